@@ -1,0 +1,236 @@
+"""The config file: its keys, their defaults, and errors that say what to change."""
+
+import os
+import re
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
+
+from edgefirst_assets.errors import ConfigError
+from edgefirst_assets.text import decode_text, nearest
+
+CONFIG_NAME = "edgefirst-assets.toml"
+CONFIG_VARIABLE = "EDGEFIRST_ASSETS_CONFIG"
+
+Fit = Literal["letterbox", "pad", "resize", "crop"]
+Interpolation = Literal["linear", "nearest", "cubic", "area"]
+Channels = Literal["rgb", "bgr", "rgba", "bgra", "grey", "yuyv"]
+NamedNormalization = Literal["unsigned", "signed", "raw", "imagenet"]
+DecoderName = Literal["yolo", "yolov5", "yolox", "end2end", "ssd", "detr", "semantic", "classifier"]
+Nms = Literal["per_class", "agnostic", "none"]
+
+
+def _beside_config(path: Path, info: ValidationInfo) -> Path:
+    folder = info.context["folder"] if info.context else Path.cwd()
+    return Path(os.path.normpath(folder / path.expanduser()))
+
+
+def _square(size: object) -> object:
+    return (size, size) if isinstance(size, int) else size
+
+
+def _listed(value: object) -> object:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+ConfigPath = Annotated[Path, AfterValidator(_beside_config)]
+Fraction = Annotated[float, Field(ge=0, le=1, strict=True)]
+Side = Annotated[int, Field(gt=0, le=16384, strict=True)]
+Count = Annotated[int, Field(gt=0, strict=True)]
+Offset = Annotated[int, Field(ge=0, strict=True)]
+Finite = Annotated[float, Field(allow_inf_nan=False, strict=True)]
+Size = Annotated[tuple[Side, Side], BeforeValidator(_square)]
+Names = ConfigPath | tuple[str, ...]
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(frozen=True, validate_default=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, table: Any) -> Any:
+        for key in table if isinstance(table, dict) else ():
+            if key not in cls.model_fields:
+                guess = nearest(key, cls.model_fields)
+                remedy = f"Did you mean `{guess}`?" if guess else f"Use: {', '.join(cls.model_fields)}."
+                raise ValueError(f"unknown key `{key}`. {remedy}")
+        return table
+
+
+class MeanStd(_Table):
+    """(pixel / 255 - mean) / std, with one entry for each channel of the tensor."""
+
+    mean: tuple[Finite, ...] = Field(min_length=1)
+    std: tuple[Annotated[Finite, Field(gt=0)], ...] = Field(min_length=1)
+
+
+Normalization = NamedNormalization | MeanStd
+
+
+class GeometryConfig(_Table):
+    """The settings of a recipe. None leaves the choice to the model's metadata, then to the default."""
+
+    size: Size | None = None  # width, height
+    fit: Fit | None = None
+    window: tuple[Offset, Offset, Count, Count] | None = None  # x, y, width, height
+    crop_fraction: Annotated[Fraction, Field(gt=0)] | None = None
+    interpolation: Interpolation | None = None
+    fill: Annotated[Offset, Field(le=255)] | None = None
+    reduced_decode: bool | None = None
+
+
+class ModelConfig(GeometryConfig):
+    path: ConfigPath | None = None
+    predictions: ConfigPath | None = None
+    labels: Names | None = None
+    label_offset: Annotated[int, Field(strict=True)] | None = None
+    decoder: DecoderName | None = None
+    channels: Channels | None = None
+    normalize: Normalization | None = None
+    nms: Nms | None = None
+    nms_iou: Fraction | None = None
+    score_floor: Fraction | None = None
+    max_detections: Count | None = None
+    multi_label: bool | None = None
+    threshold: Fraction | None = None
+    providers: Annotated[tuple[str, ...], BeforeValidator(_listed), Field(min_length=1)] | None = None
+    delegate: str | None = None
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if (self.path is None) == (self.predictions is None):
+            raise ValueError("set either `path` (a model file) or `predictions` (a folder of results)")
+        return self
+
+
+SliceValues = Annotated[tuple[str | bool | int | float, ...], BeforeValidator(_listed), Field(min_length=1)]
+
+
+class Rule(_Table):
+    metric: str
+    min: Finite | None = None
+    max: Finite | None = None
+    max_drop: Annotated[Finite, Field(ge=0)] | None = None
+    where: dict[str, SliceValues] = {}
+
+    @model_validator(mode="after")
+    def _has_a_limit(self) -> Self:
+        if self.min is None and self.max is None and self.max_drop is None:
+            raise ValueError("a rule needs `min`, `max` or `max_drop`")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("`min` is above `max`, so no model could pass. Swap them")
+        return self
+
+
+class Gate(_Table):
+    candidate: str
+    baseline: str | None = None
+    independent_frames: bool = False
+    rules: tuple[Rule, ...] = Field(min_length=1)
+
+    @model_validator(mode="after")
+    def _can_compare(self) -> Self:
+        if self.baseline is None and any(rule.max_drop is not None for rule in self.rules):
+            raise ValueError("`max_drop` compares two models. Set `baseline`")
+        if self.baseline == self.candidate:
+            raise ValueError("`candidate` and `baseline` are the same model. Name two, or drop `baseline`")
+        return self
+
+
+class Config(_Table):
+    sessions: ConfigPath = Path("sessions")
+    store: ConfigPath = Path("store")
+    classes: Names | None = None
+    groups: Annotated[tuple[str, ...], BeforeValidator(_listed), Field(min_length=1)] | None = None
+    aliases: dict[str, str] = {}
+    columns: dict[str, str] = {}  # a foreign table's column to ours; "" drops it
+    frame_stride: Count = 1
+    max_excluded: Fraction = 0.01
+    settle_seconds: Annotated[Finite, Field(ge=0)] = 60
+    ready_marker: Annotated[str, Field(min_length=1)] | None = None
+    schedule: str = "0 2 * * *"
+    workers: Count | None = None
+    caches: tuple[GeometryConfig, ...] = ()
+    models: dict[str, ModelConfig] = {}
+    gate: Gate | None = None
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        for name in self.models:
+            if not re.fullmatch(r"[A-Za-z0-9_]+", name):
+                raise ValueError(
+                    f"the model name `{name}` becomes part of asset names. Use letters, digits and `_` only"
+                )
+        for role in ("candidate", "baseline") if self.gate else ():
+            name = getattr(self.gate, role)
+            if name is not None and name not in self.models:
+                known = ", ".join(self.models) or "none yet"
+                raise ValueError(f"`gate.{role}` is `{name}`, which is not under [models]. Models: {known}")
+        if self.store.is_relative_to(self.sessions) or self.sessions.is_relative_to(self.store):
+            raise ValueError("`store` and `sessions` overlap, and sessions are only read. Move one of them")
+        return self
+
+    def scores_group(self, group: str | None) -> bool:
+        return group != "train" if self.groups is None else group in self.groups
+
+
+def find_config() -> Path:
+    """Where the config file is, or would be. Only a file named by the environment has to exist."""
+    named = os.environ.get(CONFIG_VARIABLE)
+    if named and not Path(named).is_file():
+        raise ConfigError(f"{CONFIG_VARIABLE} names {named}, which is not a file. Correct or unset it.")
+    return Path(named or CONFIG_NAME).absolute()
+
+
+def load_config(path: Path) -> Config:
+    """Read a config file. Without one, the defaults hold beside where it would be."""
+    try:
+        table = tomllib.loads(decode_text(path.read_bytes())) if path.exists() else {}
+        return Config.model_validate(table, context={"folder": path.absolute().parent})
+    except OSError as error:
+        raise ConfigError(f"{path}: {error.strerror}. Make it a readable file.") from error
+    except UnicodeDecodeError as error:
+        raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    except tomllib.TOMLDecodeError as error:
+        raise ConfigError(f"{path} is not valid TOML: {error}. Correct that line.") from error
+    except ValidationError as error:
+        raise ConfigError(_explain(path, table, error)) from None
+
+
+def _explain(path: Path, table: dict[str, Any], error: ValidationError) -> str:
+    problems: dict[str, str] = {}
+    for problem in error.errors():
+        key = _key_of(table, problem["loc"], missing=problem["type"] == "missing")
+        message = problem["msg"].removeprefix("Value error, ")
+        if problem["type"] == "missing":
+            message = "this is missing. Add it"
+        elif problem["type"] != "value_error":
+            message += f", not {problem['input']!r}"
+        # A union reports once for each alternative, and a list once more for its bad items.
+        if not any(known.startswith(key) for known in problems) or not key:
+            problems[key] = message
+    return "\n".join(f"{path}: {f'`{key}`: ' if key else ''}{text}" for key, text in problems.items())
+
+
+def _key_of(table: Any, location: tuple[int | str, ...], *, missing: bool) -> str:
+    """The dotted key as the user wrote it, without the names that pydantic gives to a union's members."""
+    key = ""
+    for part in location:
+        if isinstance(table, dict) and part in table:
+            key, table = f"{key}.{part}", table[part]
+        elif isinstance(table, list) and isinstance(part, int) and part < len(table):
+            key, table = f"{key}[{part}]", table[part]
+        elif missing and part == location[-1] and isinstance(part, str):
+            key = f"{key}.{part}"
+    return key.lstrip(".")

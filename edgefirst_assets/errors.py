@@ -1,0 +1,39 @@
+"""Errors that a user can mend. Each message names the file and the remedy, and needs no traceback."""
+
+
+class EdgeFirstError(Exception):
+    """Base of every error that is the input's fault and not the program's."""
+
+
+class ConfigError(EdgeFirstError):
+    """The config file or the call is wrong."""
+
+
+class SessionError(EdgeFirstError):
+    """A session cannot be used until its content changes."""
+
+
+class SessionChangedError(EdgeFirstError):
+    """A session changed while it was being read, so another try may succeed."""
+
+
+class ModelError(EdgeFirstError):
+    """A model, or the predictions imported in its place, cannot be used."""
+
+
+class StoreError(EdgeFirstError):
+    """A stored output is missing, damaged or of a newer format."""
+
+
+class NewerFormatError(StoreError):
+    """A later release wrote this file, so it must be neither read nor replaced."""
+
+
+class MissingExtraError(EdgeFirstError):
+    """An optional dependency is not installed."""
+
+    def __init__(self, purpose: str, extra: str) -> None:
+        super().__init__(
+            f"{purpose} needs the '{extra}' extra. Install it from your checkout of edgefirst-assets "
+            f"with: pip install '.[{extra}]'"
+        )

@@ -1,0 +1,1 @@
+"""Decoding, geometry, tensors and masks."""

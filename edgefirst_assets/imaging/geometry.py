@@ -1,0 +1,155 @@
+"""Fitting a frame to a recipe, and mapping coordinates there and back.
+
+Source space is the upright frame, input space the model's image. Both are in pixels, with the origin
+at the top-left corner of the top-left pixel.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from edgefirst_assets.errors import SessionError
+from edgefirst_assets.imaging.recipe import Recipe
+
+_INTERPOLATIONS = {
+    "linear": cv2.INTER_LINEAR,
+    # Plain INTER_NEAREST shifts the picture by half a pixel against its labels.
+    "nearest": cv2.INTER_NEAREST_EXACT,
+    "cubic": cv2.INTER_CUBIC,
+    "area": cv2.INTER_AREA,
+}
+
+
+class Rect(NamedTuple):
+    x: int
+    y: int
+    width: int
+    height: int
+
+    @property
+    def xyxy(self) -> tuple[int, int, int, int]:
+        return self.x, self.y, self.x + self.width, self.y + self.height
+
+    @property
+    def slices(self) -> tuple[slice, slice]:
+        return slice(self.y, self.y + self.height), slice(self.x, self.x + self.width)
+
+
+@dataclass(frozen=True)
+class Transform:
+    """The `window` of the source is resized to fill `placed`, which for a crop overhangs the input."""
+
+    source_size: tuple[int, int]  # width, height
+    input_size: tuple[int, int]
+    window: Rect  # in source space
+    placed: Rect  # in input space
+
+    @property
+    def scale(self) -> tuple[float, float]:
+        """Input pixels per source pixel, in x and y, as applied after rounding the resized size."""
+        return self.placed.width / self.window.width, self.placed.height / self.window.height
+
+    @property
+    def content(self) -> Rect:
+        """The part of the input that shows the frame and not the fill."""
+        left, top, right, bottom = self.placed.xyxy
+        left, top = max(left, 0), max(top, 0)
+        return Rect(left, top, min(right, self.input_size[0]) - left, min(bottom, self.input_size[1]) - top)
+
+    def boxes_to_input(self, source_xyxy: NDArray[Any]) -> NDArray[np.float64]:
+        """Map N x 4 boxes and clip them to the content. A box that is out of view ends without area."""
+        mapped = (source_xyxy - np.tile(self.window[:2], 2)) * np.tile(self.scale, 2)
+        return clip_boxes(mapped + np.tile(self.placed[:2], 2), self.content)
+
+    def boxes_to_source(self, input_xyxy: NDArray[Any]) -> NDArray[np.float64]:
+        """Map N x 4 boxes back and clip them to the window."""
+        mapped = (input_xyxy - np.tile(self.placed[:2], 2)) / np.tile(self.scale, 2)
+        return clip_boxes(mapped + np.tile(self.window[:2], 2), self.window)
+
+    def labels_to_input(self, source_map: NDArray[Any], *, fill: int) -> NDArray[Any]:
+        """Map a mask or a map of class ids, which may have another size than the frame."""
+        if source_map.shape[::-1] != self.source_size:
+            source_map = resize_labels(source_map, self.source_size)
+        return self._place(resize_labels(source_map[self.window.slices], self.placed[2:]), fill)
+
+    def labels_to_source(self, input_map: NDArray[Any], *, fill: int) -> NDArray[Any]:
+        """Map a mask or a map of class ids back. Pixels that the model did not see get `fill`."""
+        if input_map.shape[::-1] != self.input_size:
+            input_map = resize_labels(input_map, self.input_size)
+        placed = np.full((self.placed.height, self.placed.width), fill, input_map.dtype)
+        placed[self._content_in_placed.slices] = input_map[self.content.slices]
+        source_map = np.full(self.source_size[::-1], fill, input_map.dtype)
+        source_map[self.window.slices] = resize_labels(placed, self.window[2:])
+        return source_map
+
+    def image_to_input(self, image: NDArray[np.uint8], recipe: Recipe) -> NDArray[np.uint8]:
+        """Fit an H x W x 3 image. Without a window, it may have been decoded at a reduced size."""
+        seen = image if recipe.window is None else image[self.window.slices]
+        resized = cv2.resize(seen, self.placed[2:], interpolation=_INTERPOLATIONS[recipe.interpolation])
+        return self._place(resized, recipe.fill)
+
+    @property
+    def _content_in_placed(self) -> Rect:
+        x, y, width, height = self.content
+        return Rect(x - self.placed.x, y - self.placed.y, width, height)
+
+    def _place(self, resized: NDArray[Any], fill: int) -> NDArray[Any]:
+        canvas = np.full((*self.input_size[::-1], *resized.shape[2:]), fill, resized.dtype)
+        canvas[self.content.slices] = resized[self._content_in_placed.slices]
+        return canvas
+
+
+def plan_transform(recipe: Recipe, source_size: tuple[int, int]) -> Transform:
+    """The transform that `recipe` applies to a frame of this width and height."""
+    window = Rect(*(recipe.window or (0, 0, *source_size)))
+    if window.xyxy[2] > source_size[0] or window.xyxy[3] > source_size[1]:
+        raise SessionError(
+            f"the window {list(window)} reaches outside this frame of {source_size[0]} x {source_size[1]} "
+            "pixels. Make `window` ([x, y, width, height]) fit every frame."
+        )
+    return Transform(source_size, (recipe.width, recipe.height), window, _placement(recipe, window))
+
+
+def _placement(recipe: Recipe, window: Rect) -> Rect:
+    if recipe.fit == "resize":
+        return Rect(0, 0, recipe.width, recipe.height)
+    ratios = recipe.width / window.width, recipe.height / window.height
+    if recipe.fit == "pad":
+        return Rect(0, 0, *(max(1, int(side * min(ratios))) for side in window[2:]))
+    ratio = max(ratios) / recipe.crop_fraction if recipe.fit == "crop" else min(ratios)
+    width, height = (max(1, round(side * ratio)) for side in window[2:])
+    return Rect(int((recipe.width - width) / 2), int((recipe.height - height) / 2), width, height)
+
+
+def resize_labels(labels: NDArray[Any], size: tuple[int, ...]) -> NDArray[Any]:
+    """Resize to (width, height), each pixel taking the label under its centre."""
+    rows = (2 * np.arange(size[1]) + 1) * labels.shape[0] // (2 * size[1])
+    columns = (2 * np.arange(size[0]) + 1) * labels.shape[1] // (2 * size[0])
+    return labels.take(rows, axis=0).take(columns, axis=1)
+
+
+def clip_boxes(xyxy: NDArray[Any], bounds: Rect) -> NDArray[np.float64]:
+    left, top, right, bottom = bounds.xyxy
+    return np.clip(xyxy, (left, top, left, top), (right, bottom, right, bottom), dtype=np.float64)
+
+
+def xywh_to_xyxy(xywh: NDArray[Any]) -> NDArray[Any]:
+    return np.concatenate([xywh[:, :2], xywh[:, :2] + xywh[:, 2:]], axis=1)
+
+
+def xyxy_to_xywh(xyxy: NDArray[Any]) -> NDArray[Any]:
+    return np.concatenate([xyxy[:, :2], xyxy[:, 2:] - xyxy[:, :2]], axis=1)
+
+
+def cxcywh_to_xyxy(cxcywh: NDArray[Any]) -> NDArray[Any]:
+    centres, halves = cxcywh[:, :2], cxcywh[:, 2:] / 2
+    return np.concatenate([centres - halves, centres + halves], axis=1)
+
+
+def pixels_to_box2d(source_xywh: NDArray[Any], sizes: NDArray[Any]) -> NDArray[np.float32]:
+    """EdgeFirst's normalised centre form. `sizes` is one (width, height), or one for each box."""
+    centres = source_xywh[:, :2] + source_xywh[:, 2:] / 2
+    return np.concatenate([centres / sizes, source_xywh[:, 2:] / sizes], axis=1).astype(np.float32)

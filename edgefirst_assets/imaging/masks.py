@@ -1,0 +1,61 @@
+"""Instance masks as COCO run lengths, and maps of class indices as PNG. Sizes are (width, height)."""
+
+import io
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import cv2
+import numpy as np
+from hotcoco import mask as coco_mask
+from numpy.typing import NDArray
+from PIL import Image
+
+
+def as_coco_rle(rle: str, size: Sequence[int]) -> dict[str, Any]:
+    return {"size": [int(size[1]), int(size[0])], "counts": rle}
+
+
+def rle_text(coco_rle: dict[str, Any]) -> str:
+    return bytes(coco_rle["counts"]).decode()
+
+
+def encode_rle(mask: NDArray[Any]) -> str:
+    return rle_text(coco_mask.encode(np.asfortranarray(mask != 0)))
+
+
+def decode_rle(rle: str, size: Sequence[int]) -> NDArray[np.uint8]:
+    """An H x W array of 0 and 1."""
+    return np.ascontiguousarray(coco_mask.decode(as_coco_rle(rle, size)))
+
+
+def polygons_to_rle(pixel_rings: Iterable[Sequence[float]], size: Sequence[int]) -> str:
+    """The union of rings of x, y, x, y, rasterised as COCO does."""
+    parts = [coco_mask.fr_poly(ring, int(size[1]), int(size[0])) for ring in pixel_rings]
+    return rle_text(coco_mask.merge(parts))
+
+
+def patch_to_rle(patch: NDArray[np.bool_], left: int, top: int, size: Sequence[int]) -> str:
+    """Encode a mask that is empty outside `patch`, at a cost that does not depend on the frame's size."""
+    width, height = int(size[0]), int(size[1])
+    columns = np.zeros((patch.shape[1], patch.shape[0] + 2), bool)
+    columns[:, 1:-1] = patch.T
+    column, row = np.divmod(np.flatnonzero(columns[:, 1:] != columns[:, :-1]), patch.shape[0] + 1)
+    edges = (column + left) * height + row + top
+    if patch.shape[0] == height:
+        # A run that ends one column and starts the next is one run.
+        edges, repeats = np.unique(edges, return_counts=True)
+        edges = edges[repeats == 1]
+    counts = np.diff(edges[edges < width * height], prepend=0, append=width * height)
+    return coco_mask.rle_to_string({"size": [height, width], "counts": counts.tolist()})
+
+
+def encode_class_map(class_map: NDArray[Any]) -> bytes:
+    """A grey PNG: 8 bits where the indices fit, else 16."""
+    dtype = np.uint8 if class_map.max(initial=0) <= np.iinfo(np.uint8).max else np.uint16
+    return cv2.imencode(".png", class_map.astype(dtype))[1].tobytes()
+
+
+def decode_class_map(png: bytes) -> NDArray[np.uint16]:
+    """The indices of a grey or palette PNG. OpenCV would turn a palette's indices into colours."""
+    with Image.open(io.BytesIO(png), formats=["PNG"]) as image:
+        return np.asarray(image).astype(np.uint16)

@@ -1,0 +1,34 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+SHARED = Path(os.environ.get("EDGEFIRST_ASSETS_SHARED", Path(__file__).parents[2] / "shared"))
+
+
+def unavailable(reason):
+    """Skip a test that lacks something, unless every test is required to run."""
+    if os.environ.get("EDGEFIRST_ASSETS_REQUIRE_ALL"):
+        pytest.fail(f"{reason}, and EDGEFIRST_ASSETS_REQUIRE_ALL forbids skipping")
+    pytest.skip(reason)
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of real images and models, whose licences keep them out of the repository."""
+    if not (SHARED / "data").is_dir():
+        unavailable(f"the reference data and models are not in {SHARED}")
+    return SHARED
+
+
+@pytest.fixture(autouse=True)
+def _clean_environment(monkeypatch):
+    monkeypatch.delenv("DAGSTER_HOME", raising=False)
+    monkeypatch.delenv("EDGEFIRST_ASSETS_CONFIG", raising=False)
+    monkeypatch.setenv("DAGSTER_DISABLE_TELEMETRY", "1")
