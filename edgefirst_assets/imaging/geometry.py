@@ -128,12 +128,12 @@ def resize_labels(labels: NDArray[Any], size: tuple[int, ...]) -> NDArray[Any]:
     """Resize to (width, height), each pixel taking the label under its centre."""
     rows = (2 * np.arange(size[1]) + 1) * labels.shape[0] // (2 * size[1])
     columns = (2 * np.arange(size[0]) + 1) * labels.shape[1] // (2 * size[0])
-    return labels.take(rows, axis=0).take(columns, axis=1)
+    return np.asarray(labels.take(rows, axis=0).take(columns, axis=1))
 
 
 def clip_boxes(xyxy: NDArray[Any], bounds: Rect) -> NDArray[np.float64]:
     left, top, right, bottom = bounds.xyxy
-    return np.clip(xyxy, (left, top, left, top), (right, bottom, right, bottom), dtype=np.float64)
+    return np.asarray(np.clip(xyxy, (left, top, left, top), (right, bottom, right, bottom)), np.float64)
 
 
 def xywh_to_xyxy(xywh: NDArray[Any]) -> NDArray[Any]:
