@@ -1,0 +1,1 @@
+"""The LMDB cache: its layout, its writer, and the dataset that reads it."""

@@ -1,0 +1,78 @@
+"""Stream records into a new LMDB file."""
+
+import errno
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+import lmdb
+
+_FIRST_MAP_BYTES = 1 << 26
+_TRANSACTION_BYTES = 1 << 23
+
+
+class Record(NamedTuple):
+    database: bytes
+    key: bytes
+    value: bytes | memoryview
+
+
+def write_lmdb(path: Path, databases: Sequence[bytes], records: Iterable[Record]) -> None:
+    """Write a single-file environment with a bounded heap. The caller makes the file durable."""
+    path.touch(exist_ok=False)
+    try:
+        # Data format 1 (lib_version 0) is the one that every LMDB release reads.
+        with lmdb.open(
+            str(path),
+            map_size=_FIRST_MAP_BYTES,
+            max_dbs=len(databases),
+            subdir=False,
+            lock=False,
+            sync=False,
+            lib_version=0,
+        ) as environment:
+            _write_batches(path, environment, databases, _batched(records))
+    except lmdb.Error as error:
+        # LMDB calls a short write an I/O error. Writing on makes the system give the true cause.
+        with path.open("ab") as file:
+            file.write(bytes(_TRANSACTION_BYTES))
+        cause = errno.ENOSPC if isinstance(error, lmdb.DiskError) else errno.EIO
+        raise OSError(cause, str(error), str(path)) from error
+
+
+def _write_batches(
+    path: Path, environment: lmdb.Environment, databases: Sequence[bytes], batches: Iterable[list[Record]]
+) -> None:
+    handles = {name: environment.open_db(name) for name in databases}
+    flush: Future[None] | None = None
+    with path.open("r+b") as file, ThreadPoolExecutor(1) as flusher:
+        for number, batch in enumerate(batches):
+            while True:
+                try:
+                    with environment.begin(write=True) as transaction:
+                        for database, key, value in batch:
+                            transaction.put(key, value, db=handles[database])
+                    break
+                except lmdb.MapFullError:
+                    environment.set_mapsize(2 * environment.info()["map_size"])
+            # The disk works while later frames are decoded, which leaves little for the final fsync.
+            if number and (flush is None or flush.done()):
+                if flush:
+                    flush.result()
+                flush = flusher.submit(os.fsync, file.fileno())
+        if flush:
+            flush.result()
+
+
+def _batched(records: Iterable[Record]) -> Iterator[list[Record]]:
+    batch: list[Record] = []
+    size = 0
+    for record in records:
+        batch.append(record)
+        size += memoryview(record.value).nbytes
+        if size >= _TRANSACTION_BYTES:
+            yield batch
+            batch, size = [], 0
+    yield batch

@@ -1,0 +1,58 @@
+"""The trailer after a cache's last LMDB page: its stamp, and a checksum of the whole file.
+
+LMDB trusts its pages and can crash on damaged ones, so neither needs LMDB to be read.
+"""
+
+import os
+import struct
+from dataclasses import dataclass
+from pathlib import Path
+
+from edgefirst_assets.hashing import hash_file
+from edgefirst_assets.store import Stamp
+
+_MAGIC = b"EFACACHE"
+_LENGTH = struct.Struct("<Q")
+_CHECKSUM_BYTES = 32
+_UNHASHED_BYTES = _CHECKSUM_BYTES + len(_MAGIC)
+_FOOTER_BYTES = _LENGTH.size + _UNHASHED_BYTES
+
+
+@dataclass(frozen=True)
+class Seal:
+    stamp_json: bytes
+    checksum: bytes
+    hashed_bytes: int
+
+    def holds_for(self, path: Path) -> bool:
+        return hash_file(path, length=self.hashed_bytes).encode() == self.checksum
+
+
+def seal(path: Path, stamp: Stamp) -> None:
+    """Append the trailer to a closed LMDB file."""
+    stamp_json = stamp.to_json().encode()
+    with path.open("ab") as file:
+        file.write(stamp_json + _LENGTH.pack(len(stamp_json)))
+        file.flush()
+        file.write(hash_file(path).encode() + _MAGIC)
+
+
+def read_seal(path: Path) -> Seal | None:
+    """The trailer, unchecked, or None if the file does not end in one."""
+    with path.open("rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        file.seek(max(0, size - _FOOTER_BYTES))
+        footer = file.read()
+        if len(footer) < _FOOTER_BYTES or not footer.endswith(_MAGIC):
+            return None
+        (length,) = _LENGTH.unpack_from(footer)
+        if length > size - _FOOTER_BYTES:
+            return None
+        file.seek(size - _FOOTER_BYTES - length)
+        return Seal(file.read(length), footer[_LENGTH.size : -len(_MAGIC)], size - _UNHASHED_BYTES)
+
+
+def verified_stamp(path: Path) -> Stamp | None:
+    """The file's stamp, or None if any byte of the file is not as it was written."""
+    found = read_seal(path)
+    return Stamp.from_json(found.stamp_json, path) if found and found.holds_for(path) else None

@@ -1,0 +1,68 @@
+"""The ground truth of a session's frames, as a cache stores it."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+
+from edgefirst_assets.cache import layout
+from edgefirst_assets.cache.lmdb_writing import Record
+from edgefirst_assets.imaging.geometry import plan_transform, xywh_to_xyxy
+from edgefirst_assets.imaging.masks import decode_class_map, encode_class_map
+from edgefirst_assets.imaging.recipe import Recipe
+from edgefirst_assets.parallel import parallel_map
+from edgefirst_assets.schema import FRAME_KEY, Kind
+
+_FRAMES_PER_SLICE = 2048
+
+
+def truth_records(
+    annotations: pl.DataFrame, frames: pl.DataFrame, recipe: Recipe, ignore_index: int | None
+) -> Iterator[Record]:
+    """`frames` is `frames_of(annotations)`."""
+    rows = annotations.with_columns(position=pl.struct(FRAME_KEY).rle_id())
+    for start in range(0, frames.height, _FRAMES_PER_SLICE):
+        first, last = rows["position"].search_sorted([start, start + _FRAMES_PER_SLICE])
+        some_frames = frames.slice(start, _FRAMES_PER_SLICE).with_row_index("position", offset=start)
+        for position, truth in _truths_as_json(rows[first:last], some_frames, recipe).iter_rows():
+            yield Record(layout.TRUTHS, layout.position_key(position), truth.encode())
+
+    def semantic_record(row: tuple[int, list[int], bytes]) -> Record:
+        position, (width, height), png = row
+        class_map = plan_transform(recipe, (width, height)).labels_to_input(
+            decode_class_map(png), fill=layout.VOID_PIXEL
+        )
+        if ignore_index is not None:
+            class_map[class_map == ignore_index] = layout.VOID_PIXEL
+        return Record(layout.SEMANTIC, layout.position_key(position), encode_class_map(class_map))
+
+    maps = rows.filter(pl.col("kind") == Kind.SEMANTIC).select("position", "size", "mask")
+    yield from parallel_map(semantic_record, maps.iter_rows())
+
+
+def _truths_as_json(rows: pl.DataFrame, frames: pl.DataFrame, recipe: Recipe) -> pl.DataFrame:
+    ignored = pl.any_horizontal(pl.col("ignore", "iscrowd", "exclude").fill_null(False))
+    objects = (
+        _objects_in_view(rows.filter(pl.col("kind") == Kind.OBJECT), recipe)
+        .group_by("position")
+        .agg(objects=pl.struct("box", "label", ignored.alias("ignore"), "rle"))
+    )
+    frame_labels = (
+        rows.filter(pl.col("kind") == Kind.CLASS).group_by("position").agg(frame_labels=pl.col("label"))
+    )
+    return (
+        frames.join(objects, on="position", how="left", maintain_order="left")
+        .join(frame_labels, on="position", how="left", maintain_order="left")
+        .with_columns(pl.col("objects", "frame_labels").fill_null([]))
+        .select("position", pl.struct("file", "pixels", "objects", "frame_labels").struct.json_encode())
+    )
+
+
+def _objects_in_view(objects: pl.DataFrame, recipe: Recipe) -> pl.DataFrame:
+    """Add each object's `box` in input space, and drop those of which nothing is left."""
+    boxes = xywh_to_xyxy(objects["box_pixels"].to_numpy().reshape(-1, 4))
+    by_size = objects.select("size", row=pl.int_range(pl.len())).group_by("size").agg("row")
+    for (width, height), rows in by_size.iter_rows():
+        boxes[rows] = plan_transform(recipe, (width, height)).boxes_to_input(boxes[rows])
+    in_view = np.all(boxes[:, 2:] > boxes[:, :2], axis=1)
+    return objects.with_columns(box=pl.Series(boxes, dtype=pl.Array(pl.Float32, 4))).filter(in_view)

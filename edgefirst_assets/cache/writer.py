@@ -1,0 +1,95 @@
+"""Write one session's cache."""
+
+import itertools
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from edgefirst_assets.cache import layout
+from edgefirst_assets.cache.lmdb_reading import LmdbFile
+from edgefirst_assets.cache.lmdb_writing import Record, write_lmdb
+from edgefirst_assets.cache.seal import seal
+from edgefirst_assets.cache.truths import truth_records
+from edgefirst_assets.errors import SessionError
+from edgefirst_assets.imaging.geometry import plan_transform
+from edgefirst_assets.imaging.recipe import Recipe
+from edgefirst_assets.schema import frames_of
+from edgefirst_assets.store import FORMAT_VERSION, Stamp
+
+
+@dataclass(frozen=True)
+class CacheClasses:
+    classes: list[str]
+    semantic_labels: list[str]  # pixel i of a semantic map means semantic_labels[i]
+    ignore_index: int | None  # the source's void pixel
+    bare_numbers: bool  # labels and pixels are numbers that index a model's classes
+
+
+def write_cache(
+    path: Path,
+    *,
+    session: str,
+    recipe: Recipe,
+    annotations: pl.DataFrame,
+    classes: CacheClasses,
+    stamp: Stamp,
+    reuse: Path | None,
+    render: Callable[[pl.DataFrame], Iterator[NDArray[np.uint8]]],
+) -> tuple[int, int]:
+    """Stream a session into a new file, and return how many frames were rendered and reused.
+
+    Pixels that `reuse`, a verified cache of the same recipe, already holds are copied. `render` gets the
+    other frames, one for each `pixels` id, and yields their fitted images in order.
+    """
+    frames = frames_of(annotations)
+    distinct = frames.unique("pixels", keep="first", maintain_order=True)
+    transforms = _packed_transforms(distinct, recipe)
+    earlier = LmdbFile(reuse) if reuse else None
+    held = pl.col("pixels").is_in([key.decode() for key in earlier.keys(layout.PIXELS)] if earlier else [])
+    missing = distinct.filter(~held)
+
+    def pixel_records() -> Iterator[Record]:
+        if earlier:
+            for key in map(str.encode, distinct.filter(held)["pixels"]):
+                yield Record(layout.PIXELS, key, earlier.borrow(layout.PIXELS, key).data)
+        if missing.height:
+            for pixels, image in zip(missing["pixels"], render(missing), strict=True):
+                if image.shape != (recipe.height, recipe.width, 3) or image.dtype != np.uint8:
+                    raise ValueError(f"{recipe.name} cannot hold a {image.dtype} image of {image.shape}")
+                yield Record(layout.PIXELS, pixels.encode(), np.ascontiguousarray(image).data)
+        for pixels, size in distinct.select("pixels", "size").iter_rows():
+            yield Record(layout.TRANSFORMS, pixels.encode(), transforms[tuple(size)])
+
+    header = {
+        "format": FORMAT_VERSION,
+        "session": session,
+        "recipe": recipe.to_json(),
+        **asdict(classes),
+        "labels_used": annotations["label"].drop_nulls().unique(maintain_order=True).to_list(),
+    }
+    index = frames.select("name", "frame", "group").to_dict(as_series=False)
+    meta = [
+        Record(layout.META, layout.HEADER, json.dumps(header).encode()),
+        Record(layout.META, layout.INDEX, json.dumps(index).encode()),
+    ]
+    truths = truth_records(annotations, frames, recipe, classes.ignore_index)
+    write_lmdb(path, layout.DATABASES, itertools.chain(pixel_records(), truths, meta))
+    seal(path, stamp)
+    return missing.height, frames.height - missing.height
+
+
+def _packed_transforms(frames: pl.DataFrame, recipe: Recipe) -> dict[tuple[int, ...], bytes]:
+    """By frame size. Planned first, so that a window outside a frame is refused before any decoding."""
+    transforms: dict[tuple[int, ...], bytes] = {}
+    sizes = frames.select("size", "file").unique("size", keep="first", maintain_order=True)
+    for (width, height), file in sizes.iter_rows():
+        try:
+            transforms[width, height] = layout.pack_transform(plan_transform(recipe, (width, height)))
+        except SessionError as error:
+            raise SessionError(f"{file}: {error}") from error
+    return transforms

@@ -1,0 +1,1 @@
+"""Our outputs in the formats of EdgeFirst's own tools."""
