@@ -1,0 +1,1 @@
+"""Per-session scoring, exact pooling, slices, intervals and the gate."""

@@ -1,0 +1,187 @@
+"""What validation finds. Values are fractions unless named otherwise, and None where undefined."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+import polars as pl
+
+Metrics = dict[str, float | None]
+Verdict = Literal["ship", "block", "inconclusive"]
+Outcome = Literal["pass", "fail", "inconclusive"]
+
+METRICS_TABLE = pl.Schema(
+    {"model": pl.String(), "slice": pl.String(), "metric": pl.String(), "value": pl.Float64()}
+)
+
+
+@dataclass(frozen=True)
+class SliceResult:
+    """The metrics of one part of the data. `validator.*` is reported for the whole only."""
+
+    key: str  # session, group, degradation, label, size, or a key of session.toml
+    value: str
+    frames: int  # for a label or a size: the frames that hold such a truth
+    truths: int  # objects; or labelled frames, for a model without boxes
+    metrics: Metrics
+
+    @property
+    def name(self) -> str:
+        return f"{self.key}={self.value}"
+
+
+@dataclass(frozen=True)
+class Curves:
+    """Curves at IoU 0.5. Every list has one entry for each of `steps`."""
+
+    steps: list[float]  # 0, 0.01, ... 1: a recall or a score threshold
+    precision_by_recall: list[float]  # mean over classes, so its own mean is ap50
+    class_precision_by_recall: dict[str, list[float]]  # classes with truths
+    precision_by_threshold: list[float | None]  # None where nothing scores that high
+    recall_by_threshold: list[float]
+    f1_by_threshold: list[float]
+
+
+@dataclass(frozen=True)
+class ConfusionCell:
+    """A cell of a confusion matrix that is not zero. It counts objects, pixels or frames."""
+
+    truth: str | None  # None: a false alarm
+    predicted: str | None  # None: missed, or given a class that is not scored
+    count: int
+
+
+@dataclass(frozen=True)
+class Latency:
+    """Milliseconds per frame on the machine that made the predictions."""
+
+    mean: float
+    p50: float
+    p95: float
+    p99: float
+
+
+@dataclass(frozen=True)
+class FrameErrors:
+    """A frame's mistakes in the model's main task: objects at the shipped threshold, else pixels or class."""
+
+    session: str
+    name: str
+    frame: int | None
+    task: str  # box, semantic or class
+    truths: int  # objects, scored pixels, or 1 for a class
+    misses: int  # in the same unit
+    false_alarms: int  # 0 unless the task is box
+
+
+@dataclass(frozen=True)
+class LostObject:
+    """A truth that the baseline found and the candidate did not, each at its shipped threshold."""
+
+    session: str
+    name: str
+    frame: int | None
+    label: str
+    box_pixels: tuple[float, float, float, float]  # left, top, width, height in the source frame
+    baseline_score: float
+    candidate_score: float | None  # of a match below the candidate's threshold
+
+
+@dataclass(frozen=True)
+class ModelResult:
+    name: str
+    threshold: float  # the shipped score threshold
+    frames: int
+    tasks: list[str] = field(default_factory=list)  # those scored, of box, mask, semantic and class
+    classes: list[str] = field(default_factory=list)  # the scored vocabulary
+    metrics: Metrics = field(default_factory=dict)  # every metric of the scored tasks
+    slices: list[SliceResult] = field(default_factory=list)  # by key; sessions in canonical order
+    errors: list[str] = field(default_factory=list)  # any of these makes the run incomplete
+    warnings: list[str] = field(default_factory=list)
+    curves: dict[str, Curves] = field(default_factory=dict)  # for box and mask, where there are truths
+    confusion: dict[str, list[ConfusionCell]] = field(default_factory=dict)  # box, semantic, class
+    latency: dict[str, Latency] = field(default_factory=dict)  # preprocess, inference, decode, total
+    worst_frames: list[FrameErrors] = field(default_factory=list)  # worst first, at most 50
+
+    @property
+    def headline(self) -> str | None:
+        """The one metric that best sums this model up."""
+        names = ("box.ap", "mask.ap", "semantic.miou", "class.top1", "box.false_alarms_per_frame")
+        return next((name for name in names if self.metrics.get(name) is not None), None)
+
+    def to_json(self) -> dict[str, Any]:
+        """The numbers. Curves, confusion and frames are for the report."""
+        return {
+            "frames": self.frames,
+            "threshold": self.threshold,
+            "tasks": self.tasks,
+            "metrics": self.metrics,
+            "latency_ms": {stage: asdict(latency) for stage, latency in self.latency.items()},
+            "errors": self.errors,
+            "warnings": self.warnings,
+            "slices": {
+                part.name: {"frames": part.frames, "truths": part.truths, "metrics": part.metrics}
+                for part in self.slices
+            },
+        }
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Candidate against baseline on the same frames."""
+
+    candidate: float
+    baseline: float
+    difference: float  # candidate minus baseline, whichever way is better
+    low: float | None  # the 95% interval of the difference; None with too few units
+    high: float | None
+    unit: str  # session, sequence or frame
+    units: int
+    more_sessions: int | None = None  # if inconclusive: about how many more would settle it
+
+
+@dataclass(frozen=True)
+class RuleResult:
+    """One rule of the gate. With several limits, its outcome is the worst of theirs."""
+
+    name: str  # such as "box.recall >= 0.4 where degradation=high"
+    metric: str
+    slice: str  # "all", or such as "label=car|bus, site=north"
+    min: float | None
+    max: float | None
+    max_drop: float | None
+    outcome: Outcome
+    reason: str  # whole sentences
+    value: float | None  # the candidate's
+    frames: int
+    comparison: Comparison | None  # for `max_drop`, where both models have a value
+
+
+@dataclass(frozen=True)
+class GateResult:
+    verdict: Verdict
+    reasons: list[str]  # whole sentences, the deciding ones first; never empty
+    rules: list[RuleResult]
+    candidate: str
+    baseline: str | None
+    lost: list[LostObject] = field(default_factory=list)  # the clearest losses first, at most 100
+    lost_count: int = 0
+    gained_count: int = 0  # truths that only the candidate found
+
+    def to_json(self) -> dict[str, Any]:
+        return {key: value for key, value in asdict(self).items() if key != "lost"}
+
+
+@dataclass(frozen=True)
+class Validation:
+    models: dict[str, ModelResult]
+    gate: GateResult | None
+
+    def table(self) -> pl.DataFrame:
+        """One row per model, slice and metric. The whole data set is the slice "all"."""
+        rows = [
+            (name, part, metric, value)
+            for name, model in self.models.items()
+            for part, metrics in [("all", model.metrics), *((s.name, s.metrics) for s in model.slices)]
+            for metric, value in metrics.items()
+        ]
+        return pl.DataFrame(rows, schema=METRICS_TABLE, orient="row")

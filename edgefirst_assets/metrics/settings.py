@@ -1,0 +1,101 @@
+"""What scoring depends on, the names of the metrics, and which rules can be judged."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from edgefirst_assets.config import Gate, Rule
+from edgefirst_assets.errors import ConfigError
+from edgefirst_assets.text import nearest
+
+# Raise these when the same inputs would give other records, or other pooled results.
+SCORING_VERSION = 1
+POOLING_VERSION = 1
+
+TASKS = ("box", "mask", "semantic", "class")
+SIZES = ("small", "medium", "large")
+
+COCO_STATISTICS = (
+    *("ap", "ap50", "ap75", "ap_small", "ap_medium", "ap_large"),
+    *("ar1", "ar10", "ar100", "ar_small", "ar_medium", "ar_large"),
+)
+THRESHOLD_STATISTICS = ("precision", "recall", "f1", "false_alarms_per_frame", "best_f1", "best_f1_threshold")
+VALIDATOR_COUNTS = ("tp", "fn", "classification_fp", "localization_fp")
+
+# A metric is named "<family>.<statistic>".
+STATISTICS = {
+    "box": (*COCO_STATISTICS, *THRESHOLD_STATISTICS),
+    "mask": (*COCO_STATISTICS, *THRESHOLD_STATISTICS),
+    "semantic": ("miou", "pixel_accuracy"),
+    "class": ("top1", "top5"),
+    "validator": ("map50", "map", *VALIDATOR_COUNTS, "accuracy"),
+}
+METRICS = tuple(f"{family}.{name}" for family, names in STATISTICS.items() for name in names)
+
+_ERROR_STATISTICS = ("false_alarms_per_frame", "fn", "classification_fp", "localization_fp")
+
+
+@dataclass(frozen=True)
+class ScoringSettings:
+    """All that a session's records depend on, beside its annotations and predictions."""
+
+    tasks: frozenset[str]  # what the model predicts, of TASKS
+    model_classes: tuple[str, ...]  # by output index, not aliased
+    label_offset: int  # a source's bare number n means model_classes[n + label_offset]
+    aliases: Mapping[str, str]
+    window: tuple[int, int, int, int] | None  # x, y, width, height
+    classes: tuple[str, ...]  # the session's own, aliased
+    bare_numbers: bool
+    semantic_labels: tuple[str, ...]  # by pixel value, aliased
+    ignore_index: int | None
+
+
+def task_of(metric: str) -> str:
+    family = metric.partition(".")[0]
+    return "box" if family == "validator" else family
+
+
+def lower_is_better(metric: str) -> bool:
+    return metric.partition(".")[2] in _ERROR_STATISTICS
+
+
+def is_count(metric: str) -> bool:
+    return metric.partition(".")[2] in VALIDATOR_COUNTS
+
+
+def check_gate(gate: Gate) -> None:
+    """Raise ConfigError for a rule that no data could ever settle."""
+    for index, rule in enumerate(gate.rules):
+        if problem := _metric_problem(rule) or _size_problem(rule):
+            raise ConfigError(f"`gate.rules[{index}]`: {problem}")
+
+
+def _metric_problem(rule: Rule) -> str | None:
+    if rule.metric not in METRICS:
+        guess = nearest(rule.metric, METRICS)
+        remedy = f"Did you mean `{guess}`?" if guess else f"Use one of: {', '.join(METRICS)}."
+        return f"unknown metric `{rule.metric}`. {remedy}"
+    if rule.max is not None and rule.max < 0:
+        return f"`{rule.metric}` is never negative, so no model could meet `max`. Raise it."
+    is_fraction = not (is_count(rule.metric) or lower_is_better(rule.metric))
+    for key, limit in (("min", rule.min), ("max", rule.max), ("max_drop", rule.max_drop)):
+        if is_fraction and limit is not None and limit > 1:
+            return f"`{rule.metric}` is a fraction from 0 to 1, but `{key}` is {limit:g}. Write 40% as 0.4."
+    if rule.max_drop is not None and rule.metric.endswith("_threshold"):
+        return f"`{rule.metric}` is neither better nor worse when it drops. Use `min` and `max`."
+    return None
+
+
+def _size_problem(rule: Rule) -> str | None:
+    sizes = set(rule.where.get("size", ()))
+    if not sizes:
+        return None
+    if not rule.metric.startswith(("box.", "mask.")):
+        return f"`{rule.metric}` has no object sizes. Remove `size` from `where`."
+    if not sizes <= set(SIZES):
+        return f"`where.size` takes {', '.join(SIZES)}. Use those, and another key for a session attribute."
+    if sizes == {"small", "large"}:
+        return "small and large objects do not form one range of sizes. Write a rule for each."
+    own_size = rule.metric.rpartition("_")[2]
+    if own_size in SIZES and own_size not in sizes:
+        return f"`{rule.metric}` covers only {own_size} objects, which `where.size` leaves out. Remove it."
+    return None
