@@ -22,7 +22,7 @@ def truth_records(
     """`frames` is `frames_of(annotations)`."""
     rows = annotations.with_columns(position=pl.struct(FRAME_KEY).rle_id())
     for start in range(0, frames.height, _FRAMES_PER_SLICE):
-        first, last = rows["position"].search_sorted([start, start + _FRAMES_PER_SLICE])
+        first, last = rows["position"].search_sorted(pl.Series([start, start + _FRAMES_PER_SLICE]))
         some_frames = frames.slice(start, _FRAMES_PER_SLICE).with_row_index("position", offset=start)
         for position, truth in _truths_as_json(rows[first:last], some_frames, recipe).iter_rows():
             yield Record(layout.TRUTHS, layout.position_key(position), truth.encode())
