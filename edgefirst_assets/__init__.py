@@ -1,1 +1,52 @@
 """Camera sessions in; annotation tables, LMDB caches and a ship-or-block verdict out."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from edgefirst_assets.cache.batches import collate as collate
+    from edgefirst_assets.cache.batches import collate_torch as collate_torch
+    from edgefirst_assets.cache.chain import Chain as Chain
+    from edgefirst_assets.cache.chain import Step as Step
+    from edgefirst_assets.cache.class_ids import NO_CLASS as NO_CLASS
+    from edgefirst_assets.cache.dataset import Cache as Cache
+    from edgefirst_assets.cache.reader import open_cache as open_cache
+    from edgefirst_assets.cache.sample import Sample as Sample
+    from edgefirst_assets.cache.steps import CropResize as CropResize
+    from edgefirst_assets.cache.steps import Keep as Keep
+    from edgefirst_assets.cache.steps import Normalize as Normalize
+    from edgefirst_assets.cache.steps import Rename as Rename
+    from edgefirst_assets.cache.steps import ToDevice as ToDevice
+    from edgefirst_assets.cache.steps import ToNumpy as ToNumpy
+    from edgefirst_assets.config import MeanStd as MeanStd
+    from edgefirst_assets.errors import EdgeFirstError as EdgeFirstError
+    from edgefirst_assets.imaging.geometry import Transform as Transform
+    from edgefirst_assets.imaging.tensors import TensorSettings as TensorSettings
+
+# Imported on first use: every command imports this package, and most need neither NumPy nor OpenCV.
+_PUBLIC = {
+    "cache.batches": ("collate", "collate_torch"),
+    "cache.chain": ("Chain", "Step"),
+    "cache.class_ids": ("NO_CLASS",),
+    "cache.dataset": ("Cache",),
+    "cache.reader": ("open_cache",),
+    "cache.sample": ("Sample",),
+    "cache.steps": ("CropResize", "Keep", "Normalize", "Rename", "ToDevice", "ToNumpy"),
+    "config": ("MeanStd",),
+    "errors": ("EdgeFirstError",),
+    "imaging.geometry": ("Transform",),
+    "imaging.tensors": ("TensorSettings",),
+}
+_MODULE_OF = {name: module for module, names in _PUBLIC.items() for name in names}
+
+__all__ = [*_MODULE_OF]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

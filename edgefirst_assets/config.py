@@ -29,6 +29,7 @@ Channels = Literal["rgb", "bgr", "rgba", "bgra", "grey", "yuyv"]
 NamedNormalization = Literal["unsigned", "signed", "raw", "imagenet"]
 DecoderName = Literal["yolo", "yolov5", "yolox", "end2end", "ssd", "detr", "semantic", "classifier"]
 Nms = Literal["per_class", "agnostic", "none"]
+TextFormat = Literal["cxcywh_score", "score_xyxy"]
 
 
 def _beside_config(path: Path, info: ValidationInfo) -> Path:
@@ -93,6 +94,7 @@ class GeometryConfig(_Table):
 class ModelConfig(GeometryConfig):
     path: ConfigPath | None = None
     predictions: ConfigPath | None = None
+    text_format: TextFormat | None = None  # the columns after the class in imported YOLO text
     labels: Names | None = None
     label_offset: Annotated[int, Field(strict=True)] | None = None
     decoder: DecoderName | None = None

@@ -25,6 +25,10 @@ class StoreError(EdgeFirstError):
     """A stored output is missing, damaged or of a newer format."""
 
 
+class DiskError(StoreError):
+    """The disk refused a read or a write, so another try may succeed."""
+
+
 class NewerFormatError(StoreError):
     """A later release wrote this file, so it must be neither read nor replaced."""
 

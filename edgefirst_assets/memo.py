@@ -45,6 +45,10 @@ class Memo:
             self.put(topic, str(path), {"signature": signature(stat), "value": value})
         return value
 
+    def put_for_file(self, topic: str, path: Path, value: object) -> None:
+        """Spare `of_file` the work for a file that the caller has just written, and holds the lock on."""
+        self.put(topic, str(path), {"signature": signature(path.stat()), "value": value})
+
     def file_hash(self, path: Path) -> str:
         return self.of_file("hashes", path, hash_file)
 

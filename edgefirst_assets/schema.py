@@ -91,6 +91,16 @@ FINDINGS = pl.Schema(
     }
 )
 
+SESSIONS = pl.Schema(
+    {
+        "session": pl.String(),
+        "state": pl.String(),
+        "frames": pl.UInt32(),
+        "excluded": pl.UInt32(),
+        "reason": pl.String(),
+    }
+)
+
 _FRAME_COLUMNS = (
     *FRAME_KEY,
     *("session", "group", "degradation", "size", "file", "content", "orientation", "image_id"),

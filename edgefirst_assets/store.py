@@ -71,8 +71,16 @@ class Store:
         return self.root / "failures" / f"{session}.json"
 
     @property
+    def synced_sessions(self) -> Path:
+        return self.root / "synced_sessions.arrow"
+
+    @property
     def validation(self) -> Path:
         return self.root / "validation_metrics"
+
+    @property
+    def metrics(self) -> Path:
+        return self.validation / "metrics.arrow"
 
     @property
     def dagster_home(self) -> Path:

@@ -50,15 +50,24 @@ def read_metadata(path: Path) -> dict[str, str]:
         return _metadata_of(pa.ipc.open_file(source))
 
 
+def read_shape(path: Path) -> tuple[int, pl.Schema]:
+    """The number of rows and the columns, without reading the rows."""
+    with pa.memory_map(str(path)) as source:
+        table = pa.ipc.open_file(source).read_all()
+        return table.num_rows, pl.DataFrame(table.schema.empty_table()).schema
+
+
 def read_table(path: Path, columns: Sequence[str] | None = None) -> pl.DataFrame:
     return pl.concat(read_batches(path, columns), rechunk=False)
 
 
-def read_batches(path: Path, columns: Sequence[str] | None = None) -> Iterator[pl.DataFrame]:
-    """The batches as they were written, at least one, with categories as strings."""
+def read_batches(
+    path: Path, columns: Sequence[str] | None = None, *, only: Iterable[int] | None = None
+) -> Iterator[pl.DataFrame]:
+    """The batches as they were written, at least one, or `only` some. Categories come as strings."""
     with pa.memory_map(str(path)) as source:
         reader = pa.ipc.open_file(source)
-        batches = (reader.get_batch(index) for index in range(reader.num_record_batches))
+        batches = map(reader.get_batch, range(reader.num_record_batches) if only is None else only)
         for batch in batches if reader.num_record_batches else [reader.schema.empty_table()]:
             table = pl.DataFrame(batch if columns is None else batch.select(columns))
             yield table.cast({name: pl.String for name in CATEGORICAL_COLUMNS if name in table.columns})

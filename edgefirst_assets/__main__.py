@@ -1,0 +1,3 @@
+from edgefirst_assets.cli import main
+
+main()

@@ -1,0 +1,141 @@
+"""What the commands print. Markup is off throughout, so that users' text stays text."""
+
+import contextlib
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from rich import box, progress
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from edgefirst_assets.pipeline.pooled_steps import Conclusion
+from edgefirst_assets.pipeline.progress import Progress, listening
+from edgefirst_assets.pipeline.project import Project
+from edgefirst_assets.pipeline.survey import SessionStatus, problems
+from edgefirst_assets.text import counted
+
+_COLOURS = {"current": "green", "ship": "green", "no gate": "green", "failed": "red", "block": "red"}
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_LISTED_SESSIONS = 20
+_FINDINGS_PER_SESSION = 5
+
+
+def _console(*, stderr: bool = False) -> Console:
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+def _plain(text: str, style: str = "") -> Text:
+    return Text(_CONTROL_CHARACTERS.sub(lambda match: repr(match[0])[1:-1], text), style)
+
+
+def say(text: str, *, style: str = "") -> None:
+    _console().print(_plain(text, style), soft_wrap=True)
+
+
+def complain(text: str) -> None:
+    _console(stderr=True).print(_plain(f"Error: {text}", "red"), soft_wrap=True)
+
+
+def short(path: Path) -> Path:
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+
+
+@contextlib.contextmanager
+def progress_bars() -> Iterator[None]:
+    """Bars at a terminal; elsewhere, a line for each session that is done."""
+    console = _console(stderr=True)
+    columns = (progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeElapsedColumn())
+    label = progress.TextColumn("{task.description}", markup=False)
+    bars = progress.Progress(
+        label, *columns, console=console, transient=True, disable=not console.is_terminal
+    )
+    tasks: dict[str | None, progress.TaskID] = {None: bars.add_task("looking for changes", total=None)}
+
+    def show(news: Progress) -> None:
+        description = news.activity if news.session is None else f"{news.session}: {news.activity}"
+        if news.session not in tasks:
+            tasks[news.session] = bars.add_task("")
+        bars.update(tasks[news.session], description=description, completed=news.done, total=news.total)
+        if news.session is not None and news.done == news.total:
+            bars.remove_task(tasks.pop(news.session))
+        elif news.session is None and not console.is_terminal:
+            console.print(f"{news.done} of {news.total} {news.activity} done")
+
+    with bars, listening(show):
+        yield
+
+
+def show_sessions(statuses: Sequence[SessionStatus]) -> None:
+    _console().print(_sessions_table(statuses))
+    for problem in problems(statuses):
+        say(problem, style="yellow")
+
+
+def show_findings(statuses: Sequence[SessionStatus], *, everything: bool) -> None:
+    for status in statuses:
+        if status.findings is None or (status.facts and not status.facts.findings):
+            continue
+        from edgefirst_assets.pipeline.findings import read_findings
+
+        findings = read_findings(status.findings)
+        shown = findings if everything else findings.head(_FINDINGS_PER_SESSION)
+        say(f"\nFindings in {status.name}", style="bold")
+        for row in shown.iter_rows(named=True):
+            place = "".join(f"{part}:" for part in (row["file"], row["line"]) if part)
+            say(f"  {row['severity']}: {place} {row['cause']} {row['remedy'] or ''}".rstrip())
+        if shown.height < findings.height:
+            say(
+                f"  and {findings.height - shown.height:,} more: give `status` this session's name to see all"
+            )
+
+
+def show_run(
+    project: Project, statuses: Sequence[SessionStatus], conclusion: Conclusion, work: Mapping[str, int]
+) -> None:
+    say(
+        f"Ran {work['sessions_run']} of {counted(len(statuses), 'session')}: "
+        f"{counted(work['frames_decoded'], 'frame')} decoded, {work['frames_inferred']:,} inferred, "
+        f"{work['frames_scored']:,} scored.\n"
+    )
+    if len(statuses) <= _LISTED_SESSIONS:
+        _console().print(_sessions_table(statuses), "")
+    if any(status.facts and status.facts.findings for status in statuses):
+        say("`edgefirst-assets status` lists the findings.\n")
+    if any(conclusion.headlines.values()):
+        _console().print(_metrics_table(conclusion.headlines), "")
+    for warning in conclusion.warnings:
+        say(f"Warning: {warning}", style="yellow")
+    heading = "Done; the config has no gate." if conclusion.label == "no gate" else conclusion.label.upper()
+    say(heading, style=f"bold {_COLOURS.get(conclusion.label, 'yellow')}")
+    for reason in dict.fromkeys([*conclusion.reasons, *conclusion.incomplete]):
+        say(f"  {reason}")
+    say(f"\nReport: {short(project.store.validation / 'report.html')}")
+
+
+def _sessions_table(statuses: Sequence[SessionStatus]) -> Table:
+    table = _table(["Session", "State"], ["Frames", "Excluded", "Findings"])
+    for status in statuses:
+        findings = sum(status.facts.findings.values()) if status.facts else 0
+        counts = (
+            f"{count:,}" if status.facts else "" for count in (status.frames, status.excluded, findings)
+        )
+        table.add_row(_plain(status.name), Text(status.state, _COLOURS.get(status.state, "yellow")), *counts)
+    return table
+
+
+def _metrics_table(headlines: Mapping[str, Mapping[str, float]]) -> Table:
+    table = _table(["Metric"], list(headlines))
+    for name in dict.fromkeys(name for metrics in headlines.values() for name in metrics):
+        table.add_row(
+            name, *(f"{metrics[name]:.4f}" if name in metrics else "" for metrics in headlines.values())
+        )
+    return table
+
+
+def _table(texts: Sequence[str], numbers: Sequence[str]) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for heading in (*texts, *numbers):
+        table.add_column(heading, justify="left" if heading in texts else "right", overflow="fold")
+    return table

@@ -1,0 +1,76 @@
+"""Hand sessions to the instance's run launcher, which spreads them over several machines."""
+
+import time
+from collections.abc import Generator, Sequence
+from typing import Any
+
+import dagster as dg
+
+from edgefirst_assets.orchestration.names import PARENT_TAG, SESSION_JOB
+from edgefirst_assets.orchestration.session_run import SessionRun, count_work
+from edgefirst_assets.pipeline.project import Project
+
+_POLL_SECONDS = 0.5
+_REMINDER_SECONDS = 60
+
+
+def has_remote_launcher(instance: dg.DagsterInstance) -> bool:
+    """Other launchers need a code location from a workspace, which a running step does not have."""
+    if instance.is_ephemeral:
+        return False
+    launcher = instance.get_ref().run_launcher_data
+    return launcher is not None and launcher.class_name == "CeleryRunLauncher"
+
+
+def run_on_launcher(
+    context: dg.AssetExecutionContext, project: Project, sessions: Sequence[str]
+) -> Generator[SessionRun]:
+    instance, running = context.instance, dict[str, str]()
+    job = dg.build_reconstructable_job(__name__, session_job.__name__, (str(project.config_path),))
+    try:
+        for session in sessions:
+            running[_launch(context, job, session)] = session
+        last_news = time.monotonic()
+        while running:
+            time.sleep(_POLL_SECONDS)
+            for run in instance.get_runs(dg.RunsFilter(run_ids=list(running))):
+                if run.is_finished:
+                    last_news = time.monotonic()
+                    yield _result(instance, run, running.pop(run.run_id))
+            if time.monotonic() - last_news > _REMINDER_SECONDS:
+                context.log.info(f"Waiting for Celery workers to finish {len(running)} of the sessions.")
+                last_news = time.monotonic()
+    finally:
+        for run in instance.get_runs(dg.RunsFilter(run_ids=list(running))) if running else ():
+            if not run.is_finished:
+                instance.run_launcher.terminate(run.run_id)
+                instance.report_run_canceled(run, "The run that started this one was stopped.")
+
+
+def session_job(config_path: str) -> dg.JobDefinition:
+    """What a Celery worker calls to load the job, so that it needs no config of its own."""
+    from edgefirst_assets.orchestration.graph import build_definitions
+
+    return build_definitions(config_path).resolve_job_def(SESSION_JOB)
+
+
+def _launch(context: dg.AssetExecutionContext, job: Any, session: str) -> str:
+    run = context.instance.create_run_for_job(
+        job.get_definition(),
+        tags={"dagster/partition": session, PARENT_TAG: context.run.run_id},
+        job_code_origin=job.get_python_origin(),
+    )
+    no_workspace: Any = None
+    context.instance.launch_run(run.run_id, no_workspace)
+    return run.run_id
+
+
+def _result(instance: dg.DagsterInstance, run: dg.DagsterRun, session: str) -> SessionRun:
+    kinds = {dg.DagsterEventType.ASSET_MATERIALIZATION, dg.DagsterEventType.STEP_FAILURE}
+    entries = instance.all_logs(run.run_id, of_type=kinds)
+    materializations = [entry.asset_materialization for entry in entries if entry.asset_materialization]
+    has_failed_step = len(materializations) < len(entries)
+    crash = f"Its run {run.run_id} ended early on a Celery worker. See that worker's log."
+    return SessionRun(
+        session, count_work(materializations), None if run.is_success or has_failed_step else crash
+    )

@@ -1,0 +1,65 @@
+"""Run the pipeline, or its web UI, on the Dagster instance that our own commands use."""
+
+import os
+import sys
+from typing import NoReturn
+
+import dagster as dg
+
+from edgefirst_assets.config import CONFIG_VARIABLE
+from edgefirst_assets.errors import EdgeFirstError
+from edgefirst_assets.orchestration.graph import build_definitions
+from edgefirst_assets.orchestration.names import QUIET_RUN, VALIDATION_JOB
+from edgefirst_assets.orchestration.resources import INPUT_ERROR
+from edgefirst_assets.pipeline.pooled_steps import SYNCED_SESSIONS, VALIDATION_METRICS
+from edgefirst_assets.pipeline.project import Project
+from edgefirst_assets.store import publish_bytes
+
+_INSTANCE_SETTINGS = b"telemetry:\n  enabled: false\n"
+
+
+def run_pipeline(project: Project) -> dict[str, int]:
+    """Run the whole job and count its work. A failed check is an outcome; a failed asset raises."""
+    with _instance(project) as instance:
+        job = build_definitions(project.config_path).resolve_job_def(VALIDATION_JOB)
+        result = job.execute_in_process(QUIET_RUN, instance=instance, raise_on_error=False)
+    made = {event.step_key: event.materialization for event in result.get_asset_materialization_events()}
+    if VALIDATION_METRICS not in made:
+        _raise_first_failure(result)
+    counts = {name: entry.value for name, entry in made[SYNCED_SESSIONS].metadata.items()}
+    return {name: value for name, value in counts.items() if isinstance(value, int)}
+
+
+def open_ui(project: Project, port: int) -> NoReturn:
+    """Become `dagster dev`, on loopback."""
+    _instance(project).dispose()
+    if project.config_path.exists():
+        os.environ[CONFIG_VARIABLE] = str(project.config_path)
+    os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
+    command = ["dev", "-m", "edgefirst_assets.definitions", "--host", "127.0.0.1", "--port", str(port)]
+    sys.stdout.flush()
+    os.execv(sys.executable, [sys.executable, "-W", "ignore", "-m", "dagster", *command])
+
+
+def _instance(project: Project) -> dg.DagsterInstance:
+    """The user's instance, or else one in the store."""
+    with project.store.named_lock("instance"):  # two first runs would both create its tables
+        if not os.environ.get("DAGSTER_HOME"):
+            os.environ["DAGSTER_HOME"] = str(project.store.dagster_home)
+            if not (settings := project.store.dagster_home / "dagster.yaml").exists():
+                publish_bytes(settings, _INSTANCE_SETTINGS)
+        return dg.DagsterInstance.get()
+
+
+def _raise_first_failure(result: dg.ExecuteInProcessResult) -> NoReturn:
+    for event in result.get_step_failure_events():
+        failure = event.step_failure_data
+        if failure.user_failure_data and INPUT_ERROR in failure.user_failure_data.metadata:
+            raise EdgeFirstError(failure.user_failure_data.description)
+        if failure.error and failure.error.cls_name in (
+            "KeyboardInterrupt",
+            "DagsterExecutionInterruptedError",
+        ):
+            break
+        raise RuntimeError(failure.error_display_string)
+    raise KeyboardInterrupt

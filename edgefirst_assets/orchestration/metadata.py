@@ -1,0 +1,93 @@
+"""What the Dagster UI shows about an output."""
+
+from typing import Any
+
+import dagster as dg
+
+from edgefirst_assets.pipeline.pooled_steps import Conclusion, ValidationStep
+from edgefirst_assets.pipeline.session_steps import AnnotationsStep, CacheStep, ScoringStep
+from edgefirst_assets.pipeline.step import Outcome, Step
+from edgefirst_assets.store import Stamp
+
+FRAMES_BUILT = "frames_built"
+
+_SHOWN_FINDINGS = 50
+
+
+def describe_outcome(step: Step, outcome: Outcome) -> dict[str, Any]:
+    metadata: dict[str, Any] = {
+        **describe_output(step, outcome.stamp),
+        "rebuilt": outcome.reason is not None,
+        "reason": outcome.reason or "current",
+    }
+    if step.session is not None:
+        metadata |= {FRAMES_BUILT: outcome.work.built, "frames_reused": outcome.work.reused}
+    if isinstance(step, ValidationStep):
+        metadata |= _validation_details(step, outcome.stamp)
+    if isinstance(step, CacheStep):
+        from edgefirst_assets.report.previews import contact_sheet
+
+        return metadata | {"contact_sheet": dg.MetadataValue.md(contact_sheet(step.output.path))}
+    # A run with nothing to do never loads the table libraries.
+    if step.session is not None or outcome.reason is not None:
+        metadata |= _table_details(step)
+    return metadata
+
+
+def describe_output(step: Step, stamp: Stamp) -> dict[str, Any]:
+    """What is known without opening the file."""
+    path = step.output.path
+    metadata = {"path": dg.MetadataValue.path(path), "bytes": path.stat().st_size, "key": stamp.key}
+    if "rows" in stamp.summary:
+        metadata["dagster/row_count"] = stamp.summary["rows"]
+    return metadata | {name: stamp.summary[name] for name in ("frames", "runtime") if name in stamp.summary}
+
+
+def table(rows: list[dict[str, Any]]) -> dg.MetadataValue[Any]:
+    """Rows of plain values. Unlike Markdown, a table shows users' text as it is."""
+    columns = [dg.TableColumn(name) for name in (rows[0] if rows else ())]
+    records = [
+        dg.TableRecord({key: "" if value is None else value for key, value in row.items()}) for row in rows
+    ]
+    return dg.MetadataValue.table(records, dg.TableSchema(columns))
+
+
+def findings_table(step: Step) -> dg.MetadataValue[Any]:
+    from edgefirst_assets.pipeline.findings import read_findings
+
+    assert step.session is not None
+    findings = read_findings(step.project.store.findings(step.session))
+    return table(findings.drop("session").head(_SHOWN_FINDINGS).to_dicts())
+
+
+def _table_details(step: Step) -> dict[str, Any]:
+    from edgefirst_assets.tables import read_shape, read_table
+
+    rows, schema = read_shape(step.output.path)
+    columns = [dg.TableColumn(name, str(dtype)) for name, dtype in schema.items()]
+    details: dict[str, Any] = {"dagster/row_count": rows, "dagster/column_schema": dg.TableSchema(columns)}
+    if isinstance(step, AnnotationsStep):
+        from edgefirst_assets.report.previews import class_histogram
+
+        details["classes"] = dg.MetadataValue.md(class_histogram(read_table(step.output.path)))
+        details["findings"] = findings_table(step)
+    if isinstance(step, ScoringStep):
+        from edgefirst_assets.metrics.validation import session_summary
+
+        details |= session_summary(step.output.path, step.model.threshold)
+    return details
+
+
+def _validation_details(step: ValidationStep, stamp: Stamp) -> dict[str, Any]:
+    conclusion, folder = Conclusion.of(stamp), step.project.store.validation
+    return {
+        "verdict": conclusion.label,
+        "summary": dg.MetadataValue.md((folder / "summary.md").read_text(encoding="utf-8")),
+        "report": dg.MetadataValue.path(folder / "report.html"),
+        "curves": dg.MetadataValue.md(stamp.summary["curves"]),
+        **{
+            f"{model} {name}": value
+            for model, metrics in conclusion.headlines.items()
+            for name, value in metrics.items()
+        },
+    }

@@ -1,0 +1,131 @@
+"""Run sessions in worker processes on this machine, keeping every core busy and none oversubscribed.
+
+Orders and replies are lines of JSON. A worker ends when its input closes, so none outlives this process.
+"""
+
+import contextlib
+import json
+import os
+import queue
+import subprocess
+import sys
+import threading
+import uuid
+from collections import deque
+from collections.abc import Generator, Sequence
+from typing import Any
+
+import dagster as dg
+
+from edgefirst_assets.orchestration.names import PARENT_TAG
+from edgefirst_assets.orchestration.session_run import SessionRun
+from edgefirst_assets.parallel import core_count
+from edgefirst_assets.pipeline.progress import Progress, announce
+from edgefirst_assets.pipeline.project import Project
+
+# Frames are what we spread over the cores, so the libraries must not start pools of their own.
+_SINGLE_THREADED = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "POLARS_MAX_THREADS": "1"}
+
+Replies = queue.Queue[tuple["_Worker", dict[str, Any] | None]]
+
+
+class _Worker:
+    def __init__(self, setup: dict[str, Any], replies: Replies) -> None:
+        self.session = ""
+        self.run_id = ""
+        self.process = subprocess.Popen(
+            # -P keeps files in the user's working directory from shadowing a module.
+            [sys.executable, "-P", "-m", "edgefirst_assets.orchestration.worker"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=os.environ | _SINGLE_THREADED,
+        )
+        threading.Thread(target=self._forward, args=[replies], daemon=True).start()
+        self.send(setup)
+
+    def send(self, order: dict[str, Any]) -> None:
+        assert self.process.stdin is not None
+        with contextlib.suppress(BrokenPipeError):  # its death shows as the end of its replies
+            self.process.stdin.write(json.dumps(order).encode() + b"\n")
+            self.process.stdin.flush()
+
+    def start(self, session: str) -> None:
+        self.session, self.run_id = session, str(uuid.uuid4())
+        self.send({"session": session, "run_id": self.run_id})
+
+    def stop(self) -> None:
+        """Outputs are published by rename, so no moment is a bad one."""
+        assert self.process.stdin is not None
+        self.process.kill()
+        self.process.wait()
+        with contextlib.suppress(BrokenPipeError):
+            self.process.stdin.close()
+
+    def _forward(self, replies: Replies) -> None:
+        assert self.process.stdout is not None
+        with self.process.stdout as lines:
+            for line in lines:
+                if line.endswith(b"\n"):
+                    replies.put((self, json.loads(line)))
+        replies.put((self, None))
+
+
+def run_in_workers(
+    context: dg.AssetExecutionContext, project: Project, sessions: Sequence[str]
+) -> Generator[SessionRun]:
+    instance, cores = context.instance, project.config.workers or core_count()
+    setup = {
+        "config": str(project.config_path),
+        "instance": None if instance.is_ephemeral else dg.serialize_value(instance.get_ref()),
+        "tags": {PARENT_TAG: context.run.run_id},
+    }
+    waiting, busy = deque(sessions), list[_Worker]()
+    replies: Replies = queue.Queue()
+    try:
+        while waiting or busy:
+            while waiting and len(busy) < cores:
+                busy.append(_Worker(setup, replies))
+                busy[-1].start(waiting.popleft())
+            for position, worker in enumerate(busy):
+                worker.send({"cores": cores // len(busy) + (position < cores % len(busy))})
+            worker, result = _next_result(replies, busy)
+            run = SessionRun(worker.session, **result) if result else _crashed(instance, worker)
+            if result and waiting:
+                worker.start(waiting.popleft())
+            else:
+                worker.stop()
+                busy.remove(worker)
+            yield run
+    finally:
+        for worker in busy:
+            worker.stop()
+            if unfinished := _unfinished_run(instance, worker):
+                instance.report_run_canceled(unfinished, "The run that started this one was stopped.")
+
+
+def _next_result(replies: Replies, busy: list[_Worker]) -> tuple[_Worker, dict[str, Any] | None]:
+    """Wait for a worker to finish its session, or to die."""
+    while True:
+        try:
+            worker, reply = replies.get(timeout=0.5)  # a bare wait would not see an interrupt everywhere
+        except queue.Empty:
+            continue
+        if reply is not None and "progress" in reply:
+            announce(Progress(**reply["progress"]))
+        elif worker in busy:
+            return worker, reply
+
+
+def _crashed(instance: dg.DagsterInstance, worker: _Worker) -> SessionRun:
+    message = (
+        f"Its worker process died with exit code {worker.process.wait()}. "
+        "If memory ran out, lower `workers` in the config."
+    )
+    if unfinished := _unfinished_run(instance, worker):
+        instance.report_run_failed(unfinished, message)
+    return SessionRun(worker.session, crash=message)
+
+
+def _unfinished_run(instance: dg.DagsterInstance, worker: _Worker) -> dg.DagsterRun | None:
+    run = instance.get_run_by_id(worker.run_id)
+    return run if run is not None and not run.is_finished else None

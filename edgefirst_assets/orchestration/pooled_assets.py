@@ -1,0 +1,57 @@
+"""The assets that cover all sessions."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import dagster as dg
+
+from edgefirst_assets.orchestration.io_managers import LOCATION
+from edgefirst_assets.orchestration.metadata import table
+from edgefirst_assets.orchestration.names import ARROW_IO_MANAGER, RAW_SESSIONS
+from edgefirst_assets.orchestration.resources import ProjectResource, as_failures
+from edgefirst_assets.orchestration.syncing import is_automated, sync_sessions
+from edgefirst_assets.pipeline.pooled_steps import (
+    SYNCED_SESSIONS,
+    VALIDATION_METRICS,
+    SessionsStep,
+    ValidationStep,
+)
+from edgefirst_assets.store import Store
+
+_LAYOUT = Store(Path())
+
+
+@dg.asset(
+    name=SYNCED_SESSIONS,
+    deps=[RAW_SESSIONS],
+    group_name="captures",
+    io_manager_key=ARROW_IO_MANAGER,
+    kinds={"arrow"},
+    metadata={LOCATION: _LAYOUT.synced_sessions.as_posix()},
+)
+def synced_sessions(context: dg.AssetExecutionContext, edgefirst: ProjectResource) -> Any:
+    """One row per session. Materializing it registers the sessions and runs those that are stale."""
+    with as_failures():
+        project = edgefirst.load()
+        statuses, work = sync_sessions(context, project)
+    step = SessionsStep(project, statuses)
+    context.add_asset_metadata({**work, "sessions": table(step.rows)})
+    return step
+
+
+def validation_metrics_asset(session_assets: Sequence[dg.AssetKey]) -> dg.AssetsDefinition:
+    @dg.asset(
+        name=VALIDATION_METRICS,
+        deps=[SYNCED_SESSIONS, *session_assets],
+        group_name="metrics",
+        io_manager_key=ARROW_IO_MANAGER,
+        kinds={"arrow"},
+        metadata={LOCATION: _LAYOUT.metrics.as_posix()},
+    )
+    def validation_metrics(context: dg.AssetExecutionContext, edgefirst: ProjectResource) -> Any:
+        """One row per model, slice and metric, pooled over the current sessions; the verdict and the report."""
+        with as_failures():
+            return ValidationStep(edgefirst.load(), wait_to_settle=is_automated(context.run))
+
+    return validation_metrics

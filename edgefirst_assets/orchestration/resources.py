@@ -1,0 +1,31 @@
+"""How Dagster reaches the project, and how the project's errors reach Dagster."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import dagster as dg
+
+from edgefirst_assets.errors import EdgeFirstError
+from edgefirst_assets.pipeline.project import Project
+
+# In the metadata of a failure that the user can mend.
+INPUT_ERROR = "kind"
+
+
+class ProjectResource(dg.ConfigurableResource[None]):
+    """The config file. It is read anew for each step and tick, so an edit needs no restart."""
+
+    config_path: str
+
+    def load(self) -> Project:
+        return Project(Path(self.config_path))
+
+
+@contextlib.contextmanager
+def as_failures() -> Iterator[None]:
+    """Show an error that the user can mend as its message, without the calls that led to it."""
+    try:
+        yield
+    except EdgeFirstError as error:
+        raise dg.Failure(str(error), {INPUT_ERROR: type(error).__name__}, allow_retries=False) from None

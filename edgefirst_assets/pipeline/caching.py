@@ -1,0 +1,59 @@
+"""Build a session's cache, decoding only the frames that the earlier one lacks."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import cv2
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from edgefirst_assets.cache.writer import CacheClasses, write_cache
+from edgefirst_assets.captures.frames import FrameRef, SourceFrame, load_frames
+from edgefirst_assets.errors import SessionError
+from edgefirst_assets.imaging.geometry import Transform, plan_transform
+from edgefirst_assets.parallel import parallel_map
+from edgefirst_assets.pipeline.progress import tracked
+from edgefirst_assets.pipeline.session_steps import CacheStep
+from edgefirst_assets.pipeline.step import Work
+from edgefirst_assets.schema import frames_of
+from edgefirst_assets.store import Stamp
+from edgefirst_assets.tables import read_table
+
+
+def build_cache(
+    target: Path, inputs: dict[str, str], step: CacheStep, reuse: Path | None
+) -> tuple[Stamp, Work]:
+    annotations, facts, recipe = read_table(step.annotations.path), step.facts(), step.recipe
+    source = step.project.source(step.session)
+    transforms: dict[tuple[int, int], Transform] = {}
+    for file, (width, height) in frames_of(annotations).unique("size").select("file", "size").iter_rows():
+        try:
+            transforms[width, height] = plan_transform(recipe, (width, height))
+        except SessionError as error:
+            raise SessionError(f"{source.path / file}: {error}") from None
+
+    def fit(item: tuple[SourceFrame, FrameRef]) -> NDArray[np.uint8]:
+        frame, transform = item[0], transforms[item[1].size]
+        reduced = recipe.reduced_decode and recipe.window is None
+        return transform.image_to_input(frame.decode(transform.placed[2:] if reduced else None), recipe)
+
+    def render(missing: pl.DataFrame) -> Iterator[NDArray[np.uint8]]:
+        rows = missing.select("file", "content", "orientation", "size").iter_rows()
+        frames = [FrameRef(file, content, turn, (size[0], size[1])) for file, content, turn, size in rows]
+        images = parallel_map(fit, zip(load_frames(source, frames), frames, strict=True))
+        return tracked(images, step.session, f"decoding for {recipe.name}", len(frames))
+
+    cv2.setNumThreads(1)  # frames are spread over the cores already
+    stamp = Stamp(inputs, {"frames": facts.frames})
+    decoded, _ = write_cache(
+        target,
+        session=step.session,
+        recipe=recipe,
+        annotations=annotations,
+        classes=CacheClasses(facts.classes, facts.semantic_labels, facts.ignore_index, facts.bare_numbers),
+        stamp=stamp,
+        reuse=reuse,
+        render=render,
+    )
+    return stamp, Work(decoded, facts.frames - decoded)

@@ -1,0 +1,55 @@
+"""Bring the outputs that an export needs up to date, and export them."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from edgefirst_assets.errors import ConfigError, ModelError
+from edgefirst_assets.pipeline.failures import ensure_recording_failure
+from edgefirst_assets.pipeline.project import Project
+from edgefirst_assets.pipeline.session_steps import AnnotationsStep, CacheStep
+
+
+def export_cache(
+    project: Project, out: Path, model_name: str, validator: int, sessions: Sequence[str] | None
+) -> int:
+    """Write a cache for edgefirst-validator, and count its frames."""
+    from edgefirst_assets.exports.validator_cache import export_validator_cache
+
+    model = project.model(model_name)
+    if validator not in (4, 6):
+        raise ConfigError(f"--validator is {validator}. Give edgefirst-validator's major version: 4 or 6.")
+    if model.error is not None or model.recipe is None:
+        raise ModelError(
+            model.error or f"`{model_name}` is imported, and has no input size. Name a model file."
+        )
+    caches = []
+    for annotations in _current_annotations(project, out, sessions):
+        cache = CacheStep(project, annotations.session, model.recipe, annotations.output)
+        ensure_recording_failure(cache)
+        caches.append(cache.output.path)
+    config = project.config
+    return export_validator_cache(
+        out, caches, model, validator=validator, groups=config.scores_group, aliases=config.aliases
+    )
+
+
+def export_sessions(project: Project, out: Path, sessions: Sequence[str] | None) -> int:
+    """Write one EdgeFirst dataset, and count its frames."""
+    from edgefirst_assets.exports.dataset import export_dataset
+
+    steps = _current_annotations(project, out, sessions)
+    return export_dataset(out, [(project.source(step.session), step.output.path) for step in steps])
+
+
+def _current_annotations(
+    project: Project, out: Path, sessions: Sequence[str] | None
+) -> list[AnnotationsStep]:
+    if out.resolve().is_relative_to(project.config.sessions.resolve()):
+        raise ConfigError(f"{out} is inside the sessions folder, which is only ever read. Export elsewhere.")
+    steps = [
+        AnnotationsStep(project, project.source(name).name)
+        for name in sorted(set(sessions or project.sessions))
+    ]
+    for step in steps:
+        ensure_recording_failure(step)
+    return steps

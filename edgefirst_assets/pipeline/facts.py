@@ -1,0 +1,42 @@
+"""What an annotation table's stamp says about its session, so that planning need not open the table."""
+
+from dataclasses import asdict, dataclass, fields
+from typing import Any, Self
+
+from edgefirst_assets.config import Config
+from edgefirst_assets.hashing import hash_value
+from edgefirst_assets.store import Stamp
+
+
+@dataclass(frozen=True)
+class SessionFacts:
+    format: str
+    frames: int
+    excluded: int
+    labelled: bool
+    groups: list[tuple[str | None, int, int]]  # group, frames, sum of the frames' hashes
+    image_ids: str  # a hash
+    excluded_ids: list[str]
+    classes: list[str]
+    category_ids: dict[str, str]
+    bare_numbers: bool
+    semantic_labels: list[str]
+    ignore_index: int | None
+    findings: dict[str, int]  # by severity
+
+    @classmethod
+    def of(cls, stamp: Stamp) -> Self:
+        return cls(**{field.name: stamp.summary[field.name] for field in fields(cls)})
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def frames_in_scored_groups(self, config: Config) -> int:
+        return sum(frames for group, frames, _ in self.groups if config.scores_group(group))
+
+    def scored_frames(self, config: Config) -> int:
+        return self.frames_in_scored_groups(config) if self.labelled else 0
+
+    def pixels_in_scored_groups(self, config: Config) -> str:
+        """A hash of those frames' names and pixels. Sums do not care which of the groups a frame is in."""
+        return hash_value(sum(hashes for group, _, hashes in self.groups if config.scores_group(group)))

@@ -1,0 +1,13 @@
+"""A session's stored findings, gravest first."""
+
+from pathlib import Path
+
+import polars as pl
+
+from edgefirst_assets.tables import read_table
+
+
+def read_findings(path: Path) -> pl.DataFrame:
+    return read_table(path).sort(
+        pl.col("severity").cast(pl.Enum(["error", "warning", "info"])), maintain_order=True
+    )

@@ -1,0 +1,47 @@
+"""How far the steps of this process have come, for whoever wants to show it."""
+
+import contextlib
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import TypeVar
+
+T = TypeVar("T")
+
+_REPORT_SECONDS = 0.2
+
+
+@dataclass(frozen=True)
+class Progress:
+    session: str | None  # None counts whole sessions
+    activity: str
+    done: int
+    total: int
+
+
+_listeners: list[Callable[[Progress], None]] = []
+
+
+@contextlib.contextmanager
+def listening(listener: Callable[[Progress], None]) -> Iterator[None]:
+    _listeners.append(listener)
+    try:
+        yield
+    finally:
+        _listeners.remove(listener)
+
+
+def announce(progress: Progress) -> None:
+    for listener in _listeners:
+        listener(progress)
+
+
+def tracked(items: Iterable[T], session: str | None, activity: str, total: int) -> Iterator[T]:
+    """Pass `items` on, announcing the count a few times a second."""
+    announce(Progress(session, activity, 0, total))
+    announced = time.monotonic()
+    for done, item in enumerate(items, 1):
+        if session is None or done == total or time.monotonic() - announced > _REPORT_SECONDS:
+            announce(Progress(session, activity, done, total))
+            announced = time.monotonic()
+        yield item

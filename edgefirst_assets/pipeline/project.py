@@ -1,0 +1,78 @@
+"""A config file, with the models, recipes and sessions that it leads to."""
+
+from functools import cached_property
+from pathlib import Path
+
+from edgefirst_assets.captures.discovery import SessionSource, discover_sessions
+from edgefirst_assets.classes import distinct_names, read_names
+from edgefirst_assets.config import load_config
+from edgefirst_assets.errors import ConfigError, SessionError
+from edgefirst_assets.imaging.recipe import Recipe
+from edgefirst_assets.metrics.settings import check_gate
+from edgefirst_assets.models.spec import ModelSpec, resolve_model
+from edgefirst_assets.store import Store
+
+
+class Project:
+    """Reads each thing once, so make a new one for each run or tick."""
+
+    def __init__(self, config_path: Path) -> None:
+        self.config_path = config_path.absolute()
+        self.config = load_config(self.config_path)
+        self.store = Store(self.config.store)
+        if self.config.gate is not None:
+            try:
+                check_gate(self.config.gate)
+            except ConfigError as error:
+                raise ConfigError(f"{self.config_path}: {error}") from None
+
+    @cached_property
+    def models(self) -> dict[str, ModelSpec]:
+        models = self.config.models.items()
+        return {name: resolve_model(name, model, self.store.memo) for name, model in models}
+
+    @cached_property
+    def recipes(self) -> dict[str, Recipe]:
+        """The caches to build, by name."""
+        recipes = [model.recipe for model in self.models.values() if model.recipe is not None]
+        recipes += [Recipe.from_config(cache) for cache in self.config.caches]
+        if not recipes and not self.models:
+            recipes = [Recipe()]
+        return {recipe.name: recipe for recipe in recipes}
+
+    @cached_property
+    def sessions(self) -> dict[str, SessionSource]:
+        sessions = discover_sessions(self.config, self.store.memo)
+        if not sessions:
+            # An unmounted disk looks like this, and must not be taken for the deletion of everything.
+            raise ConfigError(
+                f"{self.config.sessions} holds no sessions. Put each session in a folder of its own there; "
+                "if it held some before, check that it is mounted. Stored results are untouched."
+            )
+        return sessions
+
+    @cached_property
+    def vocabulary(self) -> list[str] | None:
+        """The classes to score, where the config limits them."""
+        classes = self.config.classes
+        if isinstance(classes, Path):
+            return read_names(classes, setting="classes")
+        return None if classes is None else distinct_names(classes)
+
+    def check_sources(self) -> None:
+        """Raise now what a run would only come to after its work."""
+        _ = self.sessions, self.vocabulary
+
+    def source(self, session: str) -> SessionSource:
+        if session not in self.sessions:
+            raise SessionError(
+                f"{self.config.sessions} has no session named {session!r}. "
+                "`edgefirst-assets status` lists the sessions."
+            )
+        return self.sessions[session]
+
+    def model(self, name: str) -> ModelSpec:
+        if name not in self.models:
+            known = ", ".join(self.models) or "none"
+            raise ConfigError(f"{self.config_path} has no [models.{name}]. Its models: {known}.")
+        return self.models[name]

@@ -1,0 +1,42 @@
+"""Build a session's match records from its annotations and one model's predictions."""
+
+from pathlib import Path
+
+from edgefirst_assets.errors import StoreError
+from edgefirst_assets.metrics.scoring import score_session
+from edgefirst_assets.metrics.settings import ScoringSettings
+from edgefirst_assets.pipeline.annotating import in_scored_groups
+from edgefirst_assets.pipeline.session_steps import ScoringStep, predictions_name
+from edgefirst_assets.pipeline.step import Work
+from edgefirst_assets.schema import ANNOTATIONS
+from edgefirst_assets.store import Stamp
+from edgefirst_assets.tables import read_batches, read_table, write_table
+
+
+def build_session_metrics(target: Path, inputs: dict[str, str], step: ScoringStep) -> tuple[Stamp, Work]:
+    config, facts, predicted = step.project.config, step.facts(), step.predictions.require()
+    frames = facts.scored_frames(config)
+    if predicted.inputs["frames"] != inputs["groups"] or predicted.summary["frames"] < frames:
+        raise StoreError(
+            f"{step.predictions.path} is for other frames than the session has now. "
+            f"Materialize `{predictions_name(step.model.name)}` first."
+        )
+    settings = ScoringSettings(
+        tasks=frozenset(predicted.summary["tasks"]),
+        model_classes=tuple(predicted.summary["classes"]),
+        label_offset=step.model.label_offset,
+        aliases=config.aliases,
+        window=step.model.config.window,
+        classes=tuple(facts.classes),
+        bare_numbers=facts.bare_numbers,
+        semantic_labels=tuple(facts.semantic_labels),
+        ignore_index=facts.ignore_index,
+    )
+    if frames:
+        truths = in_scored_groups(read_table(step.annotations.path), config)
+        records = score_session(truths, read_batches(step.predictions.path), settings)
+    else:
+        records = score_session(ANNOTATIONS.to_frame(), [], settings)
+    stamp = Stamp(inputs, {"frames": frames})
+    write_table(target, records, stamp)
+    return stamp, Work(built=frames)

@@ -1,0 +1,202 @@
+"""Pool the current sessions, judge the gate, and publish the metrics and their reports."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from edgefirst_assets.captures.duplicates import identical_frames
+from edgefirst_assets.errors import SessionChangedError
+from edgefirst_assets.hashing import hash_bytes
+from edgefirst_assets.metrics.results import Validation
+from edgefirst_assets.metrics.validation import ScoredModel, ScoredSession, validate
+from edgefirst_assets.models.spec import ModelSpec
+from edgefirst_assets.pipeline.pooled_steps import Conclusion, ValidationStep
+from edgefirst_assets.pipeline.project import Project
+from edgefirst_assets.pipeline.session_steps import ANNOTATIONS, predictions_name, session_metrics_name
+from edgefirst_assets.pipeline.step import Work
+from edgefirst_assets.pipeline.survey import SessionStatus, State, problems
+from edgefirst_assets.report.contents import ReportContents, SessionEntry
+from edgefirst_assets.report.html import render_html
+from edgefirst_assets.report.junit import render_junit
+from edgefirst_assets.report.markdown import render_summary
+from edgefirst_assets.report.plots import curves_markdown
+from edgefirst_assets.schema import FINDINGS
+from edgefirst_assets.store import FORMAT_VERSION, Stamp, publish_bytes
+from edgefirst_assets.tables import read_table, write_table
+
+Statuses = Mapping[str, SessionStatus]
+
+
+def build_validation(target: Path, inputs: dict[str, str], step: ValidationStep) -> tuple[Stamp, Work]:
+    project, statuses = step.project, step.statuses
+    incomplete = problems(statuses.values()) + _nothing_to_score(project, statuses)
+    validation = validate(
+        [_scored_model(project, model, statuses) for model in project.models.values()],
+        vocabulary=project.vocabulary,
+        declared=[name for status in statuses.values() if status.facts for name in status.facts.classes],
+        aliases=project.config.aliases,
+        gate=project.config.gate,
+        incomplete=incomplete,
+    )
+    incomplete += [error for model in validation.models.values() for error in model.errors]
+    contents = ReportContents(
+        validation=validation,
+        sessions=[_entry(project, status) for status in statuses.values()],
+        findings=_findings(statuses),
+        incomplete=incomplete,
+        aliases=project.config.aliases,
+        scores_group=project.config.scores_group,
+        warnings=[warning for model in project.models.values() for warning in model.warnings],
+        audit=_audit(project, statuses),
+    )
+    files = {
+        "report.html": render_html(contents),
+        "summary.md": render_summary(contents),
+        "junit.xml": render_junit(contents),
+        "metrics.json": _metrics_json(project, statuses, contents),
+    }
+    _check_unchanged(statuses)
+    companions = {}
+    for name, text in files.items():
+        path, content = project.store.validation / name, text.encode()
+        companions[path.relative_to(project.store.root).as_posix()] = hash_bytes(content)
+        publish_bytes(path, content)
+
+    table = validation.table()
+    summary = {
+        "conclusion": asdict(_conclusion(statuses, validation, contents)),
+        "companions": companions,
+        "rows": table.height,
+        "curves": curves_markdown(validation),
+    }
+    stamp = Stamp(inputs, summary)
+    write_table(target, [table], stamp)
+    return stamp, Work()
+
+
+def _scored_model(project: Project, model: ModelSpec, statuses: Statuses) -> ScoredModel:
+    sessions = [
+        ScoredSession(status.name, path, status.attributes)
+        for status in statuses.values()
+        if status.facts and status.facts.scored_frames(project.config)
+        if (path := status.current(session_metrics_name(model.name)))
+    ]
+    return ScoredModel(model.name, model.threshold, model.classes, sessions)
+
+
+def _nothing_to_score(project: Project, statuses: Statuses) -> list[str]:
+    labelled = [status.facts for status in statuses.values() if status.facts and status.facts.labelled]
+    if not project.models or not labelled or any(facts.scored_frames(project.config) for facts in labelled):
+        return []
+    present = sorted({group or "(none)" for facts in labelled for group, _, _ in facts.groups})
+    return [
+        f"No labelled frame is left to score: the frames' groups are {', '.join(present)}. "
+        f"List those to score under `groups` in {project.config_path.name}."
+    ]
+
+
+def _entry(project: Project, status: SessionStatus) -> SessionEntry:
+    predictions = {name: status.current(predictions_name(name)) for name in project.models}
+    return SessionEntry(
+        name=status.name,
+        state=status.state,
+        reason=status.reason,
+        frames=status.frames,
+        excluded=status.excluded,
+        attributes=status.attributes,
+        source=project.source(status.name),
+        annotations=status.current(ANNOTATIONS),
+        predictions={name: path for name, path in predictions.items() if path},
+    )
+
+
+def _findings(statuses: Statuses) -> pl.DataFrame:
+    findings = [read_table(status.findings) for status in statuses.values() if status.findings]
+    frames = [
+        read_table(path, ["session", "file", "group", "content"]).unique("file", maintain_order=True)
+        for status in statuses.values()
+        if (path := status.current(ANNOTATIONS))
+    ]
+    return pl.concat(
+        [FINDINGS.to_frame(), *findings, *([identical_frames(pl.concat(frames))] if frames else [])]
+    )
+
+
+def _audit(project: Project, statuses: Statuses) -> dict[str, Any]:
+    settings = {"groups", "aliases", "columns", "frame_stride", "max_excluded", "gate"}
+    return {
+        "release": version("edgefirst-assets"),
+        "settings": {
+            **project.config.model_dump(mode="json", include=settings),
+            "classes": project.vocabulary,
+        },
+        "models": {name: model.audit for name, model in project.models.items()},
+        "sessions": {name: _session_audit(project, status) for name, status in statuses.items()},
+    }
+
+
+def _session_audit(project: Project, status: SessionStatus) -> dict[str, Any]:
+    if status.facts is None:
+        return {"state": status.state}
+    stamps = {
+        name: step.step.output.require() for name, step in status.steps.items() if step.state is State.CURRENT
+    }
+    predictions = {name: stamps.get(predictions_name(name)) for name in project.models}
+    return {
+        "state": status.state,
+        "format": status.facts.format,
+        "hashes": stamps[ANNOTATIONS].inputs,
+        "excluded": status.facts.excluded_ids,
+        "predictions": {
+            name: {"key": stamp.key, "runtime": stamp.summary["runtime"]}
+            for name, stamp in predictions.items()
+            if stamp
+        },
+    }
+
+
+def _metrics_json(project: Project, statuses: Statuses, contents: ReportContents) -> str:
+    def session(status: SessionStatus) -> dict[str, Any]:
+        selected = status.facts.frames_in_scored_groups(project.config) if status.facts else 0
+        row = {key: value for key, value in status.to_row().items() if key != "session"}
+        return {**row, "other_groups": status.frames - selected, "attributes": status.attributes}
+
+    validation = contents.validation
+    document = {
+        "format": FORMAT_VERSION,
+        "complete": not contents.incomplete,
+        "incomplete": contents.incomplete,
+        "warnings": contents.warnings,
+        "gate": validation.gate and validation.gate.to_json(),
+        "sessions": {name: session(status) for name, status in statuses.items()},
+        "models": {name: model.to_json() for name, model in validation.models.items()},
+        "audit": contents.audit,
+    }
+    return json.dumps(document, indent=1, allow_nan=False) + "\n"
+
+
+def _conclusion(statuses: Statuses, validation: Validation, contents: ReportContents) -> Conclusion:
+    models = validation.models
+    return Conclusion(
+        sessions={name: status.digest for name, status in statuses.items()},
+        incomplete=list(contents.incomplete),
+        verdict=validation.gate.verdict if validation.gate else None,
+        reasons=validation.gate.reasons if validation.gate else [],
+        warnings=[*contents.warnings, *(warning for model in models.values() for warning in model.warnings)],
+        metrics={name: model.metrics for name, model in models.items()},
+    )
+
+
+def _check_unchanged(statuses: Statuses) -> None:
+    """Sessions are read without their locks, so make sure that no other run replaced what was pooled."""
+    for status in statuses.values():
+        for step in status.steps.values():
+            if step.state is State.CURRENT and step.step.output.require().key != step.key:
+                raise SessionChangedError(
+                    f"Another run replaced {step.step.output.path} meanwhile. Run again."
+                )
