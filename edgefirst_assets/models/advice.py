@@ -1,0 +1,29 @@
+"""Settings that run, but are likely not what the model was trained with."""
+
+from collections.abc import Iterator
+
+from edgefirst_assets.models.declaration import Declaration, Decoding
+from edgefirst_assets.models.settings import FROM_CONFIG, Settings
+
+
+def advise(
+    declaration: Declaration, settings: Settings, decoding: Decoding, threshold: float
+) -> Iterator[str]:
+    given, recipe = settings.origins, settings.recipe
+    if "size" not in given:
+        yield (
+            f"The input {declaration.graph.inputs[0].shape_text} is dynamic, so the model runs at "
+            f"{recipe.width} x {recipe.height}. Set `size` to the size it ships with."
+        )
+    if decoding.decoder == "yolox" and not {"fit", "channels", "normalize"} & set(given):
+        yield 'YOLOX usually needs `fit = "pad"`, `channels = "bgr"` and `normalize = "raw"`. None is set.'
+    if decoding.decoder == "classifier" and "fit" not in given:
+        yield 'Classifiers are usually validated with `fit = "crop"`, but this one is letterboxed. Set `fit`.'
+    is_unscaled = "int" in settings.input.dtype and not settings.input.scale
+    if is_unscaled and given.get("normalize") == FROM_CONFIG and settings.normalize != "raw":
+        yield f"The {settings.input.dtype} input has no scale and takes the pixels. Remove `normalize`."
+    if "box" in decoding.tasks and threshold < settings.selection.score_floor:
+        yield (
+            f"Scores under `score_floor` ({settings.selection.score_floor:g}) are dropped, "
+            f"though `threshold` is {threshold:g}. Lower `score_floor`."
+        )

@@ -1,0 +1,117 @@
+"""The steps that box decoders share."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgefirst_assets.errors import ModelError
+from edgefirst_assets.models.decoders.decoder import Decoded, Decoder, Detections
+from edgefirst_assets.models.decoders.head import Arrays, Grid, Head, Output
+from edgefirst_assets.models.settings import Selection
+
+# No set of boxes in pixels stays under this, and no set of fractions reaches it.
+_LARGEST_FRACTION = 4.0
+_LARGEST_ROUNDED_SCORE = 1.1
+_COARSE_BOX_STEP = 0.01  # of the input's longer side; 8 bits spread over the input give 0.004
+_COARSE_SCORE_STEP = 0.01
+
+
+class Candidates(NamedTuple):
+    rows: NDArray[np.intp]
+    columns: NDArray[np.intp]
+    scores: NDArray[Any]
+
+
+def pick(
+    stored: NDArray[Any], selection: Selection, to_score: Callable[[NDArray[Any]], NDArray[Any]] = np.asarray
+) -> Candidates:
+    """The entries of an N x C table that score above the floor: each row's best, or all if multi-label.
+
+    `to_score` must be increasing. It sees each row's maximum, so most values are never dequantised.
+    """
+    best = to_score(stored.max(axis=1))
+    rows = np.flatnonzero(best > selection.score_floor)
+    if not selection.multi_label:
+        return Candidates(rows, stored[rows].argmax(axis=1), best[rows])
+    scores = to_score(stored[rows])
+    places, columns = np.nonzero(scores > selection.score_floor)
+    return Candidates(rows[places], columns, scores[places, columns])
+
+
+def sigmoid(logits: NDArray[Any]) -> NDArray[Any]:
+    return np.asarray(1 / (1 + np.exp(-np.maximum(logits, -80))))
+
+
+def softmax(logits: NDArray[Any]) -> NDArray[Any]:
+    """Over the last axis."""
+    weights = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    return np.asarray(weights / weights.sum(axis=-1, keepdims=True))
+
+
+def box_scale(output: Output, stored_boxes: NDArray[Any], head: Head) -> NDArray[np.float32]:
+    """What turns x, y, x, y into pixels. Exporters differ on fractions or pixels, and few declare which."""
+    normalized = output.info.normalized
+    if normalized is None:
+        normalized = not stored_boxes.size or bool(output.real(stored_boxes.max()) < _LARGEST_FRACTION)
+    return np.array(head.size * 2 if normalized else (1,) * 4, np.float32)
+
+
+def class_indices(values: NDArray[Any], class_count: int) -> NDArray[np.intp]:
+    """Class ids that the model wrote as numbers."""
+    if values.size and not -0.5 < values.min() <= values.max() < class_count - 0.5:
+        raise ModelError(
+            f"it gave class ids from {values.min():g} to {values.max():g}, but has names for 0 to "
+            f"{class_count - 1}. Check `labels` and `decoder`."
+        )
+    return (np.rint(values) if values.dtype.kind == "f" else values).astype(np.intp, copy=False)
+
+
+def prototype_choices(head: Head) -> Iterator[tuple[Head, Grid | None]]:
+    """The head as it is, then with its finest map set aside as mask prototypes."""
+    yield head, None
+    grids = [
+        grid for output in head.outputs if output.info.role != "semantic" and (grid := head.grid(output))
+    ]
+    if grids:
+        finest = max(grids, key=lambda grid: grid.count)
+        yield head.without(finest), finest
+
+
+def box_decoder(
+    detect: Callable[[Arrays, Selection], Detections],
+    *,
+    needs_nms: bool,
+    prototypes: Grid | None = None,
+    warnings: tuple[str, ...] = (),
+) -> Decoder:
+    def decode(arrays: Arrays, selection: Selection) -> Decoded:
+        found = detect(arrays, selection)
+        if found.scores.max(initial=0) > _LARGEST_ROUNDED_SCORE:
+            raise ModelError(
+                f"it gave a score of {found.scores.max():g}, which is no probability. Check `decoder`, "
+                "and that the export kept the final activation."
+            )
+        if prototypes is None:
+            return Decoded(found)
+        maps = prototypes.real(prototypes.read(arrays)).reshape(*prototypes.size[::-1], prototypes.width)
+        return Decoded(Detections(found.xyxy, found.scores, found.class_ids, found.coefficients, maps))
+
+    return Decoder(decode, ("box", "mask") if prototypes else ("box",), needs_nms, warnings)
+
+
+def step_warnings(head: Head, boxes: Output, scores: Output) -> tuple[str, ...]:
+    """Warn where quantised outputs are too coarse to carry what the network computes."""
+    warnings = []
+    side, scale = max(head.size), boxes.info.scale
+    remedy = "Export boxes and scores as separate outputs, or in float."
+    if scale:
+        reach = (np.iinfo(boxes.info.dtype).max - boxes.info.zero_point) * scale
+        normalized = reach < side / 4 if boxes.info.normalized is None else boxes.info.normalized
+        step = scale * side if normalized else scale
+        if step > _COARSE_BOX_STEP * side:
+            warnings.append(f"Boxes move in steps of {step:.1f} pixels, which costs accuracy. {remedy}")
+    if scores.info.scale > _COARSE_SCORE_STEP:
+        warnings.append(f"Scores move in steps of {scores.info.scale:.3f}, so many tie. {remedy}")
+    return tuple(warnings)

@@ -1,0 +1,39 @@
+"""What a decoder is, and what it returns. All coordinates here are in input pixels."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgefirst_assets.models.decoders.head import Arrays
+from edgefirst_assets.models.settings import Selection
+
+
+@dataclass(frozen=True)
+class Detections:
+    """Candidates before NMS, in the model's order."""
+
+    xyxy: NDArray[Any]
+    scores: NDArray[Any]
+    class_ids: NDArray[np.intp]
+    coefficients: NDArray[np.float32] | None = None  # N x K: each mask's weights for the prototypes
+    prototypes: NDArray[np.float32] | None = None  # rows x columns x K, covering the input
+
+
+@dataclass(frozen=True)
+class Decoded:
+    detections: Detections | None = None
+    class_map: NDArray[np.uint16] | None = None  # covers the input, at any size
+    class_scores: NDArray[np.float32] | None = None  # one for each class
+
+
+@dataclass(frozen=True)
+class Decoder:
+    """Made by a `fit(head)` function, which returns None for outputs that are not its kind."""
+
+    decode: Callable[[Arrays, Selection], Decoded]
+    tasks: tuple[str, ...]
+    needs_nms: bool = False
+    warnings: tuple[str, ...] = ()

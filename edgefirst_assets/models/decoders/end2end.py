@@ -1,0 +1,34 @@
+"""Models that select their own detections: rows of xyxy, score, class and perhaps mask coefficients."""
+
+import numpy as np
+
+from edgefirst_assets.models.decoders.candidates import (
+    box_decoder,
+    box_scale,
+    class_indices,
+    prototype_choices,
+    step_warnings,
+)
+from edgefirst_assets.models.decoders.decoder import Decoder, Detections
+from edgefirst_assets.models.decoders.head import Arrays, Grid, Head, Rows, rows_of
+from edgefirst_assets.models.settings import Selection
+
+
+def fit(head: Head) -> Decoder | None:
+    for rest, prototypes in prototype_choices(head):
+        width = 6 + (prototypes.width if prototypes else 0)
+        if len(rest.outputs) == 1 and (output := rows_of(rest.outputs[0], width)):
+            return _decoder(head, output, prototypes)
+    return None
+
+
+def _decoder(head: Head, output: Rows, prototypes: Grid | None) -> Decoder:
+    def detect(arrays: Arrays, selection: Selection) -> Detections:
+        stored = output.read(arrays)
+        stored = stored[np.flatnonzero(output.real(stored[:, 4]) > selection.score_floor)]
+        rows = output.real(stored)
+        xyxy = rows[:, :4] * box_scale(output, stored[:, :4], head)
+        return Detections(xyxy, rows[:, 4], class_indices(rows[:, 5], len(head.classes)), rows[:, 6:])
+
+    warnings = step_warnings(head, output, output)
+    return box_decoder(detect, needs_nms=False, prototypes=prototypes, warnings=warnings)

@@ -1,0 +1,126 @@
+"""A model's outputs, as a decoder looks at them to find whether it fits."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgefirst_assets.classes import BACKGROUND, class_key
+from edgefirst_assets.errors import ModelError
+from edgefirst_assets.models.declaration import Role, TensorInfo
+from edgefirst_assets.models.settings import Layout, Settings
+
+Arrays = Sequence[NDArray[Any]]  # one run's outputs, in the graph's order
+
+_NAME_HINTS: dict[Role, tuple[str, ...]] = {
+    "boxes": ("box",),
+    "scores": ("score", "logit", "cls", "conf"),
+    "classes": ("class", "label", "categor"),
+    "coefficients": ("coef",),
+    "prototypes": ("proto",),
+}
+
+
+@dataclass(frozen=True)
+class Output:
+    index: int
+    info: TensorInfo
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.info.shape
+
+    def real(self, stored: NDArray[Any]) -> NDArray[np.float32]:
+        """Dequantise some of this output's values."""
+        values = stored.astype(np.float32, copy=False)
+        return (values - self.info.zero_point) * np.float32(self.info.scale) if self.info.scale else values
+
+
+@dataclass(frozen=True)
+class Rows(Output):
+    """An output that holds `width` values for each of `count` candidates."""
+
+    count: int
+    width: int
+    transposed: bool
+
+    def read(self, arrays: Arrays) -> NDArray[Any]:
+        """Count x width as stored, without a copy. A graph with its own NMS may vary the count."""
+        array = arrays[self.index]
+        return array.reshape(self.width, -1).T if self.transposed else array.reshape(-1, self.width)
+
+
+@dataclass(frozen=True)
+class Grid(Rows):
+    """Rows that are the cells of a map over the input."""
+
+    size: tuple[int, int]  # columns, rows
+
+
+@dataclass(frozen=True)
+class Head:
+    outputs: tuple[Output, ...]
+    classes: tuple[str, ...]
+    size: tuple[int, int]  # the input's width and height
+    layout: Layout  # the input's, which settles an output that could have either
+
+    @classmethod
+    def of(cls, outputs: Sequence[TensorInfo], classes: Sequence[str], settings: Settings) -> Self:
+        numbered = tuple(Output(index, info) for index, info in enumerate(outputs))
+        return cls(numbered, tuple(classes), (settings.recipe.width, settings.recipe.height), settings.layout)
+
+    def without(self, taken: Output) -> Self:
+        return replace(self, outputs=tuple(output for output in self.outputs if output.index != taken.index))
+
+    @property
+    def class_choices(self) -> list[NDArray[np.intp]]:
+        """The classes that a box head's columns may stand for: all, or all but the background."""
+        is_object = np.array([class_key(name) != BACKGROUND for name in self.classes])
+        every = np.arange(len(self.classes))
+        return [every] if is_object.all() or not is_object.any() else [every, every[is_object]]
+
+    def grid(self, output: Output, width: int | None = None) -> Grid | None:
+        """The output as a map of `width` channels or, without one, as a map in the input's proportions."""
+        if len(output.shape) != 4 or output.shape[0] != 1:
+            return None
+        _, first, second, third = output.shape
+        readings = [(first, second, third, True), (third, first, second, False)]
+        for channels, rows, columns, transposed in readings[:: 1 if self.layout == "nchw" else -1]:
+            is_proportional = abs(rows * self.size[0] - columns * self.size[1]) < max(self.size)
+            if is_proportional if width is None else channels == width:
+                return Grid(output.index, output.info, rows * columns, channels, transposed, (columns, rows))
+        return None
+
+
+def rows_of(output: Output, width: int, *, either_way: bool = False) -> Rows | None:
+    """The output as (1, N, width) or, if `either_way`, by preference as (1, width, N)."""
+    if len(output.shape) != 3 or output.shape[0] != 1:
+        return None
+    if either_way and output.shape[1] == width:
+        return Rows(output.index, output.info, output.shape[2], width, True)
+    return (
+        Rows(output.index, output.info, output.shape[1], width, False) if output.shape[2] == width else None
+    )
+
+
+def assign_roles(options: dict[Role, list[Rows]]) -> dict[Role, Rows] | None:
+    """Give each role one of the outputs that have its shape. Metadata, then names, settle a tie."""
+    if not all(options.values()) or len({o.index for each in options.values() for o in each}) != len(options):
+        return None
+    assigned: dict[Role, Rows] = {}
+    for _ in options:
+        for role, outputs in options.items():
+            free = [o for o in outputs if all(o.index != taken.index for taken in assigned.values())]
+            declared = [o for o in free if o.info.role == role]
+            named = [o for o in free if any(hint in o.info.name.lower() for hint in _NAME_HINTS[role])]
+            choice = declared or (named if len(named) == 1 else free)
+            if role not in assigned and len(choice) == 1:
+                assigned[role] = choice[0]
+    if open_roles := [role for role in options if role not in assigned]:
+        raise ModelError(
+            f"its outputs for {' and '.join(open_roles)} have the same shape and cannot be told apart. "
+            "Export it with outputs of those names, or with EdgeFirst metadata."
+        )
+    return assigned

@@ -1,0 +1,25 @@
+"""Any box head beside a semantic map, from one pass."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from edgefirst_assets.models.decoders import semantic
+from edgefirst_assets.models.decoders.decoder import Decoded, Decoder
+from edgefirst_assets.models.decoders.head import Arrays, Head
+from edgefirst_assets.models.settings import Selection
+
+
+def fit(head: Head, fit_boxes: Callable[[Head], Decoder | None]) -> Decoder | None:
+    for output in head.outputs if len(head.outputs) > 1 else ():
+        pixels = semantic.fit(replace(head, outputs=(output,)))
+        boxes = pixels and fit_boxes(head.without(output))
+        if pixels and boxes and "box" in boxes.tasks:
+            return _both(boxes, pixels)
+    return None
+
+
+def _both(boxes: Decoder, pixels: Decoder) -> Decoder:
+    def decode(arrays: Arrays, selection: Selection) -> Decoded:
+        return Decoded(boxes.decode(arrays, selection).detections, pixels.decode(arrays, selection).class_map)
+
+    return replace(boxes, decode=decode, tasks=(*boxes.tasks, *pixels.tasks))

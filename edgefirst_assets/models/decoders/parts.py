@@ -1,0 +1,42 @@
+"""Boxes, scores and coefficients, whether a model joins them in one output or keeps them apart."""
+
+from collections.abc import Callable, Sequence
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgefirst_assets.models.declaration import Role
+from edgefirst_assets.models.decoders.head import Arrays, Output, Rows, assign_roles
+
+
+class Part(NamedTuple):
+    output: Rows
+    columns: slice
+
+    def read(self, arrays: Arrays) -> NDArray[Any]:
+        """Every candidate's values as stored, without a copy."""
+        return self.output.read(arrays)[:, self.columns]
+
+    def real(self, arrays: Arrays, rows: NDArray[np.intp]) -> NDArray[np.float32]:
+        return self.output.real(self.read(arrays)[rows])
+
+
+def find_parts(
+    outputs: Sequence[Output], widths: dict[Role, int], as_rows: Callable[[Output, int], Rows | None]
+) -> dict[Role, Part] | None:
+    """Account for all of `outputs`: one with the roles side by side in order, or one for each role."""
+    if len(outputs) == 1 and (joined := as_rows(outputs[0], sum(widths.values()))):
+        ends = zip(widths.items(), accumulate(widths.values()), strict=True)
+        return {role: Part(joined, slice(end - width, end)) for (role, width), end in ends}
+    if len(outputs) != len(widths):
+        return None
+    options = {
+        role: [rows for output in outputs if (rows := as_rows(output, width))]
+        for role, width in widths.items()
+    }
+    assigned = assign_roles(options)
+    if assigned is None or len({rows.count for rows in assigned.values()}) > 1:
+        return None
+    return {role: Part(rows, slice(None)) for role, rows in assigned.items()}

@@ -1,0 +1,54 @@
+"""A class for each pixel: as ids, or as logits in either layout."""
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from edgefirst_assets.models.decoders.candidates import class_indices
+from edgefirst_assets.models.decoders.decoder import Decoded, Decoder
+from edgefirst_assets.models.decoders.head import Arrays, Grid, Head, Output
+from edgefirst_assets.models.settings import Selection
+
+
+def fit(head: Head) -> Decoder | None:
+    if len(head.outputs) != 1 or head.outputs[0].info.role == "prototypes":
+        return None
+    (output,) = head.outputs
+    logits = head.grid(output, len(head.classes)) if len(head.classes) > 1 else None
+    if logits and logits.count > 1:
+        return Decoder(
+            lambda arrays, _: Decoded(class_map=_best_classes(logits, arrays, head)), ("semantic",)
+        )
+    if (shape := _id_map_shape(output, head)) is None:
+        return None
+
+    def decode(arrays: Arrays, _: Selection) -> Decoded:
+        stored = arrays[output.index].reshape(shape)
+        ids = class_indices(output.real(stored) if output.info.scale else stored, len(head.classes))
+        return Decoded(class_map=ids.astype(np.uint16))
+
+    return Decoder(decode, ("semantic",))
+
+
+def _id_map_shape(output: Output, head: Head) -> tuple[int, ...] | None:
+    """Only plain integers, or the input's own size, set a map of ids apart from a table of boxes."""
+    shape = tuple(side for side in output.shape if side != 1)
+    is_integer = "int" in output.info.dtype and not output.info.scale
+    if len(shape) != 2 or output.shape[0] != 1:
+        return None
+    return shape if is_integer or (len(output.shape) == 3 and shape == head.size[::-1]) else None
+
+
+def _best_classes(logits: Grid, arrays: Arrays, head: Head) -> NDArray[np.uint16]:
+    """Coarse logits are enlarged to the input before the choice, as in training. The first of a tie wins."""
+    stored = logits.read(arrays)
+    if logits.size[0] >= head.size[0] and not logits.transposed:
+        return np.asarray(stored.argmax(axis=1).reshape(logits.size[::-1]), np.uint16)
+    size = max(logits.size, head.size)
+    best, ids = np.full(size[::-1], -np.inf, np.float32), np.zeros(size[::-1], np.uint16)
+    # One class at a time, so that memory does not grow with their number.
+    for index, plane in enumerate(stored.T):
+        values = cv2.resize(plane.reshape(logits.size[::-1]).astype(np.float32), size)
+        np.copyto(ids, index, where=values > best)
+        np.maximum(best, values, out=best)
+    return ids

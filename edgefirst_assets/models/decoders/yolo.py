@@ -1,0 +1,46 @@
+"""YOLOv8 and 11: cxcywh boxes, class scores and mask coefficients, in one tensor or in one each."""
+
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgefirst_assets.imaging.geometry import cxcywh_to_xyxy
+from edgefirst_assets.models.declaration import Role
+from edgefirst_assets.models.decoders.candidates import (
+    box_decoder,
+    box_scale,
+    pick,
+    prototype_choices,
+    step_warnings,
+)
+from edgefirst_assets.models.decoders.decoder import Decoder, Detections
+from edgefirst_assets.models.decoders.head import Arrays, Grid, Head, rows_of
+from edgefirst_assets.models.decoders.parts import Part, find_parts
+from edgefirst_assets.models.settings import Selection
+
+
+def fit(head: Head) -> Decoder | None:
+    for rest, prototypes in prototype_choices(head):
+        for class_ids in head.class_choices:
+            widths: dict[Role, int] = {"boxes": 4, "scores": len(class_ids)}
+            if prototypes:
+                widths["coefficients"] = prototypes.width
+            if parts := find_parts(rest.outputs, widths, partial(rows_of, either_way=True)):
+                return _decoder(head, parts, class_ids, prototypes)
+    return None
+
+
+def _decoder(
+    head: Head, parts: dict[Role, Part], class_ids: NDArray[np.intp], prototypes: Grid | None
+) -> Decoder:
+    boxes, scores = parts["boxes"], parts["scores"]
+
+    def detect(arrays: Arrays, selection: Selection) -> Detections:
+        found = pick(scores.read(arrays), selection, scores.output.real)
+        cxcywh = boxes.real(arrays, found.rows) * box_scale(boxes.output, boxes.read(arrays), head)
+        coefficients = parts["coefficients"].real(arrays, found.rows) if prototypes else None
+        return Detections(cxcywh_to_xyxy(cxcywh), found.scores, class_ids[found.columns], coefficients)
+
+    warnings = step_warnings(head, boxes.output, scores.output)
+    return box_decoder(detect, needs_nms=True, prototypes=prototypes, warnings=warnings)

@@ -1,0 +1,71 @@
+"""YOLOv8 and 11 cut before their decoding: for each stride, maps of distance bins and class logits."""
+
+from collections import defaultdict
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgefirst_assets.models.declaration import Role
+from edgefirst_assets.models.decoders.candidates import box_decoder, pick, prototype_choices, sigmoid, softmax
+from edgefirst_assets.models.decoders.decoder import Decoder, Detections
+from edgefirst_assets.models.decoders.head import Arrays, Grid, Head, Output, Rows
+from edgefirst_assets.models.decoders.parts import Part, find_parts
+from edgefirst_assets.models.settings import Selection
+
+_BINS = np.arange(16, dtype=np.float32)  # a side's distance from its cell's centre, in cells
+
+_Levels = dict[tuple[int, int], dict[Role, Part]]  # by the grid's columns and rows
+
+
+def fit(head: Head) -> Decoder | None:
+    for rest, prototypes in prototype_choices(head):
+        for class_ids in head.class_choices:
+            widths: dict[Role, int] = {"boxes": 4 * len(_BINS), "scores": len(class_ids)}
+            if prototypes:
+                widths["coefficients"] = prototypes.width
+            if levels := _find_levels(rest, widths):
+                return _decoder(head, levels, class_ids, prototypes)
+    return None
+
+
+def _find_levels(head: Head, widths: dict[Role, int]) -> _Levels | None:
+    def as_rows(output: Output, width: int) -> Rows | None:
+        return output if isinstance(output, Grid) and output.width == width else None
+
+    by_size = defaultdict(list)
+    for output in head.outputs:
+        if (grid := head.grid(output)) is None:
+            return None
+        by_size[grid.size].append(grid)
+    levels = {}
+    for size in sorted(by_size, reverse=True):
+        if (parts := find_parts(by_size[size], widths, as_rows)) is None:
+            return None
+        levels[size] = parts
+    return levels
+
+
+def _decoder(head: Head, levels: _Levels, class_ids: NDArray[np.intp], prototypes: Grid | None) -> Decoder:
+    def detect_level(size: tuple[int, int], arrays: Arrays, selection: Selection) -> Detections:
+        parts = levels[size]
+        scores = parts["scores"]
+        found = pick(scores.read(arrays), selection, lambda stored: sigmoid(scores.output.real(stored)))
+        bins = parts["boxes"].real(arrays, found.rows).reshape(-1, 4, len(_BINS))
+        distances = (softmax(bins) * _BINS).sum(axis=2)
+        row, column = np.divmod(found.rows, size[0])
+        centres = np.stack([column, row, column, row], axis=1) + 0.5
+        xyxy = (centres + distances * (-1, -1, 1, 1)) * np.divide(head.size * 2, size * 2)
+        coefficients = parts["coefficients"].real(arrays, found.rows) if prototypes else None
+        return Detections(xyxy, found.scores, class_ids[found.columns], coefficients)
+
+    def detect(arrays: Arrays, selection: Selection) -> Detections:
+        found = [detect_level(size, arrays, selection) for size in levels]
+        coefficients = [level.coefficients for level in found if level.coefficients is not None]
+        return Detections(
+            np.concatenate([level.xyxy for level in found]),
+            np.concatenate([level.scores for level in found]),
+            np.concatenate([level.class_ids for level in found]),
+            np.concatenate(coefficients) if coefficients else None,
+        )
+
+    return box_decoder(detect, needs_nms=True, prototypes=prototypes)

@@ -1,0 +1,50 @@
+"""YOLOv5: rows of cxcywh, objectness, class scores and perhaps mask coefficients."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgefirst_assets.imaging.geometry import cxcywh_to_xyxy
+from edgefirst_assets.models.decoders.candidates import (
+    Candidates,
+    box_decoder,
+    box_scale,
+    pick,
+    prototype_choices,
+    step_warnings,
+)
+from edgefirst_assets.models.decoders.decoder import Decoder, Detections
+from edgefirst_assets.models.decoders.head import Arrays, Grid, Head, Rows, rows_of
+from edgefirst_assets.models.settings import Selection
+
+
+def fit(head: Head) -> Decoder | None:
+    for rest, prototypes in prototype_choices(head):
+        for class_ids in head.class_choices:
+            width = 5 + len(class_ids) + (prototypes.width if prototypes else 0)
+            if len(rest.outputs) == 1 and (output := rows_of(rest.outputs[0], width)):
+                return _decoder(head, output, class_ids, prototypes)
+    return None
+
+
+def pick_with_objectness(
+    output: Rows, stored: NDArray[Any], class_count: int, selection: Selection
+) -> Candidates:
+    """A score is objectness times class score, so rows of low objectness need no further look."""
+    objectness = output.real(stored[:, 4])
+    rows = np.flatnonzero(objectness > selection.score_floor)
+    found = pick(output.real(stored[rows, 5 : 5 + class_count]) * objectness[rows, None], selection)
+    return found._replace(rows=rows[found.rows])
+
+
+def _decoder(head: Head, output: Rows, class_ids: NDArray[np.intp], prototypes: Grid | None) -> Decoder:
+    def detect(arrays: Arrays, selection: Selection) -> Detections:
+        stored = output.read(arrays)
+        found = pick_with_objectness(output, stored, len(class_ids), selection)
+        cxcywh = output.real(stored[found.rows, :4]) * box_scale(output, stored[:, :4], head)
+        coefficients = output.real(stored[found.rows, 5 + len(class_ids) :])
+        return Detections(cxcywh_to_xyxy(cxcywh), found.scores, class_ids[found.columns], coefficients)
+
+    warnings = step_warnings(head, output, output)
+    return box_decoder(detect, needs_nms=True, prototypes=prototypes, warnings=warnings)

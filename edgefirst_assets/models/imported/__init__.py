@@ -1,0 +1,1 @@
+"""Predictions made elsewhere, with one file for each format."""

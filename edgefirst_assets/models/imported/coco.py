@@ -1,0 +1,81 @@
+"""COCO results: a JSON list of scored boxes, masks or both. Numbers are kept exactly as written."""
+
+import json
+import math
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+from hotcoco import mask as coco_mask
+
+from edgefirst_assets.errors import ModelError
+from edgefirst_assets.imaging.masks import as_coco_rle, polygons_to_rle
+from edgefirst_assets.models.imported.join import Results, Target
+from edgefirst_assets.models.table import POSITION
+from edgefirst_assets.schema import PREDICTIONS, Kind
+from edgefirst_assets.text import decode_text
+
+_COLUMNS = {POSITION: pl.Int64()} | {n: PREDICTIONS[n] for n in ("label_index", "score", "box_pixels", "rle")}
+_EXPECTED = 'Each result needs "image_id", "category_id", "score", and "bbox" or "segmentation".'
+
+
+def read_coco(path: Path, target: Target) -> Results:
+    try:
+        results = json.loads(decode_text(path.read_bytes()))
+    except ValueError as error:
+        raise ModelError(f"this is not whole JSON in UTF-8: {error}. Write or copy it again.") from error
+    if not isinstance(results, list):
+        raise ModelError(f"this is not a list of COCO results. {_EXPECTED}")
+    by_id, by_name = cache(target.frames.by_id), cache(target.frames.by_name)
+    rows = []
+    for number, result in enumerate(results, 1):
+        try:
+            named = "file_name" in result
+            position = by_name(result["file_name"]) if named else by_id(_id_text(result["image_id"]))
+            if position is not None:
+                rows.append((position, *_values(result, target.frames.sizes[position])))
+        except KeyError as error:
+            raise ModelError(f"result {number} has no {error}. {_EXPECTED}") from error
+        except (TypeError, ValueError, OverflowError) as error:
+            raise ModelError(f"result {number} is malformed: {error}. Correct or remove it.") from error
+    columns = zip(*rows, strict=True) if rows else [()] * len(_COLUMNS)
+    table = pl.DataFrame(dict(zip(_COLUMNS, columns, strict=True)), _COLUMNS)
+    return Results(target.with_labels(table).with_columns(kind=pl.lit(Kind.OBJECT.value)))
+
+
+def _id_text(value: object) -> str:
+    """Results that went through a float array have ids like 42.0."""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def _values(result: dict[str, Any], size: list[int]) -> tuple[int, float, list[float], str | None]:
+    category = _id_text(result["category_id"])
+    if not category.isdecimal() or len(category) > 18:
+        raise ValueError(f"its category_id {category} is no class number")
+    rle = _rle(result["segmentation"], size) if result.get("segmentation") else None
+    if rle is not None and not result.get("bbox"):
+        box = coco_mask.to_bbox(as_coco_rle(rle, size)).tolist()
+    else:
+        box = list(map(float, result["bbox"]))
+    score = float(result["score"])
+    if len(box) != 4 or not math.isfinite(sum(box, score)) or box[2] < 0 or box[3] < 0:
+        raise ValueError(f"{box} with score {score} is not a scored box of left, top, width and height")
+    return int(category), score, box, rle
+
+
+def _rle(segmentation: Any, size: list[int]) -> str:
+    if isinstance(segmentation, list):
+        return polygons_to_rle(segmentation, size)
+    width, height = size
+    if list(segmentation["size"]) != [height, width]:
+        raise ValueError(f"its mask has height and width {segmentation['size']}, its frame {[height, width]}")
+    counts = segmentation["counts"]
+    runs = coco_mask.rle_from_string(counts, height, width)["counts"] if isinstance(counts, str) else counts
+    if sum(runs) != width * height:
+        raise ValueError("its mask's run lengths do not add up to the frame")
+    return (
+        counts
+        if isinstance(counts, str)
+        else coco_mask.rle_to_string({"size": [height, width], "counts": runs})
+    )

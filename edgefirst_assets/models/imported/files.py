@@ -1,0 +1,81 @@
+"""Where a session's imported results are."""
+
+import os
+import unicodedata
+from pathlib import Path
+from urllib.parse import unquote
+
+from edgefirst_assets.errors import ModelError
+from edgefirst_assets.hashing import hash_file, hash_value, is_rememberable, signature
+from edgefirst_assets.memo import Memo
+from edgefirst_assets.models.spec import ModelSpec
+
+FOLDER = ""  # in place of a suffix: a folder of text files, one for each frame
+_SUFFIXES = (".json", ".arrow", FOLDER)
+_NOT_RESULTS = ("classes.txt", "labels.txt", "class_names.txt")
+
+
+def find_results(spec: ModelSpec, session: str) -> tuple[Path, str]:
+    """The session's one file or folder of results, and its suffix."""
+    folder = spec.config.predictions
+    if folder is None or not folder.is_dir():
+        raise ModelError(spec.explain("this is not a folder. Point `predictions` at a folder of results."))
+    # File systems differ on whether they keep accented names composed.
+    names = {
+        unicodedata.normalize(form, name) for name in (session, unquote(session)) for form in ("NFC", "NFD")
+    }
+    found: dict[str, Path] = {}
+    for suffix in _SUFFIXES:
+        for name in sorted(name for name in names if "/" not in name):
+            path = folder / f"{name}{suffix}"
+            if path.is_dir() if suffix == FOLDER else path.is_file():
+                found.setdefault(suffix, path)
+    if not found:
+        expected = f"{session}.json, {session}.arrow or {session}/<frame>.txt"
+        raise ModelError(spec.explain(f"there are no results for the session `{session}`. Add {expected}."))
+    if len(found) > 1:
+        rivals = " and ".join(path.name for path in found.values())
+        raise ModelError(spec.explain(f"{rivals} both hold results for one session. Keep one."))
+    ((suffix, path),) = found.items()
+    return path, suffix
+
+
+def text_files(folder: Path) -> list[Path]:
+    """The result files of a folder, or of the `labels` folder that Ultralytics makes in it."""
+    folder = folder / "labels" if (folder / "labels").is_dir() else folder
+    with os.scandir(folder) as entries:
+        names = sorted(entry.name for entry in entries if not entry.name.startswith("."))
+    results = [name for name in names if name.lower().endswith(".txt") and name not in _NOT_RESULTS]
+    if names and not results:
+        # An empty folder means that nothing was found. This is more likely the wrong folder.
+        raise ModelError(
+            f"{folder} holds files such as {names[0]}, but no results. Put <frame>.txt files there."
+        )
+    return [folder / name for name in results]
+
+
+def imported_fingerprint(spec: ModelSpec, session: str, memo: Memo) -> str:
+    """A hash of the content of this session's results."""
+    try:
+        path, suffix = find_results(spec, session)
+        return hash_value([suffix, _folder_hash(path, memo) if suffix == FOLDER else memo.file_hash(path)])
+    except OSError as error:
+        raise unreadable(spec, error) from error
+
+
+def unreadable(spec: ModelSpec, error: OSError) -> ModelError:
+    return ModelError(spec.explain(f"cannot read {error.filename}: {error.strerror}. Make it readable."))
+
+
+def _folder_hash(folder: Path, memo: Memo) -> str:
+    """One memo entry for the folder: an entry for each file would cost as much as the file."""
+    stats = {path: path.stat() for path in text_files(folder)}
+    listing = hash_value([(path.name, signature(stat)) for path, stat in stats.items()])
+    known = memo.get("imported", str(folder))
+    if known and known["listing"] == listing:
+        return str(known["content"])
+    rememberable = all(map(is_rememberable, stats.values()))
+    content = hash_value({unicodedata.normalize("NFC", path.name): hash_file(path) for path in stats})
+    if rememberable:
+        memo.put("imported", str(folder), {"listing": listing, "content": content})
+    return content

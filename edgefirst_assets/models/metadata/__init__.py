@@ -1,0 +1,1 @@
+"""One file for each exporter that embeds settings in a model."""

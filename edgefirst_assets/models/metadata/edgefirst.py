@@ -1,0 +1,92 @@
+"""EdgeFirst's metadata, unversioned or of `schema_version` 2."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import yaml
+
+from edgefirst_assets.errors import ModelError
+from edgefirst_assets.models.declaration import Metadata, Role, TensorInfo
+from edgefirst_assets.text import decode_text
+
+_NEWEST_SCHEMA = 2
+_NAMES = ("edgefirst", "edgefirst.json", "edgefirst.yaml")
+_NMS = {"class_agnostic": "agnostic", "class_aware": "per_class"}
+_DECODERS = {"yolov5": "yolov5", "yolov8": "yolo", "yolo11": "yolo", "yolo26": "yolo"}
+_ROLES: dict[str, Role] = {
+    "boxes": "boxes",
+    "scores": "scores",
+    "classes": "classes",
+    "mask_coefficients": "coefficients",
+    "mask_coefs": "coefficients",
+    "protos": "prototypes",
+    "segmentation": "semantic",
+}
+
+
+def read_edgefirst(embedded: Mapping[str, bytes]) -> Metadata | None:
+    text = next((decode_text(embedded[name]) for name in _NAMES if name in embedded), None)
+    if text is None:
+        return None
+    document = json.loads(text) if text.lstrip().startswith("{") else yaml.safe_load(text)
+    if int(document.get("schema_version", 1)) > _NEWEST_SCHEMA:
+        raise ModelError(
+            f"its EdgeFirst metadata has schema {document['schema_version']}, and this release reads up to "
+            f"{_NEWEST_SCHEMA}. Upgrade edgefirst-assets, or import the model's `predictions`."
+        )
+    validation, model, image, dataset = (
+        document.get(part) or {} for part in ("validation", "model", "input", "dataset")
+    )
+    nms, channels = document.get("nms"), image.get("cameraadaptor")
+    settings = {
+        "size": _size(image.get("shape")),
+        "fit": validation.get("preprocessing"),
+        "channels": "grey" if channels == "gray" else channels,
+        "normalize": validation.get("normalization"),
+        "decoder": "end2end" if model.get("end2end") else _DECODERS.get(document.get("decoder_version")),
+        "nms": "none" if validation.get("nms") == "none" else _NMS.get(nms, nms),
+        "nms_iou": validation.get("iou"),
+        "score_floor": validation.get("score"),
+    }
+    outputs = document.get("outputs") or []
+    # ModelPack's boxes are corners, in tensors that could pass for YOLO's.
+    is_modelpack = any(
+        o.get("decoder") == "modelpack" and o.get("type") in ("boxes", "detection") for o in outputs
+    )
+    return Metadata(
+        origin="EdgeFirst metadata",
+        settings={key: value for key, value in settings.items() if value is not None},
+        classes=tuple(map(str, dataset.get("classes") or ())),
+        outputs=tuple(_tensors(outputs, {})),
+        unsupported="ModelPack detection" if is_modelpack else None,
+    )
+
+
+def _size(shape: list[Any] | None) -> list[int] | None:
+    if not shape or len(shape) != 4 or not all(isinstance(side, int) and side > 0 for side in shape[1:]):
+        return None
+    height, width = shape[2:] if shape[1] <= 4 else shape[1:3]
+    return [width, height]
+
+
+def _tensors(outputs: list[dict[str, Any]], parent: dict[str, Any]) -> Iterator[TensorInfo]:
+    """Schema 2 nests the tensors that a logical output was split into."""
+    for output in outputs:
+        if output.get("outputs"):
+            yield from _tensors(output["outputs"], output)
+            continue
+        quantization = output.get("quantization") or (0.0, 0)
+        if isinstance(quantization, dict):
+            quantization = quantization["scale"], quantization.get("zero_point") or 0
+        if isinstance(quantization[0], list):
+            raise ModelError("an output is quantised per channel. Export it with one scale per tensor.")
+        yield TensorInfo(
+            name=output.get("name") or "",
+            shape=tuple(side if isinstance(side, int) else -1 for side in output.get("shape") or ()),
+            dtype=output.get("dtype") or "",
+            scale=quantization[0],
+            zero_point=quantization[1],
+            role=_ROLES.get(output.get("type", parent.get("type", ""))),
+            normalized=output.get("normalized", parent.get("normalized")),
+        )

@@ -1,0 +1,48 @@
+"""Ultralytics' metadata: ONNX properties, or one file appended to a TFLite model."""
+
+import ast
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from edgefirst_assets.models.declaration import Metadata
+from edgefirst_assets.text import decode_text
+
+_TASKS: dict[str, dict[str, Any]] = {
+    "detect": {"decoder": "yolo"},
+    "segment": {"decoder": "yolo"},
+    "classify": {"decoder": "classifier", "fit": "crop", "crop_fraction": 1.0},
+}
+
+
+def read_ultralytics(embedded: Mapping[str, bytes]) -> Metadata | None:
+    document = _document(embedded)
+    if "names" not in document:
+        return None
+    names, task = document["names"], document.get("task")
+    if isinstance(names, dict):
+        by_index = {int(index): name for index, name in names.items()}
+        names = [by_index[index] for index in range(len(names))]
+    settings = {"normalize": "unsigned", **_TASKS.get(task or "", {})}
+    if document.get("end2end") or (document.get("args") or {}).get("nms"):
+        settings["decoder"] = "end2end"
+    if size := document.get("imgsz"):
+        settings["size"] = size if isinstance(size, int) else list(reversed(size))
+    return Metadata(
+        origin="Ultralytics metadata",
+        settings=settings,
+        classes=tuple(map(str, names)),
+        unsupported=task if task in ("pose", "obb") else None,
+    )
+
+
+def _document(embedded: Mapping[str, bytes]) -> dict[str, Any]:
+    if "temp_meta.txt" in embedded:
+        return dict(ast.literal_eval(decode_text(embedded["temp_meta.txt"])))
+    if "metadata.json" in embedded:
+        return dict(json.loads(embedded["metadata.json"]))
+    if "names" not in embedded:
+        return {}
+    literals = [key for key in ("names", "imgsz", "end2end", "args") if key in embedded]
+    document = {key: ast.literal_eval(decode_text(embedded[key])) for key in literals}
+    return {**document, "task": decode_text(embedded.get("task", b""))}

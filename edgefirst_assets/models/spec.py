@@ -1,0 +1,172 @@
+"""All that is known of a model before it runs. Imports no runtime once the memo knows the file."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from edgefirst_assets.classes import distinct_names, read_names
+from edgefirst_assets.config import ModelConfig
+from edgefirst_assets.errors import EdgeFirstError, ModelError
+from edgefirst_assets.hashing import hash_value
+from edgefirst_assets.imaging.recipe import Recipe
+from edgefirst_assets.memo import Memo
+from edgefirst_assets.models.advice import advise
+from edgefirst_assets.models.declaration import Declaration, Decoding, Record
+from edgefirst_assets.models.runtimes.registry import runtime_for
+from edgefirst_assets.models.settings import DEFAULT_THRESHOLD, FROM_CONFIG, Settings, resolve_settings
+
+if TYPE_CHECKING:
+    from edgefirst_assets.imaging.tensors import TensorSettings
+
+# Raise with any change that can alter what is read from a model or from imported results.
+PREDICTION_VERSION = 1
+
+R = TypeVar("R", bound=Record)
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    name: str
+    config: ModelConfig
+    error: str | None = None  # why the model cannot be used; the fields below hold what was learnt before
+    recipe: Recipe | None = None
+    classes: tuple[str, ...] = ()  # by output index, not aliased
+    tasks: frozenset[str] = frozenset()  # of box, mask, semantic and class; empty if imported
+    inputs: dict[str, str] = field(default_factory=dict)  # hashes of what predictions depend on
+    audit: dict[str, Any] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
+    files: dict[Path, str] = field(default_factory=dict)  # the model and its weights, with their hashes
+    declaration: Declaration | None = None
+    settings: Settings | None = None
+    decoding: Decoding | None = None
+
+    @property
+    def imported(self) -> bool:
+        return self.config.predictions is not None
+
+    @property
+    def label_offset(self) -> int:
+        """A source's bare number n means `classes[n + label_offset]`."""
+        return self.config.label_offset or 0
+
+    @property
+    def threshold(self) -> float:
+        return DEFAULT_THRESHOLD if self.config.threshold is None else self.config.threshold
+
+    @property
+    def tensor(self) -> "TensorSettings | None":
+        from edgefirst_assets.models.probing import tensor_settings
+
+        return tensor_settings(self.settings) if self.settings else None
+
+    def explain(self, problem: object) -> str:
+        """A problem as a message that names the model and its file."""
+        return f"Model `{self.name}` ({self.config.path or self.config.predictions}): {problem}"
+
+
+def resolve_model(name: str, config: ModelConfig, memo: Memo) -> ModelSpec:
+    """Never raises: a model that cannot be used has an `error`."""
+    spec = ModelSpec(name, config)
+    try:
+        if config.path is None:
+            return _as_imported(_with_classes(spec))
+        spec = _with_declaration(spec, config.path, memo)
+        spec = _with_settings(spec)
+        spec = _with_classes(spec)
+        spec = _with_decoding(spec, config.path, memo)
+        return _with_inputs(spec, config.path, memo)
+    except OSError as error:
+        problem = f"cannot read {error.filename}: {error.strerror}. Point `path` at a readable model."
+    except EdgeFirstError as error:
+        problem = str(error)
+    return replace(spec, error=spec.explain(problem))
+
+
+def _with_declaration(spec: ModelSpec, path: Path, memo: Memo) -> ModelSpec:
+    def read() -> Declaration:
+        from edgefirst_assets.models.probing import read_declaration
+
+        return read_declaration(path)
+
+    content = memo.file_hash(path)
+    declaration = _remembered(memo, Declaration, [content, runtime_for(path).release], read)
+    companions = [path.parent / name for name in declaration.graph.companions]
+    files = {path: content} | {companion: memo.file_hash(companion) for companion in companions}
+    return replace(spec, declaration=declaration, files=files, audit={"sha256": declaration.sha256})
+
+
+def _with_settings(spec: ModelSpec) -> ModelSpec:
+    assert spec.declaration
+    settings = resolve_settings(spec.config, spec.declaration)
+    return replace(spec, settings=settings, recipe=settings.recipe)
+
+
+def _with_classes(spec: ModelSpec) -> ModelSpec:
+    labels = spec.config.labels
+    if isinstance(labels, Path):
+        return replace(spec, classes=tuple(read_names(labels, setting="labels")))
+    classes = labels or (spec.declaration.metadata.classes if spec.declaration else ())
+    if not classes and not spec.imported:
+        raise ModelError(
+            "the model holds no class names. Set `labels` to a file with one name per line, or to a list."
+        )
+    return replace(spec, classes=tuple(distinct_names(classes)))
+
+
+def _with_decoding(spec: ModelSpec, path: Path, memo: Memo) -> ModelSpec:
+    declaration, settings, config = spec.declaration, spec.settings, spec.config
+    assert declaration and settings
+
+    def choose() -> Decoding:
+        from edgefirst_assets.models.probing import find_decoding
+
+        return find_decoding(path, config, declaration, settings, spec.classes)
+
+    runtime_for(path).check(config, declaration.graph)
+    question = [spec.files[path], settings.to_json(), spec.classes, config.decoder]
+    decoding = _remembered(memo, Decoding, question, choose)
+    if not decoding.needs_nms and settings.origins.get("nms") != FROM_CONFIG:
+        selection = settings.selection.model_copy(update={"nms": "none"})
+        origins = {**settings.origins, "nms": "decoder"}
+        spec = replace(spec, settings=replace(settings, selection=selection, origins=origins))
+    warnings = (*decoding.warnings, *advise(declaration, settings, decoding, spec.threshold))
+    return replace(spec, decoding=decoding, tasks=frozenset(decoding.tasks), warnings=warnings)
+
+
+def _with_inputs(spec: ModelSpec, path: Path, memo: Memo) -> ModelSpec:
+    assert spec.settings and spec.decoding
+    runtime = runtime_for(path).describe(spec.config)
+    delegate = Path(spec.config.delegate or "")
+    effective = {"decoder": spec.decoding.decoder, **spec.settings.to_json()}
+    inputs = {
+        "model file": hash_value(list(spec.files.values())),
+        "model classes": hash_value(spec.classes),
+        "model settings": hash_value([PREDICTION_VERSION, effective]),
+        "runtime": hash_value([runtime, delegate.is_file() and memo.file_hash(delegate)]),
+    }
+    audit = {**spec.audit, "file": path.name, "settings": effective, "runtime": runtime}
+    return replace(spec, inputs=inputs, audit=audit)
+
+
+def _as_imported(spec: ModelSpec) -> ModelSpec:
+    settings = {"text_format": spec.config.text_format}
+    inputs = {
+        "model classes": hash_value(spec.classes),
+        "model settings": hash_value([PREDICTION_VERSION, settings]),
+    }
+    used = {"predictions", "labels", "label_offset", "threshold", *settings}
+    unused = [f"`{key}`" for key in spec.config.model_dump(exclude_none=True, exclude=used)]
+    warnings = [f"Imported predictions are scored as they are. Remove {', '.join(unused)}."] if unused else []
+    audit = {"settings": settings, "runtime": "imported"}
+    return replace(spec, inputs=inputs, audit=audit, warnings=tuple(warnings))
+
+
+def _remembered(memo: Memo, kind: type[R], question: object, compute: Callable[[], R]) -> R:
+    name = hash_value([PREDICTION_VERSION, kind.__name__, question])
+    known = memo.get("models", name)
+    if known is not None:
+        return kind.model_validate(known)
+    record = compute()
+    memo.put("models", name, record.model_dump(mode="json"))
+    return record

@@ -1,0 +1,66 @@
+"""Predictions as rows of `schema.PREDICTIONS`."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from edgefirst_assets.imaging.geometry import pixels_to_box2d
+from edgefirst_assets.models.prediction import FramePrediction
+from edgefirst_assets.schema import FRAME_KEY, PREDICTIONS, Kind
+
+POSITION = "position"  # a row's frame, as an index into `frames`
+
+
+def predictions_table(
+    session: str, frames: pl.DataFrame, predictions: Sequence[FramePrediction], classes: Sequence[str]
+) -> pl.DataFrame:
+    """One prediction for each row of `frames`, which is a slice of `schema.frames_of`."""
+    parts = [_scored_rows(predictions, classes)] if any(len(each.scores) for each in predictions) else []
+    if maps := {index: each.class_map for index, each in enumerate(predictions) if each.class_map}:
+        parts.append(
+            pl.DataFrame({POSITION: list(maps), "mask": list(maps.values()), "kind": Kind.SEMANTIC.value})
+        )
+    stages = np.array([each.timing for each in predictions], np.int64).reshape(-1, 3)
+    timing = pl.DataFrame(stages, ["preprocess", "inference", "decode"], orient="row").to_struct("timing")
+    return on_frames(session, frames.select(*FRAME_KEY, "size", "pixels").with_columns(timing), parts)
+
+
+def on_frames(session: str, frames: pl.DataFrame, parts: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    """Complete rows that have a POSITION and some columns. A frame without any gets an empty one."""
+    taken = np.zeros(len(frames), bool)
+    for part in parts:
+        taken[part[POSITION].to_numpy()] = True
+    empty = pl.DataFrame({POSITION: np.flatnonzero(~taken)})
+    rows = pl.concat([*parts, empty], how="diagonal_relaxed").sort(POSITION, maintain_order=True)
+    rows = rows.hstack(frames[rows[POSITION]])
+    if "box_pixels" in rows.columns:
+        box2d = pixels_to_box2d(rows["box_pixels"].to_numpy(), rows["size"].to_numpy())
+        has_box = pl.col("box_pixels").is_not_null()
+        rows = rows.with_columns(
+            box2d=pl.when(has_box).then(pl.Series(box2d)), box2d_score=pl.when(has_box).then("score")
+        )
+    if "rle" in rows.columns:
+        rows = rows.with_columns(mask_score=pl.when(pl.col("rle").is_not_null()).then("score"))
+    rows = rows.with_columns(session=pl.lit(session))
+    return rows.select(
+        pl.col(name).cast(dtype) if name in rows.columns else pl.lit(None, dtype).alias(name)
+        for name, dtype in PREDICTIONS.items()
+    )
+
+
+def _scored_rows(predictions: Sequence[FramePrediction], classes: Sequence[str]) -> pl.DataFrame:
+    class_ids = np.concatenate([each.class_ids for each in predictions])
+    boxes = [each.xywh for each in predictions if each.xywh is not None]
+    rles = [rle for each in predictions for rle in each.rles or ()]
+    return pl.DataFrame(
+        {
+            POSITION: np.repeat(np.arange(len(predictions)), [len(each.scores) for each in predictions]),
+            "label": pl.Series(classes, dtype=pl.String).gather(class_ids),
+            "label_index": class_ids,
+            "score": np.concatenate([each.scores for each in predictions], dtype=np.float64),
+            "kind": (Kind.OBJECT if boxes else Kind.CLASS).value,
+            **({"box_pixels": pl.Series(np.concatenate(boxes))} if boxes else {}),
+            **({"rle": rles} if rles else {}),
+        }
+    )
