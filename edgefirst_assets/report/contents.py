@@ -1,0 +1,36 @@
+"""Everything that a report is made from."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from edgefirst_assets.captures.discovery import SessionSource
+from edgefirst_assets.metrics.results import Validation
+
+
+@dataclass(frozen=True)
+class SessionEntry:
+    name: str
+    state: str
+    reason: str | None
+    frames: int
+    excluded: int
+    attributes: Mapping[str, str]
+    source: SessionSource
+    annotations: Path | None  # only current files are named
+    predictions: Mapping[str, Path]  # by model
+
+
+@dataclass(frozen=True)
+class ReportContents:
+    validation: Validation
+    sessions: Sequence[SessionEntry]
+    findings: pl.DataFrame  # schema.FINDINGS
+    incomplete: Sequence[str]  # sentences; any makes the run incomplete, with or without a gate
+    aliases: Mapping[str, str]
+    scores_group: Callable[[str | None], bool]
+    warnings: Sequence[str]
+    audit: Mapping[str, Any]  # JSON: release, settings, models, sessions

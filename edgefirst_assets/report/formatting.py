@@ -1,0 +1,48 @@
+"""Numbers and users' text, as every format shows them."""
+
+import base64
+import re
+
+from edgefirst_assets.metrics.settings import is_count
+
+UNDEFINED = "\N{EN DASH}"
+
+_SENTENCE_LENGTH = 1000
+_NAME_LENGTH = 80
+
+# Controls, what XML forbids, and the marks that would reverse the text around them.
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+def printable(text: str, length: int = _SENTENCE_LENGTH) -> str:
+    """One line of at most `length` characters, with unprintable ones spelled out as in Python."""
+    line = _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\n", " "))
+    # Names tend to differ at their ends, and messages end with the remedy.
+    kept = (length - 1) // 2
+    return line if len(line) <= length else f"{line[:kept]}…{line[-kept:]}"
+
+
+def short_name(name: str, length: int = _NAME_LENGTH) -> str:
+    return printable(name, length)
+
+
+def frame_name(name: str, frame: int | None) -> str:
+    return name if frame is None else f"{name} #{frame}"
+
+
+def metric_value(value: float | None, metric: str = "") -> str:
+    if value is None:
+        return UNDEFINED
+    return f"{value:,.0f}" if is_count(metric) else f"{value:.3f}"
+
+
+def metric_change(change: float | None, metric: str = "") -> str:
+    """Signed, and with a fourth decimal where three would hide it."""
+    if change is None:
+        return UNDEFINED
+    decimals = 0 if is_count(metric) else 4 if abs(change) < 0.001 else 3
+    return f"{change:+,.{decimals}f}".replace("-", "\N{MINUS SIGN}") if change else "0"
+
+
+def data_uri(media_type: str, content: bytes) -> str:
+    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"

@@ -1,0 +1,58 @@
+"""The verdict, the rules and the sessions as JUnit test cases. A case fails only if the run does."""
+
+from collections.abc import Sequence
+from xml.etree import ElementTree
+
+from edgefirst_assets.metrics.results import GateResult
+from edgefirst_assets.report.contents import ReportContents, SessionEntry
+from edgefirst_assets.report.formatting import printable
+
+_COUNTED_TAGS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
+
+
+def render_junit(contents: ReportContents) -> str:
+    root = ElementTree.Element("testsuites", name="edgefirst-assets")
+    if contents.validation.gate:
+        _add_gate(root, contents.validation.gate)
+    complete = _add_case(ElementTree.SubElement(root, "testsuite", name="run"), "complete")
+    if contents.incomplete:
+        _add_problem(complete, "error", "incomplete", contents.incomplete)
+    _add_sessions(root, contents.sessions)
+    for group in (root, *root):
+        group.attrib |= {name: str(len(group.findall(f".//{tag}"))) for name, tag in _COUNTED_TAGS.items()}
+    ElementTree.indent(root)
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, encoding="unicode")}\n'
+
+
+def _add_gate(root: ElementTree.Element, gate: GateResult) -> None:
+    suite = ElementTree.SubElement(root, "testsuite", name="gate")
+    verdict = _add_case(suite, f"{gate.candidate} may ship")
+    if gate.verdict != "ship":
+        _add_problem(verdict, "failure", gate.verdict, gate.reasons)
+    for rule in gate.rules:
+        case = _add_case(suite, rule.name)
+        if rule.outcome == "pass":
+            ElementTree.SubElement(case, "system-out").text = printable(rule.reason)
+        else:
+            # An inconclusive rule is no skipped test: CI would show that as green.
+            _add_problem(case, "failure", rule.outcome, [rule.reason])
+
+
+def _add_sessions(root: ElementTree.Element, sessions: Sequence[SessionEntry]) -> None:
+    suite = ElementTree.SubElement(root, "testsuite", name="sessions")
+    for session in sessions:
+        case, reason = _add_case(suite, session.name), session.reason or session.state
+        if session.state == "failed":
+            _add_problem(case, "error", session.state, [reason])
+        elif session.state != "current":
+            ElementTree.SubElement(case, "skipped", message=printable(reason))
+
+
+def _add_case(suite: ElementTree.Element, name: str) -> ElementTree.Element:
+    classname = f"edgefirst-assets.{suite.attrib['name']}"
+    return ElementTree.SubElement(suite, "testcase", classname=classname, name=printable(name), time="0")
+
+
+def _add_problem(case: ElementTree.Element, tag: str, kind: str, sentences: Sequence[str]) -> None:
+    problem = ElementTree.SubElement(case, tag, type=kind, message=printable(sentences[0]))
+    problem.text = "\n".join(map(printable, sentences))

@@ -1,0 +1,70 @@
+"""The models side by side: their order, roles and colours, and their metrics in rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from edgefirst_assets.metrics.results import Metrics, ModelResult, Validation
+from edgefirst_assets.metrics.settings import METRICS, lower_is_better
+from edgefirst_assets.report.glossary import KEY_METRICS
+from edgefirst_assets.report.palette import MODEL_COLOURS
+
+
+@dataclass(frozen=True)
+class Entrant:
+    result: ModelResult
+    role: str | None  # candidate or baseline
+    colour: str
+
+    @property
+    def name(self) -> str:
+        return self.result.name
+
+
+@dataclass(frozen=True)
+class MetricRow:
+    metric: str
+    values: list[float | None]  # one for each model
+    change: float | None  # candidate minus baseline
+
+    @property
+    def direction(self) -> str:
+        if not self.change or self.metric.endswith("_threshold"):
+            return "same"
+        return "better" if (self.change < 0) == lower_is_better(self.metric) else "worse"
+
+
+def line_up(validation: Validation) -> list[Entrant]:
+    """The candidate, the baseline, then as many others as there are colours."""
+    gate = validation.gate
+    roles = {gate.candidate: "candidate", gate.baseline: "baseline"} if gate else {}
+    names = [name for name in dict.fromkeys([*roles, *validation.models]) if name in validation.models]
+    return [
+        Entrant(validation.models[name], roles.get(name), colour)
+        for name, colour in zip(names, MODEL_COLOURS, strict=False)
+    ]
+
+
+def has_pair(models: Sequence[Entrant]) -> bool:
+    """Whether the first two are a candidate and a baseline that were scored on the same frames."""
+    if [model.role for model in models[:2]] != ["candidate", "baseline"]:
+        return False
+    candidate, baseline = (
+        [part.value for part in model.result.slices if part.key == "session"] for model in models[:2]
+    )
+    return candidate == baseline
+
+
+def metric_row(metric: str, metrics: Sequence[Metrics], *, paired: bool) -> MetricRow:
+    values = [of_model.get(metric) for of_model in metrics]
+    candidate, baseline = values[:2] if paired else (None, None)
+    return MetricRow(metric, values, None if candidate is None or baseline is None else candidate - baseline)
+
+
+def metric_rows(validation: Validation) -> tuple[list[MetricRow], list[MetricRow]]:
+    """The key metrics with those that the gate judges, and the rest."""
+    models = line_up(validation)
+    metrics, paired = [model.result.metrics for model in models], has_pair(models)
+    rows = [metric_row(metric, metrics, paired=paired) for metric in METRICS]
+    rows = [row for row in rows if any(value is not None for value in row.values)]
+    key = {*KEY_METRICS, *(rule.metric for rule in (validation.gate.rules if validation.gate else ()))}
+    return [row for row in rows if row.metric in key], [row for row in rows if row.metric not in key]

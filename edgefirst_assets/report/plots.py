@@ -1,0 +1,97 @@
+"""The precision-recall and F1 curves. They hold no class or session name, so any font will do."""
+
+import functools
+import io
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from edgefirst_assets.metrics.results import Validation
+from edgefirst_assets.report.formatting import data_uri, short_name
+from edgefirst_assets.report.lineup import line_up
+
+_TITLES = {"box": "Boxes", "mask": "Masks"}
+_LEGEND_COLUMNS = 4
+
+_STYLE = {
+    "svg.hashsalt": "edgefirst-assets",
+    "svg.fonttype": "none",
+    "text.parse_math": False,
+    "font.size": 9.5,
+    "font.sans-serif": ["DejaVu Sans"],
+    "axes.grid": True,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": "#cbd5e1",
+    "grid.color": "#eef1f5",
+    "legend.frameon": False,
+    **dict.fromkeys(("text.color", "axes.labelcolor", "xtick.color", "ytick.color"), "#475569"),
+    **dict.fromkeys(("xtick.major.size", "ytick.major.size"), 0),
+}
+
+
+class _Line(NamedTuple):
+    name: str
+    colour: str
+    threshold: float
+    shipped_f1: float | None
+    steps: tuple[float, ...]
+    precision_by_recall: tuple[float, ...]
+    f1_by_threshold: tuple[float, ...]
+
+
+def curve_images(validation: Validation) -> dict[str, str]:
+    """A data URI for each task that has curves, by its title."""
+    images = {}
+    for task, title in _TITLES.items():
+        lines = tuple(
+            _Line(
+                model.name,
+                model.colour,
+                model.result.threshold,
+                model.result.metrics.get(f"{task}.f1"),
+                *map(tuple, (curves.steps, curves.precision_by_recall, curves.f1_by_threshold)),
+            )
+            for model in line_up(validation)
+            if (curves := model.result.curves.get(task))
+        )
+        if lines:
+            images[title] = _draw(lines)
+    return images
+
+
+def curves_markdown(validation: Validation) -> str:
+    blocks = [
+        f"**{title}**, at IoU 0.5. A dot marks the threshold that a model ships with.\n\n![{title}]({image})"
+        for title, image in curve_images(validation).items()
+    ]
+    return "\n\n".join(blocks) or "There are no curves: no model was scored on labelled objects."
+
+
+# The report and the Dagster UI show the same figures.
+@functools.lru_cache(maxsize=len(_TITLES))
+def _draw(lines: Sequence[_Line]) -> str:
+    # Slow to import, and only detectors need it.
+    from matplotlib import style
+    from matplotlib.figure import Figure
+
+    legend_inches = 0.25 * -(-len(lines) // _LEGEND_COLUMNS)
+    height = 3.4 + legend_inches
+    margins = {"left": 0.06, "right": 0.98, "bottom": 0.5 / height, "top": 3.2 / height, "wspace": 0.18}
+    with style.context(["default", _STYLE]):
+        figure = Figure(figsize=(10, height))
+        by_recall, by_threshold = figure.subplots(1, 2, gridspec_kw=margins)
+        by_recall.set(xlabel="Recall", ylabel="Precision", xlim=(0, 1), ylim=(0, 1.02))
+        by_threshold.set(xlabel="Score threshold", ylabel="F1", xlim=(0, 1), ylim=(0, 1.02))
+        # Later models are dashed, so that an equal curve does not hide the first.
+        for index, line in enumerate(lines):
+            look = (line.colour, "--" if index else "-")
+            for axes, values in ((by_recall, line.precision_by_recall), (by_threshold, line.f1_by_threshold)):
+                axes.plot(line.steps, values, color=look[0], linestyle=look[1], linewidth=1.8)
+            if line.shipped_f1 is not None:
+                by_threshold.plot(line.threshold, line.shipped_f1, "o", color=line.colour, clip_on=False)
+        # Without the space, a name that starts with an underscore would be left out.
+        names = [f" {short_name(line.name, 24)}" for line in lines]
+        figure.legend(list(by_recall.lines), names, loc="upper center", ncols=_LEGEND_COLUMNS)
+        svg = io.BytesIO()
+        figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
+    return data_uri("image/svg+xml", svg.getvalue())

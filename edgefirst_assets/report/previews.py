@@ -1,0 +1,80 @@
+"""Small Markdown previews of one session, for the Dagster UI."""
+
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from edgefirst_assets.cache.reader import open_cache
+from edgefirst_assets.cache.sample import Sample
+from edgefirst_assets.classes import BACKGROUND, class_key
+from edgefirst_assets.imaging.geometry import Rect, resize_labels
+from edgefirst_assets.report.formatting import data_uri, short_name
+from edgefirst_assets.report.markdown import markdown_table
+from edgefirst_assets.report.palette import class_colour
+from edgefirst_assets.report.pictures import Mark, Picture, as_picture, box_in_picture, resized, tinted
+from edgefirst_assets.report.templating import render
+from edgefirst_assets.schema import Kind
+from edgefirst_assets.text import counted
+
+_SHOWN_CLASSES = 20
+_BAR_LENGTH = 24
+
+_TILES = 6
+_TILE_COLUMNS = 3
+_TILE_SIDE = 192
+_BOXES_PER_TILE = 20
+_MASKS_PER_TILE = 32
+
+
+def class_histogram(annotations: pl.DataFrame) -> str:
+    """How often each class is labelled, as a table with bars."""
+    counts = annotations["label"].drop_nulls().value_counts().sort("count", "label", descending=[True, False])
+    if counts.is_empty():
+        maps = (annotations["kind"] == Kind.SEMANTIC).sum()
+        return f"Labelled pixel by pixel, in {counted(int(maps), 'frame')}." if maps else "No labels."
+    most = counts["count"][0]
+    rows = [
+        (short_name(label), f"{count:,}", "█" * round(_BAR_LENGTH * count / most) or "▏")
+        for label, count in counts.head(_SHOWN_CLASSES).iter_rows()
+    ]
+    lines = markdown_table(("Class", "Labels", ""), "lrl", rows)
+    if counts.height > _SHOWN_CLASSES:
+        lines += ["", f"The {_SHOWN_CLASSES} most frequent of {counts.height:,} classes."]
+    return "\n".join(lines)
+
+
+def contact_sheet(cache: Path) -> str:
+    """Frames from across the session as a model sees them, with their labels."""
+    samples = open_cache(cache, verify=False)
+    if not len(samples):
+        return "The cache holds no frames."
+    positions = np.linspace(0, len(samples) - 1, min(_TILES, len(samples))).round().astype(int)
+    tiles = [_tile(samples[position], samples.classes) for position in positions]
+    svg = render("contact_sheet.svg", tiles=tiles, columns=min(_TILE_COLUMNS, len(tiles)))
+    return (
+        f"{len(tiles)} of {counted(len(samples), 'frame')}, as cached, with their labels.\n\n"
+        f"![Cached frames]({data_uri('image/svg+xml', svg.encode())})"
+    )
+
+
+def _tile(sample: Sample, classes: tuple[str, ...]) -> tuple[str, Picture]:
+    # Averaging every pixel would be most of the cost, and twice the tile's resolution looks the same.
+    stride = max(1, max(sample.image.shape) // (2 * _TILE_SIDE))
+    rgb = resized(sample.image[::stride, ::stride], _TILE_SIDE)
+    size, whole = rgb.shape[1::-1], Rect(0, 0, *sample.image.shape[1::-1])
+    names = [classes[label] if label >= 0 else "" for label in sample.labels]
+    if sample.semantic is not None:
+        colours = [None if class_key(name) == BACKGROUND else class_colour(name) for name in classes]
+        rgb = tinted(rgb, resize_labels(sample.semantic, size), colours)
+    if 0 < len(names) <= _MASKS_PER_TILE and sample.masks is not None:
+        owners = np.full(rgb.shape[:2], -1)
+        for index, mask in enumerate(sample.masks):
+            owners[resize_labels(mask, size)] = index
+        rgb = tinted(rgb, owners, [class_colour(name) for name in names])
+    marks = [
+        Mark(box_in_picture(box, whole, rgb), class_colour(name), name, dashed=ignored)
+        for box, name, ignored in zip(sample.boxes[:_BOXES_PER_TILE], names, sample.ignore, strict=False)
+    ]
+    frame_classes = ", ".join(classes[label] for label in sample.frame_labels if label >= 0)
+    return f"{sample.name}: {frame_classes}" if frame_classes else sample.name, as_picture(rgb, marks)
