@@ -1,19 +1,104 @@
-"""Open caches."""
+"""Open caches: as a dataset for users' code, and as bare pixels for the pipeline."""
 
-from collections.abc import Iterable, Iterator
+import os
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from edgefirst_assets.cache import layout
+from edgefirst_assets.cache.class_ids import NO_CLASS, ClassIds, joined_classes
+from edgefirst_assets.cache.dataset import Cache, Part
 from edgefirst_assets.cache.lmdb_reading import LmdbFile
+from edgefirst_assets.cache.opening import Opener
+from edgefirst_assets.cache.session_file import read_pixels
+from edgefirst_assets.cache.validator_file import ValidatorFile
+from edgefirst_assets.errors import ConfigError, StoreError
 from edgefirst_assets.imaging.geometry import Transform
+from edgefirst_assets.imaging.tensors import TensorSettings
+from edgefirst_assets.text import nearest
+
+# Each takes a file descriptor, and macOS starts a process with 256.
+_MAX_HELD_FILES = 128
+
+_Path = str | os.PathLike[str]
+_Names = str | Iterable[str]
+
+
+def open_cache(
+    path: _Path | Iterable[_Path],
+    *,
+    sessions: _Names | None = None,
+    groups: _Names | Callable[[str | None], bool] | None = None,
+    classes: Sequence[str] | None = None,
+    label_offset: int = 0,
+    verify: bool = True,
+    stored_as: TensorSettings | None = None,
+) -> Cache:
+    """Open a `.db` file, a recipe's folder of them, or several of either. Nothing is ever written.
+
+    `sessions` and `groups` choose frames, and leave class ids as they are. Ids follow `classes` if it is
+    given, which a source's bare number n indexes at n + `label_offset`; otherwise they are in order of name.
+    `verify` reads each chosen file once to check its checksum. `stored_as` describes the tensors of a
+    validator's cache that holds no images.
+    """
+    opener = Opener(verify, stored_as)
+    wanted = None if sessions is None else {unicodedata.normalize("NFC", name) for name in _listed(sessions)}
+    is_chosen = groups if groups is None or callable(groups) else set(_listed(groups)).__contains__
+    parts: list[Part] = []
+    labels: dict[tuple[str, bool], None] = {}
+    found: list[str] = []
+    paths = _files_at(path)
+    for file_path in paths:
+        # A store's files are named after their sessions, so those left out need not be read through.
+        is_likely = wanted is None or file_path.stem in wanted
+        file = Opener(verify and is_likely, stored_as).open(file_path)
+        found.append(file.session)
+        labels.update(dict.fromkeys((label, file.bare_numbers) for label in file.labels))
+        if wanted is None or file.session in wanted:
+            file = file if is_likely else opener.open(file_path)
+            frames = [frame for frame in file.frames() if is_chosen is None or is_chosen(frame.group)]
+            holds = len(parts) < _MAX_HELD_FILES
+            held = file if holds else None
+            parts.append(Part(file_path, opener, file.version, file.session, frames, holds, held))
+    for name in sorted((wanted or set()).difference(found)):
+        guess = nearest(name, found)
+        raise ConfigError(
+            f"There is no cached session `{name}`." + (f" Did you mean `{guess}`?" if guess else "")
+        )
+
+    if classes is not None:
+        class_ids = ClassIds(tuple(classes), label_offset)
+    elif len(paths) == 1 and isinstance(file, ValidatorFile):
+        class_ids = ClassIds(tuple(file.labels))
+    else:
+        class_ids = joined_classes([name for name, _ in labels], bare_numbers=all(bare for _, bare in labels))
+    unlisted = [name for name, bare in labels if class_ids.of([name], bare_numbers=bare)[0] == NO_CLASS]
+    parts.sort(key=lambda part: part.session)
+    return Cache(parts, class_ids, joined_classes(unlisted, bare_numbers=False).names)
 
 
 def cached_pixels(path: Path, pixel_ids: Iterable[str]) -> Iterator[tuple[NDArray[np.uint8], Transform]]:
     """The read-only image and the transform of each id, from a verified cache."""
     file = LmdbFile(path)
-    for key in map(str.encode, pixel_ids):
-        transform = layout.unpack_transform(file.get(layout.TRANSFORMS, key))
-        yield file.borrow(layout.PIXELS, key).reshape(*transform.input_size[::-1], 3), transform
+    for pixels_id in pixel_ids:
+        yield read_pixels(file, pixels_id)
+
+
+def _listed(names: _Names) -> Iterable[str]:
+    return [names] if isinstance(names, str) else names
+
+
+def _files_at(given: _Path | Iterable[_Path]) -> list[Path]:
+    files: list[Path] = []
+    for path in map(Path, [given] if isinstance(given, str | os.PathLike) else given):
+        inside = sorted(path.glob("[!.]*.db")) if path.is_dir() else [path]
+        if not inside:
+            raise StoreError(
+                f"{path} holds no .db file. Give a recipe's folder, like store/lmdb_cache/letterbox_640x640."
+            )
+        files += inside
+    if not files:
+        raise ConfigError("open_cache needs at least one path.")
+    return list(dict.fromkeys(file.absolute() for file in files))

@@ -14,30 +14,36 @@ from edgefirst_assets.parallel import parallel_map
 from edgefirst_assets.schema import FRAME_KEY, Kind
 
 _FRAMES_PER_SLICE = 2048
+_POSITION = pl.struct(FRAME_KEY).rle_id().alias("position")
 
 
-def truth_records(
-    annotations: pl.DataFrame, frames: pl.DataFrame, recipe: Recipe, ignore_index: int | None
-) -> Iterator[Record]:
-    """`frames` is `frames_of(annotations)`."""
-    rows = annotations.with_columns(position=pl.struct(FRAME_KEY).rle_id())
+def truth_records(annotations: pl.DataFrame, frames: pl.DataFrame, recipe: Recipe) -> Iterator[Record]:
+    """A record for each of `frames`, which is `frames_of(annotations)`."""
+    rows = annotations.with_columns(_POSITION)
     for start in range(0, frames.height, _FRAMES_PER_SLICE):
         first, last = rows["position"].search_sorted(pl.Series([start, start + _FRAMES_PER_SLICE]))
         some_frames = frames.slice(start, _FRAMES_PER_SLICE).with_row_index("position", offset=start)
         for position, truth in _truths_as_json(rows[first:last], some_frames, recipe).iter_rows():
             yield Record(layout.TRUTHS, layout.position_key(position), truth.encode())
 
-    def semantic_record(row: tuple[int, list[int], bytes]) -> Record:
+
+def semantic_records(
+    annotations: pl.DataFrame, recipe: Recipe, ignore_index: int | None
+) -> Iterator[tuple[Record, int]]:
+    """Each map of class indices in input space, and the highest index on it."""
+
+    def semantic_record(row: tuple[int, list[int], bytes]) -> tuple[Record, int]:
         position, (width, height), png = row
         class_map = plan_transform(recipe, (width, height)).labels_to_input(
             decode_class_map(png), fill=layout.VOID_PIXEL
         )
         if ignore_index is not None:
             class_map[class_map == ignore_index] = layout.VOID_PIXEL
-        return Record(layout.SEMANTIC, layout.position_key(position), encode_class_map(class_map))
+        highest = int(class_map.max(initial=0, where=class_map != layout.VOID_PIXEL))
+        return Record(layout.SEMANTIC, layout.position_key(position), encode_class_map(class_map)), highest
 
-    maps = rows.filter(pl.col("kind") == Kind.SEMANTIC).select("position", "size", "mask")
-    yield from parallel_map(semantic_record, maps.iter_rows())
+    maps = annotations.with_columns(_POSITION).filter(pl.col("kind") == Kind.SEMANTIC)
+    return parallel_map(semantic_record, maps.select("position", "size", "mask").iter_rows(buffer_size=0))
 
 
 def _truths_as_json(rows: pl.DataFrame, frames: pl.DataFrame, recipe: Recipe) -> pl.DataFrame:

@@ -3,7 +3,7 @@
 import itertools
 import json
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +14,7 @@ from edgefirst_assets.cache import layout
 from edgefirst_assets.cache.lmdb_reading import LmdbFile
 from edgefirst_assets.cache.lmdb_writing import Record, write_lmdb
 from edgefirst_assets.cache.seal import seal
-from edgefirst_assets.cache.truths import truth_records
+from edgefirst_assets.cache.truths import semantic_records, truth_records
 from edgefirst_assets.errors import SessionError
 from edgefirst_assets.imaging.geometry import plan_transform
 from edgefirst_assets.imaging.recipe import Recipe
@@ -65,22 +65,34 @@ def write_cache(
         for pixels, size in distinct.select("pixels", "size").iter_rows():
             yield Record(layout.TRANSFORMS, pixels.encode(), transforms[tuple(size)])
 
+    labels = _label_records(session, recipe, annotations, frames, classes)
+    write_lmdb(path, layout.DATABASES, itertools.chain(pixel_records(), labels))
+    seal(path, stamp)
+    return missing.height, frames.height - missing.height
+
+
+def _label_records(
+    session: str, recipe: Recipe, annotations: pl.DataFrame, frames: pl.DataFrame, classes: CacheClasses
+) -> Iterator[Record]:
+    yield from truth_records(annotations, frames, recipe)
+    indices_used = 0
+    for record, highest in semantic_records(annotations, recipe, classes.ignore_index):
+        indices_used = max(indices_used, highest + 1)
+        yield record
+    semantic = [str(n) for n in range(indices_used)] if classes.bare_numbers else classes.semantic_labels
     header = {
         "format": FORMAT_VERSION,
         "session": session,
         "recipe": recipe.to_json(),
-        **asdict(classes),
-        "labels_used": annotations["label"].drop_nulls().unique(maintain_order=True).to_list(),
+        "classes": list(
+            dict.fromkeys([*classes.classes, *annotations["label"].drop_nulls().unique().sort()])
+        ),
+        "semantic_labels": [None if n == classes.ignore_index else name for n, name in enumerate(semantic)],
+        "bare_numbers": classes.bare_numbers,
     }
     index = frames.select("name", "frame", "group").to_dict(as_series=False)
-    meta = [
-        Record(layout.META, layout.HEADER, json.dumps(header).encode()),
-        Record(layout.META, layout.INDEX, json.dumps(index).encode()),
-    ]
-    truths = truth_records(annotations, frames, recipe, classes.ignore_index)
-    write_lmdb(path, layout.DATABASES, itertools.chain(pixel_records(), truths, meta))
-    seal(path, stamp)
-    return missing.height, frames.height - missing.height
+    yield Record(layout.META, layout.HEADER, json.dumps(header).encode())
+    yield Record(layout.META, layout.INDEX, json.dumps(index).encode())
 
 
 def _packed_transforms(frames: pl.DataFrame, recipe: Recipe) -> dict[tuple[int, ...], bytes]:

@@ -1,0 +1,46 @@
+"""One numbering of classes for all the sessions of a dataset."""
+
+import functools
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgefirst_assets.classes import class_key
+
+# The id of whatever has no class, and the `ignore_index` that PyTorch's losses skip by default.
+NO_CLASS = -100
+
+_MAX_NUMBERED_CLASSES = 1 << 16
+
+_key_of = functools.lru_cache(maxsize=_MAX_NUMBERED_CLASSES)(class_key)
+
+
+@dataclass(frozen=True)
+class ClassIds:
+    names: tuple[str, ...]  # by id
+    label_offset: int | None = None  # a bare number n is the id n + label_offset; with None it is a name
+
+    @functools.cached_property
+    def _by_key(self) -> dict[str, int]:
+        return {class_key(name): index for index, name in reversed(list(enumerate(self.names)))}
+
+    def of(self, labels: Iterable[str | None], *, bare_numbers: bool) -> NDArray[np.int64]:
+        return np.array([self._id_of(label, bare_numbers) for label in labels], np.int64)
+
+    def _id_of(self, label: str | None, bare_numbers: bool) -> int:
+        if label is None:
+            return NO_CLASS
+        if bare_numbers and self.label_offset is not None:
+            index = int(label) + self.label_offset
+            return index if 0 <= index < len(self.names) else NO_CLASS
+        return self._by_key.get(_key_of(label), NO_CLASS)
+
+
+def joined_classes(labels: Sequence[str], *, bare_numbers: bool) -> ClassIds:
+    """Number the labels of many sessions, whatever their order: by name, or bare numbers as they are."""
+    if bare_numbers and all(0 <= int(label) < _MAX_NUMBERED_CLASSES for label in labels):
+        return ClassIds(tuple(map(str, range(max(map(int, labels), default=-1) + 1))))
+    by_key = {_key_of(label): label for label in reversed(labels)}
+    return ClassIds(tuple(by_key[key] for key in sorted(by_key)))

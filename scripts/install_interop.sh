@@ -1,0 +1,45 @@
+#!/bin/sh
+# Install the real tools that the interop tests and the benchmark run, each in a venv beside .venv:
+#   .venv-validator4  edgefirst-validator 4.2.1
+#   .venv-validator6  edgefirst-validator 6.0.9 and the edgefirst-client command
+#   .venv-torch       PyTorch, on top of everything in .venv
+# A venv that already has what is asked for is left alone. Run `make install` first.
+set -eu
+cd "$(dirname "$0")/.."
+
+site_packages() {
+    "$1/bin/python" -c 'import sysconfig; print(sysconfig.get_path("purelib"))'
+}
+
+# The validators get the runtimes of .venv, so that scores and timings compare like with like.
+as_in_main_venv() {
+    .venv/bin/python -c 'import importlib.metadata as m, sys; print(f"{sys.argv[1]}=={m.version(sys.argv[1])}")' "$1"
+}
+
+install() {
+    venv=$1
+    shift
+    if [ "$(cat "$venv/.installed" 2>/dev/null)" != "$PWD $*" ]; then
+        echo "Installing $* into $venv"
+        .venv/bin/python -m venv --clear "$venv"
+        "$venv/bin/python" -m pip install --quiet --disable-pip-version-check "$@"
+        echo "$PWD $*" >"$venv/.installed"
+    fi
+}
+
+onnxruntime=$(as_in_main_venv onnxruntime)
+litert=$(as_in_main_venv ai-edge-litert)
+
+for version in 6.0.9 4.2.1; do
+    venv=.venv-validator${version%%.*}
+    install "$venv" "edgefirst-validator==$version" edgefirst-client==2.19.0 "$onnxruntime" "$litert"
+    # The validator imports LiteRT by its former name.
+    shim=$(site_packages "$venv")/tflite_runtime
+    mkdir -p "$shim"
+    : >"$shim/__init__.py"
+    echo 'from ai_edge_litert.interpreter import Interpreter, load_delegate' >"$shim/interpreter.py"
+done
+
+install .venv-torch torch==2.13.0
+.venv/bin/python -c 'import sys; print(f"import site; site.addsitedir({sys.argv[1]!r})")' "$(site_packages .venv)" \
+    >"$(site_packages .venv-torch)/main_venv.pth"
