@@ -1,0 +1,1 @@
+"""Sessions as people bring them: discovery, fingerprints, frames, labels and findings."""

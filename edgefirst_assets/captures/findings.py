@@ -1,0 +1,90 @@
+"""What is wrong with a session's files, or worth knowing about them."""
+
+from collections.abc import Sequence
+from enum import Enum
+
+import polars as pl
+
+from edgefirst_assets.captures.filenames import printable
+from edgefirst_assets.errors import SessionError
+from edgefirst_assets.schema import FINDINGS
+
+_SEVERITIES = ("error", "warning", "info")
+_EXAMPLES = 3
+
+
+class Code(Enum):
+    """Severity and remedy. An error costs a frame or the session; a warning or info costs neither."""
+
+    UNUSABLE_SESSION = ("error", "Mend what the cause names.")
+    UNREADABLE_FILE = ("error", "Copy or export the file again, or remove it.")
+    BAD_IMAGE = ("error", "Copy or export the image again, or remove it and its labels.")
+    MISSING_IMAGE = ("error", "Add the image, or remove its labels.")
+    AMBIGUOUS_IMAGE = ("error", "Remove or rename one of the images.")
+    CONFLICTING_LABELS = ("error", "Keep one, or choose with `label_files` in session.toml.")
+    BAD_LABEL = ("error", "Correct or remove that label.")
+    WRONG_UNITS = ("error", "Export the labels again in the units that the format uses.")
+    UNKNOWN_CLASS = ("error", "Correct the label, or add the class to the session's class names.")
+    SIZE_MISMATCH = ("error", "Use the images that were labelled, or export the labels again.")
+    RESIZED_IMAGE = ("warning", "Check that the image was only scaled after it was labelled.")
+    STORED_ORIENTATION = ("warning", "Check the overlay. To use the upright image, label that.")
+    CLIPPED_BOX = ("warning", "Keep coordinates inside the image.")
+    EMPTY_BOX = ("warning", "Correct or remove the box.")
+    EMPTY_OUTLINE = ("warning", "Give each outline three points or more.")
+    DUPLICATE_ROW = ("warning", "Remove the repeats.")
+    UNLABELLED_IMAGE = ("warning", "Label them, or set `unlabelled_images` in session.toml.")
+    IDENTICAL_IMAGES = ("warning", "Keep each image in one group and one session.")
+    UNREAD_FILE = ("warning", "If it holds labels, convert it, or set `format` or `columns` in session.toml.")
+    CUT_RECORDING = ("warning", "Copy the recording again if it should be longer.")
+    VOID_MASKS = ("warning", "Store class indices, or set `ignore_index` in session.toml.")
+    LEFT_OUT = ("info", "Nothing, if that is intended.")
+    ASSUMED = ("info", "If that is wrong, set `format` in session.toml.")
+
+    @property
+    def text(self) -> str:
+        return self.name.lower()
+
+
+class UnreadableFileError(SessionError):
+    """A whole file cannot be used."""
+
+    def __init__(self, file: str, cause: str, remedy: str | None = None, line: int | None = None) -> None:
+        self.file, self.cause, self.line = printable(file), printable(cause), line
+        self.remedy = remedy or Code.UNREADABLE_FILE.value[1]
+        super().__init__(f"{located(self.file, line)}: {self.cause}. {self.remedy}")
+
+
+def located(file: str | None, line: int | None) -> str:
+    return f"{file}, line {line}" if line else str(file)
+
+
+def some_of(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _EXAMPLES:,} more" if len(names) > _EXAMPLES else ""
+    return ", ".join(names[:_EXAMPLES]) + more
+
+
+class Findings:
+    """Collects one session's findings."""
+
+    def __init__(self, session: str) -> None:
+        self._session = session
+        self._rows: list[tuple[object, ...]] = []
+
+    def add(
+        self, code: Code, file: str | None, cause: str, line: int | None = None, remedy: str | None = None
+    ) -> None:
+        severity, usual_remedy = code.value
+        place = file and printable(file)
+        sentence = f"{printable(cause)}."
+        self._rows.append((self._session, place, line, severity, code.text, sentence, remedy or usual_remedy))
+
+    def add_counts(self, code: Code, rows: pl.DataFrame, cause: str) -> None:
+        """One finding for each label file among `rows`, at its first such line, with the count."""
+        firsts = rows.group_by("source", maintain_order=True).agg(pl.first("line", "image"), pl.len())
+        for source, line, image, count in firsts.iter_rows():
+            self.add(code, source, f"{cause}: {count:,} in this file, the first on {image}", line)
+
+    def table(self) -> pl.DataFrame:
+        """The gravest first."""
+        table = pl.DataFrame(self._rows, FINDINGS, orient="row")
+        return table.sort(pl.col("severity").cast(pl.Enum(_SEVERITIES)), "file", "line", "code", "cause")

@@ -1,0 +1,133 @@
+"""COCO JSON: boxes, polygons and run lengths, in pixels."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import polars as pl
+
+from edgefirst_assets.captures.classnames import distinct_by_id
+from edgefirst_assets.captures.findings import Code, UnreadableFileError
+from edgefirst_assets.captures.formats.values import (
+    MALFORMED,
+    explain,
+    flag,
+    number,
+    optional_number,
+    text,
+    whole_number,
+)
+from edgefirst_assets.captures.labels import BOX, LABEL_ROWS, LabelFormat, Labels, Session, with_fault
+from edgefirst_assets.schema import Kind
+
+_IMAGE_COLUMNS = ("image_id", "image", "declared_width", "declared_height")
+_OBJECT_COLUMNS = (
+    *("image_id", "object_id", "label_index", *BOX, "area"),
+    *("iscrowd", "ignore", "rings", "runs", "rle", "fault"),
+)
+_NO_BOX = (None,) * 4
+
+
+def find(session: Session) -> list[str]:
+    documents = {file: session.files.json(file) for file in session.json_files(["file_name", "categories"])}
+    found = [file for file, document in documents.items() if _is_coco(document)]
+    # COCO's own download repeats the people of instances_*.json in person_keypoints_*.json.
+    return [file for file in found if "person_keypoints" not in file] or found
+
+
+def _is_coco(document: Any) -> bool:
+    if not isinstance(document, dict) or not isinstance(annotations := document.get("annotations"), list):
+        return False
+    is_captions = bool(annotations) and isinstance(annotations[0], dict) and "caption" in annotations[0]
+    return "images" in document and not is_captions
+
+
+def read(session: Session, files: list[str]) -> Labels:
+    tables, names, more = [], dict[int, str](), list[str]()
+    for file in files:
+        document = session.files.json(file)
+        try:
+            categories = _categories(document.get("categories") or [])
+            images = _table(_IMAGE_COLUMNS, [_image(image) for image in document["images"]])
+        except MALFORMED as error:
+            raise UnreadableFileError(
+                file, f"An entry of `images` or `categories` {explain(error)}"
+            ) from error
+        if (repeated := images.filter(pl.col("image_id").is_duplicated())).height:
+            raise UnreadableFileError(file, f"Several images have the id {repeated['image_id'][0]}")
+        objects = _table(_OBJECT_COLUMNS, list(_objects(document["annotations"])))
+        rows = images.join(
+            objects.with_columns(kind=pl.lit(Kind.OBJECT.value)),
+            on="image_id",
+            how="full",
+            coalesce=True,
+            maintain_order="left_right",
+        )
+        index = pl.col("label_index")
+        rows = rows.with_columns(
+            source=pl.lit(file),
+            label=index.replace_strict(categories, default=None, return_dtype=pl.String),
+            fault_code=pl.lit(None, pl.String),
+        )
+        orphan = pl.format("The image id {} is not in `images`", "image_id")
+        rows = with_fault(rows, pl.col("image").is_null(), Code.BAD_LABEL, orphan)
+        if categories:
+            unknown = pl.format("The category id {} is not in `categories`", index)
+            rows = with_fault(
+                rows, index.is_not_null() & pl.col("label").is_null(), Code.UNKNOWN_CLASS, unknown
+            )
+        tables.append(rows)
+        more += [name for key, name in categories.items() if names.setdefault(key, name) != name]
+    return Labels(pl.concat(tables), names, tuple(more))
+
+
+def _table(columns: tuple[str, ...], records: list[tuple[Any, ...]]) -> pl.DataFrame:
+    return pl.DataFrame(records, {name: LABEL_ROWS[name] for name in columns}, orient="row")
+
+
+def _categories(entries: list[Any]) -> dict[int, str]:
+    names: dict[int, str] = {}
+    for entry in entries:
+        name = text(entry["name"]) or ""
+        if not name.strip() or names.setdefault(whole_number(entry["id"]), name) != name:
+            raise ValueError(f"the id {entry['id']} needs exactly one name")
+    return distinct_by_id(names)
+
+
+def _image(entry: Any) -> tuple[Any, ...]:
+    file = entry.get("file_name") or entry.get("coco_url") or entry["file_name"]
+    size = optional_number(entry.get("width")), optional_number(entry.get("height"))
+    return text(entry["id"]), text(file), *size
+
+
+def _objects(entries: list[Any]) -> Iterator[tuple[Any, ...]]:
+    for position, entry in enumerate(entries):
+        image_id = None
+        try:
+            image_id = text(entry["image_id"])
+            left, top, width, height = map(number, entry["bbox"]) if entry.get("bbox") else _NO_BOX
+            crowd = flag(entry.get("iscrowd"))
+            yield (
+                *(image_id, text(entry.get("id")), whole_number(entry["category_id"])),
+                *(left, top, width, height, optional_number(entry.get("area"))),
+                *(crowd, crowd or flag(entry.get("ignore")), *_segmentation(entry.get("segmentation")), None),
+            )
+        except MALFORMED as error:
+            blank = (None,) * (len(_OBJECT_COLUMNS) - 2)
+            yield image_id, *blank, text(f"`annotations[{position}]` {explain(error)}")
+
+
+def _segmentation(value: Any) -> tuple[list[list[float]] | None, list[int] | None, str | None]:
+    if not value:
+        return None, None, None
+    if isinstance(value, dict):
+        counts = value["counts"]
+        return (
+            (None, None, text(counts))
+            if isinstance(counts, str)
+            else (None, [*map(whole_number, counts)], None)
+        )
+    rings = value if isinstance(value[0], list) else [value]
+    return [list(map(float, ring)) for ring in rings], None, None
+
+
+FORMAT = LabelFormat(find, read)

@@ -1,0 +1,262 @@
+"""EdgeFirst annotation tables of every schema version, told apart by their column types."""
+
+import functools
+import json
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from edgefirst_assets.captures.classnames import distinct_by_id
+from edgefirst_assets.captures.filenames import TABLE_SUFFIXES, sequence_of, suffix_of, without_suffix
+from edgefirst_assets.captures.findings import Code, UnreadableFileError
+from edgefirst_assets.captures.formats.edgefirst_files import json_entries, load_table
+from edgefirst_assets.captures.formats.flat_table import flat_labels, is_flat, renamed
+from edgefirst_assets.captures.formats.values import MALFORMED, explain, flag, text, whole_number
+from edgefirst_assets.captures.labels import (
+    BOX,
+    LABEL_ROWS,
+    PASSED,
+    LabelFormat,
+    Labels,
+    Session,
+    box_columns,
+    with_all_columns,
+    with_fault,
+)
+from edgefirst_assets.captures.source import STANDALONE
+from edgefirst_assets.errors import SessionChangedError
+from edgefirst_assets.hashing import hash_bytes, hash_value
+from edgefirst_assets.schema import ANNOTATIONS, Kind
+
+_SAME_NAME = ("frame", "object_id", "label", "label_index", "group", "degradation", "image_id")
+_FLAGS = ("ignore", "iscrowd", "exclude", "difficult")
+_EXPORTED = {"box_pixels": "exported_box", "rle": "exported_rle", "area": "exported_area"}
+_METADATA = (
+    "labels",
+    "category_metadata",
+    "mask_interpretation",
+    "ignore_index",
+    "box2d_format",
+    "box2d_normalized",
+)
+_OTHER_SENSOR = r"\.(mask|depth|radar|lidar)$"
+
+
+def find(session: Session) -> list[str]:
+    documents = session.json_files(["samples", "image_name", "label_name", "sequence_name", "box2d"])
+    tables = sorted(session.files.with_suffix(TABLE_SUFFIXES))
+    tables += [file for file in documents if json_entries(session.files.json(file)) is not None]
+    # D.arrow, D.parquet and D.json are one table in three forms.
+    forms = {without_suffix(file): file for file in reversed(tables) if session.may_read(file)}
+    return sorted(forms.values())
+
+
+def read(session: Session, files: list[str]) -> Labels:
+    parts = [_read_file(session, file) for file in files]
+    first = parts[0]
+    if len({(part.semantic_labels, part.ignore_index) for part in parts}) > 1:
+        raise UnreadableFileError(
+            files[0], "The tables number their mask classes differently", "Split the session."
+        )
+    try:
+        rows = pl.concat([with_all_columns(part.rows) for part in parts], how="diagonal_relaxed")
+    except pl.exceptions.PolarsError as error:
+        raise UnreadableFileError(files[0], f"The tables' columns do not fit together ({error})") from error
+    more = [name for part in parts for name in (*part.names.values(), *part.more_classes)]
+    return replace(first, rows=rows, more_classes=tuple(more))
+
+
+def _read_file(session: Session, file: str) -> Labels:
+    source, columns = session.files.source, session.settings.columns
+    if source.share:
+        session.files.check_unchanged(file)
+        path = source.root / file
+        sequences, metadata = _split(path, hash_bytes(session.files.read(file)), tuple(columns.items()))
+        table = sequences.get(source.share.sequence, pl.DataFrame(schema={"name": pl.String}))
+    else:
+        table, metadata = load_table(file, session.files.read(file))
+        table = renamed(table, columns, file)
+    # Row numbers of a shared table would move with every edit of another sequence.
+    has_lines = not source.share and suffix_of(file) != ".json"
+    lines = pl.int_range(1, pl.len() + 1, dtype=pl.UInt32) if has_lines else pl.lit(None, pl.UInt32)
+    try:
+        if is_flat(table):
+            return flat_labels(session, table, table.select(lines).to_series() if has_lines else None, file)
+        rows = _label_rows(table, metadata, file).with_columns(source=pl.lit(file), line=lines)
+        return _with_classes(
+            rows.filter(~pl.col("image").str.contains(_OTHER_SENSOR).fill_null(False)), metadata
+        )
+    except pl.exceptions.PolarsError as error:
+        cause = f"A column has the wrong type ({str(error).splitlines()[0]})"
+        raise UnreadableFileError(file, cause, "Correct it, or drop it with `columns`.") from error
+    except (*MALFORMED, RecursionError) as error:
+        raise UnreadableFileError(file, f"Its metadata {explain(error)}") from error
+
+
+def _label_rows(table: pl.DataFrame, metadata: Mapping[str, str], file: str) -> pl.DataFrame:
+    _require_name(table, file)
+    if "object_id" not in table:
+        table = table.rename({"object_reference": "object_id"}, strict=False)
+    given = {name for name in table.columns if table[name].null_count() < table.height}
+    columns = [
+        pl.col("name").alias("image"),
+        *(pl.col(name) for name in (*_SAME_NAME, *_FLAGS) if name in given),
+    ]
+    columns += [
+        pl.col(name).alias(_EXPORTED[name]) for name in _EXPORTED if name in given and "box_pixels" in given
+    ]
+    columns += [pl.col(name).alias(PASSED + name) for name in table.columns if name not in ANNOTATIONS]
+    if "box2d" in given:
+        columns += box_columns(metadata.get("box2d_format", "cxcywh"), *_items(table["box2d"], 4))
+    if "size" in given:
+        width, height = _items(table["size"], 2)
+        columns += [width.alias("declared_width"), height.alias("declared_height")]
+    rings = [pl.col("polygon").cast(LABEL_ROWS["rings"])] if "polygon" in given else []
+    if "mask" in given and table["mask"].dtype == pl.Binary:
+        columns.append(pl.col("mask"))
+    elif "mask" in given:
+        rings.append(pl.lit(_split_rings(table["mask"])))
+    if rings:
+        columns.append(pl.coalesce(pl.when(each.list.len() > 0).then(each) for each in rings).alias("rings"))
+    rows = with_all_columns(table.select(columns))
+
+    normalised = flag(metadata.get("box2d_normalized", True))
+    if not normalised:  # The key speaks of boxes alone, and a row has one unit.
+        sides = (pl.col("declared_width"), pl.col("declared_height")) * 2
+        scaled = [pl.col(name) / side for name, side in zip(BOX, sides, strict=True)]
+        mixed = pl.col("rings").is_not_null()
+        rows = with_fault(
+            rows, mixed & sides[0].is_null(), Code.BAD_LABEL, "A box in pixels needs `size` here"
+        )
+        rows = rows.with_columns(
+            pl.when(mixed).then(value).otherwise(name).alias(name)
+            for name, value in zip(BOX, scaled, strict=True)
+        )
+    ignore = pl.col("ignore").fill_null(False) | pl.col("iscrowd").fill_null(False)
+    has_class = pl.col("label").is_not_null() | pl.col("label_index").is_not_null()
+    has_shape = pl.any_horizontal(pl.col("left", "width", "rings").is_not_null())
+    has_mask = pl.col("mask").is_not_null()
+    is_region = ignore | pl.col("exclude").fill_null(False)
+    only_3d = pl.col(f"{PASSED}box3d").is_not_null() if "box3d" in given else pl.lit(False)
+    kind = (
+        pl.when(has_mask & ~has_shape & ~has_class & ~is_region)
+        .then(pl.lit(Kind.SEMANTIC.value))
+        .when(has_shape | has_mask)
+        .then(pl.lit(Kind.OBJECT.value))
+        .when(has_class & ~only_3d)
+        .then(pl.lit(Kind.CLASS.value))
+    )
+    return rows.with_columns(
+        kind=kind,
+        ignore=ignore,
+        difficult=pl.col("difficult") & ignore,
+        normalised=normalised | pl.col("rings").is_not_null(),
+    )
+
+
+def _require_name(table: pl.DataFrame, file: str) -> None:
+    if "name" not in table:
+        cause = f"It has no `name` column, only {', '.join(table.columns)}"
+        raise UnreadableFileError(
+            file, cause, 'Say which column names the image: columns = { image = "name" }.'
+        )
+
+
+def _items(column: pl.Series, count: int) -> list[pl.Expr]:
+    values = pl.lit(column.cast(pl.List(pl.Float64)).cast(pl.Array(pl.Float64, count)))
+    return [values.arr.get(index) for index in range(count)]
+
+
+def _split_rings(column: pl.Series) -> pl.Series:
+    """Before schema 2026.04, an outline is one list with NaN between its rings."""
+
+    def split(values: pl.Series) -> list[list[float]]:
+        flat = values.to_numpy()
+        rings = (part[~np.isnan(part)] for part in np.split(flat, np.flatnonzero(np.isnan(flat))))
+        return [ring.tolist() for ring in rings if len(ring)]
+
+    outlines = column.cast(pl.List(pl.Float64))
+    return pl.Series(
+        [None if values is None else split(values) for values in outlines], dtype=LABEL_ROWS["rings"]
+    )
+
+
+def _with_classes(rows: pl.DataFrame, metadata: Mapping[str, str]) -> Labels:
+    listed = [text(name) or "" for name in list(json.loads(metadata.get("labels", "[]")))]
+    categories = {
+        text(name) or "": entry for name, entry in json.loads(metadata.get("category_metadata", "{}")).items()
+    }
+    ids = {
+        whole_number(entry["id"]): name
+        for name, entry in sorted(categories.items())
+        if entry.get("id") is not None
+    }
+    void = whole_number(metadata["ignore_index"]) if "ignore_index" in metadata else None
+    is_semantic = (
+        metadata.get("mask_interpretation") == "class_index" or (rows["kind"] == Kind.SEMANTIC).any()
+    )
+    scored = [name for index, name in enumerate(listed) if not (is_semantic and index == void)]
+    return Labels(
+        rows,
+        names=distinct_by_id(ids),
+        more_classes=(*scored, *sorted(categories.keys() - ids.values())),
+        semantic_labels=tuple(listed) if is_semantic else (),
+        ignore_index=void,
+        names_frames=True,
+    )
+
+
+@functools.lru_cache(maxsize=1)
+def _split(
+    path: Path, content_hash: str, columns: tuple[tuple[str, str], ...]
+) -> tuple[dict[str, pl.DataFrame], dict[str, str]]:
+    """A dataset's rows by sequence. Kept, because a worker reads one sequence after another."""
+    content = path.read_bytes()
+    if hash_bytes(content) != content_hash:
+        raise SessionChangedError(f"{path} changed while it was being read. Run again.")
+    table, metadata = load_table(path.name, content)
+    table = renamed(table, dict(columns), path.name)
+    _require_name(table, path.name)
+    try:
+        name = table["name"].cast(pl.String).str.normalize("NFC")
+    except pl.exceptions.PolarsError as error:
+        raise UnreadableFileError(path.name, "Its `name` column does not hold text") from error
+    numbered = (
+        table["frame"].is_not_null() if "frame" in table else pl.repeat(False, table.height, eager=True)
+    )
+    key = pl.select(pl.when(numbered).then(name).fill_null(STANDALONE)).to_series().alias(PASSED)
+    parts = table.with_columns(key).partition_by(PASSED, as_dict=True, include_key=False)
+    # Newer tables drop a column that is all null, so one sequence's first outline changes every row's columns.
+    return {
+        str(sequence): part.select(name for name in part.columns if name == "name" or part[name].count())
+        for (sequence,), part in parts.items()
+    }, metadata
+
+
+def summarise_table(path: Path, columns: Mapping[str, str]) -> dict[str, Any]:
+    """What discovery and fingerprints need of a dataset's table; see datasets.table_summary."""
+    sequences, metadata = _split(path, hash_bytes(path.read_bytes()), tuple(columns.items()))
+    shared = [_in_one_order(metadata.get(key)) for key in _METADATA]
+    rows = {
+        name: hash_value([shared, part.columns, hash_bytes(part.hash_rows().to_numpy().tobytes())])
+        for name, part in sequences.items()
+    }
+    names = (
+        sequences[STANDALONE]["name"].cast(pl.String).str.normalize("NFC") if STANDALONE in sequences else []
+    )
+    return {"rows": rows, "standalone": sorted({name for name in names if name and sequence_of(name)})}
+
+
+def _in_one_order(value: str | None) -> object:
+    """The client writes the keys of its JSON in another order each time."""
+    try:
+        return value and json.loads(value)
+    except (ValueError, RecursionError):
+        return value
+
+
+FORMAT = LabelFormat(find, read)

@@ -1,0 +1,178 @@
+"""Tables with one plain value in each cell: a class for each image, or a box on each row."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+import polars as pl
+
+from edgefirst_assets.captures.classnames import declared_names
+from edgefirst_assets.captures.findings import Code, UnreadableFileError
+from edgefirst_assets.captures.formats.values import flag_column
+from edgefirst_assets.captures.labels import (
+    BOX,
+    PASSED,
+    Labels,
+    Session,
+    box_columns,
+    with_all_columns,
+    with_fault,
+)
+from edgefirst_assets.captures.shapes import LARGEST_FRACTION
+from edgefirst_assets.schema import ANNOTATIONS, Kind
+
+# Headings without case or punctuation, the most telling first.
+_HEADINGS = {
+    "image": "filename file imagename imagepath imagefile filepath path image img imageid name id",
+    "label": "label labelname class classname category categoryname labels target",
+    "label_index": "labelindex classindex classid labelid categoryid",
+    "frame": "frame framenumber",
+    "group": "group split subset",
+    "degradation": "degradation",
+    "object_id": "objectid trackid",
+    "xmin": "xmin x1 left",
+    "ymin": "ymin y1 top",
+    "xmax": "xmax x2 right",
+    "ymax": "ymax y2 bottom",
+    "x": "x bboxx",
+    "y": "y bboxy",
+    "cx": "cx xcenter centerx xcentre centrex",
+    "cy": "cy ycenter centery ycentre centrey",
+    "w": "w bboxwidth boxwidth bboxw width",
+    "h": "h bboxheight boxheight bboxh height",
+    "declared_width": "imagewidth imgwidth",
+    "declared_height": "imageheight imgheight",
+    "ignore": "ignore",
+    "iscrowd": "iscrowd isgroupof",
+    "exclude": "exclude",
+    "difficult": "difficult",
+}
+_BOX_FORMS = {
+    ("xmin", "ymin", "xmax", "ymax"): "xyxy",
+    ("cx", "cy", "w", "h"): "cxcywh",
+    ("x", "y", "w", "h"): "ltwh",
+    ("xmin", "ymin", "w", "h"): "ltwh",
+}
+_COORDINATES = {"xmin", "ymin", "xmax", "ymax", "x", "y", "cx", "cy"}
+_FLAGS = ("ignore", "iscrowd", "exclude", "difficult")
+_EDGEFIRST_ONLY = ("box2d", "polygon", "mask")
+_MISSING = ["", "NA", "N/A", "#N/A", "n/a", "NaN", "nan", "NULL", "null", "-"]
+_WHOLE = r"^[+-]?[0-9]{1,18}([.,]0*)?$"
+_GROUPED = r"^-?[1-9][0-9]{0,2}%s[0-9]{3}$"
+
+
+def heading_key(heading: str) -> str:
+    return re.sub(r"[\W_]+", "", heading.casefold())
+
+
+def new_headings(headings: Iterable[str], columns: Mapping[str, str]) -> list[str]:
+    """The headings as the `columns` setting renames them; empty for one that it drops."""
+    by_key = {heading_key(old): new for old, new in columns.items()}
+    return [columns.get(heading, by_key.get(heading_key(heading), heading)) for heading in headings]
+
+
+def renamed(table: pl.DataFrame, columns: Mapping[str, str], file: str) -> pl.DataFrame:
+    headings = new_headings(table.columns, columns)
+    if repeated := [name for name in headings if name and headings.count(name) > 1]:
+        raise UnreadableFileError(
+            file, f"It has two columns `{repeated[0]}`", "Rename or drop one with `columns`."
+        )
+    return pl.DataFrame([column.alias(name) for column, name in zip(table, headings, strict=True) if name])
+
+
+def roles(headings: Iterable[str]) -> dict[str, str]:
+    """The heading that plays each part."""
+    by_key = {heading_key(heading): heading for heading in reversed(list(headings))}
+    found = {role: [by_key[key] for key in keys.split() if key in by_key] for role, keys in _HEADINGS.items()}
+    return {role: headings[0] for role, headings in found.items() if headings}
+
+
+def is_flat(table: pl.DataFrame) -> bool:
+    """Whether an Arrow or Parquet table is laid out as a CSV file would be, and not as EdgeFirst's."""
+    found = roles(table.columns)
+    is_foreign = "name" not in table or bool(_COORDINATES & found.keys())
+    return "image" in found and is_foreign and not any(name in table for name in _EDGEFIRST_ONLY)
+
+
+def flat_labels(session: Session, table: pl.DataFrame, lines: pl.Series | None, file: str) -> Labels:
+    found = roles(table.columns)
+    corners = next((corners for corners in _BOX_FORMS if found.keys() >= set(corners)), None)
+    has_shapes = _COORDINATES & found.keys() or any("box" in name.lower() for name in table.columns)
+    if "image" not in found or not {"label", "label_index"} & found.keys() or (has_shapes and not corners):
+        raise UnreadableFileError(
+            file,
+            f"Its columns ({', '.join(table.columns)}) do not give an image, a class and a whole box or none",
+            "Rename them with `columns` to file, label, and xmin, ymin, xmax, ymax or x, y, w, h.",
+        )
+    if corners and "w" not in corners:  # Beside two corners, `width` and `height` are the image's.
+        sides = {"declared_width": found.get("w", ""), "declared_height": found.get("h", "")}
+        found = {
+            role: name for role, name in sides.items() if heading_key(name) in ("width", "height")
+        } | found
+    if not corners or "w" not in corners:
+        found = {role: name for role, name in found.items() if role not in ("w", "h")}
+    cells = pl.DataFrame(
+        {role: table[name].cast(pl.String).str.strip_chars() for role, name in found.items()}
+    )
+    cells = cells.with_columns(pl.all().replace("", None))
+    texts = [role for role in ("image", "group", "degradation", "object_id") if role in found]
+    passed = [name for name in table.columns if name not in found.values() and name not in ANNOTATIONS]
+    rows = cells.select(texts).with_columns(table[name].alias(PASSED + name) for name in passed)
+    rows = with_all_columns(rows.with_columns(source=pl.lit(file), line=pl.lit(lines, pl.UInt32)))
+
+    numeric = [
+        *(corners or ()),
+        *(role for role in ("declared_width", "declared_height", "frame") if role in found),
+    ]
+    values = _numbers(cells.select(numeric))
+    values |= {role: cells.select(flag_column(pl.col(role))).to_series() for role in _FLAGS if role in found}
+    for role, column in values.items():
+        cause = pl.format("`{}` cannot be read as {} without doubt", pl.lit(cells[role]), pl.lit(found[role]))
+        is_unread = column.is_null() & ~cells[role].is_in(_MISSING).fill_null(True)
+        rows = with_fault(rows, pl.lit(is_unread), Code.BAD_LABEL, cause)
+    rows = rows.with_columns(column.alias(role) for role, column in values.items() if role in rows)
+    rows = rows.with_columns(pl.col("frame").cast(pl.UInt32, strict=False))
+    rows = rows.with_columns(
+        ignore=pl.any_horizontal(pl.col("ignore", "iscrowd", "difficult").fill_null(False))
+    )
+    names = declared_names(session)
+    rows = _with_class(rows, cells, names)
+    if not corners:
+        return Labels(rows.with_columns(kind=pl.lit(Kind.CLASS.value)), names, only_declared=True)
+    largest = pl.select(pl.max_horizontal(values[role].abs() for role in corners).median()).item()
+    rows = rows.with_columns(box_columns(_BOX_FORMS[corners], *(pl.lit(values[role]) for role in corners)))
+    is_object = pl.any_horizontal(pl.col(*BOX, "label", "label_index").is_not_null())
+    rows = rows.with_columns(
+        kind=pl.when(is_object).then(pl.lit(Kind.OBJECT.value)), normalised=(largest or 0) <= LARGEST_FRACTION
+    )
+    return Labels(rows, names, only_declared=True, absent_is_background=True)
+
+
+def _numbers(cells: pl.DataFrame) -> dict[str, pl.Series]:
+    """Null where a cell is no number, or where its mark could stand for decimals or for thousands."""
+    plain_comma = [c.str.contains(",", literal=True) & ~c.str.contains(_GROUPED % ",") for c in cells]
+    doubtful = _GROUPED % (r"\." if any(each.any() for each in plain_comma) else ",")
+    return {
+        column.name: pl.select(
+            pl.when(~column.str.contains(doubtful))
+            .then(column.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False))
+            .fill_nan(None)
+        ).to_series()
+        for column in cells
+    }
+
+
+def _with_class(rows: pl.DataFrame, cells: pl.DataFrame, names: Mapping[int, str]) -> pl.DataFrame:
+    """A column of whole numbers holds class ids, whatever its heading, unless the names are those numbers."""
+    for role in (role for role in ("label_index", "label") if role in cells):
+        column = cells[role].replace(_MISSING, None)
+        is_whole = column.str.contains(_WHOLE)
+        is_ids = 2 * is_whole.sum() > column.count() and not column.is_in(list(names.values())).all()
+        if is_ids or (role == "label_index" and is_whole.all()):
+            ids = column.str.replace(r"[.,]0*$", "").cast(pl.Int64, strict=False)
+            cause = pl.format("`{}` is not a class id, as the other rows have", pl.lit(column))
+            rows = with_fault(
+                rows.with_columns(label_index=ids), pl.lit(~is_whole), Code.UNKNOWN_CLASS, cause
+            )
+        else:
+            rows = rows.with_columns(label=column)
+    return rows

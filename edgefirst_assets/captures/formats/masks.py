@@ -1,0 +1,76 @@
+"""Semantic masks: a PNG of class indices for each image."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from edgefirst_assets.captures.classnames import declared_names
+from edgefirst_assets.captures.filenames import folder_of, is_image, suffix_of, without_suffix
+from edgefirst_assets.captures.findings import UnreadableFileError
+from edgefirst_assets.captures.labels import LabelFormat, Labels, Session, label_rows
+from edgefirst_assets.imaging.headers import ImageError, opened
+from edgefirst_assets.schema import Kind
+
+_MASK_FOLDER = re.compile(
+    r"(^|/)(SegmentationClass(PNG|Aug|Raw)?|masks|labels|annotations|ann_dir)(/|$)", re.I
+)
+# Names that a class could have too, so they count only beside a folder of images.
+_MAYBE_MASK_FOLDER = re.compile(r"(^|/)(mask|label|gt|seg|segmentations?)(/|$)", re.I)
+_IMAGE_FOLDER = re.compile(r"(^|/)(images?|imgs?|rgb|JPEGImages)(/|$)", re.I)
+_PICTURE_FOLDER = re.compile(r"(^|/)Segmentation(Object\w*|ClassVisualization)(/|$)", re.I)
+_ENDING = re.compile(r"[._-](mask|seg|label|gt)$", re.I)
+_LARGEST_INDEX = 65535
+
+
+def label_images(files: Sequence[str]) -> set[str]:
+    """The images that are masks, or pictures of masks, and so are not frames."""
+    return {*_masks(files), *(file for file in files if _PICTURE_FOLDER.search(folder_of(file)))}
+
+
+def _masks(files: Sequence[str]) -> list[str]:
+    images = [file for file in files if is_image(file)]
+    folders = set(map(folder_of, images))
+    patterns = (
+        [_MASK_FOLDER, _MAYBE_MASK_FOLDER] if any(map(_IMAGE_FOLDER.search, folders)) else [_MASK_FOLDER]
+    )
+    mask_folders = {folder for folder in folders if any(pattern.search(folder) for pattern in patterns)}
+    stems = set(map(without_suffix, images))
+
+    def is_mask(file: str) -> bool:
+        stem = without_suffix(file)
+        return folder_of(file) in mask_folders or (
+            bool(_ENDING.search(stem)) and _ENDING.sub("", stem) in stems
+        )
+
+    masks = [file for file in images if suffix_of(file) == ".png" and is_mask(file)]
+    return masks if len(masks) < len(images) else []
+
+
+def find(session: Session) -> list[str]:
+    """`.mask.png` is also what EdgeFirst devices call their own output, so it counts only on request."""
+    beside = [file for file in session.files.names if file.lower().endswith(".mask.png")]
+    return _masks(session.files.names) or (beside if session.settings.format else [])
+
+
+def read(session: Session, files: list[str]) -> Labels:
+    names = declared_names(session)
+    count = min(max(names, default=-1), _LARGEST_INDEX) + 1
+    by_index = tuple(names.get(index, f"class {index}") for index in range(count))
+    scored = {index: name for index, name in names.items() if index != session.settings.ignore_index}
+    return Labels(label_rows(_record(session, file) for file in files), scored, semantic_labels=by_index)
+
+
+def _record(session: Session, file: str) -> dict[str, Any]:
+    image = without_suffix(file)
+    record = {"source": file, "image": image if session.frames.has(image) else _ENDING.sub("", image)}
+    try:
+        with opened(png := session.files.read(file)) as mask:
+            size = {"declared_width": mask.width, "declared_height": mask.height}
+    except UnreadableFileError as error:
+        return record | {"fault": error.cause}
+    except ImageError as error:
+        return record | {"fault": f"The mask {error}"}
+    return {**record, **size, "kind": Kind.SEMANTIC.value, "mask": png}
+
+
+FORMAT = LabelFormat(find, read)

@@ -1,0 +1,176 @@
+"""Read a session: every frame ends up in the table, left out by a rule, or excluded with a finding."""
+
+import json
+from dataclasses import dataclass, field, replace
+
+import polars as pl
+
+from edgefirst_assets.captures.assembly import FLAGS, assemble
+from edgefirst_assets.captures.classnames import name_classes
+from edgefirst_assets.captures.detection import UNLABELLED, mask_files, read_labels
+from edgefirst_assets.captures.duplicates import identical_across_groups
+from edgefirst_assets.captures.files import SessionFiles
+from edgefirst_assets.captures.findings import Code, Findings, UnreadableFileError, located, some_of
+from edgefirst_assets.captures.inventory import Frame, Inventory
+from edgefirst_assets.captures.joining import FrameName, join_labels, name_frames
+from edgefirst_assets.captures.labels import Labels, Session, with_all_columns
+from edgefirst_assets.captures.lookup import FrameLookup
+from edgefirst_assets.captures.semantic import check_class_maps
+from edgefirst_assets.captures.settings import read_settings
+from edgefirst_assets.captures.shapes import place_shapes
+from edgefirst_assets.captures.sizes import with_sizes
+from edgefirst_assets.captures.snapshot import Listing, file_hashes
+from edgefirst_assets.captures.source import SessionSource
+from edgefirst_assets.config import Config
+from edgefirst_assets.errors import SessionError
+from edgefirst_assets.memo import Memo
+from edgefirst_assets.schema import ANNOTATIONS, EDGEFIRST_SCHEMA_VERSION, FINDINGS, Kind, frames_of
+from edgefirst_assets.text import counted
+
+_FRAMES = pl.Schema(
+    {"file": pl.String(), "name": pl.String(), "number": pl.UInt32(), "content": pl.String()}
+    | {name: pl.Int64() for name in ("stored_width", "stored_height", "orientation")}
+)
+
+
+@dataclass(frozen=True)
+class Capture:
+    annotations: pl.DataFrame = field(default_factory=ANNOTATIONS.to_frame)  # usable frames only
+    findings: pl.DataFrame = field(default_factory=FINDINGS.to_frame)
+    format: str = "unknown"
+    classes: list[str] = field(default_factory=list)  # also those with no rows; aliases applied
+    bare_numbers: bool = False  # labels are numbers that index the model's classes
+    labelled: bool = False
+    excluded: int = 0  # unusable frames
+    excluded_ids: list[str] = field(default_factory=list)  # what results may call a frame not in the table
+    semantic_labels: list[str] = field(default_factory=list)  # by pixel value
+    ignore_index: int | None = None
+    category_ids: dict[str, str] = field(default_factory=dict)  # the source's own class id to its name
+    failure: str | None = None
+
+    def table_metadata(self) -> dict[str, str]:
+        """The file metadata of an EdgeFirst table."""
+        metadata = {"schema_version": EDGEFIRST_SCHEMA_VERSION}
+        if self.classes or self.semantic_labels:
+            ids = {name: {"id": int(number)} for number, name in reversed(self.category_ids.items())}
+            metadata["labels"] = json.dumps(self.semantic_labels or self.classes)
+            metadata["category_metadata"] = json.dumps({name: ids.get(name, {}) for name in self.classes})
+        if (self.annotations["kind"] == Kind.SEMANTIC).any():
+            metadata["mask_interpretation"] = "class_index"
+        if self.ignore_index is not None:
+            metadata["ignore_index"] = str(self.ignore_index)
+        return metadata
+
+
+def read_session(source: SessionSource, listing: Listing, config: Config, memo: Memo) -> Capture:
+    """A session that cannot be used gives a `failure`. Raises only what another try may not meet:
+    SessionChangedError and MissingExtraError.
+    """
+    findings = Findings(source.name)
+    try:
+        settings = read_settings(source, config)
+        files = SessionFiles(source, listing, findings)
+        inventory = Inventory(files, file_hashes(source, listing, memo), memo, findings)
+        frames = inventory.frames(settings, not_frames=mask_files(files, settings))
+        session = Session(files, settings, FrameLookup(frames), findings)
+        return _capture(session, *read_labels(session), config)
+    except UnreadableFileError as error:
+        findings.add(Code.UNREADABLE_FILE, error.file, error.cause, error.line, error.remedy)
+        return Capture(findings=findings.table(), failure=f"{source.root}/{error}")
+    except SessionError as error:
+        findings.add(Code.UNUSABLE_SESSION, None, str(error).removesuffix("."))
+        return Capture(findings=findings.table(), failure=str(error))
+
+
+def _capture(session: Session, format_name: str, labels: Labels, config: Config) -> Capture:
+    frames, findings = session.frames.all, session.findings
+    labelled = format_name != UNLABELLED
+    if session.settings.ignore_index is not None:
+        labels = replace(labels, ignore_index=session.settings.ignore_index)
+    joined = join_labels(session, with_all_columns(labels.rows))
+    names = name_frames(frames, joined.rows, names_frames=labels.names_frames)
+    mentioned = set(joined.rows["position"].drop_nulls().unique()) | joined.contested
+    wanted = _wanted_frames(session, mentioned, labels) if labelled else range(len(frames))
+    wanted = [position for position in wanted if not frames[position].skipped]
+    unusable = joined.contested.intersection(wanted)
+    for position in wanted:
+        if problem := frames[position].probe.problem:
+            findings.add(Code.BAD_IMAGE, frames[position].file, problem)
+            unusable.add(position)
+
+    usable = [position for position in wanted if position not in unusable]
+    rows = _frame_table(usable, [frames[position] for position in usable], names)
+    rows = rows.join(joined.rows, on="position", how="left", maintain_order="left_right")
+    rows = rows.with_columns(pl.col(*FLAGS, "normalised").fill_null(False))
+    rows, classes = name_classes(rows, labels, config.aliases)
+    rows, ignore_index = check_class_maps(with_sizes(rows, findings), labels, findings)
+    rows = place_shapes(rows, findings)
+    faults = rows.filter(pl.col("fault").is_not_null())
+    for position, source, line, cause, code, file in faults.select(
+        "position", "source", "line", "fault", "fault_code", "file"
+    ).iter_rows():
+        findings.add(Code[code or "BAD_LABEL"], source, f"{cause}. This excludes {file}", line)
+        unusable.add(position)
+    rows = rows.join(faults.select("position"), on="position", how="anti", maintain_order="left")
+    annotations = assemble(rows, session)
+    if labelled and annotations.height and annotations["kind"].is_null().all():
+        findings.add(Code.ASSUMED, None, "The labels hold no object, so every frame counts as background")
+
+    present = set(rows["position"].unique())
+    absent = [name for position, name in enumerate(names) if position not in present] + list(joined.missing)
+    absent_ids = joined.rows.filter(~pl.col("position").is_in(present).fill_null(False))["image_id"]
+    excluded = len(unusable) + len(joined.missing)
+    table = pl.concat([findings.table(), identical_across_groups(frames_of(annotations))])
+    return Capture(
+        annotations=annotations,
+        findings=table,
+        format=format_name,
+        classes=classes.names,
+        bare_numbers=classes.bare_numbers,
+        labelled=labelled,
+        excluded=excluded,
+        excluded_ids=sorted({*map(_as_stem, absent), *absent_ids.drop_nulls().unique()}),
+        semantic_labels=classes.semantic_labels,
+        ignore_index=ignore_index,
+        category_ids=classes.category_ids,
+        failure=_failure(session.files.source, len(present), excluded, table, config),
+    )
+
+
+def _wanted_frames(session: Session, mentioned: set[int], labels: Labels) -> list[int]:
+    """The frames of a labelled session that are meant to be scored."""
+    frames, rule = session.frames.all, session.settings.unlabelled_images
+    is_background = rule == "background" if rule else labels.absent_is_background
+    others = [frame.file for at, frame in enumerate(frames) if at not in mentioned and not frame.skipped]
+    if others:
+        fate = "scored as background" if is_background else "left out"
+        cause = f"{counted(len(others), 'image')} without labels, {fate}: {some_of(others)}"
+        session.findings.add(Code.LEFT_OUT if rule else Code.UNLABELLED_IMAGE, others[0], cause)
+    return list(range(len(frames))) if is_background else sorted(mentioned)
+
+
+def _frame_table(positions: list[int], frames: list[Frame], names: list[FrameName]) -> pl.DataFrame:
+    records = [
+        (frame.file, *names[at], *frame.probe[:4]) for at, frame in zip(positions, frames, strict=True)
+    ]
+    table = pl.DataFrame(records, _FRAMES, orient="row")
+    return table.with_columns(position=pl.Series(positions, dtype=pl.UInt32))
+
+
+def _as_stem(name: FrameName) -> str:
+    return name[0] if name[1] is None else f"{name[0]}_{name[1]}"
+
+
+def _failure(
+    source: SessionSource, usable: int, excluded: int, findings: pl.DataFrame, config: Config
+) -> str | None:
+    if usable and excluded / (usable + excluded) <= config.max_excluded:
+        return None
+    if not excluded:
+        return f"{source.path} has no frames to use. Add images or a recording, or remove the session."
+    first = findings.row(0, named=True)
+    limit = f", more than `max_excluded` ({config.max_excluded:g}) allows" if usable else ""
+    return (
+        f"{source.path}: {excluded:,} of {counted(usable + excluded, 'frame')} cannot be used{limit}. "
+        f"{located(first['file'], first['line'])}: {first['cause']} {first['remedy']}"
+    )

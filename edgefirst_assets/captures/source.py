@@ -1,0 +1,69 @@
+"""Where a session's files are."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from edgefirst_assets.captures.filenames import (
+    SETTINGS_NAME,
+    composed,
+    folder_of,
+    is_recording,
+    name_of,
+    sequence_of,
+    stem_of,
+    without_suffix,
+)
+
+STANDALONE = ""  # in place of a sequence's name
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """An EdgeFirst dataset whose sequences are the sessions."""
+
+    table: str
+    sequences: frozenset[str] = field(repr=False)
+    standalone: frozenset[str] = field(repr=False)  # those names that could be taken for a sequence's frame
+
+    def sequence_holding(self, file: str) -> str:
+        """The sequence that an image or recording belongs to, or STANDALONE."""
+        if is_recording(file):
+            return stem_of(without_suffix(file))
+        stem = stem_of(file)
+        numbered = sequence_of(stem)
+        if numbered is None or stem in self.standalone:
+            return STANDALONE
+        known = numbered[0] in self.sequences or numbered[0] == composed(name_of(folder_of(file)))
+        return numbered[0] if known else STANDALONE
+
+
+@dataclass(frozen=True)
+class Share:
+    """One sequence's part of a dataset."""
+
+    dataset: Dataset
+    sequence: str
+    own_folders: tuple[str, ...] = ()  # named after the sequence
+    mixed_folders: tuple[str, ...] = ()  # where its frames may lie among others'
+    archives: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class SessionSource:
+    name: str  # the partition key, and the stem of the session's files in the store
+    path: Path  # a folder, a recording or archive, or the folder of the dataset that `share` is part of
+    is_file: bool = False
+    share: Share | None = None
+
+    @property
+    def root(self) -> Path:
+        """What the paths of the session's files are relative to."""
+        return self.path.parent if self.is_file else self.path
+
+    @property
+    def settings_files(self) -> list[Path]:
+        """Where the session's settings may be. A later file overrides an earlier one."""
+        if self.is_file:
+            return [self.path.with_suffix(".toml")]
+        folders = ("", *self.share.own_folders) if self.share else ("",)
+        return [self.path / folder / SETTINGS_NAME for folder in folders]

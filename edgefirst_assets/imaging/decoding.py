@@ -1,0 +1,80 @@
+"""Image files as upright 8-bit RGB."""
+
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from edgefirst_assets.imaging.headers import ImageError, opened, upright_size
+
+_REDUCTIONS = {
+    8: cv2.IMREAD_REDUCED_GRAYSCALE_8,
+    4: cv2.IMREAD_REDUCED_GRAYSCALE_4,
+    2: cv2.IMREAD_REDUCED_GRAYSCALE_2,
+}
+# What follows the transposition that orientations 5 to 8 start with, in cv2.flip's codes.
+_FLIPS = {2: 1, 3: -1, 4: 0, 6: 1, 7: -1, 8: 0}
+_LEVELS_PER_BYTE = 257  # 65535 / 255
+
+
+def decode_image(
+    content: bytes, orientation: int = 1, at_least: tuple[int, int] | None = None
+) -> NDArray[np.uint8]:
+    """H x W x 3 RGB with `orientation` applied, whatever the file's own EXIF says. Alpha is dropped.
+
+    With `at_least` (upright width, height), a JPEG is decoded at 1/2, 1/4 or 1/8 if that is no smaller.
+    """
+    with opened(content) as image:
+        if image.format in ("JPEG", "MPO") and image.mode in ("RGB", "L"):
+            reduction = _reduction(upright_size(image.size, orientation), at_least)
+            pixels = _decode_with_opencv(content, reduction)
+        elif image.format == "PNG" and image.mode in ("RGB", "RGBA"):
+            pixels = _to_bytes(_decode_with_opencv(content, cv2.IMREAD_ANYDEPTH))
+        else:
+            pixels = _decode_with_pillow(image)
+    return turn_upright(pixels, orientation)
+
+
+def turn_upright(pixels: NDArray[Any], orientation: int) -> NDArray[np.uint8]:
+    if orientation >= 5:
+        pixels = cv2.transpose(pixels)
+    if orientation in _FLIPS:
+        pixels = cv2.flip(pixels, _FLIPS[orientation])
+    return pixels
+
+
+def encode_png(rgb: NDArray[np.uint8]) -> bytes:
+    return cv2.imencode(".png", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))[1].tobytes()
+
+
+def _reduction(size: tuple[int, int], at_least: tuple[int, int] | None) -> int:
+    for factor, flag in _REDUCTIONS.items() if at_least else ():
+        if at_least and size[0] // factor >= at_least[0] and size[1] // factor >= at_least[1]:
+            return flag
+    return 0
+
+
+def _decode_with_opencv(content: bytes, flags: int) -> NDArray[Any]:
+    flags |= cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
+    pixels = cv2.imdecode(np.frombuffer(content, np.uint8), flags)
+    if pixels is None:
+        raise ImageError("has damaged pixel data")
+    return pixels
+
+
+def _decode_with_pillow(image: Image.Image) -> NDArray[np.uint8]:
+    if image.mode.startswith("I") or image.mode == "F":  # Pillow's own conversion would clip these
+        return np.repeat(_to_bytes(np.asarray(image))[..., None], 3, axis=2)
+    if "transparency" in image.info:
+        image = image.convert("RGBA")
+    return np.array(image.convert("RGB"))
+
+
+def _to_bytes(pixels: NDArray[Any]) -> NDArray[np.uint8]:
+    """Integers wider than a byte span 16 bits, and floats span 0 to 1."""
+    if pixels.dtype == np.uint8:
+        return pixels
+    scaled = np.nan_to_num(pixels) * 255 if pixels.dtype.kind == "f" else pixels / _LEVELS_PER_BYTE
+    return np.asarray(np.rint(scaled).clip(0, 255), np.uint8)
