@@ -1,0 +1,56 @@
+"""Computing named metrics from a task's evidence."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from edgefirst_assets.metrics.coco import coco_statistics
+from edgefirst_assets.metrics.evidence import Evidence, Instances, Tally
+from edgefirst_assets.metrics.operating_point import OperatingPoints, ratio
+from edgefirst_assets.metrics.results import Metrics
+from edgefirst_assets.metrics.settings import STATISTICS, THRESHOLD_STATISTICS, VALIDATOR_COUNTS
+from edgefirst_assets.metrics.validator import validator_counts, validator_precision
+from edgefirst_assets.metrics.vocabulary import NO_CLASS
+
+
+def evaluate(evidence: Evidence, family: str, threshold: float, wanted: Sequence[str] = ()) -> Metrics:
+    """The `wanted` statistics of a family, or all of them, by their full names."""
+    wanted = wanted or STATISTICS[family]
+    if isinstance(evidence, Tally):
+        values = _semantic(evidence) if family == "semantic" else _classification(evidence)
+    elif family == "validator":
+        values = _validator(evidence, wanted)
+    else:
+        values = coco_statistics(evidence, wanted)
+        if not set(wanted).isdisjoint(THRESHOLD_STATISTICS):
+            values |= OperatingPoints(evidence).statistics(threshold)
+    return {f"{family}.{name}": values[name] for name in wanted}
+
+
+def _validator(instances: Instances, wanted: Sequence[str]) -> Metrics:
+    values = validator_precision(instances) if {"map", "map50"}.intersection(wanted) else {}
+    if {*VALIDATOR_COUNTS, "accuracy"}.intersection(wanted):
+        values |= validator_counts(instances)
+    return values
+
+
+def _semantic(tally: Tally) -> Metrics:
+    cells = tally.cells
+    length = tally.labels.max(initial=0) + 1
+    right, named = cells.label == cells.predicted, cells.predicted != NO_CLASS
+    true, predicted, both = (
+        np.bincount(labels, counts, minlength=length)[tally.labels]
+        for labels, counts in (
+            (cells.label, cells.count),
+            (cells.predicted[named], cells.count[named]),
+            (cells.label[right], cells.count[right]),
+        )
+    )
+    union = true + predicted - both
+    ious = both[union > 0] / union[union > 0]
+    return {"miou": ratio(ious.sum(), len(ious)), "pixel_accuracy": ratio(both.sum(), true.sum())}
+
+
+def _classification(tally: Tally) -> Metrics:
+    ranks = tally.scored_cells().rank
+    return {f"top{count}": ratio(int((ranks < count).sum()), len(ranks)) for count in (1, 5)}

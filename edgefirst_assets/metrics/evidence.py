@@ -1,0 +1,91 @@
+"""What one task's metrics are computed from, for all frames or for a slice."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from edgefirst_assets.metrics.columns import Cells, Detections, Matches, TrueObjects, split_rows
+from edgefirst_assets.metrics.records import ANY_SIZE, Array
+
+
+@dataclass(frozen=True)
+class Instances:
+    """Boxes or masks."""
+
+    frames: Array  # those labelled for the task
+    truths: TrueObjects
+    detections: Detections
+    matches: Matches
+    class_count: int
+    size: int = ANY_SIZE  # the range of object sizes that counts
+
+    def scored_truths(self) -> Array:
+        return np.asarray(self.truths.sizes & (1 << self.size) > 0)
+
+    def truth_frames(self) -> Array:
+        """The frame of each truth."""
+        return np.asarray(self.truths.frame[self.scored_truths()])
+
+    def of_size(self, size: int) -> "Instances":
+        return replace(self, size=size)
+
+    def of_frames(self, keep: Array) -> "Instances":
+        return replace(
+            self,
+            frames=self.frames[keep[self.frames]],
+            truths=self.truths.where(keep.take(self.truths.frame)),
+            detections=self.detections.where(keep.take(self.detections.frame)),
+        )
+
+    def of_classes(self, labels: Array) -> "Instances":
+        """`labels` ascend."""
+        column = self.detections.label
+        wanted = labels.astype(column.dtype)
+        bounds = zip(column.searchsorted(wanted), column.searchsorted(wanted, side="right"), strict=True)
+        rows = np.concatenate([np.empty(0, int), *(np.arange(*bound) for bound in bounds)])
+        truths = self.truths.where(np.isin(self.truths.label, labels))
+        return replace(self, truths=truths, detections=self.detections.take(rows))
+
+    def split(self, part_of_frame: Array, count: int) -> Iterator["Instances"]:
+        columns = (self.frames, self.truths.frame, self.detections.frame)
+        parts = (split_rows(part_of_frame.take(frames), count) for frames in columns)
+        for frames, truths, detections in zip(*parts, strict=True):
+            yield replace(
+                self,
+                frames=self.frames[frames],
+                truths=self.truths.take(truths),
+                detections=self.detections.take(detections),
+            )
+
+
+@dataclass(frozen=True)
+class Tally:
+    """A semantic or classification confusion matrix, kept apart by frame."""
+
+    frames: Array
+    cells: Cells
+    labels: Array  # the classes that count. Other classes' cells stay, as false positives of these
+
+    def scored_cells(self) -> Cells:
+        return self.cells.where(np.isin(self.cells.label, self.labels))
+
+    def truth_frames(self) -> Array:
+        return np.unique(self.scored_cells().frame)
+
+    def of_frames(self, keep: Array) -> "Tally":
+        return Tally(
+            self.frames[keep[self.frames]], self.cells.where(keep.take(self.cells.frame)), self.labels
+        )
+
+    def of_classes(self, labels: Array) -> "Tally":
+        involved = np.isin(self.cells.label, labels) | np.isin(self.cells.predicted, labels)
+        return Tally(self.frames, self.cells.where(involved), labels)
+
+    def split(self, part_of_frame: Array, count: int) -> Iterator["Tally"]:
+        parts = (split_rows(part_of_frame.take(frames), count) for frames in (self.frames, self.cells.frame))
+        for frames, cells in zip(*parts, strict=True):
+            yield Tally(self.frames[frames], self.cells.take(cells), self.labels)
+
+
+Evidence = Instances | Tally

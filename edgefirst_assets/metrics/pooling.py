@@ -1,0 +1,158 @@
+"""Pooling one model's records over sessions, and applying the vocabulary to them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from edgefirst_assets.classes import BACKGROUND, apply_aliases, class_key
+from edgefirst_assets.metrics.columns import Cells, Detections, Matches, TrueObjects, split_rows
+from edgefirst_assets.metrics.evidence import Evidence, Instances, Tally
+from edgefirst_assets.metrics.loading import (
+    class_cells,
+    load_detections,
+    load_frames,
+    load_pixels,
+    load_truths,
+)
+from edgefirst_assets.metrics.records import Array
+from edgefirst_assets.metrics.settings import TASKS
+from edgefirst_assets.metrics.tasks import choose_tasks
+from edgefirst_assets.metrics.vocabulary import NO_CLASS, ClassNumbers, ClassSettings, unmatched_names
+from edgefirst_assets.parallel import parallel_map
+
+
+@dataclass(frozen=True)
+class ScoredSession:
+    name: str
+    path: Path  # the stored records
+    attributes: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class ScoredModel:
+    name: str
+    threshold: float
+    classes: tuple[str, ...]  # the model's own, not aliased; may be empty
+    sessions: Sequence[ScoredSession]
+
+
+@dataclass(frozen=True)
+class Pool:
+    sessions: list[ScoredSession]  # in canonical order
+    frames: pl.DataFrame  # see loading.load_frames
+    threshold: float
+    classes: list[str]  # the vocabulary, by number
+    evidence: dict[str, Evidence]  # by task; empty if there are errors
+    errors: list[str]
+    warnings: list[str]
+
+
+def pool_model(model: ScoredModel, settings: ClassSettings, *, every_class: bool = False) -> Pool:
+    """`model` has at least one session. `every_class` puts predicted classes in the default vocabulary."""
+    sessions = sorted(model.sessions, key=lambda session: session.name)
+    paths = [session.path for session in sessions]
+    frames = load_frames(paths)
+    numbers = ClassNumbers()
+    chosen = settings.vocabulary
+    named = numbers.add_all(settings.declared if chosen is None else map(settings.resolve, chosen))
+    own = numbers.add_all(apply_aliases(name, settings.aliases) for name in model.classes)
+
+    # Imported results that are empty throughout show no task. They are a detector that found nothing.
+    predicted_tasks = [task for task in TASKS if frames[f"predicts_{task}"].any()] or ["box"]
+    instances = {
+        task: (load_truths(paths, task, numbers), *load_detections(paths, task, numbers))
+        for task in ("box", "mask")
+        if task in predicted_tasks
+    }
+    cells = {"semantic": load_pixels(paths, numbers)} if "semantic" in predicted_tasks else {}
+    if "class" in predicted_tasks:
+        cells["class"] = class_cells(frames, numbers)
+
+    true = {task: _present(parts[0].label) for task, parts in instances.items()}
+    true |= {task: _present(rows.label) for task, rows in cells.items()}
+    found = [parts[1].label for parts in instances.values()] + [rows.predicted for rows in cells.values()]
+    labelled, predicted = set[int]().union(*true.values()), own.union(*map(_present, found))
+    if chosen is None:
+        named |= labelled
+        no_names = all(_is_background(numbers.names[number]) for number in named)
+        if every_class or no_names or frames["bare_numbers"].any():
+            named |= predicted
+    if "semantic" in cells:
+        named.add(numbers.add(BACKGROUND))
+
+    def names(members: set[int]) -> list[str]:
+        return sorted((numbers.names[number] for number in members), key=class_key)
+
+    classes = names(named)
+    with_truths = [task for task in true if not all(map(_is_background, names(true[task])))]
+    tasks, errors, warnings = choose_tasks(frames, [s.name for s in sessions], predicted_tasks, with_truths)
+    if not errors:
+        errors, more = unmatched_names(classes, names(labelled), names(predicted), complete=bool(own))
+        warnings += more
+
+    # The last entry is what NO_CLASS indexes.
+    renumber = np.full(len(numbers.names) + 1, NO_CLASS, np.int32)
+    renumber[[numbers.add(name) for name in classes]] = np.arange(len(classes))
+    evidence: dict[str, Evidence] = {}
+    for task in () if errors else tasks:
+        rows = frames[f"labelled_{task}"].arg_true().to_numpy()
+        if task in instances:
+            evidence[task] = _instances(rows, *instances.pop(task), renumber, len(classes))
+        else:
+            evidence[task] = _tally(rows, cells[task], renumber, classes, task)
+    return Pool(sessions, frames, model.threshold, classes, evidence, errors, warnings)
+
+
+def _present(labels: Array) -> set[int]:
+    seen = np.zeros(labels.max(initial=0) + 2, bool)
+    seen[labels] = True
+    return set(np.flatnonzero(seen[:-1]).tolist())
+
+
+def _is_background(name: str) -> bool:
+    return class_key(name) == BACKGROUND
+
+
+def _instances(
+    frames: Array, truths: TrueObjects, detections: Detections, matches: Matches, renumber: Array, count: int
+) -> Instances:
+    confused, validator_confused = renumber[truths.confused_label], renumber[truths.validator_confused_label]
+    truths = replace(
+        truths,
+        label=renumber[truths.label],
+        confused=np.where(confused == NO_CLASS, -np.inf, truths.confused),
+        confused_label=confused,
+        validator_confused=np.where(validator_confused == NO_CLASS, -np.inf, truths.validator_confused),
+        validator_confused_label=validator_confused,
+    )
+    labels = np.where(renumber == NO_CLASS, count, renumber).astype(np.min_scalar_type(count))
+    detections = replace(detections, label=labels.take(detections.label))
+
+    def by_score(rows: Array) -> Array:
+        return rows.take(_descending(detections.score.take(rows)))
+
+    order = np.concatenate([np.empty(0, int), *parallel_map(by_score, split_rows(detections.label, count))])
+    return Instances(frames, truths.where(truths.label != NO_CLASS), detections.take(order), matches, count)
+
+
+def _descending(scores: Array) -> Array:
+    """A stable order from two unstable sorts, which NumPy vectorises: faster than its stable one."""
+    order = np.argsort(-scores)
+    ranked = scores.take(order)
+    tie_group = np.cumsum(np.diff(ranked, prepend=ranked[:1]) != 0)
+    return np.asarray(np.sort(tie_group << 32 | order) & 0xFFFFFFFF)
+
+
+def _tally(frames: Array, cells: Cells, renumber: Array, classes: list[str], task: str) -> Tally:
+    label, predicted = renumber[cells.label], renumber[cells.predicted]
+    if task == "semantic":
+        # As with a detection, a class that is not scored is no mistake where nothing was labelled.
+        background = next(number for number, name in enumerate(classes) if _is_background(name))
+        predicted[(predicted == NO_CLASS) & (cells.predicted != NO_CLASS) & (label == background)] = (
+            background
+        )
+    cells = replace(cells, label=label, predicted=predicted).where(label != NO_CLASS)
+    return Tally(frames, cells, np.arange(len(classes)))

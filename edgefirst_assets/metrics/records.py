@@ -1,0 +1,112 @@
+"""A session's match records: one row per frame, whose lists hold its truths, detections and matches.
+
+COCO matches once for each range of object sizes and each IoU threshold. A record keeps all those outcomes
+in one integer. Bit `10 * range + threshold` stands for SIZE_RANGES[range] and IOU_THRESHOLDS[threshold].
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from edgefirst_assets.metrics.settings import TASKS
+from edgefirst_assets.schema import PREDICTIONS
+
+Array = NDArray[Any]
+
+IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)
+THRESHOLD_BITS = (1 << len(IOU_THRESHOLDS)) - 1
+MAX_DETECTIONS = 100  # of one class in one frame, as COCO counts them
+
+# Areas in square pixels, both ends included. The last two serve rules that name two sizes.
+SIZE_RANGES = {
+    frozenset({"small", "medium", "large"}): (0, 1e10),
+    frozenset({"small"}): (0, 32**2),
+    frozenset({"medium"}): (32**2, 96**2),
+    frozenset({"large"}): (96**2, 1e10),
+    frozenset({"small", "medium"}): (0, 96**2),
+    frozenset({"medium", "large"}): (32**2, 1e10),
+}
+ANY_SIZE = 0
+
+TRUTH = pl.Schema(
+    {
+        "label": pl.String(),
+        "index": pl.UInt32(),  # among the frame's objects, so that two models' records can be joined
+        "sizes": pl.UInt8(),  # a bit for each size range that holds it; 0 if only `validator.*` counts it
+        "box_pixels": pl.Array(pl.Float32, 4),
+        "found": pl.Float64(),  # the score of its match at IoU 0.5
+        "confused": pl.Float64(),  # the score of a detection on it that names another class
+        "confused_label": pl.String(),
+        "validator_found": pl.Float64(),  # the same three by edgefirst-validator's matching
+        "validator_confused": pl.Float64(),
+        "validator_confused_label": pl.String(),
+    }
+)
+DETECTION = pl.Schema(
+    {
+        "label": pl.String(),
+        "score": pl.Float64(),
+        "sizes": pl.UInt8(),
+        "rank": pl.UInt8(),  # by score among the frame's detections of its class, up to MAX_DETECTIONS
+    }
+)
+# Most detections touch nothing, so only the others carry these columns.
+MATCH = pl.Schema(
+    {
+        "detection": pl.UInt32(),  # its place among the frame's detections
+        "matched": pl.UInt64(),  # a true positive
+        "ignored": pl.UInt64(),  # on a truth that is not scored
+        "validator": pl.UInt16(),  # a true positive by edgefirst-validator's matching; a bit per threshold
+    }
+)
+PIXELS = pl.Schema({"truth": pl.String(), "predicted": pl.String(), "count": pl.Int64()})
+
+RECORDS = pl.Schema(
+    {
+        "name": pl.String(),
+        "frame": pl.UInt32(),
+        "group": pl.String(),
+        "degradation": pl.String(),
+        "timing": PREDICTIONS["timing"],
+        "bare_numbers": pl.Boolean(),
+        **{f"labelled_{task}": pl.Boolean() for task in TASKS},
+        **{f"predicts_{task}": pl.Boolean() for task in TASKS},
+        **{
+            f"{task}_{part}": pl.List(pl.Struct(schema))
+            for task in ("box", "mask")
+            for part, schema in (("truths", TRUTH), ("detections", DETECTION), ("matches", MATCH))
+        },
+        "pixels": pl.List(pl.Struct(PIXELS)),
+        "true_class": pl.String(),
+        "top_class": pl.String(),
+        "class_rank": pl.UInt32(),  # of the true class among the predicted ones, from 0
+    }
+)
+
+
+def size_range(sizes: Iterable[str]) -> int:
+    return list(SIZE_RANGES).index(frozenset(sizes))
+
+
+def size_bits(areas: Array) -> NDArray[np.uint8]:
+    bits = np.zeros(len(areas), np.uint8)
+    for index, (low, high) in enumerate(SIZE_RANGES.values()):
+        bits |= ((areas >= low) & (areas <= high)).astype(np.uint8) << index
+    return bits
+
+
+def nest(rows: pl.DataFrame, schema: pl.Schema, frame_count: int) -> pl.Series:
+    """One list of structs per frame, from rows that are sorted by their `position` in the batch."""
+    offsets = np.searchsorted(rows["position"].to_numpy(), np.arange(frame_count + 1))
+    structs = rows.select(pl.col(name).cast(dtype) for name, dtype in schema.items()).to_struct().rechunk()
+    return pl.Series(pa.LargeListArray.from_arrays(offsets, structs.to_arrow()))
+
+
+def unnest(lists: pl.Series) -> pl.DataFrame:
+    """The inverse of `nest`."""
+    positions = np.repeat(np.arange(len(lists), dtype=np.int32), lists.list.len().to_numpy())
+    return lists.explode(empty_as_null=False).struct.unnest().with_columns(position=positions)

@@ -1,0 +1,118 @@
+"""Cutting a pool into slices: every value of every key, or the one part that a rule names."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+import polars as pl
+
+from edgefirst_assets.classes import class_key
+from edgefirst_assets.metrics.evaluation import evaluate
+from edgefirst_assets.metrics.evidence import Evidence, Instances
+from edgefirst_assets.metrics.pooling import Pool
+from edgefirst_assets.metrics.records import Array, size_range
+from edgefirst_assets.metrics.results import Metrics, SliceResult
+from edgefirst_assets.metrics.settings import SIZES
+from edgefirst_assets.parallel import parallel_map
+
+OBJECT_KEYS = ("label", "size")
+BUILT_IN_KEYS = ("session", "group", "degradation", *OBJECT_KEYS)
+
+Where = Mapping[str, Sequence[str]]
+_Part = tuple[str, str, dict[str, Evidence]]  # key, value, and the evidence for each task
+
+
+def frame_values(pool: Pool) -> pl.DataFrame:
+    """One row per frame, with a column for each key that slices whole frames."""
+    keys = sorted({key for session in pool.sessions for key in session.attributes}.difference(BUILT_IN_KEYS))
+    of_session = {"session": [session.name for session in pool.sessions]} | {
+        key: [session.attributes.get(key) for session in pool.sessions] for key in keys
+    }
+    columns = [
+        pl.Series(key, values, pl.String).gather(pool.frames["session"]) for key, values in of_session.items()
+    ]
+    return pl.DataFrame([columns[0], pool.frames["group"], pool.frames["degradation"], *columns[1:]])
+
+
+def hidden_attributes(pool: Pool) -> list[str]:
+    """A warning for each key of session.toml that a built-in slice hides."""
+    return [
+        f"`{key}` in session.toml is not sliced, because a built-in slice has that name. Rename it."
+        for key in BUILT_IN_KEYS
+        if any(key in session.attributes for session in pool.sessions)
+    ]
+
+
+def all_slices(pool: Pool, overall: Metrics) -> list[SliceResult]:
+    """`overall` are the metrics of all frames, which a slice that holds them all need not compute again."""
+
+    def measure(part: _Part) -> SliceResult:
+        key, value, evidence = part
+        metrics: Metrics = {}
+        for task, rows in evidence.items():
+            if rows is pool.evidence[task]:
+                metrics |= {name: figure for name, figure in overall.items() if name.startswith(f"{task}.")}
+            else:
+                metrics |= evaluate(rows, task, pool.threshold)
+        truth_frames = max((rows.truth_frames() for rows in evidence.values()), key=len)
+        frames = max(len(rows.frames) for rows in evidence.values())
+        if key in OBJECT_KEYS:
+            frames = len(np.unique(truth_frames))
+        return SliceResult(key, value, frames, len(truth_frames), metrics)
+
+    results = parallel_map(measure, _parts(pool))
+    # A class that is neither labelled nor predicted has nothing to report.
+    return [part for part in results if part.key != "label" or part.truths or _was_predicted(part.metrics)]
+
+
+def select(pool: Pool, task: str, where: Where) -> Evidence:
+    """The part where every key has one of its values. Unknown keys and values match nothing."""
+    evidence, values = pool.evidence[task], frame_values(pool)
+    if "label" in where:
+        keys = set(map(class_key, where["label"]))
+        evidence = evidence.of_classes(np.flatnonzero([class_key(name) in keys for name in pool.classes]))
+    if "size" in where and isinstance(evidence, Instances):
+        evidence = evidence.of_size(size_range(where["size"]))
+    keep = np.ones(len(values), bool)
+    for key in where.keys() - OBJECT_KEYS:
+        keep &= values[key].is_in(where[key]).fill_null(False).to_numpy() if key in values.columns else False
+    return evidence.of_frames(keep)
+
+
+def known_values(pool: Pool) -> dict[str, list[str]]:
+    by_frame = {column.name: _distinct(column) for column in frame_values(pool)}
+    return by_frame | {"label": pool.classes, "size": list(SIZES)}
+
+
+def _distinct(column: pl.Series) -> list[str]:
+    return sorted(column.drop_nulls().unique())
+
+
+def _was_predicted(metrics: Metrics) -> bool:
+    return any(metrics.get(name) is not None for name in ("box.precision", "semantic.miou"))
+
+
+def _parts(pool: Pool) -> Iterator[_Part]:
+    for column in frame_values(pool):
+        values = _distinct(column)
+        if len(values) == 1 and not column.has_nulls():
+            yield column.name, values[0], pool.evidence
+        elif values:
+            codes = _codes(column, values)
+            parts = (evidence.split(codes, len(values)) for evidence in pool.evidence.values())
+            for value, *evidence in zip(values, *parts, strict=True):
+                yield column.name, value, dict(zip(pool.evidence, evidence, strict=True))
+    for number, name in enumerate(pool.classes):
+        yield (
+            "label",
+            name,
+            {task: rows.of_classes(np.array([number])) for task, rows in pool.evidence.items()},
+        )
+    sized = {task: rows for task, rows in pool.evidence.items() if isinstance(rows, Instances)}
+    for size in SIZES if sized else ():
+        yield "size", size, {task: rows.of_size(size_range([size])) for task, rows in sized.items()}
+
+
+def _codes(column: pl.Series, values: list[str]) -> Array:
+    """Each frame's place in `values`, or their count if it has none."""
+    places = column.replace_strict(values, range(len(values)), default=len(values), return_dtype=pl.UInt32)
+    return places.to_numpy().astype(np.min_scalar_type(len(values)))

@@ -1,0 +1,78 @@
+"""The metrics of edgefirst-validator, for comparing with its reports. Its mAP is not COCO's."""
+
+import numpy as np
+
+from edgefirst_assets.metrics.evidence import Instances
+from edgefirst_assets.metrics.operating_point import ratio
+from edgefirst_assets.metrics.precision import RECALL_STEPS, Ranking, RecallWeights, threshold_flags
+from edgefirst_assets.metrics.records import Array
+from edgefirst_assets.metrics.results import Metrics
+
+_SCORE_STEPS = np.linspace(0, 1, 1000)
+# The trapezoid rule over RECALL_STEPS, in hundredths. The curve always ends at precision 0.
+_STEP_WEIGHTS = np.array([0.5, *[1] * 99, 0])
+
+
+def validator_precision(instances: Instances) -> Metrics:
+    detections, class_count = instances.detections, instances.class_count
+    truth_counts = np.bincount(instances.truths.label, minlength=class_count)
+    present = truth_counts > 0
+    if not present.any():
+        return {"map50": None, "map": None}
+    rows = np.flatnonzero(detections.match > 0)
+    ranking = Ranking(detections.label, np.ones(len(detections), bool), rows, class_count)
+    weights = RecallWeights(truth_counts, _STEP_WEIGHTS, "left")
+    detection_counts = np.diff(_class_starts(instances))[present]
+    means = []
+    for matched in threshold_flags(instances.matches.validator.take(detections.match.take(rows))):
+        hits = ranking.true_positives(matched, np.zeros_like(matched))
+        found = hits.per_class[present]
+        tail = _tail(found / truth_counts[present], found / np.maximum(detection_counts, 1))
+        means.append(float((weights.sum_per_class(hits)[present] + tail).mean() * RECALL_STEPS[1]))
+    return {"map50": means[0], "map": float(np.mean(means))}
+
+
+def validator_counts(instances: Instances) -> Metrics:
+    """Counts at the score where the mean of the classes' F1 peaks."""
+    truths, threshold = instances.truths, _peak_f1_score(instances)
+    found = truths.validator_found >= threshold
+    right = int(found.sum())
+    confused = int((~found & (truths.validator_confused >= threshold)).sum())
+    # In a slice by class, a truth may be confused with a class whose detections are not in the slice.
+    own = np.isin(truths.validator_confused_label, np.flatnonzero(np.diff(_class_starts(instances))))
+    confusers = int((~found & own & (truths.validator_confused >= threshold)).sum())
+    stray = int((instances.detections.score >= threshold).sum()) - right - confusers
+    return {
+        "tp": right,
+        "fn": len(truths) - right - confused,
+        "classification_fp": confused,
+        "localization_fp": stray,
+        "accuracy": ratio(right, len(truths) + stray),
+    }
+
+
+def _tail(recall: Array, precision: Array) -> Array:
+    """The area under the straight line from each class's last point to recall 1 and precision 0."""
+    beyond = np.append(np.cumsum((_STEP_WEIGHTS * (1 - RECALL_STEPS))[::-1])[::-1], 0)
+    slope = precision / np.where(recall < 1, 1 - recall, np.inf)
+    return np.asarray(slope * beyond[RECALL_STEPS.searchsorted(recall)])
+
+
+def _class_starts(instances: Instances) -> Array:
+    labels = instances.detections.label
+    return labels.searchsorted(np.arange(instances.class_count + 1, dtype=labels.dtype))
+
+
+def _peak_f1_score(instances: Instances) -> float:
+    detections, starts = instances.detections, _class_starts(instances)
+    total = np.zeros_like(_SCORE_STEPS)
+    for label, truth_count in enumerate(np.bincount(instances.truths.label)):
+        rows = slice(starts[label], starts[label + 1])
+        if not truth_count or rows.start == rows.stop:
+            continue
+        right = np.cumsum(instances.matches.validator.take(detections.match[rows]) & 1, dtype=np.float64)
+        descent = -detections.score[rows]
+        recall = np.interp(-_SCORE_STEPS, descent, right, left=0) / truth_count
+        precision = np.interp(-_SCORE_STEPS, descent, right / np.arange(1, len(right) + 1), left=1)
+        total += 2 * precision * recall / np.where(recall > 0, precision + recall, 1)
+    return round(float(_SCORE_STEPS[total.argmax()]), 3)

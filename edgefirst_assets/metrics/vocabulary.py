@@ -1,0 +1,99 @@
+"""Which classes are scored, and how well a model's class names fit them."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from edgefirst_assets.classes import BACKGROUND, apply_aliases, class_key
+from edgefirst_assets.metrics.records import Array
+from edgefirst_assets.text import nearest
+
+NO_CLASS = -1
+_NAMES_SHOWN = 8
+
+
+class ClassNumbers:
+    """Numbers classes as they are met. A class keeps the first spelling that was seen."""
+
+    def __init__(self) -> None:
+        self.names: list[str] = []
+        self._by_key: dict[str, int] = {}
+        self._by_spelling: dict[str, int] = {}
+
+    def add(self, name: str) -> int:
+        if name not in self._by_spelling:
+            number = self._by_spelling[name] = self._by_key.setdefault(class_key(name), len(self.names))
+            if number == len(self.names):
+                self.names.append(name)
+        return self._by_spelling[name]
+
+    def add_all(self, names: Iterable[str]) -> set[int]:
+        return {self.add(name) for name in names}
+
+    def add_column(self, labels: pl.Series) -> Array:
+        """The number of each label, or NO_CLASS for a null."""
+        known = labels.cast(pl.Enum(list(self._by_spelling)), strict=False)
+        if known.null_count() > labels.null_count():
+            self.add_all(labels.drop_nulls().unique(maintain_order=True))
+            known = labels.cast(pl.Enum(list(self._by_spelling)))
+        numbers = np.array([*self._by_spelling.values(), NO_CLASS], np.int32)
+        return numbers.take(known.to_physical().cast(pl.Int32).fill_null(-1).to_numpy())
+
+    def find(self, name: str) -> int | None:
+        return self._by_key.get(class_key(name))
+
+
+@dataclass(frozen=True)
+class ClassSettings:
+    vocabulary: Sequence[str] | None  # the `classes` setting
+    declared: Sequence[str]  # by the sessions, aliased
+    aliases: Mapping[str, str]
+
+    def resolve(self, name: str) -> str:
+        """A name from the config, where users may write either side of an alias."""
+        is_target = any(class_key(name) == class_key(target) for target in self.aliases.values())
+        return name if is_target else apply_aliases(name, self.aliases)
+
+
+def unmatched_names(
+    scored: Sequence[str], true: Sequence[str], predicted: Sequence[str], *, complete: bool
+) -> tuple[list[str], list[str]]:
+    """Errors and warnings. `complete`: `predicted` lists all the model's classes, not just those it found."""
+    scored, true, predicted = (
+        [name for name in names if class_key(name) != BACKGROUND] for names in (scored, true, predicted)
+    )
+    lacking, unscored = _without(scored, predicted), _without(predicted, scored)
+    remedy = "If two names mean one class, join them under `aliases`."
+    if true and len(_without(true, scored)) == len(true):
+        return [f"`classes` names none of the labelled classes: {_listing(true, scored)}. {remedy}"], []
+    if scored and predicted and len(lacking) == len(scored):
+        return [
+            f"None of the model's classes is among the scored ones: {_listing(lacking, unscored)}. "
+            f"The model has: {_listing(predicted, [])}. Check the model's `labels`. {remedy}"
+        ], []
+    warnings = []
+    missed = _without(true, _without(true, lacking))
+    if missed and (complete or unscored):
+        verb = "has no class for" if complete else "never predicts"
+        warnings.append(
+            f"The model {verb} these, so they count as missed: {_listing(missed, unscored)}. {remedy}"
+        )
+    if unscored:
+        warnings.append(f"These classes of the model are not scored: {_listing(unscored, lacking)}. {remedy}")
+    return [], warnings
+
+
+def _without(names: Sequence[str], others: Sequence[str]) -> list[str]:
+    keys = set(map(class_key, others))
+    return [name for name in names if class_key(name) not in keys]
+
+
+def _listing(names: Sequence[str], candidates: Sequence[str]) -> str:
+    shown = [
+        f"`{name}` (nearest: `{guess}`)" if (guess := nearest(name, candidates)) else f"`{name}`"
+        for name in names[:_NAMES_SHOWN]
+    ]
+    more = len(names) - len(shown)
+    return ", ".join(shown) + (f" and {more:,} more" if more else "")
