@@ -35,10 +35,11 @@ def mask_files(files: SessionFiles, settings: ReaderSettings) -> set[str]:
 def read_labels(session: Session) -> tuple[str, Labels]:
     found = _detect(session)
     if len(found) > 1:
+        settings_file = session.files.source.settings_files[-1]
         described = " and ".join(f"{name} ({files[0]})" for name, files in found.items())
         raise SessionError(
             f"{session.files.source.path} holds labels in several formats: {described}. "
-            f'Name one in {session.files.source.settings_files[-1].name}, such as format = "{next(iter(found))}".'
+            f'Name one as `format` in {settings_file.name}, such as format = "{next(iter(found))}".'
         )
     for name, files in found.items():
         labels = FORMATS[name].read(session, files)

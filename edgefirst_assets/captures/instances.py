@@ -47,7 +47,7 @@ def _measure_batch(batch: pl.DataFrame) -> pl.DataFrame:
             elif png is not None:
                 rle = _png_to_rle(png, size)
             else:
-                rle = _checked_rle(runs, rle or exported, size)
+                rle = _checked_rle(runs, rle or exported or "", size)
         except ValueError as error:
             results.append((row, None, None, f"Its mask {error}", None, None, None, None))
         else:
@@ -65,13 +65,18 @@ def _png_to_rle(png: bytes, size: tuple[int, int]) -> str:
     return encode_rle(mask)
 
 
-def _checked_rle(runs: list[int] | None, text: str | None, size: tuple[int, int]) -> str:
+def _checked_rle(runs: list[int] | None, text: str, size: tuple[int, int]) -> str:
     width, height = size
-    if runs is None:
-        try:
-            runs = coco_mask.rle_from_string(text or "", height, width)["counts"]
-        except (ValueError, OverflowError) as error:
-            raise ValueError(f"is not run lengths of a {width} x {height} image") from error
-    if min(runs, default=0) < 0 or sum(runs) != width * height:
-        raise ValueError(f"has run lengths that do not add up to {width} x {height}")
-    return coco_mask.rle_to_string({"size": [height, width], "counts": runs})
+    if runs is not None and min(runs, default=0) >= 0 and sum(runs) == width * height:
+        return coco_mask.rle_to_string({"size": [height, width], "counts": runs})
+    if runs is None and _fits(text, width * height) and not _fits(text, width * height - 1):
+        return text
+    raise ValueError(f"has run lengths that do not add up to {width} x {height}")
+
+
+def _fits(text: str, pixels: int) -> bool:
+    try:
+        coco_mask.rle_from_string(text, 1, pixels)
+    except ValueError:
+        return False
+    return True

@@ -74,8 +74,10 @@ class Session:
         """
         marks = [f'"{key}"'.encode(coding) for key in keys for coding in ("utf-8", "utf-16-le")]
         files = [file for file in self.files.with_suffix([".json"]) if self.may_read(file)]
-        own = (file for file in files if not self.frames.has(file[: -len(".json")]))
-        return [file for file in own if any(map(self.files.read(file).__contains__, marks))]
+        beside_frames = {file for file in files if self.frames.has(file[: -len(".json")])}
+        if len(beside_frames) > 1:  # A lone one may be the session's labels, with a frame's name by chance.
+            files = [file for file in files if file not in beside_frames]
+        return [file for file in files if any(map(self.files.read(file).__contains__, marks))]
 
 
 @dataclass(frozen=True)

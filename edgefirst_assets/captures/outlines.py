@@ -18,7 +18,7 @@ def snapped(fractions: NDArray[Any], sides: NDArray[Any]) -> NDArray[np.float64]
     """
     pixels = fractions * sides
     rounded = np.round(pixels, 2) + 0.0
-    return np.where(np.abs(pixels - rounded) <= _FRACTION_ERROR * sides, rounded, pixels)
+    return np.asarray(np.where(np.abs(pixels - rounded) <= _FRACTION_ERROR * sides, rounded, pixels))
 
 
 class Outlines:

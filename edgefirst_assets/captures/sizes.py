@@ -16,8 +16,8 @@ def with_sizes(rows: pl.DataFrame, findings: Findings) -> pl.DataFrame:
     as_stored = is_turned & (width == stored_width) & (height == stored_height) & (width != height)
     rows = rows.with_columns(as_stored=as_stored.any().over("position"))
     for file, source in rows.filter("as_stored").select("file", "source").unique().iter_rows():
-        cause = f"{source} declares the size before EXIF rotation, so the image is used as stored"
-        findings.add(Code.STORED_ORIENTATION, file, cause)
+        reason = f"{source} declares the size before EXIF rotation, so the image is used as stored"
+        findings.add(Code.STORED_ORIENTATION, file, reason)
     rows = rows.with_columns(orientation=pl.when("as_stored").then(1).otherwise("orientation")).with_columns(
         image_width=pl.when(is_turned).then(stored_height).otherwise(stored_width),
         image_height=pl.when(is_turned).then(stored_width).otherwise(stored_height),

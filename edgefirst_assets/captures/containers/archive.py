@@ -35,7 +35,7 @@ class Archive:
         unpacked = sum(info.file_size for info in self.members.values())
         if unpacked > max(FREE_EXPANSION_BYTES, MAX_EXPANSION * path.stat().st_size):
             raise SessionError(
-                f"{path} would unpack to {unpacked:,} bytes, over the limit of {MAX_EXPANSION} times its size. "
+                f"{path} would unpack to {unpacked:,} bytes, over the limit of {MAX_EXPANSION} to 1. "
                 "If you trust it, unpack it yourself."
             )
 

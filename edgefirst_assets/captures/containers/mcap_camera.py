@@ -37,7 +37,7 @@ class CameraMessages:
         chosen = [topic] if topic else usual or topics
         if len(chosen) > 1 or chosen[0] not in topics:
             raise SessionError(
-                f"{path} has the camera topics {', '.join(topics)}. Name one as `camera_topic` in session.toml."
+                f"{path} has the camera topics {', '.join(topics)}. Set `camera_topic` in session.toml."
             )
         self.topic = chosen[0]
 

@@ -94,7 +94,7 @@ def _read_file(session: Session, file: str) -> Labels:
 
 
 def _layout(session: Session, file: str, text: str) -> _Layout | None:
-    """The first row that is a header or names an image, under the delimiter that splits it into most cells."""
+    """The first row that is a header or names an image, under the delimiter that gives most cells."""
     layouts = [_layout_with(session, file, text[: 1 << 16], delimiter) for delimiter in _DELIMITERS]
     return min(
         filter(None, layouts), key=lambda layout: (layout.first_row, -len(layout.headings)), default=None

@@ -65,10 +65,7 @@ def read(session: Session, files: list[str]) -> Labels:
     rows = with_all_columns(
         table.with_columns(
             *box_columns("cxcywh", *(pl.when(is_box).then(value) for value in box)),
-            rings=pl.when(is_outline)
-            .then(fields.list.slice(1))
-            .reshape((-1, 1))
-            .cast(pl.List(pl.List(pl.Float64))),
+            rings=pl.when(is_outline).then(pl.list(fields.list.slice(1))),
             label_index=class_id.cast(pl.Int64, strict=False),
             kind=pl.when(text != "").then(pl.lit(Kind.OBJECT.value)),
             normalised=True,
@@ -78,8 +75,7 @@ def read(session: Session, files: list[str]) -> Labels:
     is_sound &= class_id == pl.col("label_index")
     cause = pl.format("`{}` is not a class id and a box or an outline", text.str.slice(0, 80))
     rows = with_fault(rows, (text != "") & ~is_sound.fill_null(False), Code.BAD_LABEL, cause)
-    rows = rows.with_columns(rings=pl.when(is_outline).then("rings")).drop("text", "fields")
-    return Labels(rows, declared_names(session), absent_is_background=True)
+    return Labels(rows.drop("text", "fields"), declared_names(session), absent_is_background=True)
 
 
 def _text(session: Session, file: str) -> tuple[str, str | None]:

@@ -43,6 +43,7 @@ _METADATA = (
     "box2d_format",
     "box2d_normalized",
 )
+_NO_ROWS = pl.DataFrame(schema={"name": pl.String})
 _OTHER_SENSOR = r"\.(mask|depth|radar|lidar)$"
 
 
@@ -76,7 +77,7 @@ def _read_file(session: Session, file: str) -> Labels:
         session.files.check_unchanged(file)
         path = source.root / file
         sequences, metadata = _split(path, hash_bytes(session.files.read(file)), tuple(columns.items()))
-        table = sequences.get(source.share.sequence, pl.DataFrame(schema={"name": pl.String}))
+        table = sequences.get(source.share.sequence, _NO_ROWS)
     else:
         table, metadata = load_table(file, session.files.read(file))
         table = renamed(table, columns, file)
@@ -230,7 +231,7 @@ def _split(
     )
     key = pl.select(pl.when(numbered).then(name).fill_null(STANDALONE)).to_series().alias(PASSED)
     parts = table.with_columns(key).partition_by(PASSED, as_dict=True, include_key=False)
-    # Newer tables drop a column that is all null, so one sequence's first outline changes every row's columns.
+    # Newer tables drop a column that is all null, so one sequence's first outline adds a column to all.
     return {
         str(sequence): part.select(name for name in part.columns if name == "name" or part[name].count())
         for (sequence,), part in parts.items()
@@ -245,9 +246,8 @@ def summarise_table(path: Path, columns: Mapping[str, str]) -> dict[str, Any]:
         name: hash_value([shared, part.columns, hash_bytes(part.hash_rows().to_numpy().tobytes())])
         for name, part in sequences.items()
     }
-    names = (
-        sequences[STANDALONE]["name"].cast(pl.String).str.normalize("NFC") if STANDALONE in sequences else []
-    )
+    standalone = sequences.get(STANDALONE, _NO_ROWS)
+    names = standalone["name"].cast(pl.String).str.normalize("NFC")
     return {"rows": rows, "standalone": sorted({name for name in names if name and sequence_of(name)})}
 
 
