@@ -3,9 +3,11 @@
 import os
 import re
 import tomllib
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
+from cronsim import CronSim, CronSimError
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -45,6 +47,18 @@ def _listed(value: object) -> object:
     return value if isinstance(value, list | tuple) else [value]
 
 
+def _cron(expression: str) -> str:
+    try:
+        if len(expression.split()) != 5:
+            raise CronSimError("it needs five fields")
+        CronSim(expression, datetime.now())
+    except CronSimError as error:
+        raise ValueError(
+            f"{expression!r} is not a cron expression ({error}). Nightly is '0 2 * * *'"
+        ) from None
+    return expression
+
+
 ConfigPath = Annotated[Path, AfterValidator(_beside_config)]
 Fraction = Annotated[float, Field(ge=0, le=1, strict=True)]
 Side = Annotated[int, Field(gt=0, le=16384, strict=True)]
@@ -63,6 +77,8 @@ class _Table(BaseModel):
     def _refuse_unknown_keys(cls, table: Any) -> Any:
         for key in table if isinstance(table, dict) else ():
             if key not in cls.model_fields:
+                if key in Config.model_fields:
+                    raise ValueError(f"`{key}` belongs above the first [table] of the file. Move it up")
                 guess = nearest(key, cls.model_fields)
                 remedy = f"Did you mean `{guess}`?" if guess else f"Use: {', '.join(cls.model_fields)}."
                 raise ValueError(f"unknown key `{key}`. {remedy}")
@@ -161,7 +177,7 @@ class Config(_Table):
     max_excluded: Fraction = 0.01
     settle_seconds: Annotated[Finite, Field(ge=0)] = 60
     ready_marker: Annotated[str, Field(min_length=1)] | None = None
-    schedule: str = "0 2 * * *"
+    schedule: Annotated[str, AfterValidator(_cron)] = "0 2 * * *"
     workers: Count | None = None
     caches: tuple[GeometryConfig, ...] = ()
     models: dict[str, ModelConfig] = {}
@@ -219,9 +235,11 @@ def _explain(path: Path, table: dict[str, Any], error: ValidationError) -> str:
             message = "this is missing. Add it"
         elif problem["type"] != "value_error":
             message += f", not {problem['input']!r}"
-        # A union reports once for each alternative, and a list once more for its bad items.
-        if not any(known.startswith(key) for known in problems) or not key:
-            problems[key] = message
+        problems.setdefault(key, message)
+    # A union reports once for each alternative, and a list once more for its bad items: keep the deepest.
+    for key in list(problems):
+        if any(other.startswith((f"{key}.", f"{key}[")) for other in problems):
+            del problems[key]
     return "\n".join(f"{path}: {f'`{key}`: ' if key else ''}{text}" for key, text in problems.items())
 
 

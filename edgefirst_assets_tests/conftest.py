@@ -32,3 +32,10 @@ def _clean_environment(monkeypatch):
     monkeypatch.delenv("DAGSTER_HOME", raising=False)
     monkeypatch.delenv("EDGEFIRST_ASSETS_CONFIG", raising=False)
     monkeypatch.setenv("DAGSTER_DISABLE_TELEMETRY", "1")
+
+
+@pytest.fixture
+def toy(tmp_path):
+    from edgefirst_assets_tests.toy import Toy
+
+    return Toy(tmp_path / "project")

@@ -32,7 +32,7 @@ def capture_sensor(loaded_graph: list[str], settle_seconds: float) -> dg.SensorD
     def sensor(
         context: dg.SensorEvaluationContext, edgefirst: ProjectResource
     ) -> dg.RunRequest | dg.SkipReason:
-        """Runs the pipeline once for each burst of new, changed or deleted sessions, and for a changed model."""
+        """Runs the pipeline once for each burst of new, changed or deleted sessions or models."""
         try:
             project = edgefirst.load()
             record_loaded_graph(project, loaded_graph)
@@ -75,7 +75,7 @@ def _decide(context: dg.SensorEvaluationContext, project: Project) -> Due | str:
     situation, attempts = json.loads(context.cursor or '["", 0]')
     attempts = attempts if situation == due.situation else 0
     if attempts >= MAX_ATTEMPTS:
-        return f"{attempts} runs changed nothing, though {due.reason}. See their logs; the schedule will try again."
+        return f"{attempts} runs changed nothing, though {due.reason}. See their logs."
     context.update_cursor(json.dumps([due.situation, attempts + 1]))
     return due
 

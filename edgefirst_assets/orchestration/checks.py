@@ -28,11 +28,11 @@ def session_findings(
         step = AnnotationsStep(edgefirst.load(), context.run.tags["dagster/partition"])
         facts = SessionFacts.of(step.output.require())
     grave = facts.findings.get("error", 0) + facts.findings.get("warning", 0)
-    limit = step.project.config.max_excluded
+    found, limit = facts.frames + facts.excluded, step.project.config.max_excluded
     results = {
         "usable_frames": (
             facts.excluded == 0,
-            f"{facts.excluded} of {facts.frames + facts.excluded} frames excluded; `max_excluded` is {limit:g}.",
+            f"{facts.excluded} of {found} frames excluded; `max_excluded` is {limit:g}.",
         ),
         "clean_labels": (grave == 0, f"{counted(grave, 'finding')} to look at."),
     }

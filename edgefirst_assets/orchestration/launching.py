@@ -55,7 +55,7 @@ def session_job(config_path: str) -> dg.JobDefinition:
 
 
 def _launch(context: dg.AssetExecutionContext, job: Any, session: str) -> str:
-    run = context.instance.create_run_for_job(
+    run: dg.DagsterRun = context.instance.create_run_for_job(
         job.get_definition(),
         tags={"dagster/partition": session, PARENT_TAG: context.run.run_id},
         job_code_origin=job.get_python_origin(),

@@ -50,7 +50,7 @@ def validation_metrics_asset(session_assets: Sequence[dg.AssetKey]) -> dg.Assets
         metadata={LOCATION: _LAYOUT.metrics.as_posix()},
     )
     def validation_metrics(context: dg.AssetExecutionContext, edgefirst: ProjectResource) -> Any:
-        """One row per model, slice and metric, pooled over the current sessions; the verdict and the report."""
+        """One row per model, slice and metric, pooled over the current sessions, and the verdict."""
         with as_failures():
             return ValidationStep(edgefirst.load(), wait_to_settle=is_automated(context.run))
 

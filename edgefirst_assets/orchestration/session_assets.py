@@ -1,6 +1,6 @@
 """The assets that have one partition per session. Each returns a lazy step for its IO manager."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -115,7 +115,9 @@ def _session_asset(
     *,
     path: Path,
     inputs: dict[str, str] | None = None,
-    **options: Any,
+    deps: Sequence[dg.AssetSpec] = (),
+    group_name: str,
+    description: str,
 ) -> dg.AssetsDefinition:
     is_cache = path.suffix == ".db"
     stored = dg.PythonObjectDagsterType(Output, name=f"{name}_input")
@@ -127,7 +129,9 @@ def _session_asset(
         io_manager_key=LMDB_IO_MANAGER if is_cache else ARROW_IO_MANAGER,
         kinds={"lmdb" if is_cache else "arrow"},
         metadata={LOCATION: path.as_posix()},
-        **options,
+        deps=deps,
+        group_name=group_name,
+        description=description,
     )
     def asset(context: dg.AssetExecutionContext, edgefirst: ProjectResource, **upstream: Output) -> Any:
         with as_failures():

@@ -1,0 +1,51 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+PORT ?= 3000
+
+.PHONY: install demo ui test test-slow test-cluster test-interop test-wheel lint bench constraints
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	@echo "Installing, which takes a minute or two"
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[tflite,video,cluster,dev]'
+	@touch $@
+
+demo: install
+	$(BIN)/edgefirst-assets demo
+
+ui: install
+	$(BIN)/edgefirst-assets demo --ui --port $(PORT)
+
+test: install
+	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
+
+test-slow: install
+	$(BIN)/pytest -m slow
+
+test-cluster: install
+	$(BIN)/pytest -m cluster
+
+test-interop: install
+	scripts/install_interop.sh
+	$(BIN)/pytest -m interop
+
+test-wheel: install
+	scripts/check_install.sh $(PYTHON) wheel
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: install
+	scripts/install_interop.sh
+	$(BIN)/python -m benchmarks $(ONLY)
+
+# Records the installed versions as the tested ones.
+constraints:
+	$(BIN)/python -m pip list --format freeze --exclude-editable --exclude pip --exclude setuptools > constraints.txt

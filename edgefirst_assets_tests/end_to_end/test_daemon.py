@@ -1,0 +1,65 @@
+import shutil
+import time
+
+import dagster as dg
+import pytest
+
+from edgefirst_assets_tests.processes import dagster_home, serving, wait_for
+from edgefirst_assets_tests.toy import STOCK_COMMAND, run_command
+
+DEV = ["dagster", "dev", "-m", "edgefirst_assets.definitions", "--host", "127.0.0.1"]
+
+
+@pytest.mark.slow
+def test_a_running_daemon_follows_a_session_as_it_arrives_changes_and_goes(toy, tmp_path):
+    toy.configure('settle_seconds = 6\nschedule = "0 0 29 2 *"')
+    toy.add_session("first")
+    home, key = dagster_home(tmp_path), dg.AssetKey("annotations")
+
+    def frames_and_recall():
+        model = toy.results()["models"]["toy"]
+        return model["frames"], model["metrics"]["box.recall"]
+
+    with (
+        dg.DagsterInstance.from_config(str(home)) as instance,
+        serving(DEV, toy.folder, tmp_path / "log", DAGSTER_HOME=str(home)),
+    ):
+        wait_for(lambda: frames_and_recall() == (2, 1), "the first session")
+        scenes = {f"f{index}": {index: "cat"} for index in range(12)}
+        for name, scene in scenes.items():
+            toy.write_frame("slow", name, scene)
+            time.sleep(1.5)
+        toy.write_labels("slow", scenes)
+        wait_for(lambda: frames_and_recall() == (14, 1), "the slow session")
+        records = instance.fetch_materializations(dg.AssetRecordsFilter(key, ["slow"]), limit=10).records
+        assert [record.asset_materialization.metadata["frames"].value for record in records] == [12]
+
+        toy.write_labels("slow", scenes | {"f0": {0: "dog"}})
+        wait_for(lambda: frames_and_recall() == (14, 15 / 16), "the edited labels")
+        shutil.rmtree(toy.sessions / "slow")
+        wait_for(lambda: frames_and_recall() == (2, 1), "the deletion")
+        assert instance.get_dynamic_partitions("sessions") == ["first"]
+        assert len(instance.get_runs(dg.RunsFilter(job_name="validate_sessions"))) == 4
+
+
+def test_one_session_can_be_materialized_alone(toy, tmp_path):
+    toy.add_session("a")
+    toy.add_session("b")
+    home = dagster_home(tmp_path)
+    with dg.DagsterInstance.from_config(str(home)) as instance:
+        instance.add_dynamic_partitions("sessions", ["a", "b"])
+    assets = "annotations,lmdb_cache_letterbox_64x64,predictions_toy,session_metrics_toy"
+    finished = run_command(
+        [*STOCK_COMMAND[:-1], assets, "--partition", "b"], toy.folder, DAGSTER_HOME=str(home)
+    )
+    assert finished.returncode == 0, finished.stdout
+    assert toy.states() == {"a": "stale", "b": "current"}
+
+
+@pytest.mark.slow
+def test_dg_launch_runs_the_whole_job(toy):
+    toy.add_session("a")
+    command = ["dg", "launch", "-m", "edgefirst_assets.definitions", "--assets", STOCK_COMMAND[-1]]
+    finished = run_command(command, toy.folder, DG_DISABLE_TELEMETRY="1")
+    assert finished.returncode == 0, finished.stdout
+    assert toy.metric("box.ap") == 1

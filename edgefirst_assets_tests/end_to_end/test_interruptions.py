@@ -1,0 +1,92 @@
+import contextlib
+import os
+import random
+import shutil
+import signal
+import time
+
+import psutil
+import pytest
+
+from edgefirst_assets_tests.processes import running, wait_for, wait_until_gone
+from edgefirst_assets_tests.toy import STOCK_COMMAND, numbers, run_command
+
+pytestmark = pytest.mark.slow
+
+RUN = ["edgefirst-assets", "run"]
+
+
+@pytest.fixture
+def undisturbed(toy):
+    """The numbers and the files of a whole run, whose store is then removed."""
+    for name in "abcd":
+        scenes = toy.add_session(name, frames=200)
+        toy.write_labels(name, scenes | {"f007": {3: "dog"}})
+    expected = numbers(toy.run_steps()), {*toy.files(), "synced_sessions.arrow"}
+    shutil.rmtree(toy.store)
+    return expected
+
+
+def outcome(toy):
+    return numbers(toy.results()), set(toy.files())
+
+
+def wait_for_first_output(toy):
+    wait_for(lambda: any((toy.store / "findings").iterdir()), "the first output")
+
+
+def test_twenty_kills_each_followed_by_a_rerun(toy, undisturbed, tmp_path):
+    with running(STOCK_COMMAND, toy.folder, tmp_path / "log") as process:
+        wait_for_first_output(toy)
+        started = time.monotonic()
+        assert process.wait() == 0
+    writing_seconds = time.monotonic() - started
+    chance, killed = random.Random(0), 0
+    while killed < 20:
+        shutil.rmtree(toy.store)
+        with running(STOCK_COMMAND, toy.folder, tmp_path / "log") as process:
+            # Most of the kills are aimed at the part of the run that writes.
+            if killed % 5:
+                wait_for_first_output(toy)
+            time.sleep(chance.uniform(0, writing_seconds))
+            with contextlib.suppress(psutil.NoSuchProcess, ProcessLookupError):
+                workers = process.children(recursive=True)
+                (os.kill if killed % 2 else os.killpg)(process.pid, signal.SIGKILL)
+                wait_until_gone(workers, 10)
+            killed += process.wait() == -signal.SIGKILL
+        assert run_command(STOCK_COMMAND, toy.folder).returncode == 0
+        assert outcome(toy) == undisturbed
+
+
+@pytest.mark.parametrize("command", [STOCK_COMMAND, RUN], ids=["dagster", "run"])
+def test_two_runs_started_together(toy, undisturbed, tmp_path, command):
+    log = tmp_path / "log"
+    with running(command, toy.folder, log) as one, running(command, toy.folder, log) as other:
+        assert (one.wait(), other.wait()) == (0, 0), log.read_text()
+    assert outcome(toy) == undisturbed
+
+
+@pytest.mark.parametrize("command", [STOCK_COMMAND, RUN], ids=["dagster", "run"])
+@pytest.mark.parametrize(("send", "number"), [(os.killpg, signal.SIGINT), (os.kill, signal.SIGTERM)])
+def test_a_signal_stops_the_workers_and_fails_the_command(toy, undisturbed, tmp_path, command, send, number):
+    # While we hold a session's lock the run cannot finish, so only the signal can end it.
+    with toy.project().store.lock("d"), running(command, toy.folder, tmp_path / "log") as process:
+        wait_for_first_output(toy)
+        workers = process.children(recursive=True)
+        send(process.pid, number)
+        assert process.wait(20) != 0
+        assert workers
+        wait_until_gone(workers, 10)
+    assert "Traceback" not in (tmp_path / "log").read_text()
+    assert run_command(command, toy.folder).returncode == 0
+    assert outcome(toy) == undisturbed
+
+
+def test_the_session_of_a_worker_that_dies_is_run_again(toy, undisturbed, tmp_path):
+    with running(RUN, toy.folder, tmp_path / "log") as process:
+        wait_for_first_output(toy)
+        for child in process.children():
+            if "edgefirst_assets.orchestration.worker" in child.cmdline():
+                child.kill()
+        assert process.wait() == 0
+    assert outcome(toy) == undisturbed

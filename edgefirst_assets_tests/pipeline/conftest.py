@@ -1,0 +1,34 @@
+from collections import Counter
+
+import pytest
+
+from edgefirst_assets.captures.frames import SourceFrame
+from edgefirst_assets.models.predictor import Predictor
+from edgefirst_assets.pipeline import validating
+
+
+@pytest.fixture
+def no_report(monkeypatch):
+    """Drawing the report takes longer than all the rest of a toy run, and has tests of its own."""
+    monkeypatch.setattr(validating, "render_html", lambda contents: "")
+    monkeypatch.setattr(validating, "curves_markdown", lambda validation: "")
+
+
+@pytest.fixture
+def run(monkeypatch, no_report):
+    """Run a toy project, and count the frames really decoded and inferred."""
+    calls = []
+
+    def count(owner, method, name):
+        original = getattr(owner, method)
+        monkeypatch.setattr(owner, method, lambda *arguments: calls.append(name) or original(*arguments))
+
+    count(SourceFrame, "decode", "decoded")
+    count(Predictor, "predict", "inferred")
+
+    def counted_run(toy, **options):
+        calls.clear()
+        toy.run_steps(**options)
+        return Counter(calls)["decoded"], Counter(calls)["inferred"]
+
+    return counted_run

@@ -1,0 +1,38 @@
+import itertools
+import threading
+import time
+
+import pytest
+
+from edgefirst_assets.parallel import core_count, parallel_map, set_core_share
+
+
+@pytest.fixture(autouse=True)
+def _restore_share():
+    yield
+    set_core_share(core_count())
+
+
+def test_results_keep_their_order_and_the_input_is_read_lazily():
+    source = itertools.count()
+    assert list(itertools.islice(parallel_map(lambda item: item * 2, source), 50)) == list(range(0, 100, 2))
+    assert next(source) <= 50 + 4 * core_count()
+
+
+def test_no_more_items_run_at_once_than_the_share():
+    only_one = threading.Lock()
+
+    def work(item):
+        assert only_one.acquire(blocking=False)
+        time.sleep(0.002)
+        only_one.release()
+        return item
+
+    set_core_share(1)
+    assert list(parallel_map(work, range(20))) == list(range(20))
+
+
+def test_the_whole_share_is_used():
+    set_core_share(3)
+    together = threading.Barrier(3, timeout=30)
+    assert sorted(parallel_map(lambda _: together.wait(), range(3))) == [0, 1, 2]
