@@ -104,8 +104,14 @@ def label_rows(records: Iterable[Mapping[str, Any]]) -> pl.DataFrame:
 
 
 def with_all_columns(rows: pl.DataFrame) -> pl.DataFrame:
-    absent = [pl.lit(None, dtype).alias(name) for name, dtype in LABEL_ROWS.items() if name not in rows]
-    return rows.with_columns(absent).cast(LABEL_ROWS)
+    given = set(rows.columns)
+    absent = [pl.lit(None, dtype).alias(name) for name, dtype in LABEL_ROWS.items() if name not in given]
+    rows = rows.with_columns(absent).cast(LABEL_ROWS)
+    schema = rows.schema
+    # Casting a struct casts its fields, and leaves it a struct.
+    if wrong := [name for name, dtype in LABEL_ROWS.items() if schema[name] != dtype]:
+        raise pl.exceptions.SchemaError(f"{wrong[0]} is {schema[wrong[0]]}")
+    return rows
 
 
 def with_fault(rows: pl.DataFrame, where: pl.Expr, code: Code, cause: pl.Expr | str) -> pl.DataFrame:

@@ -113,7 +113,12 @@ def _capture(session: Session, format_name: str, labels: Labels, config: Config)
         unusable.add(position)
     rows = rows.join(faults.select("position"), on="position", how="anti", maintain_order="left")
     annotations = assemble(rows, session)
-    if labelled and annotations.height and annotations["kind"].is_null().all():
+    if (
+        labelled
+        and annotations.height
+        and not (unusable or joined.missing)
+        and annotations["kind"].is_null().all()
+    ):
         findings.add(Code.ASSUMED, None, "The labels hold no object, so every frame counts as background")
 
     present = set(rows["position"].unique())

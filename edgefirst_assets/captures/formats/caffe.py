@@ -16,7 +16,7 @@ def read(session: Session, files: list[str]) -> Labels:
     rows = label_rows(
         {
             "source": file,
-            "image": frame.file,
+            "image": f"{file}/{frame.stem}",
             "kind": Kind.CLASS.value,
             "label_index": frame.stored_label or 0,
         }

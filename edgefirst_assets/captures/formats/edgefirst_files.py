@@ -50,8 +50,10 @@ def json_entries(document: Any) -> list[Any] | None:
     if not isinstance(entries, list):
         return None
     keys = {key for entry in entries[:100] if isinstance(entry, dict) for key in entry}
-    names_frames = bool(keys & {"image_name", "name", "sequence_name"})
-    has_labels = bool(keys & {"annotations", "label_name", "box2d", "mask", "polygon", "group_name"})
+    names_frames = bool(keys & {"image_name", "name", "frame_number"})
+    has_labels = bool(
+        keys & {"annotations", "label_name", "box2d", "mask", "polygon", "group_name", "sequence_name"}
+    )
     return entries if (names_frames and has_labels) or "schema_version" in document else None
 
 
