@@ -62,7 +62,7 @@ def _pairs(
     detections: pl.DataFrame, truths: pl.DataFrame, overlaps: Callable[[slice, slice], Array]
 ) -> Pairs:
     positions = [rows["position"].to_numpy() for rows in (detections, truths)]
-    frames = np.intersect1d(*positions)
+    frames = np.intersect1d(positions[0], positions[1])
     bounds = [np.searchsorted(rows, frames + end).tolist() for rows in positions for end in (0, 1)]
     parts: list[tuple[Array, Array, Array]] = [(np.empty(0, int), np.empty(0, int), np.empty(0))]
     for first, last, first_truth, last_truth in zip(*bounds, strict=True):

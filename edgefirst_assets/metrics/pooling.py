@@ -64,14 +64,14 @@ def pool_model(model: ScoredModel, settings: ClassSettings, *, every_class: bool
     predicted_tasks = [task for task in TASKS if frames[f"predicts_{task}"].any()] or ["box"]
     instances = {
         task: (load_truths(paths, task, numbers), *load_detections(paths, task, numbers))
-        for task in ("box", "mask")
-        if task in predicted_tasks
+        for task in predicted_tasks
+        if task in ("box", "mask")
     }
     cells = {"semantic": load_pixels(paths, numbers)} if "semantic" in predicted_tasks else {}
     if "class" in predicted_tasks:
         cells["class"] = class_cells(frames, numbers)
 
-    true = {task: _present(parts[0].label) for task, parts in instances.items()}
+    true: dict[str, set[int]] = {task: _present(parts[0].label) for task, parts in instances.items()}
     true |= {task: _present(rows.label) for task, rows in cells.items()}
     found = [parts[1].label for parts in instances.values()] + [rows.predicted for rows in cells.values()]
     labelled, predicted = set[int]().union(*true.values()), own.union(*map(_present, found))
@@ -135,7 +135,13 @@ def _instances(
         return rows.take(_descending(detections.score.take(rows)))
 
     order = np.concatenate([np.empty(0, int), *parallel_map(by_score, split_rows(detections.label, count))])
-    return Instances(frames, truths.where(truths.label != NO_CLASS), detections.take(order), matches, count)
+    detections = detections.take(order)
+    # Matches in the detections' order are read in sequence by every slice.
+    touching = np.flatnonzero(detections.match)
+    rows = np.append(0, detections.match.take(touching))
+    detections.match[touching] = np.arange(1, len(rows))
+    matches = Matches(*(bits.take(rows) for bits in vars(matches).values()))
+    return Instances(frames, truths.where(truths.label != NO_CLASS), detections, matches, count)
 
 
 def _descending(scores: Array) -> Array:

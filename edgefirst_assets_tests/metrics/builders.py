@@ -23,7 +23,13 @@ A, B, C = [0, 0, 20, 20], [50, 0, 40, 40], [100, 0, 100, 100]
 
 
 def truth(label, box, **columns):
-    return {"kind": "object", "label": label, "box_pixels": list(map(float, box)), "area": box[2] * box[3], **columns}
+    return {
+        "kind": "object",
+        "label": label,
+        "box_pixels": list(map(float, box)),
+        "area": box[2] * box[3],
+        **columns,
+    }
 
 
 def found(label, box, score=0.9, **columns):
