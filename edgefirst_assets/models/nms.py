@@ -12,11 +12,11 @@ from edgefirst_assets.models.settings import Selection
 def select(found: Detections, selection: Selection) -> NDArray[np.intp]:
     """The indices of the detections to keep, by descending score. A box without area is no detection."""
     xywh = xyxy_to_xywh(found.xyxy.astype(np.float64))
-    order: NDArray[np.intp] = np.argsort(-found.scores, kind="stable")
+    order = np.argsort(-found.scores, kind="stable")
     order = order[np.minimum(xywh[:, 2], xywh[:, 3])[order] > 0]
     limit = selection.max_detections
     if selection.nms == "none" or len(order) < 2:
-        return order[:limit]
+        return np.asarray(order[:limit])
     if selection.nms == "per_class":
         # Side by side, boxes of different classes never overlap.
         xywh[:, 0] += found.class_ids * (np.ptp(found.xyxy).item() + 1.0)
@@ -28,4 +28,4 @@ def select(found: Detections, selection: Selection) -> NDArray[np.intp]:
         kept = pool[np.asarray(cv2.dnn.NMSBoxes(xywh[pool].tolist(), ranks.tolist(), 0, selection.nms_iou))]
         if len(kept) >= limit:
             break
-    return kept[:limit]
+    return np.asarray(kept[:limit])

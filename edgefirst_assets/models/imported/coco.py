@@ -71,11 +71,9 @@ def _rle(segmentation: Any, size: list[int]) -> str:
     if list(segmentation["size"]) != [height, width]:
         raise ValueError(f"its mask has height and width {segmentation['size']}, its frame {[height, width]}")
     counts = segmentation["counts"]
-    runs = coco_mask.rle_from_string(counts, height, width)["counts"] if isinstance(counts, str) else counts
-    if sum(runs) != width * height:
+    if isinstance(counts, str):
+        coco_mask.rle_from_string(counts, height, width)  # raises ValueError for damaged run lengths
+        return counts
+    if sum(counts) != width * height:
         raise ValueError("its mask's run lengths do not add up to the frame")
-    return (
-        counts
-        if isinstance(counts, str)
-        else coco_mask.rle_to_string({"size": [height, width], "counts": runs})
-    )
+    return coco_mask.rle_to_string({"size": [height, width], "counts": counts})

@@ -1,0 +1,1 @@
+"""Sample sessions and a small detector, so that the pipeline can be tried without any data."""

@@ -1,0 +1,109 @@
+"""A model described in plain text: what it is, and how it would be run."""
+
+import json
+import os
+import textwrap
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from edgefirst_assets.config import ModelConfig
+from edgefirst_assets.memo import Memo
+from edgefirst_assets.models.declaration import Graph, TensorInfo
+from edgefirst_assets.models.settings import FROM_CONFIG, FROM_DEFAULT, Selection
+from edgefirst_assets.models.spec import ModelSpec, resolve_model
+
+_CLASSES_SHOWN = 12
+_WIDTH = 100
+
+
+def describe_model(config: ModelConfig, memo: Memo, name: str = "model") -> str:
+    """Shows what could be learnt even of a model that cannot run. Paths are from the working directory."""
+    spec = resolve_model(name, config, memo)
+    settings = _settings(spec)
+    graph = spec.declaration.graph if spec.declaration else Graph(inputs=(), outputs=())
+    sections = {
+        str(config.path or config.predictions): _columns(_summary(spec)),
+        "Inputs": _columns([_tensor(each) for each in graph.inputs]),
+        "Outputs": _columns([_tensor(each) for each in (spec.decoding or graph).outputs]),
+        "Classes": _classes(spec),
+        "Settings": _columns([(key, _shown(value), origin) for key, value, origin in settings]),
+        "Warnings": [line for warning in spec.warnings for line in _wrapped(warning)],
+        "Cannot be used yet": _wrapped(spec.error or ""),
+        "For edgefirst-assets.toml": list(_config_block(spec, settings)),
+    }
+    return "\n\n".join(
+        "\n".join([title, *(f"  {line}" for line in lines)]) for title, lines in sections.items() if lines
+    )
+
+
+def _summary(spec: ModelSpec) -> list[tuple[str, ...]]:
+    facts = {**spec.audit, "tasks": ", ".join(sorted(spec.tasks))}
+    return [(key, facts[key]) for key in ("tasks", "runtime", "sha256") if facts.get(key)]
+
+
+def _tensor(tensor: TensorInfo) -> tuple[str, ...]:
+    quantization = f"scale {tensor.scale:.6g}, zero point {tensor.zero_point}" if tensor.scale else ""
+    return tensor.name, tensor.shape_text, tensor.dtype, quantization, tensor.role or ""
+
+
+def _classes(spec: ModelSpec) -> list[str]:
+    if not spec.classes:
+        return []
+    names = spec.classes
+    shown = names if len(names) <= _CLASSES_SHOWN else (*names[: _CLASSES_SHOWN - 1], "...", names[-1])
+    origin = "`labels`" if spec.config.labels else "the model"
+    return _wrapped(f"{len(names):,} from {origin}: {'; '.join(shown)}")
+
+
+def _settings(spec: ModelSpec) -> list[tuple[str, Any, str]]:
+    """Key, value and origin of the settings that have an effect on this model."""
+    rows = [("decoder", spec.decoding.decoder, spec.decoding.origin)] if spec.decoding else []
+    values = spec.settings.to_json() if spec.settings else {}
+    origins = spec.settings.origins if spec.settings else {}
+    values |= {"threshold": spec.threshold, "label_offset": spec.label_offset}
+    idle = {"fill"} if values.get("fit") in ("crop", "resize") else set()
+    idle |= {"crop_fraction"} if values.get("fit") != "crop" else set()
+    idle |= {"nms_iou"} if values.get("nms") == "none" else set()
+    idle |= {"threshold", *Selection.model_fields} if spec.tasks and "box" not in spec.tasks else set()
+    if spec.settings and values["normalize"] is None and "int8" not in spec.settings.input.dtype:
+        values["normalize"] = "unsigned"
+    for key, value in values.items():
+        if key not in idle:
+            given = FROM_DEFAULT if getattr(spec.config, key) is None else FROM_CONFIG
+            rows.append((key, value, origins.get(key, given)))
+    return rows
+
+
+def _config_block(spec: ModelSpec, settings: Sequence[tuple[str, Any, str]]) -> Iterator[str]:
+    """What the config already says; the rest is commented out, so that it keeps following the model."""
+    yield f"[models.{spec.name}]"
+    given = spec.config.model_dump(exclude_none=True)
+    for key in sorted(given, key=lambda key: key not in ("path", "predictions")):
+        yield f"{key} = {_toml(given[key])}"
+    if spec.declaration and not (spec.config.labels or spec.declaration.metadata.classes):
+        yield 'labels = "labels.txt"  # needed: one class name per line'
+    for key, value, _ in settings:
+        if key not in given and value is not None:
+            yield f"# {key} = {_toml(value)}"
+
+
+def _shown(value: Any) -> str:
+    return "none" if value is None else value if isinstance(value, str) else _toml(value)
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{ " + ", ".join(f"{key} = {_toml(each)}" for key, each in value.items()) + " }"
+    if isinstance(value, Path):
+        value = Path(os.path.relpath(value) if value.is_relative_to(Path.cwd()) else value).as_posix()
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _columns(rows: Sequence[tuple[str, ...]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def _wrapped(text: str) -> list[str]:
+    return textwrap.wrap(text, _WIDTH, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False)
