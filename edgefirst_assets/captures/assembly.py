@@ -5,10 +5,8 @@ import re
 import polars as pl
 
 from edgefirst_assets.captures.findings import Code, Findings
-from edgefirst_assets.captures.labels import BOX, PASSED, Session
+from edgefirst_assets.captures.labels import BOX, FLAGS, PASSED, Session
 from edgefirst_assets.schema import ANNOTATIONS, FRAME_KEY
-
-FLAGS = ("ignore", "iscrowd", "exclude", "difficult")
 
 _OBJECT_COLUMNS = ("object_id", "label", "label_index", "polygon", "mask", "rle")
 _SPLIT_FOLDER = re.compile(r"(?:^|/)(train|val|test)(?:ing|id|idation)?[0-9]*(?=/)", re.IGNORECASE)

@@ -1,5 +1,6 @@
 """A session's class names: where they are declared, and which one each label means."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import polars as pl
 import yaml
 
-from edgefirst_assets.captures.filenames import composed, name_of, suffix_of
+from edgefirst_assets.captures.filenames import composed, name_of, suffix_of, without_suffix
 from edgefirst_assets.captures.findings import Code, UnreadableFileError
 from edgefirst_assets.captures.labels import Labels, Session, with_fault
 from edgefirst_assets.classes import apply_aliases, class_key, distinct_names, parse_names
@@ -36,10 +37,15 @@ def dataset_yamls(session: Session) -> dict[str, dict[str, Any]]:
     """The YAML files that list class names, with every scalar as text so that `no` stays a name."""
     documents = {}
     for file in session.files.with_suffix(_YAML):
-        if session.frames.has(file.rpartition(".")[0]) or "names" not in (text := session.files.text(file)):
+        if session.frames.has(without_suffix(file)):
+            continue
+        text = session.files.text(file).replace("\t", "  ").replace("\u00a0", " ")
+        if name_of(file) == "data.yaml" and not text.strip():
+            raise UnreadableFileError(file, "It is empty", "List the classes under `names`, or remove it.")
+        if not re.search(r"\bnames\W*:", text):
             continue
         try:
-            document = yaml.load(text.replace("\t", "  "), yaml.BaseLoader)
+            document = yaml.load(text, yaml.BaseLoader)
         except (yaml.YAMLError, RecursionError) as error:
             mark = getattr(error, "problem_mark", None)
             raise UnreadableFileError(
@@ -58,6 +64,8 @@ def declared_names(session: Session) -> dict[int, str]:
         if is_names_file(session, file) and suffix_of(file) not in _YAML and chosen in (None, file):
             # labelme starts its list with a name for the id -1.
             names = [name for name in parse_names(session.files.text(file)) if name != "__ignore__"]
+            if not names:
+                raise UnreadableFileError(file, "It lists no classes", "List one on each line, or remove it.")
             found[file] = dict(enumerate(names))
     if chosen is not None:
         if chosen not in found:
@@ -92,7 +100,9 @@ def name_classes(
 ) -> tuple[pl.DataFrame, Classes]:
     """Give every row its class's one spelling, with aliases applied."""
     label, index = pl.col("label"), pl.col("label_index")
-    rows = rows.with_columns(label.str.strip_chars().replace("", None))
+    rows = rows.with_columns(
+        label.replace({name: _tidy(name) for name in rows["label"].drop_nulls().unique()}).replace("", None)
+    )
     rows = with_fault(rows, index < 0, Code.UNKNOWN_CLASS, pl.format("The class id {} is negative", index))
     rows = rows.with_columns(pl.when(index >= 0).then(index))
     needs_class = pl.col("kind").is_in([Kind.OBJECT, Kind.CLASS]) & ~pl.col("ignore") & ~pl.col("exclude")
@@ -130,8 +140,13 @@ def name_classes(
 def _spellings(names: Iterable[str], aliases: Mapping[str, str]) -> dict[str, str]:
     """Each name as its class is first spelt."""
     first: dict[str, str] = {}
-    aliased = {name: composed(apply_aliases(name, aliases)) for name in names}
+    aliased = {name: apply_aliases(_tidy(name), aliases) for name in names}
     return {name: first.setdefault(class_key(target), target) for name, target in aliased.items()}
+
+
+def _tidy(name: str) -> str:
+    """Without the invisible differences that editors and exports leave."""
+    return " ".join(composed(name).replace("\0", " ").split())
 
 
 def _unknown(name: str, classes: Iterable[str]) -> str:

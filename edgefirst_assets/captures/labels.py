@@ -51,6 +51,7 @@ LABEL_ROWS = pl.Schema(
     }
 )
 BOX = ("left", "top", "width", "height")
+FLAGS = ("ignore", "iscrowd", "exclude", "difficult")
 PASSED = "+"  # starts the name of a column that passes through untouched
 
 

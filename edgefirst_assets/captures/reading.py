@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import polars as pl
 
-from edgefirst_assets.captures.assembly import FLAGS, assemble
+from edgefirst_assets.captures.assembly import assemble
 from edgefirst_assets.captures.classnames import name_classes
 from edgefirst_assets.captures.detection import UNLABELLED, mask_files, read_labels
 from edgefirst_assets.captures.duplicates import identical_across_groups
@@ -13,7 +13,7 @@ from edgefirst_assets.captures.files import SessionFiles
 from edgefirst_assets.captures.findings import Code, Findings, UnreadableFileError, located, some_of
 from edgefirst_assets.captures.inventory import Frame, Inventory
 from edgefirst_assets.captures.joining import FrameName, join_labels, name_frames
-from edgefirst_assets.captures.labels import Labels, Session, with_all_columns
+from edgefirst_assets.captures.labels import FLAGS, Labels, Session, with_all_columns
 from edgefirst_assets.captures.lookup import FrameLookup
 from edgefirst_assets.captures.semantic import check_class_maps
 from edgefirst_assets.captures.settings import read_settings
@@ -172,7 +172,7 @@ def _failure(
     if usable and excluded / (usable + excluded) <= config.max_excluded:
         return None
     if not excluded:
-        return f"{source.path} has no frames to use. Add images or a recording, or remove the session."
+        return f"{source.path} has no frames, or labels for none of them. Add them, or remove the session."
     first = findings.row(0, named=True)
     limit = f", more than `max_excluded` ({config.max_excluded:g}) allows" if usable else ""
     return (

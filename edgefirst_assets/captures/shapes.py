@@ -40,7 +40,10 @@ def _check_numbers(rows: pl.DataFrame) -> pl.DataFrame:
     rows = with_fault(rows, broken, Code.BAD_LABEL, "Its box is not four finite numbers")
     rows = with_fault(rows, (_width < 0) | (_height < 0), Code.BAD_LABEL, "Its box ends before it starts")
     outlines = Outlines(rows["rings"])
-    rows = rows.with_columns(outlines.largest().alias("reach"), pl.when(pl.col("area") > 0).then("area"))
+    rows = rows.with_columns(
+        outlines.largest().alias("reach"),
+        pl.when(pl.col("area").is_finite() & (pl.col("area") >= 0)).then("area"),
+    )
     rows = with_fault(
         rows, pl.lit(outlines.malformed()), Code.BAD_LABEL, "Its outline is not pairs of numbers"
     )

@@ -18,6 +18,7 @@ from edgefirst_assets_tests.captures.building import (
     codes,
     encoded,
     finding,
+    photo,
     table_bytes,
     voc,
 )
@@ -317,6 +318,21 @@ def test_a_bad_csv_label_gets_no_default_class(project, row, code, says):
 )
 def test_csv_boxes(project, text):
     assert boxes(project.read({"a.jpg": PHOTO, "l.csv": text})) == CAT
+
+
+@pytest.mark.parametrize(
+    "cells",
+    ["1,024;4;40.5;20", "1.024;4;40,5;20", "1 024;4;40,5;20", "1,024.0;4;40.5;20", "1.024,0;4;40,5;20"],
+)
+def test_other_cells_show_which_mark_groups_thousands(project, cells):
+    files = {"a.jpg": photo(size=(2000, 50)), "l.csv": f"file;label;x;y;w;h\na.jpg;cat\0;{cells}"}
+    assert boxes(project.read(files)) == [("a", "cat", 1024, 4, 40.5, 20)]
+
+
+@pytest.mark.parametrize("file", ["classes.txt", "data.yaml", "a.xml"])
+def test_a_file_that_a_failed_export_left_empty(project, file):
+    labels = {} if file == "a.xml" else {"a.txt": LINE}
+    assert file in project.read({"a.jpg": PHOTO, file: ""} | labels).failure
 
 
 def test_a_comma_that_may_group_thousands_is_a_finding(project):

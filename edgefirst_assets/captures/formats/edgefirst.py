@@ -18,6 +18,7 @@ from edgefirst_assets.captures.formats.flat_table import flat_labels, is_flat, r
 from edgefirst_assets.captures.formats.values import MALFORMED, explain, flag, text, whole_number
 from edgefirst_assets.captures.labels import (
     BOX,
+    FLAGS,
     LABEL_ROWS,
     PASSED,
     LabelFormat,
@@ -28,12 +29,10 @@ from edgefirst_assets.captures.labels import (
     with_fault,
 )
 from edgefirst_assets.captures.source import STANDALONE
-from edgefirst_assets.errors import SessionChangedError
-from edgefirst_assets.hashing import hash_bytes, hash_value
+from edgefirst_assets.hashing import hash_bytes, hash_value, is_rememberable, signature
 from edgefirst_assets.schema import ANNOTATIONS, Kind
 
 _SAME_NAME = ("frame", "object_id", "label", "label_index", "group", "degradation", "image_id")
-_FLAGS = ("ignore", "iscrowd", "exclude", "difficult")
 _EXPORTED = {"box_pixels": "exported_box", "rle": "exported_rle", "area": "exported_area"}
 _METADATA = (
     "labels",
@@ -43,6 +42,8 @@ _METADATA = (
     "box2d_format",
     "box2d_normalized",
 )
+_Split = tuple[dict[str, pl.DataFrame], dict[str, str]]
+
 _NO_ROWS = pl.DataFrame(schema={"name": pl.String})
 _OTHER_SENSOR = r"\.(mask|depth|radar|lidar)$"
 
@@ -74,9 +75,8 @@ def read(session: Session, files: list[str]) -> Labels:
 def _read_file(session: Session, file: str) -> Labels:
     source, columns = session.files.source, session.settings.columns
     if source.share:
+        sequences, metadata = _by_sequence(source.root / file, columns)
         session.files.check_unchanged(file)
-        path = source.root / file
-        sequences, metadata = _split(path, hash_bytes(session.files.read(file)), tuple(columns.items()))
         table = sequences.get(source.share.sequence, _NO_ROWS)
     else:
         table, metadata = load_table(file, session.files.read(file))
@@ -105,7 +105,7 @@ def _label_rows(table: pl.DataFrame, metadata: Mapping[str, str], file: str) -> 
     given = {name for name in table.columns if table[name].null_count() < table.height}
     columns = [
         pl.col("name").alias("image"),
-        *(pl.col(name) for name in (*_SAME_NAME, *_FLAGS) if name in given),
+        *(pl.col(name) for name in (*_SAME_NAME, *FLAGS) if name in given),
     ]
     columns += [
         pl.col(name).alias(_EXPORTED[name]) for name in _EXPORTED if name in given and "box_pixels" in given
@@ -211,15 +211,19 @@ def _with_classes(rows: pl.DataFrame, metadata: Mapping[str, str]) -> Labels:
     )
 
 
+def _by_sequence(path: Path, columns: Mapping[str, str]) -> _Split:
+    """A dataset's rows by sequence, and its metadata. Kept, as a worker reads one sequence after another."""
+    try:
+        status = path.stat()
+        split = _split if is_rememberable(status) else _split.__wrapped__
+        return split(path, signature(status), tuple(columns.items()))
+    except OSError as error:
+        raise UnreadableFileError(path.name, f"It cannot be read: {error.strerror}") from error
+
+
 @functools.lru_cache(maxsize=1)
-def _split(
-    path: Path, content_hash: str, columns: tuple[tuple[str, str], ...]
-) -> tuple[dict[str, pl.DataFrame], dict[str, str]]:
-    """A dataset's rows by sequence. Kept, because a worker reads one sequence after another."""
-    content = path.read_bytes()
-    if hash_bytes(content) != content_hash:
-        raise SessionChangedError(f"{path} changed while it was being read. Run again.")
-    table, metadata = load_table(path.name, content)
+def _split(path: Path, _signature: str, columns: tuple[tuple[str, str], ...]) -> _Split:
+    table, metadata = load_table(path.name, path.read_bytes())
     table = renamed(table, dict(columns), path.name)
     _require_name(table, path.name)
     try:
@@ -240,7 +244,7 @@ def _split(
 
 def summarise_table(path: Path, columns: Mapping[str, str]) -> dict[str, Any]:
     """What discovery and fingerprints need of a dataset's table; see datasets.table_summary."""
-    sequences, metadata = _split(path, hash_bytes(path.read_bytes()), tuple(columns.items()))
+    sequences, metadata = _by_sequence(path, columns)
     shared = [_in_one_order(metadata.get(key)) for key in _METADATA]
     rows = {
         name: hash_value([shared, part.columns, hash_bytes(part.hash_rows().to_numpy().tobytes())])

@@ -10,6 +10,7 @@ from edgefirst_assets.captures.findings import Code, UnreadableFileError
 from edgefirst_assets.captures.formats.values import flag_column
 from edgefirst_assets.captures.labels import (
     BOX,
+    FLAGS,
     PASSED,
     Labels,
     Session,
@@ -53,11 +54,9 @@ _BOX_FORMS = {
     ("xmin", "ymin", "w", "h"): "ltwh",
 }
 _COORDINATES = {"xmin", "ymin", "xmax", "ymax", "x", "y", "cx", "cy"}
-_FLAGS = ("ignore", "iscrowd", "exclude", "difficult")
 _EDGEFIRST_ONLY = ("box2d", "polygon", "mask")
 _MISSING = ["", "NA", "N/A", "#N/A", "n/a", "NaN", "nan", "NULL", "null", "-"]
 _WHOLE = r"^[+-]?[0-9]{1,18}([.,]0*)?$"
-_GROUPED = r"^-?[1-9][0-9]{0,2}%s[0-9]{3}$"
 
 
 def heading_key(heading: str) -> str:
@@ -124,7 +123,7 @@ def flat_labels(session: Session, table: pl.DataFrame, lines: pl.Series | None, 
         *(role for role in ("declared_width", "declared_height", "frame") if role in found),
     ]
     values = _numbers(cells.select(numeric))
-    values |= {role: cells.select(flag_column(pl.col(role))).to_series() for role in _FLAGS if role in found}
+    values |= {role: cells.select(flag_column(pl.col(role))).to_series() for role in FLAGS if role in found}
     for role, column in values.items():
         cause = pl.format("`{}` cannot be read as {} without doubt", pl.lit(cells[role]), pl.lit(found[role]))
         is_unread = column.is_null() & ~cells[role].is_in(_MISSING).fill_null(True)
@@ -148,17 +147,25 @@ def flat_labels(session: Session, table: pl.DataFrame, lines: pl.Series | None, 
 
 
 def _numbers(cells: pl.DataFrame) -> dict[str, pl.Series]:
-    """Null where a cell is no number, or where its mark could stand for decimals or for thousands."""
-    plain_comma = [c.str.contains(",", literal=True) & ~c.str.contains(_GROUPED % ",") for c in cells]
-    doubtful = _GROUPED % (r"\." if any(each.any() for each in plain_comma) else ",")
-    return {
-        column.name: pl.select(
-            pl.when(~column.str.contains(doubtful))
-            .then(column.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False))
-            .fill_nan(None)
-        ).to_series()
-        for column in cells
-    }
+    """Null where a cell is no number, or no other cell shows whether `1,024` marks decimals or thousands."""
+
+    def is_grouped(mark: str) -> pl.Expr:
+        return pl.all().str.contains(rf"^-?[1-9][0-9]{{0,2}}([{mark}][0-9]{{3}})+([^0-9{mark}][0-9]*)?$")
+
+    def marks_decimals(mark: str) -> bool:
+        has_decimals = pl.all().str.contains(rf"[{mark}][0-9]+$") & ~is_grouped(mark)
+        return any(column.any() for column in cells.select(has_decimals))
+
+    cells = cells.select(pl.all().str.replace_all(r"([0-9])[\s']([0-9]{3})", "$1$2"))
+    comma, point = marks_decimals(","), marks_decimals(".")
+    if comma != point:
+        grouping = "." if comma else ","
+        ungrouped = pl.all().str.replace_all(grouping, "", literal=True)
+        cells = cells.select(pl.when(is_grouped(grouping)).then(ungrouped).otherwise(pl.all()))
+    else:
+        cells = cells.select(pl.when(~is_grouped(",") & ~(is_grouped(".") & comma)).then(pl.all()))
+    numbers = pl.all().str.replace(",", ".", literal=True).cast(pl.Float64, strict=False).fill_nan(None)
+    return cells.select(numbers).to_dict()
 
 
 def _with_class(rows: pl.DataFrame, cells: pl.DataFrame, names: Mapping[int, str]) -> pl.DataFrame:

@@ -27,9 +27,12 @@ def find(session: Session) -> list[str]:
 
 def _is_voc(session: Session, file: str) -> bool:
     try:
-        return any(map(session.files.read(file).__contains__, _MARKS))
+        content = session.files.read(file)
     except UnreadableFileError:
         return False
+    return any(mark in content for mark in _MARKS) or (
+        not content and session.frames.has(without_suffix(file))
+    )
 
 
 def read(session: Session, files: list[str]) -> Labels:
