@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from edgefirst_assets.errors import EdgeFirstError as EdgeFirstError
     from edgefirst_assets.imaging.geometry import Transform as Transform
     from edgefirst_assets.imaging.tensors import TensorSettings as TensorSettings
+    from edgefirst_assets.orchestration.graph import build_definitions as build_definitions
 
 # Imported on first use: every command imports this package, and most need neither NumPy nor OpenCV.
 _PUBLIC = {
@@ -36,6 +37,7 @@ _PUBLIC = {
     "errors": ("EdgeFirstError",),
     "imaging.geometry": ("Transform",),
     "imaging.tensors": ("TensorSettings",),
+    "orchestration.graph": ("build_definitions",),
 }
 _MODULE_OF = {name: module for module, names in _PUBLIC.items() for name in names}
 

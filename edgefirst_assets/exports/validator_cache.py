@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -62,7 +63,10 @@ def export_validator_cache(
     def records() -> Iterator[Record]:
         yield Record(_MARK, b"format", str(FORMAT_VERSION).encode())
         yield Record(layout.CLASSES, layout.CLASSES, json.dumps([*spec.classes, *added]).encode())
-        for position, sample in enumerate(cache):
+        is_letterbox = spec.recipe is not None and spec.recipe.fit == "letterbox"
+        for position, sample in enumerate(
+            map(_centred_as_the_validator_does, cache) if is_letterbox else cache
+        ):
             key = _key(position, len(cache), sample)
             yield from _image_records(key, sample, spec)
             yield from _truth_records(key, sample, spec, validator, background)
@@ -95,6 +99,25 @@ def _is_our_export(path: Path) -> bool:
         return _MARK in LmdbFile(path).databases
     except (StoreError, OSError):
         return False
+
+
+def _centred_as_the_validator_does(sample: Sample) -> Sample:
+    """It rounds half the slack to even where we round down, and that pixel can move an int8 mAP by 0.005."""
+    placed, (width, height) = sample.transform.placed, sample.transform.input_size
+    left, top = round((width - placed.width) / 2), round((height - placed.height) / 2)
+    right, down = left - placed.x, top - placed.y
+    if not (right or down):
+        return sample
+    semantic = sample.semantic
+    # What rolls over the edge is fill.
+    return replace(
+        sample,
+        image=np.roll(sample.image, (down, right), axis=(0, 1)),
+        boxes=sample.boxes + np.array([right, down] * 2, np.float32),
+        transform=replace(sample.transform, placed=placed._replace(x=left, y=top)),
+        decode_masks=lambda: np.roll(sample.decode_masks(), (down, right), axis=(1, 2)),
+        decode_semantic=None if semantic is None else lambda: np.roll(semantic, (down, right), axis=(0, 1)),
+    )
 
 
 def _key(position: int, count: int, sample: Sample) -> bytes:

@@ -1,0 +1,136 @@
+"""Sessions of any source format as one EdgeFirst dataset, with a sequence for each session."""
+
+import json
+import shutil
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import polars as pl
+
+from edgefirst_assets.captures.discovery import SessionSource
+from edgefirst_assets.captures.filenames import SETTINGS_NAME
+from edgefirst_assets.captures.frames import FrameRef, SourceFrame, load_frames
+from edgefirst_assets.captures.settings import read_attributes
+from edgefirst_assets.errors import ConfigError, StoreError
+from edgefirst_assets.exports.dataset_classes import DatasetClasses, Summary
+from edgefirst_assets.exports.staging import staging
+from edgefirst_assets.hashing import hash_bytes, hash_file, hash_value
+from edgefirst_assets.parallel import parallel_map
+from edgefirst_assets.schema import FRAME_KEY, Kind, frames_of
+from edgefirst_assets.store import Stamp
+from edgefirst_assets.tables import read_table, verified_stamp, with_categories, write_table
+
+_FILES = "exported files"  # in the table's stamp: a hash of every other file's place and content
+_VALIDATORS_TABLE = "dataset.arrow"  # the client wants the table named after its folder instead
+_ABOUT_THE_SOURCE = ("session", "file", "content", "orientation")
+
+
+def export_dataset(out: Path, sessions: Sequence[tuple[SessionSource, Path]]) -> int:
+    """Write `out/<name>.arrow` beside `out/<name>/<session>/`, and return how many frames that holds.
+
+    `sessions` pairs each source with its stored annotation table.
+    """
+    out = out.resolve()
+    check_replaceable(out)
+    if not sessions:
+        raise ConfigError("There is no session to export. Check `sessions` in the config file.")
+    summaries = {source.name: _summary_of(table) for source, table in sessions}
+    classes = DatasetClasses(summaries)
+    with staging(out) as folder:
+        new, files, parts, count = folder / "new", {}, [], 0
+        for source, table in sorted(sessions, key=lambda session: session[0].name):
+            rows, summary = _as_sequence(read_table(table), source.name), summaries[source.name]
+            frames = frames_of(rows)
+            count += frames.height
+            (new / out.name / source.name).mkdir(parents=True)
+            for name, content in _session_files(source, frames):
+                place = f"{out.name}/{source.name}/{name}"
+                (new / place).write_bytes(content)
+                files[place] = hash_bytes(content)
+            # A row without a label would declare its frame to be background.
+            rows = classes.applied_to(rows if summary["labelled"] else rows.clear(), summary)
+            parts.append(rows.drop(_ABOUT_THE_SOURCE))
+        merged = _merged(parts)
+        metadata = classes.metadata(has_class_maps=(merged["kind"] == Kind.SEMANTIC).any())
+        stamp = Stamp({_FILES: hash_value(files)})
+        write_table(new / f"{out.name}.arrow", [with_categories(merged)], stamp, metadata)
+        _link_for_the_validator(new / f"{out.name}.arrow")
+        check_replaceable(out)
+        if out.exists():
+            out.replace(folder / "old")
+        new.replace(out)
+    return count
+
+
+def check_replaceable(out: Path) -> None:
+    """Raise unless `out` is absent, empty, or an earlier export that nobody has changed or added to."""
+    if out.exists() and not (out.is_dir() and _holds_only_an_export(out)):
+        raise ConfigError(
+            f"{out} exists and is not an earlier export as it was written. Remove it, or choose another name."
+        )
+    if Path.cwd().is_relative_to(out):
+        raise ConfigError(f"{out} is the working directory, or holds it. Name a new folder.")
+
+
+def _link_for_the_validator(table: Path) -> None:
+    link = table.with_name(_VALIDATORS_TABLE)
+    if not link.exists():
+        try:
+            link.symlink_to(table.name)
+        except OSError:  # a memory card's file system has no links
+            shutil.copyfile(table, link)
+
+
+def _holds_only_an_export(out: Path) -> bool:
+    table = out / f"{out.name}.arrow"
+    stamp = verified_stamp(table) if table.is_file() else None
+    if stamp is None:
+        return not any(out.iterdir())
+    others = (path for path in out.rglob("*") if path != table and not path.is_dir())
+    files = {path.relative_to(out).as_posix(): hash_file(path) for path in others if path.name != ".DS_Store"}
+    is_same_table = files.pop(_VALIDATORS_TABLE, None) in (None, hash_file(table))
+    return is_same_table and stamp.inputs == {_FILES: hash_value(files)}
+
+
+def _summary_of(table: Path) -> Summary:
+    stamp = verified_stamp(table)
+    if stamp is None:
+        raise StoreError(f"{table} is damaged. Build it again with `edgefirst-assets run`.")
+    return stamp.summary
+
+
+def _as_sequence(rows: pl.DataFrame, session: str) -> pl.DataFrame:
+    """Frames keep their numbers if they are one sequence already, and are otherwise numbered in order."""
+    is_sequence = rows["name"].n_unique() == 1 and not rows["frame"].has_nulls()
+    former_name = pl.concat_str(FRAME_KEY, separator="_", ignore_nulls=True)
+    return rows.with_columns(
+        name=pl.lit(session),
+        frame=pl.col("frame") if is_sequence else pl.struct(FRAME_KEY).rle_id() + 1,
+        image_id=pl.coalesce("image_id", former_name),
+    )
+
+
+def _session_files(source: SessionSource, frames: pl.DataFrame) -> Iterator[tuple[str, bytes]]:
+    rows = frames.select("file", "content", "orientation", "size").iter_rows()
+    refs = [FrameRef(file, content, turn, (size[0], size[1])) for file, content, turn, size in rows]
+
+    def encoded(frame: SourceFrame) -> tuple[bytes, str]:
+        return frame.encoded()
+
+    images = parallel_map(encoded, load_frames(source, refs))
+    for number, (content, suffix) in zip(frames["frame"], images, strict=True):
+        yield f"{source.name}_{number}.camera{suffix}", content
+    if attributes := read_attributes(source):
+        # JSON's strings are TOML's too.
+        pairs = ([json.dumps(text, ensure_ascii=False) for text in pair] for pair in attributes.items())
+        yield SETTINGS_NAME, "".join(f"{key} = {value}\n" for key, value in pairs).encode()
+
+
+def _merged(parts: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    try:
+        return pl.concat(parts, how="diagonal_relaxed")
+    except pl.exceptions.PolarsError as error:
+        reason = str(error).splitlines()[0]
+        raise ConfigError(
+            f"The sessions' own columns do not fit into one table ({reason}). Export them apart with --session."
+        ) from error
