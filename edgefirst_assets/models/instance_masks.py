@@ -37,12 +37,13 @@ def instance_rles(
         coefficients, pixels.tolist(), cells.tolist(), shifts.tolist(), strict=True
     ):
         left, top, right, bottom = box
-        # Transposed, since run lengths go down columns. einsum, unlike BLAS, starts no threads of its own.
-        logits = np.einsum("yxk,k->xy", prototypes[cell[1] : cell[3], cell[0] : cell[2]], weights, order="C")
+        # A product for each row of cells, too small for BLAS to start threads of its own.
+        logits = prototypes[cell[1] : cell[3], cell[0] : cell[2]] @ weights
         if right <= left or bottom <= top or logits.max() <= 0:
             rles.append(empty)
             continue
-        to_cells = np.array([[step_y, 0, shift[1]], [0, step_x, shift[0]]])
+        # The patch comes out transposed, since run lengths go down columns.
+        to_cells = np.array([[0, step_x, shift[0]], [step_y, 0, shift[1]]])
         size = (bottom - top, right - left)
         patch = cv2.warpAffine(logits, to_cells, size, None, _BILINEAR_FROM_TARGET, cv2.BORDER_REPLICATE)
         rles.append(patch_to_rle((patch > 0).T, left, top, transform.source_size))

@@ -243,6 +243,6 @@ def test_the_fingerprint_follows_content_alone(tmp_path):
     text(tmp_path, "0 0.5 0.5 0.2 0.2 0.8")
     os.utime(tmp_path / "s/a.txt", (1, 1))
     assert imported_fingerprint(spec, "s", memo) != first
-    (tmp_path / "s.json").write_text("[]")
+    (tmp_path / "s.JSON").write_text("[]")
     with pytest.raises(ModelError, match="Keep one"):
         imported_fingerprint(spec, "s", memo)

@@ -2,6 +2,7 @@
 
 import os
 import unicodedata
+from itertools import product
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -26,8 +27,10 @@ def find_results(spec: ModelSpec, session: str) -> tuple[Path, str]:
     }
     found: dict[str, Path] = {}
     for suffix in _SUFFIXES:
-        for name in sorted(name for name in names if "/" not in name):
-            path = folder / f"{name}{suffix}"
+        for name, ending in product(
+            sorted(name for name in names if "/" not in name), (suffix, suffix.upper())
+        ):
+            path = folder / f"{name}{ending}"
             if path.is_dir() if suffix == FOLDER else path.is_file():
                 found.setdefault(suffix, path)
     if not found:

@@ -69,9 +69,9 @@ def _open(path: Path, **options: Any) -> Any:
         # From bytes: a mapped file that is overwritten during a run would crash the process.
         return Interpreter(model_content=path.read_bytes(), num_threads=1, **options)
     except (RuntimeError, ValueError) as error:
-        raise ModelError(
-            f"LiteRT cannot load it: {first_line(error)}. Check that the file is a whole TFLite model."
-        ) from error
+        delegated = "experimental_delegates" in options
+        check = "it was compiled for this `delegate`" if delegated else "the file is a whole TFLite model"
+        raise ModelError(f"LiteRT cannot load it: {first_line(error)}. Check that {check}.") from error
 
 
 def _open_with_delegate(path: Path, library: str) -> Any:
