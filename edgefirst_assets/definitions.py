@@ -4,6 +4,4 @@ import dagster as dg
 
 from edgefirst_assets.orchestration.graph import build_definitions
 
-__all__ = ["build_definitions", "defs"]
-
 defs = dg.Definitions.merge(build_definitions(), dg.Definitions(executor=dg.in_process_executor))

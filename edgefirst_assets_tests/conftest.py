@@ -39,3 +39,12 @@ def toy(tmp_path):
     from edgefirst_assets_tests.toy import Toy
 
     return Toy(tmp_path / "project")
+
+
+@pytest.fixture
+def no_report(monkeypatch):
+    """Drawing the report takes longer than all the rest of a toy run, and has tests of its own."""
+    from edgefirst_assets.pipeline import validating
+
+    monkeypatch.setattr(validating, "render_html", lambda contents: "")
+    monkeypatch.setattr(validating, "curves_markdown", lambda validation: "")

@@ -10,13 +10,11 @@ from numpy.typing import NDArray
 
 from edgefirst_assets.cache.writer import CacheClasses, write_cache
 from edgefirst_assets.captures.frames import FrameRef, SourceFrame, load_frames
-from edgefirst_assets.errors import SessionError
-from edgefirst_assets.imaging.geometry import Transform, plan_transform
+from edgefirst_assets.imaging.geometry import plan_transform
 from edgefirst_assets.parallel import parallel_map
 from edgefirst_assets.pipeline.progress import tracked
 from edgefirst_assets.pipeline.session_steps import CacheStep
 from edgefirst_assets.pipeline.step import Work
-from edgefirst_assets.schema import frames_of
 from edgefirst_assets.store import Stamp
 from edgefirst_assets.tables import read_table
 
@@ -26,15 +24,9 @@ def build_cache(
 ) -> tuple[Stamp, Work]:
     annotations, facts, recipe = read_table(step.annotations.path), step.facts(), step.recipe
     source = step.project.source(step.session)
-    transforms: dict[tuple[int, int], Transform] = {}
-    for file, (width, height) in frames_of(annotations).unique("size").select("file", "size").iter_rows():
-        try:
-            transforms[width, height] = plan_transform(recipe, (width, height))
-        except SessionError as error:
-            raise SessionError(f"{source.path / file}: {error}") from None
 
     def fit(item: tuple[SourceFrame, FrameRef]) -> NDArray[np.uint8]:
-        frame, transform = item[0], transforms[item[1].size]
+        frame, transform = item[0], plan_transform(recipe, item[1].size)
         reduced = recipe.reduced_decode and recipe.window is None
         return transform.image_to_input(frame.decode(transform.placed[2:] if reduced else None), recipe)
 

@@ -1,7 +1,7 @@
 """What is stale, and why. The sensor, the schedule, `synced_sessions` and `status` all ask here."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
@@ -25,10 +25,6 @@ class State(StrEnum):
     FAILED = "failed"
     ARRIVING = "arriving"
 
-    @property
-    def is_complete(self) -> bool:
-        return self in (State.CURRENT, State.UNLABELLED)
-
 
 @dataclass(frozen=True)
 class StepStatus:
@@ -43,12 +39,16 @@ class StepStatus:
 class SessionStatus:
     name: str
     state: State
-    reason: str | None = None
+    reasons: Sequence[str] = ()
     steps: dict[str, StepStatus] = field(default_factory=dict)
     attributes: dict[str, str] = field(default_factory=dict)
     facts: SessionFacts | None = None  # only from current annotations
     findings: Path | None = None  # only if they are about the session as it is now
     excluded: int = 0
+
+    @property
+    def reason(self) -> str | None:
+        return "; ".join(self.reasons) or None
 
     @property
     def frames(self) -> int:
@@ -96,17 +96,19 @@ def survey_session(
     try:
         listing = annotations.listing
         if not listing.ready:
-            return SessionStatus(name, State.ARRIVING, f"it has no {config.ready_marker} file yet")
+            return SessionStatus(name, State.ARRIVING, [f"it has no {config.ready_marker} file yet"])
         is_unsettled = (
             config.ready_marker is None and time.time() - listing.last_change < config.settle_seconds
         )
         if wait_to_settle and is_unsettled and not _is_unchanged(annotations):
-            return SessionStatus(name, State.ARRIVING, f"waiting for {config.settle_seconds:g} quiet seconds")
+            return SessionStatus(
+                name, State.ARRIVING, [f"waiting for {config.settle_seconds:g} quiet seconds"]
+            )
         attributes = read_attributes(project.source(name))
     except NewerFormatError:
         raise
     except EdgeFirstError as error:
-        return SessionStatus(name, State.FAILED, str(error))
+        return SessionStatus(name, State.FAILED, [str(error)])
 
     failures, steps, current = read_failures(project.store, name), {}, set[Path]()
     for step in session_steps(annotations):
@@ -134,16 +136,16 @@ def survey_session(
 
 def problems(statuses: Iterable[SessionStatus]) -> list[str]:
     """A sentence for each thing that keeps sessions out of the results, however many share it."""
-    sessions: dict[tuple[State, str | None], list[str]] = {}
+    sessions: dict[tuple[State, str], list[str]] = {}
     for status in statuses:
-        if not status.state.is_complete:
-            sessions.setdefault((status.state, status.reason), []).append(status.name)
+        for reason in status.reasons:
+            sessions.setdefault((status.state, reason), []).append(status.name)
     sentences = []
     for (state, reason), names in sessions.items():
         shown = ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
         noun, verb = ("Session", "is") if len(names) == 1 else ("Sessions", "are")
         predicate = state if state is State.FAILED else f"{verb} {state}"
-        sentences.append(f"{noun} {shown} {predicate}: {str(reason).rstrip('.')}.")
+        sentences.append(f"{noun} {shown} {predicate}: {reason.rstrip('.')}.")
     return sentences
 
 
@@ -167,9 +169,9 @@ def _survey_step(step: Step, failure: Failure | None) -> StepStatus:
     return StepStatus(step, State.STALE, f"{step.name}: {reason}", key)
 
 
-def _state_of(steps: list[StepStatus], facts: SessionFacts | None) -> tuple[State, str | None]:
+def _state_of(steps: list[StepStatus], facts: SessionFacts | None) -> tuple[State, list[str]]:
     for state in (State.FAILED, State.STALE):
         reasons = dict.fromkeys(step.reason for step in steps if step.state is state and step.reason)
         if reasons:
-            return state, "; ".join(reasons)
-    return State.CURRENT if facts and facts.labelled else State.UNLABELLED, None
+            return state, list(reasons)
+    return State.CURRENT if facts and facts.labelled else State.UNLABELLED, []

@@ -19,14 +19,15 @@ class Sensor:
 
     def tick(self):
         """RUN, or the reason for not running."""
-        context = dg.build_sensor_context(self.instance, self.cursor, definitions=self.definitions)
-        result = self.definitions.resolve_sensor_def("capture_sensor").evaluate_tick(context)
+        options = {"resources": self.definitions.resources, "definitions": self.definitions}
+        with dg.build_sensor_context(self.instance, self.cursor, **options) as context:
+            result = self.definitions.resolve_sensor_def("capture_sensor").evaluate_tick(context)
         self.cursor = result.cursor
         return RUN if result.run_requests else result.skip_message
 
 
 @pytest.fixture
-def sensor(toy):
+def sensor(toy, no_report):
     toy.configure("settle_seconds = 0")
     toy.add_session("a")
     toy.run_steps()

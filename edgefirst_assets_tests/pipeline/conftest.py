@@ -4,14 +4,6 @@ import pytest
 
 from edgefirst_assets.captures.frames import SourceFrame
 from edgefirst_assets.models.predictor import Predictor
-from edgefirst_assets.pipeline import validating
-
-
-@pytest.fixture
-def no_report(monkeypatch):
-    """Drawing the report takes longer than all the rest of a toy run, and has tests of its own."""
-    monkeypatch.setattr(validating, "render_html", lambda contents: "")
-    monkeypatch.setattr(validating, "curves_markdown", lambda validation: "")
 
 
 @pytest.fixture

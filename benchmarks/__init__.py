@@ -1,0 +1,1 @@
+"""Measurements of speed and of statistical behaviour. `make bench` runs those of speed."""

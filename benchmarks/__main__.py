@@ -1,0 +1,35 @@
+"""Measure the speed targets. Needs the reference data and `scripts/install_interop.sh`."""
+
+import argparse
+import platform
+import tempfile
+from functools import partial
+from pathlib import Path
+
+from benchmarks.archive import archive
+from benchmarks.caching import caching
+from benchmarks.first_run import CASES, first_run, splitting
+from benchmarks.measuring import SHARED
+from edgefirst_assets.parallel import core_count
+
+PARTS = {
+    **{name: partial(first_run, case) for name, case in CASES.items()},
+    **{part.__name__: part for part in (splitting, caching, archive)},
+}
+
+parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; by default all")
+parser.add_argument("--repeats", type=int, default=3)
+arguments = parser.parse_args()
+if unknown := set(arguments.parts) - PARTS.keys():
+    parser.error(f"no such part: {', '.join(unknown)}")
+if not (SHARED / "models").is_dir():
+    parser.error(f"the reference data and models are not in {SHARED}. Set EDGEFIRST_ASSETS_SHARED.")
+
+print(
+    f"{core_count()} cores, {platform.machine()}, Python {platform.python_version()}, {arguments.repeats} rounds"
+)
+for name in arguments.parts or PARTS:
+    print(f"\n{name}", flush=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        PARTS[name](Path(scratch), arguments.repeats)

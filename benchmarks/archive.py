@@ -1,0 +1,66 @@
+"""The second run: an archive of 100 sessions and 100,000 frames, with two imported models."""
+
+import itertools
+import json
+from pathlib import Path
+
+from benchmarks.measuring import MATERIALIZE, STOCK, Measurement, from_empty_store, in_turn, judge, measure
+from benchmarks.workloads import write_archive_session
+
+SESSIONS, FRAMES = 100, 1000
+MODELS = '[models.old]\npredictions = "old"\n[models.new]\npredictions = "new"\n'
+GATE = '[gate]\ncandidate = "new"\nbaseline = "old"\nrules = [{ metric = "box.ap", max_drop = 0.02 }]\n'
+
+
+def archive(scratch: Path, repeats: int) -> None:
+    whole, tenth, single = (scratch / name for name in ("whole", "tenth", "single"))
+    for project, sessions in ((whole, SESSIONS), (tenth, SESSIONS // 10), (single, 1)):
+        for index in range(sessions):
+            write_archive_session(project, index, FRAMES)
+        (project / "edgefirst-assets.toml").write_text(MODELS)
+    (scratch / "empty.py").write_text("import dagster as dg\n\n@dg.asset\ndef empty() -> None: ...\n")
+    first = in_turn({f"first run, {p.name}": lambda p=p: from_empty_store(p) for p in (whole, tenth)}, 1)
+    ratio = first["first run, whole"].seconds / first["first run, tenth"].seconds
+    judge("time for ten times the sessions", ratio, at_most=11)
+
+    indices = itertools.count(SESSIONS)
+
+    def add_session() -> Measurement:
+        write_archive_session(whole, next(indices), FRAMES)
+        return measure(STOCK, whole)
+
+    def fix_label() -> Measurement:
+        path = whole / "sessions/s0000/instances.json"
+        document = json.loads(path.read_text())
+        document["annotations"][0]["bbox"][0] += 0.01
+        path.write_text(json.dumps(document))
+        return measure(STOCK, whole)
+
+    idle = in_turn(
+        {
+            "one empty asset": lambda: measure(
+                [*MATERIALIZE, "-f", "empty.py", "--select", "empty"], scratch
+            ),
+            "nothing changed": lambda: measure(STOCK, whole),
+        },
+        max(repeats, 5),
+    )
+    judge(
+        "nothing changed over one empty asset",
+        idle["nothing changed"].seconds / idle["one empty asset"].seconds,
+        at_most=2,
+    )
+    own = in_turn({"one such session alone": lambda: from_empty_store(single)}, repeats)[
+        "one such session alone"
+    ]
+    for config, allowance in ((MODELS, 10), (MODELS + GATE, 40)):
+        (whole / "edgefirst-assets.toml").write_text(config)
+        print(f"  {'with' if GATE in config else 'without'} a gate:")
+        changes = in_turn({"session added": add_session, "label fixed": fix_label}, repeats)
+        for name, change in changes.items():
+            judge(
+                f"{name}, seconds beyond the session's own cost",
+                change.seconds - own.seconds,
+                at_most=allowance,
+            )
+        judge("the roll-up's heap in MB", max(change.heap_mb for change in changes.values()), at_most=2000)
