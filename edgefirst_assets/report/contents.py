@@ -1,7 +1,7 @@
 """Everything that a report is made from."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,7 @@ import polars as pl
 
 from edgefirst_assets.captures.discovery import SessionSource
 from edgefirst_assets.metrics.results import Validation
+from edgefirst_assets.metrics.settings import ScoringSettings
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,8 @@ class SessionEntry:
     source: SessionSource
     annotations: Path | None  # only current files are named
     predictions: Mapping[str, Path]  # by model
+    # By model, as the session was scored. Without them, pictures know no window, class number or class map.
+    scoring: Mapping[str, ScoringSettings] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

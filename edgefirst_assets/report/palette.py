@@ -1,10 +1,8 @@
-"""Colours that stay apart for colour-blind readers. Red and green are kept for outcomes."""
-
-import zlib
-
-from edgefirst_assets.classes import class_key
+"""The colours of models, outcomes and classes. A name or a dash always goes with a colour."""
 
 MODEL_COLOURS = ("#2563eb", "#d97706", "#7c3aed", "#0891b2", "#db2777", "#65a30d", "#78350f", "#475569")
+
+RIGHT, MISSED, FALSE_ALARM, IGNORED = "#4ade80", "#ff6b6b", "#fde047", "#cbd5e1"
 
 # Light, since they are drawn on photographs and written on in black.
 _CLASS_COLOURS = (
@@ -13,6 +11,5 @@ _CLASS_COLOURS = (
 )
 
 
-def class_colour(name: str) -> str:
-    """The same in every picture of every session."""
-    return _CLASS_COLOURS[zlib.crc32(class_key(name).encode(errors="replace")) % len(_CLASS_COLOURS)]
+def class_colour(number: int) -> str:
+    return _CLASS_COLOURS[number % len(_CLASS_COLOURS)]

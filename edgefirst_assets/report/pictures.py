@@ -1,6 +1,6 @@
 """A frame with things drawn on it. Masks go into the pixels; boxes and names stay sharp as SVG."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ImageColor
 
-from edgefirst_assets.imaging.geometry import Rect
+from edgefirst_assets.imaging.geometry import Rect, Transform
 from edgefirst_assets.report.formatting import data_uri
 
 _MAX_JPEG_BYTES = 40_000
@@ -43,24 +43,42 @@ def as_picture(rgb: NDArray[np.uint8], marks: Sequence[Mark] = ()) -> Picture:
     return Picture(rgb.shape[1], rgb.shape[0], data_uri("image/jpeg", jpeg.tobytes()), marks)
 
 
-def resized(rgb: NDArray[np.uint8], longest_side: int) -> NDArray[np.uint8]:
-    scale = longest_side / max(rgb.shape[:2])
-    size = [max(1, round(side * scale)) for side in rgb.shape[1::-1]]
-    interpolation = cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR
-    return np.asarray(cv2.resize(rgb, size, interpolation=interpolation), np.uint8)
+def view_of(frame_size: tuple[int, int], part: Rect, longest_side: int) -> Transform:
+    """The transform from a frame to a picture of a `part` of it."""
+    scale = longest_side / max(part.width, part.height)
+    width, height = (max(1, round(side * scale)) for side in part[2:])
+    return Transform(frame_size, (width, height), part, Rect(0, 0, width, height))
 
 
-def tinted(rgb: NDArray[np.uint8], indices: NDArray[Any], colours: Sequence[str | None]) -> NDArray[np.uint8]:
+def viewed(rgb: NDArray[np.uint8], view: Transform) -> NDArray[np.uint8]:
+    """The picture's pixels, from the whole frame at any resolution."""
+    scale = np.tile(np.divide(rgb.shape[1::-1], view.source_size), 2)
+    left, top, right, bottom = np.multiply(view.window.xyxy, scale).round().astype(int)
+    part = rgb[top : max(bottom, top + 1), left : max(right, left + 1)]
+    interpolation = cv2.INTER_AREA if part.shape[1] > view.input_size[0] else cv2.INTER_LINEAR
+    return np.asarray(cv2.resize(part, view.input_size, interpolation=interpolation), np.uint8)
+
+
+def box_in_view(xyxy: Sequence[float], view: Transform) -> Rect:
+    left, top, right, bottom = view.boxes_to_input(np.array([xyxy]))[0].round().astype(int).tolist()
+    return Rect(left, top, max(right - left, 1), max(bottom - top, 1))
+
+
+def tint_classes(
+    rgb: NDArray[np.uint8], class_map: NDArray[Any], colours: Sequence[str | None]
+) -> NDArray[np.uint8]:
     """Tint each pixel with the colour at its index. None, or an index outside the list, leaves it."""
     table = np.array([ImageColor.getrgb(f"{colour}ff" if colour else "#0000") for colour in (*colours, None)])
-    tint = table.astype(np.uint8).take(np.where(indices < 0, len(colours), indices), axis=0, mode="clip")
+    tint = table.astype(np.uint8).take(np.where(class_map < 0, len(colours), class_map), axis=0, mode="clip")
     blend = cv2.addWeighted(rgb, 1 - _MASK_OPACITY, tint[..., :3], _MASK_OPACITY, 0)
     return np.asarray(np.where(tint[..., 3:], blend, rgb), np.uint8)
 
 
-def box_in_picture(xyxy: Sequence[float], shown: Rect, rgb: NDArray[np.uint8]) -> Rect:
-    """Where a box falls in an image of the part `shown` of its frame."""
-    size = np.tile(rgb.shape[1::-1], 2)
-    scaled = (np.asarray(xyxy) - np.tile(shown[:2], 2)) * size / np.tile(shown[2:], 2)
-    left, top, right, bottom = np.clip(scaled, -4, size + 4).round().astype(int).tolist()
-    return Rect(left, top, max(right - left, 1), max(bottom - top, 1))
+def tint_masks(
+    rgb: NDArray[np.uint8], masks: Iterable[NDArray[np.bool_]], colours: Sequence[str | None]
+) -> NDArray[np.uint8]:
+    """Tint each mask with its colour, later ones on top."""
+    owners = np.full(rgb.shape[:2], -1)
+    for index, mask in enumerate(masks):
+        owners[mask] = index
+    return tint_classes(rgb, owners, colours)

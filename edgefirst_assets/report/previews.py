@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import cv2
 import numpy as np
 import polars as pl
 
@@ -11,8 +12,17 @@ from edgefirst_assets.classes import BACKGROUND, class_key
 from edgefirst_assets.imaging.geometry import Rect, resize_labels
 from edgefirst_assets.report.formatting import data_uri, short_name
 from edgefirst_assets.report.markdown import markdown_table
-from edgefirst_assets.report.palette import class_colour
-from edgefirst_assets.report.pictures import Mark, Picture, as_picture, box_in_picture, resized, tinted
+from edgefirst_assets.report.palette import IGNORED, class_colour
+from edgefirst_assets.report.pictures import (
+    Mark,
+    Picture,
+    as_picture,
+    box_in_view,
+    tint_classes,
+    tint_masks,
+    view_of,
+    viewed,
+)
 from edgefirst_assets.report.templating import render
 from edgefirst_assets.schema import Kind
 from edgefirst_assets.text import counted
@@ -23,8 +33,7 @@ _BAR_LENGTH = 24
 _TILES = 6
 _TILE_COLUMNS = 3
 _TILE_SIDE = 192
-_BOXES_PER_TILE = 20
-_MASKS_PER_TILE = 32
+_OBJECTS_PER_TILE = 40
 
 
 def class_histogram(annotations: pl.DataFrame) -> str:
@@ -59,22 +68,20 @@ def contact_sheet(cache: Path) -> str:
 
 
 def _tile(sample: Sample, classes: tuple[str, ...]) -> tuple[str, Picture]:
+    size = sample.transform.input_size
+    view = view_of(size, Rect(0, 0, *size), _TILE_SIDE)
     # Averaging every pixel would be most of the cost, and twice the tile's resolution looks the same.
-    stride = max(1, max(sample.image.shape) // (2 * _TILE_SIDE))
-    rgb = resized(sample.image[::stride, ::stride], _TILE_SIDE)
-    size, whole = rgb.shape[1::-1], Rect(0, 0, *sample.image.shape[1::-1])
+    rgb = viewed(np.asarray(cv2.resize(sample.image, np.multiply(view.input_size, 2).tolist())), view)
     names = [classes[label] if label >= 0 else "" for label in sample.labels]
+    colours = [class_colour(label) if label >= 0 else IGNORED for label in sample.labels]
     if sample.semantic is not None:
-        colours = [None if class_key(name) == BACKGROUND else class_colour(name) for name in classes]
-        rgb = tinted(rgb, resize_labels(sample.semantic, size), colours)
-    if 0 < len(names) <= _MASKS_PER_TILE and sample.masks is not None:
-        owners = np.full(rgb.shape[:2], -1)
-        for index, mask in enumerate(sample.masks):
-            owners[resize_labels(mask, size)] = index
-        rgb = tinted(rgb, owners, [class_colour(name) for name in names])
-    marks = [
-        Mark(box_in_picture(box, whole, rgb), class_colour(name), name, dashed=ignored)
-        for box, name, ignored in zip(sample.boxes[:_BOXES_PER_TILE], names, sample.ignore, strict=False)
-    ]
+        by_class = [
+            None if class_key(name) == BACKGROUND else class_colour(n) for n, name in enumerate(classes)
+        ]
+        rgb = tint_classes(rgb, resize_labels(sample.semantic, view.input_size), by_class)
+    if 0 < len(names) <= _OBJECTS_PER_TILE and sample.masks is not None:
+        rgb = tint_masks(rgb, (resize_labels(mask, view.input_size) for mask in sample.masks), colours)
+    objects = zip(sample.boxes[:_OBJECTS_PER_TILE], colours, names, sample.ignore, strict=False)
+    marks = [Mark(box_in_view(box, view), colour, name, dashed) for box, colour, name, dashed in objects]
     frame_classes = ", ".join(classes[label] for label in sample.frame_labels if label >= 0)
     return f"{sample.name}: {frame_classes}" if frame_classes else sample.name, as_picture(rgb, marks)

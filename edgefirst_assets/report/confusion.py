@@ -1,0 +1,56 @@
+"""A confusion matrix cut down to the classes with the most mistakes."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from edgefirst_assets.metrics.results import ConfusionCell
+
+_MOST_CLASSES = 15
+_UNITS = {"box": "objects", "semantic": "pixels", "class": "frames"}
+
+
+class Cell(NamedTuple):
+    amount: int
+    share: float  # of its row
+    right: bool
+
+
+@dataclass(frozen=True)
+class Matrix:
+    unit: str
+    classes: list[str]
+    total_classes: int
+    extra_columns: list[str]  # after those of the classes
+    rows: list[list[Cell]]  # one for each class
+    false_alarms: list[Cell] | None
+
+
+def confusion_matrix(task: str, cells: Sequence[ConfusionCell]) -> Matrix:
+    mistakes: Counter[str] = Counter()
+    for cell in cells:
+        for name in (cell.truth, cell.predicted):
+            if name is not None:
+                mistakes[name] += cell.count * (cell.truth != cell.predicted)
+    classes = [name for name, _ in mistakes.most_common(_MOST_CLASSES)]
+    extra_columns = ["another class"] if len(mistakes) > len(classes) else []
+    columns: dict[str | None, int] = {name: index for index, name in enumerate(classes)}
+    if any(cell.predicted is None for cell in cells):
+        columns[None] = len(classes) + len(extra_columns)
+        extra_columns.append("missed" if task == "box" else "no scored class")
+
+    counts = {name: [0] * (len(classes) + len(extra_columns)) for name in (*classes, None)}
+    for cell in cells:
+        if cell.truth in counts:
+            counts[cell.truth][columns.get(cell.predicted, len(classes))] += cell.count
+    *rows, false_alarms = (
+        [
+            Cell(count, count / max(sum(row), 1), name is not None and index == columns[name])
+            for index, count in enumerate(row)
+        ]
+        for name, row in counts.items()
+    )
+    return Matrix(
+        _UNITS[task], classes, len(mistakes), extra_columns, rows, false_alarms if any(counts[None]) else None
+    )
