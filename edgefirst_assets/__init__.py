@@ -41,7 +41,8 @@ _PUBLIC = {
 }
 _MODULE_OF = {name: module for module, names in _PUBLIC.items() for name in names}
 
-__all__ = [*_MODULE_OF]
+# A star import must not load Dagster.
+__all__ = [name for name, module in _MODULE_OF.items() if not module.startswith("orchestration")]
 
 
 def __getattr__(name: str) -> Any:
@@ -51,4 +52,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return [*_MODULE_OF]

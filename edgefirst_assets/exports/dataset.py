@@ -2,14 +2,14 @@
 
 import json
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import polars as pl
 
 from edgefirst_assets.captures.discovery import SessionSource
 from edgefirst_assets.captures.filenames import SETTINGS_NAME
-from edgefirst_assets.captures.frames import FrameRef, SourceFrame, load_frames
+from edgefirst_assets.captures.frames import FrameRef, load_frames
 from edgefirst_assets.captures.settings import read_attributes
 from edgefirst_assets.errors import ConfigError, StoreError
 from edgefirst_assets.exports.dataset_classes import DatasetClasses, Summary
@@ -35,6 +35,9 @@ def export_dataset(out: Path, sessions: Sequence[tuple[SessionSource, Path]]) ->
     if not sessions:
         raise ConfigError("There is no session to export. Check `sessions` in the config file.")
     summaries = {source.name: _summary_of(table) for source, table in sessions}
+    if out.name in summaries:
+        # Reading it back, the folder of all frames would be taken for that session's.
+        raise ConfigError(f"{out} has the name of a session in it. Choose another, like {out.name}_dataset.")
     classes = DatasetClasses(summaries)
     with staging(out) as folder:
         new, files, parts, count = folder / "new", {}, [], 0
@@ -50,11 +53,16 @@ def export_dataset(out: Path, sessions: Sequence[tuple[SessionSource, Path]]) ->
             # A row without a label would declare its frame to be background.
             rows = classes.applied_to(rows if summary["labelled"] else rows.clear(), summary)
             parts.append(rows.drop(_ABOUT_THE_SOURCE))
+        if (table_name := f"{out.name}.arrow") != _VALIDATORS_TABLE:
+            # Read as a single session, the folder would have two tables. Discovery takes the first.
+            settings = _as_toml({"label_files": min(table_name, _VALIDATORS_TABLE)})
+            (new / SETTINGS_NAME).write_bytes(settings)
+            files[SETTINGS_NAME] = hash_bytes(settings)
         merged = _merged(parts)
         metadata = classes.metadata(has_class_maps=(merged["kind"] == Kind.SEMANTIC).any())
         stamp = Stamp({_FILES: hash_value(files)})
-        write_table(new / f"{out.name}.arrow", [with_categories(merged)], stamp, metadata)
-        _link_for_the_validator(new / f"{out.name}.arrow")
+        write_table(new / table_name, [with_categories(merged)], stamp, metadata)
+        _link_for_the_validator(new / table_name)
         check_replaceable(out)
         if out.exists():
             out.replace(folder / "old")
@@ -114,16 +122,17 @@ def _session_files(source: SessionSource, frames: pl.DataFrame) -> Iterator[tupl
     rows = frames.select("file", "content", "orientation", "size").iter_rows()
     refs = [FrameRef(file, content, turn, (size[0], size[1])) for file, content, turn, size in rows]
 
-    def encoded(frame: SourceFrame) -> tuple[bytes, str]:
-        return frame.encoded()
-
-    images = parallel_map(encoded, load_frames(source, refs))
+    images = parallel_map(lambda frame: frame.encoded(), load_frames(source, refs))
     for number, (content, suffix) in zip(frames["frame"], images, strict=True):
         yield f"{source.name}_{number}.camera{suffix}", content
     if attributes := read_attributes(source):
-        # JSON's strings are TOML's too.
-        pairs = ([json.dumps(text, ensure_ascii=False) for text in pair] for pair in attributes.items())
-        yield SETTINGS_NAME, "".join(f"{key} = {value}\n" for key, value in pairs).encode()
+        yield SETTINGS_NAME, _as_toml(attributes)
+
+
+def _as_toml(texts: Mapping[str, str]) -> bytes:
+    """JSON's strings are TOML's too."""
+    pairs = ([json.dumps(text, ensure_ascii=False) for text in pair] for pair in texts.items())
+    return "".join(f"{key} = {value}\n" for key, value in pairs).encode()
 
 
 def _merged(parts: Sequence[pl.DataFrame]) -> pl.DataFrame:
@@ -132,5 +141,5 @@ def _merged(parts: Sequence[pl.DataFrame]) -> pl.DataFrame:
     except pl.exceptions.PolarsError as error:
         reason = str(error).splitlines()[0]
         raise ConfigError(
-            f"The sessions' own columns do not fit into one table ({reason}). Export them apart with --session."
+            f"The sessions' columns do not fit into one table ({reason}). Export them apart with --session."
         ) from error

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 from PIL import Image
 
 from edgefirst_assets.classes import class_key
@@ -107,13 +108,13 @@ class DatasetClasses:
             masks[place] = png
         return pl.Series(masks, dtype=pl.Binary)
 
-    def _new_indices(self, summary: Summary) -> np.ndarray[Any, np.dtype[np.uint16]]:
+    def _new_indices(self, summary: Summary) -> NDArray[np.uint16]:
         labels, void = _numbering(summary)
         indices = np.arange(_WIDE_VOID + 1, dtype=np.uint16)
         for at, label in enumerate(labels):
             if at != void:
                 indices[at] = self._semantic.index(self._spelt(label))
-        if void is not None:
+        if void is not None and self._void is not None:
             indices[void] = self._void
         return indices
 

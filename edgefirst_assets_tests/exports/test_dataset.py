@@ -135,6 +135,24 @@ def test_class_maps_of_different_numberings_keep_their_meaning(tmp_path):
     assert after["b"][1]["semantic_labels"] == ["road", "sky", "tree"]
 
 
+@pytest.mark.parametrize("name", ["alley", "dataset", "street"])
+def test_an_export_reads_as_many_sessions_or_as_one(folder, name):
+    for _ in range(2):
+        export_sessions(project(folder, "sessions"), folder / name, ["north", "süd tor"])
+    assert (folder / name / "dataset.arrow").read_bytes() == (folder / name / f"{name}.arrow").read_bytes()
+    assert {session: len(table) for session, (table, _) in read(project(folder, name)).items()} == {
+        "north": 2,
+        "süd tor": 1,
+    }
+    shutil.copytree(folder / name, folder / "archive" / name)
+    assert len(read(project(folder, "archive"))[name][0]) == 3
+
+
+def test_an_export_cannot_share_a_sessions_name(folder):
+    with pytest.raises(ConfigError, match="like north_dataset"):
+        export_sessions(project(folder, "sessions"), folder / "north", None)
+
+
 def test_numbers_and_names_do_not_mix(folder):
     (folder / "sessions/north/classes.txt").unlink()
     with pytest.raises(ConfigError, match="`north` has class numbers and `süd tor` has names"):

@@ -70,7 +70,6 @@ def figures_from_images(shared, tmp_path_factory):
 
 
 def assert_scores_alike(figures, reference):
-    print(figures, reference)
     assert figures["truths"] == reference["truths"] == [1196]
     for name in ("map50", "map"):
         assert figures[name] == pytest.approx(reference[name], abs=0.5)  # percent
@@ -92,7 +91,7 @@ def test_validator_6_scores_our_cache_as_it_scores_the_images(shared, photos, fi
     edgefirst_assets(
         "export", "validator-cache", "--model", "detector", "--validator", 6, "v6.db", cwd=photos
     )
-    # Without prefetching, the validator never hands a cached tensor to a TFLite model, whoever wrote the cache.
+    # Without prefetching, the validator never hands a cached tensor to a TFLite model, not even its own.
     figures = validator_figures(6, shared / DETECTOR, "v6.db", "--prefetch-depth", 1, cwd=photos)
     assert_scores_alike(figures, figures_from_images)
 
