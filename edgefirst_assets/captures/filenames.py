@@ -47,12 +47,13 @@ def folder_of(path: str) -> str:
 
 
 def suffix_of(path: str) -> str:
-    _, dot, suffix = name_of(path).rpartition(".")
-    return f".{suffix.lower()}" if dot else ""
+    dot = path.rfind(".")
+    return path[dot:].lower() if dot > path.rfind("/") else ""
 
 
 def without_suffix(path: str) -> str:
-    return path[: len(path) - len(suffix_of(path))]
+    dot = path.rfind(".")
+    return path[:dot] if dot > path.rfind("/") else path
 
 
 def stem_of(path: str) -> str:

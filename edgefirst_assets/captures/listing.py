@@ -2,6 +2,8 @@
 
 import contextlib
 import functools
+import marshal
+import operator
 import os
 import stat
 from collections import defaultdict
@@ -22,6 +24,10 @@ from edgefirst_assets.errors import SessionError
 from edgefirst_assets.hashing import hash_bytes, is_rememberable, signature
 
 Stats = dict[str, os.stat_result]
+
+# hashing.signature's fields. Formatting them as text would cost as much as the stat itself.
+_SIGNATURE = operator.attrgetter("st_size", "st_mtime_ns", "st_ctime_ns", "st_ino")
+_MARSHAL_VERSION = 2  # the last whose bytes depend on the values alone
 
 
 @dataclass(frozen=True)
@@ -50,14 +56,15 @@ def list_session(source: SessionSource, config: Config) -> Listing:
             f"{error.filename or source.path} cannot be read: {error.strerror}. "
             "Make it readable, or remove it from the sessions folder."
         ) from error
-    lines = sorted([f"{name}\0{signature(status)}" for name, status in files.items()])
-    newest = max([*files.values(), *folders], key=lambda status: status.st_ctime_ns)
+    names = sorted(files)
+    signatures = list(map(_SIGNATURE, map(files.__getitem__, names)))
+    newest = max([*files.values(), *folders], key=operator.attrgetter("st_ctime_ns"))
     marker = config.ready_marker
     if marker and source.is_file:
         marker = f"{source.path.stem}.{marker.lstrip('.')}"
     files.pop(marker or "", None)
     return Listing(
-        digest=hash_bytes("\0".join(lines).encode(errors="surrogateescape")),
+        digest=hash_bytes(marshal.dumps((names, signatures), _MARSHAL_VERSION)),
         last_change=newest.st_ctime,
         ready=marker is None or (source.root / marker).exists(),
         files=files,
