@@ -33,7 +33,7 @@ _WORST_SHOWN = 6
 _CLOSE_UP_SIDE = 360
 _FRAME_SIDE = 540
 _CLOSE_UP_MARGIN = 2.2  # times the object's size
-_SMALLEST_CLOSE_UP = 120  # source pixels
+_SMALLEST_CLOSE_UP = 72  # source pixels
 _NEAR_IOU = 0.1
 
 
@@ -93,7 +93,7 @@ def lost_figure(
     """Each model's detections on the object, and the object itself where it was missed."""
     before, after = (_on_object(objects, lost) for objects in (baseline, candidate))
     if lost.candidate_score is not None:
-        fate = f"the candidate only {lost.candidate_score:.2f}, below its threshold"
+        fate = f"the candidate only {lost.candidate_score:.3f}, below its threshold"
     elif any(found.outcome == "false alarm" for found in after):
         fate = "the candidate has the wrong class or place"
     else:
@@ -103,7 +103,7 @@ def lost_figure(
         Panel(outcome_picture(*view, after), "Candidate"),
     ]
     return Figure(
-        lost.label, f"The baseline scores it {lost.baseline_score:.2f}; {fate}.", _place(lost), panels
+        lost.label, f"The baseline scores it {lost.baseline_score:.3f}; {fate}.", _place(lost), panels
     )
 
 

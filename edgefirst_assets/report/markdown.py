@@ -17,14 +17,16 @@ _LIST_LINES = 25
 _SIGNS = {"pass": "✅", "fail": "⛔", "inconclusive": "⚠️", "none": "📊"}
 
 # An underscore between letters is never markup, and most names have one.
-_MARKUP = re.compile(r"[\\`*\[\]<>|~&$#]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=\d)[.)](?= |$)")
+_MARKUP = re.compile(r"[\\`*\[\]<|~&$#]|(?<![^\W_])_|_(?![^\W_])|^[->]|^\+(?!\S)")
+_LIST_NUMBER = re.compile(r"^\d+(?=[.)](?!\S))")
 # Mentions, issue numbers and links are found after escapes are undone, so they need a break.
 _LINK_START = re.compile(r"(@|#(?=\d)|:(?=//)|\bwww(?=\.))", re.IGNORECASE)
 
 
 def escape_markdown(text: str) -> str:
     """One line that shows as `text` in a paragraph, a list or a table, and links to nothing."""
-    return _LINK_START.sub(r"\1&#8288;", _MARKUP.sub(r"\\\g<0>", printable(text).strip()))
+    escaped = _LIST_NUMBER.sub(r"\g<0>\\", _MARKUP.sub(r"\\\g<0>", printable(text).strip()))
+    return _LINK_START.sub(r"\1&#8288;", escaped)
 
 
 def markdown_table(header: Sequence[str], alignment: str, rows: Iterable[Sequence[str]]) -> list[str]:

@@ -37,12 +37,14 @@ class Panel:
 
 
 def outcome_picture(rgb: NDArray[np.uint8], view: Transform, objects: Sequence[Judged]) -> Picture:
-    """Mistakes are drawn on top, and are the last to be left out or unnamed in a crowded frame."""
+    """Mistakes are drawn on top and left out last. Where there are any, only they are named."""
     ranked = sorted(objects, key=lambda found: list(_COLOURS).index(found.outcome))[:MOST_MARKS]
     if outlined := [found for found in reversed(ranked) if found.rle and found.outcome != "ignored"]:
         masks = masks_to_input([found.rle for found in outlined], view)
         rgb = tint_masks(rgb, masks, [_COLOURS[found.outcome] for found in outlined])
-    marks = [_mark(found, view, named=place < _NAMED_MARKS) for place, found in enumerate(ranked)]
+    mistakes = sum(found.outcome in ("missed", "false alarm") for found in ranked)
+    named = min(_NAMED_MARKS, mistakes or len(ranked))
+    marks = [_mark(found, view, named=place < named) for place, found in enumerate(ranked)]
     return as_picture(rgb, marks[::-1])
 
 
