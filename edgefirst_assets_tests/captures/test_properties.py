@@ -212,6 +212,7 @@ def with_one_wrong_value(value, data):
 @pytest.mark.parametrize("writer", [as_coco, as_json_array, as_json_object, as_flat_json])
 @settings(max_examples=25)
 @given(data=st.data())
+@pytest.mark.slow
 def test_wrong_json_values_get_an_answer(writer, data):
     ((name, document),) = writer(SCENE, True).items()
     assert_answered(read({name: json.dumps(with_one_wrong_value(document, data))}, len(SCENE)))
@@ -224,6 +225,7 @@ def test_wrong_json_values_get_an_answer(writer, data):
         [None, True, -1, 2.5, float("nan"), "x", b"x", [1.0], [[1.0]], [None, 1.0], ["x"], {"a": 1}]
     ),
 )
+@pytest.mark.slow
 def test_wrong_column_types_get_an_answer(column, value):
     table = edgefirst_table(SCENE, True)
     assert_answered(
