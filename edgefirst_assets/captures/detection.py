@@ -1,5 +1,9 @@
 """The table of label formats, and which of them a session is in."""
 
+import contextlib
+import gc
+from collections.abc import Iterator
+
 import polars as pl
 
 from edgefirst_assets.captures.classnames import is_names_file
@@ -32,6 +36,19 @@ def mask_files(files: SessionFiles, settings: ReaderSettings) -> set[str]:
     return set() if settings.format == "folders" else masks.label_images(files.names)
 
 
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Parsing makes millions of lists and no cycles, and the collector would scan them again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_collector_paused()
 def read_labels(session: Session) -> tuple[str, Labels]:
     found = _detect(session)
     if len(found) > 1:
@@ -43,6 +60,7 @@ def read_labels(session: Session) -> tuple[str, Labels]:
         )
     for name, files in found.items():
         labels = FORMATS[name].read(session, files)
+        session.files.forget_documents()
         # In a shared table, a sequence without rows is one that is not labelled yet.
         if labels.rows.height or not session.files.source.share:
             return name, labels

@@ -79,6 +79,9 @@ class SessionFiles:
             self._documents[file] = parse_json(file, self.read(file))
         return self._documents[file]
 
+    def forget_documents(self) -> None:
+        self._documents.clear()
+
     def check_unchanged(self, file: str) -> None:
         path = self.source.root / file
         if not os.path.lexists(path):
