@@ -90,11 +90,13 @@ def load_views(
 def lost_figure(
     lost: LostObject, view: _View, baseline: Sequence[Judged], candidate: Sequence[Judged]
 ) -> Figure:
-    """Each model's detections on the object, and the object itself where it was missed."""
-    before, after = (_on_object(objects, lost) for objects in (baseline, candidate))
+    """The detection that found it, beside the missed object and the candidate's nearest false alarm."""
+    before = _nearest(baseline, "right", lost)
+    instead = _nearest(candidate, "false alarm", lost)
+    after = [*_nearest(candidate, "missed", lost), *instead]
     if lost.candidate_score is not None:
         fate = f"the candidate only {lost.candidate_score:.3f}, below its threshold"
-    elif any(found.outcome == "false alarm" for found in after):
+    elif instead:
         fate = "the candidate has the wrong class or place"
     else:
         fate = "the candidate does not see it"
@@ -145,10 +147,12 @@ def _view(found: LostObject | FrameErrors, size: tuple[int, int]) -> Transform:
     return view_of(size, Rect(*corner.tolist(), *sides.tolist()), _CLOSE_UP_SIDE)
 
 
-def _on_object(objects: Sequence[Judged], lost: LostObject) -> list[Judged]:
+def _nearest(objects: Sequence[Judged], outcome: str, lost: LostObject) -> list[Judged]:
+    """The one with this outcome that overlaps the lost object most, if any is near."""
+    objects = [found for found in objects if found.outcome == outcome]
     boxes = np.array([found.box_pixels for found in objects]).reshape(-1, 4)
     overlaps = coco_mask.bbox_iou(boxes, np.array([lost.box_pixels]), [False]).ravel()
-    return [found for found, iou in zip(objects, overlaps, strict=True) if iou >= _NEAR_IOU]
+    return [objects[overlaps.argmax()]] if overlaps.max(initial=0) >= _NEAR_IOU else []
 
 
 def _place(found: LostObject | FrameErrors) -> str:

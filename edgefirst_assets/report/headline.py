@@ -38,7 +38,8 @@ def headline_of(contents: ReportContents) -> Headline:
     else:
         word, outcome, sentence = "No models", "none", "There is no model to measure yet"
         reasons = ["Add one under `[models]` in the config file."]
-    warnings = dict.fromkeys([*contents.warnings, *(text for model in models for text in model.warnings)])
+    of_models = [f"`{model.name}`: {text}" for model in models for text in model.warnings]
+    warnings = dict.fromkeys([*contents.warnings, *of_models])
     return Headline(word, outcome, sentence, _scope(contents), reasons, list(warnings))
 
 

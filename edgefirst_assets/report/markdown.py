@@ -51,7 +51,7 @@ def render_summary(contents: ReportContents) -> str:
         )
     if headline.warnings:
         blocks += ["### Warnings", _bullets(headline.warnings)]
-    blocks.append("Pictures, slices and data findings are in `report.html`, every number in `metrics.json`.")
+    blocks.append("Pictures, slices and data findings are in `report.html`, all metrics in `metrics.json`.")
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 

@@ -18,7 +18,6 @@ from edgefirst_assets.report.pictures import Mark, Picture, as_picture, box_in_v
 from edgefirst_assets.schema import Kind
 
 MOST_MARKS = 60
-_NAMED_MARKS = 14
 _LEGEND_CLASSES = 16
 
 _COLOURS = {
@@ -42,9 +41,10 @@ def outcome_picture(rgb: NDArray[np.uint8], view: Transform, objects: Sequence[J
     if outlined := [found for found in reversed(ranked) if found.rle and found.outcome != "ignored"]:
         masks = masks_to_input([found.rle for found in outlined], view)
         rgb = tint_masks(rgb, masks, [_COLOURS[found.outcome] for found in outlined])
-    mistakes = sum(found.outcome in ("missed", "false alarm") for found in ranked)
-    named = min(_NAMED_MARKS, mistakes or len(ranked))
-    marks = [_mark(found, view, named=place < named) for place, found in enumerate(ranked)]
+    mistakes = [found for found in ranked if found.outcome in ("missed", "false alarm")]
+    # Naming each of twenty missed cups would bury the picture.
+    named = {(found.outcome, found.label): found for found in reversed(mistakes or ranked)}
+    marks = [_mark(found, view, named=named.get((found.outcome, found.label)) is found) for found in ranked]
     return as_picture(rgb, marks[::-1])
 
 

@@ -33,7 +33,7 @@ _BAR_LENGTH = 24
 _TILES = 6
 _TILE_COLUMNS = 3
 _TILE_SIDE = 192
-_OBJECTS_PER_TILE = 40
+_OBJECTS_PER_TILE = 20
 
 
 def class_histogram(annotations: pl.DataFrame) -> str:
@@ -81,7 +81,10 @@ def _tile(sample: Sample, classes: tuple[str, ...]) -> tuple[str, Picture]:
         rgb = tint_classes(rgb, resize_labels(sample.semantic, view.input_size), by_class)
     if 0 < len(names) <= _OBJECTS_PER_TILE and sample.masks is not None:
         rgb = tint_masks(rgb, (resize_labels(mask, view.input_size) for mask in sample.masks), colours)
-    objects = zip(sample.boxes[:_OBJECTS_PER_TILE], colours, names, sample.ignore, strict=False)
+    named_once = [
+        "" if name in names[:index] else name for index, name in enumerate(names[:_OBJECTS_PER_TILE])
+    ]
+    objects = zip(sample.boxes, colours, named_once, sample.ignore, strict=False)
     marks = [Mark(box_in_view(box, view), colour, name, dashed) for box, colour, name, dashed in objects]
     frame_classes = ", ".join(classes[label] for label in sample.frame_labels if label >= 0)
     return f"{sample.name}: {frame_classes}" if frame_classes else sample.name, as_picture(rgb, marks)

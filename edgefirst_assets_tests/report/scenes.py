@@ -54,9 +54,14 @@ class Scene:
 
     def contents(self, folder):
         settings = {
-            "tasks": frozenset(self.tasks), "label_offset": 0, "aliases": {}, "window": None,
+            "tasks": frozenset(self.tasks),
+            "label_offset": 0,
+            "aliases": {},
+            "window": None,
             **dict.fromkeys(("model_classes", "classes", "semantic_labels"), self.classes),
-            "bare_numbers": False, "ignore_index": None, **self.settings,
+            "bare_numbers": False,
+            "ignore_index": None,
+            **self.settings,
         }
         scoring = ScoringSettings(**settings)
         entries, scored = [], {model: [] for model in self.models}
