@@ -44,4 +44,4 @@ def _bounded(value: object) -> object:
 
 def _prose(sentence: str) -> Markup:
     """Messages put keys and names between backticks."""
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(printable(sentence))))
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(printable(sentence)))))

@@ -58,7 +58,8 @@ def test_every_kind_of_project_gets_a_report(tmp_path, scene, word, expected):
 
 
 def test_users_text_is_escaped(awkward):
-    html = render_html(awkward)
+    html = render_html(replace(awkward, warnings=["Set `<b>` & run."]))
+    assert "Set <code>&lt;b&gt;</code> &amp; run." in html
     assert "<img src=x" not in html
     assert "\x07" not in html
     assert "&lt;img src=x onerror=&#34;a()&#34;&gt; $x^$ *a* | 行人 \\x07 &amp;amp;" in html
