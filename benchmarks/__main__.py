@@ -26,9 +26,7 @@ if unknown := set(arguments.parts) - PARTS.keys():
 if not (SHARED / "models").is_dir():
     parser.error(f"the reference data and models are not in {SHARED}. Set EDGEFIRST_ASSETS_SHARED.")
 
-print(
-    f"{core_count()} cores, {platform.machine()}, Python {platform.python_version()}, {arguments.repeats} rounds"
-)
+print(f"{core_count()} cores, Python {platform.python_version()}, medians of {arguments.repeats}")
 for name in arguments.parts or PARTS:
     print(f"\n{name}", flush=True)
     with tempfile.TemporaryDirectory() as scratch:

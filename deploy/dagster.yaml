@@ -5,7 +5,7 @@ storage:
       env: EDGEFIRST_POSTGRES_URL  # must start with postgresql+psycopg2://
 
 run_launcher:
-  module: dagster_celery
+  module: dagster_celery.launcher
   class: CeleryRunLauncher
   config:
     broker:

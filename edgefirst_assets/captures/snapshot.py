@@ -82,7 +82,7 @@ def file_hashes(
                 hashes[file] = content
                 if rememberable:
                     kept[file] = [signature(listing.files[file]), content]
-            if deadline is not None and time.monotonic() > deadline and len(hashes) < len(wanted):
+            if deadline is not None and time.monotonic() > deadline:
                 raise TimeoutError(f"{source.name}: hashed {len(hashes):,} of {len(wanted):,} files so far")
     finally:
         if kept != known:

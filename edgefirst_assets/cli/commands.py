@@ -137,7 +137,9 @@ def inspect(
     """Show a model's tensors and classes, and the settings that it would run with."""
     from edgefirst_assets.pipeline.inspecting import inspect_model
 
-    display.say(inspect_model(Project(find_config()), model))
+    description, is_readable = inspect_model(Project(find_config()), model)
+    display.say(description)
+    raise typer.Exit(0 if is_readable else ExitCode.BAD_CALL)
 
 
 @app.command()

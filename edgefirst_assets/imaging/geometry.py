@@ -119,9 +119,12 @@ def _placement(recipe: Recipe, window: Rect) -> Rect:
     ratios = recipe.width / window.width, recipe.height / window.height
     if recipe.fit == "pad":
         return Rect(0, 0, *(max(1, int(side * min(ratios))) for side in window[2:]))
-    ratio = max(ratios) / recipe.crop_fraction if recipe.fit == "crop" else min(ratios)
-    width, height = (max(1, round(side * ratio)) for side in window[2:])
-    return Rect(int((recipe.width - width) / 2), int((recipe.height - height) / 2), width, height)
+    if recipe.fit == "crop":
+        # Rounded as torchvision does. The epsilon keeps 255.999... from losing a pixel.
+        width, height = (int(side * max(ratios) / recipe.crop_fraction + 1e-9) for side in window[2:])
+        return Rect(round((recipe.width - width) / 2), round((recipe.height - height) / 2), width, height)
+    width, height = (max(1, round(side * min(ratios))) for side in window[2:])
+    return Rect((recipe.width - width) // 2, (recipe.height - height) // 2, width, height)
 
 
 def resize_labels(labels: NDArray[Any], size: tuple[int, ...]) -> NDArray[Any]:

@@ -37,15 +37,18 @@ def polygons_to_rle(pixel_rings: Iterable[Sequence[float]], size: Sequence[int])
 def patch_to_rle(patch: NDArray[np.bool_], left: int, top: int, size: Sequence[int]) -> str:
     """Encode a mask that is empty outside `patch`, at a cost that does not depend on the frame's size."""
     width, height = int(size[0]), int(size[1])
-    columns = np.zeros((patch.shape[1], patch.shape[0] + 2), bool)
-    columns[:, 1:-1] = patch.T
-    column, row = np.divmod(np.flatnonzero(columns[:, 1:] != columns[:, :-1]), patch.shape[0] + 1)
-    edges = (column + left) * height + row + top
+    # The patch column by column, with a blank pixel before each column and one after the last.
+    stride = patch.shape[0] + 1
+    pixels = np.zeros(patch.shape[1] * stride + 1, bool)
+    pixels[:-1].reshape(-1, stride)[:, 1:] = patch.T
+    (changes,) = (pixels[1:] != pixels[:-1]).nonzero()
+    edges = changes + changes // stride * (height - stride) + (left * height + top)
     if patch.shape[0] == height:
         # A run that ends one column and starts the next is one run.
         edges, repeats = np.unique(edges, return_counts=True)
         edges = edges[repeats == 1]
-    counts = np.diff(edges[edges < width * height], prepend=0, append=width * height)
+    bounds = np.concatenate(([0], edges[edges < width * height], [width * height]))
+    counts = bounds[1:] - bounds[:-1]
     return coco_mask.rle_to_string({"size": [height, width], "counts": counts.tolist()})
 
 

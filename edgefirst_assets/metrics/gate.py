@@ -6,6 +6,7 @@ from dataclasses import replace
 from edgefirst_assets.config import Gate, Rule
 from edgefirst_assets.metrics.intervals import (
     MIN_UNITS,
+    Folds,
     half_width,
     more_sessions_needed,
     sessions_for,
@@ -46,6 +47,8 @@ def _judge_rule(rule: Rule, candidate: Measurement, baseline: Measurement) -> Ru
         if rule.max_drop is not None:
             outcome, reason, comparison = _judge_drop(rule.metric, rule.max_drop, candidate, baseline)
             judgements.append((outcome, reason))
+        elif candidate.whole is not None and candidate.whole.units < MIN_UNITS:
+            judgements.append(("inconclusive", f"The data has {_too_few(candidate.whole)}"))
     judgements.sort(key=lambda judgement: _WORST_FIRST.index(judgement[0]))
     part = ", ".join(f"{key}={'|'.join(values)}" for key, values in where_of(rule).items())
     return RuleResult(
@@ -78,6 +81,14 @@ def _judge_value(rule: Rule, value: float) -> list[tuple[Outcome, str]]:
     return [] if rule.min is None and rule.max is None else [("pass", f"{shown} meets the limit.")]
 
 
+def _too_few(folds: Folds) -> str:
+    return (
+        f"only {counted(folds.units, folds.unit)}, and it takes {MIN_UNITS} to ship. Add at least "
+        f"{counted(sessions_for(MIN_UNITS, folds), 'session')}, or set `independent_frames` if the frames "
+        "are unrelated photos."
+    )
+
+
 def _judge_drop(
     metric: str, tolerated: float, candidate: Measurement, baseline: Measurement
 ) -> tuple[Outcome, str, Comparison | None]:
@@ -98,10 +109,7 @@ def _judge_drop(
     units = counted(folds.units, folds.unit)
     if folds.units < MIN_UNITS:
         more = sessions_for(MIN_UNITS, folds)
-        reason = (
-            f"{change}, but from only {units}, and an interval needs {MIN_UNITS}. Add at least "
-            f"{counted(more, 'session')}, or set `independent_frames` if the frames are unrelated photos."
-        )
+        reason = f"{change}, but from {_too_few(folds)}"
         return "inconclusive", reason, replace(comparison, more_sessions=more)
     pairs = zip(ours.left_out, theirs.left_out, strict=True)
     left_out = [mine - other for mine, other in pairs if mine is not None and other is not None]

@@ -39,6 +39,7 @@ class Measurement:
     problem: str | None = None  # why there is no value, as a sentence
     notes: tuple[str, ...] = ()
     paired: Paired | None = None
+    whole: Folds | None = None  # the units of all the model's frames, whatever the slice
 
 
 def where_of(rule: Rule) -> dict[str, list[str]]:
@@ -68,7 +69,9 @@ def measure_rules(
         if rule.max_drop is not None:
             paired = _paired(evidence.of_frames(shared_frames), rule, pool, gate.independent_frames)
         problem = f"`{rule.metric}` is undefined for `{name}` on this slice." if value is None else None
-        return Measurement(value, len(evidence.frames), problem, notes, paired)
+        rows = pool.evidence[task].frames
+        whole = deal_folds(pool.frames, rows, rows, independent_frames=gate.independent_frames)
+        return Measurement(value, len(evidence.frames), problem, notes, paired, whole)
 
     return [measure(rule) for rule in gate.rules]
 

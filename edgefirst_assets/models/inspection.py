@@ -7,23 +7,20 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from edgefirst_assets.config import ModelConfig
-from edgefirst_assets.memo import Memo
 from edgefirst_assets.models.declaration import Graph, TensorInfo
 from edgefirst_assets.models.settings import FROM_CONFIG, FROM_DEFAULT, Selection
-from edgefirst_assets.models.spec import ModelSpec, resolve_model
+from edgefirst_assets.models.spec import ModelSpec
 
 _CLASSES_SHOWN = 12
 _WIDTH = 100
 
 
-def describe_model(config: ModelConfig, memo: Memo, name: str = "model") -> str:
+def describe_model(spec: ModelSpec) -> str:
     """Shows what could be learnt even of a model that cannot run. Paths are from the working directory."""
-    spec = resolve_model(name, config, memo)
     settings = _settings(spec)
     graph = spec.declaration.graph if spec.declaration else Graph(inputs=(), outputs=())
     sections = {
-        str(config.path or config.predictions): _columns(_summary(spec)),
+        str(spec.config.path or spec.config.predictions): _columns(_summary(spec)),
         "Inputs": _columns([_tensor(each) for each in graph.inputs]),
         "Outputs": _columns([_tensor(each) for each in (spec.decoding or graph).outputs]),
         "Classes": _classes(spec),

@@ -1,4 +1,4 @@
-"""Greedy non-maximum suppression, in which tied scores keep the model's order."""
+"""Greedy non-maximum suppression, with a fixed order for tied scores."""
 
 import cv2
 import numpy as np
@@ -12,7 +12,12 @@ from edgefirst_assets.models.settings import Selection
 def select(found: Detections, selection: Selection) -> NDArray[np.intp]:
     """The indices of the detections to keep, by descending score. A box without area is no detection."""
     xywh = xyxy_to_xywh(found.xyxy.astype(np.float64))
-    order = np.argsort(-found.scores, kind="stable")
+    # Of tied boxes, EdgeFirst's agnostic NMS prefers the later and per-class NMS by custom the earlier.
+    # An int8 model has so few distinct scores that the choice moves its mAP by 0.005.
+    if selection.nms == "agnostic":
+        order = np.argsort(found.scores, kind="stable")[::-1]
+    else:
+        order = np.argsort(-found.scores, kind="stable")
     order = order[np.minimum(xywh[:, 2], xywh[:, 3])[order] > 0]
     limit = selection.max_detections
     if selection.nms == "none" or len(order) < 2:

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from edgefirst_assets.errors import ConfigError, ModelError
+from edgefirst_assets.errors import ConfigError
+from edgefirst_assets.pipeline.facts import SessionFacts
 from edgefirst_assets.pipeline.failures import ensure_recording_failure
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.session_steps import AnnotationsStep, CacheStep
@@ -13,17 +14,15 @@ def export_cache(
     project: Project, out: Path, model_name: str, validator: int, sessions: Sequence[str] | None
 ) -> int:
     """Write a cache for edgefirst-validator, and count its frames."""
-    from edgefirst_assets.exports.validator_cache import export_validator_cache
+    from edgefirst_assets.exports.validator_cache import check_exportable, export_validator_cache
 
     model = project.model(model_name)
-    if validator not in (4, 6):
-        raise ConfigError(f"--validator is {validator}. Give edgefirst-validator's major version: 4 or 6.")
-    if model.error is not None or model.recipe is None:
-        raise ModelError(
-            model.error or f"`{model_name}` is imported, and has no input size. Name a model file."
-        )
+    check_exportable(out, model, validator=validator)
+    assert model.recipe is not None
     caches = []
     for annotations in _current_annotations(project, out, sessions):
+        if not SessionFacts.of(annotations.output.require()).labelled:
+            continue  # the validator would take its frames for background
         cache = CacheStep(project, annotations.session, model.recipe, annotations.output)
         ensure_recording_failure(cache)
         caches.append(cache.output.path)
@@ -35,8 +34,9 @@ def export_cache(
 
 def export_sessions(project: Project, out: Path, sessions: Sequence[str] | None) -> int:
     """Write one EdgeFirst dataset, and count its frames."""
-    from edgefirst_assets.exports.dataset import export_dataset
+    from edgefirst_assets.exports.dataset import check_replaceable, export_dataset
 
+    check_replaceable(out)
     steps = _current_annotations(project, out, sessions)
     return export_dataset(out, [(project.source(step.session), step.output.path) for step in steps])
 

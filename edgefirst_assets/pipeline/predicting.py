@@ -116,7 +116,7 @@ def _current_cache(step: InferenceStep) -> Path:
 
 
 def _predictor(model: ModelSpec) -> Predictor:
-    key = hash_value([model.inputs, model.recipe and model.recipe.name])
+    key = hash_value([model.inputs, model.recipe and model.recipe.name, list(map(str, model.files))])
     if model.name not in _predictors or _predictors[model.name][0] != key:
         _predictors[model.name] = key, Predictor(model)
     return _predictors[model.name][1]

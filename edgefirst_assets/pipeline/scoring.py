@@ -2,10 +2,13 @@
 
 from pathlib import Path
 
+from edgefirst_assets.config import Config
 from edgefirst_assets.errors import StoreError
 from edgefirst_assets.metrics.scoring import score_session
 from edgefirst_assets.metrics.settings import ScoringSettings
+from edgefirst_assets.models.spec import ModelSpec
 from edgefirst_assets.pipeline.annotating import in_scored_groups
+from edgefirst_assets.pipeline.facts import SessionFacts
 from edgefirst_assets.pipeline.session_steps import ScoringStep, predictions_name
 from edgefirst_assets.pipeline.step import Work
 from edgefirst_assets.schema import ANNOTATIONS
@@ -21,17 +24,7 @@ def build_session_metrics(target: Path, inputs: dict[str, str], step: ScoringSte
             f"{step.predictions.path} is for other frames than the session has now. "
             f"Materialize `{predictions_name(step.model.name)}` first."
         )
-    settings = ScoringSettings(
-        tasks=frozenset(predicted.summary["tasks"]),
-        model_classes=tuple(predicted.summary["classes"]),
-        label_offset=step.model.label_offset,
-        aliases=config.aliases,
-        window=step.model.config.window,
-        classes=tuple(facts.classes),
-        bare_numbers=facts.bare_numbers,
-        semantic_labels=tuple(facts.semantic_labels),
-        ignore_index=facts.ignore_index,
-    )
+    settings = scoring_settings(config, step.model, facts, predicted)
     if frames:
         truths = in_scored_groups(read_table(step.annotations.path), config)
         records = score_session(truths, read_batches(step.predictions.path), settings)
@@ -40,3 +33,19 @@ def build_session_metrics(target: Path, inputs: dict[str, str], step: ScoringSte
     stamp = Stamp(inputs, {"frames": frames})
     write_table(target, records, stamp)
     return stamp, Work(built=frames)
+
+
+def scoring_settings(
+    config: Config, model: ModelSpec, facts: SessionFacts, predicted: Stamp
+) -> ScoringSettings:
+    return ScoringSettings(
+        tasks=frozenset(predicted.summary["tasks"]),
+        model_classes=tuple(predicted.summary["classes"]),
+        label_offset=model.label_offset,
+        aliases=config.aliases,
+        window=model.config.window,
+        classes=tuple(facts.classes),
+        bare_numbers=facts.bare_numbers,
+        semantic_labels=tuple(facts.semantic_labels),
+        ignore_index=facts.ignore_index,
+    )

@@ -17,8 +17,9 @@ from edgefirst_assets.metrics.validation import ScoredModel, ScoredSession, vali
 from edgefirst_assets.models.spec import ModelSpec
 from edgefirst_assets.pipeline.pooled_steps import Conclusion, ValidationStep
 from edgefirst_assets.pipeline.project import Project
+from edgefirst_assets.pipeline.scoring import scoring_settings
 from edgefirst_assets.pipeline.session_steps import ANNOTATIONS, predictions_name, session_metrics_name
-from edgefirst_assets.pipeline.step import Work
+from edgefirst_assets.pipeline.step import Output, Work
 from edgefirst_assets.pipeline.survey import SessionStatus, State, problems
 from edgefirst_assets.report.contents import ReportContents, SessionEntry
 from edgefirst_assets.report.html import render_html
@@ -43,7 +44,9 @@ def build_validation(target: Path, inputs: dict[str, str], step: ValidationStep)
         gate=project.config.gate,
         incomplete=incomplete,
     )
-    incomplete += [error for model in validation.models.values() for error in model.errors]
+    incomplete += [
+        f"`{name}`: {error}" for name, model in validation.models.items() for error in model.errors
+    ]
     contents = ReportContents(
         validation=validation,
         sessions=[_entry(project, status) for status in statuses.values()],
@@ -51,7 +54,7 @@ def build_validation(target: Path, inputs: dict[str, str], step: ValidationStep)
         incomplete=incomplete,
         aliases=project.config.aliases,
         scores_group=project.config.scores_group,
-        warnings=[warning for model in project.models.values() for warning in model.warnings],
+        warnings=[f"`{name}`: {text}" for name, model in project.models.items() for text in model.warnings],
         audit=_audit(project, statuses),
     )
     files = {
@@ -101,7 +104,8 @@ def _nothing_to_score(project: Project, statuses: Statuses) -> list[str]:
 
 
 def _entry(project: Project, status: SessionStatus) -> SessionEntry:
-    predictions = {name: status.current(predictions_name(name)) for name in project.models}
+    predictions = {name: path for name in project.models if (path := status.current(predictions_name(name)))}
+    stamps = {name: Output(project.store, path).require() for name, path in predictions.items()}
     return SessionEntry(
         name=status.name,
         state=status.state,
@@ -111,7 +115,12 @@ def _entry(project: Project, status: SessionStatus) -> SessionEntry:
         attributes=status.attributes,
         source=project.source(status.name),
         annotations=status.current(ANNOTATIONS),
-        predictions={name: path for name, path in predictions.items() if path},
+        predictions=predictions,
+        scoring={
+            name: scoring_settings(project.config, project.models[name], status.facts, stamp)
+            for name, stamp in stamps.items()
+            if status.facts
+        },
     )
 
 
@@ -187,7 +196,10 @@ def _conclusion(statuses: Statuses, validation: Validation, contents: ReportCont
         incomplete=list(contents.incomplete),
         verdict=validation.gate.verdict if validation.gate else None,
         reasons=validation.gate.reasons if validation.gate else [],
-        warnings=[*contents.warnings, *(warning for model in models.values() for warning in model.warnings)],
+        warnings=[
+            *contents.warnings,
+            *(f"`{name}`: {text}" for name in models for text in models[name].warnings),
+        ],
         metrics={name: model.metrics for name, model in models.items()},
     )
 

@@ -1,7 +1,7 @@
 """Everything that a report is made from."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -23,8 +23,7 @@ class SessionEntry:
     source: SessionSource
     annotations: Path | None  # only current files are named
     predictions: Mapping[str, Path]  # by model
-    # By model, as the session was scored. Without them, pictures know no window, class number or class map.
-    scoring: Mapping[str, ScoringSettings] = field(default_factory=dict)
+    scoring: Mapping[str, ScoringSettings]  # by model, as the session was scored
 
 
 @dataclass(frozen=True)

@@ -59,12 +59,11 @@ class ExcerptReader:
         """None if the model has predictions for none of the frames."""
         positions: dict[FrameId, int] = {}
         parts: list[list[pl.DataFrame]] = []
-        settings, aliases = {}, self._contents.aliases
-        by_name_only = ScoringSettings(frozenset(model.tasks), (), 0, aliases, None, (), False, (), None)
+        settings = {}
         for session in self._contents.sessions:
             if session.name not in self.annotations or model.name not in session.predictions:
                 continue
-            settings[session.name] = session.scoring.get(model.name, by_name_only)
+            settings[session.name] = session.scoring[model.name]
             truths = prepare_truths(self.annotations[session.name], settings[session.name])
             keys = truths.frames.select(*FRAME_KEY, position=frame_position())
             predictions = _rows_of(

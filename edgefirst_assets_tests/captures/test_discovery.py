@@ -111,7 +111,7 @@ def test_a_label_fix_opens_no_image(project, settled, monkeypatch):
 
 def test_hashing_resumes_after_a_deadline(project, settled, tmp_path):
     project.add({f"{index}.jpg": str(index) for index in range(150)})
-    for done in (64, 128):
+    for done in (64, 128, 150):
         with pytest.raises(TimeoutError, match=f"{done} of 150"):
             project.fingerprint(deadline=0)
     assert project.fingerprint(deadline=0) == Project(tmp_path / "fresh", project.sessions).fingerprint()

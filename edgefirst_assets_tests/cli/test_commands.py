@@ -108,6 +108,13 @@ def test_an_export_into_the_sessions_folder_is_refused(toy):
     assert (finished.returncode, list(toy.sessions.iterdir())) == (2, [toy.sessions / "a"])
 
 
+def test_a_validator_cache_leaves_unlabelled_sessions_out(toy):
+    toy.add_session("a")
+    toy.write_frame("unlabelled", "f000", {})
+    finished = toy.cli("export", "validator-cache", "--model", "toy", "--validator", "6", "out.db")
+    assert (finished.returncode, finished.stdout.splitlines()[-1]) == (0, "Wrote 2 frames to out.db")
+
+
 def test_the_demo_ships_its_int8_model(tmp_path):
     finished = run_command(["edgefirst-assets", "demo", "here"], tmp_path)
     results = read_results(tmp_path / "here")

@@ -189,3 +189,13 @@ def test_every_box_metric_can_be_gated_and_written_as_json(tmp_path):
 def test_impossible_rules_are_refused(rule, words):
     with pytest.raises(ConfigError, match=words):
         check_gate(Gate.model_validate({"candidate": "new", "rules": [rule]}))
+
+
+@pytest.mark.parametrize(
+    ("hits", "verdict"), [([9, 9], "inconclusive"), ([9, 9, 9], "ship"), ([1, 1], "block")]
+)
+def test_a_minimum_needs_three_units_to_ship_but_not_in_its_slice(tmp_path, hits, verdict):
+    models = [model(tmp_path, name, hits) for name in ("new", "old")]
+    assert (
+        judge(*models, {"metric": "box.recall", "min": 0.5, "where": {"session": "s00"}}).verdict == verdict
+    )

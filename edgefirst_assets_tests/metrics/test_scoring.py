@@ -184,9 +184,16 @@ def test_slices_and_the_long_table(tmp_path):
     south = session(tmp_path, [frame(group="test")], [hit], "south")
     model = result(north, south, declared=["car", "unseen"])
     assert {name: metrics["box.recall"] for name, metrics in slice_metrics(model).items()} == {
-        "session=north": 0.5, "session=south": 1, "group=test": 1, "group=val": 0.5,
-        "degradation=high": 0, "site=a": 0.5, "label=car": 2 / 3,
-        "size=small": 2 / 3, "size=medium": None, "size=large": None,
+        "session=north": 0.5,
+        "session=south": 1,
+        "group=test": 1,
+        "group=val": 0.5,
+        "degradation=high": 0,
+        "site=a": 0.5,
+        "label=car": 2 / 3,
+        "size=small": 2 / 3,
+        "size=medium": None,
+        "size=large": None,
     }
     assert "`size` in session.toml" in model.warnings[-1]
     assert session_summary(north.path, 0.25)["box.recall"] == 0.5

@@ -11,7 +11,8 @@ from edgefirst_assets.models.settings import Selection
 def greedy(xywh, scores, class_ids, selection):
     ious = coco_mask.iou(xywh, xywh, [0] * len(xywh))
     kept = []
-    for index in sorted(range(len(scores)), key=lambda index: -scores[index]):
+    tie = -1 if selection.nms == "agnostic" else 1
+    for index in sorted(range(len(scores)), key=lambda index: (-scores[index], tie * index)):
         rivals = [k for k in kept if selection.nms == "agnostic" or class_ids[k] == class_ids[index]]
         if selection.nms == "none" or all(ious[index, rival] <= selection.nms_iou for rival in rivals):
             kept.append(index)

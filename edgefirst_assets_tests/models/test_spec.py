@@ -12,6 +12,7 @@ from edgefirst_assets.config import ModelConfig
 from edgefirst_assets.imaging.recipe import Recipe
 from edgefirst_assets.memo import Memo
 from edgefirst_assets.models.inspection import describe_model
+from edgefirst_assets.models.spec import resolve_model
 from edgefirst_assets_tests.models.graphs import CLASSES, constant_model, resolve, run, save_graph
 
 YOLO = [np.zeros((7, 50))]
@@ -136,7 +137,7 @@ print(spec.error, sorted({{"numpy", "cv2", "polars", "onnxruntime", "yaml"}} & s
 def test_inspect_gives_origins_and_a_block_that_changes_nothing(tmp_path):
     path = constant_model(tmp_path, YOLO, properties={"edgefirst": json.dumps(EDGEFIRST)})
     config = ModelConfig(path=path, labels=CLASSES, nms_iou=0.5, normalize={"mean": [0.5], "std": [0.5]})
-    text = describe_model(config, Memo(tmp_path / "memo"))
+    text = describe_model(resolve_model("model", config, Memo(tmp_path / "memo")))
     lines = {" ".join(line.split()) for line in text.splitlines()}
     assert {"nms_iou 0.5 config", "nms agnostic EdgeFirst metadata", "decoder yolo output shapes"} <= lines
     assert {
@@ -151,7 +152,9 @@ def test_inspect_gives_origins_and_a_block_that_changes_nothing(tmp_path):
 
 
 def test_inspect_shows_the_tensors_of_a_model_that_cannot_run(tmp_path):
-    text = describe_model(ModelConfig(path=constant_model(tmp_path, YOLO)), Memo(tmp_path / "memo"))
+    text = describe_model(
+        resolve_model("model", ModelConfig(path=constant_model(tmp_path, YOLO)), Memo(tmp_path / "memo"))
+    )
     assert "(1, 7, 50)" in text
     assert "Cannot be used yet" in text
     assert 'labels = "labels.txt"' in text

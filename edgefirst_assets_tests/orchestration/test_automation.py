@@ -80,7 +80,7 @@ def test_a_run_under_way_holds_the_sensor_back_but_a_killed_one_does_not(toy, se
 
 
 def test_hashing_yields_before_the_tick_ends(toy, sensor, monkeypatch):
-    toy.add_session("b")
+    toy.add_session("b", frames=200)
     monkeypatch.setattr(automation, "_HASHING_SECONDS", -1)
     assert sensor.tick() == "Still hashing changed files."
 
