@@ -78,7 +78,7 @@ class ExcerptReader:
             return None
         *truth_tables, predictions = (pl.concat(tables) for tables in zip(*parts, strict=True))
         predictions = predictions.with_columns(
-            rename(predictions["label"], lambda name: apply_aliases(name, aliases))
+            rename(predictions["label"], lambda name: apply_aliases(name, self._contents.aliases))
         ).sort("position", "score", descending=[False, True], maintain_order=True)
         return Excerpt(model, positions, Truths(*truth_tables), predictions, settings)
 
