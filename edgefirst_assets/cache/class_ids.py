@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +21,10 @@ _key_of = functools.lru_cache(maxsize=_MAX_NUMBERED_CLASSES)(class_key)
 class ClassIds:
     names: tuple[str, ...]  # by id
     label_offset: int | None = None  # a bare number n is the id n + label_offset; with None it is a name
+    added: int = 0  # how many of the last names are found by name only, never by a number's position
+
+    def followed_by(self, names: Sequence[str]) -> "ClassIds":
+        return replace(self, names=(*self.names, *names), added=self.added + len(names))
 
     @functools.cached_property
     def _by_key(self) -> dict[str, int]:
@@ -34,7 +38,10 @@ class ClassIds:
             return NO_CLASS
         if bare_numbers and self.label_offset is not None:
             index = int(label) + self.label_offset
-            return index if 0 <= index < len(self.names) else NO_CLASS
+            if 0 <= index < len(self.names) - self.added:
+                return index
+            if not self.added:
+                return NO_CLASS
         return self._by_key.get(_key_of(label), NO_CLASS)
 
 

@@ -58,7 +58,7 @@ class Cache:
         self._starts = [0, *itertools.accumulate(len(part.frames) for part in parts)]
         self._class_ids = class_ids
         self.classes = class_ids.names  # by id
-        self.unlisted_classes = tuple(unlisted_classes)  # of the sessions, and not in `classes`
+        self.unlisted_classes = tuple(unlisted_classes)  # of the sessions, and not among those asked for
         self.sessions = tuple(part.session for part in parts)
 
     def __len__(self) -> int:

@@ -33,6 +33,7 @@ def open_cache(
     groups: _Names | Callable[[str | None], bool] | None = None,
     classes: Sequence[str] | None = None,
     label_offset: int = 0,
+    add_unlisted: bool = False,
     verify: bool = True,
     stored_as: TensorSettings | None = None,
 ) -> Cache:
@@ -40,15 +41,20 @@ def open_cache(
 
     `sessions` and `groups` choose frames, and leave class ids as they are. Ids follow `classes` if it is
     given, which a source's bare number n indexes at n + `label_offset`; otherwise they are in order of name.
+    `add_unlisted` numbers the other classes after `classes`, where their objects would be ignored.
     `verify` reads each chosen file once to check its checksum. `stored_as` describes the tensors of a
     validator's cache that holds no images.
     """
+    if isinstance(classes, str | os.PathLike):
+        raise ConfigError(f"`classes` is {classes!r}. Pass a list of names, like ['car', 'person'].")
     opener = Opener(verify, stored_as)
     wanted = None if sessions is None else {unicodedata.normalize("NFC", name) for name in _listed(sessions)}
-    is_chosen = groups if groups is None or callable(groups) else set(_listed(groups)).__contains__
+    named_groups = None if groups is None or callable(groups) else set(_listed(groups))
+    is_chosen = groups if callable(groups) else lambda group: named_groups is None or group in named_groups
     parts: list[Part] = []
     labels: dict[tuple[str, bool], None] = {}
     found: list[str] = []
+    found_groups: set[str | None] = set()
     paths = _files_at(path)
     for file_path in paths:
         # A store's files are named after their sessions, so those left out need not be read through.
@@ -58,15 +64,14 @@ def open_cache(
         labels.update(dict.fromkeys((label, file.bare_numbers) for label in file.labels))
         if wanted is None or file.session in wanted:
             file = file if is_likely else opener.open(file_path)
-            frames = [frame for frame in file.frames() if is_chosen is None or is_chosen(frame.group)]
+            frames = file.frames()
+            found_groups.update(frame.group for frame in frames)
+            frames = [frame for frame in frames if is_chosen(frame.group)]
             holds = len(parts) < _MAX_HELD_FILES
             held = file if holds else None
             parts.append(Part(file_path, opener, file.version, file.session, frames, holds, held))
-    for name in sorted((wanted or set()).difference(found)):
-        guess = nearest(name, found)
-        raise ConfigError(
-            f"There is no cached session `{name}`." + (f" Did you mean `{guess}`?" if guess else "")
-        )
+    _check_sessions(wanted or set(), found)
+    _check_groups(named_groups or set(), found_groups)
 
     if classes is not None:
         class_ids = ClassIds(tuple(classes), label_offset)
@@ -74,9 +79,10 @@ def open_cache(
         class_ids = ClassIds(tuple(file.labels))
     else:
         class_ids = joined_classes([name for name, _ in labels], bare_numbers=all(bare for _, bare in labels))
-    unlisted = [name for name, bare in labels if class_ids.of([name], bare_numbers=bare)[0] == NO_CLASS]
+    others = [name for name, bare in labels if class_ids.of([name], bare_numbers=bare)[0] == NO_CLASS]
+    unlisted = joined_classes(others, bare_numbers=False).names
     parts.sort(key=lambda part: part.session)
-    return Cache(parts, class_ids, joined_classes(unlisted, bare_numbers=False).names)
+    return Cache(parts, class_ids.followed_by(unlisted) if add_unlisted else class_ids, unlisted)
 
 
 def cached_pixels(path: Path, pixel_ids: Iterable[str]) -> Iterator[tuple[NDArray[np.uint8], Transform]]:
@@ -84,6 +90,21 @@ def cached_pixels(path: Path, pixel_ids: Iterable[str]) -> Iterator[tuple[NDArra
     file = LmdbFile(path)
     for pixels_id in pixel_ids:
         yield read_pixels(file, pixels_id)
+
+
+def _check_sessions(wanted: set[str], found: Sequence[str]) -> None:
+    for name in sorted(wanted.difference(found)):
+        guess = nearest(name, found)
+        raise ConfigError(
+            f"There is no cached session `{name}`." + (f" Did you mean `{guess}`?" if guess else "")
+        )
+
+
+def _check_groups(wanted: set[str], found: set[str | None]) -> None:
+    """One of several groups may well be absent, but an empty dataset is a slip."""
+    if wanted and wanted.isdisjoint(found):
+        asked, present = (", ".join(sorted(name or "(none)" for name in names)) for names in (wanted, found))
+        raise ConfigError(f"No frame is in a group among: {asked}. The frames' groups are: {present}.")
 
 
 def _listed(names: _Names) -> Iterable[str]:

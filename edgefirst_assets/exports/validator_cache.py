@@ -44,9 +44,10 @@ def export_validator_cache(
         raise ConfigError("There is no labelled session to export. Check `edgefirst-assets status`.")
     joined = [apply_aliases(name, aliases) for name in spec.classes]
     # Classes that the model lacks come after its own, so that their objects count as missed.
-    added = list(
-        open_cache(caches, classes=joined, label_offset=spec.label_offset, verify=False).unlisted_classes
+    cache = open_cache(
+        caches, groups=groups, classes=joined, label_offset=spec.label_offset, add_unlisted=True, verify=False
     )
+    added = list(cache.unlisted_classes)
     background = None
     if "semantic" in spec.tasks:
         if BACKGROUND not in map(class_key, joined + added):
@@ -54,9 +55,6 @@ def export_validator_cache(
         if len(joined + added) > _MAX_SEMANTIC_CLASSES:
             raise ModelError(f"{spec.name}: the validator's class maps hold {_MAX_SEMANTIC_CLASSES} classes.")
         background = [*map(class_key, joined + added)].index(BACKGROUND)
-    cache = open_cache(
-        caches, groups=groups, classes=joined + added, label_offset=spec.label_offset, verify=False
-    )
     if not len(cache):
         raise ConfigError("No frame is in a scored group, so there is nothing to export. Check `groups`.")
 

@@ -76,7 +76,7 @@ def test_order_and_lookup(folder):
         ({"sessions": ["su\u0308d tor", "north"]}, [1, 2, 3, 4]),
         ({"groups": "val"}, [3]),
         ({"groups": lambda group: group != "train", "sessions": ["north"]}, [1, 3]),
-        ({"groups": ["test"]}, []),
+        ({"groups": lambda group: group == "test"}, []),
     ],
 )
 def test_filters_leave_class_ids_alone(folder, filters, expected):
@@ -215,3 +215,25 @@ def test_imports_stay_light(statement, absent):
     modules = subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, text=True).stdout
     assert set(modules.split()).isdisjoint(absent.split())
     assert "open_cache" in dir(edgefirst_assets)
+
+
+def test_unlisted_classes_can_follow_the_listed_ones(folder):
+    cache = open_cache(folder, classes=["van"], add_unlisted=True)
+    assert (cache.classes, cache.unlisted_classes) == (("van", "bus", "Car"), ("bus", "Car"))
+    assert cache[0].labels.tolist() == [2, NO_CLASS, 1]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"groups": "valid"}, r"among: valid. The frames' groups are: \(none\), train, val"),
+        ({"classes": "classes.txt"}, "Pass a list of names"),
+    ],
+)
+def test_a_slip_does_not_give_a_dataset_without_frames_or_labels(folder, options, message):
+    with pytest.raises(ConfigError, match=message):
+        open_cache(folder, **options)
+
+
+def test_one_of_several_groups_may_be_absent(folder):
+    assert open_cache(folder, groups=["val", "test"]).names == ("north/still",)
