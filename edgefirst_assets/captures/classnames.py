@@ -8,14 +8,22 @@ from typing import Any
 import polars as pl
 import yaml
 
-from edgefirst_assets.captures.filenames import composed, name_of, suffix_of, without_suffix
+from edgefirst_assets.captures.filenames import (
+    NAMES_SUFFIXES,
+    composed,
+    is_image,
+    name_of,
+    suffix_of,
+    without_suffix,
+)
 from edgefirst_assets.captures.findings import Code, UnreadableFileError
 from edgefirst_assets.captures.labels import Labels, Session, with_fault
 from edgefirst_assets.classes import apply_aliases, class_key, distinct_names, parse_names
 from edgefirst_assets.schema import Kind
 from edgefirst_assets.text import nearest
 
-_NAMES_FILES = ("classes.txt", "labels.txt", "class_names.txt")
+_NAMES_FILES = ("classes.txt", "labels.txt", "class_names.txt", "_classes.txt")
+_PIXEL_VALUES = re.compile(r"\W*pixel value\W+class\W*$", re.IGNORECASE | re.MULTILINE)
 _YAML = (".yaml", ".yml")
 _CHOOSE = "Keep one, or name it as `names_file` in session.toml."
 
@@ -29,8 +37,14 @@ class Classes:
 
 
 def is_names_file(session: Session, file: str) -> bool:
-    usual = name_of(file).lower() in _NAMES_FILES or suffix_of(file) == ".names"
-    return usual or file == session.settings.names_file
+    if file == session.settings.names_file or suffix_of(file) in NAMES_SUFFIXES:
+        return True
+    if name_of(file) == "_classes.csv":  # Roboflow's list of mask values, or its one-hot labels
+        return bool(_PIXEL_VALUES.match(session.files.rough_text(file)))
+    if name_of(file).lower() not in _NAMES_FILES:
+        return False
+    # A labels.txt may as well list images with their classes.
+    return not any(map(is_image, re.split(r"[\s,;]+", session.files.rough_text(file)[:1000])))
 
 
 def dataset_yamls(session: Session) -> dict[str, dict[str, Any]]:
@@ -62,11 +76,9 @@ def declared_names(session: Session) -> dict[int, str]:
     found = {file: _yaml_names(file, document["names"]) for file, document in dataset_yamls(session).items()}
     for file in session.files.names:
         if is_names_file(session, file) and suffix_of(file) not in _YAML and chosen in (None, file):
-            # labelme starts its list with a name for the id -1.
-            names = [name for name in parse_names(session.files.text(file)) if name != "__ignore__"]
-            if not names:
+            found[file] = _listed_names(session.files.text(file))
+            if not found[file]:
                 raise UnreadableFileError(file, "It lists no classes", "List one on each line, or remove it.")
-            found[file] = dict(enumerate(names))
     if chosen is not None:
         if chosen not in found:
             raise UnreadableFileError(
@@ -79,6 +91,14 @@ def declared_names(session: Session) -> dict[int, str]:
         if first and keys[file] != keys[first]:
             raise UnreadableFileError(file, f"It lists other classes than {first} does", _CHOOSE)
     return found[first] if first else {}
+
+
+def _listed_names(text: str) -> dict[int, str]:
+    if _PIXEL_VALUES.match(text):
+        rows = re.findall(r'^([0-9]{1,5}) *[,;] *"?([^"\r\n]+)', text, re.MULTILINE)
+        return distinct_by_id({int(value): name for value, name in rows})
+    # labelme starts its list with a name for the id -1.
+    return dict(enumerate(name for name in parse_names(text) if name != "__ignore__"))
 
 
 def _yaml_names(file: str, names: list[Any] | dict[str, Any]) -> dict[int, str]:

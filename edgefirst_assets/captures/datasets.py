@@ -23,7 +23,7 @@ from edgefirst_assets.errors import ConfigError, SessionError
 from edgefirst_assets.hashing import hash_value
 from edgefirst_assets.memo import Memo
 
-READER_VERSION = 1
+READER_VERSION = 2
 
 
 def find_table(folder: Path, entries: dict[str, bool]) -> str | None:
@@ -86,7 +86,7 @@ def table_summary(folder: Path, table: str, config: Config, memo: Memo) -> dict[
     columns = read_settings(SessionSource(folder.name, folder), config).columns
 
     def summarise(path: Path) -> dict[str, Any]:
-        from edgefirst_assets.captures.formats.edgefirst import summarise_table  # loads polars
+        from edgefirst_assets.captures.formats.edgefirst_sequences import summarise_table  # loads polars
 
         return summarise_table(path, columns)
 

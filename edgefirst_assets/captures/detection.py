@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from edgefirst_assets.captures.classnames import is_names_file
-from edgefirst_assets.captures.filenames import LABEL_SUFFIXES, without_suffix
+from edgefirst_assets.captures.filenames import LABEL_SUFFIXES, name_of, without_suffix
 from edgefirst_assets.captures.files import SessionFiles
 from edgefirst_assets.captures.findings import Code, some_of
 from edgefirst_assets.captures.formats import caffe, coco, csv_table, darknet, edgefirst, folders, masks, voc
@@ -29,6 +29,7 @@ FORMATS: dict[str, LabelFormat] = {
 UNLABELLED = "images"
 
 _OTHER_NAMES = {"yolo": "darknet"}
+_NOTES = ("readme", "license", "licence")
 
 
 def mask_files(files: SessionFiles, settings: ReaderSettings) -> set[str]:
@@ -98,7 +99,11 @@ def _find(session: Session, formats: list[str]) -> dict[str, list[str]]:
 
 def _report_unread(session: Session) -> None:
     """Labels that are damaged, or in an unknown format, must not pass for no labels."""
-    unread = [file for file in session.files.with_suffix(LABEL_SUFFIXES) if not is_names_file(session, file)]
+    unread = [
+        file
+        for file in session.files.with_suffix(LABEL_SUFFIXES)
+        if not (is_names_file(session, file) or name_of(file).lower().startswith(_NOTES))
+    ]
     for file in session.files.with_suffix([".json"]):
         if not session.frames.has(without_suffix(file)):
             session.files.json(file)

@@ -15,7 +15,8 @@ RECORDING_SUFFIXES = frozenset(
     {".mcap", ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".mts", ".h264", ".h265"}
 )
 TABLE_SUFFIXES = frozenset({".arrow", ".ipc", ".feather", ".parquet"})
-LABEL_SUFFIXES = TABLE_SUFFIXES | {".json", ".txt", ".names", ".yaml", ".yml", ".xml", ".csv", ".tsv"}
+NAMES_SUFFIXES = frozenset({".names", ".labels"})
+LABEL_SUFFIXES = TABLE_SUFFIXES | NAMES_SUFFIXES | {".json", ".txt", ".yaml", ".yml", ".xml", ".csv", ".tsv"}
 
 _LEFT_BY_SYSTEMS = frozenset(
     {"__macosx", "thumbs.db", "ehthumbs.db", "desktop.ini", "$recycle.bin", "system volume information"}

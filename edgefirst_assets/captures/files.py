@@ -7,10 +7,12 @@ from typing import Any
 
 from edgefirst_assets.captures.containers.archive import Archive
 from edgefirst_assets.captures.filenames import (
+    SETTINGS_NAME,
     holds_frames,
     holds_labels,
     is_archive,
     is_image,
+    name_of,
     printable,
     suffix_of,
     without_suffix,
@@ -73,6 +75,13 @@ class SessionFiles:
     def text(self, file: str) -> str:
         return as_text(file, self.read(file))
 
+    def rough_text(self, file: str) -> str:
+        """For telling what a file is, so that one in another encoding still gets its finding."""
+        try:
+            return self.text(file)
+        except UnreadableFileError:
+            return self.read(file).decode(errors="replace")
+
     def json(self, file: str) -> Any:
         """Parsed once, because detection looks at it before a reader does."""
         if file not in self._documents:
@@ -103,6 +112,12 @@ class SessionFiles:
                 findings.add(
                     Code.UNREAD_FILE, name, "It cannot be read inside an archive", remedy="Unpack it."
                 )
+            elif name_of(member).lower() == SETTINGS_NAME:
+                place = self.source.settings_files[-1]
+                cause = "Settings are not read inside an archive"
+                findings.add(
+                    Code.UNREAD_FILE, name, cause, remedy=f"Copy it to {place.name} beside the archive."
+                )
             elif share is None or (
                 is_image(member) and share.dataset.sequence_holding(member) == share.sequence
             ):
@@ -116,7 +131,9 @@ def as_text(file: str, content: bytes) -> str:
         return decode_text(content)
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
-        raise UnreadableFileError(file, "It is not UTF-8 text", "Save it as UTF-8.", line) from error
+        cause = "It is not UTF-8 text. It may be in a Windows encoding such as Windows-1252"
+        kind = 'the file type "CSV UTF-8"' if suffix_of(file) == ".csv" else "UTF-8"
+        raise UnreadableFileError(file, cause, f"Save it as {kind}.", line) from error
 
 
 def parse_json(file: str, content: bytes) -> Any:

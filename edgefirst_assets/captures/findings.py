@@ -37,6 +37,7 @@ class Code(Enum):
     UNREAD_FILE = ("warning", "If it holds labels, convert it, or set `format` or `columns` in session.toml.")
     CUT_RECORDING = ("warning", "Copy the recording again if it should be longer.")
     VOID_MASKS = ("warning", "Store class indices, or set `ignore_index` in session.toml.")
+    CROWD_MASKS = ("warning", "Set `iscrowd` to 0 on single objects, or export them as polygons.")
     LEFT_OUT = ("info", "Nothing, if that is intended.")
     ASSUMED = ("info", "If that is wrong, set `format` in session.toml.")
 

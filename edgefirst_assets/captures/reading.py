@@ -103,6 +103,10 @@ def _capture(session: Session, format_name: str, labels: Labels, config: Config)
     rows = rows.join(joined.rows, on="position", how="left", maintain_order="left_right")
     rows = rows.with_columns(pl.col(*FLAGS, "normalised").fill_null(False))
     rows, classes = name_classes(rows, labels, config.aliases)
+    if classes.bare_numbers:
+        cause = "No class names were found, so the labels' numbers are taken for the model's classes"
+        remedy = "If they are not, add classes.txt, or set `names_file` in session.toml."
+        findings.add(Code.ASSUMED, None, cause, remedy=remedy)
     rows, ignore_index = check_class_maps(with_sizes(rows, findings), labels, findings)
     rows = place_shapes(rows, findings)
     faults = rows.filter(pl.col("fault").is_not_null())

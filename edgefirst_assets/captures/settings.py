@@ -1,10 +1,12 @@
 """session.toml: a few keys that steer the reader, and free attributes."""
 
+import difflib
 import tomllib
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
+from edgefirst_assets.captures.filenames import composed
 from edgefirst_assets.captures.source import SessionSource
 from edgefirst_assets.config import Config, Count
 from edgefirst_assets.errors import SessionError
@@ -32,6 +34,12 @@ class ReaderSettings(BaseModel):
 def read_settings(source: SessionSource, config: Config) -> ReaderSettings:
     """The session's own settings over the config's."""
     table = {"frame_stride": config.frame_stride, **_read_table(source)}
+    for key in sorted(table.keys() - ReaderSettings.model_fields.keys()):
+        if meant := _misspelt_setting(key):
+            raise SessionError(
+                f"{source.settings_files[-1]}: `{key}` is no setting. "
+                f"Did you mean `{meant}`? If not, rename it."
+            )
     try:
         settings = ReaderSettings.model_validate(table)
     except ValidationError as error:
@@ -41,6 +49,12 @@ def read_settings(source: SessionSource, config: Config) -> ReaderSettings:
             f"not {problem['input']!r}. Correct it."
         ) from None
     return settings.model_copy(update={"columns": config.columns | settings.columns})
+
+
+def _misspelt_setting(key: str) -> str | None:
+    """It would pass for a free attribute. Short names are left alone, as `column` may well be one."""
+    settings = [name for name in ReaderSettings.model_fields if "_" in name]
+    return next(iter(difflib.get_close_matches(key.lower().replace("-", "_"), settings, cutoff=0.9)), None)
 
 
 def read_attributes(source: SessionSource) -> dict[str, str]:
@@ -69,7 +83,7 @@ def _flattened(table: dict[str, Any], prefix: str = "") -> dict[str, str]:
         if isinstance(value, dict):
             attributes |= _flattened(value, f"{prefix}{key}.")
         else:
-            attributes[prefix + key] = _as_text(value)
+            attributes[composed(prefix + key)] = composed(_as_text(value))
     return attributes
 
 

@@ -56,7 +56,7 @@ def test_raw_float_and_encoded_records(project):
 
 def test_bad_records_are_excluded_and_a_cut_database_is_refused(project):
     write_lmdb(project.sessions / "s", [datum(data=PLANES.tobytes(), label=1), datum(data=b"x"), b"\xff\xff"])
-    assert codes(project.read()) == ["bad_image"] * 2
+    assert codes(project.read({"labels.txt": "cat\ndog"})) == ["bad_image"] * 2
     content = (project.sessions / "s/data.mdb").read_bytes()
     assert "not a whole LMDB" in project.read({"data.mdb": content[:-4096]}, "t").failure
 
@@ -106,7 +106,7 @@ def camera_messages(form):
     return [cdr(b"camera\0", bytes(packet), form.encode() + b"\0") for packet in packets]
 
 
-def mcap(form, start=0):
+def mcap(form, messages=None):
     buffer = io.BytesIO()
     writer = Writer(buffer, chunk_size=1)
     writer.start()
@@ -116,7 +116,7 @@ def mcap(form, start=0):
     imu = writer.register_channel(
         "/imu", "cdr", writer.register_schema("sensor_msgs/msg/Imu", "ros2msg", b"")
     )
-    for time, message in enumerate(camera_messages(form)[start:]):
+    for time, message in enumerate(messages or camera_messages(form)):
         writer.add_message(camera, time, message, time)
         writer.add_message(imu, time, b"x", time)
     writer.finish()
@@ -163,7 +163,7 @@ def test_a_rotated_video_is_upright(project, video_extra):
 
 
 def test_messages_before_the_first_keyframe_keep_their_numbers(project, video_extra):
-    capture = project.read({"r.mcap": mcap("h264", start=2)})
+    capture = project.read({"r.mcap": mcap("h264", camera_messages("h264")[2:])})
     assert capture.annotations["frame"].to_list() == list(range(2, 10))
     assert shown(project.frames(capture)) == list(range(4, 12))
     assert "2 frames before" in finding(capture, "left_out")["cause"]

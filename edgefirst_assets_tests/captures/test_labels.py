@@ -246,7 +246,7 @@ def test_a_whole_session_of_background_is_valid(project, files):
 def test_an_image_without_labels_follows_the_convention(project, file, setting, names):
     capture = project.read({"a.jpg": PHOTO, "b.jpg": PHOTO, file: CLEAN[file], "session.toml": setting})
     assert capture.annotations["name"].to_list() == names
-    assert capture.findings["cause"].item().startswith("1 image without labels")
+    assert capture.findings.filter(file="b.jpg")["cause"].item().startswith("1 image without labels")
     assert (capture.excluded, capture.excluded_ids) == (0, [] if "b" in names else ["b"])
 
 

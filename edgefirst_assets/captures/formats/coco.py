@@ -18,6 +18,7 @@ from edgefirst_assets.captures.formats.values import (
 )
 from edgefirst_assets.captures.labels import BOX, LABEL_ROWS, LabelFormat, Labels, Session, with_fault
 from edgefirst_assets.schema import Kind
+from edgefirst_assets.text import counted
 
 _IMAGE_COLUMNS = ("image_id", "image", "declared_width", "declared_height")
 _OBJECT_COLUMNS = (
@@ -46,7 +47,7 @@ def read(session: Session, files: list[str]) -> Labels:
     for file in files:
         document = session.files.json(file)
         try:
-            categories = _categories(document.get("categories") or [])
+            categories = _categories(_without_placeholder(document))
             images = _table(_IMAGE_COLUMNS, [_image(image) for image in document["images"]])
         except MALFORMED as error:
             raise UnreadableFileError(
@@ -54,7 +55,8 @@ def read(session: Session, files: list[str]) -> Labels:
             ) from error
         if (repeated := images.filter(pl.col("image_id").is_duplicated())).height:
             raise UnreadableFileError(file, f"Several images have the id {repeated['image_id'][0]}")
-        objects = _table(_OBJECT_COLUMNS, list(_objects(document["annotations"])))
+        objects = _table(_OBJECT_COLUMNS, list(_objects(document["annotations"], _mask_sizes(images))))
+        _report_cvat_masks(session, file, document["annotations"])
         rows = images.join(
             objects.with_columns(kind=pl.lit(Kind.OBJECT.value)),
             on="image_id",
@@ -84,6 +86,25 @@ def _table(columns: tuple[str, ...], records: list[tuple[Any, ...]]) -> pl.DataF
     return pl.DataFrame(records, {name: LABEL_ROWS[name] for name in columns}, orient="row")
 
 
+def _without_placeholder(document: Any) -> list[Any]:
+    """Roboflow lists the project as category 0, the parent of the others and often the namesake of one."""
+    entries = document.get("categories") or []
+    if len(entries) < 2 or (entries[0]["id"], entries[0].get("supercategory")) != (0, "none"):
+        return entries
+    is_parent = all(entry.get("supercategory") == entries[0]["name"] for entry in entries[1:])
+    is_used = any(isinstance(each, dict) and each.get("category_id") == 0 for each in document["annotations"])
+    return entries[1:] if is_parent and not is_used else entries
+
+
+def _report_cvat_masks(session: Session, file: str, entries: list[Any]) -> None:
+    """CVAT, known by its `attributes`, exports every painted mask as a crowd."""
+    if count := sum(
+        isinstance(each, dict) and "attributes" in each and each.get("iscrowd") == 1 for each in entries
+    ):
+        cause = f"It has {counted(count, 'object')} with `iscrowd`, which CVAT sets on every painted mask"
+        session.findings.add(Code.CROWD_MASKS, file, f"{cause}. Crowds are not scored")
+
+
 def _categories(entries: list[Any]) -> dict[int, str]:
     names: dict[int, str] = {}
     for entry in entries:
@@ -99,27 +120,39 @@ def _image(entry: Any) -> tuple[Any, ...]:
     return text(entry["id"]), text(file), *size
 
 
-def _objects(entries: list[Any]) -> Iterator[tuple[Any, ...]]:
+def _mask_sizes(images: pl.DataFrame) -> dict[str | None, list[float]]:
+    """Height and width, by image id."""
+    declared = images.select("image_id", "declared_height", "declared_width").iter_rows()
+    return {image_id: size for image_id, *size in declared if all(size)}
+
+
+def _objects(entries: list[Any], sizes: dict[str | None, list[float]]) -> Iterator[tuple[Any, ...]]:
     for position, entry in enumerate(entries):
         image_id = None
         try:
             image_id = text(entry["image_id"])
             left, top, width, height = map(number, entry["bbox"]) if entry.get("bbox") else _NO_BOX
             crowd = flag(entry.get("iscrowd"))
+            mask = _segmentation(entry.get("segmentation"), sizes.get(image_id))
             yield (
                 *(image_id, text(entry.get("id")), whole_number(entry["category_id"])),
                 *(left, top, width, height, optional_number(entry.get("area"))),
-                *(crowd, crowd or flag(entry.get("ignore")), *_segmentation(entry.get("segmentation")), None),
+                *(crowd, crowd or flag(entry.get("ignore")), *mask, None),
             )
         except MALFORMED as error:
             blank = (None,) * (len(_OBJECT_COLUMNS) - 2)
             yield image_id, *blank, text(f"`annotations[{position}]` {explain(error)}")
 
 
-def _segmentation(value: Any) -> tuple[list[list[float]] | None, list[int] | None, str | None]:
+def _segmentation(
+    value: Any, size: list[float] | None
+) -> tuple[list[list[float]] | None, list[int] | None, str | None]:
     if not value:
         return None, None, None
     if isinstance(value, dict):
+        # With its sides swapped, a mask has the right number of pixels in the wrong places.
+        if size and value.get("size") and [*map(number, value["size"])] != size:
+            raise ValueError(f"its mask's `size` is {value['size']}, not the image's height and width")
         counts = value["counts"]
         return (
             (None, None, text(counts))

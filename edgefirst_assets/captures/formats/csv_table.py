@@ -1,6 +1,5 @@
 """CSV labels, with or without a header, as any spreadsheet saves them."""
 
-import contextlib
 import csv
 import io
 import itertools
@@ -10,13 +9,14 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from edgefirst_assets.captures.filenames import is_image, name_of, without_suffix
-from edgefirst_assets.captures.findings import UnreadableFileError
+from edgefirst_assets.captures.findings import Code, UnreadableFileError
 from edgefirst_assets.captures.formats.flat_table import flat_labels, new_headings, renamed, roles
 from edgefirst_assets.captures.labels import LabelFormat, Labels, Session, with_all_columns
 
 _DELIMITERS = ",;\t|"
 _ROWS_TO_LOOK_AT = 50
 _SAYS_LABELS = re.compile(r"label|annot|truth|box", re.IGNORECASE)
+_KAGGLE_EXAMPLE = re.compile(r"sample[ _-]?submission", re.IGNORECASE)
 _HEADERLESS = {2: ["file", "label"], 6: ["file", "xmin", "ymin", "xmax", "ymax", "label"]}
 
 
@@ -30,12 +30,16 @@ class _Layout:
 def find(session: Session) -> list[str]:
     found = []
     for file in filter(session.may_read, session.files.with_suffix([".csv", ".tsv"])):
-        if _is_meant(session, file):
+        if _KAGGLE_EXAMPLE.search(name_of(file)) and not session.settings.label_files:
+            session.findings.add(Code.LEFT_OUT, file, "A sample submission holds no true labels")
+        elif _is_meant(session, file) or _looks_like_labels(session, file):
             found.append(file)
-        elif not session.frames.has(without_suffix(file)):
-            with contextlib.suppress(UnreadableFileError):
-                found += [file] if _layout(session, file, session.files.text(file)) else []
     return found
+
+
+def _looks_like_labels(session: Session, file: str) -> bool:
+    is_side_file = session.frames.has(without_suffix(file))
+    return not is_side_file and _layout(session, file, session.files.rough_text(file)) is not None
 
 
 def read(session: Session, files: list[str]) -> Labels:
@@ -118,7 +122,9 @@ def _layout_with(session: Session, file: str, head: str, delimiter: str) -> _Lay
         width = max(len(each) for each in filled[index : index + 5])
         if width not in _HEADERLESS or (has_header and not (width == 2 and _is_meant(session, file))):
             return None
-        if width == 6 and not all(each[-1][:1].isalpha() for each in filled[index:] if len(each) == width):
+        if width == 6 and not all(
+            any(map(str.isalpha, each[-1])) for each in filled[index:] if len(each) == width
+        ):
             return None  # The class could as well be in the second column.
         names = iter(_HEADERLESS[width][:: -1 if is_image(cells[1]) and width == 2 else 1])
         margin = next(place for place, cell in enumerate(row) if cell.strip())

@@ -59,8 +59,7 @@ def read(session: Session, files: list[str]) -> Labels:
 
     fields, count = pl.col("fields"), pl.col("fields").list.len()
     class_id, *box = (fields.list.get(index, null_on_oob=True) for index in range(5))
-    has_keypoints = any("kpt_shape" in document for document in dataset_yamls(session).values())
-    is_box = count >= 5 if has_keypoints else count == 5
+    is_box = count >= 5 if _has_keypoints(session, table["fields"]) else count == 5
     is_outline = ~is_box & (count >= 7) & (count % 2 == 1)
     rows = with_all_columns(
         table.with_columns(
@@ -76,6 +75,17 @@ def read(session: Session, files: list[str]) -> Labels:
     cause = pl.format("`{}` is not a class id and a box or an outline", text.str.slice(0, 80))
     rows = with_fault(rows, (text != "") & ~is_sound.fill_null(False), Code.BAD_LABEL, cause)
     return Labels(rows.drop("text", "fields"), declared_names(session), absent_is_background=True)
+
+
+def _has_keypoints(session: Session, lines: pl.Series) -> bool:
+    """Pose labels follow the box with x, y and a visibility of 0, 1 or 2, and no outline reaches 2."""
+    if any("kpt_shape" in document for document in dataset_yamls(session).values()):
+        return True
+    longer = lines.filter(lines.list.len() > 5)
+    if longer.is_empty() or (longer.list.len() % 3 != 2).any():
+        return False
+    visibility = set(longer.list.gather_every(3, offset=7).explode().unique())
+    return 2 in visibility and visibility <= {0, 1, 2}
 
 
 def _text(session: Session, file: str) -> tuple[str, str | None]:

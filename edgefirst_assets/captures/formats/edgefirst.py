@@ -1,19 +1,17 @@
 """EdgeFirst annotation tables of every schema version, told apart by their column types."""
 
-import functools
 import json
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 import polars as pl
 
 from edgefirst_assets.captures.classnames import distinct_by_id
-from edgefirst_assets.captures.filenames import TABLE_SUFFIXES, sequence_of, suffix_of, without_suffix
+from edgefirst_assets.captures.filenames import TABLE_SUFFIXES, suffix_of, without_suffix
 from edgefirst_assets.captures.findings import Code, UnreadableFileError
-from edgefirst_assets.captures.formats.edgefirst_files import json_entries, load_table
+from edgefirst_assets.captures.formats.edgefirst_files import json_entries, load_table, require_name
+from edgefirst_assets.captures.formats.edgefirst_sequences import load_sequence
 from edgefirst_assets.captures.formats.flat_table import flat_labels, is_flat, renamed
 from edgefirst_assets.captures.formats.values import MALFORMED, explain, flag, text, whole_number
 from edgefirst_assets.captures.labels import (
@@ -28,23 +26,10 @@ from edgefirst_assets.captures.labels import (
     with_all_columns,
     with_fault,
 )
-from edgefirst_assets.captures.source import STANDALONE
-from edgefirst_assets.hashing import hash_bytes, hash_value, is_rememberable, signature
 from edgefirst_assets.schema import ANNOTATIONS, Kind
 
 _SAME_NAME = ("frame", "object_id", "label", "label_index", "group", "degradation", "image_id")
 _EXPORTED = {"box_pixels": "exported_box", "rle": "exported_rle", "area": "exported_area"}
-_METADATA = (
-    "labels",
-    "category_metadata",
-    "mask_interpretation",
-    "ignore_index",
-    "box2d_format",
-    "box2d_normalized",
-)
-_Split = tuple[dict[str, pl.DataFrame], dict[str, str]]
-
-_NO_ROWS = pl.DataFrame(schema={"name": pl.String})
 _OTHER_SENSOR = r"\.(mask|depth|radar|lidar)$"
 
 
@@ -75,9 +60,8 @@ def read(session: Session, files: list[str]) -> Labels:
 def _read_file(session: Session, file: str) -> Labels:
     source, columns = session.files.source, session.settings.columns
     if source.share:
-        sequences, metadata = _by_sequence(source.root / file, columns)
+        table, metadata = load_sequence(source.root / file, source.share.sequence, columns)
         session.files.check_unchanged(file)
-        table = sequences.get(source.share.sequence, _NO_ROWS)
     else:
         table, metadata = load_table(file, session.files.read(file))
         table = renamed(table, columns, file)
@@ -99,7 +83,7 @@ def _read_file(session: Session, file: str) -> Labels:
 
 
 def _label_rows(table: pl.DataFrame, metadata: Mapping[str, str], file: str) -> pl.DataFrame:
-    _require_name(table, file)
+    require_name(table, file)
     if "object_id" not in table:
         table = table.rename({"object_reference": "object_id"}, strict=False)
     given = {name for name in table.columns if table[name].null_count() < table.height}
@@ -159,14 +143,6 @@ def _label_rows(table: pl.DataFrame, metadata: Mapping[str, str], file: str) -> 
     )
 
 
-def _require_name(table: pl.DataFrame, file: str) -> None:
-    if "name" not in table:
-        cause = f"It has no `name` column, only {', '.join(table.columns)}"
-        raise UnreadableFileError(
-            file, cause, 'Say which column names the image: columns = { image = "name" }.'
-        )
-
-
 def _items(column: pl.Series, count: int) -> list[pl.Expr]:
     values = pl.lit(column.cast(pl.List(pl.Float64)).cast(pl.Array(pl.Float64, count)))
     return [values.arr.get(index) for index in range(count)]
@@ -209,58 +185,6 @@ def _with_classes(rows: pl.DataFrame, metadata: Mapping[str, str]) -> Labels:
         ignore_index=void,
         names_frames=True,
     )
-
-
-def _by_sequence(path: Path, columns: Mapping[str, str]) -> _Split:
-    """A dataset's rows by sequence, and its metadata. Kept, as a worker reads one sequence after another."""
-    try:
-        status = path.stat()
-        split = _split if is_rememberable(status) else _split.__wrapped__
-        return split(path, signature(status), tuple(columns.items()))
-    except OSError as error:
-        raise UnreadableFileError(path.name, f"It cannot be read: {error.strerror}") from error
-
-
-@functools.lru_cache(maxsize=1)
-def _split(path: Path, _signature: str, columns: tuple[tuple[str, str], ...]) -> _Split:
-    table, metadata = load_table(path.name, path.read_bytes())
-    table = renamed(table, dict(columns), path.name)
-    _require_name(table, path.name)
-    try:
-        name = table["name"].cast(pl.String).str.normalize("NFC")
-    except pl.exceptions.PolarsError as error:
-        raise UnreadableFileError(path.name, "Its `name` column does not hold text") from error
-    numbered = (
-        table["frame"].is_not_null() if "frame" in table else pl.repeat(False, table.height, eager=True)
-    )
-    key = pl.select(pl.when(numbered).then(name).fill_null(STANDALONE)).to_series().alias(PASSED)
-    parts = table.with_columns(key).partition_by(PASSED, as_dict=True, include_key=False)
-    # Newer tables drop a column that is all null, so one sequence's first outline adds a column to all.
-    return {
-        str(sequence): part.select(name for name in part.columns if name == "name" or part[name].count())
-        for (sequence,), part in parts.items()
-    }, metadata
-
-
-def summarise_table(path: Path, columns: Mapping[str, str]) -> dict[str, Any]:
-    """What discovery and fingerprints need of a dataset's table; see datasets.table_summary."""
-    sequences, metadata = _by_sequence(path, columns)
-    shared = [_in_one_order(metadata.get(key)) for key in _METADATA]
-    rows = {
-        name: hash_value([shared, part.columns, hash_bytes(part.hash_rows().to_numpy().tobytes())])
-        for name, part in sequences.items()
-    }
-    standalone = sequences.get(STANDALONE, _NO_ROWS)
-    names = standalone["name"].cast(pl.String).str.normalize("NFC")
-    return {"rows": rows, "standalone": sorted({name for name in names if name and sequence_of(name)})}
-
-
-def _in_one_order(value: str | None) -> object:
-    """The client writes the keys of its JSON in another order each time."""
-    try:
-        return value and json.loads(value)
-    except (ValueError, RecursionError):
-        return value
 
 
 FORMAT = LabelFormat(find, read)

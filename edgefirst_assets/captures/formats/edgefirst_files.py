@@ -44,6 +44,14 @@ def load_table(file: str, content: bytes) -> tuple[pl.DataFrame, dict[str, str]]
         raise UnreadableFileError(file, f"It is not a whole Arrow or Parquet table ({error})") from error
 
 
+def require_name(table: pl.DataFrame, file: str) -> None:
+    if "name" not in table:
+        cause = f"It has no `name` column, only {', '.join(table.columns)}"
+        raise UnreadableFileError(
+            file, cause, 'Say which column names the image: columns = { image = "name" }.'
+        )
+
+
 def json_entries(document: Any) -> list[Any] | None:
     """The samples or annotations, if this is EdgeFirst JSON."""
     entries = document.get("samples") if isinstance(document, dict) else document

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 import polars as pl
 
 from edgefirst_assets.captures.classnames import declared_names
+from edgefirst_assets.captures.filenames import is_image
 from edgefirst_assets.captures.findings import Code, UnreadableFileError
 from edgefirst_assets.captures.formats.values import flag_column
 from edgefirst_assets.captures.labels import (
@@ -56,6 +57,7 @@ _BOX_FORMS = {
 _COORDINATES = {"xmin", "ymin", "xmax", "ymax", "x", "y", "cx", "cy"}
 _EDGEFIRST_ONLY = ("box2d", "polygon", "mask")
 _MISSING = ["", "NA", "N/A", "#N/A", "n/a", "NaN", "nan", "NULL", "null", "-"]
+_ROWS_TO_LOOK_AT = 20
 _WHOLE = r"^[+-]?[0-9]{1,18}([.,]0*)?$"
 
 
@@ -102,6 +104,7 @@ def flat_labels(session: Session, table: pl.DataFrame, lines: pl.Series | None, 
             f"Its columns ({', '.join(table.columns)}) do not give an image, a class and a whole box or none",
             "Rename them with `columns` to file, label, and xmin, ymin, xmax, ymax or x, y, w, h.",
         )
+    found["image"] = _image_column(session, table, found)
     if corners and "w" not in corners:  # Beside two corners, `width` and `height` are the image's.
         sides = {"declared_width": found.get("w", ""), "declared_height": found.get("h", "")}
         found = {
@@ -138,12 +141,34 @@ def flat_labels(session: Session, table: pl.DataFrame, lines: pl.Series | None, 
     if not corners:
         return Labels(rows.with_columns(kind=pl.lit(Kind.CLASS.value)), names, only_declared=True)
     largest = pl.select(pl.max_horizontal(values[role].abs() for role in corners).median()).item()
+    if corners[0] == "x" and _are_centres(*(values[role] for role in corners)):
+        doubt = "Its boxes fit their images if x and y are centres, but those headings mean the top left"
+        raise UnreadableFileError(
+            file, doubt, "Rename them with `columns` to cx and cy, or to xmin and ymin."
+        )
     rows = rows.with_columns(box_columns(_BOX_FORMS[corners], *(pl.lit(values[role]) for role in corners)))
     is_object = pl.any_horizontal(pl.col(*BOX, "label", "label_index").is_not_null())
     rows = rows.with_columns(
         kind=pl.when(is_object).then(pl.lit(Kind.OBJECT.value)), normalised=(largest or 0) <= LARGEST_FRACTION
     )
     return Labels(rows, names, only_declared=True, absent_is_background=True)
+
+
+def _image_column(session: Session, table: pl.DataFrame, found: Mapping[str, str]) -> str:
+    """An `id` may only count the rows, so a column of the session's file names goes before it."""
+    if heading_key(found["image"]) in ("id", "imageid", "name") and "frame" not in found:
+        for column in table.head(_ROWS_TO_LOOK_AT).select(pl.col(pl.String)):
+            cells = column.str.strip_chars().drop_nulls()
+            if any(is_image(cell) and session.frames.has(cell) for cell in cells):
+                return column.name
+    return found["image"]
+
+
+def _are_centres(x: pl.Series, y: pl.Series, width: pl.Series, height: pl.Series) -> bool:
+    """Whether all boxes lie in the unit square around x, y, and over a tenth would leave it from there."""
+    fits = ((x - 0.5).abs() + width / 2 <= 0.51) & ((y - 0.5).abs() + height / 2 <= 0.51)
+    leaves = (x + width > 1.05) | (y + height > 1.05)
+    return fits.all() and 10 * leaves.sum() > leaves.count()
 
 
 def _numbers(cells: pl.DataFrame) -> dict[str, pl.Series]:

@@ -1,0 +1,89 @@
+"""One EdgeFirst table that many sessions share, split by sequence."""
+
+import functools
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from edgefirst_assets.captures.filenames import sequence_of
+from edgefirst_assets.captures.findings import UnreadableFileError
+from edgefirst_assets.captures.formats.edgefirst_files import load_table, require_name
+from edgefirst_assets.captures.formats.flat_table import renamed
+from edgefirst_assets.captures.labels import PASSED
+from edgefirst_assets.captures.source import STANDALONE
+from edgefirst_assets.hashing import hash_bytes, hash_value, is_rememberable, signature
+
+_METADATA = (
+    "labels",
+    "category_metadata",
+    "mask_interpretation",
+    "ignore_index",
+    "box2d_format",
+    "box2d_normalized",
+)
+_Split = tuple[dict[str, pl.DataFrame], dict[str, str]]
+
+_NO_ROWS = pl.DataFrame(schema={"name": pl.String})
+
+
+def load_sequence(
+    path: Path, sequence: str, columns: Mapping[str, str]
+) -> tuple[pl.DataFrame, dict[str, str]]:
+    """One sequence's rows, and the table's metadata."""
+    sequences, metadata = _by_sequence(path, columns)
+    return sequences.get(sequence, _NO_ROWS), metadata
+
+
+def _by_sequence(path: Path, columns: Mapping[str, str]) -> _Split:
+    """A dataset's rows by sequence, and its metadata. Kept, as a worker reads one sequence after another."""
+    try:
+        status = path.stat()
+        split = _split if is_rememberable(status) else _split.__wrapped__
+        return split(path, signature(status), tuple(columns.items()))
+    except OSError as error:
+        raise UnreadableFileError(path.name, f"It cannot be read: {error.strerror}") from error
+
+
+@functools.lru_cache(maxsize=1)
+def _split(path: Path, _signature: str, columns: tuple[tuple[str, str], ...]) -> _Split:
+    table, metadata = load_table(path.name, path.read_bytes())
+    table = renamed(table, dict(columns), path.name)
+    require_name(table, path.name)
+    try:
+        name = table["name"].cast(pl.String).str.normalize("NFC")
+    except pl.exceptions.PolarsError as error:
+        raise UnreadableFileError(path.name, "Its `name` column does not hold text") from error
+    numbered = (
+        table["frame"].is_not_null() if "frame" in table else pl.repeat(False, table.height, eager=True)
+    )
+    key = pl.select(pl.when(numbered).then(name).fill_null(STANDALONE)).to_series().alias(PASSED)
+    parts = table.with_columns(key).partition_by(PASSED, as_dict=True, include_key=False)
+    # Newer tables drop a column that is all null, so one sequence's first outline adds a column to all.
+    return {
+        str(sequence): part.select(name for name in part.columns if name == "name" or part[name].count())
+        for (sequence,), part in parts.items()
+    }, metadata
+
+
+def summarise_table(path: Path, columns: Mapping[str, str]) -> dict[str, Any]:
+    """What discovery and fingerprints need of a dataset's table; see datasets.table_summary."""
+    sequences, metadata = _by_sequence(path, columns)
+    shared = [_in_one_order(metadata.get(key)) for key in _METADATA]
+    rows = {
+        name: hash_value([shared, part.columns, hash_bytes(part.hash_rows().to_numpy().tobytes())])
+        for name, part in sequences.items()
+    }
+    standalone = sequences.get(STANDALONE, _NO_ROWS)
+    names = standalone["name"].cast(pl.String).str.normalize("NFC")
+    return {"rows": rows, "standalone": sorted({name for name in names if name and sequence_of(name)})}
+
+
+def _in_one_order(value: str | None) -> object:
+    """The client writes the keys of its JSON in another order each time."""
+    try:
+        return value and json.loads(value)
+    except (ValueError, RecursionError):
+        return value
