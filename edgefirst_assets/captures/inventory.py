@@ -103,8 +103,9 @@ class Inventory:
 
     def _records(self, file: str) -> Iterator[Frame]:
         def scan() -> list[tuple[str, Probe, int | None]]:
-            from edgefirst_assets.captures.containers.caffe import CaffeLmdb  # loads protobuf
+            from edgefirst_assets.captures.containers.caffe import CaffeLmdb, check_pages  # loads protobuf
 
+            check_pages(self._files.source.root / file)
             database = CaffeLmdb(self._files.source.root / file)
             records = []
             for key in database.keys:

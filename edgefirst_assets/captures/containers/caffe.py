@@ -2,6 +2,8 @@
 
 import functools
 import os
+import subprocess
+import sys
 import threading
 import weakref
 from collections.abc import Iterator
@@ -30,6 +32,14 @@ _FIELDS = {
     "float_data": _Field.TYPE_FLOAT,
     "encoded": _Field.TYPE_BOOL,
 }
+
+_READ_ALL = """
+import lmdb, sys
+environment = lmdb.open(sys.argv[1], subdir=False, readonly=True, lock=False)
+transaction = environment.begin()
+found = sum(transaction.get(key) is not None for key in transaction.cursor().iternext(values=False))
+sys.exit(found != environment.stat()["entries"])
+"""
 
 # LMDB refuses to open one file twice in a process.
 _environments: weakref.WeakValueDictionary[str, "_Environment"] = weakref.WeakValueDictionary()
@@ -92,6 +102,14 @@ class Datum:
     def content(self) -> str:
         """A hash of the picture alone, so that a new label does not make it a new frame."""
         return hash_bytes(self.data) if self.encoded else hash_value([self.shape, hash_bytes(self.data)])
+
+
+def check_pages(path: Path) -> None:
+    """Read every record in another process, because a damaged page makes LMDB kill the one that reads it."""
+    if subprocess.run(
+        [sys.executable, "-P", "-c", _READ_ALL, path], capture_output=True, check=False
+    ).returncode:
+        raise SessionError(f"{path} is not a whole LMDB (it is cut off or damaged). Copy it again.")
 
 
 class _Environment:
