@@ -72,7 +72,8 @@ class Target:
             if number >= len(self.labels):
                 raise ModelError(
                     f"class {number} is beyond `labels`, which names 0 to {len(self.labels) - 1}. Complete "
-                    "`labels`, or remove it if the results use the session's own category ids."
+                    "`labels`, or remove it if the results use the session's own category ids. If they count "
+                    "from 1, as Ultralytics' predictions.json can, start `labels` with `background`."
                 )
             return self.labels[number]
         if self.category_ids and str(number) not in self.category_ids:
