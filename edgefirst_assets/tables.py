@@ -4,6 +4,7 @@ import itertools
 import mmap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 import pyarrow as pa
@@ -38,6 +39,20 @@ def write_table(
     with path.open("r+b") as file, mmap.mmap(file.fileno(), 0) as content:
         for offset in _checksum_offsets(content, _BLANK_CHECKSUM):
             content[offset : offset + len(checksum)] = checksum
+
+
+def table_of_rows(rows: Sequence[Sequence[Any]], schema: Mapping[str, pl.DataType]) -> pl.DataFrame:
+    """Lists go through pyarrow, because polars makes a Series of each one, which is many times slower."""
+    columns = zip(*rows, strict=True) if rows else [()] * len(schema)
+    types = pl.DataFrame(schema=schema).to_arrow().schema.types
+    return pl.DataFrame(
+        [
+            pl.Series(name, pa.array(values, arrow_type))
+            if dtype.is_nested()
+            else pl.Series(name, values, dtype, strict=False)
+            for (name, dtype), arrow_type, values in zip(schema.items(), types, columns, strict=True)
+        ]
+    )
 
 
 def with_categories(table: pl.DataFrame) -> pl.DataFrame:

@@ -116,7 +116,7 @@ def status(
     """Show each session's state, and what is stale and why, without doing the work."""
     project = Project(find_config())
     if session is not None:
-        project.source(session)
+        session = project.source(session).name
     statuses = survey(project, wait_to_settle=False)
     shown = list(statuses.values()) if session is None else [statuses[session]]
     display.show_sessions(shown)
@@ -125,7 +125,7 @@ def status(
     if reason := pooled.why_stale(pooled.inputs()):
         display.say(f"\nvalidation_metrics is stale: {reason}. `edgefirst-assets run` brings it up to date.")
     else:
-        display.say(f"\nvalidation_metrics is current: {Conclusion.stored(project).label}.")
+        display.say(f"\nvalidation_metrics is current: {Conclusion.of(pooled.output.require()).label}.")
     if advice := reload_advice(project):
         display.say(advice, style="yellow")
 
@@ -188,8 +188,7 @@ def _run(project: Project) -> ExitCode:
     from edgefirst_assets.orchestration.local import run_pipeline
 
     with display.progress_bars():
-        work = run_pipeline(project)
-    conclusion = Conclusion.stored(project)
+        conclusion, work = run_pipeline(project)
     display.show_run(project, list(survey(project, wait_to_settle=False).values()), conclusion, work)
     return _EXIT_CODES[conclusion.label]
 

@@ -6,7 +6,7 @@ import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from PIL import ExifTags, Image, ImageFile
+from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 MAX_PIXELS = 80_000_000  # 8K has 33 million
 
@@ -47,7 +47,7 @@ def opened(content: bytes) -> Iterator[ImageFile.ImageFile]:
         raise
     except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
         raise ImageError(f"claims to have {_TOO_LARGE}") from error
-    except Image.UnidentifiedImageError as error:
+    except UnidentifiedImageError as error:
         raise ImageError(f"is damaged, or is none of {', '.join(_FORMATS)}") from error
     except (OSError, SyntaxError, ValueError, EOFError, TypeError, IndexError, struct.error) as error:
         raise ImageError(f"is cut off or damaged ({error})") from error

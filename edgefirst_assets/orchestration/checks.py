@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import dagster as dg
 
 from edgefirst_assets.errors import StoreError
-from edgefirst_assets.orchestration.metadata import findings_table
+from edgefirst_assets.orchestration.metadata import conclusion_of, findings_table
 from edgefirst_assets.orchestration.resources import ProjectResource, as_failures
 from edgefirst_assets.pipeline.facts import SessionFacts
 from edgefirst_assets.pipeline.pooled_steps import VALIDATION_METRICS, Conclusion, ValidationStep
@@ -71,12 +71,13 @@ def gate(context: dg.AssetCheckExecutionContext, edgefirst: ProjectResource) -> 
 
 
 def _conclusion(context: dg.AssetCheckExecutionContext, edgefirst: ProjectResource) -> Conclusion:
+    for entry in context.instance.all_logs(context.run.run_id, dg.DagsterEventType.ASSET_MATERIALIZATION):
+        made = entry.asset_materialization
+        if made and made.asset_key == dg.AssetKey(VALIDATION_METRICS):
+            return conclusion_of(made)
+    # A check that runs by itself must not vouch for old results.
     with as_failures():
-        project = edgefirst.load()
-        latest = context.instance.get_latest_materialization_event(dg.AssetKey(VALIDATION_METRICS))
-        if latest is None or latest.run_id != context.run.run_id:
-            # A check that runs by itself must not vouch for old results.
-            step = ValidationStep(project, wait_to_settle=False)
-            if reason := step.why_stale(step.inputs()):
-                raise StoreError(f"`{VALIDATION_METRICS}` is stale: {reason}. Materialize it first.")
-        return Conclusion.stored(project)
+        step = ValidationStep(edgefirst.load(), wait_to_settle=False)
+        if reason := step.why_stale(step.inputs()):
+            raise StoreError(f"`{VALIDATION_METRICS}` is stale: {reason}. Materialize it first.")
+        return Conclusion.of(step.output.require())

@@ -6,7 +6,8 @@ from typing import Any
 
 import dagster as dg
 
-from edgefirst_assets.orchestration.names import PARENT_TAG, SESSION_JOB
+from edgefirst_assets.orchestration.names import SESSION_JOB
+from edgefirst_assets.orchestration.runs import tags_for_sessions
 from edgefirst_assets.orchestration.session_run import SessionRun, count_work
 from edgefirst_assets.pipeline.project import Project
 
@@ -57,7 +58,7 @@ def session_job(config_path: str) -> dg.JobDefinition:
 def _launch(context: dg.AssetExecutionContext, job: Any, session: str) -> str:
     run: dg.DagsterRun = context.instance.create_run_for_job(
         job.get_definition(),
-        tags={"dagster/partition": session, PARENT_TAG: context.run.run_id},
+        tags={"dagster/partition": session, **tags_for_sessions(context.run)},
         job_code_origin=job.get_python_origin(),
     )
     no_workspace: Any = None

@@ -1,5 +1,6 @@
 """What the Dagster UI shows about an output."""
 
+from dataclasses import asdict
 from typing import Any
 
 import dagster as dg
@@ -11,6 +12,7 @@ from edgefirst_assets.store import Stamp
 
 FRAMES_BUILT = "frames_built"
 
+_CONCLUSION = "conclusion"
 _SHOWN_FINDINGS = 50
 
 
@@ -41,6 +43,12 @@ def describe_output(step: Step, stamp: Stamp) -> dict[str, Any]:
     if "rows" in stamp.summary:
         metadata["dagster/row_count"] = stamp.summary["rows"]
     return metadata | {name: stamp.summary[name] for name in ("frames", "runtime") if name in stamp.summary}
+
+
+def conclusion_of(materialization: dg.AssetMaterialization) -> Conclusion:
+    """A run's own conclusion. The stored one may be another run's by now."""
+    fields: Any = materialization.metadata[_CONCLUSION].value
+    return Conclusion(**fields)
 
 
 def table(rows: list[dict[str, Any]]) -> dg.MetadataValue[Any]:
@@ -82,6 +90,7 @@ def _validation_details(step: ValidationStep, stamp: Stamp) -> dict[str, Any]:
     conclusion, folder = Conclusion.of(stamp), step.project.store.validation
     return {
         "verdict": conclusion.label,
+        _CONCLUSION: dg.MetadataValue.json(asdict(conclusion)),
         "summary": dg.MetadataValue.md((folder / "summary.md").read_text(encoding="utf-8")),
         "report": dg.MetadataValue.path(folder / "report.html"),
         "curves": dg.MetadataValue.md(stamp.summary["curves"]),

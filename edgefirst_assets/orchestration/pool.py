@@ -17,9 +17,10 @@ from typing import Any
 
 import dagster as dg
 
-from edgefirst_assets.orchestration.names import PARENT_TAG
+from edgefirst_assets.orchestration.runs import is_thrown_away, tags_for_sessions
 from edgefirst_assets.orchestration.session_run import SessionRun
 from edgefirst_assets.parallel import core_count
+from edgefirst_assets.pipeline.pooled_steps import preload_validation
 from edgefirst_assets.pipeline.progress import Progress, announce
 from edgefirst_assets.pipeline.project import Project
 
@@ -74,10 +75,12 @@ def run_in_workers(
     context: dg.AssetExecutionContext, project: Project, sessions: Sequence[str]
 ) -> Generator[SessionRun]:
     instance, cores = context.instance, project.config.workers or core_count()
+    # Recording a run in SQLite costs most of a second, so it is kept in memory where nobody would see it.
+    in_memory = instance.is_ephemeral or is_thrown_away(context)
     setup = {
         "config": str(project.config_path),
-        "instance": None if instance.is_ephemeral else dg.serialize_value(instance.get_ref()),
-        "tags": {PARENT_TAG: context.run.run_id},
+        "instance": None if in_memory else dg.serialize_value(instance.get_ref()),
+        "tags": tags_for_sessions(context.run),
     }
     waiting, busy = deque(sessions), list[_Worker]()
     replies: Replies = queue.Queue()
@@ -88,6 +91,7 @@ def run_in_workers(
                 busy[-1].start(waiting.popleft())
             for position, worker in enumerate(busy):
                 worker.send({"cores": cores // len(busy) + (position < cores % len(busy))})
+            preload_validation()  # this process would only wait, and a session starts on one core
             worker, result = _next_result(replies, busy)
             run = SessionRun(worker.session, **result) if result else _crashed(instance, worker)
             if result and waiting:
@@ -118,7 +122,7 @@ def _next_result(replies: Replies, busy: list[_Worker]) -> tuple[_Worker, dict[s
 
 def _crashed(instance: dg.DagsterInstance, worker: _Worker) -> SessionRun:
     message = (
-        f"Its worker process died with exit code {worker.process.wait()}. "
+        f"The session's worker process died with exit code {worker.process.wait()}. "
         "If memory ran out, lower `workers` in the config."
     )
     if unfinished := _unfinished_run(instance, worker):

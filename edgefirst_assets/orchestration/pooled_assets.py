@@ -10,7 +10,8 @@ from edgefirst_assets.orchestration.io_managers import LOCATION
 from edgefirst_assets.orchestration.metadata import table
 from edgefirst_assets.orchestration.names import ARROW_IO_MANAGER, RAW_SESSIONS
 from edgefirst_assets.orchestration.resources import ProjectResource, as_failures
-from edgefirst_assets.orchestration.syncing import is_automated, sync_sessions
+from edgefirst_assets.orchestration.runs import is_automated
+from edgefirst_assets.orchestration.syncing import sync_sessions
 from edgefirst_assets.pipeline.pooled_steps import (
     SYNCED_SESSIONS,
     VALIDATION_METRICS,

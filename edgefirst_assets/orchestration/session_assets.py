@@ -16,6 +16,7 @@ from edgefirst_assets.orchestration.names import (
     SESSION_PARTITIONS,
 )
 from edgefirst_assets.orchestration.resources import ProjectResource, as_failures
+from edgefirst_assets.orchestration.runs import is_automated
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.session_steps import (
     ANNOTATIONS,
@@ -137,6 +138,8 @@ def _session_asset(
         with as_failures():
             project = edgefirst.load()
             project.source(context.partition_key)  # Dagster accepts any key, `../x` too
-            return make_step(project, context.partition_key, **upstream)
+            step = make_step(project, context.partition_key, **upstream)
+        step.wait_to_settle = is_automated(context.run)
+        return step
 
     return asset

@@ -3,7 +3,6 @@
 import contextlib
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 
 import dagster as dg
 from filelock import Timeout
@@ -12,6 +11,7 @@ from edgefirst_assets.orchestration.launching import has_remote_launcher, run_on
 from edgefirst_assets.orchestration.metadata import describe_output
 from edgefirst_assets.orchestration.names import AUTOMATED_TAG, SESSIONS
 from edgefirst_assets.orchestration.pool import run_in_workers
+from edgefirst_assets.orchestration.runs import is_automated, is_thrown_away
 from edgefirst_assets.orchestration.session_run import WORK_COUNTS, SessionRun
 from edgefirst_assets.pipeline.failures import MAX_ATTEMPTS, record_failure
 from edgefirst_assets.pipeline.progress import tracked
@@ -21,10 +21,6 @@ from edgefirst_assets.pipeline.survey import SessionStatus, State, survey, surve
 
 # Held while an automated run works on sessions, which tells the sensor that the run is alive.
 AUTOMATION_LOCK = "automation"
-
-
-def is_automated(run: dg.DagsterRun) -> bool:
-    return AUTOMATED_TAG in run.tags
 
 
 def sync_sessions(
@@ -46,7 +42,7 @@ def sync_sessions(
                 work.update(run.work)
                 ran.add(run.session)
             due = [name for name in due if statuses[name].due_steps(retry_all=False)]
-    if not _is_thrown_away(context):
+    if not is_thrown_away(context):
         _report_unseen(context.instance, statuses)
     return statuses, {"sessions_run": len(ran), **work}
 
@@ -85,13 +81,6 @@ def _status_after(run: SessionRun, project: Project, *, wait_to_settle: bool) ->
         record_failure(steps[0], run.crash, passing=True)
         return survey_session(project, run.session, wait_to_settle=wait_to_settle)
     return status
-
-
-def _is_thrown_away(context: dg.AssetExecutionContext) -> bool:
-    """Whether the instance is the temporary one of a single command, which nobody will look at."""
-    if context.instance.is_ephemeral or context.run.remote_job_origin is not None:
-        return False
-    return Path(context.instance.root_directory).name.startswith(".tmp_dagster_home")
 
 
 def _report_unseen(instance: dg.DagsterInstance, statuses: Mapping[str, SessionStatus]) -> None:

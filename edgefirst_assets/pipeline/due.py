@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from edgefirst_assets.hashing import hash_value
-from edgefirst_assets.pipeline.pooled_steps import Conclusion, ValidationStep
+from edgefirst_assets.pipeline.pooled_steps import ValidationStep
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.survey import SessionStatus, State
 from edgefirst_assets.text import counted
@@ -26,7 +26,7 @@ def what_is_due(project: Project, statuses: Mapping[str, SessionStatus]) -> Due 
         return Due(f"{counted(len(due), 'session')} to run, first {due[0].name} ({due[0].reason})", situation)
     if stamp is None:
         return Due("the validation metrics are missing", situation) if settled else None
-    pooled = Conclusion.of(stamp).sessions
+    pooled = stamp.summary["sessions"]
     arriving = statuses.keys() - settled.keys()
     if {name: digest for name, digest in pooled.items() if name not in arriving} != settled:
         return Due("sessions have changed or gone since they were pooled", situation)

@@ -53,7 +53,7 @@ def describe(error: Exception) -> str:
 def record_failure(step: Step, message: str, *, passing: bool) -> None:
     # Without inputs there is nothing to record: planning meets the same error by itself.
     with contextlib.suppress(EdgeFirstError, OSError):
-        _update(step, Failure(hash_value(step.inputs()), message, passing, attempts=1))
+        _update(step, Failure(hash_value(step.attempted or step.inputs()), message, passing, attempts=1))
 
 
 def _update(step: Step, failure: Failure | None) -> None:

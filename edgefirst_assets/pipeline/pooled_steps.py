@@ -1,6 +1,7 @@
 """The two outputs that cover all sessions: the table of their states, and the validation metrics."""
 
 import contextlib
+import importlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from typing import Any, Self
 from edgefirst_assets.hashing import hash_value
 from edgefirst_assets.metrics.settings import POOLING_VERSION
 from edgefirst_assets.pipeline.project import Project
-from edgefirst_assets.pipeline.step import Output, Step, Work
+from edgefirst_assets.pipeline.step import Step, Work
 from edgefirst_assets.pipeline.survey import SessionStatus, survey
 from edgefirst_assets.store import Stamp, check_format
 
@@ -52,18 +53,20 @@ class ValidationStep(Step):
         self, project: Project, *, wait_to_settle: bool, statuses: Mapping[str, SessionStatus] | None = None
     ) -> None:
         super().__init__(project, VALIDATION_METRICS, None, project.store.metrics)
-        self._wait_to_settle = wait_to_settle
+        self.wait_to_settle = wait_to_settle
         self._statuses = statuses
 
     @property
     def statuses(self) -> Mapping[str, SessionStatus]:
         if self._statuses is None:
-            self._statuses = survey(self.project, wait_to_settle=self._wait_to_settle)
+            self._statuses = survey(self.project, wait_to_settle=self.wait_to_settle)
         return self._statuses
 
     def settings_inputs(self) -> dict[str, str]:
         project, config = self.project, self.project.config
-        models = [[name, model.threshold, model.audit] for name, model in project.models.items()]
+        models = [
+            [name, model.threshold, model.audit, model.warnings] for name, model in project.models.items()
+        ]
         return {
             "models": hash_value(models),
             "classes": hash_value([project.vocabulary, config.aliases]),
@@ -89,7 +92,6 @@ class ValidationStep(Step):
 class Conclusion:
     """What the stored validation metrics come to."""
 
-    sessions: dict[str, str]  # each one's digest
     incomplete: list[str]
     verdict: str | None
     reasons: list[str]
@@ -99,10 +101,6 @@ class Conclusion:
     @classmethod
     def of(cls, stamp: Stamp) -> Self:
         return cls(**stamp.summary["conclusion"])
-
-    @classmethod
-    def stored(cls, project: Project) -> Self:
-        return cls.of(Output(project.store, project.store.metrics).require())
 
     @property
     def label(self) -> str:
@@ -118,6 +116,12 @@ class Conclusion:
             model: {name: value for name in _HEADLINES if (value := metrics.get(name)) is not None}
             for model, metrics in self.metrics.items()
         }
+
+
+def preload_validation() -> None:
+    """Import now what pooling and its report will need, which takes over a second."""
+    for module in ("edgefirst_assets.pipeline.validating", "matplotlib.figure"):
+        importlib.import_module(module)
 
 
 def _format_of(path: Path) -> Any:

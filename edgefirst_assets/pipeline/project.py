@@ -1,5 +1,6 @@
 """A config file, with the models, recipes and sessions that it leads to."""
 
+import unicodedata
 from functools import cached_property
 from pathlib import Path
 
@@ -64,6 +65,7 @@ class Project:
         _ = self.sessions, self.vocabulary
 
     def source(self, session: str) -> SessionSource:
+        session = unicodedata.normalize("NFC", session)
         if session not in self.sessions:
             raise SessionError(
                 f"{self.config.sessions} has no session named {session!r}. "

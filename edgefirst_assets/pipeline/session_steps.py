@@ -9,7 +9,7 @@ from edgefirst_assets.hashing import hash_value
 from edgefirst_assets.imaging.recipe import Recipe
 from edgefirst_assets.imaging.versions import decoder_version
 from edgefirst_assets.metrics.settings import SCORING_VERSION
-from edgefirst_assets.models.imported.files import imported_fingerprint
+from edgefirst_assets.models.imported.files import find_results, imported_fingerprint
 from edgefirst_assets.models.spec import ModelSpec
 from edgefirst_assets.pipeline.facts import SessionFacts
 from edgefirst_assets.pipeline.project import Project
@@ -41,6 +41,9 @@ class AnnotationsStep(Step):
     @cached_property
     def listing(self) -> Listing:
         return list_session(self.project.source(self.session), self.project.config)
+
+    def last_change(self) -> float | None:
+        return self.listing.last_change if self.project.config.ready_marker is None else None
 
     def inputs(self) -> dict[str, str]:
         source, config, memo = self.project.source(self.session), self.project.config, self.project.store.memo
@@ -126,6 +129,13 @@ class InferenceStep(_PredictionsStep):
 
 
 class ImportStep(_PredictionsStep):
+    def last_change(self) -> float | None:
+        try:
+            path, _ = find_results(self.model, self.session)
+            return max(each.stat().st_ctime for each in (path, *path.rglob("*")))
+        except (ModelError, OSError):
+            return None  # `inputs` says what is wrong
+
     def inputs(self) -> dict[str, str]:
         inputs, facts = self._model_inputs(), self.facts()
         if facts.scored_frames(self.project.config):

@@ -1,12 +1,13 @@
 """The one rule of reuse: an output is built only if it is absent, damaged or made from other inputs."""
 
 import contextlib
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from edgefirst_assets.errors import DiskError, StoreError
+from edgefirst_assets.errors import DiskError, SessionChangedError, StoreError
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.store import Stamp, Store, publishing
 
@@ -67,6 +68,8 @@ class Step(ABC):
         self.name = name
         self.session = session
         self.output = Output(project.store, path)
+        self.wait_to_settle = False  # set in runs that nobody asked for
+        self.attempted: dict[str, str] | None = None  # the inputs of the latest build
 
     @property
     def upstream(self) -> tuple[Output, ...]:
@@ -80,6 +83,14 @@ class Step(ABC):
     @abstractmethod
     def build(self, target: Path, inputs: dict[str, str], previous: Stamp | None) -> tuple[Stamp, Work]:
         """Write the output to `target`. If there is a `previous`, its file is intact and may be drawn on."""
+
+    def last_change(self) -> float | None:
+        """When the user's files that this step reads last changed, if it has to wait for them to settle."""
+        return None
+
+    def is_unsettled(self) -> bool:
+        changed = self.last_change()
+        return changed is not None and time.time() - changed < self.project.config.settle_seconds
 
     def why_stale(self, inputs: dict[str, str]) -> str | None:
         stamp = self.output.stamp()
@@ -104,6 +115,11 @@ class Step(ABC):
             if reason is None:
                 stamp = self.output.require()
                 return Outcome(stamp, None, Work(reused=stamp.summary.get("frames", 0)))
+            self.attempted = inputs
+            if self.wait_to_settle and self.is_unsettled():
+                raise SessionChangedError(
+                    f"The files of {self.session} are changing again, so it has to wait."
+                )
             with publishing(self.output.path) as target:
                 stamp, work = self.build(target, inputs, self.output.stamp())
             store.memo.put_for_file(_STAMPS, self.output.path, stamp.to_json())

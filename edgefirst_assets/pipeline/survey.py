@@ -1,6 +1,5 @@
 """What is stale, and why. The sensor, the schedule, `synced_sessions` and `status` all ask here."""
 
-import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -93,17 +92,13 @@ def survey_session(
     project: Project, name: str, *, wait_to_settle: bool, deadline: float | None = None
 ) -> SessionStatus:
     config, annotations = project.config, AnnotationsStep(project, name, deadline=deadline)
+    planned = session_steps(annotations)
     try:
-        listing = annotations.listing
-        if not listing.ready:
+        if not annotations.listing.ready:
             return SessionStatus(name, State.ARRIVING, [f"it has no {config.ready_marker} file yet"])
-        is_unsettled = (
-            config.ready_marker is None and time.time() - listing.last_change < config.settle_seconds
-        )
-        if wait_to_settle and is_unsettled and not _is_unchanged(annotations):
-            return SessionStatus(
-                name, State.ARRIVING, [f"waiting for {config.settle_seconds:g} quiet seconds"]
-            )
+        if wait_to_settle and any(step.is_unsettled() and not _is_unchanged(step) for step in planned):
+            reason = f"waiting for {config.settle_seconds:g} quiet seconds"
+            return SessionStatus(name, State.ARRIVING, [reason])
         attributes = read_attributes(project.source(name))
     except NewerFormatError:
         raise
@@ -111,7 +106,7 @@ def survey_session(
         return SessionStatus(name, State.FAILED, [str(error)])
 
     failures, steps, current = read_failures(project.store, name), {}, set[Path]()
-    for step in session_steps(annotations):
+    for step in planned:
         if all(output.path in current for output in step.upstream):
             steps[step.name] = _survey_step(step, failures.get(step.name))
         else:
@@ -149,9 +144,9 @@ def problems(statuses: Iterable[SessionStatus]) -> list[str]:
     return sentences
 
 
-def _is_unchanged(annotations: AnnotationsStep) -> bool:
-    """Whether files were only touched. A new session is not hashed while it arrives."""
-    return annotations.output.path.exists() and annotations.why_stale(annotations.inputs()) is None
+def _is_unchanged(step: Step) -> bool:
+    """Whether files were only touched. Those of a new session are not hashed while it arrives."""
+    return step.output.path.exists() and _survey_step(step, None).state is State.CURRENT
 
 
 def _survey_step(step: Step, failure: Failure | None) -> StepStatus:

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Mapping
 from dataclasses import asdict
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,8 @@ from edgefirst_assets.hashing import hash_bytes
 from edgefirst_assets.metrics.results import Validation
 from edgefirst_assets.metrics.validation import ScoredModel, ScoredSession, validate
 from edgefirst_assets.models.spec import ModelSpec
+from edgefirst_assets.pipeline import cautions
+from edgefirst_assets.pipeline.audit import audit_record
 from edgefirst_assets.pipeline.pooled_steps import Conclusion, ValidationStep
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.scoring import scoring_settings
@@ -35,14 +36,14 @@ Statuses = Mapping[str, SessionStatus]
 
 def build_validation(target: Path, inputs: dict[str, str], step: ValidationStep) -> tuple[Stamp, Work]:
     project, statuses = step.project, step.statuses
-    incomplete = problems(statuses.values()) + _nothing_to_score(project, statuses)
+    incomplete = problems(statuses.values()) + cautions.nothing_to_score(project, statuses)
     validation = validate(
         [_scored_model(project, model, statuses) for model in project.models.values()],
         vocabulary=project.vocabulary,
         declared=[name for status in statuses.values() if status.facts for name in status.facts.classes],
         aliases=project.config.aliases,
         gate=project.config.gate,
-        incomplete=incomplete,
+        incomplete=incomplete + cautions.unfair_comparison(project),
     )
     incomplete += [
         f"`{name}`: {error}" for name, model in validation.models.items() for error in model.errors
@@ -54,8 +55,8 @@ def build_validation(target: Path, inputs: dict[str, str], step: ValidationStep)
         incomplete=incomplete,
         aliases=project.config.aliases,
         scores_group=project.config.scores_group,
-        warnings=[f"`{name}`: {text}" for name, model in project.models.items() for text in model.warnings],
-        audit=_audit(project, statuses),
+        warnings=cautions.warnings(project, statuses),
+        audit=audit_record(project, statuses),
     )
     files = {
         "report.html": render_html(contents),
@@ -72,7 +73,8 @@ def build_validation(target: Path, inputs: dict[str, str], step: ValidationStep)
 
     table = validation.table()
     summary = {
-        "conclusion": asdict(_conclusion(statuses, validation, contents)),
+        "conclusion": asdict(_conclusion(validation, contents)),
+        "sessions": {name: status.digest for name, status in statuses.items()},
         "companions": companions,
         "rows": table.height,
         "curves": curves_markdown(validation),
@@ -90,17 +92,6 @@ def _scored_model(project: Project, model: ModelSpec, statuses: Statuses) -> Sco
         if (path := status.current(session_metrics_name(model.name)))
     ]
     return ScoredModel(model.name, model.threshold, model.classes, sessions)
-
-
-def _nothing_to_score(project: Project, statuses: Statuses) -> list[str]:
-    labelled = [status.facts for status in statuses.values() if status.facts and status.facts.labelled]
-    if not project.models or not labelled or any(facts.scored_frames(project.config) for facts in labelled):
-        return []
-    present = sorted({group or "(none)" for facts in labelled for group, _, _ in facts.groups})
-    return [
-        f"No labelled frame is left to score: the frames' groups are {', '.join(present)}. "
-        f"List those to score under `groups` in {project.config_path.name}."
-    ]
 
 
 def _entry(project: Project, status: SessionStatus) -> SessionEntry:
@@ -136,39 +127,6 @@ def _findings(statuses: Statuses) -> pl.DataFrame:
     )
 
 
-def _audit(project: Project, statuses: Statuses) -> dict[str, Any]:
-    settings = {"groups", "aliases", "columns", "frame_stride", "max_excluded", "gate"}
-    return {
-        "release": version("edgefirst-assets"),
-        "settings": {
-            **project.config.model_dump(mode="json", include=settings),
-            "classes": project.vocabulary,
-        },
-        "models": {name: model.audit for name, model in project.models.items()},
-        "sessions": {name: _session_audit(project, status) for name, status in statuses.items()},
-    }
-
-
-def _session_audit(project: Project, status: SessionStatus) -> dict[str, Any]:
-    if status.facts is None:
-        return {"state": status.state}
-    stamps = {
-        name: step.step.output.require() for name, step in status.steps.items() if step.state is State.CURRENT
-    }
-    predictions = {name: stamps.get(predictions_name(name)) for name in project.models}
-    return {
-        "state": status.state,
-        "format": status.facts.format,
-        "hashes": stamps[ANNOTATIONS].inputs,
-        "excluded": status.facts.excluded_ids,
-        "predictions": {
-            name: {"key": stamp.key, "runtime": stamp.summary["runtime"]}
-            for name, stamp in predictions.items()
-            if stamp
-        },
-    }
-
-
 def _metrics_json(project: Project, statuses: Statuses, contents: ReportContents) -> str:
     def session(status: SessionStatus) -> dict[str, Any]:
         selected = status.facts.frames_in_scored_groups(project.config) if status.facts else 0
@@ -189,10 +147,9 @@ def _metrics_json(project: Project, statuses: Statuses, contents: ReportContents
     return json.dumps(document, indent=1, allow_nan=False) + "\n"
 
 
-def _conclusion(statuses: Statuses, validation: Validation, contents: ReportContents) -> Conclusion:
+def _conclusion(validation: Validation, contents: ReportContents) -> Conclusion:
     models = validation.models
     return Conclusion(
-        sessions={name: status.digest for name, status in statuses.items()},
         incomplete=list(contents.incomplete),
         verdict=validation.gate.verdict if validation.gate else None,
         reasons=validation.gate.reasons if validation.gate else [],

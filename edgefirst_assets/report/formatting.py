@@ -4,8 +4,10 @@ import base64
 import re
 
 from edgefirst_assets.metrics.settings import is_count
+from edgefirst_assets.store import FORMAT_VERSION
 
 UNDEFINED = "\N{EN DASH}"
+FORMAT_COMMENT = f"<!-- edgefirst-assets format {FORMAT_VERSION} -->"
 
 _SENTENCE_LENGTH = 1000
 _NAME_LENGTH = 80

@@ -15,6 +15,7 @@ from edgefirst_assets.report.headline import headline_of, rules_by_urgency
 from edgefirst_assets.report.lineup import has_pair, line_up, metric_rows
 from edgefirst_assets.report.plots import curve_images
 from edgefirst_assets.report.templating import render
+from edgefirst_assets.store import FORMAT_VERSION
 
 
 def render_html(contents: ReportContents) -> str:
@@ -23,6 +24,7 @@ def render_html(contents: ReportContents) -> str:
     key_rows, other_rows = metric_rows(validation)
     return render(
         "report.html",
+        format_version=FORMAT_VERSION,
         headline=headline_of(contents),
         gate=validation.gate,
         rules=[(rule, gauges_of(rule)) for rule in rules_by_urgency(validation)],

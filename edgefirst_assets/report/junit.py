@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 from edgefirst_assets.metrics.results import GateResult
 from edgefirst_assets.report.contents import ReportContents, SessionEntry
-from edgefirst_assets.report.formatting import printable
+from edgefirst_assets.report.formatting import FORMAT_COMMENT, printable
 
 _COUNTED_TAGS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
@@ -21,7 +21,8 @@ def render_junit(contents: ReportContents) -> str:
     for group in (root, *root):
         group.attrib |= {name: str(len(group.findall(f".//{tag}"))) for name, tag in _COUNTED_TAGS.items()}
     ElementTree.indent(root)
-    return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, encoding="unicode")}\n'
+    body = ElementTree.tostring(root, encoding="unicode")
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{FORMAT_COMMENT}\n{body}\n'
 
 
 def _add_gate(root: ElementTree.Element, gate: GateResult) -> None:

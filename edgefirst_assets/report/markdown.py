@@ -5,7 +5,13 @@ from collections.abc import Iterable, Sequence
 
 from edgefirst_assets.metrics.results import RuleResult, Validation
 from edgefirst_assets.report.contents import ReportContents
-from edgefirst_assets.report.formatting import UNDEFINED, metric_change, metric_value, printable
+from edgefirst_assets.report.formatting import (
+    FORMAT_COMMENT,
+    UNDEFINED,
+    metric_change,
+    metric_value,
+    printable,
+)
 from edgefirst_assets.report.headline import headline_of, rules_by_urgency
 from edgefirst_assets.report.lineup import has_pair, line_up, metric_rows
 from edgefirst_assets.text import counted
@@ -52,7 +58,7 @@ def render_summary(contents: ReportContents) -> str:
     if headline.warnings:
         blocks += ["### Warnings", _bullets(headline.warnings)]
     blocks.append("Pictures, slices and data findings are in `report.html`, all metrics in `metrics.json`.")
-    return "\n\n".join(filter(None, blocks)) + "\n"
+    return "\n\n".join(filter(None, [*blocks, FORMAT_COMMENT])) + "\n"
 
 
 def _bullets(sentences: Sequence[str]) -> str:

@@ -8,8 +8,8 @@ from dataclasses import replace
 
 import pytest
 
-from edgefirst_assets.errors import DiskError, NewerFormatError, SessionChangedError, StoreError
-from edgefirst_assets.pipeline import annotating, pruning
+from edgefirst_assets.errors import DiskError, ModelError, NewerFormatError, SessionChangedError, StoreError
+from edgefirst_assets.pipeline import annotating, predicting, pruning
 from edgefirst_assets.pipeline.failures import MAX_ATTEMPTS, ensure_recording_failure
 from edgefirst_assets.pipeline.session_steps import AnnotationsStep, session_steps
 from edgefirst_assets.tables import read_table, verified_stamp, write_table
@@ -169,3 +169,39 @@ def test_prune_finds_only_our_own_unneeded_outputs(built, run):
 def test_prune_keeps_the_cache_of_a_model_that_cannot_be_read(built):
     (built.folder / "toy.onnx").unlink()
     assert pruning.find_unneeded(built.project()) == []
+
+
+def test_an_automated_run_checks_again_that_the_session_has_settled(toy):
+    toy.add_session("a")
+    step = steps_of(toy)[0]
+    step.wait_to_settle = True
+    with pytest.raises(SessionChangedError):
+        step.ensure()
+    assert toy.files() == {}
+
+
+def test_imported_results_have_to_settle_too(toy, run):
+    toy.configure('ready_marker = "READY"', '[models.device]\npredictions = "device"')
+    toy.add_session("a")
+    (toy.sessions / "a/READY").touch()
+    (toy.folder / "device/a").mkdir(parents=True)
+    (toy.folder / "device/a/f000.txt").write_text("0 0.125 0.125 0.25 0.25 0.9")
+    assert toy.states(wait_to_settle=True) == {"a": "arriving"}
+
+
+def test_a_failure_is_not_held_against_content_that_came_after_it(toy, monkeypatch):
+    def read_half_written(*arguments, **options):
+        results.write_text("[]")
+        raise ModelError("cut off")
+
+    toy.configure(models='[models.device]\npredictions = "device"')
+    toy.add_session("a")
+    results = toy.folder / "device/a.json"
+    results.parent.mkdir()
+    results.write_text("[")
+    annotations, importing, _ = steps_of(toy)
+    annotations.ensure()
+    monkeypatch.setattr(predicting, "read_imported", read_half_written)
+    with pytest.raises(ModelError):
+        ensure_recording_failure(importing)
+    assert toy.states() == {"a": "stale"}

@@ -18,6 +18,7 @@ from edgefirst_assets.captures.formats.values import (
 )
 from edgefirst_assets.captures.labels import BOX, LABEL_ROWS, LabelFormat, Labels, Session, with_fault
 from edgefirst_assets.schema import Kind
+from edgefirst_assets.tables import table_of_rows
 from edgefirst_assets.text import counted
 
 _IMAGE_COLUMNS = ("image_id", "image", "declared_width", "declared_height")
@@ -83,7 +84,7 @@ def read(session: Session, files: list[str]) -> Labels:
 
 
 def _table(columns: tuple[str, ...], records: list[tuple[Any, ...]]) -> pl.DataFrame:
-    return pl.DataFrame(records, {name: LABEL_ROWS[name] for name in columns}, orient="row")
+    return table_of_rows(records, {name: LABEL_ROWS[name] for name in columns})
 
 
 def _without_placeholder(document: Any) -> list[Any]:

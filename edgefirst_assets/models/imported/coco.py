@@ -14,6 +14,7 @@ from edgefirst_assets.imaging.masks import as_coco_rle, polygons_to_rle
 from edgefirst_assets.models.imported.join import Results, Target
 from edgefirst_assets.models.table import POSITION
 from edgefirst_assets.schema import PREDICTIONS, Kind
+from edgefirst_assets.tables import table_of_rows
 from edgefirst_assets.text import decode_text
 
 _COLUMNS = {POSITION: pl.Int64()} | {n: PREDICTIONS[n] for n in ("label_index", "score", "box_pixels", "rle")}
@@ -39,8 +40,7 @@ def read_coco(path: Path, target: Target) -> Results:
             raise ModelError(f"result {number} has no {error}. {_EXPECTED}") from error
         except (TypeError, ValueError, OverflowError) as error:
             raise ModelError(f"result {number} is malformed: {error}. Correct or remove it.") from error
-    columns = zip(*rows, strict=True) if rows else [()] * len(_COLUMNS)
-    table = pl.DataFrame(dict(zip(_COLUMNS, columns, strict=True)), _COLUMNS)
+    table = table_of_rows(rows, _COLUMNS)
     return Results(target.with_labels(table).with_columns(kind=pl.lit(Kind.OBJECT.value)))
 
 

@@ -1,0 +1,40 @@
+"""The record of what a set of results was made from."""
+
+from collections.abc import Mapping
+from importlib.metadata import version
+from typing import Any
+
+from edgefirst_assets.pipeline.project import Project
+from edgefirst_assets.pipeline.session_steps import ANNOTATIONS, predictions_name
+from edgefirst_assets.pipeline.survey import SessionStatus
+
+_SETTINGS = {"groups", "aliases", "columns", "frame_stride", "max_excluded", "gate"}
+
+
+def audit_record(project: Project, statuses: Mapping[str, SessionStatus]) -> dict[str, Any]:
+    return {
+        "release": version("edgefirst-assets"),
+        "settings": {
+            **project.config.model_dump(mode="json", include=_SETTINGS),
+            "classes": project.vocabulary,
+        },
+        "models": {name: model.audit for name, model in project.models.items()},
+        "sessions": {name: _session_record(project, status) for name, status in statuses.items()},
+    }
+
+
+def _session_record(project: Project, status: SessionStatus) -> dict[str, Any]:
+    if status.facts is None:
+        return {"state": status.state}
+    stamps = {name: each.step.output.require() for name, each in status.steps.items() if status.current(name)}
+    return {
+        "state": status.state,
+        "format": status.facts.format,
+        "hashes": stamps[ANNOTATIONS].inputs,
+        "excluded": status.facts.excluded_ids,
+        "predictions": {
+            name: {"key": stamp.key, "runtime": stamp.summary["runtime"]}
+            for name in project.models
+            if (stamp := stamps.get(predictions_name(name)))
+        },
+    }
