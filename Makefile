@@ -24,7 +24,7 @@ test: install
 	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
 
 test-slow: install
-	$(BIN)/pytest -m slow
+	$(BIN)/pytest -m slow --numprocesses 2 --dist loadscope
 
 test-cluster: install
 	$(BIN)/pytest -m cluster

@@ -70,7 +70,7 @@ def orientation_of(image: Image.Image) -> int:
         if image.format != "TIFF" and "exif" in image.info:
             exif.load(image.info["exif"])
             if (orientation := exif.get(ExifTags.Base.Orientation)) in range(1, 9):
-                return int(orientation)
+                return int(orientation or 1)
     return 1
 
 

@@ -31,7 +31,7 @@ def decode_rle(rle: str, size: Sequence[int]) -> NDArray[np.uint8]:
 def polygons_to_rle(pixel_rings: Iterable[Sequence[float]], size: Sequence[int]) -> str:
     """The union of rings of x, y, x, y, rasterised as COCO does."""
     parts = [coco_mask.fr_poly(ring, int(size[1]), int(size[0])) for ring in pixel_rings]
-    return rle_text(coco_mask.merge(parts))
+    return rle_text(parts[0] if len(parts) == 1 else coco_mask.merge(parts))
 
 
 def patch_to_rle(patch: NDArray[np.bool_], left: int, top: int, size: Sequence[int]) -> str:

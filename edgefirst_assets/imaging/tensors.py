@@ -47,6 +47,8 @@ def to_tensor(rgb: NDArray[np.uint8], settings: TensorSettings) -> NDArray[Any]:
             cv2.LUT(plane, table, target)
     elif is_identity:
         tensor = np.ascontiguousarray(image)
+    elif (tables == tables[0]).all():  # one table for all channels is several times quicker
+        tensor = cv2.LUT(image.reshape(len(image), -1), tables[0]).reshape(image.shape)
     else:
         tensor = cv2.LUT(image, np.ascontiguousarray(tables.T[None])).reshape(image.shape)
     return tensor.view(settings.dtype)[None]

@@ -1,5 +1,6 @@
 """A worker process: runs the session job for each session that `pool` sends it."""
 
+import gc
 import json
 import os
 import queue
@@ -25,6 +26,8 @@ def main() -> None:
         replies.write(json.dumps(message) + "\n")
         replies.flush()
 
+    # Imports and label files make objects by the million and few cycles, and each collection walks them all.
+    gc.set_threshold(200_000)
     # Imported late, so that a worker whose parent dies during these slow imports ends at once.
     import dagster as dg
 

@@ -47,7 +47,12 @@ def test_a_broken_session_and_model_get_one_message_each_and_no_traceback(toy):
     toy.configure(models=MODEL + BLIND)
     finished = toy.cli("run")
     assert finished.returncode == 3
-    assert [finished.stdout.count(text) for text in ("labels.json", "blind.onnx", "Traceback")] == [1, 1, 0]
+    lines = finished.stdout.splitlines()
+    assert [sum(text in line for line in lines) for text in ("labels.json", "blind.onnx", "Traceback")] == [
+        1,
+        1,
+        0,
+    ]
     assert "[bold]good" in finished.stdout
     assert toy.metric("box.ap") == 1
 

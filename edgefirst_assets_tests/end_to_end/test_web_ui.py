@@ -19,9 +19,11 @@ def test_the_ui_shows_a_commands_run_and_materializes_one_session(toy, tmp_path,
     with serving(["edgefirst-assets", "ui"], toy.folder, tmp_path / "log") as address:
         page.goto(f"{address}/assets/validation_metrics")
         page.get_by_text("toy box.ap50").first.wait_for()
+        page.screenshot(path=tmp_path / "validation_metrics.png")
 
         page.goto(f"{address}/assets/annotations?view=partitions&partition=south")
         page.get_by_role("button", name="Materialize").first.click()
+        page.screenshot(path=tmp_path / "launch.png")
         page.get_by_test_id("launch-button").click()
         wait_for(lambda: toy.survey()["south"].current("annotations"), "the run")
     assert toy.survey()["south"].frames == 3

@@ -32,6 +32,8 @@ def optional_number(value: Any) -> float | None:
 
 
 def whole_number(value: Any) -> int:
+    if type(value) is int and abs(value) <= _LARGEST_ID:  # as nearly all of a mask's run lengths are
+        return value
     if not isinstance(value, int):
         value = number(value)
     if abs(value) > _LARGEST_ID or math.isnan(value) or value != int(value):
