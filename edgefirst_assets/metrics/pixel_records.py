@@ -1,7 +1,7 @@
 """Counting each frame's pixels by true and predicted class."""
 
 import math
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import polars as pl
@@ -11,7 +11,7 @@ from edgefirst_assets.imaging.geometry import Rect, resize_labels
 from edgefirst_assets.imaging.masks import decode_class_map, decode_rle
 from edgefirst_assets.metrics.records import PIXELS, Array, nest
 from edgefirst_assets.metrics.settings import ScoringSettings
-from edgefirst_assets.metrics.truths import Truths, name_of_number
+from edgefirst_assets.metrics.truths import Truths, name_of_pixel
 from edgefirst_assets.parallel import parallel_map
 from edgefirst_assets.schema import UNSEEN_PIXEL
 
@@ -31,13 +31,7 @@ def pixel_records(predicted_maps: pl.DataFrame, truths: Truths, settings: Scorin
             return None if settings.model_classes else str(value)
         return apply_aliases(settings.model_classes[value], settings.aliases)
 
-    @cache
-    def true_name(value: int) -> str | None:
-        if value == settings.ignore_index:
-            return None
-        if settings.bare_numbers:
-            return name_of_number(str(value), settings)
-        return settings.semantic_labels[value] if value < len(settings.semantic_labels) else None
+    true_name = cache(partial(name_of_pixel, settings=settings))
 
     def count(position: int) -> list[_Cell]:
         size = tuple(sizes[position])

@@ -66,6 +66,15 @@ def rename(labels: pl.Series, new_name: Callable[[str], str]) -> pl.Series:
     return labels.replace({label: new_name(label) for label in labels.drop_nulls().unique()})
 
 
+def name_of_pixel(value: int, settings: ScoringSettings) -> str | None:
+    """The class of a value in a true class map, or None if it is void."""
+    if value == settings.ignore_index:
+        return None
+    if settings.bare_numbers:
+        return name_of_number(str(value), settings)
+    return settings.semantic_labels[value] if value < len(settings.semantic_labels) else None
+
+
 def name_of_number(number: str, settings: ScoringSettings) -> str:
     """A number that the model has no class for stays as it is, and is reported as an unmatched name."""
     index = int(number) + settings.label_offset if number.isdecimal() else -1

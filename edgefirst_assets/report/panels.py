@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +11,7 @@ from edgefirst_assets.cache.instance_masks import masks_to_input
 from edgefirst_assets.classes import BACKGROUND, apply_aliases, class_key
 from edgefirst_assets.imaging.geometry import Transform
 from edgefirst_assets.imaging.masks import decode_class_map
-from edgefirst_assets.metrics.truths import name_of_number
+from edgefirst_assets.metrics.truths import name_of_pixel
 from edgefirst_assets.report import palette
 from edgefirst_assets.report.excerpt import Excerpt, FrameId
 from edgefirst_assets.report.outcomes import Judged
@@ -77,12 +78,7 @@ def class_map_panels(
         known = value < len(settings.model_classes)
         return apply_aliases(settings.model_classes[value], settings.aliases) if known else None
 
-    def true_name(value: int) -> str | None:
-        if value == settings.ignore_index:
-            return None
-        if settings.bare_numbers:
-            return name_of_number(str(value), settings)
-        return settings.semantic_labels[value] if value < len(settings.semantic_labels) else None
+    true_name = partial(name_of_pixel, settings=settings)
 
     panels = [
         of_map("Labels", png, predicted=False)
