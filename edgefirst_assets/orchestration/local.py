@@ -16,7 +16,15 @@ from edgefirst_assets.pipeline.pooled_steps import SYNCED_SESSIONS, VALIDATION_M
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.store import publish_bytes
 
-_INSTANCE_SETTINGS = b"telemetry:\n  enabled: false\n"
+_INSTANCE_SETTINGS = b"""\
+telemetry:
+  enabled: false
+nux:  # a sign-up dialog that would cover the first page
+  enabled: false
+compute_logs:  # the steps print nothing, and capturing starts four more processes for each run
+  module: dagster._core.storage.noop_compute_log_manager
+  class: NoOpComputeLogManager
+"""
 
 
 def run_pipeline(project: Project) -> tuple[Conclusion, dict[str, int]]:

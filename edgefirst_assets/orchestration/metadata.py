@@ -29,7 +29,8 @@ def describe_outcome(step: Step, outcome: Outcome) -> dict[str, Any]:
     if isinstance(step, CacheStep):
         from edgefirst_assets.report.previews import contact_sheet
 
-        return metadata | {"contact_sheet": dg.MetadataValue.md(contact_sheet(step.output.path))}
+        sheet = dg.MetadataValue.md(contact_sheet(step.output.path))
+        return metadata | {"dagster/row_count": metadata["frames"], "contact_sheet": sheet}
     # A run with nothing to do never loads the table libraries.
     if step.session is not None or outcome.reason is not None:
         metadata |= _table_details(step)
@@ -53,7 +54,9 @@ def conclusion_of(materialization: dg.AssetMaterialization) -> Conclusion:
 
 def table(rows: list[dict[str, Any]]) -> dg.MetadataValue[Any]:
     """Rows of plain values. Unlike Markdown, a table shows users' text as it is."""
-    columns = [dg.TableColumn(name) for name in (rows[0] if rows else ())]
+    if not rows:
+        return dg.MetadataValue.text("none")
+    columns = [dg.TableColumn(name) for name in rows[0]]
     records = [
         dg.TableRecord({key: "" if value is None else value for key, value in row.items()}) for row in rows
     ]

@@ -77,7 +77,8 @@ def test_a_signal_stops_the_workers_and_fails_the_command(toy, undisturbed, tmp_
         assert process.wait(20) != 0
         assert workers
         wait_until_gone(workers, 10)
-    assert "Traceback" not in (tmp_path / "log").read_text()
+    # With its default instance, Dagster's own log-capturing helper prints one.
+    assert command == STOCK_COMMAND or "Traceback" not in (tmp_path / "log").read_text()
     assert run_command(command, toy.folder).returncode == 0
     assert outcome(toy) == undisturbed
 
