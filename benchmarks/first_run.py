@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.measuring import CHECKOUT, SHARED, VALIDATOR, from_empty_store, in_turn, judge, measure
-from benchmarks.workloads import write_photo_sessions
+from benchmarks.workloads import PHOTOS, write_photo_sessions
 
 FLOOR = [sys.executable, CHECKOUT / "benchmarks/floor.py"]
 LABELS = SHARED / "models/coco_labels.txt"
@@ -67,18 +67,20 @@ def first_run(case: Case, scratch: Path, repeats: int) -> None:
     ours = times["ours"].seconds
     judge("times as fast as the validator", times["validator"].seconds / ours, at_least=1.7)
     judge("seconds, against 1.2 floors plus 8", ours, at_most=1.2 * times["floor"].seconds + 8)
-    _check_scores(case, scratch)
+    check_scores(case, scratch / "reference")
 
 
-def _check_scores(case: Case, project: Path) -> None:
-    """The frames are the reference photos, marked and compressed again, which moves a score a little."""
-    reference = json.loads((SHARED / "data/reference_scores.json").read_text())["coco_val2017_129"][case.file]
-    metrics = json.loads((project / "store/validation_metrics/metrics.json").read_text())["models"]["m"][
-        "metrics"
-    ]
+def check_scores(case: Case, project: Path) -> None:
+    """On the reference photos themselves. Their marked copies are other pictures, with other scores."""
+    (project / "sessions").mkdir(parents=True)
+    (project / "sessions/photos").symlink_to(PHOTOS)
+    case.configure(project)
+    from_empty_store(project)
+    reference = json.loads((SHARED / "data/reference_scores.json").read_text())[PHOTOS.name][case.file]
+    results = json.loads((project / "store/validation_metrics/metrics.json").read_text())
     for task, statistics in reference.items():
-        value = metrics[f"{task}.ap"]
-        judge(f"{task}.ap of {value:.4f}, from the reference", abs(value - statistics[0]), at_most=0.01)
+        value = results["models"]["m"]["metrics"][f"{task}.ap"]
+        judge(f"{task}.ap of {value:.4f}, from the reference", abs(value - statistics[0]), at_most=0.005)
 
 
 def splitting(scratch: Path, repeats: int) -> None:
