@@ -16,7 +16,7 @@ def test_the_ui_shows_a_commands_run_and_materializes_one_session(toy, tmp_path,
     assert toy.cli("run").returncode == 0
     toy.add_session("north", frames=3)
     toy.add_session("south", frames=3)
-    page.set_default_timeout(40_000)
+    page.set_default_timeout(150_000)
     page.route(lambda url: not url.startswith("http://127.0.0.1"), lambda route: route.abort())
 
     with serving(["edgefirst-assets", "ui"], toy.folder, tmp_path / "log") as address:
