@@ -1,18 +1,12 @@
 """COCO's twelve statistics, as pycocotools computes them."""
 
-from collections.abc import Collection
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from edgefirst_assets.metrics.evidence import Instances
-from edgefirst_assets.metrics.precision import (
-    RECALL_STEPS,
-    Ranking,
-    RecallWeights,
-    TruePositives,
-    threshold_flags,
-)
+from edgefirst_assets.metrics.precision import RECALL_STEPS, Ranking, RecallSteps
 from edgefirst_assets.metrics.records import (
     IOU_THRESHOLDS,
     MAX_DETECTIONS,
@@ -21,8 +15,6 @@ from edgefirst_assets.metrics.records import (
     Array,
     size_range,
 )
-from edgefirst_assets.metrics.results import Metrics
-from edgefirst_assets.metrics.settings import COCO_STATISTICS, SIZES
 
 _THRESHOLDS = {"ap": range(len(IOU_THRESHOLDS)), "ap50": [0], "ap75": [5]}
 _DETECTION_LIMITS = {"ar1": 1, "ar10": 10, "ar100": MAX_DETECTIONS, "ar": MAX_DETECTIONS}
@@ -47,7 +39,6 @@ class SizeRange:
         labels = instances.truths.label[instances.scored_truths()]
         self.truth_counts = np.bincount(labels, minlength=instances.class_count)
         self._instances = instances
-        self._has_truths = self.truth_counts > 0
         kept = detections.rank < MAX_DETECTIONS
         self._counted = kept & (detections.sizes & (1 << instances.size) > 0)
         rows = np.flatnonzero(kept & (detections.match > 0))
@@ -55,52 +46,66 @@ class SizeRange:
         relevant = np.flatnonzero((matched > 0) | ((ignored > 0) & self._counted.take(rows)))
         self._rows, self._matched, self._ignored = (part.take(relevant) for part in (rows, matched, ignored))
         self._precision_sums: dict[int, Array] = {}
+        self._by_class: dict[str, Array] = {}
 
-    def statistic(self, name: str) -> float | None:
-        if not self._has_truths.any():
+    def statistic(self, name: str, label: int | None) -> float | None:
+        """Of one class, or the mean over those that have truths."""
+        if not (self.truth_counts.any() if label is None else self.truth_counts[label]):
             return None
-        if name in _THRESHOLDS:
-            sums = np.mean([self._precision_sum(index) for index in _THRESHOLDS[name]], axis=0)
-            return float(sums[self._has_truths].mean() / len(RECALL_STEPS))
-        detections = self._instances.detections
+        if name not in self._by_class:
+            self._by_class[name] = self._precision(name) if name in _THRESHOLDS else self._recall(name)
+        values = self._by_class[name]
+        value = values.mean() if label is None else values[self._steps.labels.searchsorted(label)]
+        return float(value / len(RECALL_STEPS) if name in _THRESHOLDS else value)
+
+    def precision_by_recall(self, threshold: int) -> Array:
+        """A row for each class that has truths, at the IoU threshold with this index."""
+        matched, ignored = (bits & (1 << threshold) > 0 for bits in (self._matched, self._ignored))
+        return self._steps.precision(self._ranking.true_positives(matched, ignored))
+
+    def _precision(self, name: str) -> Array:
+        """Summed over the recall steps."""
+        for threshold in set(_THRESHOLDS[name]).difference(self._precision_sums):
+            self._precision_sums[threshold] = self.precision_by_recall(threshold).sum(axis=1)
+        return np.asarray(np.mean([self._precision_sums[index] for index in _THRESHOLDS[name]], axis=0))
+
+    def _recall(self, name: str) -> Array:
+        detections, labels = self._instances.detections, self._steps.labels
         hits = np.bitwise_count(self._matched) * (detections.rank.take(self._rows) < _DETECTION_LIMITS[name])
         found = np.bincount(detections.label.take(self._rows), hits, minlength=len(self.truth_counts))
-        recalls = found[self._has_truths] / (self.truth_counts[self._has_truths] * len(IOU_THRESHOLDS))
-        return float(recalls.mean())
-
-    def true_positives(self, threshold: int) -> TruePositives:
-        return self._ranking.true_positives(*(flags[threshold] for flags in self._flags))
-
-    def _precision_sum(self, threshold: int) -> Array:
-        """Each class's precision, summed over the recall steps."""
-        if threshold not in self._precision_sums:
-            self._precision_sums[threshold] = self._weights.sum_per_class(self.true_positives(threshold))
-        return self._precision_sums[threshold]
-
-    @cached_property
-    def _flags(self) -> tuple[list[Array], list[Array]]:
-        return threshold_flags(self._matched), threshold_flags(self._ignored)
+        return np.asarray(found[labels] / (self.truth_counts[labels] * len(IOU_THRESHOLDS)))
 
     @cached_property
     def _ranking(self) -> Ranking:
-        return Ranking(self._instances.detections.label, self._counted, self._rows, len(self.truth_counts))
+        return Ranking(self._instances.class_starts(), self._counted, self._rows)
 
     @cached_property
-    def _weights(self) -> RecallWeights:
-        return RecallWeights(self.truth_counts, np.ones(len(RECALL_STEPS)), "right")
+    def _steps(self) -> RecallSteps:
+        return RecallSteps(self.truth_counts)
 
 
-def coco_statistics(instances: Instances, wanted: Collection[str]) -> Metrics:
-    """Those of `wanted` that are COCO's. A size outside the range of `instances` is undefined."""
-    ranges: dict[int, SizeRange] = {}
-    metrics: Metrics = {}
-    for name in (name for name in COCO_STATISTICS if name in wanted):
+@dataclass(frozen=True)
+class CocoStatistics:
+    """A copy with another `size` or `label` shares the work, since each class is ranked by itself."""
+
+    instances: Instances
+    size: int
+    label: int | None = None
+    _ranges: dict[int, SizeRange] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, instances: Instances) -> "CocoStatistics":
+        return cls(instances, instances.size)
+
+    def size_range(self, size: int) -> SizeRange:
+        if size not in self._ranges:
+            self._ranges[size] = SizeRange(self.instances.of_size(size))
+        return self._ranges[size]
+
+    def value(self, name: str) -> float | None:
+        """One of COCO_STATISTICS. That of a size outside this range is undefined."""
         statistic, _, size_name = name.partition("_")
-        if size_name in SIZES and size_name not in list(SIZE_RANGES)[instances.size]:
-            metrics[name] = None
-            continue
-        size = size_range([size_name]) if size_name else instances.size
-        if size not in ranges:
-            ranges[size] = SizeRange(instances.of_size(size))
-        metrics[name] = ranges[size].statistic(statistic)
-    return metrics
+        if size_name and size_name not in list(SIZE_RANGES)[self.size]:
+            return None
+        size = size_range([size_name]) if size_name else self.size
+        return self.size_range(size).statistic(statistic, self.label)

@@ -3,7 +3,7 @@
 `frame` is a row of the pool's frames. `label` is a class's number in the vocabulary, or NO_CLASS.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -23,12 +23,11 @@ class Rows:
     def take(self, rows: Array) -> Self:
         return type(self)(**{name: column.take(rows) for name, column in vars(self).items()})
 
+    def between(self, start: int, end: int) -> Self:
+        return type(self)(**{name: column[start:end] for name, column in vars(self).items()})
+
     def where(self, keep: Array) -> Self:
         return self if keep.all() else self.take(np.flatnonzero(keep))
-
-    @classmethod
-    def concatenate(cls, parts: Sequence[Self]) -> Self:
-        return cls(**{name: np.concatenate([vars(part)[name] for part in parts]) for name in vars(parts[0])})
 
 
 @dataclass(frozen=True)
@@ -81,6 +80,11 @@ def split_rows(keys: Array, count: int) -> Iterator[Array]:
     """For each key below `count`, the rows that have it, in their order."""
     # NumPy sorts integers of up to 16 bits in linear time.
     keys = keys.astype(np.min_scalar_type(count), copy=False)
-    order = np.argsort(keys, kind="stable")
+    wanted = keys < count
+    if wanted.all():
+        order = np.argsort(keys, kind="stable")
+    else:
+        (rows,) = wanted.nonzero()
+        order = rows.take(np.argsort(keys.take(rows), kind="stable"))
     bounds = np.searchsorted(keys.take(order), np.arange(count + 1, dtype=keys.dtype))
     return (order[bounds[key] : bounds[key + 1]] for key in range(count))

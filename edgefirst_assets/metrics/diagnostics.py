@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from edgefirst_assets.metrics.coco import SizeRange
+from edgefirst_assets.metrics.coco import CocoStatistics
 from edgefirst_assets.metrics.evidence import Evidence, Instances, Tally
 from edgefirst_assets.metrics.operating_point import OperatingPoints, ratio, right_and_wrong
 from edgefirst_assets.metrics.pooling import Pool
@@ -18,9 +18,9 @@ _NANOSECONDS_PER_MILLISECOND = 1e6
 
 def curves(pool: Pool) -> dict[str, Curves]:
     return {
-        task: _curves(evidence, pool.classes)
-        for task, evidence in pool.evidence.items()
-        if isinstance(evidence, Instances) and evidence.scored_truths().any()
+        task: _curves(coco, pool.classes)
+        for task, coco in pool.coco.items()
+        if coco.instances.scored_truths().any()
     }
 
 
@@ -106,15 +106,11 @@ def _cells(evidence: Evidence, threshold: float) -> tuple[Array, Array, Array]:
     )
 
 
-def _curves(instances: Instances, classes: list[str]) -> Curves:
-    objects = SizeRange(instances)
-    hits = objects.true_positives(0)
-    by_class = {}
-    for label, envelope in enumerate(np.split(hits.envelope, np.cumsum(hits.per_class)[:-1])):
-        if truth_count := objects.truth_counts[label]:
-            recalls = np.arange(1, len(envelope) + 1) / truth_count
-            by_class[classes[label]] = np.append(envelope, 0)[recalls.searchsorted(RECALL_STEPS)].tolist()
-    points, steps = OperatingPoints(instances), RECALL_STEPS.round(2)
+def _curves(coco: CocoStatistics, classes: list[str]) -> Curves:
+    objects = coco.size_range(coco.size)
+    names = [name for name, count in zip(classes, objects.truth_counts, strict=True) if count]
+    by_class = dict(zip(names, objects.precision_by_recall(0).tolist(), strict=True))
+    points, steps = OperatingPoints(coco.instances), RECALL_STEPS.round(2)
     right, wrong = points.counts(steps)
     return Curves(
         steps=steps.tolist(),

@@ -4,24 +4,37 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from edgefirst_assets.metrics.coco import coco_statistics
+from edgefirst_assets.metrics.coco import CocoStatistics
 from edgefirst_assets.metrics.evidence import Evidence, Instances, Tally
 from edgefirst_assets.metrics.operating_point import OperatingPoints, ratio
 from edgefirst_assets.metrics.results import Metrics
-from edgefirst_assets.metrics.settings import STATISTICS, THRESHOLD_STATISTICS, VALIDATOR_COUNTS
+from edgefirst_assets.metrics.settings import (
+    COCO_STATISTICS,
+    STATISTICS,
+    THRESHOLD_STATISTICS,
+    VALIDATOR_COUNTS,
+)
 from edgefirst_assets.metrics.validator import validator_counts, validator_precision
 from edgefirst_assets.metrics.vocabulary import NO_CLASS
 
 
-def evaluate(evidence: Evidence, family: str, threshold: float, wanted: Sequence[str] = ()) -> Metrics:
-    """The `wanted` statistics of a family, or all of them, by their full names."""
+def evaluate(
+    evidence: Evidence,
+    family: str,
+    threshold: float,
+    wanted: Sequence[str] = (),
+    *,
+    coco: CocoStatistics | None = None,
+) -> Metrics:
+    """The `wanted` statistics of a family, or all, by their full names. `coco` spares computing those."""
     wanted = wanted or STATISTICS[family]
     if isinstance(evidence, Tally):
         values = _semantic(evidence) if family == "semantic" else _classification(evidence)
     elif family == "validator":
         values = _validator(evidence, wanted)
     else:
-        values = coco_statistics(evidence, wanted)
+        coco = coco or CocoStatistics.of(evidence)
+        values = {name: coco.value(name) for name in wanted if name in COCO_STATISTICS}
         if not set(wanted).isdisjoint(THRESHOLD_STATISTICS):
             values |= OperatingPoints(evidence).statistics(threshold)
     return {f"{family}.{name}": values[name] for name in wanted}

@@ -27,6 +27,11 @@ class Instances:
         """The frame of each truth."""
         return np.asarray(self.truths.frame[self.scored_truths()])
 
+    def class_starts(self) -> Array:
+        """Where each class's detections begin, and where the last one's end."""
+        labels = self.detections.label
+        return labels.searchsorted(np.arange(self.class_count + 1, dtype=labels.dtype))
+
     def of_size(self, size: int) -> "Instances":
         return replace(self, size=size)
 
@@ -40,12 +45,16 @@ class Instances:
 
     def of_classes(self, labels: Array) -> "Instances":
         """`labels` ascend."""
-        column = self.detections.label
-        wanted = labels.astype(column.dtype)
-        bounds = zip(column.searchsorted(wanted), column.searchsorted(wanted, side="right"), strict=True)
-        rows = np.concatenate([np.empty(0, int), *(np.arange(*bound) for bound in bounds)])
+        starts = self.class_starts()
+        rows = np.concatenate([np.empty(0, int), *(np.arange(*starts[at : at + 2]) for at in labels)])
         truths = self.truths.where(np.isin(self.truths.label, labels))
         return replace(self, truths=truths, detections=self.detections.take(rows))
+
+    def split_by_class(self, count: int) -> Iterator["Instances"]:
+        starts = self.class_starts()
+        for label, truths in enumerate(split_rows(self.truths.label, count)):
+            detections = self.detections.between(starts[label], starts[label + 1])
+            yield replace(self, truths=self.truths.take(truths), detections=detections)
 
     def split(self, part_of_frame: Array, count: int) -> Iterator["Instances"]:
         columns = (self.frames, self.truths.frame, self.detections.frame)
@@ -81,6 +90,9 @@ class Tally:
     def of_classes(self, labels: Array) -> "Tally":
         involved = np.isin(self.cells.label, labels) | np.isin(self.cells.predicted, labels)
         return Tally(self.frames, self.cells.where(involved), labels)
+
+    def split_by_class(self, count: int) -> Iterator["Tally"]:
+        return (self.of_classes(np.array([label])) for label in range(count))
 
     def split(self, part_of_frame: Array, count: int) -> Iterator["Tally"]:
         parts = (split_rows(part_of_frame.take(frames), count) for frames in (self.frames, self.cells.frame))

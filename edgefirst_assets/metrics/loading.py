@@ -1,5 +1,6 @@
 """Reading the sessions' stored records into columns."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -8,8 +9,9 @@ import polars as pl
 import pyarrow as pa
 
 from edgefirst_assets.metrics.columns import Cells, Detections, Matches, TrueObjects
-from edgefirst_assets.metrics.records import DETECTION, RECORDS, TRUTH, Array, unnest
+from edgefirst_assets.metrics.records import RECORDS, Array, unnest
 from edgefirst_assets.metrics.vocabulary import ClassNumbers
+from edgefirst_assets.parallel import parallel_map
 
 _NEVER = np.iinfo(np.int32).max
 _FRAMES_PER_CHUNK = 2000
@@ -24,44 +26,23 @@ def load_frames(paths: Sequence[Path]) -> pl.DataFrame:
 
 
 def load_truths(paths: Sequence[Path], task: str, numbers: ClassNumbers) -> TrueObjects:
-    parts = []
-    for start, records in _chunks(paths, [f"{task}_truths"]):
-        rows = unnest(records.to_series())
-        columns = {name: _column(rows[name], numbers) for name in TRUTH if name != "box_pixels"}
-        left, top, width, height = rows["box_pixels"].to_numpy().reshape(-1, 4).T.copy()
-        frame = rows["position"].to_numpy() + start
-        parts.append(TrueObjects(frame=frame, left=left, top=top, width=width, height=height, **columns))
-    return TrueObjects.concatenate(parts)
+    rows = _load(paths, f"{task}_truths", numbers)
+    left, top, width, height = rows.pop("box_pixels").reshape(-1, 4).T.copy()
+    return TrueObjects(left=left, top=top, width=width, height=height, **rows)
 
 
 def load_detections(paths: Sequence[Path], task: str, numbers: ClassNumbers) -> tuple[Detections, Matches]:
     """In canonical order."""
-    parts = []
-    bits = [(np.zeros(1, np.uint64), np.zeros(1, np.uint64), np.zeros(1, np.uint16))]
-    next_match = 1
-    for start, records in _chunks(paths, [f"{task}_detections", f"{task}_matches"]):
-        rows, matches = map(unnest, records.get_columns())
-        positions = rows["position"].to_numpy()
-        owners = positions.searchsorted(matches["position"].to_numpy()) + matches["detection"].to_numpy()
-        match = np.zeros(len(rows), np.int32)
-        match[owners] = np.arange(next_match, next_match + len(owners))
-        next_match += len(owners)
-        columns = {name: _column(rows[name], numbers) for name in DETECTION}
-        parts.append(Detections(frame=positions + start, match=match, **columns))
-        matched, ignored, validator = (_column(matches[name], numbers) for name in Matches.__annotations__)
-        bits.append((matched, ignored, validator))
-    return Detections.concatenate(parts), Matches(*map(np.concatenate, zip(*bits, strict=True)))
+    rows, bits = (_load(paths, f"{task}_{part}", numbers) for part in ("detections", "matches"))
+    owners = rows["frame"].searchsorted(bits.pop("frame")) + bits.pop("detection")
+    match = np.zeros(len(rows["frame"]), np.int32)
+    match[owners] = np.arange(1, len(owners) + 1)
+    return Detections(match=match, **rows), Matches(**{name: np.insert(bits[name], 0, 0) for name in bits})
 
 
 def load_pixels(paths: Sequence[Path], numbers: ClassNumbers) -> Cells:
-    parts = []
-    for start, records in _chunks(paths, ["pixels"]):
-        rows = unnest(records.to_series())
-        label, predicted, count = (_column(rows[name], numbers) for name in ("truth", "predicted", "count"))
-        parts.append(
-            Cells(rows["position"].to_numpy() + start, label, predicted, count, np.zeros_like(label))
-        )
-    return Cells.concatenate(parts)
+    rows = _load(paths, "pixels", numbers)
+    return Cells(rows["frame"], rows["truth"], rows["predicted"], rows["count"], np.zeros_like(rows["truth"]))
 
 
 def class_cells(frames: pl.DataFrame, numbers: ClassNumbers) -> Cells:
@@ -75,18 +56,40 @@ def class_cells(frames: pl.DataFrame, numbers: ClassNumbers) -> Cells:
     )
 
 
-def _chunks(paths: Sequence[Path], columns: Sequence[str]) -> Iterator[tuple[int, pl.DataFrame]]:
+def _load(paths: Sequence[Path], column: str, numbers: ClassNumbers) -> dict[str, Array]:
+    """The fields of a column of lists, and each item's `frame`. Copies, so that no file stays mapped."""
+
+    def as_array(values: pl.Series) -> Array | pl.Series:
+        if values.dtype == pl.String:
+            known = numbers.known_column(values)
+            return values if known is None else known
+        return (values.fill_null(-np.inf) if values.dtype.is_float() else values).to_numpy()
+
+    def flatten(chunk: tuple[int, list[pa.RecordBatch]]) -> dict[str, Array | pl.Series]:
+        rows = unnest(_joined(chunk[1]).to_series())
+        frame = rows.drop_in_place("position").to_numpy() + chunk[0]
+        return {"frame": frame} | {values.name: as_array(values) for values in rows}
+
+    parts: dict[str, list[Array]] = defaultdict(list)
+    for fields in parallel_map(flatten, _chunks(paths, column)):
+        for name, values in fields.items():
+            # New names are numbered here, in order, so that a class's spelling does not depend on timing.
+            parts[name].append(numbers.add_column(values) if isinstance(values, pl.Series) else values)
+    return {name: np.concatenate(parts.pop(name)) for name in list(parts)}
+
+
+def _chunks(paths: Sequence[Path], column: str) -> Iterator[tuple[int, list[pa.RecordBatch]]]:
     """The records in chunks of a similar size, each after the number of frames that precede it."""
     start, held = 0, 0
     batches: list[pa.RecordBatch] = []
     for path in paths:
-        for batch in _batches(path, columns):
+        for batch in _batches(path, [column]):
             if held >= _FRAMES_PER_CHUNK:
-                yield start, _joined(batches)
+                yield start, batches
                 start, held, batches = start + held, 0, []
             batches.append(batch)
             held += len(batch)
-    yield start, _joined(batches)
+    yield start, batches
 
 
 def _batches(path: Path, columns: Sequence[str]) -> list[pa.RecordBatch]:
@@ -98,10 +101,3 @@ def _batches(path: Path, columns: Sequence[str]) -> list[pa.RecordBatch]:
 
 def _joined(batches: list[pa.RecordBatch]) -> pl.DataFrame:
     return pl.DataFrame(pa.concat_batches(batches))
-
-
-def _column(values: pl.Series, numbers: ClassNumbers) -> Array:
-    """A copy, so that no file stays mapped."""
-    if values.dtype == pl.String:
-        return numbers.add_column(values)
-    return (values.fill_null(-np.inf) if values.dtype.is_float() else values).to_numpy(writable=True)

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from edgefirst_assets.classes import BACKGROUND, apply_aliases, class_key
+from edgefirst_assets.metrics.coco import CocoStatistics
 from edgefirst_assets.metrics.columns import Cells, Detections, Matches, TrueObjects, split_rows
 from edgefirst_assets.metrics.evidence import Evidence, Instances, Tally
 from edgefirst_assets.metrics.loading import (
@@ -29,6 +31,7 @@ class ScoredSession:
     name: str
     path: Path  # the stored records
     attributes: Mapping[str, str]
+    key: str | None = None  # what the records were made from; without it, no slice of theirs is remembered
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,12 @@ class Pool:
     evidence: dict[str, Evidence]  # by task; empty if there are errors
     errors: list[str]
     warnings: list[str]
+
+    @cached_property
+    def coco(self) -> dict[str, CocoStatistics]:
+        """By task, for all frames. The slices by class and by size, and the curves, draw on the same work."""
+        tasks = self.evidence.items()
+        return {task: CocoStatistics.of(rows) for task, rows in tasks if isinstance(rows, Instances)}
 
 
 def pool_model(model: ScoredModel, settings: ClassSettings, *, every_class: bool = False) -> Pool:
@@ -135,7 +144,7 @@ def _instances(
         return rows.take(_descending(detections.score.take(rows)))
 
     order = np.concatenate([np.empty(0, int), *parallel_map(by_score, split_rows(detections.label, count))])
-    detections = detections.take(order)
+    detections = Detections(*parallel_map(lambda column: column.take(order), vars(detections).values()))
     # Matches in the detections' order are read in sequence by every slice.
     touching = np.flatnonzero(detections.match)
     rows = np.append(0, detections.match.take(touching))

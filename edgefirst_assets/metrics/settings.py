@@ -9,7 +9,7 @@ from edgefirst_assets.text import nearest
 
 # Raise these when the same inputs would give other records, or other pooled results.
 SCORING_VERSION = 1
-POOLING_VERSION = 1
+POOLING_VERSION = 2
 
 TASKS = ("box", "mask", "semantic", "class")
 SIZES = ("small", "medium", "large")

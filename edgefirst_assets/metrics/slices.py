@@ -1,24 +1,34 @@
 """Cutting a pool into slices: every value of every key, or the one part that a rule names."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from edgefirst_assets.classes import class_key
+from edgefirst_assets.metrics.coco import CocoStatistics
 from edgefirst_assets.metrics.evaluation import evaluate
 from edgefirst_assets.metrics.evidence import Evidence, Instances
 from edgefirst_assets.metrics.pooling import Pool
 from edgefirst_assets.metrics.records import Array, size_range
 from edgefirst_assets.metrics.results import Metrics, SliceResult
 from edgefirst_assets.metrics.settings import SIZES
+from edgefirst_assets.metrics.slice_memo import SliceMemo
 from edgefirst_assets.parallel import parallel_map
 
 OBJECT_KEYS = ("label", "size")
 BUILT_IN_KEYS = ("session", "group", "degradation", *OBJECT_KEYS)
 
 Where = Mapping[str, Sequence[str]]
-_Part = tuple[str, str, dict[str, Evidence]]  # key, value, and the evidence for each task
+
+
+class _Part(NamedTuple):
+    key: str
+    value: str
+    evidence: Mapping[str, Evidence]  # by task
+    coco: Mapping[str, CocoStatistics] = {}  # by task, where they follow from those of all frames
 
 
 def frame_values(pool: Pool) -> pl.DataFrame:
@@ -42,24 +52,32 @@ def hidden_attributes(pool: Pool) -> list[str]:
     ]
 
 
-def all_slices(pool: Pool, overall: Metrics) -> list[SliceResult]:
+def all_slices(pool: Pool, overall: Metrics, memo: SliceMemo | None) -> list[SliceResult]:
     """`overall` are the metrics of all frames, which a slice that holds them all need not compute again."""
 
     def measure(part: _Part) -> SliceResult:
-        key, value, evidence = part
+        key, value, evidence, coco = part
         metrics: Metrics = {}
         for task, rows in evidence.items():
             if rows is pool.evidence[task]:
                 metrics |= {name: figure for name, figure in overall.items() if name.startswith(f"{task}.")}
             else:
-                metrics |= evaluate(rows, task, pool.threshold)
+                metrics |= evaluate(rows, task, pool.threshold, coco=coco.get(task))
         truth_frames = max((rows.truth_frames() for rows in evidence.values()), key=len)
         frames = max(len(rows.frames) for rows in evidence.values())
         if key in OBJECT_KEYS:
-            frames = len(np.unique(truth_frames))
+            frames = int(np.count_nonzero(np.bincount(truth_frames)))
         return SliceResult(key, value, frames, len(truth_frames), metrics)
 
-    results = parallel_map(measure, _parts(pool))
+    results: list[SliceResult] = []
+    for column in frame_values(pool):
+        values, known = _distinct(column), memo.recall(column) if memo else {}
+        parts = _frame_parts(pool, column, [value for value in values if value not in known])
+        known |= {part.value: part for part in parallel_map(measure, parts)}
+        results += [known[value] for value in values]
+    if memo:
+        memo.keep(results)
+    results += parallel_map(measure, _object_parts(pool))
     # A class that is neither labelled nor predicted has nothing to report.
     return [part for part in results if part.key != "label" or part.truths or _was_predicted(part.metrics)]
 
@@ -91,25 +109,25 @@ def _was_predicted(metrics: Metrics) -> bool:
     return any(metrics.get(name) is not None for name in ("box.precision", "semantic.miou"))
 
 
-def _parts(pool: Pool) -> Iterator[_Part]:
-    for column in frame_values(pool):
-        values = _distinct(column)
-        if len(values) == 1 and not column.has_nulls():
-            yield column.name, values[0], pool.evidence
-        elif values:
-            codes = _codes(column, values)
-            parts = (evidence.split(codes, len(values)) for evidence in pool.evidence.values())
-            for value, *evidence in zip(values, *parts, strict=True):
-                yield column.name, value, dict(zip(pool.evidence, evidence, strict=True))
-    for number, name in enumerate(pool.classes):
-        yield (
-            "label",
-            name,
-            {task: rows.of_classes(np.array([number])) for task, rows in pool.evidence.items()},
-        )
-    sized = {task: rows for task, rows in pool.evidence.items() if isinstance(rows, Instances)}
-    for size in SIZES if sized else ():
-        yield "size", size, {task: rows.of_size(size_range([size])) for task, rows in sized.items()}
+def _frame_parts(pool: Pool, column: pl.Series, values: list[str]) -> Iterator[_Part]:
+    if len(values) == 1 and column.eq_missing(values[0]).all():
+        yield _Part(column.name, values[0], pool.evidence)
+    elif values:
+        codes = _codes(column, values)
+        parts = (evidence.split(codes, len(values)) for evidence in pool.evidence.values())
+        for value, *evidence in zip(values, *parts, strict=True):
+            yield _Part(column.name, value, dict(zip(pool.evidence, evidence, strict=True)))
+
+
+def _object_parts(pool: Pool) -> Iterator[_Part]:
+    parts = (evidence.split_by_class(len(pool.classes)) for evidence in pool.evidence.values())
+    for label, (name, *evidence) in enumerate(zip(pool.classes, *parts, strict=True)):
+        coco = {task: replace(whole, label=label) for task, whole in pool.coco.items()}
+        yield _Part("label", name, dict(zip(pool.evidence, evidence, strict=True)), coco)
+    for name in SIZES if pool.coco else ():
+        size = size_range([name])
+        coco = {task: replace(whole, size=size) for task, whole in pool.coco.items()}
+        yield _Part("size", name, {task: whole.instances.of_size(size) for task, whole in coco.items()}, coco)
 
 
 def _codes(column: pl.Series, values: list[str]) -> Array:

@@ -7,6 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from edgefirst_assets.config import Gate
+from edgefirst_assets.memo import Memo
 from edgefirst_assets.metrics import diagnostics
 from edgefirst_assets.metrics.evaluation import evaluate
 from edgefirst_assets.metrics.gate import judge_gate
@@ -15,12 +16,11 @@ from edgefirst_assets.metrics.measurements import Measurement, measure_rules
 from edgefirst_assets.metrics.pooling import Pool, ScoredModel, ScoredSession, pool_model
 from edgefirst_assets.metrics.results import GateResult, Metrics, ModelResult, Validation
 from edgefirst_assets.metrics.settings import check_gate
+from edgefirst_assets.metrics.slice_memo import SliceMemo
 from edgefirst_assets.metrics.slices import all_slices, hidden_attributes
 from edgefirst_assets.metrics.vocabulary import ClassSettings
 from edgefirst_assets.parallel import parallel_map
 from edgefirst_assets.text import counted
-
-__all__ = ["ScoredModel", "ScoredSession", "session_summary", "validate"]
 
 _SUMMARY = {
     "box": ("ap", "ap50", "precision", "recall", "false_alarms_per_frame"),
@@ -38,6 +38,7 @@ def validate(
     aliases: Mapping[str, str],
     gate: Gate | None,
     incomplete: Sequence[str],
+    memo: Memo | None = None,
 ) -> Validation:
     """Pool each model in turn, and judge the gate.
 
@@ -52,7 +53,7 @@ def validate(
             results[model.name] = ModelResult(model.name, model.threshold, frames=0)
             continue
         pool = pool_model(model, settings)
-        results[model.name] = _model_result(model.name, pool)
+        results[model.name] = _model_result(model.name, pool, memo)
         if judging:
             judging.measure(model.name, pool)
         del pool  # or two pools would be in memory while the next is read
@@ -71,7 +72,7 @@ def session_summary(path: Path, threshold: float) -> dict[str, float]:
     }
 
 
-def _model_result(name: str, pool: Pool) -> ModelResult:
+def _model_result(name: str, pool: Pool, memo: Memo | None) -> ModelResult:
     result = ModelResult(
         name,
         pool.threshold,
@@ -86,12 +87,15 @@ def _model_result(name: str, pool: Pool) -> ModelResult:
         return result
     families = pool.evidence | ({"validator": pool.evidence["box"]} if "box" in pool.evidence else {})
     metrics: Metrics = {}
-    for values in parallel_map(lambda family: evaluate(families[family], family, pool.threshold), families):
+    coco = pool.coco
+    for values in parallel_map(
+        lambda family: evaluate(families[family], family, pool.threshold, coco=coco.get(family)), families
+    ):
         metrics |= values
     return replace(
         result,
         metrics=metrics,
-        slices=all_slices(pool, metrics),
+        slices=all_slices(pool, metrics, memo and SliceMemo(memo, name, pool)),
         curves=diagnostics.curves(pool),
         confusion=diagnostics.confusion(pool),
         worst_frames=diagnostics.worst_frames(pool),

@@ -4,8 +4,8 @@ import numpy as np
 
 from edgefirst_assets.metrics.evidence import Instances
 from edgefirst_assets.metrics.operating_point import ratio
-from edgefirst_assets.metrics.precision import RECALL_STEPS, Ranking, RecallWeights, threshold_flags
-from edgefirst_assets.metrics.records import Array
+from edgefirst_assets.metrics.precision import RECALL_STEPS, Ranking, RecallSteps
+from edgefirst_assets.metrics.records import IOU_THRESHOLDS, Array
 from edgefirst_assets.metrics.results import Metrics
 
 _SCORE_STEPS = np.linspace(0, 1, 1000)
@@ -20,15 +20,19 @@ def validator_precision(instances: Instances) -> Metrics:
     if not present.any():
         return {"map50": None, "map": None}
     rows = np.flatnonzero(detections.match > 0)
-    ranking = Ranking(detections.label, np.ones(len(detections), bool), rows, class_count)
-    weights = RecallWeights(truth_counts, _STEP_WEIGHTS, "left")
-    detection_counts = np.diff(_class_starts(instances))[present]
+    ranking = Ranking(instances.class_starts(), np.ones(len(detections), bool), rows)
+    steps = RecallSteps(truth_counts, must_exceed=True)
+    detection_counts = np.diff(instances.class_starts())[present]
     means = []
-    for matched in threshold_flags(instances.matches.validator.take(detections.match.take(rows))):
+    bits = instances.matches.validator.take(detections.match.take(rows))
+    for threshold in range(len(IOU_THRESHOLDS)):
+        matched = bits & (1 << threshold) > 0
         hits = ranking.true_positives(matched, np.zeros_like(matched))
-        found = hits.per_class[present]
+        found = np.diff(hits.starts)[present]
         tail = _tail(found / truth_counts[present], found / np.maximum(detection_counts, 1))
-        means.append(float((weights.sum_per_class(hits)[present] + tail).mean() * RECALL_STEPS[1]))
+        means.append(
+            float(((steps.precision(hits) * _STEP_WEIGHTS).sum(axis=1) + tail).mean() * RECALL_STEPS[1])
+        )
     return {"map50": means[0], "map": float(np.mean(means))}
 
 
@@ -39,7 +43,7 @@ def validator_counts(instances: Instances) -> Metrics:
     right = int(found.sum())
     confused = int((~found & (truths.validator_confused >= threshold)).sum())
     # In a slice by class, a truth may be confused with a class whose detections are not in the slice.
-    own = np.isin(truths.validator_confused_label, np.flatnonzero(np.diff(_class_starts(instances))))
+    own = np.isin(truths.validator_confused_label, np.flatnonzero(np.diff(instances.class_starts())))
     confusers = int((~found & own & (truths.validator_confused >= threshold)).sum())
     stray = int((instances.detections.score >= threshold).sum()) - right - confusers
     return {
@@ -58,13 +62,8 @@ def _tail(recall: Array, precision: Array) -> Array:
     return np.asarray(slope * beyond[RECALL_STEPS.searchsorted(recall)])
 
 
-def _class_starts(instances: Instances) -> Array:
-    labels = instances.detections.label
-    return labels.searchsorted(np.arange(instances.class_count + 1, dtype=labels.dtype))
-
-
 def _peak_f1_score(instances: Instances) -> float:
-    detections, starts = instances.detections, _class_starts(instances)
+    detections, starts = instances.detections, instances.class_starts()
     total = np.zeros_like(_SCORE_STEPS)
     for label, truth_count in enumerate(np.bincount(instances.truths.label)):
         rows = slice(starts[label], starts[label + 1])

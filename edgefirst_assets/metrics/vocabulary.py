@@ -34,15 +34,19 @@ class ClassNumbers:
 
     def add_column(self, labels: pl.Series) -> Array:
         """The number of each label, or NO_CLASS for a null."""
-        known = labels.cast(pl.Enum(list(self._by_spelling)), strict=False)
-        if known.null_count() > labels.null_count():
+        if (numbers := self.known_column(labels)) is None:
             self.add_all(labels.drop_nulls().unique(maintain_order=True))
-            known = labels.cast(pl.Enum(list(self._by_spelling)))
-        numbers = np.array([*self._by_spelling.values(), NO_CLASS], np.int32)
-        return numbers.take(known.to_physical().cast(pl.Int32).fill_null(-1).to_numpy())
+            return self.add_column(labels)
+        return numbers
 
-    def find(self, name: str) -> int | None:
-        return self._by_key.get(class_key(name))
+    def known_column(self, labels: pl.Series) -> Array | None:
+        """As `add_column`, but None if a spelling is new. Other threads may call this while one adds."""
+        by_spelling = self._by_spelling.copy()
+        known = labels.cast(pl.Enum(list(by_spelling)), strict=False)
+        if known.null_count() > labels.null_count():
+            return None
+        numbers = np.array([*by_spelling.values(), NO_CLASS], np.int32)
+        return numbers.take(known.to_physical().cast(pl.Int32).fill_null(-1).to_numpy())
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,9 @@ import polars as pl
 from edgefirst_assets.captures.duplicates import identical_frames
 from edgefirst_assets.errors import SessionChangedError
 from edgefirst_assets.hashing import hash_bytes
+from edgefirst_assets.metrics.pooling import ScoredModel, ScoredSession
 from edgefirst_assets.metrics.results import Validation
-from edgefirst_assets.metrics.validation import ScoredModel, ScoredSession, validate
+from edgefirst_assets.metrics.validation import validate
 from edgefirst_assets.models.spec import ModelSpec
 from edgefirst_assets.pipeline import cautions
 from edgefirst_assets.pipeline.audit import audit_record
@@ -44,6 +45,7 @@ def build_validation(target: Path, inputs: dict[str, str], step: ValidationStep)
         aliases=project.config.aliases,
         gate=project.config.gate,
         incomplete=incomplete + cautions.unfair_comparison(project),
+        memo=project.store.memo,
     )
     incomplete += [
         f"`{name}`: {error}" for name, model in validation.models.items() for error in model.errors
@@ -85,11 +87,12 @@ def build_validation(target: Path, inputs: dict[str, str], step: ValidationStep)
 
 
 def _scored_model(project: Project, model: ModelSpec, statuses: Statuses) -> ScoredModel:
+    step = session_metrics_name(model.name)
     sessions = [
-        ScoredSession(status.name, path, status.attributes)
+        ScoredSession(status.name, path, status.attributes, status.steps[step].key)
         for status in statuses.values()
         if status.facts and status.facts.scored_frames(project.config)
-        if (path := status.current(session_metrics_name(model.name)))
+        if (path := status.current(step))
     ]
     return ScoredModel(model.name, model.threshold, model.classes, sessions)
 

@@ -11,9 +11,10 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from edgefirst_assets.config import Gate
+from edgefirst_assets.metrics.pooling import ScoredModel, ScoredSession
 from edgefirst_assets.metrics.scoring import score_session
 from edgefirst_assets.metrics.settings import COCO_STATISTICS, ScoringSettings
-from edgefirst_assets.metrics.validation import ScoredModel, ScoredSession, validate
+from edgefirst_assets.metrics.validation import validate
 from edgefirst_assets.schema import ANNOTATIONS, PREDICTIONS
 from edgefirst_assets.store import Stamp
 from edgefirst_assets.tables import write_table

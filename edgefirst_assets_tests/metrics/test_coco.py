@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from pycocotools import mask as coco_mask
 
+from edgefirst_assets.metrics.pooling import ScoredModel
 from edgefirst_assets.metrics.settings import COCO_STATISTICS
-from edgefirst_assets.metrics.validation import ScoredModel
 from edgefirst_assets_tests.metrics.builders import (
     coco_frames,
     pycocotools_statistics,

@@ -13,9 +13,10 @@ from edgefirst_assets.captures.discovery import SessionSource
 from edgefirst_assets.config import Gate
 from edgefirst_assets.hashing import hash_file
 from edgefirst_assets.imaging.masks import encode_class_map, polygons_to_rle
+from edgefirst_assets.metrics.pooling import ScoredModel, ScoredSession
 from edgefirst_assets.metrics.scoring import score_session
 from edgefirst_assets.metrics.settings import ScoringSettings
-from edgefirst_assets.metrics.validation import ScoredModel, ScoredSession, validate
+from edgefirst_assets.metrics.validation import validate
 from edgefirst_assets.report.contents import ReportContents, SessionEntry
 from edgefirst_assets.schema import ANNOTATIONS, FINDINGS, PREDICTIONS
 from edgefirst_assets.store import Stamp
