@@ -19,6 +19,7 @@ _FORMAT = "edgefirst_assets_format"
 _CHECKSUM = "edgefirst_assets_checksum"
 _CHECKSUM_PREFIX = b"xxh3-128:"
 _BLANK_CHECKSUM = b"0" * 32
+_ROWS_PER_BATCH = 4096
 
 
 def write_table(
@@ -41,9 +42,18 @@ def write_table(
             content[offset : offset + len(checksum)] = checksum
 
 
-def table_of_rows(rows: Sequence[Sequence[Any]], schema: Mapping[str, pl.DataType]) -> pl.DataFrame:
+def table_of_rows(rows: Iterable[Sequence[Any]], schema: Mapping[str, pl.DataType]) -> pl.DataFrame:
+    """Holds few of the rows as Python objects at a time."""
+    remaining = iter(rows)
+    batches = iter(lambda: list(itertools.islice(remaining, _ROWS_PER_BATCH)), [])
+    return pl.concat(
+        [pl.DataFrame(schema=schema), *(_batch_of_rows(batch, schema) for batch in batches)], rechunk=True
+    )
+
+
+def _batch_of_rows(rows: Sequence[Sequence[Any]], schema: Mapping[str, pl.DataType]) -> pl.DataFrame:
     """Lists go through pyarrow, because polars makes a Series of each one, which is many times slower."""
-    columns = zip(*rows, strict=True) if rows else [()] * len(schema)
+    columns = zip(*rows, strict=True)
     types = pl.DataFrame(schema=schema).to_arrow().schema.types
     return pl.DataFrame(
         [

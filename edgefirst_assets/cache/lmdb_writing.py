@@ -10,7 +10,7 @@ from typing import NamedTuple
 import lmdb
 
 _FIRST_MAP_BYTES = 1 << 26
-_TRANSACTION_BYTES = 1 << 23
+_TRANSACTION_BYTES = 1 << 21  # small, so that the threads that decode ahead do not run out of work meanwhile
 
 
 class Record(NamedTuple):

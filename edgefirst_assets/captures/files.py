@@ -23,6 +23,7 @@ from edgefirst_assets.captures.listing import Listing
 from edgefirst_assets.captures.source import SessionSource
 from edgefirst_assets.errors import SessionChangedError
 from edgefirst_assets.hashing import signature
+from edgefirst_assets.large_json import load_json
 from edgefirst_assets.text import decode_text
 
 
@@ -83,9 +84,9 @@ class SessionFiles:
             return self.read(file).decode(errors="replace")
 
     def json(self, file: str) -> Any:
-        """Parsed once, because detection looks at it before a reader does."""
+        """Parsed once, because detection looks at it before a reader does. `annotations` may be lazy."""
         if file not in self._documents:
-            self._documents[file] = parse_json(file, self.read(file))
+            self._documents[file] = parse_json(file, self.read(file), lazy_key="annotations")
         return self._documents[file]
 
     def forget_documents(self) -> None:
@@ -130,15 +131,21 @@ def as_text(file: str, content: bytes) -> str:
     try:
         return decode_text(content)
     except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        cause = "It is not UTF-8 text. It may be in a Windows encoding such as Windows-1252"
-        kind = 'the file type "CSV UTF-8"' if suffix_of(file) == ".csv" else "UTF-8"
-        raise UnreadableFileError(file, cause, f"Save it as {kind}.", line) from error
+        raise _not_utf8(file, content, error) from error
 
 
-def parse_json(file: str, content: bytes) -> Any:
+def _not_utf8(file: str, content: bytes, error: UnicodeDecodeError) -> UnreadableFileError:
+    line = content.count(b"\n", 0, error.start) + 1
+    cause = "It is not UTF-8 text. It may be in a Windows encoding such as Windows-1252"
+    kind = 'the file type "CSV UTF-8"' if suffix_of(file) == ".csv" else "UTF-8"
+    return UnreadableFileError(file, cause, f"Save it as {kind}.", line)
+
+
+def parse_json(file: str, content: bytes, *, lazy_key: str | None = None) -> Any:
     try:
-        return json.loads(as_text(file, content))
+        return load_json(content, lazy_key=lazy_key) if lazy_key else json.loads(decode_text(content))
+    except UnicodeDecodeError as error:
+        raise _not_utf8(file, content, error) from error
     except json.JSONDecodeError as error:
         raise UnreadableFileError(file, f"It is not valid JSON: {error.msg}", line=error.lineno) from error
     except (RecursionError, ValueError) as error:

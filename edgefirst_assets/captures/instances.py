@@ -12,23 +12,34 @@ from edgefirst_assets.imaging.headers import opened
 from edgefirst_assets.imaging.masks import as_coco_rle, encode_rle, polygons_to_rle
 from edgefirst_assets.parallel import parallel_map
 from edgefirst_assets.schema import Kind
+from edgefirst_assets.tables import table_of_rows
 
 _FORMS = ("rings", "mask", "runs", "rle", "exported_rle")
 _RESULT = pl.Schema(
     {"row": pl.UInt32(), "rle": pl.String(), "mask_area": pl.Float64(), "fault": pl.String()}
     | {name: pl.Float64() for name in BOX}
 )
-_BATCH_ROWS = 256
+_BATCH_ROWS = 512
 
 
 def with_instance_masks(rows: pl.DataFrame) -> pl.DataFrame:
     """Fill `rle` and `mask_area`, and the box of an object that has only a mask."""
     has_mask = pl.any_horizontal(pl.col(name).is_not_null() for name in _FORMS)
     rows = rows.with_row_index("row")
-    masked = rows.filter(has_mask, pl.col("kind") == Kind.OBJECT, pl.col("fault").is_null())
-    batches = masked.select("row", "image_width", "image_height", *_FORMS).iter_slices(_BATCH_ROWS)
-    results = pl.concat([_RESULT.to_frame(), *parallel_map(_measure_batch, batches)])
-    rows = rows.join(results, on="row", how="left", suffix="_of_mask", maintain_order="left")
+    wanted = has_mask & (pl.col("kind") == Kind.OBJECT) & pl.col("fault").is_null()
+    forms = rows.select("row", "image_width", "image_height", *_FORMS, wanted=wanted)
+    batches = (
+        part.filter("wanted").drop("wanted")
+        for part in forms.iter_slices(_BATCH_ROWS)
+        if part["wanted"].any()
+    )
+    # Rasterising holds the interpreter's lock, so threads only pay for PNGs.
+    measured = (parallel_map if rows["mask"].count() else map)(_measure_batch, batches)
+    results = pl.concat([_RESULT.to_frame(), *measured])
+    results = rows.select("row").join(results, on="row", how="left", maintain_order="left").drop("row")
+    rows = rows.with_columns(
+        results["mask_area"], *results.drop("mask_area").select(pl.all().name.suffix("_of_mask"))
+    )
     lacks_box = (pl.col("width") * pl.col("height")).fill_null(0).eq(0) & pl.col("mask_area").is_not_null()
     return rows.with_columns(
         *(pl.when(lacks_box).then(f"{name}_of_mask").otherwise(name).alias(name) for name in BOX),
@@ -54,7 +65,7 @@ def _measure_batch(batch: pl.DataFrame) -> pl.DataFrame:
             coco_rle = as_coco_rle(rle, size)
             box = map(float, coco_mask.to_bbox(coco_rle))
             results.append((row, rle, float(coco_mask.area(coco_rle)), None, *box))
-    return pl.DataFrame(results, _RESULT, orient="row")
+    return table_of_rows(results, _RESULT)
 
 
 def _png_to_rle(png: bytes, size: tuple[int, int]) -> str:

@@ -1,5 +1,6 @@
 """A column of outlines as flat arrays, so that a million of them need no Python loop."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import polars as pl
 import pyarrow as pa
 from numpy.typing import NDArray
 
+_SLICE_ROWS = 4096
 _SMALLEST_RING = 6  # three points
 _FRACTION_ERROR = 1e-6  # of six decimals, and of float32
 
@@ -19,6 +21,14 @@ def snapped(fractions: NDArray[Any], sides: NDArray[Any]) -> NDArray[np.float64]
     pixels = fractions * sides
     rounded = np.round(pixels, 2) + 0.0
     return np.asarray(np.where(np.abs(pixels - rounded) <= _FRACTION_ERROR * sides, rounded, pixels))
+
+
+def in_slices(
+    rows: pl.DataFrame, compute: Callable[[pl.DataFrame, "Outlines"], pl.DataFrame]
+) -> pl.DataFrame:
+    """Compute on a few rows and their `rings` at a time, as Outlines takes many times their memory."""
+    slices = rows.iter_slices(_SLICE_ROWS) if rows["rings"].count() else [rows]
+    return pl.concat([compute(part, Outlines(part["rings"])) for part in slices], rechunk=True)
 
 
 class Outlines:

@@ -73,7 +73,7 @@ def read_session(source: SessionSource, listing: Listing, config: Config, memo: 
         inventory = Inventory(files, file_hashes(source, listing, memo), memo, findings)
         frames = inventory.frames(settings, not_frames=mask_files(files, settings))
         session = Session(files, settings, FrameLookup(frames), findings)
-        return _capture(session, *read_labels(session), config)
+        return _capture(session, config)
     except UnreadableFileError as error:
         findings.add(Code.UNREADABLE_FILE, error.file, error.cause, error.line, error.remedy)
         return Capture(findings=findings.table(), failure=f"{source.root}/{error}")
@@ -82,12 +82,14 @@ def read_session(source: SessionSource, listing: Listing, config: Config, memo: 
         return Capture(findings=findings.table(), failure=str(error))
 
 
-def _capture(session: Session, format_name: str, labels: Labels, config: Config) -> Capture:
+def _capture(session: Session, config: Config) -> Capture:
+    format_name, labels = read_labels(session)
     frames, findings = session.frames.all, session.findings
     labelled = format_name != UNLABELLED
     if session.settings.ignore_index is not None:
         labels = replace(labels, ignore_index=session.settings.ignore_index)
     joined = join_labels(session, with_all_columns(labels.rows))
+    labels = replace(labels, rows=labels.rows.clear())  # each join copies the outlines, so let go of the old
     names = name_frames(frames, joined.rows, names_frames=labels.names_frames)
     mentioned = set(joined.rows["position"].drop_nulls().unique()) | joined.contested
     wanted = _wanted_frames(session, mentioned, labels) if labelled else range(len(frames))
@@ -101,6 +103,7 @@ def _capture(session: Session, format_name: str, labels: Labels, config: Config)
     usable = [position for position in wanted if position not in unusable]
     rows = _frame_table(usable, [frames[position] for position in usable], names)
     rows = rows.join(joined.rows, on="position", how="left", maintain_order="left_right")
+    joined = replace(joined, rows=joined.rows.select("position", "image_id"))
     rows = rows.with_columns(pl.col(*FLAGS, "normalised").fill_null(False))
     rows, classes = name_classes(rows, labels, config.aliases)
     if classes.bare_numbers:

@@ -5,7 +5,7 @@ import polars as pl
 from edgefirst_assets.captures.findings import Code, Findings
 from edgefirst_assets.captures.instances import with_instance_masks
 from edgefirst_assets.captures.labels import BOX, with_fault
-from edgefirst_assets.captures.outlines import Outlines, snapped
+from edgefirst_assets.captures.outlines import Outlines, in_slices, snapped
 from edgefirst_assets.schema import ANNOTATIONS, Kind
 
 LARGEST_FRACTION = 2.0  # a larger coordinate is a pixel
@@ -21,7 +21,7 @@ _IS_OBJECT = pl.col("kind").eq_missing(Kind.OBJECT)
 def place_shapes(rows: pl.DataFrame, findings: Findings) -> pl.DataFrame:
     """Add box2d, box_pixels, polygon, rle and area. An object without area loses its `kind`."""
     rows = _to_pixels(_check_numbers(rows), findings)
-    rows = _with_exported(with_instance_masks(rows))
+    rows = _with_exported(with_instance_masks(rows).drop("rings", "runs"))
     rows = with_fault(rows, _IS_OBJECT & _left.is_null(), Code.BAD_LABEL, "It has no box, outline or mask")
     rows = _clip(rows, findings)
     centred = (_left + _width / 2, _top + _height / 2, _width, _height)
@@ -39,13 +39,15 @@ def _check_numbers(rows: pl.DataFrame) -> pl.DataFrame:
     broken = partial | pl.any_horizontal(~value.is_finite() for value in box)
     rows = with_fault(rows, broken, Code.BAD_LABEL, "Its box is not four finite numbers")
     rows = with_fault(rows, (_width < 0) | (_height < 0), Code.BAD_LABEL, "Its box ends before it starts")
-    outlines = Outlines(rows["rings"])
+    checked = in_slices(
+        rows,
+        lambda _, outlines: pl.DataFrame({"reach": outlines.largest(), "malformed": outlines.malformed()}),
+    )
     rows = rows.with_columns(
-        outlines.largest().alias("reach"),
-        pl.when(pl.col("area").is_finite() & (pl.col("area") >= 0)).then("area"),
+        checked["reach"], pl.when(pl.col("area").is_finite() & (pl.col("area") >= 0)).then("area")
     )
     rows = with_fault(
-        rows, pl.lit(outlines.malformed()), Code.BAD_LABEL, "Its outline is not pairs of numbers"
+        rows, pl.lit(checked["malformed"]), Code.BAD_LABEL, "Its outline is not pairs of numbers"
     )
     reach = pl.max_horizontal(
         "reach", (_left + _width / 2).abs(), (_top + _height / 2).abs(), _width, _height
@@ -62,7 +64,6 @@ def _check_numbers(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _to_pixels(rows: pl.DataFrame, findings: Findings) -> pl.DataFrame:
-    normalised = rows["normalised"].to_numpy()
     sides = [rows[name].to_numpy() for name in ("image_width", "image_height")]
     box = [
         pl.when("normalised")
@@ -71,17 +72,22 @@ def _to_pixels(rows: pl.DataFrame, findings: Findings) -> pl.DataFrame:
         .alias(name)
         for name, side in zip(BOX, sides * 2, strict=True)
     ]
-    outlines = Outlines(rows["rings"])
+    scaled = in_slices(rows, _scaled_outlines)
     findings.add_counts(
-        Code.EMPTY_OUTLINE, rows.filter(outlines.too_short()), "Outlines without area, dropped"
+        Code.EMPTY_OUTLINE, rows.filter(scaled["too_short"]), "Outlines without area, dropped"
     )
-    pixels, fractions, bounds = outlines.scaled(normalised, sides[0], sides[1])
-    rows = rows.with_columns(*box, rings=pixels, polygon=fractions.cast(ANNOTATIONS["polygon"]))
+    rows = rows.with_columns(*box, scaled["rings"], scaled["polygon"])
     lacks_box = (_width * _height).fill_null(0).eq(0) & pl.col("rings").is_not_null()
     return rows.with_columns(
-        pl.when(lacks_box).then(bound).otherwise(name).alias(name)
-        for name, bound in zip(BOX, bounds, strict=True)
+        pl.when(lacks_box).then(scaled[name]).otherwise(name).alias(name) for name in BOX
     )
+
+
+def _scaled_outlines(rows: pl.DataFrame, outlines: Outlines) -> pl.DataFrame:
+    columns = (rows[name].to_numpy() for name in ("normalised", "image_width", "image_height"))
+    pixels, fractions, bounds = outlines.scaled(*columns)
+    shapes = {"rings": pixels, "polygon": fractions.cast(ANNOTATIONS["polygon"])}
+    return pl.DataFrame({**shapes, **dict(zip(BOX, bounds, strict=True)), "too_short": outlines.too_short()})
 
 
 def _with_exported(rows: pl.DataFrame) -> pl.DataFrame:

@@ -44,9 +44,12 @@ def to_tensor(rgb: NDArray[np.uint8], settings: TensorSettings) -> NDArray[Any]:
     if settings.layout == "nchw":
         tensor = np.empty((len(tables), *rgb.shape[:2]), tables.dtype)
         for plane, table, target in zip(cv2.split(image), tables, tensor, strict=True):
-            cv2.LUT(plane, table, target)
+            if is_identity:
+                target.view(settings.dtype)[...] = plane
+            else:
+                cv2.LUT(plane, table, target)
     elif is_identity:
-        tensor = np.ascontiguousarray(image)
+        tensor = np.ascontiguousarray(image, settings.dtype)
     elif (tables == tables[0]).all():  # one table for all channels is several times quicker
         tensor = cv2.LUT(image.reshape(len(image), -1), tables[0]).reshape(image.shape)
     else:
@@ -66,7 +69,7 @@ def _lookup_tables(settings: TensorSettings, channel_count: int) -> tuple[NDArra
         steps = np.rint(_normalized(settings, channel_count) / settings.scale) + settings.zero_point
         values = np.clip(steps, np.iinfo(dtype).min, np.iinfo(dtype).max)
     tables = np.broadcast_to(values, (channel_count, 256)).astype(dtype, order="C")
-    return tables.view(_CARRIERS[dtype.itemsize]), dtype == np.uint8 and bool((tables == _PIXELS).all())
+    return tables.view(_CARRIERS[dtype.itemsize]), bool((tables == _PIXELS).all())
 
 
 def _normalized(settings: TensorSettings, channel_count: int) -> NDArray[Any]:

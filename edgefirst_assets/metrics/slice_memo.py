@@ -26,7 +26,7 @@ class SliceMemo:
         self._settings = hash_value([release, pool.classes, pool.threshold, list(pool.evidence)])
 
     def recall(self, values: pl.Series) -> dict[str, SliceResult]:
-        """The results that still hold, by value. `values` is named after a key, and has one for each frame."""
+        """The results that still hold, by value. `values` is a key's column, with a row per frame."""
         frames = pl.DataFrame({"value": values, "session": self._pool.frames["session"]}).drop_nulls()
         results = {}
         for value, indices in frames.group_by("value").agg(pl.col("session").unique().sort()).iter_rows():

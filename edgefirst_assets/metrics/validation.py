@@ -95,7 +95,7 @@ def _model_result(name: str, pool: Pool, memo: Memo | None) -> ModelResult:
     return replace(
         result,
         metrics=metrics,
-        slices=all_slices(pool, metrics, memo and SliceMemo(memo, name, pool)),
+        slices=all_slices(pool, metrics, SliceMemo(memo, name, pool) if memo else None),
         curves=diagnostics.curves(pool),
         confusion=diagnostics.confusion(pool),
         worst_frames=diagnostics.worst_frames(pool),

@@ -30,9 +30,8 @@ def validator_precision(instances: Instances) -> Metrics:
         hits = ranking.true_positives(matched, np.zeros_like(matched))
         found = np.diff(hits.starts)[present]
         tail = _tail(found / truth_counts[present], found / np.maximum(detection_counts, 1))
-        means.append(
-            float(((steps.precision(hits) * _STEP_WEIGHTS).sum(axis=1) + tail).mean() * RECALL_STEPS[1])
-        )
+        area = (steps.precision(hits) * _STEP_WEIGHTS).sum(axis=1) + tail
+        means.append(float(area.mean() * RECALL_STEPS[1]))
     return {"map50": means[0], "map": float(np.mean(means))}
 
 

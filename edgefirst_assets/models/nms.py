@@ -22,15 +22,25 @@ def select(found: Detections, selection: Selection) -> NDArray[np.intp]:
     limit = selection.max_detections
     if selection.nms == "none" or len(order) < 2:
         return np.asarray(order[:limit])
-    if selection.nms == "per_class":
-        # Side by side, boxes of different classes never overlap.
-        xywh[:, 0] += found.class_ids * (np.ptp(found.xyxy).item() + 1.0)
+    groups = found.class_ids if selection.nms == "per_class" else np.zeros_like(found.class_ids)
     # A box depends only on better ones, so the tail is never looked at once enough are kept.
     kept, step = order[:0], 2 * limit
     for start in range(0, len(order), step):
         pool = np.concatenate([kept, order[start : start + step]])
-        ranks = np.arange(len(pool), 0, -1, dtype=np.float32)
-        kept = pool[np.asarray(cv2.dnn.NMSBoxes(xywh[pool].tolist(), ranks.tolist(), 0, selection.nms_iou))]
+        kept = pool[_survivors(xywh[pool], groups[pool], selection.nms_iou)]
         if len(kept) >= limit:
             break
     return np.asarray(kept[:limit])
+
+
+def _survivors(xywh: NDArray[np.float64], groups: NDArray[np.intp], iou: float) -> NDArray[np.intp]:
+    """Of boxes that come best first, those that no better survivor of their group overlaps, in order."""
+    by_group = np.argsort(groups, kind="stable")
+    sizes = np.bincount(groups)
+    boxes, ranks = xywh[by_group].tolist(), [float(rank) for rank in range(sizes.max(), 0, -1)]
+    places, start = [], 0
+    for size in sizes[sizes > 0].tolist():
+        kept = cv2.dnn.NMSBoxes(boxes[start : start + size], ranks[:size], 0, iou) if size > 1 else [0]
+        places += np.add(kept, start).tolist()
+        start += size
+    return np.sort(by_group[places])

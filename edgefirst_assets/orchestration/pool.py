@@ -3,7 +3,11 @@
 Orders and replies are lines of JSON. A worker ends when its input closes, so none outlives this process.
 """
 
+import atexit
 import contextlib
+import functools
+import gc
+import importlib
 import json
 import os
 import queue
@@ -20,18 +24,24 @@ import dagster as dg
 from edgefirst_assets.orchestration.runs import is_thrown_away, tags_for_sessions
 from edgefirst_assets.orchestration.session_run import SessionRun
 from edgefirst_assets.parallel import core_count
-from edgefirst_assets.pipeline.pooled_steps import preload_validation
 from edgefirst_assets.pipeline.progress import Progress, announce
 from edgefirst_assets.pipeline.project import Project
 
 # Frames are what we spread over the cores, so the libraries must not start pools of their own.
 _SINGLE_THREADED = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "POLARS_MAX_THREADS": "1"}
+# Or Arrow and polars would each keep, for as long as the worker lives, the most that any label file took.
+_FRUGAL = {"ARROW_DEFAULT_MEMORY_POOL": "system", "_RJEM_MALLOC_CONF": "dirty_decay_ms:0,muzzy_decay_ms:0"}
+_ROLL_UP_MODULES = (
+    "edgefirst_assets.pipeline.validating",
+    "matplotlib.figure",
+    "matplotlib.backends.backend_svg",
+)
 
 Replies = queue.Queue[tuple["_Worker", dict[str, Any] | None]]
 
 
 class _Worker:
-    def __init__(self, setup: dict[str, Any], replies: Replies) -> None:
+    def __init__(self, replies: Replies) -> None:
         self.session = ""
         self.run_id = ""
         self.process = subprocess.Popen(
@@ -39,10 +49,9 @@ class _Worker:
             [sys.executable, "-P", "-m", "edgefirst_assets.orchestration.worker"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=os.environ | _SINGLE_THREADED,
+            env=_FRUGAL | os.environ | _SINGLE_THREADED,
         )
         threading.Thread(target=self._forward, args=[replies], daemon=True).start()
-        self.send(setup)
 
     def send(self, order: dict[str, Any]) -> None:
         assert self.process.stdin is not None
@@ -71,40 +80,59 @@ class _Worker:
         replies.put((self, None))
 
 
-def run_in_workers(
-    context: dg.AssetExecutionContext, project: Project, sessions: Sequence[str]
-) -> Generator[SessionRun]:
-    instance, cores = context.instance, project.config.workers or core_count()
-    # Recording a run in SQLite costs most of a second, so it is kept in memory where nobody would see it.
-    in_memory = instance.is_ephemeral or is_thrown_away(context)
-    setup = {
-        "config": str(project.config_path),
-        "instance": None if in_memory else dg.serialize_value(instance.get_ref()),
-        "tags": tags_for_sessions(context.run),
-    }
-    waiting, busy = deque(sessions), list[_Worker]()
-    replies: Replies = queue.Queue()
-    try:
-        while waiting or busy:
-            while waiting and len(busy) < cores:
-                busy.append(_Worker(setup, replies))
-                busy[-1].start(waiting.popleft())
-            for position, worker in enumerate(busy):
-                worker.send({"cores": cores // len(busy) + (position < cores % len(busy))})
-            preload_validation()  # this process would only wait, and a session starts on one core
-            worker, result = _next_result(replies, busy)
-            run = SessionRun(worker.session, **result) if result else _crashed(instance, worker)
-            if result and waiting:
-                worker.start(waiting.popleft())
-            else:
+class WorkerPool:
+    """Starts one worker at once, whose slow imports then pass while the sessions are surveyed."""
+
+    def __init__(self, context: dg.AssetExecutionContext, project: Project) -> None:
+        self._instance, self._cores = context.instance, project.config.workers or core_count()
+        # Recording a run in SQLite costs most of a second, so it is kept in memory where nobody would see it.
+        in_memory = self._instance.is_ephemeral or is_thrown_away(context)
+        self._setup = {
+            "config": str(project.config_path),
+            "instance": None if in_memory else dg.serialize_value(self._instance.get_ref()),
+            "tags": tags_for_sessions(context.run),
+        }
+        self._replies: Replies = queue.Queue()
+        self._spare = [_Worker(self._replies)]
+
+    def close(self) -> None:
+        while self._spare:
+            self._spare.pop().stop()
+
+    def run(self, sessions: Sequence[str]) -> Generator[SessionRun]:
+        waiting, busy, cores = deque(sessions), list[_Worker](), self._cores
+        try:
+            while waiting or busy:
+                while waiting and len(busy) < cores:
+                    busy.append(self._spare.pop() if self._spare else _Worker(self._replies))
+                    busy[-1].send(self._setup)
+                    busy[-1].start(waiting.popleft())
+                for position, worker in enumerate(busy):
+                    worker.send({"cores": cores // len(busy) + (position < cores % len(busy))})
+                _preload_roll_up()  # this process would only wait, and a session starts on one core
+                worker, result = _next_result(self._replies, busy)
+                run = SessionRun(worker.session, **result) if result else _crashed(self._instance, worker)
+                if result and waiting:
+                    worker.start(waiting.popleft())
+                else:
+                    worker.stop()
+                    busy.remove(worker)
+                yield run
+        finally:
+            for worker in busy:
                 worker.stop()
-                busy.remove(worker)
-            yield run
-    finally:
-        for worker in busy:
-            worker.stop()
-            if unfinished := _unfinished_run(instance, worker):
-                instance.report_run_canceled(unfinished, "The run that started this one was stopped.")
+                if unfinished := _unfinished_run(self._instance, worker):
+                    self._instance.report_run_canceled(
+                        unfinished, "The run that started this one was stopped."
+                    )
+
+
+@functools.cache
+def _preload_roll_up() -> None:
+    """Import now what pooling and its report will need, which takes over a second."""
+    for module in _ROLL_UP_MODULES:
+        importlib.import_module(module)
+    atexit.register(gc.freeze)  # or Python walks all of their objects once more on its way out
 
 
 def _next_result(replies: Replies, busy: list[_Worker]) -> tuple[_Worker, dict[str, Any] | None]:

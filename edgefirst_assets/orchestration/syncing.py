@@ -2,7 +2,8 @@
 
 import contextlib
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from functools import partial
 
 import dagster as dg
 from filelock import Timeout
@@ -10,7 +11,7 @@ from filelock import Timeout
 from edgefirst_assets.orchestration.launching import has_remote_launcher, run_on_launcher
 from edgefirst_assets.orchestration.metadata import describe_output
 from edgefirst_assets.orchestration.names import AUTOMATED_TAG, SESSIONS
-from edgefirst_assets.orchestration.pool import run_in_workers
+from edgefirst_assets.orchestration.pool import WorkerPool
 from edgefirst_assets.orchestration.runs import is_automated, is_thrown_away
 from edgefirst_assets.orchestration.session_run import WORK_COUNTS, SessionRun
 from edgefirst_assets.pipeline.failures import MAX_ATTEMPTS, record_failure
@@ -22,13 +23,18 @@ from edgefirst_assets.pipeline.survey import SessionStatus, State, survey, surve
 # Held while an automated run works on sessions, which tells the sensor that the run is alive.
 AUTOMATION_LOCK = "automation"
 
+_Runner = Callable[[Sequence[str]], Generator[SessionRun]]
+
 
 def sync_sessions(
     context: dg.AssetExecutionContext, project: Project
 ) -> tuple[dict[str, SessionStatus], dict[str, int]]:
     """Run every session that is due. Returns each one's status afterwards, and counts of the work done."""
     automated = is_automated(context.run)
-    with _marked_alive(project) if automated else contextlib.nullcontext():
+    with (
+        _marked_alive(project) if automated else contextlib.nullcontext(),
+        _runner(context, project) as runner,
+    ):
         statuses = survey(project, wait_to_settle=automated)
         sweep_partial_files(project.store)
         _register(context.instance, statuses)
@@ -36,7 +42,7 @@ def sync_sessions(
         retry_all = context.run.tags.get(AUTOMATED_TAG) != "sensor"
         due = [name for name, status in statuses.items() if status.due_steps(retry_all=retry_all)]
         for _ in range(MAX_ATTEMPTS):
-            for run in _run_sessions(context, project, due):
+            for run in _run_sessions(runner, due):
                 statuses[run.session] = _status_after(run, project, wait_to_settle=automated)
                 context.log.info(f"Session {run.session}: {statuses[run.session].state}")
                 work.update(run.work)
@@ -64,13 +70,19 @@ def _register(instance: dg.DagsterInstance, statuses: Mapping[str, SessionStatus
         instance.delete_dynamic_partition(SESSIONS, name)
 
 
-def _run_sessions(
-    context: dg.AssetExecutionContext, project: Project, sessions: list[str]
-) -> Iterator[SessionRun]:
+@contextlib.contextmanager
+def _runner(context: dg.AssetExecutionContext, project: Project) -> Iterator[_Runner]:
+    if has_remote_launcher(context.instance):
+        yield partial(run_on_launcher, context, project)
+    else:
+        with contextlib.closing(WorkerPool(context, project)) as pool:
+            yield pool.run
+
+
+def _run_sessions(runner: _Runner, sessions: list[str]) -> Iterator[SessionRun]:
     if not sessions:
         return
-    run = run_on_launcher if has_remote_launcher(context.instance) else run_in_workers
-    with contextlib.closing(run(context, project, sessions)) as runs:
+    with contextlib.closing(runner(sessions)) as runs:
         yield from tracked(runs, None, "sessions", len(sessions))
 
 

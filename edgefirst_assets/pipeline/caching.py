@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-import cv2
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 from edgefirst_assets.cache.writer import CacheClasses, write_cache
 from edgefirst_assets.captures.frames import FrameRef, SourceFrame, load_frames
 from edgefirst_assets.imaging.geometry import plan_transform
+from edgefirst_assets.imaging.process import prepare_for_frames
 from edgefirst_assets.parallel import parallel_map
 from edgefirst_assets.pipeline.progress import tracked
 from edgefirst_assets.pipeline.session_steps import CacheStep
@@ -36,7 +36,7 @@ def build_cache(
         images = parallel_map(fit, zip(load_frames(source, frames), frames, strict=True))
         return tracked(images, step.session, f"decoding for {recipe.name}", len(frames))
 
-    cv2.setNumThreads(1)  # frames are spread over the cores already
+    prepare_for_frames()
     stamp = Stamp(inputs, {"frames": facts.frames})
     decoded, _ = write_cache(
         target,

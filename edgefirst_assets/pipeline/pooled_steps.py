@@ -1,10 +1,6 @@
 """The two outputs that cover all sessions: the table of their states, and the validation metrics."""
 
-import atexit
 import contextlib
-import functools
-import gc
-import importlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -119,14 +115,6 @@ class Conclusion:
             model: {name: value for name in _HEADLINES if (value := metrics.get(name)) is not None}
             for model, metrics in self.metrics.items()
         }
-
-
-@functools.cache
-def preload_validation() -> None:
-    """Import now what pooling and its report will need, which takes over a second."""
-    for module in ("edgefirst_assets.pipeline.validating", "matplotlib.figure"):
-        importlib.import_module(module)
-    atexit.register(gc.freeze)  # or Python walks all of their objects once more on its way out
 
 
 def _format_of(path: Path) -> Any:

@@ -5,12 +5,12 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-import cv2
 import polars as pl
 
 from edgefirst_assets.cache.reader import cached_pixels
 from edgefirst_assets.errors import SessionChangedError, StoreError
 from edgefirst_assets.hashing import hash_value
+from edgefirst_assets.imaging.process import prepare_for_frames
 from edgefirst_assets.models.imported.reading import read_imported
 from edgefirst_assets.models.predictor import Predictor
 from edgefirst_assets.models.spec import ModelSpec
@@ -40,7 +40,7 @@ def build_predictions(
     new_pixels = frames.filter("is_new")["pixels"]
     cache = _current_cache(step)
     predictor = _predictor(model)
-    cv2.setNumThreads(1)  # frames are spread over the cores already
+    prepare_for_frames()
     results = parallel_map(lambda item: predictor.predict(*item), cached_pixels(cache, new_pixels))
     results = tracked(results, step.session, f"running {model.name}", len(new_pixels))
 

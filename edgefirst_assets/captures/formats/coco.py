@@ -1,6 +1,6 @@
 """COCO JSON: boxes, polygons and run lengths, in pixels."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import polars as pl
@@ -15,8 +15,10 @@ from edgefirst_assets.captures.formats.values import (
     optional_number,
     text,
     whole_number,
+    whole_numbers,
 )
 from edgefirst_assets.captures.labels import BOX, LABEL_ROWS, LabelFormat, Labels, Session, with_fault
+from edgefirst_assets.large_json import JSON_LISTS
 from edgefirst_assets.schema import Kind
 from edgefirst_assets.tables import table_of_rows
 from edgefirst_assets.text import counted
@@ -37,10 +39,12 @@ def find(session: Session) -> list[str]:
 
 
 def _is_coco(document: Any) -> bool:
-    if not isinstance(document, dict) or not isinstance(annotations := document.get("annotations"), list):
+    if not isinstance(document, dict) or not isinstance(
+        annotations := document.get("annotations"), JSON_LISTS
+    ):
         return False
-    is_captions = bool(annotations) and isinstance(annotations[0], dict) and "caption" in annotations[0]
-    return "images" in document and not is_captions
+    first = next(iter(annotations), None)
+    return "images" in document and not (isinstance(first, dict) and "caption" in first)
 
 
 def read(session: Session, files: list[str]) -> Labels:
@@ -49,15 +53,15 @@ def read(session: Session, files: list[str]) -> Labels:
         document = session.files.json(file)
         try:
             categories = _categories(_without_placeholder(document))
-            images = _table(_IMAGE_COLUMNS, [_image(image) for image in document["images"]])
+            images = _table(_IMAGE_COLUMNS, map(_image, document["images"]))
         except MALFORMED as error:
             raise UnreadableFileError(
                 file, f"An entry of `images` or `categories` {explain(error)}"
             ) from error
         if (repeated := images.filter(pl.col("image_id").is_duplicated())).height:
             raise UnreadableFileError(file, f"Several images have the id {repeated['image_id'][0]}")
-        objects = _table(_OBJECT_COLUMNS, list(_objects(document["annotations"], _mask_sizes(images))))
-        _report_cvat_masks(session, file, document["annotations"])
+        entries = _reporting_cvat_masks(session, file, document["annotations"])
+        objects = _table(_OBJECT_COLUMNS, _objects(entries, _mask_sizes(images)))
         rows = images.join(
             objects.with_columns(kind=pl.lit(Kind.OBJECT.value)),
             on="image_id",
@@ -83,7 +87,7 @@ def read(session: Session, files: list[str]) -> Labels:
     return Labels(pl.concat(tables), names, tuple(more))
 
 
-def _table(columns: tuple[str, ...], records: list[tuple[Any, ...]]) -> pl.DataFrame:
+def _table(columns: tuple[str, ...], records: Iterable[tuple[Any, ...]]) -> pl.DataFrame:
     return table_of_rows(records, {name: LABEL_ROWS[name] for name in columns})
 
 
@@ -93,15 +97,17 @@ def _without_placeholder(document: Any) -> list[Any]:
     if len(entries) < 2 or (entries[0]["id"], entries[0].get("supercategory")) != (0, "none"):
         return entries
     is_parent = all(entry.get("supercategory") == entries[0]["name"] for entry in entries[1:])
-    is_used = any(isinstance(each, dict) and each.get("category_id") == 0 for each in document["annotations"])
-    return entries[1:] if is_parent and not is_used else entries
+    annotations = (each for each in document["annotations"] if isinstance(each, dict))
+    return entries[1:] if is_parent and all(each.get("category_id") != 0 for each in annotations) else entries
 
 
-def _report_cvat_masks(session: Session, file: str, entries: list[Any]) -> None:
-    """CVAT, known by its `attributes`, exports every painted mask as a crowd."""
-    if count := sum(
-        isinstance(each, dict) and "attributes" in each and each.get("iscrowd") == 1 for each in entries
-    ):
+def _reporting_cvat_masks(session: Session, file: str, entries: Iterable[Any]) -> Iterator[Any]:
+    """Pass `entries` on. CVAT, known by its `attributes`, exports every painted mask as a crowd."""
+    count = 0
+    for entry in entries:
+        count += isinstance(entry, dict) and "attributes" in entry and entry.get("iscrowd") == 1
+        yield entry
+    if count:
         cause = f"It has {counted(count, 'object')} with `iscrowd`, which CVAT sets on every painted mask"
         session.findings.add(Code.CROWD_MASKS, file, f"{cause}. Crowds are not scored")
 
@@ -127,7 +133,7 @@ def _mask_sizes(images: pl.DataFrame) -> dict[str | None, list[float]]:
     return {image_id: size for image_id, *size in declared if all(size)}
 
 
-def _objects(entries: list[Any], sizes: dict[str | None, list[float]]) -> Iterator[tuple[Any, ...]]:
+def _objects(entries: Iterable[Any], sizes: dict[str | None, list[float]]) -> Iterator[tuple[Any, ...]]:
     for position, entry in enumerate(entries):
         image_id = None
         try:
@@ -155,11 +161,7 @@ def _segmentation(
         if size and value.get("size") and [*map(number, value["size"])] != size:
             raise ValueError(f"its mask's `size` is {value['size']}, not the image's height and width")
         counts = value["counts"]
-        return (
-            (None, None, text(counts))
-            if isinstance(counts, str)
-            else (None, [*map(whole_number, counts)], None)
-        )
+        return (None, None, text(counts)) if isinstance(counts, str) else (None, whole_numbers(counts), None)
     rings = value if isinstance(value[0], list) else [value]
     return [list(map(float, ring)) for ring in rings], None, None
 

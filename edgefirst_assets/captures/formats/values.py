@@ -32,13 +32,20 @@ def optional_number(value: Any) -> float | None:
 
 
 def whole_number(value: Any) -> int:
-    if type(value) is int and abs(value) <= _LARGEST_ID:  # as nearly all of a mask's run lengths are
+    if type(value) is int and abs(value) <= _LARGEST_ID:
         return value
     if not isinstance(value, int):
         value = number(value)
     if abs(value) > _LARGEST_ID or math.isnan(value) or value != int(value):
         raise ValueError(f"`{value}` is not a usable whole number")
     return int(value)
+
+
+def whole_numbers(values: Any) -> list[int]:
+    """A mask's run lengths are many, and nearly always need no conversion."""
+    if isinstance(values, list) and set(map(type, values)) == {int} and max(map(abs, values)) <= _LARGEST_ID:
+        return values
+    return [*map(whole_number, values)]
 
 
 def text(value: Any) -> str | None:

@@ -1,7 +1,7 @@
 """COCO results: a JSON list of scored boxes, masks or both. Numbers are kept exactly as written."""
 
-import json
 import math
+from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -11,11 +11,11 @@ from hotcoco import mask as coco_mask
 
 from edgefirst_assets.errors import ModelError
 from edgefirst_assets.imaging.masks import as_coco_rle, polygons_to_rle
+from edgefirst_assets.large_json import JSON_LISTS, load_json
 from edgefirst_assets.models.imported.join import Results, Target
 from edgefirst_assets.models.table import POSITION
 from edgefirst_assets.schema import PREDICTIONS, Kind
 from edgefirst_assets.tables import table_of_rows
-from edgefirst_assets.text import decode_text
 
 _COLUMNS = {POSITION: pl.Int64()} | {n: PREDICTIONS[n] for n in ("label_index", "score", "box_pixels", "rle")}
 _EXPECTED = 'Each result needs "image_id", "category_id", "score", and "bbox" or "segmentation".'
@@ -23,25 +23,27 @@ _EXPECTED = 'Each result needs "image_id", "category_id", "score", and "bbox" or
 
 def read_coco(path: Path, target: Target) -> Results:
     try:
-        results = json.loads(decode_text(path.read_bytes()))
+        results = load_json(path.read_bytes())
     except ValueError as error:
         raise ModelError(f"this is not whole JSON in UTF-8: {error}. Write or copy it again.") from error
-    if not isinstance(results, list):
+    if not isinstance(results, JSON_LISTS):
         raise ModelError(f"this is not a list of COCO results. {_EXPECTED}")
+    table = table_of_rows(_rows(results, target), _COLUMNS)
+    return Results(target.with_labels(table).with_columns(kind=pl.lit(Kind.OBJECT.value)))
+
+
+def _rows(results: Iterable[Any], target: Target) -> Iterator[tuple[Any, ...]]:
     by_id, by_name = cache(target.frames.by_id), cache(target.frames.by_name)
-    rows = []
     for number, result in enumerate(results, 1):
         try:
             named = "file_name" in result
             position = by_name(result["file_name"]) if named else by_id(_id_text(result["image_id"]))
             if position is not None:
-                rows.append((position, *_values(result, target.frames.sizes[position])))
+                yield position, *_values(result, target.frames.sizes[position])
         except KeyError as error:
             raise ModelError(f"result {number} has no {error}. {_EXPECTED}") from error
         except (TypeError, ValueError, OverflowError) as error:
             raise ModelError(f"result {number} is malformed: {error}. Correct or remove it.") from error
-    table = table_of_rows(rows, _COLUMNS)
-    return Results(target.with_labels(table).with_columns(kind=pl.lit(Kind.OBJECT.value)))
 
 
 def _id_text(value: object) -> str:

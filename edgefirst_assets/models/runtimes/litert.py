@@ -1,9 +1,14 @@
 """LiteRT, which runs .tflite files."""
 
+import contextlib
 import ctypes
+import os
 import re
+import tempfile
+import threading
 import zipfile
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +23,8 @@ from edgefirst_assets.models.runtimes.session import first_line
 
 _UNRESOLVED_OP = re.compile(r"unresolved custom op: ([\w-]+)")
 _LARGEST_EMBEDDED_BYTES = 1 << 24
+_STDERR = 2
+_redirecting = threading.Lock()
 
 
 class LiteRtSession:
@@ -28,7 +35,8 @@ class LiteRtSession:
         try:
             if tuple(details["shape"]) != image.shape:
                 self._interpreter.resize_tensor_input(self._input, image.shape)
-            self._interpreter.allocate_tensors()
+            with _without_info_lines():
+                self._interpreter.allocate_tensors()
         except (RuntimeError, ValueError) as error:
             raise ModelError(
                 f"LiteRT cannot prepare it: {first_line(error)}. Check `size` and `delegate`."
@@ -62,6 +70,19 @@ class LiteRtSession:
             raise ModelError(
                 f"it failed on an input of shape {tensor.shape}: {first_line(error)}. Check `size`."
             ) from error
+
+
+@contextlib.contextmanager
+def _without_info_lines() -> Iterator[None]:
+    """LiteRT announces its CPU delegate on standard error, and Python cannot set its log level."""
+    with _redirecting, tempfile.TemporaryFile() as captured, os.fdopen(os.dup(_STDERR), "wb") as stderr:
+        os.dup2(captured.fileno(), _STDERR)
+        try:
+            yield
+        finally:
+            os.dup2(stderr.fileno(), _STDERR)
+            captured.seek(0)
+            stderr.writelines(line for line in captured if not line.startswith(b"INFO: "))
 
 
 def _open(path: Path, **options: Any) -> Any:
