@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from edgefirst_assets.classes import SessionClasses
 from edgefirst_assets.config import Gate, Rule
 from edgefirst_assets.metrics.gate import judge_gate
 from edgefirst_assets.metrics.measurements import measure_rules
@@ -32,7 +33,7 @@ OBJECTS_PER_FRAME = 3
 SHARED_EFFECT, OWN_EFFECT = 0.7, 0.4  # standard deviations, in log-odds of finding an object
 MOST_WRONG = 0.07
 VOCABULARY = ClassSettings(None, CLASSES, {})
-SETTINGS = ScoringSettings(frozenset({"box"}), CLASSES, 0, {}, None, CLASSES, False, (), None)
+SETTINGS = ScoringSettings(frozenset({"box"}), CLASSES, 0, {}, None, SessionClasses(CLASSES))
 
 
 def random_boxes(random, count):

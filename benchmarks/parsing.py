@@ -17,8 +17,9 @@ import polars as pl
 from PIL import Image
 
 from edgefirst_assets.captures.discovery import discover_sessions
+from edgefirst_assets.captures.listing import list_session
 from edgefirst_assets.captures.reading import read_session
-from edgefirst_assets.captures.snapshot import fingerprint, list_session
+from edgefirst_assets.captures.snapshot import fingerprint
 from edgefirst_assets.config import Config
 from edgefirst_assets.memo import Memo
 

@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from edgefirst_assets.errors import ConfigError
@@ -11,6 +12,16 @@ from edgefirst_assets.text import decode_text
 BACKGROUND = "background"
 
 _SPACING = re.compile(r"[\s_]+")
+
+
+@dataclass(frozen=True)
+class SessionClasses:
+    """What a session's labels and class maps mean. Aliases are applied."""
+
+    names: Sequence[str] = ()
+    semantic_labels: Sequence[str] = ()  # by pixel value
+    ignore_index: int | None = None  # the source's void pixel
+    bare_numbers: bool = False  # labels and pixels are numbers that index a model's classes
 
 
 def class_key(name: str) -> str:

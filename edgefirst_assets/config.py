@@ -43,7 +43,7 @@ def _square(size: object) -> object:
     return (size, size) if isinstance(size, int) else size
 
 
-def _listed(value: object) -> object:
+def as_list(value: object) -> object:
     return value if isinstance(value, list | tuple) else [value]
 
 
@@ -122,7 +122,7 @@ class ModelConfig(GeometryConfig):
     max_detections: Count | None = None
     multi_label: bool | None = None
     threshold: Fraction | None = None
-    providers: Annotated[tuple[str, ...], BeforeValidator(_listed), Field(min_length=1)] | None = None
+    providers: Annotated[tuple[str, ...], BeforeValidator(as_list), Field(min_length=1)] | None = None
     delegate: str | None = None
 
     @model_validator(mode="after")
@@ -132,7 +132,7 @@ class ModelConfig(GeometryConfig):
         return self
 
 
-SliceValues = Annotated[tuple[str | bool | int | float, ...], BeforeValidator(_listed), Field(min_length=1)]
+SliceValues = Annotated[tuple[str | bool | int | float, ...], BeforeValidator(as_list), Field(min_length=1)]
 
 
 class Rule(_Table):
@@ -170,7 +170,7 @@ class Config(_Table):
     sessions: ConfigPath = Path("sessions")
     store: ConfigPath = Path("store")
     classes: Names | None = None
-    groups: Annotated[tuple[str, ...], BeforeValidator(_listed), Field(min_length=1)] | None = None
+    groups: Annotated[tuple[str, ...], BeforeValidator(as_list), Field(min_length=1)] | None = None
     aliases: dict[str, str] = {}
     columns: dict[str, str] = {}  # a foreign table's column to ours; "" drops it
     frame_stride: Count = 1

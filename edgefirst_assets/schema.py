@@ -5,6 +5,7 @@ of its rows, a frame with nothing on it is one row whose `kind` is null, and row
 name, then frame number, then the order of the source.
 """
 
+from collections.abc import Callable
 from enum import StrEnum
 
 import polars as pl
@@ -79,6 +80,8 @@ PREDICTIONS = pl.Schema(
 # In a predicted class-index mask: a pixel that the model did not see.
 UNSEEN_PIXEL = 65535
 
+GRAVEST_FIRST = pl.col("severity").cast(pl.Enum(["error", "warning", "info"]))  # a sort key for FINDINGS
+
 FINDINGS = pl.Schema(
     {
         "session": pl.String(),
@@ -105,6 +108,16 @@ _FRAME_COLUMNS = (
     *FRAME_KEY,
     *("session", "group", "degradation", "size", "file", "content", "orientation", "image_id"),
 )
+
+
+def frame_position() -> pl.Expr:
+    """Each row's frame, counted from 0, in a table whose frames are not interleaved."""
+    return pl.struct(FRAME_KEY).rle_id().cast(pl.Int32)
+
+
+def in_groups(table: pl.DataFrame, is_chosen: Callable[[str | None], bool]) -> pl.DataFrame:
+    chosen = pl.Series([group for group in table["group"].unique() if is_chosen(group)], dtype=pl.String)
+    return table.filter(pl.col("group").is_in(chosen.implode(), nulls_equal=True))
 
 
 def frames_of(annotations: pl.DataFrame) -> pl.DataFrame:

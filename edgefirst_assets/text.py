@@ -2,7 +2,7 @@
 
 import codecs
 import difflib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 
 def decode_text(content: bytes) -> str:
@@ -15,6 +15,12 @@ def nearest(word: str, candidates: Iterable[str]) -> str | None:
     """The candidate that `word` is most likely a misspelling of."""
     matches = difflib.get_close_matches(word, list(candidates), n=1, cutoff=0.5)
     return matches[0] if matches else None
+
+
+def some_of(names: Sequence[str], most: int = 3, show: Callable[[str], str] = str) -> str:
+    """Like `a, b, c and 2 more`."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(show, names[:most])) + more
 
 
 def counted(count: int, noun: str) -> str:

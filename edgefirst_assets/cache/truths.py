@@ -11,10 +11,10 @@ from edgefirst_assets.imaging.geometry import plan_transform, xywh_to_xyxy
 from edgefirst_assets.imaging.masks import decode_class_map, encode_class_map
 from edgefirst_assets.imaging.recipe import Recipe
 from edgefirst_assets.parallel import parallel_map
-from edgefirst_assets.schema import FRAME_KEY, Kind
+from edgefirst_assets.schema import Kind, frame_position
 
 _FRAMES_PER_SLICE = 2048
-_POSITION = pl.struct(FRAME_KEY).rle_id().alias("position")
+_POSITION = frame_position().alias("position")
 
 
 def truth_records(annotations: pl.DataFrame, frames: pl.DataFrame, recipe: Recipe) -> Iterator[Record]:

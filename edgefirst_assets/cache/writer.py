@@ -3,7 +3,6 @@
 import itertools
 import json
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -15,19 +14,12 @@ from edgefirst_assets.cache.lmdb_reading import LmdbFile
 from edgefirst_assets.cache.lmdb_writing import Record, write_lmdb
 from edgefirst_assets.cache.seal import seal
 from edgefirst_assets.cache.truths import semantic_records, truth_records
+from edgefirst_assets.classes import SessionClasses
 from edgefirst_assets.errors import SessionError
 from edgefirst_assets.imaging.geometry import plan_transform
 from edgefirst_assets.imaging.recipe import Recipe
 from edgefirst_assets.schema import frames_of
 from edgefirst_assets.store import FORMAT_VERSION, Stamp
-
-
-@dataclass(frozen=True)
-class CacheClasses:
-    classes: list[str]
-    semantic_labels: list[str]  # pixel i of a semantic map means semantic_labels[i]
-    ignore_index: int | None  # the source's void pixel
-    bare_numbers: bool  # labels and pixels are numbers that index a model's classes
 
 
 def write_cache(
@@ -36,7 +28,7 @@ def write_cache(
     session: str,
     recipe: Recipe,
     annotations: pl.DataFrame,
-    classes: CacheClasses,
+    classes: SessionClasses,
     stamp: Stamp,
     reuse: Path | None,
     render: Callable[[pl.DataFrame], Iterator[NDArray[np.uint8]]],
@@ -72,7 +64,7 @@ def write_cache(
 
 
 def _label_records(
-    session: str, recipe: Recipe, annotations: pl.DataFrame, frames: pl.DataFrame, classes: CacheClasses
+    session: str, recipe: Recipe, annotations: pl.DataFrame, frames: pl.DataFrame, classes: SessionClasses
 ) -> Iterator[Record]:
     yield from truth_records(annotations, frames, recipe)
     indices_used = 0
@@ -84,9 +76,7 @@ def _label_records(
         "format": FORMAT_VERSION,
         "session": session,
         "recipe": recipe.to_json(),
-        "classes": list(
-            dict.fromkeys([*classes.classes, *annotations["label"].drop_nulls().unique().sort()])
-        ),
+        "classes": list(dict.fromkeys([*classes.names, *annotations["label"].drop_nulls().unique().sort()])),
         "semantic_labels": [None if n == classes.ignore_index else name for n, name in enumerate(semantic)],
         "bare_numbers": classes.bare_numbers,
     }

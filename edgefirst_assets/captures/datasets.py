@@ -18,12 +18,11 @@ from edgefirst_assets.captures.filenames import (
 from edgefirst_assets.captures.limits import MAX_FOLDER_DEPTH
 from edgefirst_assets.captures.settings import read_settings
 from edgefirst_assets.captures.source import Dataset, SessionSource, Share
+from edgefirst_assets.captures.version import READER_VERSION
 from edgefirst_assets.config import Config
 from edgefirst_assets.errors import ConfigError, SessionError
 from edgefirst_assets.hashing import hash_value
 from edgefirst_assets.memo import Memo
-
-READER_VERSION = 2
 
 
 def find_table(folder: Path, entries: dict[str, bool]) -> str | None:

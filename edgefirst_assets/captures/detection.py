@@ -9,12 +9,12 @@ import polars as pl
 from edgefirst_assets.captures.classnames import is_names_file
 from edgefirst_assets.captures.filenames import LABEL_SUFFIXES, name_of, without_suffix
 from edgefirst_assets.captures.files import SessionFiles
-from edgefirst_assets.captures.findings import Code, some_of
+from edgefirst_assets.captures.findings import Code
 from edgefirst_assets.captures.formats import caffe, coco, csv_table, darknet, edgefirst, folders, masks, voc
 from edgefirst_assets.captures.labels import LABEL_ROWS, LabelFormat, Labels, Session
 from edgefirst_assets.captures.settings import ReaderSettings
 from edgefirst_assets.errors import SessionError
-from edgefirst_assets.text import nearest
+from edgefirst_assets.text import nearest, some_of
 
 FORMATS: dict[str, LabelFormat] = {
     "edgefirst": edgefirst.FORMAT,

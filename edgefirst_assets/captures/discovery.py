@@ -14,8 +14,6 @@ from edgefirst_assets.errors import ConfigError
 from edgefirst_assets.hashing import hash_bytes
 from edgefirst_assets.memo import Memo
 
-__all__ = ["SessionSource", "discover_sessions"]
-
 _STANDALONE_NAME = "standalone"
 _MAX_NAME_BYTES = 200  # leaves room for the store's suffixes in a file name of 255
 # A `%` is escaped only where it could be read as an escape, which keeps the mapping one to one.

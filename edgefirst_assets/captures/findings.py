@@ -1,16 +1,12 @@
 """What is wrong with a session's files, or worth knowing about them."""
 
-from collections.abc import Sequence
 from enum import Enum
 
 import polars as pl
 
 from edgefirst_assets.captures.filenames import printable
 from edgefirst_assets.errors import SessionError
-from edgefirst_assets.schema import FINDINGS
-
-_SEVERITIES = ("error", "warning", "info")
-_EXAMPLES = 3
+from edgefirst_assets.schema import FINDINGS, GRAVEST_FIRST
 
 
 class Code(Enum):
@@ -59,11 +55,6 @@ def located(file: str | None, line: int | None) -> str:
     return f"{file}, line {line}" if line else str(file)
 
 
-def some_of(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _EXAMPLES:,} more" if len(names) > _EXAMPLES else ""
-    return ", ".join(names[:_EXAMPLES]) + more
-
-
 class Findings:
     """Collects one session's findings."""
 
@@ -88,4 +79,4 @@ class Findings:
     def table(self) -> pl.DataFrame:
         """The gravest first."""
         table = pl.DataFrame(self._rows, FINDINGS, orient="row")
-        return table.sort(pl.col("severity").cast(pl.Enum(_SEVERITIES)), "file", "line", "code", "cause")
+        return table.sort(GRAVEST_FIRST, "file", "line", "code", "cause")

@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from edgefirst_assets.captures.containers.archive import Archive
-from edgefirst_assets.captures.containers.recordings import Picture, Recording
+from edgefirst_assets.captures.containers.recordings import RecordedPicture, Recording
 from edgefirst_assets.captures.filenames import is_archive, is_lmdb, is_recording
 from edgefirst_assets.captures.inventory import recorded_content
 from edgefirst_assets.captures.source import SessionSource
@@ -34,6 +35,11 @@ class FrameRef:
     content: str
     orientation: int
     size: tuple[int, int]
+
+
+def frame_refs(frames: pl.DataFrame) -> list[FrameRef]:
+    rows = frames.select("file", "content", "orientation", "size").iter_rows()
+    return [FrameRef(file, content, turn, (width, height)) for file, content, turn, (width, height) in rows]
 
 
 @dataclass(frozen=True)
@@ -94,7 +100,7 @@ class _RecordFrame(SourceFrame):
 
 @dataclass(frozen=True)
 class _RecordedFrame(SourceFrame):
-    picture: Picture
+    picture: RecordedPicture
 
     def _decode(self, at_least: tuple[int, int] | None) -> NDArray[np.uint8]:
         return self.picture.rgb(self.ref.orientation)
@@ -147,7 +153,7 @@ class _Player:
         self._path = path
         self._signature = signature(path.stat())
         self._hash = hash_file(path)
-        self._pictures: Iterator[Picture] = iter(())
+        self._pictures: Iterator[RecordedPicture] = iter(())
 
     def frame(self, ref: FrameRef, member: str) -> SourceFrame:
         topic, _, number = member.rpartition("/")
@@ -164,7 +170,7 @@ class _Player:
                 raise ImageError("cannot be decoded")
         return _RecordedFrame(ref, f"{self._path}/{member}", picture)
 
-    def _advance(self, number: int) -> Picture | None:
+    def _advance(self, number: int) -> RecordedPicture | None:
         return next((picture for picture in self._pictures if picture.number == number), None)
 
 

@@ -16,7 +16,8 @@ from edgefirst_assets.captures.filenames import (
 from edgefirst_assets.captures.files import SessionFiles
 from edgefirst_assets.captures.findings import Code, Findings, UnreadableFileError
 from edgefirst_assets.captures.settings import ReaderSettings
-from edgefirst_assets.captures.snapshot import READER_VERSION, UNREADABLE
+from edgefirst_assets.captures.snapshot import UNREADABLE
+from edgefirst_assets.captures.version import READER_VERSION
 from edgefirst_assets.hashing import hash_bytes, hash_value
 from edgefirst_assets.imaging.headers import Header, ImageError, read_header
 from edgefirst_assets.memo import Memo

@@ -14,10 +14,11 @@ from edgefirst_assets.captures.filenames import (
     stem_of,
     without_suffix,
 )
-from edgefirst_assets.captures.findings import Code, some_of
+from edgefirst_assets.captures.findings import Code
 from edgefirst_assets.captures.inventory import Frame
 from edgefirst_assets.captures.labels import Session
 from edgefirst_assets.captures.lookup import Match
+from edgefirst_assets.text import some_of
 
 FrameName = tuple[str, int | None]
 

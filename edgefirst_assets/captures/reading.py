@@ -10,22 +10,23 @@ from edgefirst_assets.captures.classnames import name_classes
 from edgefirst_assets.captures.detection import UNLABELLED, mask_files, read_labels
 from edgefirst_assets.captures.duplicates import identical_across_groups
 from edgefirst_assets.captures.files import SessionFiles
-from edgefirst_assets.captures.findings import Code, Findings, UnreadableFileError, located, some_of
+from edgefirst_assets.captures.findings import Code, Findings, UnreadableFileError, located
 from edgefirst_assets.captures.inventory import Frame, Inventory
 from edgefirst_assets.captures.joining import FrameName, join_labels, name_frames
 from edgefirst_assets.captures.labels import FLAGS, Labels, Session, with_all_columns
+from edgefirst_assets.captures.listing import Listing
 from edgefirst_assets.captures.lookup import FrameLookup
 from edgefirst_assets.captures.semantic import check_class_maps
 from edgefirst_assets.captures.settings import read_settings
 from edgefirst_assets.captures.shapes import place_shapes
 from edgefirst_assets.captures.sizes import with_sizes
-from edgefirst_assets.captures.snapshot import Listing, file_hashes
+from edgefirst_assets.captures.snapshot import file_hashes
 from edgefirst_assets.captures.source import SessionSource
 from edgefirst_assets.config import Config
 from edgefirst_assets.errors import SessionError
 from edgefirst_assets.memo import Memo
 from edgefirst_assets.schema import ANNOTATIONS, EDGEFIRST_SCHEMA_VERSION, FINDINGS, Kind, frames_of
-from edgefirst_assets.text import counted
+from edgefirst_assets.text import counted, some_of
 
 _FRAMES = pl.Schema(
     {"file": pl.String(), "name": pl.String(), "number": pl.UInt32(), "content": pl.String()}

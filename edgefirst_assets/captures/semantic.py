@@ -6,12 +6,9 @@ import polars as pl
 from edgefirst_assets.captures.findings import Code, Findings
 from edgefirst_assets.captures.labels import Labels, with_fault
 from edgefirst_assets.imaging.headers import ImageError, opened
-from edgefirst_assets.imaging.masks import encode_class_map
+from edgefirst_assets.imaging.masks import VOID, WIDE_VOID, encode_class_map
 from edgefirst_assets.parallel import parallel_map
 from edgefirst_assets.schema import Kind
-
-_VOID = 255
-_WIDE_VOID = 65535
 
 
 def check_class_maps(
@@ -25,8 +22,8 @@ def check_class_maps(
     seen = {value for each in values for value in each}
     void, count = labels.ignore_index, len(labels.semantic_labels)
     if void is None:
-        is_wide = count > _VOID or _WIDE_VOID in seen or (not count and max(seen, default=0) > _VOID)
-        void = _WIDE_VOID if is_wide else _VOID
+        is_wide = count > VOID or WIDE_VOID in seen or (not count and max(seen, default=0) > VOID)
+        void = WIDE_VOID if is_wide else VOID
         if seen == {0, void}:
             findings.add(Code.VOID_MASKS, None, f"The masks hold only 0 and {void}, and {void} is not scored")
     beyond = [next((v for v in each if count and v >= count and v != void), None) for each in values]

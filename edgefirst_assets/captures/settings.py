@@ -8,20 +8,16 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from edgefirst_assets.captures.filenames import composed
 from edgefirst_assets.captures.source import SessionSource
-from edgefirst_assets.config import Config, Count
+from edgefirst_assets.config import Config, Count, as_list
 from edgefirst_assets.errors import SessionError
 from edgefirst_assets.text import decode_text
-
-
-def _listed(value: object) -> object:
-    return [value] if isinstance(value, str) else value
 
 
 class ReaderSettings(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     format: str | None = None
-    label_files: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
+    label_files: Annotated[tuple[str, ...], BeforeValidator(as_list)] = ()
     names_file: str | None = None
     columns: dict[str, str] = {}
     group: str | None = None

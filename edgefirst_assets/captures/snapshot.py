@@ -3,17 +3,16 @@
 import time
 from collections.abc import Iterator
 
-from edgefirst_assets.captures.datasets import READER_VERSION, table_summary
+from edgefirst_assets.captures.datasets import table_summary
 from edgefirst_assets.captures.filenames import holds_frames, holds_labels
-from edgefirst_assets.captures.listing import Listing, list_session
-from edgefirst_assets.captures.settings import read_attributes, read_settings
+from edgefirst_assets.captures.listing import Listing
+from edgefirst_assets.captures.settings import read_settings
 from edgefirst_assets.captures.source import SessionSource
+from edgefirst_assets.captures.version import READER_VERSION
 from edgefirst_assets.config import Config
 from edgefirst_assets.hashing import hash_file, hash_value, is_rememberable, signature
 from edgefirst_assets.memo import Memo
 from edgefirst_assets.parallel import parallel_map
-
-__all__ = ["READER_VERSION", "Listing", "file_hashes", "fingerprint", "list_session", "read_attributes"]
 
 UNREADABLE = "unreadable"  # in place of a hash
 

@@ -15,8 +15,9 @@ from edgefirst_assets.cli import display
 from edgefirst_assets.config import CONFIG_NAME, find_config
 from edgefirst_assets.errors import ConfigError, DiskError, EdgeFirstError
 from edgefirst_assets.pipeline import exporting, pruning
+from edgefirst_assets.pipeline.conclusion import Conclusion
 from edgefirst_assets.pipeline.graph_record import reload_advice
-from edgefirst_assets.pipeline.pooled_steps import Conclusion, ValidationStep
+from edgefirst_assets.pipeline.pooled_steps import ValidationStep
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.survey import survey
 from edgefirst_assets.text import counted
@@ -188,8 +189,8 @@ def _run(project: Project) -> ExitCode:
     from edgefirst_assets.orchestration.local import run_pipeline
 
     with display.progress_bars():
-        conclusion, work = run_pipeline(project)
-    display.show_run(project, list(survey(project, wait_to_settle=False).values()), conclusion, work)
+        conclusion, work, sessions = run_pipeline(project)
+    display.show_run(project, sessions, conclusion, work)
     return _EXIT_CODES[conclusion.label]
 
 

@@ -4,13 +4,14 @@ import contextlib
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from rich import box, progress
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from edgefirst_assets.pipeline.pooled_steps import Conclusion
+from edgefirst_assets.pipeline.conclusion import Conclusion
 from edgefirst_assets.pipeline.progress import Progress, listening
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.survey import SessionStatus, problems
@@ -20,6 +21,8 @@ _COLOURS = {"current": "green", "ship": "green", "no gate": "green", "failed": "
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _LISTED_SESSIONS = 20
 _FINDINGS_PER_SESSION = 5
+
+_Lines = Sequence[Mapping[str, Any]]  # of SessionStatus.to_line
 
 
 def _console(*, stderr: bool = False) -> Console:
@@ -68,7 +71,7 @@ def progress_bars() -> Iterator[None]:
 
 
 def show_sessions(statuses: Sequence[SessionStatus]) -> None:
-    _console().print(_sessions_table(statuses))
+    _console().print(_sessions_table([status.to_line() for status in statuses]))
     for problem in problems(statuses):
         say(problem, style="yellow")
 
@@ -91,17 +94,15 @@ def show_findings(statuses: Sequence[SessionStatus], *, everything: bool) -> Non
             )
 
 
-def show_run(
-    project: Project, statuses: Sequence[SessionStatus], conclusion: Conclusion, work: Mapping[str, int]
-) -> None:
+def show_run(project: Project, sessions: _Lines, conclusion: Conclusion, work: Mapping[str, int]) -> None:
     say(
-        f"Ran {work['sessions_run']} of {counted(len(statuses), 'session')}: "
+        f"Ran {work['sessions_run']} of {counted(len(sessions), 'session')}: "
         f"{counted(work['frames_decoded'], 'frame')} decoded, {work['frames_inferred']:,} inferred, "
         f"{work['frames_scored']:,} scored.\n"
     )
-    if len(statuses) <= _LISTED_SESSIONS:
-        _console().print(_sessions_table(statuses), "")
-    if any(status.facts and status.facts.findings for status in statuses):
+    if len(sessions) <= _LISTED_SESSIONS:
+        _console().print(_sessions_table(sessions), "")
+    if any(line["findings"] for line in sessions):
         say("`edgefirst-assets status` lists the findings.\n")
     if any(conclusion.headlines.values()):
         _console().print(_metrics_table(conclusion.headlines), "")
@@ -114,14 +115,12 @@ def show_run(
     say(f"\nReport: {short(project.store.validation / 'report.html')}")
 
 
-def _sessions_table(statuses: Sequence[SessionStatus]) -> Table:
+def _sessions_table(sessions: _Lines) -> Table:
     table = _table(["Session", "State"], ["Frames", "Excluded", "Findings"])
-    for status in statuses:
-        findings = sum(status.facts.findings.values()) if status.facts else 0
-        counts = (
-            f"{count:,}" if status.facts else "" for count in (status.frames, status.excluded, findings)
-        )
-        table.add_row(_plain(status.name), Text(status.state, _COLOURS.get(status.state, "yellow")), *counts)
+    for line in sessions:
+        counts = ("" if line[key] is None else f"{line[key]:,}" for key in ("frames", "excluded", "findings"))
+        state = Text(line["state"], _COLOURS.get(line["state"], "yellow"))
+        table.add_row(_plain(line["session"]), state, *counts)
     return table
 
 

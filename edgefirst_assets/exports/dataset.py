@@ -7,16 +7,16 @@ from pathlib import Path
 
 import polars as pl
 
-from edgefirst_assets.captures.discovery import SessionSource
 from edgefirst_assets.captures.filenames import SETTINGS_NAME
-from edgefirst_assets.captures.frames import FrameRef, load_frames
+from edgefirst_assets.captures.frames import frame_refs, load_frames
 from edgefirst_assets.captures.settings import read_attributes
+from edgefirst_assets.captures.source import SessionSource
 from edgefirst_assets.errors import ConfigError, StoreError
 from edgefirst_assets.exports.dataset_classes import DatasetClasses, Summary
 from edgefirst_assets.exports.staging import staging
 from edgefirst_assets.hashing import hash_bytes, hash_file, hash_value
 from edgefirst_assets.parallel import parallel_map
-from edgefirst_assets.schema import FRAME_KEY, Kind, frames_of
+from edgefirst_assets.schema import FRAME_KEY, Kind, frame_position, frames_of
 from edgefirst_assets.store import Stamp
 from edgefirst_assets.tables import read_table, verified_stamp, with_categories, write_table
 
@@ -113,16 +113,13 @@ def _as_sequence(rows: pl.DataFrame, session: str) -> pl.DataFrame:
     former_name = pl.concat_str(FRAME_KEY, separator="_", ignore_nulls=True)
     return rows.with_columns(
         name=pl.lit(session),
-        frame=pl.col("frame") if is_sequence else pl.struct(FRAME_KEY).rle_id() + 1,
+        frame=pl.col("frame") if is_sequence else frame_position().cast(pl.UInt32) + 1,
         image_id=pl.coalesce("image_id", former_name),
     )
 
 
 def _session_files(source: SessionSource, frames: pl.DataFrame) -> Iterator[tuple[str, bytes]]:
-    rows = frames.select("file", "content", "orientation", "size").iter_rows()
-    refs = [FrameRef(file, content, turn, (size[0], size[1])) for file, content, turn, size in rows]
-
-    images = parallel_map(lambda frame: frame.encoded(), load_frames(source, refs))
+    images = parallel_map(lambda frame: frame.encoded(), load_frames(source, frame_refs(frames)))
     for number, (content, suffix) in zip(frames["frame"], images, strict=True):
         yield f"{source.name}_{number}.camera{suffix}", content
     if attributes := read_attributes(source):

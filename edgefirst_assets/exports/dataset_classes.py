@@ -13,14 +13,11 @@ from PIL import Image
 
 from edgefirst_assets.classes import class_key
 from edgefirst_assets.errors import ConfigError
-from edgefirst_assets.imaging.masks import decode_class_map, decode_rle, encode_class_map
+from edgefirst_assets.imaging.masks import VOID, WIDE_VOID, decode_class_map, decode_rle, encode_class_map
 from edgefirst_assets.parallel import parallel_map
 from edgefirst_assets.schema import EDGEFIRST_SCHEMA_VERSION, Kind
 
 Summary = Mapping[str, Any]  # of an annotation table's stamp
-
-_VOID = 255
-_WIDE_VOID = 65535
 
 
 class DatasetClasses:
@@ -48,7 +45,7 @@ class DatasetClasses:
         if self._renumbers:
             scored = (label for labels, void in numberings for at, label in enumerate(labels) if at != void)
             self._semantic = list(dict.fromkeys(map(self._spelt, scored)))
-            self._void = _WIDE_VOID if bare or len(self._semantic) > _VOID else _VOID
+            self._void = WIDE_VOID if bare or len(self._semantic) > VOID else VOID
 
     def metadata(self, *, has_class_maps: bool) -> dict[str, str]:
         metadata = {"schema_version": EDGEFIRST_SCHEMA_VERSION}
@@ -110,7 +107,7 @@ class DatasetClasses:
 
     def _new_indices(self, summary: Summary) -> NDArray[np.uint16]:
         labels, void = _numbering(summary)
-        indices = np.arange(_WIDE_VOID + 1, dtype=np.uint16)
+        indices = np.arange(WIDE_VOID + 1, dtype=np.uint16)
         for at, label in enumerate(labels):
             if at != void:
                 indices[at] = self._semantic.index(self._spelt(label))

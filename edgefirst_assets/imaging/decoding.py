@@ -9,6 +9,7 @@ from PIL import Image
 
 from edgefirst_assets.imaging.headers import ImageError, opened, upright_size
 
+# The grey flags are those that set nothing but the reduction.
 _REDUCTIONS = {
     8: cv2.IMREAD_REDUCED_GRAYSCALE_8,
     4: cv2.IMREAD_REDUCED_GRAYSCALE_4,

@@ -10,6 +10,9 @@ from hotcoco import mask as coco_mask
 from numpy.typing import NDArray
 from PIL import Image
 
+# What marks a pixel without a class, by custom, in a map of 8 bits and of 16.
+VOID, WIDE_VOID = 255, 65535
+
 
 def as_coco_rle(rle: str, size: Sequence[int]) -> dict[str, Any]:
     return {"size": [int(size[1]), int(size[0])], "counts": rle}
@@ -32,6 +35,12 @@ def polygons_to_rle(pixel_rings: Iterable[Sequence[float]], size: Sequence[int])
     """The union of rings of x, y, x, y, rasterised as COCO does."""
     parts = [coco_mask.fr_poly(ring, int(size[1]), int(size[0])) for ring in pixel_rings]
     return rle_text(parts[0] if len(parts) == 1 else coco_mask.merge(parts))
+
+
+def split_rings(flat: NDArray[Any]) -> list[list[float]]:
+    """Before EdgeFirst's schema 2026.04, an outline is one list with NaN between its rings."""
+    rings = (part[~np.isnan(part)] for part in np.split(flat, np.flatnonzero(np.isnan(flat))))
+    return [ring.tolist() for ring in rings if len(ring)]
 
 
 def patch_to_rle(patch: NDArray[np.bool_], left: int, top: int, size: Sequence[int]) -> str:

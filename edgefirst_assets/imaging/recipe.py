@@ -30,10 +30,6 @@ class Recipe:
             given.pop("fill", None)
         return cls(**given)
 
-    @classmethod
-    def from_json(cls, fields: dict[str, Any]) -> Self:
-        return cls(**{**fields, "window": fields["window"] and tuple(fields["window"])})
-
     def to_json(self) -> dict[str, Any]:
         return {**asdict(self), "window": self.window and list(self.window)}
 

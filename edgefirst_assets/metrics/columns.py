@@ -1,6 +1,6 @@
 """Pooled records as NumPy columns, which can be cut to a slice far faster than they could be sorted again.
 
-`frame` is a row of the pool's frames. `label` is a class's number in the vocabulary, or NO_CLASS.
+`frame` is a row of the pool's frames. `label` is a class's number in the vocabulary, or NO_LABEL.
 """
 
 from collections.abc import Iterator

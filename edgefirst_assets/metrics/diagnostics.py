@@ -5,28 +5,24 @@ import polars as pl
 
 from edgefirst_assets.metrics.coco import CocoStatistics
 from edgefirst_assets.metrics.evidence import Evidence, Instances, Tally
-from edgefirst_assets.metrics.operating_point import OperatingPoints, ratio, right_and_wrong
+from edgefirst_assets.metrics.operating_point import OperatingPoints, right_and_wrong
 from edgefirst_assets.metrics.pooling import Pool
 from edgefirst_assets.metrics.precision import RECALL_STEPS
 from edgefirst_assets.metrics.records import Array
 from edgefirst_assets.metrics.results import ConfusionCell, Curves, FrameErrors, Latency
-from edgefirst_assets.metrics.vocabulary import NO_CLASS
+from edgefirst_assets.metrics.vocabulary import NO_LABEL
 
 _WORST_FRAMES = 50
 _NANOSECONDS_PER_MILLISECOND = 1e6
 
 
 def curves(pool: Pool) -> dict[str, Curves]:
-    return {
-        task: _curves(coco, pool.classes)
-        for task, coco in pool.coco.items()
-        if coco.instances.scored_truths().any()
-    }
+    return {task: _curves(coco) for task, coco in pool.coco.items() if coco.instances.scored_truths().any()}
 
 
 def confusion(pool: Pool) -> dict[str, list[ConfusionCell]]:
     def name(number: int) -> str | None:
-        return None if number == NO_CLASS else pool.classes[number]
+        return None if number == NO_LABEL else pool.classes[number]
 
     matrices = {}
     for task, evidence in pool.evidence.items():
@@ -96,27 +92,17 @@ def _cells(evidence: Evidence, threshold: float) -> tuple[Array, Array, Array]:
     truths, class_count = evidence.truths.where(evidence.scored_truths()), evidence.class_count
     found = truths.found >= threshold
     confused = ~found & (truths.confused >= threshold)
-    predicted = np.select([found, confused], [truths.label, truths.confused_label], NO_CLASS)
+    predicted = np.select([found, confused], [truths.label, truths.confused_label], NO_LABEL)
     wrong = np.bincount(evidence.detections.label[_false_alarms(evidence, threshold)], minlength=class_count)
     on_nothing = wrong - np.bincount(truths.confused_label[confused], minlength=class_count)
     return (
-        np.concatenate([truths.label, np.full(class_count, NO_CLASS)]),
+        np.concatenate([truths.label, np.full(class_count, NO_LABEL)]),
         np.concatenate([predicted, np.arange(class_count)]),
         np.concatenate([np.ones(len(truths), int), on_nothing]),
     )
 
 
-def _curves(coco: CocoStatistics, classes: list[str]) -> Curves:
-    objects = coco.size_range(coco.size)
-    names = [name for name, count in zip(classes, objects.truth_counts, strict=True) if count]
-    by_class = dict(zip(names, objects.precision_by_recall(0).tolist(), strict=True))
-    points, steps = OperatingPoints(coco.instances), RECALL_STEPS.round(2)
-    right, wrong = points.counts(steps)
-    return Curves(
-        steps=steps.tolist(),
-        precision_by_recall=np.mean(list(by_class.values()), axis=0).tolist(),
-        class_precision_by_recall=by_class,
-        precision_by_threshold=list(map(ratio, right, right + wrong)),
-        recall_by_threshold=(right / points.truths).tolist(),
-        f1_by_threshold=points.f1(steps).tolist(),
-    )
+def _curves(coco: CocoStatistics) -> Curves:
+    steps = RECALL_STEPS.round(2)
+    precision = coco.size_range(coco.size).precision_by_recall(0).mean(axis=0)
+    return Curves(steps.tolist(), precision.tolist(), OperatingPoints(coco.instances).f1(steps).tolist())

@@ -15,7 +15,7 @@ from edgefirst_assets.metrics.settings import (
     VALIDATOR_COUNTS,
 )
 from edgefirst_assets.metrics.validator import validator_counts, validator_precision
-from edgefirst_assets.metrics.vocabulary import NO_CLASS
+from edgefirst_assets.metrics.vocabulary import NO_LABEL
 
 
 def evaluate(
@@ -50,7 +50,7 @@ def _validator(instances: Instances, wanted: Sequence[str]) -> Metrics:
 def _semantic(tally: Tally) -> Metrics:
     cells = tally.cells
     length = tally.labels.max(initial=0) + 1
-    right, named = cells.label == cells.predicted, cells.predicted != NO_CLASS
+    right, named = cells.label == cells.predicted, cells.predicted != NO_LABEL
     true, predicted, both = (
         np.bincount(labels, counts, minlength=length)[tally.labels]
         for labels, counts in (

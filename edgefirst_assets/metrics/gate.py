@@ -13,11 +13,10 @@ from edgefirst_assets.metrics.intervals import (
     standard_error,
 )
 from edgefirst_assets.metrics.measurements import Measurement, where_of
-from edgefirst_assets.metrics.results import Comparison, GateResult, Outcome, RuleResult, Verdict
+from edgefirst_assets.metrics.results import WORST_FIRST, Comparison, GateResult, Outcome, RuleResult, Verdict
 from edgefirst_assets.metrics.settings import lower_is_better
 from edgefirst_assets.text import counted
 
-_WORST_FIRST: tuple[Outcome, ...] = ("fail", "inconclusive", "pass")
 # A value that sits on its limit meets it, whatever rounding did to the last bits.
 _ROUNDING = 1e-12
 
@@ -29,7 +28,7 @@ def judge_gate(
     rules = [_judge_rule(*parts) for parts in zip(gate.rules, candidate, baseline, strict=True)]
     failed, unsettled, passed = (
         [f"{rule.name}: {rule.reason}" for rule in rules if rule.outcome == outcome]
-        for outcome in _WORST_FIRST
+        for outcome in WORST_FIRST
     )
     verdict: Verdict = "block" if failed else "inconclusive" if unsettled or incomplete else "ship"
     return GateResult(
@@ -49,7 +48,7 @@ def _judge_rule(rule: Rule, candidate: Measurement, baseline: Measurement) -> Ru
             judgements.append((outcome, reason))
         elif candidate.whole is not None and candidate.whole.units < MIN_UNITS:
             judgements.append(("inconclusive", f"The data has {_too_few(candidate.whole)}"))
-    judgements.sort(key=lambda judgement: _WORST_FIRST.index(judgement[0]))
+    judgements.sort(key=lambda judgement: WORST_FIRST.index(judgement[0]))
     part = ", ".join(f"{key}={'|'.join(values)}" for key, values in where_of(rule).items())
     return RuleResult(
         name=f"{rule.metric} {_limits(rule)}" + (f" where {part}" if part else ""),

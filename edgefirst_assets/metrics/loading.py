@@ -17,7 +17,7 @@ _NEVER = np.iinfo(np.int32).max
 _FRAMES_PER_CHUNK = 2000
 
 
-def load_frames(paths: Sequence[Path]) -> pl.DataFrame:
+def load_frame_rows(paths: Sequence[Path]) -> pl.DataFrame:
     """The records' plain columns, with `session`, an index into `paths`."""
     plain = [name for name, dtype in RECORDS.items() if dtype != pl.List]
     sessions = [pa.concat_batches(_batches(path, plain)) for path in paths]

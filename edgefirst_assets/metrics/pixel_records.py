@@ -6,12 +6,12 @@ from functools import cache, partial
 import numpy as np
 import polars as pl
 
-from edgefirst_assets.classes import BACKGROUND, apply_aliases
+from edgefirst_assets.classes import BACKGROUND
 from edgefirst_assets.imaging.geometry import Rect, resize_labels
 from edgefirst_assets.imaging.masks import decode_class_map, decode_rle
 from edgefirst_assets.metrics.records import PIXELS, Array, nest
 from edgefirst_assets.metrics.settings import ScoringSettings
-from edgefirst_assets.metrics.truths import Truths, name_of_pixel
+from edgefirst_assets.metrics.truths import Truths, name_of_pixel, name_of_predicted_pixel
 from edgefirst_assets.parallel import parallel_map
 from edgefirst_assets.schema import UNSEEN_PIXEL
 
@@ -25,12 +25,7 @@ def pixel_records(predicted_maps: pl.DataFrame, truths: Truths, settings: Scorin
     sizes = truths.frames["size"].to_list()
     view = Rect(*settings.window).slices if settings.window else (slice(None), slice(None))
 
-    @cache
-    def predicted_name(value: int) -> str | None:
-        if value >= len(settings.model_classes):
-            return None if settings.model_classes else str(value)
-        return apply_aliases(settings.model_classes[value], settings.aliases)
-
+    predicted_name = cache(partial(name_of_predicted_pixel, settings=settings))
     true_name = cache(partial(name_of_pixel, settings=settings))
 
     def count(position: int) -> list[_Cell]:

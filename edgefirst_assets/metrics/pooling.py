@@ -15,14 +15,14 @@ from edgefirst_assets.metrics.evidence import Evidence, Instances, Tally
 from edgefirst_assets.metrics.loading import (
     class_cells,
     load_detections,
-    load_frames,
+    load_frame_rows,
     load_pixels,
     load_truths,
 )
 from edgefirst_assets.metrics.records import Array
 from edgefirst_assets.metrics.settings import TASKS
 from edgefirst_assets.metrics.tasks import choose_tasks
-from edgefirst_assets.metrics.vocabulary import NO_CLASS, ClassNumbers, ClassSettings, unmatched_names
+from edgefirst_assets.metrics.vocabulary import NO_LABEL, ClassNumbers, ClassSettings, unmatched_names
 from edgefirst_assets.parallel import parallel_map
 
 
@@ -45,7 +45,7 @@ class ScoredModel:
 @dataclass(frozen=True)
 class Pool:
     sessions: list[ScoredSession]  # in canonical order
-    frames: pl.DataFrame  # see loading.load_frames
+    frames: pl.DataFrame  # see loading.load_frame_rows
     threshold: float
     classes: list[str]  # the vocabulary, by number
     evidence: dict[str, Evidence]  # by task; empty if there are errors
@@ -63,7 +63,7 @@ def pool_model(model: ScoredModel, settings: ClassSettings, *, every_class: bool
     """`model` has at least one session. `every_class` puts predicted classes in the default vocabulary."""
     sessions = sorted(model.sessions, key=lambda session: session.name)
     paths = [session.path for session in sessions]
-    frames = load_frames(paths)
+    frames = load_frame_rows(paths)
     numbers = ClassNumbers()
     chosen = settings.vocabulary
     named = numbers.add_all(settings.declared if chosen is None else map(settings.resolve, chosen))
@@ -102,8 +102,8 @@ def pool_model(model: ScoredModel, settings: ClassSettings, *, every_class: bool
         errors, more = unmatched_names(classes, names(labelled), names(predicted), complete=bool(own))
         warnings += more
 
-    # The last entry is what NO_CLASS indexes.
-    renumber = np.full(len(numbers.names) + 1, NO_CLASS, np.int32)
+    # The last entry is what NO_LABEL indexes.
+    renumber = np.full(len(numbers.names) + 1, NO_LABEL, np.int32)
     renumber[[numbers.add(name) for name in classes]] = np.arange(len(classes))
     evidence: dict[str, Evidence] = {}
     for task in () if errors else tasks:
@@ -132,12 +132,12 @@ def _instances(
     truths = replace(
         truths,
         label=renumber[truths.label],
-        confused=np.where(confused == NO_CLASS, -np.inf, truths.confused),
+        confused=np.where(confused == NO_LABEL, -np.inf, truths.confused),
         confused_label=confused,
-        validator_confused=np.where(validator_confused == NO_CLASS, -np.inf, truths.validator_confused),
+        validator_confused=np.where(validator_confused == NO_LABEL, -np.inf, truths.validator_confused),
         validator_confused_label=validator_confused,
     )
-    labels = np.where(renumber == NO_CLASS, count, renumber).astype(np.min_scalar_type(count))
+    labels = np.where(renumber == NO_LABEL, count, renumber).astype(np.min_scalar_type(count))
     detections = replace(detections, label=labels.take(detections.label))
 
     def by_score(rows: Array) -> Array:
@@ -150,7 +150,7 @@ def _instances(
     rows = np.append(0, detections.match.take(touching))
     detections.match[touching] = np.arange(1, len(rows))
     matches = Matches(*(bits.take(rows) for bits in vars(matches).values()))
-    return Instances(frames, truths.where(truths.label != NO_CLASS), detections, matches, count)
+    return Instances(frames, truths.where(truths.label != NO_LABEL), detections, matches, count)
 
 
 def _descending(scores: Array) -> Array:
@@ -166,8 +166,8 @@ def _tally(frames: Array, cells: Cells, renumber: Array, classes: list[str], tas
     if task == "semantic":
         # As with a detection, a class that is not scored is no mistake where nothing was labelled.
         background = next(number for number, name in enumerate(classes) if _is_background(name))
-        predicted[(predicted == NO_CLASS) & (cells.predicted != NO_CLASS) & (label == background)] = (
+        predicted[(predicted == NO_LABEL) & (cells.predicted != NO_LABEL) & (label == background)] = (
             background
         )
-    cells = replace(cells, label=label, predicted=predicted).where(label != NO_CLASS)
+    cells = replace(cells, label=label, predicted=predicted).where(label != NO_LABEL)
     return Tally(frames, cells, np.arange(len(classes)))

@@ -8,6 +8,7 @@ import polars as pl
 Metrics = dict[str, float | None]
 Verdict = Literal["ship", "block", "inconclusive"]
 Outcome = Literal["pass", "fail", "inconclusive"]
+WORST_FIRST: tuple[Outcome, ...] = ("fail", "inconclusive", "pass")
 
 METRICS_TABLE = pl.Schema(
     {"model": pl.String(), "slice": pl.String(), "metric": pl.String(), "value": pl.Float64()}
@@ -35,9 +36,6 @@ class Curves:
 
     steps: list[float]  # 0, 0.01, ... 1: a recall or a score threshold
     precision_by_recall: list[float]  # mean over classes, so its own mean is ap50
-    class_precision_by_recall: dict[str, list[float]]  # classes with truths
-    precision_by_threshold: list[float | None]  # None where nothing scores that high
-    recall_by_threshold: list[float]
     f1_by_threshold: list[float]
 
 

@@ -11,8 +11,8 @@ from edgefirst_assets.metrics.instance_records import box_records, mask_records
 from edgefirst_assets.metrics.pixel_records import pixel_records
 from edgefirst_assets.metrics.records import RECORDS
 from edgefirst_assets.metrics.settings import TASKS, ScoringSettings
-from edgefirst_assets.metrics.truths import Truths, frame_position, prepare_truths, rename
-from edgefirst_assets.schema import FRAME_KEY, Kind
+from edgefirst_assets.metrics.truths import Truths, prepare_truths, rename
+from edgefirst_assets.schema import FRAME_KEY, Kind, frame_position
 
 _MISMATCH = (
     "the stored predictions do not cover exactly the session's frames. "
@@ -66,7 +66,7 @@ def _score_batch(predictions: pl.DataFrame, truths: Truths, settings: ScoringSet
     records = frames.with_columns(
         **columns,
         **{f"predicts_{task}": task in settings.tasks for task in TASKS},
-        bare_numbers=settings.bare_numbers,
+        bare_numbers=settings.session.bare_numbers,
     )
     return records.with_columns(
         pl.lit([] if dtype == pl.List else None, dtype).alias(name)

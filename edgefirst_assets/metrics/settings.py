@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from edgefirst_assets.classes import SessionClasses
 from edgefirst_assets.config import Gate, Rule
 from edgefirst_assets.errors import ConfigError
 from edgefirst_assets.text import nearest
@@ -43,10 +44,7 @@ class ScoringSettings:
     label_offset: int  # a source's bare number n means model_classes[n + label_offset]
     aliases: Mapping[str, str]
     window: tuple[int, int, int, int] | None  # x, y, width, height
-    classes: tuple[str, ...]  # the session's own, aliased
-    bare_numbers: bool
-    semantic_labels: tuple[str, ...]  # by pixel value, aliased
-    ignore_index: int | None
+    session: SessionClasses
 
 
 def task_of(metric: str) -> str:
@@ -60,6 +58,10 @@ def lower_is_better(metric: str) -> bool:
 
 def is_count(metric: str) -> bool:
     return metric.partition(".")[2] in VALIDATOR_COUNTS
+
+
+def is_fraction(metric: str) -> bool:
+    return not (is_count(metric) or lower_is_better(metric))
 
 
 def check_gate(gate: Gate) -> None:
@@ -76,9 +78,8 @@ def _metric_problem(rule: Rule) -> str | None:
         return f"unknown metric `{rule.metric}`. {remedy}"
     if rule.max is not None and rule.max < 0:
         return f"`{rule.metric}` is never negative, so no model could meet `max`. Raise it."
-    is_fraction = not (is_count(rule.metric) or lower_is_better(rule.metric))
     for key, limit in (("min", rule.min), ("max", rule.max), ("max_drop", rule.max_drop)):
-        if is_fraction and limit is not None and limit > 1:
+        if is_fraction(rule.metric) and limit is not None and limit > 1:
             return f"`{rule.metric}` is a fraction from 0 to 1, but `{key}` is {limit:g}. Write 40% as 0.4."
     if rule.max_drop is not None and rule.metric.endswith("_threshold"):
         return f"`{rule.metric}` is neither better nor worse when it drops. Use `min` and `max`."

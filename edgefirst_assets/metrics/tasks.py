@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from edgefirst_assets.text import counted
+from edgefirst_assets.text import counted, some_of
 
 _LABELS = {
     "box": "boxes",
@@ -25,8 +25,7 @@ def choose_tasks(
 
     def names(rows: pl.DataFrame) -> str:
         members = [f"`{sessions[index]}`" for index in rows["session"].unique().sort()]
-        more = len(members) - _SESSIONS_SHOWN
-        return ", ".join(members[:_SESSIONS_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
+        return some_of(members, _SESSIONS_SHOWN)
 
     tasks, errors, warnings = [], [], []
     for task in predicted:

@@ -12,12 +12,13 @@ from edgefirst_assets.imaging.geometry import Rect, clip_boxes, xywh_to_xyxy, xy
 from edgefirst_assets.imaging.masks import as_coco_rle, polygons_to_rle, rle_text
 from edgefirst_assets.metrics.records import Array
 from edgefirst_assets.metrics.settings import ScoringSettings
-from edgefirst_assets.schema import FRAME_KEY, Kind
+from edgefirst_assets.schema import FRAME_KEY, Kind, frame_position
 
 _COLUMNS = (
     *("kind", "label", "size", "box_pixels", "area", "rle", "mask"),
     *("ignore", "iscrowd", "exclude", "difficult"),
 )
+SCORED_COLUMNS = (*FRAME_KEY, "group", "degradation", *_COLUMNS)  # all that `prepare_truths` reads
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Truths:
 
 def prepare_truths(annotations: pl.DataFrame, settings: ScoringSettings) -> Truths:
     rows = annotations.select(*_COLUMNS, position=frame_position())
-    if settings.bare_numbers:
+    if settings.session.bare_numbers:
         rows = rows.with_columns(rename(rows["label"], lambda number: name_of_number(number, settings)))
     objects = _objects(rows.filter(kind=Kind.OBJECT))
     class_maps = rows.filter(pl.col("mask").is_not_null(), kind=Kind.SEMANTIC).select("position", "mask")
@@ -57,22 +58,25 @@ def prepare_truths(annotations: pl.DataFrame, settings: ScoringSettings) -> Trut
     return Truths(frames, objects, class_maps, classes)
 
 
-def frame_position() -> pl.Expr:
-    """Each row's frame, counted from 0, in a table whose frames are not interleaved."""
-    return pl.struct(FRAME_KEY).rle_id().cast(pl.Int32)
-
-
 def rename(labels: pl.Series, new_name: Callable[[str], str]) -> pl.Series:
     return labels.replace({label: new_name(label) for label in labels.drop_nulls().unique()})
 
 
 def name_of_pixel(value: int, settings: ScoringSettings) -> str | None:
     """The class of a value in a true class map, or None if it is void."""
-    if value == settings.ignore_index:
+    if value == settings.session.ignore_index:
         return None
-    if settings.bare_numbers:
+    if settings.session.bare_numbers:
         return name_of_number(str(value), settings)
-    return settings.semantic_labels[value] if value < len(settings.semantic_labels) else None
+    names = settings.session.semantic_labels
+    return names[value] if value < len(names) else None
+
+
+def name_of_predicted_pixel(value: int, settings: ScoringSettings) -> str | None:
+    """The class of a value in a predicted class map, or None if the model has no such class."""
+    if value >= len(settings.model_classes):
+        return None if settings.model_classes else str(value)
+    return apply_aliases(settings.model_classes[value], settings.aliases)
 
 
 def name_of_number(number: str, settings: ScoringSettings) -> str:

@@ -8,9 +8,9 @@ import polars as pl
 
 from edgefirst_assets.classes import BACKGROUND, apply_aliases, class_key
 from edgefirst_assets.metrics.records import Array
-from edgefirst_assets.text import nearest
+from edgefirst_assets.text import nearest, some_of
 
-NO_CLASS = -1
+NO_LABEL = -1
 _NAMES_SHOWN = 8
 
 
@@ -33,7 +33,7 @@ class ClassNumbers:
         return {self.add(name) for name in names}
 
     def add_column(self, labels: pl.Series) -> Array:
-        """The number of each label, or NO_CLASS for a null."""
+        """The number of each label, or NO_LABEL for a null."""
         if (numbers := self.known_column(labels)) is None:
             self.add_all(labels.drop_nulls().unique(maintain_order=True))
             return self.add_column(labels)
@@ -45,7 +45,7 @@ class ClassNumbers:
         known = labels.cast(pl.Enum(list(by_spelling)), strict=False)
         if known.null_count() > labels.null_count():
             return None
-        numbers = np.array([*by_spelling.values(), NO_CLASS], np.int32)
+        numbers = np.array([*by_spelling.values(), NO_LABEL], np.int32)
         return numbers.take(known.to_physical().cast(pl.Int32).fill_null(-1).to_numpy())
 
 
@@ -95,9 +95,8 @@ def _without(names: Sequence[str], others: Sequence[str]) -> list[str]:
 
 
 def _listing(names: Sequence[str], candidates: Sequence[str]) -> str:
-    shown = [
-        f"`{name}` (nearest: `{guess}`)" if (guess := nearest(name, candidates)) else f"`{name}`"
-        for name in names[:_NAMES_SHOWN]
-    ]
-    more = len(names) - len(shown)
-    return ", ".join(shown) + (f" and {more:,} more" if more else "")
+    def show(name: str) -> str:
+        guess = nearest(name, candidates)
+        return f"`{name}` (nearest: `{guess}`)" if guess else f"`{name}`"
+
+    return some_of(names, _NAMES_SHOWN, show)

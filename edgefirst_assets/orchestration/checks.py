@@ -7,8 +7,9 @@ import dagster as dg
 from edgefirst_assets.errors import StoreError
 from edgefirst_assets.orchestration.metadata import conclusion_of, findings_table
 from edgefirst_assets.orchestration.resources import ProjectResource, as_failures
+from edgefirst_assets.pipeline.conclusion import Conclusion
 from edgefirst_assets.pipeline.facts import SessionFacts
-from edgefirst_assets.pipeline.pooled_steps import VALIDATION_METRICS, Conclusion, ValidationStep
+from edgefirst_assets.pipeline.pooled_steps import VALIDATION_METRICS, ValidationStep
 from edgefirst_assets.pipeline.session_steps import ANNOTATIONS, AnnotationsStep
 from edgefirst_assets.text import counted
 

@@ -9,9 +9,11 @@ from edgefirst_assets.orchestration.metadata import describe_outcome
 from edgefirst_assets.orchestration.resources import ProjectResource, as_failures
 from edgefirst_assets.pipeline.failures import ensure_recording_failure
 from edgefirst_assets.pipeline.step import Output, Step
+from edgefirst_assets.store import Store
 
 # Where an asset's files are, relative to the store, with {session} in it if it is partitioned.
 LOCATION = "edgefirst_assets/location"
+LAYOUT = Store(Path())  # gives such paths
 
 
 class _StoreIOManager(dg.ConfigurableIOManager):

@@ -2,17 +2,18 @@
 
 import os
 import sys
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import dagster as dg
 
 from edgefirst_assets.config import CONFIG_VARIABLE
 from edgefirst_assets.errors import EdgeFirstError
 from edgefirst_assets.orchestration.graph import build_definitions
-from edgefirst_assets.orchestration.metadata import conclusion_of
-from edgefirst_assets.orchestration.names import QUIET_RUN, VALIDATION_JOB
+from edgefirst_assets.orchestration.metadata import conclusion_of, rows_of
+from edgefirst_assets.orchestration.names import QUIET_RUN, SESSIONS, VALIDATION_JOB
 from edgefirst_assets.orchestration.resources import INPUT_ERROR
-from edgefirst_assets.pipeline.pooled_steps import SYNCED_SESSIONS, VALIDATION_METRICS, Conclusion
+from edgefirst_assets.pipeline.conclusion import Conclusion
+from edgefirst_assets.pipeline.pooled_steps import SYNCED_SESSIONS, VALIDATION_METRICS
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.store import publish_bytes
 
@@ -27,8 +28,11 @@ compute_logs:  # the steps print nothing, and capturing starts four more process
 """
 
 
-def run_pipeline(project: Project) -> tuple[Conclusion, dict[str, int]]:
-    """Run the whole job, and count its work. A failed check is an outcome; a failed asset raises."""
+def run_pipeline(project: Project) -> tuple[Conclusion, dict[str, int], list[dict[str, Any]]]:
+    """Run the whole job. Returns its conclusion, counts of its work, and a line for each session.
+
+    A failed check is an outcome, and a failed asset raises.
+    """
     with _instance(project) as instance:
         job = build_definitions(project.config_path).resolve_job_def(VALIDATION_JOB)
         result = job.execute_in_process(QUIET_RUN, instance=instance, raise_on_error=False)
@@ -37,7 +41,7 @@ def run_pipeline(project: Project) -> tuple[Conclusion, dict[str, int]]:
         _raise_first_failure(result)
     counts = {name: entry.value for name, entry in made[SYNCED_SESSIONS].metadata.items()}
     work = {name: value for name, value in counts.items() if isinstance(value, int)}
-    return conclusion_of(made[VALIDATION_METRICS]), work
+    return conclusion_of(made[VALIDATION_METRICS]), work, rows_of(made[SYNCED_SESSIONS].metadata[SESSIONS])
 
 
 def open_ui(project: Project, port: int) -> NoReturn:

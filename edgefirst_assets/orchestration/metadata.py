@@ -5,7 +5,8 @@ from typing import Any
 
 import dagster as dg
 
-from edgefirst_assets.pipeline.pooled_steps import Conclusion, ValidationStep
+from edgefirst_assets.pipeline.conclusion import Conclusion
+from edgefirst_assets.pipeline.pooled_steps import ValidationStep
 from edgefirst_assets.pipeline.session_steps import AnnotationsStep, CacheStep, ScoringStep
 from edgefirst_assets.pipeline.step import Outcome, Step
 from edgefirst_assets.store import Stamp
@@ -61,6 +62,13 @@ def table(rows: list[dict[str, Any]]) -> dg.MetadataValue[Any]:
         dg.TableRecord({key: "" if value is None else value for key, value in row.items()}) for row in rows
     ]
     return dg.MetadataValue.table(records, dg.TableSchema(columns))
+
+
+def rows_of(value: Any) -> list[dict[str, Any]]:
+    """The inverse of `table`."""
+    return [
+        {key: None if cell == "" else cell for key, cell in record.data.items()} for record in value.records
+    ]
 
 
 def findings_table(step: Step) -> dg.MetadataValue[Any]:

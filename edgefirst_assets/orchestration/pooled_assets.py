@@ -1,14 +1,13 @@
 """The assets that cover all sessions."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import dagster as dg
 
-from edgefirst_assets.orchestration.io_managers import LOCATION
+from edgefirst_assets.orchestration.io_managers import LAYOUT, LOCATION
 from edgefirst_assets.orchestration.metadata import table
-from edgefirst_assets.orchestration.names import ARROW_IO_MANAGER, RAW_SESSIONS
+from edgefirst_assets.orchestration.names import ARROW_IO_MANAGER, RAW_SESSIONS, SESSIONS
 from edgefirst_assets.orchestration.resources import ProjectResource, as_failures
 from edgefirst_assets.orchestration.runs import is_automated
 from edgefirst_assets.orchestration.syncing import sync_sessions
@@ -18,9 +17,6 @@ from edgefirst_assets.pipeline.pooled_steps import (
     SessionsStep,
     ValidationStep,
 )
-from edgefirst_assets.store import Store
-
-_LAYOUT = Store(Path())
 
 
 @dg.asset(
@@ -29,16 +25,15 @@ _LAYOUT = Store(Path())
     group_name="captures",
     io_manager_key=ARROW_IO_MANAGER,
     kinds={"arrow"},
-    metadata={LOCATION: _LAYOUT.synced_sessions.as_posix()},
+    metadata={LOCATION: LAYOUT.synced_sessions.as_posix()},
 )
 def synced_sessions(context: dg.AssetExecutionContext, edgefirst: ProjectResource) -> Any:
     """One row per session. Materializing it registers the sessions and runs those that are stale."""
     with as_failures():
         project = edgefirst.load()
         statuses, work = sync_sessions(context, project)
-    step = SessionsStep(project, statuses)
-    context.add_asset_metadata({**work, "sessions": table(step.rows)})
-    return step
+    context.add_asset_metadata({**work, SESSIONS: table([status.to_line() for status in statuses.values()])})
+    return SessionsStep(project, statuses)
 
 
 def validation_metrics_asset(session_assets: Sequence[dg.AssetKey]) -> dg.AssetsDefinition:
@@ -48,7 +43,7 @@ def validation_metrics_asset(session_assets: Sequence[dg.AssetKey]) -> dg.Assets
         group_name="metrics",
         io_manager_key=ARROW_IO_MANAGER,
         kinds={"arrow"},
-        metadata={LOCATION: _LAYOUT.metrics.as_posix()},
+        metadata={LOCATION: LAYOUT.metrics.as_posix()},
     )
     def validation_metrics(context: dg.AssetExecutionContext, edgefirst: ProjectResource) -> Any:
         """One row per model, slice and metric, pooled over the current sessions, and the verdict."""

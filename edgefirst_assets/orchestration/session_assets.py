@@ -8,7 +8,7 @@ import dagster as dg
 
 from edgefirst_assets.imaging.recipe import Recipe
 from edgefirst_assets.models.spec import ModelSpec
-from edgefirst_assets.orchestration.io_managers import LOCATION
+from edgefirst_assets.orchestration.io_managers import LAYOUT, LOCATION
 from edgefirst_assets.orchestration.names import (
     ARROW_IO_MANAGER,
     LMDB_IO_MANAGER,
@@ -29,9 +29,7 @@ from edgefirst_assets.pipeline.session_steps import (
     session_metrics_name,
 )
 from edgefirst_assets.pipeline.step import Output, Step
-from edgefirst_assets.store import Store
 
-_LAYOUT = Store(Path())
 _SESSION = "{session}"
 
 raw_sessions = dg.AssetSpec(
@@ -59,7 +57,7 @@ def _annotations_asset() -> dg.AssetsDefinition:
     return _session_asset(
         ANNOTATIONS,
         AnnotationsStep,
-        path=_LAYOUT.annotations(_SESSION),
+        path=LAYOUT.annotations(_SESSION),
         deps=[raw_sessions],
         group_name="captures",
         description="One row per annotation in EdgeFirst's schema, whatever format the labels came in.",
@@ -73,7 +71,7 @@ def _cache_asset(recipe: Recipe) -> dg.AssetsDefinition:
     return _session_asset(
         cache_name(recipe),
         step,
-        path=_LAYOUT.cache(recipe.name, _SESSION),
+        path=LAYOUT.cache(recipe.name, _SESSION),
         inputs={"annotations": ANNOTATIONS},
         group_name="caches",
         description=f"One sample per frame, fitted to {recipe.width} x {recipe.height} by {recipe.fit}, "
@@ -88,7 +86,7 @@ def _predictions_asset(model: ModelSpec) -> dg.AssetsDefinition:
     return _session_asset(
         predictions_name(model.name),
         step,
-        path=_LAYOUT.predictions(model.name, _SESSION),
+        path=LAYOUT.predictions(model.name, _SESSION),
         inputs={"annotations": ANNOTATIONS} | ({"cache": cache_name(model.recipe)} if model.recipe else {}),
         group_name="predictions",
         description=f"One row per result of `{model.name}`{', imported' if model.imported else ''}, "
@@ -103,7 +101,7 @@ def _session_metrics_asset(model: ModelSpec) -> dg.AssetsDefinition:
     return _session_asset(
         session_metrics_name(model.name),
         step,
-        path=_LAYOUT.session_metrics(model.name, _SESSION),
+        path=LAYOUT.session_metrics(model.name, _SESSION),
         inputs={"annotations": ANNOTATIONS, "predictions": predictions_name(model.name)},
         group_name="metrics",
         description=f"One record per truth and per result of `{model.name}`, saying what it matched.",

@@ -3,11 +3,8 @@
 from collections import Counter
 from pathlib import Path
 
-import polars as pl
-
+from edgefirst_assets.captures.listing import Listing, list_session
 from edgefirst_assets.captures.reading import Capture, read_session
-from edgefirst_assets.captures.snapshot import Listing, list_session
-from edgefirst_assets.config import Config
 from edgefirst_assets.errors import SessionChangedError, SessionError
 from edgefirst_assets.hashing import hash_bytes, hash_file, hash_value
 from edgefirst_assets.pipeline.facts import SessionFacts
@@ -40,12 +37,6 @@ def build_annotations(
     stamp = Stamp(inputs, {**facts.to_json(), "rows": capture.annotations.height, "companions": companions})
     write_table(target, [with_categories(capture.annotations)], stamp, capture.table_metadata())
     return stamp, Work(built=facts.frames)
-
-
-def in_scored_groups(table: pl.DataFrame, config: Config) -> pl.DataFrame:
-    """The rows of the frames that the `groups` setting selects."""
-    scored = [group for group in table["group"].unique() if config.scores_group(group)]
-    return table.filter(pl.col("group").is_in(pl.Series(scored, dtype=pl.String).implode(), nulls_equal=True))
 
 
 def _facts(capture: Capture) -> SessionFacts:

@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from edgefirst_assets.cache.writer import CacheClasses, write_cache
-from edgefirst_assets.captures.frames import FrameRef, SourceFrame, load_frames
+from edgefirst_assets.cache.writer import write_cache
+from edgefirst_assets.captures.frames import SourceFrame, frame_refs, load_frames
 from edgefirst_assets.imaging.geometry import plan_transform
 from edgefirst_assets.imaging.process import prepare_for_frames
 from edgefirst_assets.parallel import parallel_map
@@ -25,15 +25,14 @@ def build_cache(
     annotations, facts, recipe = read_table(step.annotations.path), step.facts(), step.recipe
     source = step.project.source(step.session)
 
-    def fit(item: tuple[SourceFrame, FrameRef]) -> NDArray[np.uint8]:
-        frame, transform = item[0], plan_transform(recipe, item[1].size)
+    def fit(frame: SourceFrame) -> NDArray[np.uint8]:
+        transform = plan_transform(recipe, frame.ref.size)
         reduced = recipe.reduced_decode and recipe.window is None
         return transform.image_to_input(frame.decode(transform.placed[2:] if reduced else None), recipe)
 
     def render(missing: pl.DataFrame) -> Iterator[NDArray[np.uint8]]:
-        rows = missing.select("file", "content", "orientation", "size").iter_rows()
-        frames = [FrameRef(file, content, turn, (size[0], size[1])) for file, content, turn, size in rows]
-        images = parallel_map(fit, zip(load_frames(source, frames), frames, strict=True))
+        frames = frame_refs(missing)
+        images = parallel_map(fit, load_frames(source, frames))
         return tracked(images, step.session, f"decoding for {recipe.name}", len(frames))
 
     prepare_for_frames()
@@ -43,7 +42,7 @@ def build_cache(
         session=step.session,
         recipe=recipe,
         annotations=annotations,
-        classes=CacheClasses(facts.classes, facts.semantic_labels, facts.ignore_index, facts.bare_numbers),
+        classes=facts.session_classes,
         stamp=stamp,
         reuse=reuse,
         render=render,

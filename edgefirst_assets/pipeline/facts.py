@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass, fields
 from typing import Any, Self
 
+from edgefirst_assets.classes import SessionClasses
 from edgefirst_assets.config import Config
 from edgefirst_assets.hashing import hash_value
 from edgefirst_assets.store import Stamp
@@ -30,6 +31,10 @@ class SessionFacts:
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
+
+    @property
+    def session_classes(self) -> SessionClasses:
+        return SessionClasses(self.classes, self.semantic_labels, self.ignore_index, self.bare_numbers)
 
     def frames_in_scored_groups(self, config: Config) -> int:
         return sum(frames for group, frames, _ in self.groups if config.scores_group(group))

@@ -4,10 +4,9 @@ from pathlib import Path
 
 import polars as pl
 
+from edgefirst_assets.schema import GRAVEST_FIRST
 from edgefirst_assets.tables import read_table
 
 
 def read_findings(path: Path) -> pl.DataFrame:
-    return read_table(path).sort(
-        pl.col("severity").cast(pl.Enum(["error", "warning", "info"])), maintain_order=True
-    )
+    return read_table(path).sort(GRAVEST_FIRST, maintain_order=True)

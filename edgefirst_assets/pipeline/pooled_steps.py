@@ -3,10 +3,9 @@
 import contextlib
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from edgefirst_assets.hashing import hash_value
 from edgefirst_assets.metrics.settings import POOLING_VERSION
@@ -18,21 +17,16 @@ from edgefirst_assets.store import Stamp, check_format
 SYNCED_SESSIONS = "synced_sessions"
 VALIDATION_METRICS = "validation_metrics"
 
-_HEADLINES = (
-    *("box.ap", "box.ap50", "box.precision", "box.recall", "mask.ap"),
-    *("semantic.miou", "semantic.pixel_accuracy", "class.top1", "class.top5"),
-)
-
 
 class SessionsStep(Step):
     """One row per session."""
 
     def __init__(self, project: Project, statuses: Mapping[str, SessionStatus]) -> None:
         super().__init__(project, SYNCED_SESSIONS, None, project.store.synced_sessions)
-        self.rows = [status.to_row() for status in statuses.values()]
+        self._rows = [status.to_row() for status in statuses.values()]
 
     def inputs(self) -> dict[str, str]:
-        return {"sessions": hash_value(self.rows)}
+        return {"sessions": hash_value(self._rows)}
 
     def build(self, target: Path, inputs: dict[str, str], previous: Stamp | None) -> tuple[Stamp, Work]:
         import polars as pl
@@ -40,8 +34,8 @@ class SessionsStep(Step):
         from edgefirst_assets.schema import SESSIONS
         from edgefirst_assets.tables import write_table
 
-        stamp = Stamp(inputs, {"rows": len(self.rows)})
-        write_table(target, [pl.DataFrame(self.rows, SESSIONS)], stamp)
+        stamp = Stamp(inputs, {"rows": len(self._rows)})
+        write_table(target, [pl.DataFrame(self._rows, SESSIONS)], stamp)
         return stamp, Work()
 
 
@@ -85,36 +79,6 @@ class ValidationStep(Step):
         from edgefirst_assets.pipeline.validating import build_validation
 
         return build_validation(target, inputs, self)
-
-
-@dataclass(frozen=True)
-class Conclusion:
-    """What the stored validation metrics come to."""
-
-    incomplete: list[str]
-    verdict: str | None
-    reasons: list[str]
-    warnings: list[str]
-    metrics: dict[str, dict[str, float | None]]  # by model
-
-    @classmethod
-    def of(cls, stamp: Stamp) -> Self:
-        return cls(**stamp.summary["conclusion"])
-
-    @property
-    def label(self) -> str:
-        """The outcome in a word or two."""
-        if self.incomplete and self.verdict != "block":
-            return "incomplete"
-        return self.verdict or "no gate"
-
-    @property
-    def headlines(self) -> dict[str, dict[str, float]]:
-        """The few metrics that sum each model up."""
-        return {
-            model: {name: value for name in _HEADLINES if (value := metrics.get(name)) is not None}
-            for model, metrics in self.metrics.items()
-        }
 
 
 def _format_of(path: Path) -> Any:

@@ -16,11 +16,10 @@ from edgefirst_assets.models.predictor import Predictor
 from edgefirst_assets.models.spec import ModelSpec
 from edgefirst_assets.models.table import predictions_table
 from edgefirst_assets.parallel import parallel_map
-from edgefirst_assets.pipeline.annotating import in_scored_groups
 from edgefirst_assets.pipeline.progress import tracked
 from edgefirst_assets.pipeline.session_steps import CacheStep, ImportStep, InferenceStep
 from edgefirst_assets.pipeline.step import Work
-from edgefirst_assets.schema import EDGEFIRST_SCHEMA_VERSION, FRAME_KEY, PREDICTIONS, frames_of
+from edgefirst_assets.schema import EDGEFIRST_SCHEMA_VERSION, FRAME_KEY, PREDICTIONS, frames_of, in_groups
 from edgefirst_assets.store import Stamp
 from edgefirst_assets.tables import read_batches, read_table, write_table
 
@@ -34,7 +33,7 @@ def build_predictions(
     target: Path, inputs: dict[str, str], step: InferenceStep, reuse: Path | None
 ) -> tuple[Stamp, Work]:
     model = step.model
-    frames = in_scored_groups(frames_of(read_table(step.annotations.path)), step.project.config)
+    frames = in_groups(frames_of(read_table(step.annotations.path)), step.project.config.scores_group)
     earlier = _EarlierPredictions(reuse)
     frames = frames.with_columns(is_new=~pl.col("pixels").is_in(earlier.pixel_ids.implode()))
     new_pixels = frames.filter("is_new")["pixels"]
@@ -72,7 +71,7 @@ def import_predictions(target: Path, inputs: dict[str, str], step: ImportStep) -
         raise SessionChangedError(
             f"The results in {step.model.config.predictions} changed while they were read."
         )
-    numbered = in_scored_groups(frames, config).select(FRAME_KEY).with_row_index("position")
+    numbered = in_groups(frames, config.scores_group).select(FRAME_KEY).with_row_index("position")
     table = imported.table.join(numbered, on=FRAME_KEY, nulls_equal=True, maintain_order="left")
     batches = table.with_columns(pl.col("position") // _BATCH_FRAMES).partition_by(
         "position", include_key=False

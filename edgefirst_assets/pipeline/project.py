@@ -4,7 +4,8 @@ import unicodedata
 from functools import cached_property
 from pathlib import Path
 
-from edgefirst_assets.captures.discovery import SessionSource, discover_sessions
+from edgefirst_assets.captures.discovery import discover_sessions
+from edgefirst_assets.captures.source import SessionSource
 from edgefirst_assets.classes import distinct_names, read_names
 from edgefirst_assets.config import load_config
 from edgefirst_assets.errors import ConfigError, SessionError

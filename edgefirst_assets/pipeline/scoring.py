@@ -6,12 +6,12 @@ from edgefirst_assets.config import Config
 from edgefirst_assets.errors import StoreError
 from edgefirst_assets.metrics.scoring import score_session
 from edgefirst_assets.metrics.settings import ScoringSettings
+from edgefirst_assets.metrics.truths import SCORED_COLUMNS
 from edgefirst_assets.models.spec import ModelSpec
-from edgefirst_assets.pipeline.annotating import in_scored_groups
 from edgefirst_assets.pipeline.facts import SessionFacts
 from edgefirst_assets.pipeline.session_steps import ScoringStep, predictions_name
 from edgefirst_assets.pipeline.step import Work
-from edgefirst_assets.schema import ANNOTATIONS
+from edgefirst_assets.schema import ANNOTATIONS, in_groups
 from edgefirst_assets.store import Stamp
 from edgefirst_assets.tables import read_batches, read_table, write_table
 
@@ -26,7 +26,7 @@ def build_session_metrics(target: Path, inputs: dict[str, str], step: ScoringSte
         )
     settings = scoring_settings(config, step.model, facts, predicted)
     if frames:
-        truths = in_scored_groups(read_table(step.annotations.path), config)
+        truths = in_groups(read_table(step.annotations.path, SCORED_COLUMNS), config.scores_group)
         records = score_session(truths, read_batches(step.predictions.path), settings)
     else:
         records = score_session(ANNOTATIONS.to_frame(), [], settings)
@@ -44,8 +44,5 @@ def scoring_settings(
         label_offset=model.label_offset,
         aliases=config.aliases,
         window=model.config.window,
-        classes=tuple(facts.classes),
-        bare_numbers=facts.bare_numbers,
-        semantic_labels=tuple(facts.semantic_labels),
-        ignore_index=facts.ignore_index,
+        session=facts.session_classes,
     )

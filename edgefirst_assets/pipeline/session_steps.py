@@ -3,7 +3,8 @@
 from functools import cached_property
 from pathlib import Path
 
-from edgefirst_assets.captures.snapshot import Listing, fingerprint, list_session
+from edgefirst_assets.captures.listing import Listing, list_session
+from edgefirst_assets.captures.snapshot import fingerprint
 from edgefirst_assets.errors import ModelError
 from edgefirst_assets.hashing import hash_value
 from edgefirst_assets.imaging.recipe import Recipe

@@ -6,7 +6,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
-from edgefirst_assets.captures.snapshot import read_attributes
+from edgefirst_assets.captures.settings import read_attributes
 from edgefirst_assets.errors import EdgeFirstError, NewerFormatError
 from edgefirst_assets.hashing import hash_value
 from edgefirst_assets.pipeline.facts import SessionFacts
@@ -15,6 +15,7 @@ from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.session_steps import ANNOTATIONS, AnnotationsStep, session_steps
 from edgefirst_assets.pipeline.step import Output, Step
 from edgefirst_assets.store import Stamp
+from edgefirst_assets.text import some_of
 
 
 class State(StrEnum):
@@ -61,6 +62,15 @@ class SessionStatus:
     def to_row(self) -> dict[str, Any]:
         counts = {"frames": self.frames, "excluded": self.excluded}
         return {"session": self.name, "state": self.state.value, **counts, "reason": self.reason}
+
+    def to_line(self) -> dict[str, Any]:
+        """The row as people see it. Counts are None until the annotations are current."""
+        findings = sum(self.facts.findings.values()) if self.facts else None
+        return (
+            self.to_row()
+            | {"findings": findings}
+            | ({} if self.facts else {"frames": None, "excluded": None})
+        )
 
     def due_steps(self, *, retry_all: bool) -> list[Step]:
         """The steps that a run could start on. The sensor leaves alone what is sure to fail again."""
@@ -137,10 +147,9 @@ def problems(statuses: Iterable[SessionStatus]) -> list[str]:
             sessions.setdefault((status.state, reason), []).append(status.name)
     sentences = []
     for (state, reason), names in sessions.items():
-        shown = ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
         noun, verb = ("Session", "is") if len(names) == 1 else ("Sessions", "are")
         predicate = state if state is State.FAILED else f"{verb} {state}"
-        sentences.append(f"{noun} {shown} {predicate}: {reason.rstrip('.')}.")
+        sentences.append(f"{noun} {some_of(names)} {predicate}: {reason.rstrip('.')}.")
     return sentences
 
 

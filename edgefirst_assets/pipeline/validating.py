@@ -17,7 +17,8 @@ from edgefirst_assets.metrics.validation import validate
 from edgefirst_assets.models.spec import ModelSpec
 from edgefirst_assets.pipeline import cautions
 from edgefirst_assets.pipeline.audit import audit_record
-from edgefirst_assets.pipeline.pooled_steps import Conclusion, ValidationStep
+from edgefirst_assets.pipeline.conclusion import Conclusion
+from edgefirst_assets.pipeline.pooled_steps import ValidationStep
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.scoring import scoring_settings
 from edgefirst_assets.pipeline.session_steps import ANNOTATIONS, predictions_name, session_metrics_name

@@ -9,7 +9,7 @@ from edgefirst_assets.metrics.records import MAX_DETECTIONS
 from edgefirst_assets.metrics.tide import ErrorKind, error_kinds
 from edgefirst_assets.report.contents import ReportContents
 from edgefirst_assets.report.excerpt import Excerpt, FrameId
-from edgefirst_assets.schema import FRAME_KEY, Kind
+from edgefirst_assets.schema import FRAME_KEY, Kind, in_groups
 from edgefirst_assets.tables import read_table
 
 _FRAMES = 300
@@ -41,10 +41,7 @@ def sample_frames(contents: ReportContents) -> list[FrameId]:
     for index in _spaced(len(paths), _SESSIONS):
         session, path = paths[index]
         keys = read_table(path, [*FRAME_KEY, "group"]).unique(FRAME_KEY, maintain_order=True)
-        groups = pl.Series(
-            [group for group in keys["group"].unique() if contents.scores_group(group)], dtype=pl.String
-        )
-        keys = keys.filter(pl.col("group").is_in(groups.implode(), nulls_equal=True))
+        keys = in_groups(keys, contents.scores_group)
         frames.append(keys.select(pl.lit(session).alias("session"), *FRAME_KEY))
     if not frames:
         return []

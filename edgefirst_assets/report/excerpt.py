@@ -11,9 +11,9 @@ import polars as pl
 from edgefirst_assets.classes import apply_aliases, class_key
 from edgefirst_assets.metrics.results import ModelResult
 from edgefirst_assets.metrics.settings import ScoringSettings
-from edgefirst_assets.metrics.truths import Truths, frame_position, prepare_truths, rename
+from edgefirst_assets.metrics.truths import Truths, prepare_truths, rename
 from edgefirst_assets.report.contents import ReportContents
-from edgefirst_assets.schema import ANNOTATIONS, FRAME_KEY
+from edgefirst_assets.schema import ANNOTATIONS, FRAME_KEY, frame_position
 from edgefirst_assets.tables import read_batches
 
 _TRUTH_COLUMNS = [name for name in ANNOTATIONS if name not in ("polygon", "box2d", "object_id")]

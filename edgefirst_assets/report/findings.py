@@ -4,6 +4,8 @@ from typing import Any
 
 import polars as pl
 
+from edgefirst_assets.schema import GRAVEST_FIRST
+
 _EXAMPLES = 5
 
 
@@ -17,7 +19,7 @@ def finding_groups(findings: pl.DataFrame) -> list[dict[str, Any]]:
             examples=pl.struct("session", "file", "line", "cause", "remedy").head(_EXAMPLES),
         )
         .sort(
-            pl.col("severity").cast(pl.Enum(["error", "warning", "info"])),
+            GRAVEST_FIRST,
             "count",
             "code",
             descending=[False, True, False],

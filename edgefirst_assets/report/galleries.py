@@ -12,7 +12,7 @@ import polars as pl
 from hotcoco import mask as coco_mask
 from numpy.typing import NDArray
 
-from edgefirst_assets.captures.frames import FrameRef, load_frames
+from edgefirst_assets.captures.frames import frame_refs, load_frames
 from edgefirst_assets.errors import EdgeFirstError
 from edgefirst_assets.imaging.geometry import Rect, Transform
 from edgefirst_assets.metrics.results import FrameErrors, GateResult, LostObject, ModelResult
@@ -69,11 +69,11 @@ def load_views(
         here = [found for found in wanted if found.session == session.name]
         if not here or session.name not in annotations:
             continue
-        rows = annotations[session.name].unique(FRAME_KEY, maintain_order=True).iter_rows(named=True)
+        rows = annotations[session.name].unique(FRAME_KEY, maintain_order=True)
         frames = [
-            (FrameRef(row["file"], row["content"], row["orientation"], tuple(row["size"])), shown)
-            for row in rows
-            if (shown := [found for found in here if id_of(found)[1:] == (row["name"], row["frame"])])
+            (ref, shown)
+            for ref, key in zip(frame_refs(rows), rows.select(FRAME_KEY).iter_rows(), strict=True)
+            if (shown := [found for found in here if (found.name, found.frame) == key])
         ]
         # The store is enough for every number, so a source that has gone must not stop the report.
         with contextlib.suppress(EdgeFirstError, OSError):

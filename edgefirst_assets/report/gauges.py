@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from edgefirst_assets.metrics.results import RuleResult
-from edgefirst_assets.metrics.settings import is_count, lower_is_better
+from edgefirst_assets.metrics.settings import is_fraction, lower_is_better
 from edgefirst_assets.report.formatting import metric_change, metric_value
 
 _PADDING = 0.16
@@ -55,8 +55,7 @@ def _value_gauge(rule: RuleResult) -> Gauge | None:
     limits = {name: limit for name, limit in (("min", rule.min), ("max", rule.max)) if limit is not None}
     if rule.value is None or not limits:
         return None
-    is_fraction = not (is_count(rule.metric) or lower_is_better(rule.metric))
-    end = 1 if is_fraction else 1.25 * max(rule.value, *limits.values()) or 1
+    end = 1 if is_fraction(rule.metric) else 1.25 * max(rule.value, *limits.values()) or 1
     places = {name: max(limit, 0) / end for name, limit in limits.items()}
     return Gauge(
         caption="The candidate's value",

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from edgefirst_assets.metrics.results import RuleResult, Validation
+from edgefirst_assets.metrics.results import WORST_FIRST, RuleResult, Validation
 from edgefirst_assets.report.contents import ReportContents
 from edgefirst_assets.text import counted
 
@@ -45,7 +45,7 @@ def headline_of(contents: ReportContents) -> Headline:
 
 def rules_by_urgency(validation: Validation) -> list[RuleResult]:
     rules = validation.gate.rules if validation.gate else []
-    return sorted(rules, key=lambda rule: ("fail", "inconclusive", "pass").index(rule.outcome))
+    return sorted(rules, key=lambda rule: WORST_FIRST.index(rule.outcome))
 
 
 def _scope(contents: ReportContents) -> str:

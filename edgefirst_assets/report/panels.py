@@ -2,21 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
-from edgefirst_assets.cache.instance_masks import masks_to_input
-from edgefirst_assets.classes import BACKGROUND, apply_aliases, class_key
+from edgefirst_assets.classes import BACKGROUND, class_key
+from edgefirst_assets.imaging.fitted_masks import masks_to_input
 from edgefirst_assets.imaging.geometry import Transform
 from edgefirst_assets.imaging.masks import decode_class_map
-from edgefirst_assets.metrics.truths import name_of_pixel
+from edgefirst_assets.metrics.truths import name_of_pixel, name_of_predicted_pixel
 from edgefirst_assets.report import palette
 from edgefirst_assets.report.excerpt import Excerpt, FrameId
 from edgefirst_assets.report.outcomes import Judged
 from edgefirst_assets.report.pictures import Mark, Picture, as_picture, box_in_view, tint_classes, tint_masks
-from edgefirst_assets.schema import Kind
+from edgefirst_assets.schema import UNSEEN_PIXEL, Kind
 
 MOST_MARKS = 60
 _LEGEND_CLASSES = 16
@@ -71,14 +70,9 @@ def class_map_panels(
 
     def of_map(title: str, png: bytes, *, predicted: bool) -> Panel:
         values, indices = np.unique(view.labels_to_input(decode_class_map(png), fill=0), return_inverse=True)
-        names = [(predicted_name if predicted else true_name)(value) for value in values.tolist()]
+        name_of = name_of_predicted_pixel if predicted else name_of_pixel
+        names = [name_of(value, settings) for value in values.tolist() if value != UNSEEN_PIXEL]
         return panel(title, tint_classes(rgb, indices.reshape(rgb.shape[:2]), colours(names)), names)
-
-    def predicted_name(value: int) -> str | None:
-        known = value < len(settings.model_classes)
-        return apply_aliases(settings.model_classes[value], settings.aliases) if known else None
-
-    true_name = partial(name_of_pixel, settings=settings)
 
     panels = [
         of_map("Labels", png, predicted=False)

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
-from edgefirst_assets.cache.writer import CacheClasses, write_cache
+from edgefirst_assets.cache.writer import write_cache
+from edgefirst_assets.classes import SessionClasses
 from edgefirst_assets.hashing import hash_bytes
 from edgefirst_assets.imaging.geometry import plan_transform
 from edgefirst_assets.imaging.masks import encode_class_map, encode_rle
@@ -68,7 +69,7 @@ class Frame:
 
 
 def named(*classes, semantic=(), ignore_index=None):
-    return CacheClasses(list(classes), list(semantic), ignore_index, bare_numbers=False)
+    return SessionClasses(list(classes), list(semantic), ignore_index, bare_numbers=False)
 
 
 def build(path, frames, classes=None, *, recipe=RECIPE, reuse=None, rendered=None):

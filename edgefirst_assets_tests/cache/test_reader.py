@@ -11,7 +11,7 @@ import pytest
 import edgefirst_assets
 from edgefirst_assets import NO_CLASS, TensorSettings, open_cache
 from edgefirst_assets.cache import lmdb_reading, reader
-from edgefirst_assets.cache.writer import CacheClasses
+from edgefirst_assets.classes import SessionClasses
 from edgefirst_assets.errors import ConfigError, NewerFormatError, StoreError
 from edgefirst_assets.imaging.recipe import Recipe
 from edgefirst_assets.store import Stamp
@@ -97,7 +97,7 @@ def test_classes_are_joined_by_name(folder):
 
 def test_bare_numbers_are_ids_or_index_the_given_classes(tmp_path):
     frames = [Frame("a", objects=[("10", BOX), ("2", BOX)], class_map=np.array([[12, 255]]))]
-    build(tmp_path / "s.db", frames, CacheClasses([], [], 255, bare_numbers=True))
+    build(tmp_path / "s.db", frames, SessionClasses([], [], 255, bare_numbers=True))
     [sample] = open_cache(tmp_path)
     assert (sample.labels.tolist(), np.unique(sample.semantic).tolist()) == ([10, 2], [NO_CLASS, 12])
     assert open_cache(tmp_path, classes=list("abcd"), label_offset=1)[0].labels.tolist() == [NO_CLASS, 3]

@@ -11,7 +11,7 @@ import pytest
 
 from edgefirst_assets.captures import inventory, snapshot
 from edgefirst_assets.captures.discovery import session_name
-from edgefirst_assets.captures.snapshot import read_attributes
+from edgefirst_assets.captures.settings import read_attributes
 from edgefirst_assets.errors import ConfigError, SessionError
 from edgefirst_assets_tests.captures.building import PHOTO, Project, boxes, photo, table_bytes, write
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from edgefirst_assets import TensorSettings, open_cache
-from edgefirst_assets.cache.writer import CacheClasses
+from edgefirst_assets.classes import SessionClasses
 from edgefirst_assets.config import ModelConfig
 from edgefirst_assets.errors import ConfigError
 from edgefirst_assets.exports.validator_cache import export_validator_cache
@@ -49,7 +49,7 @@ def test_sessions_merge_in_order_under_the_models_ids(caches, tmp_path, validato
 
 def test_numbers_beyond_the_models_classes_stay_classes_of_their_own(caches, tmp_path):
     numbered = Frame("x", 1, [("1", LEFT), ("2", RIGHT), ("10", RIGHT)])
-    build(tmp_path / "0.db", [numbered], CacheClasses([], [], None, bare_numbers=True))
+    build(tmp_path / "0.db", [numbered], SessionClasses([], [], None, bare_numbers=True))
     export(tmp_path / "out.db", [tmp_path / "0.db", *caches], model("box"))
     exported = open_cache(tmp_path / "out.db")
     assert [exported.classes[label] for label in exported[0].labels] == ["Kitten", "2", "10"]

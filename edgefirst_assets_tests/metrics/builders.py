@@ -10,6 +10,7 @@ from pycocotools import mask as coco_mask
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
+from edgefirst_assets.classes import SessionClasses
 from edgefirst_assets.config import Gate
 from edgefirst_assets.metrics.pooling import ScoredModel, ScoredSession
 from edgefirst_assets.metrics.scoring import score_session
@@ -54,12 +55,9 @@ def settings(**changes):
         "label_offset": 0,
         "aliases": {},
         "window": None,
-        "classes": (),
-        "bare_numbers": False,
-        "semantic_labels": (),
-        "ignore_index": None,
     }
-    return ScoringSettings(**defaults | changes)
+    session = {name: changes.pop(name) for name in vars(SessionClasses()) if name in changes}
+    return ScoringSettings(**defaults | changes, session=SessionClasses(**session))
 
 
 def session(folder, truths, predictions, name="s", attributes=None, batch=1000, **changes):

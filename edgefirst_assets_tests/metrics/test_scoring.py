@@ -71,7 +71,7 @@ def test_counts_at_the_shipped_threshold_and_what_explains_them(tmp_path):
         FrameErrors("s", "000001", None, "box", 0, 0, 1),
     ]
     curves = model.curves["box"]
-    assert (curves.f1_by_threshold[30], curves.precision_by_threshold[71]) == (pytest.approx(4 / 7), None)
+    assert (curves.f1_by_threshold[30], curves.f1_by_threshold[71]) == (pytest.approx(4 / 7), 0)
 
 
 def test_false_alarms_are_not_capped_at_a_hundred_per_frame(tmp_path):

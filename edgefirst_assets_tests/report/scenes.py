@@ -9,18 +9,18 @@ import numpy as np
 import polars as pl
 from PIL import Image
 
-from edgefirst_assets.captures.discovery import SessionSource
+from edgefirst_assets.captures.source import SessionSource
 from edgefirst_assets.config import Gate
 from edgefirst_assets.hashing import hash_file
 from edgefirst_assets.imaging.masks import encode_class_map, polygons_to_rle
 from edgefirst_assets.metrics.pooling import ScoredModel, ScoredSession
 from edgefirst_assets.metrics.scoring import score_session
-from edgefirst_assets.metrics.settings import ScoringSettings
 from edgefirst_assets.metrics.validation import validate
 from edgefirst_assets.report.contents import ReportContents, SessionEntry
 from edgefirst_assets.schema import ANNOTATIONS, FINDINGS, PREDICTIONS
 from edgefirst_assets.store import Stamp
 from edgefirst_assets.tables import with_categories, write_table
+from edgefirst_assets_tests.metrics.builders import settings
 
 SIZE = (270, 180)
 AWKWARD = '<img src=x onerror="a()"> $x^$ *a* | 行人 \x07 &amp;'
@@ -54,17 +54,8 @@ class Scene:
     settings: dict = field(default_factory=dict)
 
     def contents(self, folder):
-        settings = {
-            "tasks": frozenset(self.tasks),
-            "label_offset": 0,
-            "aliases": {},
-            "window": None,
-            **dict.fromkeys(("model_classes", "classes", "semantic_labels"), self.classes),
-            "bare_numbers": False,
-            "ignore_index": None,
-            **self.settings,
-        }
-        scoring = ScoringSettings(**settings)
+        own = {"tasks": frozenset(self.tasks), "model_classes": self.classes, "semantic_labels": self.classes}
+        scoring = settings(**own | self.settings)
         entries, scored = [], {model: [] for model in self.models}
         for number, name in enumerate(self.sessions):
             entry = self._session(folder / str(number), name, scoring)

@@ -26,7 +26,7 @@ _ORIENTATION_OF_ROTATION = {90: 8, 180: 3, 270: 6}  # degrees anticlockwise
 
 
 @dataclass(frozen=True)
-class Picture:
+class RecordedPicture:
     number: int
     data: "av.VideoFrame | bytes"
 
@@ -55,7 +55,7 @@ class Recording:
         self.count = 0  # known once `pictures` is exhausted, as is `is_cut`
         self.is_cut = False
 
-    def pictures(self) -> Iterator[Picture]:
+    def pictures(self) -> Iterator[RecordedPicture]:
         try:
             import av
 
@@ -83,7 +83,7 @@ class Recording:
             container.streams.video[0].codec_context.options = dict(_DECODER_OPTIONS)
             yield container.streams.video[0]
 
-    def _from_video(self) -> Iterator[Picture]:
+    def _from_video(self) -> Iterator[RecordedPicture]:
         with self._video_stream() as stream:
             packets = [(each.pts, each.is_discard) for each in stream.container.demux(stream) if each.size]
             # An AVI stores no presentation times, and counts the frames that the camera dropped.
@@ -100,9 +100,9 @@ class Recording:
             for position, frame in enumerate(frames):
                 number = numbers.get(frame.pts) if is_timed else position
                 if number is not None and not frame.is_corrupt:
-                    yield Picture(number, frame)
+                    yield RecordedPicture(number, frame)
 
-    def _from_messages(self, messages: "CameraMessages") -> Iterator[Picture]:
+    def _from_messages(self, messages: "CameraMessages") -> Iterator[RecordedPicture]:
         import av
 
         self.topic = messages.topic
@@ -110,7 +110,7 @@ class Recording:
         for number, (codec, data) in enumerate(messages):
             self.count = number + 1
             if codec is None:
-                yield Picture(number, data)
+                yield RecordedPicture(number, data)
             elif data:
                 if decoder is None:
                     decoder = av.CodecContext.create(codec, "r")
@@ -132,5 +132,9 @@ def _decoded(decoder: Any, packet: object) -> list[Any]:
         return []
 
 
-def _numbered(frames: list[Any]) -> list[Picture]:
-    return [Picture(frame.pts, frame) for frame in frames if frame.pts is not None and not frame.is_corrupt]
+def _numbered(frames: list[Any]) -> list[RecordedPicture]:
+    return [
+        RecordedPicture(frame.pts, frame)
+        for frame in frames
+        if frame.pts is not None and not frame.is_corrupt
+    ]

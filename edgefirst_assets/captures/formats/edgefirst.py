@@ -4,7 +4,6 @@ import json
 from collections.abc import Mapping
 from dataclasses import replace
 
-import numpy as np
 import polars as pl
 
 from edgefirst_assets.captures.classnames import distinct_by_id
@@ -26,6 +25,7 @@ from edgefirst_assets.captures.labels import (
     with_all_columns,
     with_fault,
 )
+from edgefirst_assets.imaging.masks import split_rings
 from edgefirst_assets.schema import ANNOTATIONS, Kind
 
 _SAME_NAME = ("frame", "object_id", "label", "label_index", "group", "degradation", "image_id")
@@ -104,7 +104,7 @@ def _label_rows(table: pl.DataFrame, metadata: Mapping[str, str], file: str) -> 
     if "mask" in given and table["mask"].dtype == pl.Binary:
         columns.append(pl.col("mask"))
     elif "mask" in given:
-        rings.append(pl.lit(_split_rings(table["mask"])))
+        rings.append(pl.lit(_as_rings(table["mask"])))
     if rings:
         columns.append(pl.coalesce(pl.when(each.list.len() > 0).then(each) for each in rings).alias("rings"))
     rows = with_all_columns(table.select(columns))
@@ -148,17 +148,11 @@ def _items(column: pl.Series, count: int) -> list[pl.Expr]:
     return [values.arr.get(index) for index in range(count)]
 
 
-def _split_rings(column: pl.Series) -> pl.Series:
-    """Before schema 2026.04, an outline is one list with NaN between its rings."""
-
-    def split(values: pl.Series) -> list[list[float]]:
-        flat = values.to_numpy()
-        rings = (part[~np.isnan(part)] for part in np.split(flat, np.flatnonzero(np.isnan(flat))))
-        return [ring.tolist() for ring in rings if len(ring)]
-
+def _as_rings(column: pl.Series) -> pl.Series:
     outlines = column.cast(pl.List(pl.Float64))
     return pl.Series(
-        [None if values is None else split(values) for values in outlines], dtype=LABEL_ROWS["rings"]
+        [None if values is None else split_rings(values.to_numpy()) for values in outlines],
+        dtype=LABEL_ROWS["rings"],
     )
 
 

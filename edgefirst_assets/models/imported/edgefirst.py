@@ -19,6 +19,7 @@ from edgefirst_assets.imaging.masks import (
     encode_class_map,
     encode_rle,
     polygons_to_rle,
+    split_rings,
 )
 from edgefirst_assets.models.imported.join import Results, Target
 from edgefirst_assets.models.runtimes.session import first_line
@@ -76,17 +77,12 @@ def _standard_columns(table: pl.DataFrame) -> pl.DataFrame:
     if "name" not in table.columns:
         raise ValueError("it has no `name` column")
     if table.schema.get("mask") == pl.List and "polygon" not in table.columns:
-        # Before schema 2026.04, `mask` held the rings in one list, with NaN between them.
-        rings = [flat and _split_rings(np.array(flat, float)) for flat in table["mask"].to_list()]
+        rings = [flat and split_rings(np.array(flat, float)) for flat in table["mask"].to_list()]
         table = table.drop("mask").with_columns(polygon=pl.Series(rings, dtype=ANNOTATIONS["polygon"]))
     return table.select(
         pl.col(name).cast(dtype) if name in table.columns else pl.lit(None, dtype).alias(name)
         for name, dtype in _COLUMNS.items()
     ).with_columns(score=pl.coalesce(_SCORES))
-
-
-def _split_rings(flat: Any) -> list[list[float]]:
-    return [ring[~np.isnan(ring)].tolist() for ring in np.split(flat, np.flatnonzero(np.isnan(flat)))]
 
 
 def _with_positions(rows: pl.DataFrame, target: Target) -> pl.DataFrame:

@@ -1,6 +1,5 @@
 """Finding the frames and classes that results refer to."""
 
-import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,10 +7,9 @@ from typing import NamedTuple
 
 import polars as pl
 
+from edgefirst_assets.captures.filenames import stem_of
 from edgefirst_assets.config import TextFormat
 from edgefirst_assets.errors import ModelError
-
-_IMAGE_SUFFIXES = ("jpg", "jpeg", "png", "bmp", "webp", "tif", "tiff")
 
 
 class FrameIndex:
@@ -98,9 +96,7 @@ class Results(NamedTuple):
 
 
 def _stem(name: str) -> str:
-    name = unicodedata.normalize("NFC", name).replace("\\", "/").rpartition("/")[2]
-    stem, dot, suffix = name.rpartition(".")
-    return (stem if dot and suffix.lower() in _IMAGE_SUFFIXES else name).removesuffix(".camera")
+    return stem_of(name.replace("\\", "/"))
 
 
 def _unpadded(stem: str) -> str:
