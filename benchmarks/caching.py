@@ -31,7 +31,7 @@ def caching(scratch: Path, repeats: int) -> None:
         annotations.ensure()
         started = time.perf_counter()
         cache.ensure()
-        return Measurement(time.perf_counter() - started, 0)
+        return Measurement(time.perf_counter() - started)
 
     times = in_turn(
         {

@@ -94,3 +94,6 @@ def splitting(scratch: Path, repeats: int) -> None:
     pair = times["one"].seconds, times["twenty"].seconds
     judge("the slower of one and twenty sessions over the quicker", max(pair) / min(pair), at_most=1.2)
     judge("time for ten times the frames", times["one"].seconds / times["a tenth"].seconds, at_most=11)
+    short, long = times["a tenth"].worker_heap_mb, times["one"].worker_heap_mb
+    growth = 1000 * (long - short) / (case.frames - case.frames // 10)
+    judge(f"a worker's heap of {short:.0f} MB and of {long:.0f} MB, in kB more a frame", growth, at_most=0)

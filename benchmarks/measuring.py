@@ -28,7 +28,8 @@ _SAMPLE_SECONDS = 0.25
 @dataclass(frozen=True)
 class Measurement:
     seconds: float
-    heap_mb: float  # the largest heap of any one process: resident memory that no file backs
+    heap_mb: float = 0  # the largest heap of any one process: resident memory that no file backs
+    worker_heap_mb: float = 0  # the same among the processes that the command started
 
     def __str__(self) -> str:
         return f"{self.seconds:.1f} s, {self.heap_mb:,.0f} MB"
@@ -42,7 +43,8 @@ def measure(command: Sequence[object], folder: Path, *, exit_codes: Sequence[int
     }
     os.sync()  # an earlier command's writes must not be charged to this one
     with tempfile.TemporaryFile() as log:
-        started, heaps, ended = time.perf_counter(), [0], threading.Event()
+        started, ended = time.perf_counter(), threading.Event()
+        own_heaps, worker_heaps = [0], [0]
         process = psutil.Popen(
             [str(part) for part in command],
             cwd=folder,
@@ -57,6 +59,7 @@ def measure(command: Sequence[object], folder: Path, *, exit_codes: Sequence[int
                 with contextlib.suppress(psutil.Error):
                     for member in (process, *process.children(recursive=True)):
                         memory = member.memory_info()
+                        heaps = own_heaps if member is process else worker_heaps
                         heaps.append(memory.rss - getattr(memory, "shared", 0))
 
         threading.Thread(target=watch, daemon=True).start()
@@ -66,7 +69,7 @@ def measure(command: Sequence[object], folder: Path, *, exit_codes: Sequence[int
         if code not in exit_codes:
             log.seek(0)
             raise SystemExit(f"{command} exited with {code}:\n{log.read().decode()[-4000:]}")
-    return Measurement(seconds, max(heaps) / 1e6)
+    return Measurement(seconds, max(own_heaps + worker_heaps) / 1e6, max(worker_heaps) / 1e6)
 
 
 def from_empty_store(project: Path) -> Measurement:
@@ -81,11 +84,13 @@ def in_turn(contenders: Mapping[str, Callable[[], Measurement]], repeats: int) -
         name: Measurement(
             statistics.median(turn[name].seconds for turn in rounds),
             max(turn[name].heap_mb for turn in rounds),
+            max(turn[name].worker_heap_mb for turn in rounds),
         )
         for name in contenders
     }
     for name, median in medians.items():
-        print(f"  {name}: {median}", flush=True)
+        each = ", ".join(f"{turn[name].seconds:.1f}" for turn in rounds)
+        print(f"  {name}: {median} (rounds: {each})", flush=True)
     return medians
 
 

@@ -1,4 +1,4 @@
-"""How reading a session scales with its rows, and what an unchanged session costs.
+"""How reading a session scales with its rows.
 
 Run: python benchmarks/parsing.py [--formats edgefirst coco darknet csv] [--rows 100000]
 Exits with 1 if ten times the rows take more than twelve times as long.
@@ -19,7 +19,6 @@ from PIL import Image
 from edgefirst_assets.captures.discovery import discover_sessions
 from edgefirst_assets.captures.listing import list_session
 from edgefirst_assets.captures.reading import read_session
-from edgefirst_assets.captures.snapshot import fingerprint
 from edgefirst_assets.config import Config
 from edgefirst_assets.memo import Memo
 
@@ -99,21 +98,6 @@ def seconds_to_read(label_format: str, rows: int) -> float:
         return min(times)
 
 
-def seconds_without_change(sessions: int, files: int) -> float:
-    with tempfile.TemporaryDirectory() as root:
-        config = Config(sessions=Path(root, "sessions"), store=Path(root, "store"))
-        memo = Memo(config.store)
-        for session in range(sessions):
-            write_images(config.sessions / str(session), files)
-        times = []
-        for _ in range(2 + REPEATS):
-            start = time.perf_counter()
-            for source in discover_sessions(config, memo).values():
-                fingerprint(source, list_session(source, config), config, memo)
-            times.append(time.perf_counter() - start)
-        return min(times)
-
-
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--formats", nargs="*", choices=WRITERS, default=list(WRITERS))
@@ -128,7 +112,6 @@ def main() -> int:
             f"{arguments.rows * 10:,} rows {large:6.2f} s   ratio {large / small:.1f}",
             flush=True,
         )
-    print(f"no change, 100 sessions of 1,000 files: {seconds_without_change(100, 1000):.2f} s")
     return int(any(ratio > LARGEST_RATIO for ratio in ratios))
 
 

@@ -65,7 +65,7 @@ class Scene:
         validation = validate(
             [ScoredModel(model, 0.5, scoring.model_classes, sessions) for model, sessions in scored.items()],
             vocabulary=None,
-            declared=scoring.classes,
+            declared=self.classes,
             aliases=scoring.aliases,
             gate=self.gate,
             incomplete=[],
