@@ -61,13 +61,13 @@ class Transform:
 
     def boxes_to_input(self, source_xyxy: NDArray[Any]) -> NDArray[np.float64]:
         """Map N x 4 boxes and clip them to the content. A box that is out of view ends without area."""
-        mapped = (source_xyxy - np.tile(self.window[:2], 2)) * np.tile(self.scale, 2)
-        return clip_boxes(mapped + np.tile(self.placed[:2], 2), self.content)
+        mapped = (source_xyxy - _twice(self.window[:2])) * _twice(self.scale)
+        return clip_boxes(mapped + _twice(self.placed[:2]), self.content)
 
     def boxes_to_source(self, input_xyxy: NDArray[Any]) -> NDArray[np.float64]:
         """Map N x 4 boxes back and clip them to the window."""
-        mapped = (input_xyxy - np.tile(self.placed[:2], 2)) / np.tile(self.scale, 2)
-        return clip_boxes(mapped + np.tile(self.window[:2], 2), self.window)
+        mapped = (input_xyxy - _twice(self.placed[:2])) / _twice(self.scale)
+        return clip_boxes(mapped + _twice(self.window[:2]), self.window)
 
     def labels_to_input(self, source_map: NDArray[Any], *, fill: int) -> NDArray[Any]:
         """Map a mask or a map of class ids, which may have another size than the frame."""
@@ -111,6 +111,10 @@ def plan_transform(recipe: Recipe, source_size: tuple[int, int]) -> Transform:
             "pixels. Make `window` ([x, y, width, height]) fit every frame."
         )
     return Transform(source_size, (recipe.width, recipe.height), window, _placement(recipe, window))
+
+
+def _twice(xy: tuple[float, ...]) -> NDArray[Any]:
+    return np.array(xy * 2)
 
 
 def _placement(recipe: Recipe, window: Rect) -> Rect:

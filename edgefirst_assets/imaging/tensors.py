@@ -38,12 +38,18 @@ def to_tensor(rgb: NDArray[np.uint8], settings: TensorSettings) -> NDArray[Any]:
     """A contiguous tensor with a batch axis, from an H x W x 3 image whose memory it may share."""
     if settings.channels == "yuyv" and rgb.shape[1] % 2:
         raise ModelError(f"YUYV pairs pixels, but the width is {rgb.shape[1]}. Make `size` even.")
-    image = rgb if settings.channels == "rgb" else cv2.cvtColor(rgb, _CONVERSIONS[settings.channels])
+    # Planes can be taken in either order, which spares a conversion.
+    reverses = settings.layout == "nchw" and settings.channels == "bgr"
+    image = (
+        rgb if reverses or settings.channels == "rgb" else cv2.cvtColor(rgb, _CONVERSIONS[settings.channels])
+    )
     image = image.reshape(*rgb.shape[:2], -1)
     tables, is_identity = _lookup_tables(settings, image.shape[2])
     if settings.layout == "nchw":
         tensor = np.empty((len(tables), *rgb.shape[:2]), tables.dtype)
-        for plane, table, target in zip(cv2.split(image), tables, tensor, strict=True):
+        for plane, table, target in zip(
+            cv2.split(image)[:: -1 if reverses else 1], tables, tensor, strict=True
+        ):
             if is_identity:
                 target.view(settings.dtype)[...] = plane
             else:

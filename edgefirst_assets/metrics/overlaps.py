@@ -32,6 +32,8 @@ def box_pairs(detections: pl.DataFrame, truths: pl.DataFrame, crowd: Array) -> P
 
 def mask_pairs(detections: pl.DataFrame, truths: pl.DataFrame) -> Pairs:
     """A truth without a mask is compared by its box. Masks of different classes are not compared."""
+    if detections.is_empty():  # as with every model that gives boxes alone
+        return box_pairs(detections, truths, np.empty(0, bool))
     found_boxes, true_boxes, crowd = boxes_of(detections), boxes_of(truths), truths["crowd"].to_numpy()
     found_masks, true_masks = masks_of(detections), masks_of(truths)
     found_classes, true_classes = detections["class"].to_numpy(), truths["class"].to_numpy()
@@ -67,8 +69,9 @@ def _pairs(
     parts: list[tuple[Array, Array, Array]] = [(np.empty(0, int), np.empty(0, int), np.empty(0))]
     for first, last, first_truth, last_truth in zip(*bounds, strict=True):
         ious = overlaps(slice(first, last), slice(first_truth, last_truth))
-        rows, columns = np.nonzero(ious >= IOU_THRESHOLDS[0])
-        parts.append((rows + first, columns + first_truth, ious[rows, columns]))
+        (places,) = (ious.ravel() >= IOU_THRESHOLDS[0]).nonzero()
+        rows, columns = np.divmod(places, last_truth - first_truth)
+        parts.append((rows + first, columns + first_truth, ious.take(places)))
     detection, truth, iou = map(np.concatenate, zip(*parts, strict=True))
     # Of two truths that overlap a detection equally, pycocotools takes the later.
     return Pairs(detection, truth, iou).where(np.lexsort((-truth, -iou, detection)))

@@ -41,6 +41,6 @@ def _survivors(xywh: NDArray[np.float64], groups: NDArray[np.intp], iou: float) 
     places, start = [], 0
     for size in sizes[sizes > 0].tolist():
         kept = cv2.dnn.NMSBoxes(boxes[start : start + size], ranks[:size], 0, iou) if size > 1 else [0]
-        places += np.add(kept, start).tolist()
+        places += [start + place for place in np.asarray(kept).tolist()]
         start += size
     return np.sort(by_group[places])

@@ -31,6 +31,12 @@ def pick(
 
     `to_score` must be increasing. It sees each row's maximum, so most values are never dequantised.
     """
+    if stored.flags.c_contiguous and not selection.multi_label:
+        # Along short rows, NumPy finds the place of the maximum sooner than the maximum.
+        columns = stored.argmax(axis=1)
+        best = to_score(stored[np.arange(len(stored)), columns])
+        rows = np.flatnonzero(best > selection.score_floor)
+        return Candidates(rows, columns[rows], best[rows])
     best = to_score(stored.max(axis=1))
     rows = np.flatnonzero(best > selection.score_floor)
     if not selection.multi_label:
