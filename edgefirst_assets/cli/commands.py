@@ -121,6 +121,7 @@ def status(
     statuses = survey(project, wait_to_settle=False)
     shown = list(statuses.values()) if session is None else [statuses[session]]
     display.show_sessions(shown)
+    display.show_model_errors(project, shown)
     display.show_findings(shown, everything=session is not None)
     pooled = ValidationStep(project, wait_to_settle=False, statuses=statuses)
     if reason := pooled.why_stale(pooled.inputs()):

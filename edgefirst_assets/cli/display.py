@@ -12,7 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from edgefirst_assets.pipeline.conclusion import Conclusion
-from edgefirst_assets.pipeline.progress import Progress, listening
+from edgefirst_assets.pipeline.progress import Progress, listening, now_and_then
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.survey import SessionStatus, problems
 from edgefirst_assets.text import counted
@@ -47,7 +47,7 @@ def short(path: Path) -> Path:
 
 @contextlib.contextmanager
 def progress_bars() -> Iterator[None]:
-    """Bars at a terminal; elsewhere, a line for each session that is done."""
+    """Bars at a terminal; elsewhere, a line for each session that is done, and now and then on a long one."""
     console = _console(stderr=True)
     columns = (progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeElapsedColumn())
     label = progress.TextColumn("{task.description}", markup=False)
@@ -56,7 +56,11 @@ def progress_bars() -> Iterator[None]:
     )
     tasks: dict[str | None, progress.TaskID] = {None: bars.add_task("looking for changes", total=None)}
 
+    log = now_and_then(lambda line: console.print(_plain(line)))
+
     def show(news: Progress) -> None:
+        if not console.is_terminal:
+            log(news)
         description = news.activity if news.session is None else f"{news.session}: {news.activity}"
         if news.session not in tasks:
             tasks[news.session] = bars.add_task("")
@@ -74,6 +78,14 @@ def show_sessions(statuses: Sequence[SessionStatus]) -> None:
     _console().print(_sessions_table([status.to_line() for status in statuses]))
     for problem in problems(statuses):
         say(problem, style="yellow")
+
+
+def show_model_errors(project: Project, statuses: Sequence[SessionStatus]) -> None:
+    """Those that no session has met yet, which would otherwise show only after the work before them."""
+    known = {reason for status in statuses for reason in status.reasons}
+    for model in project.models.values():
+        if model.error and model.error not in known:
+            say(model.error, style="yellow")
 
 
 def show_findings(statuses: Sequence[SessionStatus], *, everything: bool) -> None:

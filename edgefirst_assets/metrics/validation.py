@@ -22,6 +22,7 @@ from edgefirst_assets.metrics.vocabulary import ClassSettings
 from edgefirst_assets.parallel import parallel_map
 from edgefirst_assets.text import counted
 
+_HOPELESS = 0.005
 _SUMMARY = {
     "box": ("ap", "ap50", "precision", "recall", "false_alarms_per_frame"),
     "mask": ("ap", "ap50"),
@@ -95,11 +96,22 @@ def _model_result(name: str, pool: Pool, memo: Memo | None) -> ModelResult:
     return replace(
         result,
         metrics=metrics,
+        warnings=result.warnings + _hopeless(metrics),
         slices=all_slices(pool, metrics, SliceMemo(memo, name, pool) if memo else None),
         curves=diagnostics.curves(pool),
         confusion=diagnostics.confusion(pool),
         worst_frames=diagnostics.worst_frames(pool),
     )
+
+
+def _hopeless(metrics: Metrics) -> list[str]:
+    """As a baseline, a model that is fed the wrong pixels would let any candidate pass."""
+    names = ("box.ap50", "semantic.miou", "class.top1")
+    return [
+        f"It gets next to nothing right (`{name}` is {value:.4f}). Check its `labels` and preprocessing."
+        for name in names
+        if (value := metrics.get(name)) is not None and value < _HOPELESS
+    ]
 
 
 class _Judging:

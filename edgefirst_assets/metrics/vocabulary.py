@@ -82,7 +82,7 @@ def unmatched_names(
     if missed and (complete or unscored):
         verb = "has no class for" if complete else "never predicts"
         warnings.append(
-            f"The model {verb} these, so they count as missed: {_listing(missed, unscored)}. {remedy}"
+            f"The model {verb} these, so they count as missed: {_listing(missed, unscored or predicted)}. {remedy}"
         )
     if unscored:
         warnings.append(f"These classes of the model are not scored: {_listing(unscored, lacking)}. {remedy}")

@@ -15,7 +15,7 @@ from edgefirst_assets.orchestration.pool import WorkerPool
 from edgefirst_assets.orchestration.runs import is_automated, is_thrown_away
 from edgefirst_assets.orchestration.session_run import WORK_COUNTS, SessionRun
 from edgefirst_assets.pipeline.failures import MAX_ATTEMPTS, record_failure
-from edgefirst_assets.pipeline.progress import tracked
+from edgefirst_assets.pipeline.progress import listening, now_and_then, tracked
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.pruning import sweep_partial_files
 from edgefirst_assets.pipeline.survey import SessionStatus, State, survey, survey_session
@@ -42,7 +42,7 @@ def sync_sessions(
         retry_all = context.run.tags.get(AUTOMATED_TAG) != "sensor"
         due = [name for name, status in statuses.items() if status.due_steps(retry_all=retry_all)]
         for _ in range(MAX_ATTEMPTS):
-            for run in _run_sessions(runner, due):
+            for run in _run_sessions(context, runner, due):
                 statuses[run.session] = _status_after(run, project, wait_to_settle=automated)
                 context.log.info(f"Session {run.session}: {statuses[run.session].state}")
                 work.update(run.work)
@@ -79,10 +79,12 @@ def _runner(context: dg.AssetExecutionContext, project: Project) -> Iterator[_Ru
             yield pool.run
 
 
-def _run_sessions(runner: _Runner, sessions: list[str]) -> Iterator[SessionRun]:
+def _run_sessions(
+    context: dg.AssetExecutionContext, runner: _Runner, sessions: list[str]
+) -> Iterator[SessionRun]:
     if not sessions:
         return
-    with contextlib.closing(runner(sessions)) as runs:
+    with contextlib.closing(runner(sessions)) as runs, listening(now_and_then(context.log.info)):
         yield from tracked(runs, None, "sessions", len(sessions))
 
 

@@ -9,6 +9,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 _REPORT_SECONDS = 0.2
+_LOG_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,19 @@ def listening(listener: Callable[[Progress], None]) -> Iterator[None]:
         yield
     finally:
         _listeners.remove(listener)
+
+
+def now_and_then(log: Callable[[str], object]) -> Callable[[Progress], None]:
+    """A listener for logs, which have no bars: a line on a long step shows that it is alive."""
+    logged = time.monotonic()
+
+    def listen(progress: Progress) -> None:
+        nonlocal logged
+        if progress.session is not None and time.monotonic() - logged >= _LOG_SECONDS:
+            log(f"{progress.session}: {progress.activity}, {progress.done:,} of {progress.total:,} frames")
+            logged = time.monotonic()
+
+    return listen
 
 
 def announce(progress: Progress) -> None:

@@ -39,6 +39,12 @@ def test_run_exits_with_the_verdict(toy, sessions, candidate, baseline, exit_cod
     assert (finished.returncode, word in finished.stdout.splitlines()) == (exit_code, True), finished.stdout
 
 
+def test_status_tells_of_an_unusable_model_before_any_work(toy):
+    toy.add_session("a")
+    toy.configure(models=MODEL.replace('labels = ["cat", "dog"]', ""))
+    assert toy.cli("status").stdout.count("holds no class names") == 1
+
+
 def test_a_broken_session_and_model_get_one_message_each_and_no_traceback(toy):
     toy.add_session("[bold]good")
     toy.add_session("broken")

@@ -22,3 +22,10 @@ def test_a_copied_session_gets_a_warning(toy, no_report):
     assert toy.run_steps()["warnings"] == []
     shutil.copytree(toy.sessions / "a", toy.sessions / "copy")
     assert "a and copy hold the same frames" in toy.run_steps()["warnings"][0]
+
+
+def test_a_model_that_gets_nothing_right_is_warned_of(toy, no_report):
+    toy.add_session("a")
+    assert toy.run_steps()["models"]["toy"]["warnings"] == []
+    toy.configure(models=MODEL.replace('["cat", "dog"]', '["dog", "cat"]'))
+    assert "next to nothing right (`box.ap50` is 0.0000)" in toy.run_steps()["models"]["toy"]["warnings"][0]
