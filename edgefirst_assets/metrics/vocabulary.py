@@ -81,9 +81,8 @@ def unmatched_names(
     missed = _without(true, _without(true, lacking))
     if missed and (complete or unscored):
         verb = "has no class for" if complete else "never predicts"
-        warnings.append(
-            f"The model {verb} these, so they count as missed: {_listing(missed, unscored or predicted)}. {remedy}"
-        )
+        listing = _listing(missed, unscored or predicted)
+        warnings.append(f"The model {verb} these, so they count as missed: {listing}. {remedy}")
     if unscored:
         warnings.append(f"These classes of the model are not scored: {_listing(unscored, lacking)}. {remedy}")
     return [], warnings
