@@ -25,23 +25,24 @@ def load_frame_rows(paths: Sequence[Path]) -> pl.DataFrame:
     return _joined(sessions).with_columns(session=session)
 
 
-def load_truths(paths: Sequence[Path], task: str, numbers: ClassNumbers) -> TrueObjects:
-    rows = _load(paths, f"{task}_truths", numbers)
-    left, top, width, height = rows.pop("box_pixels").reshape(-1, 4).T.copy()
-    return TrueObjects(left=left, top=top, width=width, height=height, **rows)
-
-
-def load_detections(paths: Sequence[Path], task: str, numbers: ClassNumbers) -> tuple[Detections, Matches]:
+def load_instances(
+    paths: Sequence[Path], task: str, numbers: ClassNumbers
+) -> tuple[TrueObjects, Detections, Matches]:
     """In canonical order."""
-    rows, bits = (_load(paths, f"{task}_{part}", numbers) for part in ("detections", "matches"))
+    columns = [f"{task}_{part}" for part in ("truths", "detections", "matches")]
+    truths, rows, bits = _load(paths, columns, numbers)
+    truths |= dict(
+        zip(("left", "top", "width", "height"), truths.pop("box_pixels").reshape(-1, 4).T.copy(), strict=True)
+    )
     owners = rows["frame"].searchsorted(bits.pop("frame")) + bits.pop("detection")
     match = np.zeros(len(rows["frame"]), np.int32)
     match[owners] = np.arange(1, len(owners) + 1)
-    return Detections(match=match, **rows), Matches(**{name: np.insert(bits[name], 0, 0) for name in bits})
+    matches = Matches(**{name: np.insert(bits[name], 0, 0) for name in bits})
+    return TrueObjects(**truths), Detections(match=match, **rows), matches
 
 
 def load_pixels(paths: Sequence[Path], numbers: ClassNumbers) -> Cells:
-    rows = _load(paths, "pixels", numbers)
+    (rows,) = _load(paths, ["pixels"], numbers)
     return Cells(rows["frame"], rows["truth"], rows["predicted"], rows["count"], np.zeros_like(rows["truth"]))
 
 
@@ -56,8 +57,8 @@ def class_cells(frames: pl.DataFrame, numbers: ClassNumbers) -> Cells:
     )
 
 
-def _load(paths: Sequence[Path], column: str, numbers: ClassNumbers) -> dict[str, Array]:
-    """The fields of a column of lists, and each item's `frame`. Copies, so that no file stays mapped."""
+def _load(paths: Sequence[Path], columns: Sequence[str], numbers: ClassNumbers) -> list[dict[str, Array]]:
+    """For each column of lists, its fields and each item's `frame`. Copies, so that no file stays mapped."""
 
     def as_array(values: pl.Series) -> Array | pl.Series:
         if values.dtype == pl.String:
@@ -65,25 +66,28 @@ def _load(paths: Sequence[Path], column: str, numbers: ClassNumbers) -> dict[str
             return values if known is None else known
         return (values.fill_null(-np.inf) if values.dtype.is_float() else values).to_numpy()
 
-    def flatten(chunk: tuple[int, list[pa.RecordBatch]]) -> dict[str, Array | pl.Series]:
-        rows = unnest(_joined(chunk[1]).to_series())
-        frame = rows.drop_in_place("position").to_numpy() + chunk[0]
-        return {"frame": frame} | {values.name: as_array(values) for values in rows}
+    def flatten(chunk: tuple[int, list[pa.RecordBatch]]) -> list[dict[str, Array | pl.Series]]:
+        return [
+            {"frame": rows.drop_in_place("position").to_numpy() + chunk[0]}
+            | {values.name: as_array(values) for values in rows}
+            for rows in map(unnest, _joined(chunk[1]))
+        ]
 
-    parts: dict[str, list[Array]] = defaultdict(list)
-    for fields in parallel_map(flatten, _chunks(paths, column)):
-        for name, values in fields.items():
-            # New names are numbered here, in order, so that a class's spelling does not depend on timing.
-            parts[name].append(numbers.add_column(values) if isinstance(values, pl.Series) else values)
-    return {name: np.concatenate(parts.pop(name)) for name in list(parts)}
+    loaded: list[dict[str, list[Array]]] = [defaultdict(list) for _ in columns]
+    for flattened in parallel_map(flatten, _chunks(paths, columns)):
+        for parts, fields in zip(loaded, flattened, strict=True):
+            for name, values in fields.items():
+                # New names are numbered here, in order, so that a class's spelling does not depend on timing.
+                parts[name].append(numbers.add_column(values) if isinstance(values, pl.Series) else values)
+    return [{name: np.concatenate(parts.pop(name)) for name in list(parts)} for parts in loaded]
 
 
-def _chunks(paths: Sequence[Path], column: str) -> Iterator[tuple[int, list[pa.RecordBatch]]]:
+def _chunks(paths: Sequence[Path], columns: Sequence[str]) -> Iterator[tuple[int, list[pa.RecordBatch]]]:
     """The records in chunks of a similar size, each after the number of frames that precede it."""
     start, held = 0, 0
     batches: list[pa.RecordBatch] = []
     for path in paths:
-        for batch in _batches(path, [column]):
+        for batch in _batches(path, columns):
             if held >= _FRAMES_PER_CHUNK:
                 yield start, batches
                 start, held, batches = start + held, 0, []

@@ -14,10 +14,9 @@ from edgefirst_assets.metrics.columns import Cells, Detections, Matches, TrueObj
 from edgefirst_assets.metrics.evidence import Evidence, Instances, Tally
 from edgefirst_assets.metrics.loading import (
     class_cells,
-    load_detections,
     load_frame_rows,
+    load_instances,
     load_pixels,
-    load_truths,
 )
 from edgefirst_assets.metrics.records import Array
 from edgefirst_assets.metrics.settings import TASKS
@@ -72,9 +71,7 @@ def pool_model(model: ScoredModel, settings: ClassSettings, *, every_class: bool
     # Imported results that are empty throughout show no task. They are a detector that found nothing.
     predicted_tasks = [task for task in TASKS if frames[f"predicts_{task}"].any()] or ["box"]
     instances = {
-        task: (load_truths(paths, task, numbers), *load_detections(paths, task, numbers))
-        for task in predicted_tasks
-        if task in ("box", "mask")
+        task: load_instances(paths, task, numbers) for task in predicted_tasks if task in ("box", "mask")
     }
     cells = {"semantic": load_pixels(paths, numbers)} if "semantic" in predicted_tasks else {}
     if "class" in predicted_tasks:

@@ -46,7 +46,10 @@ class ClassNumbers:
         if known.null_count() > labels.null_count():
             return None
         numbers = np.array([*by_spelling.values(), NO_LABEL], np.int32)
-        return numbers.take(known.to_physical().cast(pl.Int32).fill_null(-1).to_numpy())
+        places = known.to_physical()
+        return numbers.take(
+            (places.cast(pl.Int32).fill_null(-1) if places.has_nulls() else places).to_numpy()
+        )
 
 
 @dataclass(frozen=True)
