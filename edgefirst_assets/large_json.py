@@ -18,9 +18,6 @@ class LazyList:
     def __init__(self, items: Sequence[msgspec.Raw]) -> None:
         self._items = items
 
-    def __len__(self) -> int:
-        return len(self._items)
-
     def __iter__(self) -> Iterator[Any]:
         return map(_parse_item, self._items)
 

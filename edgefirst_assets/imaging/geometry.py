@@ -114,6 +114,7 @@ def plan_transform(recipe: Recipe, source_size: tuple[int, int]) -> Transform:
 
 
 def _twice(xy: tuple[float, ...]) -> NDArray[Any]:
+    """As np.tile, whose overhead shows on every frame."""
     return np.array(xy * 2)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from importlib.metadata import version
 
 from edgefirst_assets.classes import SessionClasses
 from edgefirst_assets.config import Gate, Rule
@@ -45,6 +46,11 @@ class ScoringSettings:
     aliases: Mapping[str, str]
     window: tuple[int, int, int, int] | None  # x, y, width, height
     session: SessionClasses
+
+
+def pooling_release() -> list[object]:
+    """The code's part in the key of anything pooled."""
+    return [POOLING_VERSION, version("edgefirst-assets")]
 
 
 def task_of(metric: str) -> str:

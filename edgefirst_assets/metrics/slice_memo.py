@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import astuple
-from importlib.metadata import version
 
 import polars as pl
 
@@ -10,7 +9,7 @@ from edgefirst_assets.hashing import hash_value
 from edgefirst_assets.memo import Memo
 from edgefirst_assets.metrics.pooling import Pool
 from edgefirst_assets.metrics.results import SliceResult
-from edgefirst_assets.metrics.settings import POOLING_VERSION
+from edgefirst_assets.metrics.settings import pooling_release
 
 _TOPIC = "slices"
 
@@ -22,8 +21,7 @@ class SliceMemo:
         self._memo, self._model, self._pool = memo, model, pool
         self._known = memo.get(_TOPIC, model) or {}
         self._keys: dict[tuple[str, str], str] = {}
-        release = [POOLING_VERSION, version("edgefirst-assets")]
-        self._settings = hash_value([release, pool.classes, pool.threshold, list(pool.evidence)])
+        self._settings = hash_value([pooling_release(), pool.classes, pool.threshold, list(pool.evidence)])
 
     def recall(self, values: pl.Series) -> dict[str, SliceResult]:
         """The results that still hold, by value. `values` is a key's column, with a row per frame."""

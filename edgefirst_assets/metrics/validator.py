@@ -20,9 +20,10 @@ def validator_precision(instances: Instances) -> Metrics:
     if not present.any():
         return {"map50": None, "map": None}
     rows = np.flatnonzero(detections.match > 0)
-    ranking = Ranking(instances.class_starts(), np.ones(len(detections), bool), rows)
+    starts = instances.class_starts()
+    ranking = Ranking(starts, np.ones(len(detections), bool), rows)
     steps = RecallSteps(truth_counts, must_exceed=True)
-    detection_counts = np.diff(instances.class_starts())[present]
+    detection_counts = np.diff(starts)[present]
     means = []
     bits = instances.matches.validator.take(detections.match.take(rows))
     for threshold in range(len(IOU_THRESHOLDS)):

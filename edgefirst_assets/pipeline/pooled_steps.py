@@ -3,12 +3,11 @@
 import contextlib
 import json
 from collections.abc import Mapping
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from edgefirst_assets.hashing import hash_value
-from edgefirst_assets.metrics.settings import POOLING_VERSION
+from edgefirst_assets.metrics.settings import pooling_release
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.step import Step, Work
 from edgefirst_assets.pipeline.survey import SessionStatus, survey
@@ -65,7 +64,7 @@ class ValidationStep(Step):
             "classes": hash_value([project.vocabulary, config.aliases]),
             "settings": hash_value([config.groups, config.max_excluded, config.frame_stride, config.columns]),
             "gate": hash_value(config.gate and config.gate.model_dump(mode="json")),
-            "release": hash_value([POOLING_VERSION, version("edgefirst-assets")]),
+            "release": hash_value(pooling_release()),
         }
 
     def inputs(self) -> dict[str, str]:
