@@ -1,111 +1,202 @@
-"""How often the gate's 95% interval excludes zero for two equally good detectors.
+"""How often the gate ships a model that sits exactly on its limit, and how soon a clearly good one.
 
-Every trial draws new sessions, scores both models and takes the gate's interval of `box.ap`.
-A session is easy or hard for both models, and also suits each of them by chance, which is what misleads
-an interval over frames. Exits with 1 if an interval over sessions is wrong in more than 7% of the trials.
+A population of sessions fixes the true values, and each trial draws sessions from it. The limit of
+`max_drop` is the true difference between two detectors, and that of `min` the better one's true value.
+Exits with 1 if a rule ships wrongly in more than 3.5% of the trials in any row.
 
-    python benchmarks/interval_coverage.py [--trials 1000] [--sessions 5 20] [--independent-frames]
+    python -m benchmarks.interval_coverage [--trials 2000] [--sources simulated MOT15]
 """
 
 import argparse
 import sys
 import tempfile
+from collections import Counter
+from dataclasses import replace
+from functools import cache
+from itertools import product
 from pathlib import Path
 
 import numpy as np
-import polars as pl
 
-from edgefirst_assets.classes import SessionClasses
+from benchmarks.measuring import SHARED
+from benchmarks.populations import CLASSES, pedestrian_clips, simulated
 from edgefirst_assets.config import Gate, Rule
-from edgefirst_assets.metrics.gate import judge_gate
-from edgefirst_assets.metrics.measurements import measure_rules
+from edgefirst_assets.metrics.evaluation import evaluate
+from edgefirst_assets.metrics.limits import judge_change, judge_value
+from edgefirst_assets.metrics.measurements import Resampled
 from edgefirst_assets.metrics.pooling import ScoredModel, ScoredSession, pool_model
-from edgefirst_assets.metrics.scoring import score_session
-from edgefirst_assets.metrics.settings import ScoringSettings
+from edgefirst_assets.metrics.units import MIN_UNITS, Units
+from edgefirst_assets.metrics.validation import validate
 from edgefirst_assets.metrics.vocabulary import ClassSettings
-from edgefirst_assets.schema import ANNOTATIONS, PREDICTIONS, Kind
 from edgefirst_assets.store import Stamp
 from edgefirst_assets.tables import write_table
 
-CLASSES = ("car", "person", "bicycle")
-FRAMES_PER_SESSION = (15, 45)
-OBJECTS_PER_FRAME = 3
-SHARED_EFFECT, OWN_EFFECT = 0.7, 0.4  # standard deviations, in log-odds of finding an object
-MOST_WRONG = 0.07
+POPULATION = 4000
+METRICS = ("box.ap", "box.recall")
+SINGLE_LOOKS, LAST_LOOK, LONGEST_WAIT = (3, 5, 10, 20), 40, 160
+MOST_WRONG = 0.035
+CLEAR_MARGIN, MOST_TRIALS = 0.1, 100
 VOCABULARY = ClassSettings(None, CLASSES, {})
-SETTINGS = ScoringSettings(frozenset({"box"}), CLASSES, 0, {}, None, SessionClasses(CLASSES))
+SOURCES = {"simulated": simulated, "MOT15": lambda count: pedestrian_clips(SHARED / "data/mot/MOT15", count)}
 
 
-def random_boxes(random, count):
-    return np.hstack([random.uniform(0, 500, (count, 2)), random.uniform(20, 140, (count, 2))])
+class Population:
+    def __init__(self, detectors, folder):
+        self.size, self._detectors, self._folder = len(detectors[0].sessions), detectors, folder
+        for model, detector in enumerate(detectors):
+            for index, records in enumerate(detector.sessions):
+                write_table(self._path(model, index), [records], Stamp({}))
+
+    def models(self, members):
+        """The worse and the better detector on these sessions, which are named in the order of arrival."""
+        return [
+            ScoredModel(
+                ("worse", "better")[model],
+                detector.threshold,
+                CLASSES,
+                [ScoredSession(f"{n:05}", self._path(model, index), {}) for n, index in enumerate(members)],
+            )
+            for model, detector in enumerate(self._detectors)
+        ]
+
+    def rules(self, margin=0.0):
+        """Rules that the candidate truly meets by `margin`."""
+        pools = [pool_model(model, VOCABULARY) for model in self.models(range(self.size))]
+        rules = []
+        for metric in METRICS:
+            worse, better = (measure(pool, pool.evidence["box"], metric) for pool in pools)
+            rules.append(Rule(metric=metric, max_drop=better - worse + margin))
+            rules.append(Rule(metric=metric, min=better - margin, with_interval=True))
+        return rules
+
+    def _path(self, model, index):
+        return self._folder / f"{model}-{index}.arrow"
 
 
-def as_table(schema, frames, **columns):
-    rows = pl.DataFrame({"frame": frames, **columns}).with_columns(
-        name=pl.lit("camera"), kind=pl.lit(Kind.OBJECT)
-    )
-    rows = rows.cast({name: schema[name] for name in rows.columns})
-    return pl.concat([schema.to_frame(), rows], how="diagonal").sort("frame", maintain_order=True)
+def measure(pool, evidence, metric):
+    return evaluate(evidence, "box", pool.threshold, [metric.partition(".")[2]])[metric]
 
 
-def detect(random, frames, labels, boxes, skill):
-    """Detections of the truths, better with each frame's `skill`, and two false alarms a frame."""
-    seen = random.logistic(size=len(frames)) < 1 + skill[frames]
-    hit_skill, hit_boxes = skill[frames[seen]], boxes[seen]
-    jitter = random.normal(size=hit_boxes.shape) * 0.05 * np.exp(-hit_skill / 3)[:, None]
-    strays = np.repeat(np.arange(len(skill)), 2)
-    logits = np.concatenate([random.normal(1 + hit_skill), random.normal(-1, 1, len(strays))])
-    return as_table(
-        PREDICTIONS,
-        np.concatenate([frames[seen], strays]),
-        label=np.concatenate([labels[seen], random.choice(CLASSES, len(strays))]),
-        box_pixels=np.vstack(
-            [hit_boxes + jitter * np.tile(hit_boxes[:, 2:], 2), random_boxes(random, len(strays))]
-        ),
-        score=1 / (1 + np.exp(-logits)),
-    )
+class Trial:
+    """Sessions that arrive one by one."""
 
+    def __init__(self, population, seed, sessions=LAST_LOOK):
+        members = np.random.default_rng(seed).choice(population.size, sessions, replace=False)
+        self._models = population.models(members)
+        self._pools = [pool_model(model, VOCABULARY) for model in self._models]
+        self._units = Units(self._pools[0].frames, independent_frames=False)
+        self._session = self._pools[0].frames["session"].to_numpy()
+        self._evidence, self._folds, self._value = map(cache, (self._evidence, self._folds, self._value))
 
-def excludes_zero(random, session_count, gate, folder):
-    lengths = random.integers(*FRAMES_PER_SESSION, session_count, endpoint=True)
-    frames = np.repeat(np.arange(lengths.sum()), 1 + random.poisson(OBJECTS_PER_FRAME - 1, lengths.sum()))
-    labels, boxes = random.choice(CLASSES, len(frames)), random_boxes(random, len(frames))
-    annotations = as_table(
-        ANNOTATIONS, frames, label=labels, box_pixels=boxes, area=boxes[:, 2:].prod(axis=1)
-    )
-    ease = random.normal(0, SHARED_EFFECT, session_count)
-    measurements = []
-    for name in (gate.candidate, gate.baseline):
-        skill = np.repeat(ease + random.normal(0, OWN_EFFECT, session_count), lengths)
-        # A frame's record depends on no other frame, so all sessions are scored in one call and then cut.
-        (records,) = score_session(annotations, [detect(random, frames, labels, boxes, skill)], SETTINGS)
-        sessions = [ScoredSession(f"{n:03}", folder / f"{name}{n}.arrow", {}) for n in range(session_count)]
-        for session, end, length in zip(sessions, np.cumsum(lengths), lengths, strict=True):
-            write_table(session.path, [records.slice(end - length, length)], Stamp({}))
-        pool = pool_model(ScoredModel(name, 0.25, CLASSES, sessions), VOCABULARY)
-        measurements.append(
-            measure_rules(name, pool, gate, {session.name for session in sessions}, VOCABULARY)
+    def ships(self, rule, sessions, *, sequential):
+        """The gate's judgement, without the folds that cannot change it, which are most of the work.
+
+        Folds not yet measured are given the mean of the others. That understates the spread, so a rule
+        that does not pass with it would not pass with them.
+        """
+        folds, objects = self._folds(sessions), self._evidence(0, sessions).object_count()
+        if folds.units < MIN_UNITS:
+            return False
+        largest_first = np.argsort(-folds.weights).tolist()
+
+        def resampled(model, known):
+            values = [self._value(model, rule.metric, sessions, fold) for fold in largest_first[:known]]
+            left_out = values + [np.mean(values or [0])] * (folds.count - known)
+            return Resampled(self._value(model, rule.metric, sessions, None), folds, left_out, objects)
+
+        for known in sorted({min(known, folds.count) for known in (0, 2, 3, 5, 8, 12, folds.count)}):
+            if rule.max_drop is None:
+                judged = judge_value(rule, resampled(1, known), objects, sequential=sequential)
+            else:
+                pair = resampled(0, known), resampled(1, known)
+                judged = judge_change(rule, *pair, objects, sequential=sequential, are_alike=False)
+            if judged.outcome != "pass":
+                return False
+        return True
+
+    def verdict(self, rule, sessions, *, sequential):
+        """The same through all of `validate`."""
+        roles = (
+            {"candidate": "better"} if rule.max_drop is None else {"candidate": "worse", "baseline": "better"}
         )
-    comparison = judge_gate(gate, *measurements, incomplete=()).rules[0].comparison
-    return not comparison.low <= 0 <= comparison.high
+        gate = Gate(**roles, rules=(rule,), sequential=sequential)
+        models = [replace(model, sessions=model.sessions[:sessions]) for model in self._models]
+        return validate(
+            models, vocabulary=None, declared=CLASSES, aliases={}, gate=gate, incomplete=()
+        ).gate.verdict
+
+    def forget(self):
+        self._evidence.cache_clear()
+        self._folds.cache_clear()
+
+    def _evidence(self, model, sessions):
+        return self._pools[model].evidence["box"].of_frames(self._session < sessions)
+
+    def _folds(self, sessions):
+        evidence = self._evidence(0, sessions)
+        return self._units.deal(evidence.frames, evidence.truth_frames())
+
+    def _value(self, model, metric, sessions, without):
+        evidence = self._evidence(model, sessions)
+        if without is not None:
+            evidence = evidence.of_frames(self._folds(sessions).of_frame != without)
+        return measure(self._pools[model], evidence, metric)
+
+
+def wrong_ships(population, trials):
+    """By rule: the share of trials that ship at each single look, and at any look of a sequence."""
+    rules, wrong = population.rules(), Counter()
+    plans = [*(([count], False) for count in SINGLE_LOOKS), (range(MIN_UNITS, LAST_LOOK + 1), True)]
+    for seed in range(trials):
+        trial = Trial(population, seed)
+        for (row, rule), (column, (looks, sequential)) in product(enumerate(rules), enumerate(plans)):
+            shipped = (count for count in looks if trial.ships(rule, count, sequential=sequential))
+            if count := next(shipped, None):
+                wrong[row, column] += trial.verdict(rule, count, sequential=sequential) == "ship"
+    return [
+        (rule, [wrong[row, column] / trials for column in range(len(plans))])
+        for row, rule in enumerate(rules)
+    ]
+
+
+def sessions_to_ship(population, trials):
+    """By rule: the fewest sessions with which half of the trials ship, at one look and in a sequence."""
+    looks = [*range(MIN_UNITS, 20), *range(20, LONGEST_WAIT + 1, 5)]
+    drawn, rows = [Trial(population, seed, LONGEST_WAIT) for seed in range(trials)], []
+    for rule in population.rules(CLEAR_MARGIN):
+        needed = []
+        for sequential in (False, True):
+            waiting = drawn
+            for count in looks:
+                asked = waiting if sequential else drawn
+                waiting = [each for each in asked if not each.ships(rule, count, sequential=sequential)]
+                for each in drawn:
+                    each.forget()
+                if 2 * len(waiting) <= trials:
+                    break
+            needed.append(count if 2 * len(waiting) <= trials else f"over {LONGEST_WAIT}")
+        rows.append(needed)
+    return rows
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--trials", type=int, default=1000)
-    parser.add_argument("--sessions", type=int, nargs="+", default=[5, 20])
-    parser.add_argument("--independent-frames", action="store_true", help="wrongly take frames as the unit")
+    parser.add_argument("--trials", type=int, default=2000)
+    parser.add_argument("--sources", nargs="+", choices=SOURCES, default=list(SOURCES))
     options = parser.parse_args()
-    rules = (Rule(metric="box.ap", max_drop=0.0),)
-    gate = Gate(candidate="new", baseline="old", rules=rules, independent_frames=options.independent_frames)
+    print(f"Wrong ships at {SINGLE_LOOKS} sessions, and with `sequential` from {MIN_UNITS} to {LAST_LOOK}.")
+    print(f"Then the sessions that a model {CLEAR_MARGIN} inside its limit needs, without and with it.")
     worst = 0.0
-    with tempfile.TemporaryDirectory() as folder:
-        for count in options.sessions:
-            seeds = (np.random.default_rng([count, trial]) for trial in range(options.trials))
-            wrong = sum(excludes_zero(random, count, gate, Path(folder)) for random in seeds)
-            print(f"{count} sessions: zero excluded in {wrong} of {options.trials} trials", flush=True)
-            worst = max(worst, wrong / options.trials)
-    return int(worst > MOST_WRONG and not options.independent_frames)
+    for source in options.sources:
+        with tempfile.TemporaryDirectory() as folder:
+            population = Population(SOURCES[source](POPULATION), Path(folder))
+            needed = sessions_to_ship(population, min(options.trials, MOST_TRIALS))
+            for (rule, shares), sessions in zip(wrong_ships(population, options.trials), needed, strict=True):
+                limit = "min" if rule.max_drop is None else "max_drop"
+                cells = (source, rule.metric, limit, *(f"{share:.2%}" for share in shares), *sessions)
+                print(" | ".join(map(str, cells)), flush=True)
+                worst = max(worst, *shares)
+    return int(worst > MOST_WRONG)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """The config file: its keys, their defaults, and errors that say what to change."""
 
+import contextlib
 import os
 import re
 import tomllib
@@ -14,16 +15,19 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    TypeAdapter,
     ValidationError,
     ValidationInfo,
     model_validator,
 )
 
+from edgefirst_assets.classes import class_key
 from edgefirst_assets.errors import ConfigError
-from edgefirst_assets.text import decode_text, nearest
+from edgefirst_assets.text import decode_text, near_miss, nearest
 
 CONFIG_NAME = "edgefirst-assets.toml"
 CONFIG_VARIABLE = "EDGEFIRST_ASSETS_CONFIG"
+WILDCARD = "*"
 
 Fit = Literal["letterbox", "pad", "resize", "crop"]
 Interpolation = Literal["linear", "nearest", "cubic", "area"]
@@ -37,6 +41,12 @@ TextFormat = Literal["cxcywh_score", "score_xyxy"]
 def _beside_config(path: Path, info: ValidationInfo) -> Path:
     folder = info.context["folder"] if info.context else Path.cwd()
     return Path(os.path.normpath(folder / path.expanduser()))
+
+
+def _not_an_address(path: object) -> object:
+    if isinstance(path, str) and re.match(r"[A-Za-z][A-Za-z0-9+.-]+://", path):
+        raise ValueError(f"{path} is an address, and only paths work. Mount or copy it, and give that path")
+    return path
 
 
 def _square(size: object) -> object:
@@ -59,7 +69,7 @@ def _cron(expression: str) -> str:
     return expression
 
 
-ConfigPath = Annotated[Path, AfterValidator(_beside_config)]
+ConfigPath = Annotated[Path, BeforeValidator(_not_an_address), AfterValidator(_beside_config)]
 Fraction = Annotated[float, Field(ge=0, le=1, strict=True)]
 Side = Annotated[int, Field(gt=0, le=16384, strict=True)]
 Count = Annotated[int, Field(gt=0, strict=True)]
@@ -67,6 +77,11 @@ Offset = Annotated[int, Field(ge=0, strict=True)]
 Finite = Annotated[float, Field(allow_inf_nan=False, strict=True)]
 Size = Annotated[tuple[Side, Side], BeforeValidator(_square)]
 Names = ConfigPath | tuple[str, ...]
+
+
+def _fraction_unless_imported(score: float, info: ValidationInfo) -> float:
+    """Imported scores may be on any scale."""
+    return score if info.data.get("predictions") else TypeAdapter(Fraction).validate_python(score)
 
 
 class _Table(BaseModel):
@@ -121,7 +136,9 @@ class ModelConfig(GeometryConfig):
     score_floor: Fraction | None = None
     max_detections: Count | None = None
     multi_label: bool | None = None
-    threshold: Fraction | None = None
+    threshold: Annotated[Finite, AfterValidator(_fraction_unless_imported)] | None = None
+    sparse: bool | None = None  # imported results may leave long stretches of frames without any
+    timeout_seconds: Annotated[Finite, Field(gt=0, le=86400)] | None = None
     providers: Annotated[tuple[str, ...], BeforeValidator(as_list), Field(min_length=1)] | None = None
     delegate: str | None = None
 
@@ -141,6 +158,8 @@ class Rule(_Table):
     max: Finite | None = None
     max_drop: Annotated[Finite, Field(ge=0)] | None = None
     where: dict[str, SliceValues] = {}
+    with_interval: bool = False
+    min_objects: Count | None = None  # with a wildcard: values that have fewer are listed and not judged
 
     @model_validator(mode="after")
     def _has_a_limit(self) -> Self:
@@ -148,6 +167,12 @@ class Rule(_Table):
             raise ValueError("a rule needs `min`, `max` or `max_drop`")
         if self.min is not None and self.max is not None and self.min > self.max:
             raise ValueError("`min` is above `max`, so no model could pass. Swap them")
+        if any(WILDCARD in values and len(values) > 1 for values in self.where.values()):
+            raise ValueError(f'"{WILDCARD}" in `where` stands for every value. Remove the others beside it')
+        if self.min_objects and (WILDCARD,) not in self.where.values():
+            raise ValueError(
+                f'`min_objects` chooses among the values of a "{WILDCARD}" in `where`. Remove it'
+            )
         return self
 
 
@@ -155,6 +180,8 @@ class Gate(_Table):
     candidate: str
     baseline: str | None = None
     independent_frames: bool = False
+    sequential: bool = False
+    require_labels: bool = False
     rules: tuple[Rule, ...] = Field(min_length=1)
 
     @model_validator(mode="after")
@@ -200,7 +227,13 @@ class Config(_Table):
         return self
 
     def scores_group(self, group: str | None) -> bool:
-        return group != "train" if self.groups is None else group in self.groups
+        if self.groups is None:
+            return not is_training(group)
+        return group is not None and class_key(group) in map(class_key, self.groups)
+
+
+def is_training(group: str | None) -> bool:
+    return class_key(group or "") == "train"
 
 
 def find_config() -> Path:
@@ -213,6 +246,11 @@ def find_config() -> Path:
 
 def load_config(path: Path) -> Config:
     """Read a config file. Without one, the defaults hold beside where it would be."""
+    if meant := misnamed_config(path):
+        raise ConfigError(
+            f"{meant} is not read, because the config must be named {path.name}. "
+            f"Rename it, or name it in {CONFIG_VARIABLE}."
+        )
     try:
         table = tomllib.loads(decode_text(path.read_bytes())) if path.exists() else {}
         return Config.model_validate(table, context={"folder": path.absolute().parent})
@@ -220,10 +258,49 @@ def load_config(path: Path) -> Config:
         raise ConfigError(f"{path}: {error.strerror}. Make it a readable file.") from error
     except UnicodeDecodeError as error:
         raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
-    except tomllib.TOMLDecodeError as error:
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise ConfigError(f"{path} is not valid TOML: {error}. Correct that line.") from error
     except ValidationError as error:
         raise ConfigError(_explain(path, table, error)) from None
+
+
+def misnamed_config(path: Path) -> Path | None:
+    """Where the config is absent, a file beside it that was evidently meant to be it."""
+    if path.exists():
+        return None
+    if path.is_symlink():
+        raise ConfigError(f"{path} is a link to nowhere. Restore what it points to, or remove it.")
+    for other in sorted(path.parent.glob("*")):
+        name = re.sub(r"[\W_]", "", other.name.casefold())
+        is_toml = "toml" in name or "tmol" in name
+        is_named_so = re.fullmatch(r"edgefirstassets?(ya?ml|json|ini|cfg|conf|config|txt|to?ml?)?", name)
+        if (is_named_so or is_toml) and other.is_file():
+            if is_named_so or near_miss(name, ["edgefirstassetstoml"]):
+                return other
+            if re.search(r"^\s*\[gate\]", _rough_text(other), re.MULTILINE):
+                return other
+    return None
+
+
+def store_of(path: Path) -> Path:
+    """The store that a config names, even if the file has a mistake or a wrong name."""
+    with contextlib.suppress(ConfigError):
+        return load_config(path).store
+    with contextlib.suppress(ConfigError):
+        path = misnamed_config(path) or path
+    for line in _rough_text(path).splitlines():
+        with contextlib.suppress(ValueError, TypeError, RecursionError):
+            for key, value in tomllib.loads(line).items():
+                if near_miss(key, ["store"]):
+                    return Path(os.path.normpath(path.parent / Path(value).expanduser()))
+    return path.parent / Config.model_fields["store"].get_default()  # type: ignore[no-any-return]
+
+
+def _rough_text(path: Path) -> str:
+    try:
+        return decode_text(path.read_bytes(), errors="replace")
+    except OSError:
+        return ""
 
 
 def _explain(path: Path, table: dict[str, Any], error: ValidationError) -> str:

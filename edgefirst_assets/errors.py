@@ -21,6 +21,10 @@ class ModelError(EdgeFirstError):
     """A model, or the predictions imported in its place, cannot be used."""
 
 
+class ModelCrashError(ModelError):
+    """A model crashed its runtime, or did not answer in time."""
+
+
 class StoreError(EdgeFirstError):
     """A stored output is missing, damaged or of a newer format."""
 

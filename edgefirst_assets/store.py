@@ -83,6 +83,11 @@ class Store:
         return self.validation / "metrics.arrow"
 
     @property
+    def set_aside(self) -> Path:
+        """Where the last results wait while a run finds out whether they still hold."""
+        return self.memo.folder / "set-aside"
+
+    @property
     def dagster_home(self) -> Path:
         return self.root / "dagster"
 

@@ -2,13 +2,27 @@
 
 import codecs
 import difflib
+import re
 from collections.abc import Callable, Iterable, Sequence
 
+_ONE_SLIP_IN_THREE_LETTERS = 0.66
 
-def decode_text(content: bytes) -> str:
+
+def decode_text(content: bytes, errors: str = "strict") -> str:
     """Decode UTF-8, or UTF-16 with a byte order mark. Raises UnicodeDecodeError for anything else."""
     is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return content.decode("utf-16" if is_utf16 else "utf-8-sig")
+    return content.decode("utf-16" if is_utf16 else "utf-8-sig", errors)
+
+
+def near_miss(word: str, candidates: Iterable[str]) -> str | None:
+    """The candidate that `word` is a slip of the keys away from. Numbers that differ are no slip."""
+    alike = {each.casefold(): each for each in candidates if _digits(each) == _digits(word)}
+    matches = difflib.get_close_matches(word.casefold(), alike, n=1, cutoff=_ONE_SLIP_IN_THREE_LETTERS)
+    return alike[matches[0]] if matches else None
+
+
+def _digits(text: str) -> list[str]:
+    return re.findall(r"\d+", text)
 
 
 def nearest(word: str, candidates: Iterable[str]) -> str | None:

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from edgefirst_assets.captures.classnames import is_names_file
-from edgefirst_assets.captures.filenames import LABEL_SUFFIXES, name_of, without_suffix
+from edgefirst_assets.captures.filenames import without_suffix
 from edgefirst_assets.captures.files import SessionFiles
 from edgefirst_assets.captures.findings import Code
 from edgefirst_assets.captures.formats import caffe, coco, csv_table, darknet, edgefirst, folders, masks, voc
 from edgefirst_assets.captures.labels import LABEL_ROWS, LabelFormat, Labels, Session
 from edgefirst_assets.captures.settings import ReaderSettings
+from edgefirst_assets.captures.unread import unread_files
 from edgefirst_assets.errors import SessionError
 from edgefirst_assets.text import nearest, some_of
 
@@ -29,7 +29,6 @@ FORMATS: dict[str, LabelFormat] = {
 UNLABELLED = "images"
 
 _OTHER_NAMES = {"yolo": "darknet"}
-_NOTES = ("readme", "license", "licence")
 
 
 def mask_files(files: SessionFiles, settings: ReaderSettings) -> set[str]:
@@ -99,11 +98,7 @@ def _find(session: Session, formats: list[str]) -> dict[str, list[str]]:
 
 def _report_unread(session: Session) -> None:
     """Labels that are damaged, or in an unknown format, must not pass for no labels."""
-    unread = [
-        file
-        for file in session.files.with_suffix(LABEL_SUFFIXES)
-        if not (is_names_file(session, file) or name_of(file).lower().startswith(_NOTES))
-    ]
+    unread = unread_files(session)
     for file in session.files.with_suffix([".json"]):
         if not session.frames.has(without_suffix(file)):
             session.files.json(file)

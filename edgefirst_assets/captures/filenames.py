@@ -22,6 +22,10 @@ _LEFT_BY_SYSTEMS = frozenset(
     {"__macosx", "thumbs.db", "ehthumbs.db", "desktop.ini", "$recycle.bin", "system volume information"}
     | {"lost+found", "@eadir", "#recycle", "icon\r"}
 )
+_SAYS_LABELS = re.compile(r"label|annot|instances|truth|(^|[\W_])(gt|coco|boxes)([\W_]|$)", re.IGNORECASE)
+_LIKE_LABELS = re.compile(
+    r"\.(nd|geo)?json|\.(csv|tsv|xml|arrow|parquet|xlsx?|ods|tfrecord)|\.txt.", re.IGNORECASE
+)
 _OTHER_SENSORS = (".mask", ".depth", ".radar", ".lidar")
 _NUMBERED = re.compile(r"(.+)_([0-9]{1,9})", re.DOTALL)
 
@@ -91,6 +95,21 @@ def holds_frames(path: str) -> bool:
 
 def holds_labels(path: str) -> bool:
     return suffix_of(path) in LABEL_SUFFIXES or path.lower().endswith(".mask.png")
+
+
+def names_labels(path: str) -> bool:
+    return bool(_SAYS_LABELS.search(path))
+
+
+def is_stray(path: str) -> bool:
+    """No reader opens it, and yet it may be labels: `labels.jsonl`, `day.json.bak`, `boxes.xlsx`."""
+    if (
+        holds_frames(path)
+        or holds_labels(path)
+        or suffix_of(path) in (*IMAGE_SUFFIXES, ".toml", ".cache", ".md")
+    ):
+        return False
+    return names_labels(path) or bool(_LIKE_LABELS.search(name_of(path)))
 
 
 def sequence_of(stem: str) -> tuple[str, int] | None:

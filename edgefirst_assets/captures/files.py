@@ -12,6 +12,7 @@ from edgefirst_assets.captures.filenames import (
     holds_labels,
     is_archive,
     is_image,
+    is_stray,
     name_of,
     printable,
     suffix_of,
@@ -47,6 +48,10 @@ class SessionFiles:
             else:
                 names += self._open_archive(file, findings)
         self.names = sorted(names)
+        members = [name for name in self._members if is_stray(name)]
+        self.strays = (
+            [] if source.share else [*listing.strays(), *members]
+        )  # may be labels, and cannot be read
 
     def with_suffix(self, suffixes: Collection[str]) -> list[str]:
         return [file for file in self.names if suffix_of(file) in suffixes]

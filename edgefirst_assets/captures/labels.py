@@ -90,6 +90,7 @@ class Labels:
     semantic_labels: tuple[str, ...] = ()
     ignore_index: int | None = None
     absent_is_background: bool = False  # the format's convention for an image that it does not mention
+    omits_empty_files: bool = False  # a frame has a file of its own, which is absent if it holds nothing
     names_frames: bool = False  # whether a row without `frame` says that its image is in no sequence
 
 

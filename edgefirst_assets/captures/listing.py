@@ -13,9 +13,11 @@ from pathlib import Path
 from edgefirst_assets.captures.filenames import (
     LABEL_SUFFIXES,
     SETTINGS_NAME,
+    holds_frames,
     is_hidden,
     is_image,
     is_recording,
+    is_stray,
 )
 from edgefirst_assets.captures.limits import MAX_FOLDER_DEPTH
 from edgefirst_assets.captures.source import Dataset, SessionSource, Share
@@ -38,6 +40,14 @@ class Listing:
     files: Stats = field(repr=False, compare=False)  # by path from the session's root, without the marker
     rememberable: bool = field(compare=False)  # whether any later change must alter the digest
 
+    def strays(self) -> list[str]:
+        """The files that no reader opens and that may be labels, and links to nowhere that may be."""
+        return sorted(
+            file
+            for file, status in self.files.items()
+            if not holds_frames(file) and (stat.S_ISLNK(status.st_mode) or is_stray(file))
+        )
+
 
 def list_session(source: SessionSource, config: Config) -> Listing:
     files: Stats = {}
@@ -47,7 +57,7 @@ def list_session(source: SessionSource, config: Config) -> Listing:
             _list_share(source.path, source.share, files, folders)
         elif source.is_file:
             files[source.path.name] = source.path.stat()
-            for suffix in (*LABEL_SUFFIXES, ".toml"):
+            for suffix in (*LABEL_SUFFIXES, ".toml", ".jsonl", ".xlsx"):
                 _add_if_present(source.root, source.path.stem + suffix, files)
         else:
             _walk(str(source.path), "", files, folders, ())
@@ -101,8 +111,9 @@ def _walk(
 
 def _add_if_present(root: Path, name: str, files: Stats) -> None:
     with contextlib.suppress(FileNotFoundError):
-        status = (root / name).stat()
-        if stat.S_ISREG(status.st_mode):
+        path = root / name
+        status = path.stat() if path.exists() else path.lstat()  # a link to nowhere is to be reported
+        if stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
             files[name] = status
 
 

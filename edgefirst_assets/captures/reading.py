@@ -7,8 +7,10 @@ import polars as pl
 
 from edgefirst_assets.captures.assembly import assemble
 from edgefirst_assets.captures.classnames import name_classes
+from edgefirst_assets.captures.coverage import Coverage, Expectation, Extent, reconciled
 from edgefirst_assets.captures.detection import UNLABELLED, mask_files, read_labels
 from edgefirst_assets.captures.duplicates import identical_across_groups
+from edgefirst_assets.captures.filenames import printable
 from edgefirst_assets.captures.files import SessionFiles
 from edgefirst_assets.captures.findings import Code, Findings, UnreadableFileError, located
 from edgefirst_assets.captures.inventory import Frame, Inventory
@@ -22,6 +24,7 @@ from edgefirst_assets.captures.shapes import place_shapes
 from edgefirst_assets.captures.sizes import with_sizes
 from edgefirst_assets.captures.snapshot import file_hashes
 from edgefirst_assets.captures.source import SessionSource
+from edgefirst_assets.captures.unread import may_hold_labels, unread_files
 from edgefirst_assets.config import Config
 from edgefirst_assets.errors import SessionError
 from edgefirst_assets.memo import Memo
@@ -47,6 +50,7 @@ class Capture:
     semantic_labels: list[str] = field(default_factory=list)  # by pixel value
     ignore_index: int | None = None
     category_ids: dict[str, str] = field(default_factory=dict)  # the source's own class id to its name
+    coverage: Coverage = field(default_factory=Coverage)
     failure: str | None = None
 
     def table_metadata(self) -> dict[str, str]:
@@ -63,9 +67,11 @@ class Capture:
         return metadata
 
 
-def read_session(source: SessionSource, listing: Listing, config: Config, memo: Memo) -> Capture:
+def read_session(
+    source: SessionSource, listing: Listing, config: Config, memo: Memo, before: Coverage | None = None
+) -> Capture:
     """A session that cannot be used gives a `failure`. Raises only what another try may not meet:
-    SessionChangedError and MissingExtraError.
+    SessionChangedError and MissingExtraError. `before` is the coverage that its last reading found.
     """
     findings = Findings(source.name)
     try:
@@ -74,7 +80,7 @@ def read_session(source: SessionSource, listing: Listing, config: Config, memo: 
         inventory = Inventory(files, file_hashes(source, listing, memo), memo, findings)
         frames = inventory.frames(settings, not_frames=mask_files(files, settings))
         session = Session(files, settings, FrameLookup(frames), findings)
-        return _capture(session, config)
+        return _capture(session, config, before or Coverage())
     except UnreadableFileError as error:
         findings.add(Code.UNREADABLE_FILE, error.file, error.cause, error.line, error.remedy)
         return Capture(findings=findings.table(), failure=f"{source.root}/{error}")
@@ -83,7 +89,7 @@ def read_session(source: SessionSource, listing: Listing, config: Config, memo: 
         return Capture(findings=findings.table(), failure=str(error))
 
 
-def _capture(session: Session, config: Config) -> Capture:
+def _capture(session: Session, config: Config, before: Coverage) -> Capture:
     format_name, labels = read_labels(session)
     frames, findings = session.frames.all, session.findings
     labelled = format_name != UNLABELLED
@@ -94,6 +100,8 @@ def _capture(session: Session, config: Config) -> Capture:
     names = name_frames(frames, joined.rows, names_frames=labels.names_frames)
     mentioned = set(joined.rows["position"].drop_nulls().unique()) | joined.contested
     wanted = _wanted_frames(session, mentioned, labels) if labelled else range(len(frames))
+    annotated = joined.rows.filter(pl.col("kind").is_not_null())["position"].drop_nulls().n_unique()
+    extent = Extent(len(mentioned), len(frames) - len(mentioned), annotated, len(wanted) - annotated)
     wanted = [position for position in wanted if not frames[position].skipped]
     unusable = joined.contested.intersection(wanted)
     for position in wanted:
@@ -134,6 +142,7 @@ def _capture(session: Session, config: Config) -> Capture:
     absent_ids = joined.rows.filter(~pl.col("position").is_in(present).fill_null(False))["image_id"]
     excluded = len(unusable) + len(joined.missing)
     table = pl.concat([findings.table(), identical_across_groups(frames_of(annotations))])
+    coverage = _coverage(session, format_name, extent, annotations, mentioned, wanted)
     return Capture(
         annotations=annotations,
         findings=table,
@@ -146,6 +155,9 @@ def _capture(session: Session, config: Config) -> Capture:
         semantic_labels=classes.semantic_labels,
         ignore_index=ignore_index,
         category_ids=classes.category_ids,
+        coverage=reconciled(
+            coverage, before, _expectation(session, labels, has_none=not mentioned or coverage.is_guessed)
+        ),
         failure=_failure(session.files.source, len(present), excluded, table, config),
     )
 
@@ -160,6 +172,39 @@ def _wanted_frames(session: Session, mentioned: set[int], labels: Labels) -> lis
         cause = f"{counted(len(others), 'image')} without labels, {fate}: {some_of(others)}"
         session.findings.add(Code.LEFT_OUT if rule else Code.UNLABELLED_IMAGE, others[0], cause)
     return list(range(len(frames))) if is_background else sorted(mentioned)
+
+
+def _coverage(
+    session: Session,
+    format_name: str,
+    extent: Extent,
+    annotations: pl.DataFrame,
+    mentioned: set[int],
+    wanted: list[int],
+) -> Coverage:
+    if format_name == UNLABELLED:
+        return Coverage(replace(extent, blank=0))
+    frames = session.frames.all
+    unmentioned = [frames[position].file for position in wanted if position not in mentioned]
+    background = (
+        annotations.filter(pl.col("file").is_in(unmentioned)).group_by("group", maintain_order=True).len()
+    )
+    skipped = sum(frame.skipped for frame in frames)
+    is_guessed = format_name == "folders" and session.settings.format is None
+    return Coverage(extent, background.rows(), len(frames) - skipped - len(wanted), skipped, is_guessed)
+
+
+def _expectation(session: Session, labels: Labels, *, has_none: bool) -> Expectation:
+    # Beside labels that were read, lists of files and other sides of the dataset are usual.
+    unread = unread_files(session) if has_none and not session.files.source.share else session.files.strays
+    return Expectation(
+        settings_file=session.files.source.settings_files[-1].name,
+        format=session.settings.format and session.settings.format.lower(),
+        label_files=session.settings.label_files,
+        unlabelled_images=session.settings.unlabelled_images,
+        unread=[printable(file) for file in unread if may_hold_labels(session, file)],
+        omits_empty_files=labels.omits_empty_files,
+    )
 
 
 def _frame_table(positions: list[int], frames: list[Frame], names: list[FrameName]) -> pl.DataFrame:

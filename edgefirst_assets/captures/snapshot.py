@@ -34,7 +34,8 @@ def fingerprint(
         return dict(known["hashes"])
     settings = read_settings(source, config)
     hashes = file_hashes(source, listing, memo, deadline=deadline)
-    labels: object = {file: content for file, content in hashes.items() if not holds_frames(file)}
+    label_files = {file: content for file, content in hashes.items() if not holds_frames(file)}
+    labels: object = dict.fromkeys(listing.strays()) | label_files
     if source.share:
         summary = table_summary(source.path, source.share.dataset.table, config, memo)
         labels = summary["rows"].get(source.share.sequence)

@@ -1,5 +1,6 @@
 """The commands. Each imports what it needs when it runs, so that `--help` and `status` start quickly."""
 
+import io
 import signal
 import sys
 import traceback
@@ -20,6 +21,7 @@ from edgefirst_assets.pipeline.graph_record import reload_advice
 from edgefirst_assets.pipeline.pooled_steps import ValidationStep
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.survey import survey
+from edgefirst_assets.pipeline.withdrawal import results_withheld
 from edgefirst_assets.text import counted
 
 
@@ -84,7 +86,7 @@ def run() -> None:
     Exits 0 for ship or no gate, 1 for block, 2 for a bad config or call, 3 for inconclusive or
     incomplete, 4 for a crash.
     """
-    raise typer.Exit(_run(Project(find_config())))
+    raise typer.Exit(_run(find_config()))
 
 
 @app.command()
@@ -97,10 +99,10 @@ def demo(
     from edgefirst_assets.demo.project import create_demo
 
     display.say(f"Preparing the demo in {folder}")
-    project = Project(create_demo(folder))
-    code = _run(project)
+    config = create_demo(folder)
+    code = _run(config)
     if ui:
-        _serve(project, port)
+        _serve(Project(config), port)
     raise typer.Exit(code)
 
 
@@ -185,12 +187,14 @@ def export_dataset(out: Annotated[Path, typer.Argument(metavar="OUT_DIR")], sess
     display.say(f"Wrote {counted(frames, 'frame')} to {out}")
 
 
-def _run(project: Project) -> ExitCode:
-    project.check_sources()
-    from edgefirst_assets.orchestration.local import run_pipeline
+def _run(config: Path) -> ExitCode:
+    with results_withheld(config.absolute()):
+        project = Project(config)
+        project.check_sources()
+        from edgefirst_assets.orchestration.local import run_pipeline
 
-    with display.progress_bars():
-        conclusion, work, sessions = run_pipeline(project)
+        with display.progress_bars():
+            conclusion, work, sessions = run_pipeline(project)
     display.show_run(project, sessions, conclusion, work)
     return _EXIT_CODES[conclusion.label]
 
@@ -204,6 +208,8 @@ def _serve(project: Project, port: int) -> None:
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may not have every character
     try:
         app(prog_name="edgefirst-assets")
     except EdgeFirstError as error:

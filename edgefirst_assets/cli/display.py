@@ -11,6 +11,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from edgefirst_assets.config import CONFIG_NAME
 from edgefirst_assets.pipeline.conclusion import Conclusion
 from edgefirst_assets.pipeline.progress import Progress, listening, now_and_then
 from edgefirst_assets.pipeline.project import Project
@@ -120,10 +121,17 @@ def show_run(project: Project, sessions: _Lines, conclusion: Conclusion, work: M
         _console().print(_metrics_table(conclusion.headlines), "")
     for warning in conclusion.warnings:
         say(f"Warning: {warning}", style="yellow")
-    heading = "Done; the config has no gate." if conclusion.label == "no gate" else conclusion.label.upper()
+    no_gate = "the config has no gate"
+    if not project.config_path.exists():
+        no_gate = (
+            f"there is no {CONFIG_NAME} here, so no model and no gate. `edgefirst-assets init` writes one"
+        )
+    heading = f"Done; {no_gate}." if conclusion.label == "no gate" else conclusion.label.upper()
     say(heading, style=f"bold {_COLOURS.get(conclusion.label, 'yellow')}")
     for reason in dict.fromkeys([*conclusion.reasons, *conclusion.incomplete]):
         say(f"  {reason}")
+    if conclusion.evidence:
+        say(f"  {conclusion.evidence}")
     say(f"\nReport: {short(project.store.validation / 'report.html')}")
 
 

@@ -27,6 +27,9 @@ class Instances:
         """The frame of each truth."""
         return np.asarray(self.truths.frame[self.scored_truths()])
 
+    def object_count(self) -> int:
+        return int(self.scored_truths().sum())
+
     def class_starts(self) -> Array:
         """Where each class's detections begin, and where the last one's end."""
         labels = self.detections.label
@@ -81,6 +84,11 @@ class Tally:
 
     def truth_frames(self) -> Array:
         return np.unique(self.scored_cells().frame)
+
+    def object_count(self) -> int:
+        """Each true class of each frame is one, however many pixels it has."""
+        cells = self.scored_cells()
+        return len(np.unique(cells.frame.astype(np.int64) << 32 | cells.label))
 
     def of_frames(self, keep: Array) -> "Tally":
         return Tally(

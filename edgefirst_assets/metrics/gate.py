@@ -1,139 +1,201 @@
-"""Judging each rule, and the verdict that follows from them."""
+"""Each rule's outcome, and the verdict that follows from them and from the account of the evidence."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass
 
 from edgefirst_assets.config import Gate, Rule
-from edgefirst_assets.metrics.intervals import (
-    MIN_UNITS,
-    Folds,
-    half_width,
-    more_sessions_needed,
-    sessions_for,
-    standard_error,
-)
-from edgefirst_assets.metrics.measurements import Measurement, where_of
-from edgefirst_assets.metrics.results import WORST_FIRST, Comparison, GateResult, Outcome, RuleResult, Verdict
-from edgefirst_assets.metrics.settings import lower_is_better
-from edgefirst_assets.text import counted
+from edgefirst_assets.metrics.account import Account, warning
+from edgefirst_assets.metrics.limits import Judgement, judge_change, judge_value, too_few
+from edgefirst_assets.metrics.measurements import Measurement, RuleMeasurements
+from edgefirst_assets.metrics.results import WORST_FIRST, GateResult, RuleResult, Verdict
+from edgefirst_assets.metrics.rule_slices import slice_name, where_of, wildcard_keys
+from edgefirst_assets.metrics.settings import is_at_threshold, lower_is_better
+from edgefirst_assets.metrics.slices import Where
+from edgefirst_assets.metrics.units import MIN_UNITS
+from edgefirst_assets.metrics.witness import Witness
+from edgefirst_assets.text import counted, some_of
 
-# A value that sits on its limit meets it, whatever rounding did to the last bits.
-_ROUNDING = 1e-12
+_NOTHING = 0.005  # on a slice, where a sound model may well score low
+_NEXT_TO_NOTHING = 0.05
+_FAR_BELOW = 0.1  # of the candidate's value
+_FEW_OBJECTS = 20
+_VALUES_SHOWN = 10
 
 
 def judge_gate(
-    gate: Gate, candidate: Sequence[Measurement], baseline: Sequence[Measurement], incomplete: Sequence[str]
-) -> GateResult:
-    """The measurements are one per rule. A failed rule blocks even if the data is incomplete."""
-    rules = [_judge_rule(*parts) for parts in zip(gate.rules, candidate, baseline, strict=True)]
-    failed, unsettled, passed = (
-        [f"{rule.name}: {rule.reason}" for rule in rules if rule.outcome == outcome]
-        for outcome in WORST_FIRST
+    gate: Gate, candidate: Witness, baseline: Witness | None, account: Account, incomplete: Sequence[str]
+) -> tuple[GateResult, Account]:
+    """A failed rule blocks even if evidence is missing. Returns `account` with what the rules add to it."""
+    rules: list[RuleResult] = []
+    reasons: dict[str, list[str]] = {outcome: [] for outcome in WORST_FIRST}
+    for index, rule in enumerate(gate.rules):
+        judge = _RuleJudge(gate, rule, index, candidate, baseline)
+        results, added = judge.judge()
+        rules += results
+        account += added
+        for outcome in WORST_FIRST:
+            reasons[outcome] += judge.reasons([result for result in results if result.outcome == outcome])
+    failed, unsettled, passed = reasons.values()
+    missing = [*dict.fromkeys([*incomplete, *(gap.reason for gap in account.gaps)]), *unsettled]
+    verdict: Verdict = "block" if failed else "inconclusive" if missing else "ship"
+    result = GateResult(
+        verdict, [*failed, *missing] or passed, rules, gate.candidate, gate.baseline, gate.sequential
     )
-    verdict: Verdict = "block" if failed else "inconclusive" if unsettled or incomplete else "ship"
-    return GateResult(
-        verdict, [*failed, *incomplete, *unsettled] or passed, rules, gate.candidate, gate.baseline
-    )
+    return result, account
 
 
-def _judge_rule(rule: Rule, candidate: Measurement, baseline: Measurement) -> RuleResult:
-    comparison = None
-    judgements: list[tuple[Outcome, str]] = []
-    if candidate.value is None:
-        judgements.append(("inconclusive", str(candidate.problem)))
-    else:
-        judgements += _judge_value(rule, candidate.value)
-        if rule.max_drop is not None:
-            outcome, reason, comparison = _judge_drop(rule.metric, rule.max_drop, candidate, baseline)
-            judgements.append((outcome, reason))
-        elif candidate.whole is not None and candidate.whole.units < MIN_UNITS:
-            judgements.append(("inconclusive", f"The data has {_too_few(candidate.whole)}"))
-    judgements.sort(key=lambda judgement: WORST_FIRST.index(judgement[0]))
-    part = ", ".join(f"{key}={'|'.join(values)}" for key, values in where_of(rule).items())
-    return RuleResult(
-        name=f"{rule.metric} {_limits(rule)}" + (f" where {part}" if part else ""),
-        metric=rule.metric,
-        slice=part or "all",
-        min=rule.min,
-        max=rule.max,
-        max_drop=rule.max_drop,
-        outcome=judgements[0][0],
-        reason=" ".join([*(reason for _, reason in judgements), *candidate.notes]),
-        value=candidate.value,
-        frames=candidate.frames,
-        comparison=comparison,
-    )
+@dataclass(frozen=True)
+class _RuleJudge:
+    gate: Gate
+    rule: Rule
+    index: int
+    candidate: Witness
+    baseline: Witness | None
 
+    @property
+    def _measured(self) -> RuleMeasurements:
+        return self.candidate.rules[self.index]
 
-def _limits(rule: Rule) -> str:
-    change = "rises by at most" if lower_is_better(rule.metric) else "drops by at most"
-    limits = ((">=", rule.min), ("<=", rule.max), (change, rule.max_drop))
-    return " and ".join(f"{words} {limit:g}" for words, limit in limits if limit is not None)
+    def judge(self) -> tuple[list[RuleResult], Account]:
+        slices, least = list(self._measured.slices.values()), self.rule.min_objects or 0
+        small = [each for each in slices if each.own and each.objects < least]
+        judged = [each for each in slices if not (each.own and each.objects < least)]
+        if not judged:
+            judged = [
+                Measurement(where_of(self.rule), f"No value has {least:,} objects. Lower `min_objects`.")
+            ]
+        results = [self._judge_slice(each) for each in judged]
+        account, name = Account(explained={"unjudged_values": len(small)}), self._name(where_of(self.rule))
+        if small:
+            listed = self._listing([slice_name(each.where) for each in small])
+            account += warning(f"{name}: not judged, for having fewer than {least:,} objects: {listed}.")
+        if thin := [each.slice for each in results if each.outcome == "pass" and self._is_thin(each)]:
+            account += warning(f"{name}: passed on too little data for an interval: {self._listing(thin)}.")
+        return results, account
 
+    def reasons(self, results: Sequence[RuleResult]) -> list[str]:
+        """For results of one outcome. A wildcard's passes share a sentence, as its thin values do."""
+        name = self._name(where_of(self.rule))
+        if len(results) > 1 and results[0].outcome == "pass":
+            return [f"{name}: each of {len(results):,} values meets the limit."]
+        thin = [each for each in results if each.outcome == "inconclusive" and self._is_thin(each)]
+        reasons = [f"{each.name}: {each.reason}" for each in results if each not in thin]
+        if thin:
+            listed = self._listing([f"{each.slice} ({counted(each.objects, 'object')})" for each in thin])
+            reasons.append(
+                f"{name}: too little data to judge {listed}. Each takes {MIN_UNITS} {thin[0].unit}s. "
+                "Add some, or set `min_objects` to leave rare values out."
+            )
+        return reasons
 
-def _judge_value(rule: Rule, value: float) -> list[tuple[Outcome, str]]:
-    shown = f"{value:,}" if isinstance(value, int) else f"{value:.4f}"
-    if rule.min is not None and value < rule.min - _ROUNDING:
-        return [("fail", f"{shown} is below the minimum of {rule.min:g}.")]
-    if rule.max is not None and value > rule.max + _ROUNDING:
-        return [("fail", f"{shown} is above the maximum of {rule.max:g}.")]
-    return [] if rule.min is None and rule.max is None else [("pass", f"{shown} meets the limit.")]
+    def _is_thin(self, result: RuleResult) -> bool:
+        return bool(wildcard_keys(self.rule)) and 0 < result.units < MIN_UNITS
 
-
-def _too_few(folds: Folds) -> str:
-    return (
-        f"only {counted(folds.units, folds.unit)}, and it takes {MIN_UNITS} to ship. Add at least "
-        f"{counted(sessions_for(MIN_UNITS, folds), 'session')}, or set `independent_frames` if the frames "
-        "are unrelated photos."
-    )
-
-
-def _judge_drop(
-    metric: str, tolerated: float, candidate: Measurement, baseline: Measurement
-) -> tuple[Outcome, str, Comparison | None]:
-    ours, theirs = candidate.paired, baseline.paired
-    if ours is None or theirs is None or ours.value is None or theirs.value is None:
-        return (
-            "inconclusive",
-            baseline.problem or "The metric is undefined on the frames that both have.",
-            None,
+    def _judge_slice(self, ours: Measurement) -> RuleResult:
+        rule, own = self.rule, ours.own
+        judgements = [Judgement("inconclusive", doubt) for doubt in self._measured.doubts]
+        if own is None or own.value is None:
+            judgements.insert(0, Judgement("inconclusive", str(ours.problem)))
+        elif problem := self._unset_threshold(self.candidate):
+            judgements.insert(0, Judgement("inconclusive", problem))
+        else:
+            if rule.min is not None or rule.max is not None:
+                judgements.append(judge_value(rule, own, ours.objects, sequential=self.gate.sequential))
+            if rule.max_drop is not None:
+                judgements += self._judge_drop(ours)
+            elif not rule.with_interval and ours.whole is not None and ours.whole.units < MIN_UNITS:
+                judgements.append(
+                    Judgement("inconclusive", f"The labelled objects are in {too_few(ours.whole)}")
+                )
+        judgements.sort(key=lambda judgement: WORST_FIRST.index(judgement.outcome))
+        low, high = next((each.interval for each in judgements if each.interval), (None, None))
+        return RuleResult(
+            name=self._name(ours.where),
+            metric=rule.metric,
+            slice=slice_name(ours.where) or "all",
+            min=rule.min,
+            max=rule.max,
+            max_drop=rule.max_drop,
+            outcome=judgements[0].outcome,
+            reason=" ".join(judgement.reason for judgement in judgements),
+            value=ours.value,
+            frames=ours.frames,
+            comparison=next((each.comparison for each in judgements if each.comparison), None),
+            objects=ours.objects,
+            low=low,
+            high=high,
+            unit=own.folds.unit if own else "session",
+            units=own.folds.units if own else 0,
+            with_interval=rule.with_interval,
         )
-    if ours.frames != theirs.frames:
-        return "inconclusive", "The two models were not scored on the same frames.", None
-    # Models with different windows may see truths in different units.
-    folds = min(ours.folds, theirs.folds, key=lambda folds: folds.units)
-    difference = ours.value - theirs.value
-    comparison = Comparison(ours.value, theirs.value, difference, None, None, folds.unit, folds.units)
-    change = f"{ours.value:.4f} against the baseline's {theirs.value:.4f}, a change of {difference:+.4f}"
-    units = counted(folds.units, folds.unit)
-    if folds.units < MIN_UNITS:
-        more = sessions_for(MIN_UNITS, folds)
-        reason = f"{change}, but from {_too_few(folds)}"
-        return "inconclusive", reason, replace(comparison, more_sessions=more)
-    pairs = zip(ours.left_out, theirs.left_out, strict=True)
-    left_out = [mine - other for mine, other in pairs if mine is not None and other is not None]
-    if len(left_out) < folds.count:
-        return (
-            "inconclusive",
-            f"{change}, but it rests on one {folds.unit}: without it, it is undefined.",
-            comparison,
-        )
 
-    error = standard_error(left_out)
-    reach = half_width(error, folds.informative)
-    comparison = replace(comparison, low=difference - reach, high=difference + reach)
-    change += f" (95% interval {comparison.low:+.4f} to {comparison.high:+.4f}, from {units})."
-    loss = "rise" if lower_is_better(metric) else "drop"
-    margin = tolerated + (-difference if lower_is_better(metric) else difference)
-    if margin - reach >= -_ROUNDING:
-        return "pass", f"{change} Any {loss} is within {tolerated:g}.", comparison
-    if margin + reach < -_ROUNDING:
-        return "fail", f"{change} The {loss} is more than {tolerated:g}.", comparison
-    needed = more_sessions_needed(abs(margin), error, folds)
-    outlook = (
-        f"About {counted(needed, 'more session')} would settle it."
-        if needed
-        else "It is so near that limit that more sessions are unlikely to settle it."
-    )
-    reason = f"{change} The {loss} may or may not be more than {tolerated:g}. {outlook}"
-    return "inconclusive", reason, replace(comparison, more_sessions=needed)
+    def _judge_drop(self, measurement: Measurement) -> list[Judgement]:
+        assert self.baseline is not None
+        measured = self.baseline.rules[self.index]
+        other = measured.slices.get(slice_name(measurement.where))
+        ours, theirs = measurement.paired, other.paired if other else None
+        if ours is None or theirs is None or ours.value is None or theirs.value is None:
+            problem = (other or next(iter(measured.slices.values()))).problem
+            return [
+                Judgement("inconclusive", problem or "The metric is undefined on the frames that both have.")
+            ]
+        if measured.shared_frames != self._measured.shared_frames:
+            return [Judgement("inconclusive", "The two models were not scored on the same frames.")]
+        if problem := self._unset_threshold(self.baseline):
+            return [Judgement("inconclusive", problem)]
+        are_alike = self._are_alike(self.baseline, measurement.objects)
+        judgements = [
+            judge_change(
+                self.rule,
+                ours,
+                theirs,
+                measurement.objects,
+                sequential=self.gate.sequential,
+                are_alike=are_alike,
+            )
+        ]
+        if worthless := self._worthless(self.baseline, ours.value, theirs.value):
+            reason = (
+                f"The baseline gets next to nothing right ({worthless}), so any candidate would pass. Check "
+                "its `labels`, `threshold` and preprocessing, or use `min` in place of `max_drop`."
+            )
+            judgements.append(Judgement("inconclusive", reason))
+        return judgements
+
+    def _worthless(self, baseline: Witness, ours: float, theirs: float) -> str | None:
+        """The figure that shows the baseline to be no yardstick."""
+        metric = self.rule.metric
+        # One value of a wildcard may well be a class that neither model has learnt.
+        if not (lower_is_better(metric) or wildcard_keys(self.rule)) and theirs < max(
+            _NOTHING, _FAR_BELOW * ours
+        ):
+            return f"`{metric}` is {theirs:.4f}"
+        for name, value in baseline.soundness(metric).items():
+            if value < max(_NEXT_TO_NOTHING, _FAR_BELOW * self.candidate.soundness(metric).get(name, 0)):
+                return f"`{name}` is {value:.4f} on all frames"
+        return None
+
+    def _are_alike(self, baseline: Witness, objects: int) -> bool:
+        ours, theirs = self.candidate, baseline
+        if ours.shapes_hash != theirs.shapes_hash:
+            return False
+        if is_at_threshold(self.rule.metric):
+            return ours.has_same_results(theirs) and ours.threshold == theirs.threshold
+        # The other metrics see only the order of the scores, on which a few objects may agree by chance.
+        return ours.has_same_results(theirs) or objects >= _FEW_OBJECTS
+
+    def _unset_threshold(self, model: Witness) -> str | None:
+        if model.odd_scores is None or not is_at_threshold(self.rule.metric):
+            return None
+        return f"`{model.name}`: {model.odd_scores}"
+
+    def _name(self, where: Where) -> str:
+        rule, part = self.rule, slice_name(where)
+        change = "rises by at most" if lower_is_better(rule.metric) else "drops by at most"
+        limits = ((">=", rule.min), ("<=", rule.max), (change, rule.max_drop))
+        words = " and ".join(f"{words} {limit:g}" for words, limit in limits if limit is not None)
+        return f"{rule.metric} {words}" + (f" where {part}" if part else "")
+
+    @staticmethod
+    def _listing(names: Sequence[str]) -> str:
+        return some_of(names, _VALUES_SHOWN)

@@ -1,77 +1,137 @@
-"""A 95% interval for a difference between two models, from leaving out one group of frames at a time."""
+"""95% intervals for a metric, and for the difference between two models, from a jackknife over units.
 
+SciPy is slow to import and only a gate needs it, so the functions import it themselves.
+"""
+
+import bisect
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
-import polars as pl
 
 from edgefirst_assets.metrics.records import Array
+from edgefirst_assets.metrics.units import MAX_FOLDS
 
-MIN_UNITS = 3
-MAX_FOLDS = 20
+_TAIL = 0.025  # the chance that the truth lies beyond one end
+# The precision of the confidence sequence's mixture. Above 3/19 three units would give no interval at all.
+_MIXTURE_PRECISION = 0.05
+_HARD_UNIT_ERRORS = 4  # times the usual rate
 _MOST_UNITS_WORTH_NAMING = 100_000
+
+Interval = tuple[float, float]
 
 
 @dataclass(frozen=True)
-class Folds:
-    """Frames dealt into the groups that are left out in turn."""
+class Estimate:
+    """All that an interval is made from."""
 
-    of_frame: Array  # for every frame of the pool; -1 outside the slice
-    count: int
-    informative: int  # the folds that hold what the metric is about
-    unit: str  # session, sequence or frame
-    units: int  # informative ones
-    sessions: int
+    value: float
+    error: float  # the jackknife's standard error
+    freedom: float  # its effective degrees of freedom
+    units: int
+    unit_share: float  # of the unit that a random case is in, on average
+    cases: float  # what the value is a share of, or a rate per; infinite if single cases prove it
+    is_share: bool
+    sequential: bool
 
-
-def deal_folds(
-    frames: pl.DataFrame, rows: Array, informative_rows: Array, *, independent_frames: bool
-) -> Folds:
-    """Deal the units among `rows` of the pool's frames round-robin, those with an informative row first."""
-    sequence = pl.when(pl.col("frame").is_not_null()).then("name")
-    several = sequence.drop_nulls().n_unique().over("session") > 1
-    members = frames.select("session", sequence=pl.when(several).then(sequence)).with_row_index("row")[rows]
-    if independent_frames:
-        unit, keys = "frame", ["row"]
-    else:
-        unit, keys = "sequence" if members["sequence"].count() else "session", ["session", "sequence"]
-    # A unit goes by its first frame, which puts units in canonical order.
-    first_rows = members.select(pl.col("row").min().over(keys)).to_series().to_numpy()
-    firsts, unit_of_row = np.unique(first_rows, return_inverse=True)
-    informs = np.zeros(len(firsts), bool)
-    informs[unit_of_row[np.isin(rows, informative_rows)]] = True
-    turn = np.argsort(np.argsort(~informs, kind="stable"))
-    of_frame = np.full(len(frames), -1, np.int8)
-    of_frame[rows] = turn[unit_of_row] % MAX_FOLDS
-    units, sessions = int(informs.sum()), members["session"].n_unique()
-    return Folds(of_frame, min(len(firsts), MAX_FOLDS), min(units, MAX_FOLDS), unit, units, sessions)
+    def grown_to(self, units: int) -> "Estimate":
+        """What this many units like these would give."""
+        growth = units / self.units
+        folds_growth = min(units, MAX_FOLDS) / min(self.units, MAX_FOLDS)
+        return replace(
+            self,
+            error=self.error / math.sqrt(growth),
+            freedom=(self.freedom + 1) * folds_growth - 1,
+            units=units,
+            unit_share=self.unit_share / growth,
+            cases=self.cases * growth,
+        )
 
 
 def standard_error(left_out: Sequence[float]) -> float:
-    """The jackknife's, from the difference with each fold left out."""
+    """The jackknife's, from the value with each fold left out."""
     return math.sqrt((len(left_out) - 1) * float(np.var(left_out)))
 
 
-def half_width(error: float, folds: int) -> float:
-    return float(_t_quantile(np.array(folds)) * error)
+def effective_freedom(weights: Array) -> float:
+    """Bell and McCaffrey's degrees of freedom, for folds of these sizes: one less than their number if equal.
+
+    A fold's own mean is taken to vary as much as any other's, since sessions differ more than objects do.
+    """
+    shares = weights[weights > 0] / weights.sum()
+    left_out = (shares - np.diag(shares)) / (1 - shares)[:, None]  # each left-out mean, from the folds' means
+    centred = left_out - left_out.mean(axis=0)
+    form = centred @ centred.T
+    return float(np.trace(form) ** 2 / np.square(form).sum())
 
 
-def more_sessions_needed(margin: float, error: float, folds: Folds) -> int | None:
-    """How many more sessions like these would shrink the half width to `margin`. None if no number would."""
-    units = np.arange(folds.units + 1, folds.units + _MOST_UNITS_WORTH_NAMING)
-    quantiles = _t_quantile(np.arange(MAX_FOLDS + 1))[np.minimum(units, MAX_FOLDS)]
-    enough = units[quantiles * error * np.sqrt(folds.units / units) < margin]
-    return sessions_for(int(enough[0]), folds) if len(enough) else None
+def value_interval(estimate: Estimate) -> Interval:
+    """Korn and Graubard's: the exact interval, for as many independent cases as would be as uncertain.
+
+    It is widened for one further, hard unit. Hard sessions are rare and often crowded, and a sample
+    without one looks both better and more certain than the truth.
+    """
+    from scipy.special import ndtri
+
+    value, tail = estimate.value, _tail(estimate)
+    spread = value * (1 - value) if estimate.is_share else value
+    variance = (_half_width(estimate) / ndtri(tail)) ** 2
+    cases = min(estimate.cases, spread / variance) if spread > 0 and variance > 0 else estimate.cases
+    low, high = _exact(value, cases, tail, estimate.is_share)
+    unseen, more_errors = estimate.unit_share / (1 + estimate.unit_share), _HARD_UNIT_ERRORS - 1
+    if estimate.is_share:
+        return low - unseen * min(low, more_errors * (1 - value)), high
+    return low - unseen * low, high + unseen * more_errors * value
 
 
-def sessions_for(units: int, folds: Folds) -> int:
-    """The further sessions that it takes to have this many units."""
-    return math.ceil((units - folds.units) * folds.sessions / max(folds.units, 1))
+def change_interval(estimate: Estimate) -> Interval:
+    """Student's interval, widened to what the number of cases allows even if all units agree."""
+    value, reach = estimate.value, _half_width(estimate)
+    low, high = value - reach, value + reach
+    if math.isfinite(estimate.cases):
+        # At the least, this share of the cases went one way. None may have been seen to go the other.
+        size, tail = abs(value), _tail(estimate)
+        least, most = _exact(size, estimate.cases, tail, estimate.is_share)
+        least = size - math.hypot(size - least, _exact(0, estimate.cases, tail, estimate.is_share)[1])
+        least, most = (least, most) if value >= 0 else (-most, -least)
+        low, high = min(low, least), max(high, most)
+    return (max(low, -1), min(high, 1)) if estimate.is_share else (low, high)
 
 
-def _t_quantile(folds: Array) -> Array:
-    from scipy.special import stdtrit  # SciPy is slow to import, and only a comparison needs it.
+def units_needed(estimate: Estimate, is_enough: Callable[[Estimate], bool]) -> int | None:
+    """The fewest units like these, beyond those at hand, that are enough. None if no likely number is."""
+    counts = range(estimate.units + 1, estimate.units + _MOST_UNITS_WORTH_NAMING)
+    place = bisect.bisect_left(counts, True, key=lambda units: is_enough(estimate.grown_to(units)))
+    return counts[place] if place < len(counts) else None
 
-    return np.asarray(stdtrit(folds - 1, 0.975))
+
+def _half_width(estimate: Estimate) -> float:
+    from scipy.special import stdtrit
+
+    return float(-stdtrit(estimate.freedom, _tail(estimate)) * estimate.error)
+
+
+def _tail(estimate: Estimate) -> float:
+    """One look may spend all of the error. A sequence spends what Lai's t confidence sequence does here."""
+    from scipy.special import stdtr
+
+    if not estimate.sequential:
+        return _TAIL
+    units, precision = estimate.units, _MIXTURE_PRECISION
+    root = ((2 * _TAIL) ** 2 * precision / (units + precision)) ** (1 / units)
+    boundary = (units - 1) * (units + precision) * (1 - root) / (root * (units + precision) - precision)
+    return float(stdtr(units - 1, -math.sqrt(boundary)))
+
+
+def _exact(value: float, cases: float, tail: float, is_share: bool) -> Interval:
+    """Clopper and Pearson's interval for a share of independent cases, and Garwood's for a rate."""
+    from scipy.special import betaincinv, gammaincinv
+
+    count = value * cases
+    if not is_share:
+        low = gammaincinv(count, tail) / cases if count > 0 else 0
+        return float(low), float(gammaincinv(count + 1, 1 - tail) / cases)
+    low = betaincinv(count, cases - count + 1, tail) if count > 0 else 0
+    high = betaincinv(count + 1, cases - count, 1 - tail) if count < cases else 1
+    return float(low), float(high)

@@ -11,6 +11,13 @@ from edgefirst_assets.imaging.masks import as_coco_rle
 from edgefirst_assets.metrics.records import IOU_THRESHOLDS, Array
 from edgefirst_assets.metrics.truths import boxes_of
 
+MAX_PAIRS = 2_000_000  # of a batch, and so of one frame. Matching takes about 200 bytes for each
+_MATRIX_CELLS = 4_000_000
+
+
+class TooManyPairsError(Exception):
+    pass
+
 
 @dataclass(frozen=True)
 class Pairs:
@@ -67,11 +74,17 @@ def _pairs(
     frames = np.intersect1d(positions[0], positions[1])
     bounds = [np.searchsorted(rows, frames + end).tolist() for rows in positions for end in (0, 1)]
     parts: list[tuple[Array, Array, Array]] = [(np.empty(0, int), np.empty(0, int), np.empty(0))]
+    held = 0
     for first, last, first_truth, last_truth in zip(*bounds, strict=True):
-        ious = overlaps(slice(first, last), slice(first_truth, last_truth))
-        (places,) = (ious.ravel() >= IOU_THRESHOLDS[0]).nonzero()
-        rows, columns = np.divmod(places, last_truth - first_truth)
-        parts.append((rows + first, columns + first_truth, ious.take(places)))
+        step = max(1, _MATRIX_CELLS // (last_truth - first_truth))
+        for start in range(first, last, step):
+            ious = overlaps(slice(start, min(start + step, last)), slice(first_truth, last_truth))
+            (places,) = (ious.ravel() >= IOU_THRESHOLDS[0]).nonzero()
+            held += len(places)
+            if held > MAX_PAIRS:
+                raise TooManyPairsError
+            rows, columns = np.divmod(places, last_truth - first_truth)
+            parts.append((rows + start, columns + first_truth, ious.take(places)))
     detection, truth, iou = map(np.concatenate, zip(*parts, strict=True))
     # Of two truths that overlap a detection equally, pycocotools takes the later.
     return Pairs(detection, truth, iou).where(np.lexsort((-truth, -iou, detection)))

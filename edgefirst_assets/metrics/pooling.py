@@ -21,7 +21,13 @@ from edgefirst_assets.metrics.loading import (
 from edgefirst_assets.metrics.records import Array
 from edgefirst_assets.metrics.settings import TASKS
 from edgefirst_assets.metrics.tasks import choose_tasks
-from edgefirst_assets.metrics.vocabulary import NO_LABEL, ClassNumbers, ClassSettings, unmatched_names
+from edgefirst_assets.metrics.vocabulary import (
+    NO_LABEL,
+    ClassNumbers,
+    ClassSettings,
+    misspelt_names,
+    unmatched_names,
+)
 from edgefirst_assets.parallel import parallel_map
 
 
@@ -39,6 +45,9 @@ class ScoredModel:
     threshold: float
     classes: tuple[str, ...]  # the model's own, not aliased; may be empty
     sessions: Sequence[ScoredSession]
+    imported: bool = False
+    sparse: bool = False  # the setting
+    has_threshold: bool = True  # as against the default
 
 
 @dataclass(frozen=True)
@@ -50,6 +59,7 @@ class Pool:
     evidence: dict[str, Evidence]  # by task; empty if there are errors
     errors: list[str]
     warnings: list[str]
+    misspelt: dict[str, str]  # scored classes that the model lacks, each with a name that is nearly it
 
     @cached_property
     def coco(self) -> dict[str, CocoStatistics]:
@@ -99,6 +109,8 @@ def pool_model(model: ScoredModel, settings: ClassSettings, *, every_class: bool
         errors, more = unmatched_names(classes, names(labelled), names(predicted), complete=bool(own))
         warnings += more
 
+    misspelt = misspelt_names(classes, names(labelled), names(predicted), settings.aliases)
+
     # The last entry is what NO_LABEL indexes.
     renumber = np.full(len(numbers.names) + 1, NO_LABEL, np.int32)
     renumber[[numbers.add(name) for name in classes]] = np.arange(len(classes))
@@ -109,7 +121,7 @@ def pool_model(model: ScoredModel, settings: ClassSettings, *, every_class: bool
             evidence[task] = _instances(rows, *instances.pop(task), renumber, len(classes))
         else:
             evidence[task] = _tally(rows, cells[task], renumber, classes, task)
-    return Pool(sessions, frames, model.threshold, classes, evidence, errors, warnings)
+    return Pool(sessions, frames, model.threshold, classes, evidence, errors, warnings, misspelt)
 
 
 def _present(labels: Array) -> set[int]:

@@ -71,6 +71,10 @@ RECORDS = pl.Schema(
         "frame": pl.UInt32(),
         "group": pl.String(),
         "degradation": pl.String(),
+        "image_id": pl.String(),
+        "scene": pl.UInt64(),  # this and the next two: see fingerprints.py
+        "shapes_hash": pl.UInt64(),
+        "scores_hash": pl.UInt64(),
         "timing": PREDICTIONS["timing"],
         "bare_numbers": pl.Boolean(),
         **{f"labelled_{task}": pl.Boolean() for task in TASKS},

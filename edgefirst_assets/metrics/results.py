@@ -5,6 +5,8 @@ from typing import Any, Literal
 
 import polars as pl
 
+from edgefirst_assets.metrics.account import Account
+
 Metrics = dict[str, float | None]
 Verdict = Literal["ship", "block", "inconclusive"]
 Outcome = Literal["pass", "fail", "inconclusive"]
@@ -139,7 +141,7 @@ class Comparison:
 
 @dataclass(frozen=True)
 class RuleResult:
-    """One rule of the gate. With several limits, its outcome is the worst of theirs."""
+    """One rule, or one value of its wildcard. With several limits, the worst outcome counts."""
 
     name: str  # such as "box.recall >= 0.4 where degradation=high"
     metric: str
@@ -152,6 +154,12 @@ class RuleResult:
     value: float | None  # the candidate's
     frames: int
     comparison: Comparison | None  # for `max_drop`, where both models have a value
+    objects: int = 0  # the truths that it rests on; without boxes, each true class of each frame
+    low: float | None = None  # for `min` and `max`: the 95% interval of the value; None with too few units
+    high: float | None = None
+    unit: str = "session"
+    units: int = 0  # those that hold what the metric is about
+    with_interval: bool = False  # whether `min` and `max` were judged by the interval
 
 
 @dataclass(frozen=True)
@@ -161,6 +169,7 @@ class GateResult:
     rules: list[RuleResult]
     candidate: str
     baseline: str | None
+    sequential: bool = False
     lost: list[LostObject] = field(default_factory=list)  # the clearest losses first, at most 100
     lost_count: int = 0
     gained_count: int = 0  # truths that only the candidate found
@@ -173,6 +182,13 @@ class GateResult:
 class Validation:
     models: dict[str, ModelResult]
     gate: GateResult | None
+    account: Account = field(default_factory=Account)
+
+    @property
+    def warnings(self) -> list[str]:
+        """Those about no single model's results. Without a gate, a gap in the evidence is one."""
+        gaps = [] if self.gate else [gap.reason for gap in self.account.gaps]
+        return [*gaps, *self.account.warnings]
 
     def table(self) -> pl.DataFrame:
         """One row per model, slice and metric. The whole data set is the slice "all"."""

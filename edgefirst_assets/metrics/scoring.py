@@ -1,17 +1,21 @@
 """Scoring one session: its annotations and predictions in, its match records out."""
 
+import contextlib
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import cache, partial
 
 import polars as pl
 
 from edgefirst_assets.classes import apply_aliases, class_key
-from edgefirst_assets.errors import StoreError
+from edgefirst_assets.errors import ModelError, StoreError
+from edgefirst_assets.metrics.fingerprints import result_columns, scene_columns
 from edgefirst_assets.metrics.instance_records import box_records, mask_records
+from edgefirst_assets.metrics.overlaps import MAX_PAIRS, TooManyPairsError
 from edgefirst_assets.metrics.pixel_records import pixel_records
 from edgefirst_assets.metrics.records import RECORDS
 from edgefirst_assets.metrics.settings import TASKS, ScoringSettings
-from edgefirst_assets.metrics.truths import Truths, prepare_truths, rename
+from edgefirst_assets.metrics.truths import Truths, in_window, prepare_truths, rename
 from edgefirst_assets.schema import FRAME_KEY, Kind, frame_position
 
 _MISMATCH = (
@@ -28,6 +32,7 @@ def score_session(
     The records do not depend on the vocabulary, the shipped threshold or any other session.
     """
     truths = prepare_truths(annotations, settings)
+    truths = replace(truths, frames=truths.frames.hstack(scene_columns(annotations)))
     aliased = cache(partial(apply_aliases, aliases=settings.aliases))
     done = 0
     for batch in predictions:
@@ -38,12 +43,33 @@ def score_session(
         part = truths.part(done, len(frames))
         if not frames.select(FRAME_KEY).equals(part.frames.select(FRAME_KEY)):
             raise StoreError(_MISMATCH)
-        yield _score_batch(rows, part, settings).with_columns(frames["timing"]).select(RECORDS.names())
+        yield _score_in_parts(rows, part, settings).with_columns(frames["timing"]).select(RECORDS.names())
         done += len(frames)
     if done != len(truths.frames):
         raise StoreError(_MISMATCH)
     if not done:
         yield RECORDS.to_frame()
+
+
+def _score_in_parts(predictions: pl.DataFrame, truths: Truths, settings: ScoringSettings) -> pl.DataFrame:
+    """A batch whose overlaps would take too much memory is halved, down to single frames."""
+    count = len(truths.frames)
+    with contextlib.suppress(TooManyPairsError):
+        return _score_batch(predictions, truths, settings)
+    if count == 1:
+        name = "_".join(str(part) for part in truths.frames.select(FRAME_KEY).row(0) if part is not None)
+        raise ModelError(
+            f"on the frame {name}, more than {MAX_PAIRS:,} pairs of a result and a truth overlap, which is "
+            "the limit. Apply NMS or a score floor to the results, and check the labels for repeats."
+        )
+    halves = []
+    for start, end in ((0, count // 2), (count // 2, count)):
+        rows = predictions.filter(pl.col("position").is_between(start, end, closed="left"))
+        rows = rows.with_columns(pl.col("position") - start)
+        halves.append(
+            _score_in_parts(rows, truths.part(start, end - start), settings).select(RECORDS.names())
+        )
+    return pl.concat(halves)
 
 
 def _score_batch(predictions: pl.DataFrame, truths: Truths, settings: ScoringSettings) -> pl.DataFrame:
@@ -53,14 +79,17 @@ def _score_batch(predictions: pl.DataFrame, truths: Truths, settings: ScoringSet
         .drop_nulls(["label", "score"])
         .sort("position", "score", descending=[False, True], maintain_order=True)
     )
-    detections = ranked.filter(kind=Kind.OBJECT)
-    columns: dict[str, pl.Series] = {}
+    detections, class_maps = (
+        in_window(ranked.filter(kind=Kind.OBJECT), settings),
+        predictions.filter(kind=Kind.SEMANTIC),
+    )
+    columns = result_columns(ranked, class_maps, count)
     # Truths are recorded even for a task that is not predicted here: imported results may simply be empty.
     for task, score in (("box", box_records), ("mask", mask_records)):
         if frames[f"labelled_{task}"].any():
             columns |= score(detections, truths.objects, count)
     if "semantic" in settings.tasks:
-        columns["pixels"] = pixel_records(predictions.filter(kind=Kind.SEMANTIC), truths, settings)
+        columns["pixels"] = pixel_records(class_maps, truths, settings)
     if frames["labelled_class"].any():
         columns |= _class_records(ranked.filter(kind=Kind.CLASS), truths.classes, count)
     records = frames.with_columns(

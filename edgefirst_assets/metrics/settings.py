@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from importlib.metadata import version
 
 from edgefirst_assets.classes import SessionClasses
-from edgefirst_assets.config import Gate, Rule
+from edgefirst_assets.config import WILDCARD, Gate, Rule
 from edgefirst_assets.errors import ConfigError
 from edgefirst_assets.text import nearest
 
 # Raise these when the same inputs would give other records, or other pooled results.
-SCORING_VERSION = 1
-POOLING_VERSION = 2
+SCORING_VERSION = 2
+POOLING_VERSION = 3
 
 TASKS = ("box", "mask", "semantic", "class")
 SIZES = ("small", "medium", "large")
@@ -33,6 +33,9 @@ STATISTICS = {
 }
 METRICS = tuple(f"{family}.{name}" for family, names in STATISTICS.items() for name in names)
 
+# For each task, a metric that is far from zero for any model that works.
+SOUNDNESS = {"box": "box.ap50", "mask": "mask.ap50", "semantic": "semantic.miou", "class": "class.top1"}
+
 _ERROR_STATISTICS = ("false_alarms_per_frame", "fn", "classification_fp", "localization_fp")
 
 
@@ -46,6 +49,7 @@ class ScoringSettings:
     aliases: Mapping[str, str]
     window: tuple[int, int, int, int] | None  # x, y, width, height
     session: SessionClasses
+    imported: bool = False  # the results may then lie outside the window
 
 
 def pooling_release() -> list[object]:
@@ -60,6 +64,10 @@ def task_of(metric: str) -> str:
 
 def lower_is_better(metric: str) -> bool:
     return metric.partition(".")[2] in _ERROR_STATISTICS
+
+
+def is_at_threshold(metric: str) -> bool:
+    return metric.partition(".")[2] in ("precision", "recall", "f1", "false_alarms_per_frame")
 
 
 def is_count(metric: str) -> bool:
@@ -89,6 +97,8 @@ def _metric_problem(rule: Rule) -> str | None:
             return f"`{rule.metric}` is a fraction from 0 to 1, but `{key}` is {limit:g}. Write 40% as 0.4."
     if rule.max_drop is not None and rule.metric.endswith("_threshold"):
         return f"`{rule.metric}` is neither better nor worse when it drops. Use `min` and `max`."
+    if rule.with_interval and rule.metric.endswith("_threshold"):
+        return f"`{rule.metric}` has no interval. Remove `with_interval`."
     return None
 
 
@@ -96,13 +106,15 @@ def _size_problem(rule: Rule) -> str | None:
     sizes = set(rule.where.get("size", ()))
     if not sizes:
         return None
+    own_size = rule.metric.rpartition("_")[2]
     if not rule.metric.startswith(("box.", "mask.")):
         return f"`{rule.metric}` has no object sizes. Remove `size` from `where`."
+    if sizes == {WILDCARD} and own_size not in SIZES:
+        return None
     if not sizes <= set(SIZES):
         return f"`where.size` takes {', '.join(SIZES)}. Use those, and another key for a session attribute."
     if sizes == {"small", "large"}:
         return "small and large objects do not form one range of sizes. Write a rule for each."
-    own_size = rule.metric.rpartition("_")[2]
     if own_size in SIZES and own_size not in sizes:
         return f"`{rule.metric}` covers only {own_size} objects, which `where.size` leaves out. Remove it."
     return None

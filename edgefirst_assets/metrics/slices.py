@@ -1,6 +1,6 @@
 """Cutting a pool into slices: every value of every key, or the one part that a rule names."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from edgefirst_assets.metrics.records import Array, size_range
 from edgefirst_assets.metrics.results import Metrics, SliceResult
 from edgefirst_assets.metrics.settings import SIZES
 from edgefirst_assets.metrics.slice_memo import SliceMemo
+from edgefirst_assets.metrics.vocabulary import ClassSettings
 from edgefirst_assets.parallel import parallel_map
 
 OBJECT_KEYS = ("label", "size")
@@ -33,14 +34,27 @@ class _Part(NamedTuple):
 
 def frame_values(pool: Pool) -> pl.DataFrame:
     """One row per frame, with a column for each key that slices whole frames."""
-    keys = sorted({key for session in pool.sessions for key in session.attributes}.difference(BUILT_IN_KEYS))
-    of_session = {"session": [session.name for session in pool.sessions]} | {
-        key: [session.attributes.get(key) for session in pool.sessions] for key in keys
-    }
+    spelling = _first_spellings(key for session in pool.sessions for key in session.attributes)
+    attributes = [{spelling[key]: value for key, value in each.attributes.items()} for each in pool.sessions]
+    keys = sorted(set(spelling.values()).difference(BUILT_IN_KEYS))
+    sessions = pool.frames["session"]
     columns = [
-        pl.Series(key, values, pl.String).gather(pool.frames["session"]) for key, values in of_session.items()
+        pool.frames["group"],
+        pool.frames["degradation"],
+        *(pl.Series(key, [each.get(key) for each in attributes], pl.String).gather(sessions) for key in keys),
     ]
-    return pl.DataFrame([columns[0], pool.frames["group"], pool.frames["degradation"], *columns[1:]])
+    joined = (
+        each.replace(_first_spellings(each.drop_nulls().unique(maintain_order=True))) for each in columns
+    )
+    return pl.DataFrame(
+        [pl.Series("session", [each.name for each in pool.sessions]).gather(sessions), *joined]
+    )
+
+
+def _first_spellings(names: Iterable[str]) -> dict[str, str]:
+    """Keys and values are joined as class names are, so `Night` is `night`."""
+    first: dict[str, str] = {}
+    return {name: first.setdefault(class_key(name), name) for name in names}
 
 
 def hidden_attributes(pool: Pool) -> list[str]:
@@ -82,23 +96,50 @@ def all_slices(pool: Pool, overall: Metrics, memo: SliceMemo | None) -> list[Sli
     return [part for part in results if part.key != "label" or part.truths or _was_predicted(part.metrics)]
 
 
-def select(pool: Pool, task: str, where: Where) -> Evidence:
-    """The part where every key has one of its values. Unknown keys and values match nothing."""
-    evidence, values = pool.evidence[task], frame_values(pool)
-    if "label" in where:
-        keys = set(map(class_key, where["label"]))
-        evidence = evidence.of_classes(np.flatnonzero([class_key(name) in keys for name in pool.classes]))
-    if "size" in where and isinstance(evidence, Instances):
-        evidence = evidence.of_size(size_range(where["size"]))
-    keep = np.ones(len(values), bool)
-    for key in where.keys() - OBJECT_KEYS:
-        keep &= values[key].is_in(where[key]).fill_null(False).to_numpy() if key in values.columns else False
-    return evidence.of_frames(keep)
+class Slicer:
+    """Cuts out the part of a pool that a rule's `where` names."""
 
+    def __init__(self, pool: Pool, settings: ClassSettings) -> None:
+        self._pool, self._settings, self._frames = pool, settings, frame_values(pool)
+        self._values = {column.name: _distinct(column) for column in self._frames}
+        self._values |= {"label": pool.classes, "size": list(SIZES)}
+        self.sessions, self.keys = pool.sessions, list(self._values)
 
-def known_values(pool: Pool) -> dict[str, list[str]]:
-    by_frame = {column.name: _distinct(column) for column in frame_values(pool)}
-    return by_frame | {"label": pool.classes, "size": list(SIZES)}
+    def values(self, key: str) -> list[str] | None:
+        """None for a key that the data does not have."""
+        return self._values.get(self._column(key))
+
+    def matching(self, key: str, names: Iterable[str]) -> list[str]:
+        """The key's values that `names` stand for."""
+        known = self.values(key) or []
+        matches = []
+        for name in map(self._settings.resolve, names) if key == "label" else names:
+            # Two sessions may differ in no more than case.
+            matches += (
+                [name] if name in known else [each for each in known if class_key(each) == class_key(name)]
+            )
+        return matches
+
+    def select(self, task: str, where: Where) -> Evidence | None:
+        """The part where every key has one of its values, or None if that holds no frame or no class."""
+        evidence, keep = self._pool.evidence[task], np.ones(len(self._frames), bool)
+        for key, names in where.items():
+            if not (values := self.matching(key, names)):
+                return None
+            if key == "label":
+                evidence = evidence.of_classes(
+                    np.flatnonzero([name in values for name in self._pool.classes])
+                )
+            elif key == "size" and isinstance(evidence, Instances):
+                evidence = evidence.of_size(size_range(values))
+            elif key != "size":
+                keep &= self._frames[self._column(key)].is_in(values).fill_null(False).to_numpy()
+        evidence = evidence if keep.all() else evidence.of_frames(keep)
+        return evidence if len(evidence.frames) else None
+
+    def _column(self, key: str) -> str:
+        alike = (name for name in self._frames.columns if class_key(name) == class_key(key))
+        return key if key in self._values else next(alike, key)
 
 
 def _distinct(column: pl.Series) -> list[str]:

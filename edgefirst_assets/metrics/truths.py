@@ -18,7 +18,14 @@ _COLUMNS = (
     *("kind", "label", "size", "box_pixels", "area", "rle", "mask"),
     *("ignore", "iscrowd", "exclude", "difficult"),
 )
-SCORED_COLUMNS = (*FRAME_KEY, "group", "degradation", *_COLUMNS)  # all that `prepare_truths` reads
+SCORED_COLUMNS = (
+    *FRAME_KEY,
+    "group",
+    "degradation",
+    "content",
+    "image_id",
+    *_COLUMNS,
+)  # all that scoring reads
 
 
 @dataclass(frozen=True)
@@ -56,6 +63,16 @@ def prepare_truths(annotations: pl.DataFrame, settings: ScoringSettings) -> Trut
     if settings.window:
         objects = _clip(objects, Rect(*settings.window))
     return Truths(frames, objects, class_maps, classes)
+
+
+def in_window(predictions: pl.DataFrame, settings: ScoringSettings) -> pl.DataFrame:
+    """Cut imported results to the window, as the truths are. A model that ran here saw nothing else."""
+    if not (settings.imported and settings.window):
+        return predictions
+    is_object = pl.col("kind").eq_missing(Kind.OBJECT.value)
+    rows = predictions.with_row_index("order")
+    objects = _clip(rows.filter(is_object).with_columns(area=1.0), Rect(*settings.window)).drop("area")
+    return pl.concat([objects, rows.filter(~is_object)]).sort("order").drop("order")
 
 
 def rename(labels: pl.Series, new_name: Callable[[str], str]) -> pl.Series:

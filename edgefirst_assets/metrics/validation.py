@@ -4,25 +4,24 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import polars as pl
-
 from edgefirst_assets.config import Gate
 from edgefirst_assets.memo import Memo
 from edgefirst_assets.metrics import diagnostics
+from edgefirst_assets.metrics.account import Account, gap, warning
 from edgefirst_assets.metrics.evaluation import evaluate
 from edgefirst_assets.metrics.gate import judge_gate
-from edgefirst_assets.metrics.losses import compare_outcomes, object_outcomes
-from edgefirst_assets.metrics.measurements import Measurement, measure_rules
+from edgefirst_assets.metrics.losses import compare_outcomes
+from edgefirst_assets.metrics.model_checks import model_warnings, results_account
 from edgefirst_assets.metrics.pooling import Pool, ScoredModel, ScoredSession, pool_model
 from edgefirst_assets.metrics.results import GateResult, Metrics, ModelResult, Validation
 from edgefirst_assets.metrics.settings import check_gate
 from edgefirst_assets.metrics.slice_memo import SliceMemo
 from edgefirst_assets.metrics.slices import all_slices, hidden_attributes
 from edgefirst_assets.metrics.vocabulary import ClassSettings
+from edgefirst_assets.metrics.witness import Witness, absent_witness, witness_of
 from edgefirst_assets.parallel import parallel_map
 from edgefirst_assets.text import counted
 
-_HOPELESS = 0.005
 _SUMMARY = {
     "box": ("ap", "ap50", "precision", "recall", "false_alarms_per_frame"),
     "mask": ("ap", "ap50"),
@@ -39,26 +38,43 @@ def validate(
     aliases: Mapping[str, str],
     gate: Gate | None,
     incomplete: Sequence[str],
+    account: Account | None = None,
     memo: Memo | None = None,
 ) -> Validation:
     """Pool each model in turn, and judge the gate.
 
     `vocabulary` is the `classes` setting and `declared` the sessions' own classes. `incomplete` are
-    sentences on failed or missing sessions: with any, the gate does not say ship.
+    sentences on failed or missing sessions, and `account` what is known of the evidence beforehand.
     """
-    settings = ClassSettings(vocabulary, declared, aliases)
-    judging = _Judging(gate, models, settings) if gate else None
-    results = {}
+    settings, account = ClassSettings(vocabulary, declared, aliases), account or Account()
+    roles = [name for name in (gate.candidate, gate.baseline) if name] if gate else []
+    scored = {model.name: {session.name for session in model.sessions} for model in models}
+    sessions = {name: scored.get(name, set()) for name in roles}
+    results, witnesses, unscorable = {}, {}, []
+    if gate:
+        check_gate(gate)
+        account += _unequal_sessions(sessions)
     for model in models:
         if not model.sessions:
             results[model.name] = ModelResult(model.name, model.threshold, frames=0)
             continue
         pool = pool_model(model, settings)
-        results[model.name] = _model_result(model.name, pool, memo)
-        if judging:
-            judging.measure(model.name, pool)
+        result, shortfall = _model_result(model, pool, memo), results_account(model, pool)
+        unscorable += [f"`{model.name}`: {error}" for error in pool.errors]
+        if gate and model.name in roles:
+            shared = set.intersection(*sessions.values())
+            witnesses[model.name] = witness_of(model, pool, result.metrics, gate, shared, settings)
+            account += shortfall
+        else:
+            result = replace(result, warnings=[*result.warnings, *(each.reason for each in shortfall.gaps)])
+        results[model.name] = result
         del pool  # or two pools would be in memory while the next is read
-    return Validation(results, judging.verdict(incomplete) if judging else None)
+    if gate is None:
+        return Validation(results, None, account)
+    candidate, *baseline = (witnesses.get(name) or absent_witness(name, gate) for name in roles)
+    return Validation(
+        results, *_judged(gate, candidate, *baseline, account=account, incomplete=[*incomplete, *unscorable])
+    )
 
 
 def session_summary(path: Path, threshold: float) -> dict[str, float]:
@@ -73,9 +89,9 @@ def session_summary(path: Path, threshold: float) -> dict[str, float]:
     }
 
 
-def _model_result(name: str, pool: Pool, memo: Memo | None) -> ModelResult:
+def _model_result(model: ScoredModel, pool: Pool, memo: Memo | None) -> ModelResult:
     result = ModelResult(
-        name,
+        model.name,
         pool.threshold,
         len(pool.frames),
         tasks=list(pool.evidence),
@@ -96,63 +112,39 @@ def _model_result(name: str, pool: Pool, memo: Memo | None) -> ModelResult:
     return replace(
         result,
         metrics=metrics,
-        warnings=result.warnings + _hopeless(metrics),
-        slices=all_slices(pool, metrics, SliceMemo(memo, name, pool) if memo else None),
+        warnings=[*result.warnings, *model_warnings(model, pool, metrics)],
+        slices=all_slices(pool, metrics, SliceMemo(memo, model.name, pool) if memo else None),
         curves=diagnostics.curves(pool),
         confusion=diagnostics.confusion(pool),
         worst_frames=diagnostics.worst_frames(pool),
     )
 
 
-def _hopeless(metrics: Metrics) -> list[str]:
-    """As a baseline, a model that is fed the wrong pixels would let any candidate pass."""
-    names = ("box.ap50", "semantic.miou", "class.top1")
-    return [
-        f"It gets next to nothing right (`{name}` is {value:.4f}). Check its `labels` and preprocessing."
-        for name in names
-        if (value := metrics.get(name)) is not None and value < _HOPELESS
-    ]
+def _unequal_sessions(sessions: Mapping[str, set[str]]) -> Account:
+    account = Account()
+    for name, own in sessions.items():
+        if missing := sorted(set[str]().union(*sessions.values()) - own):
+            some = f"{counted(len(missing), 'session')}, such as `{missing[0]}`"
+            account += gap("results", f"`{name}` has no results for {some}.")
+    return account
 
 
-class _Judging:
-    """Keeps the little that the verdict needs of the candidate's and the baseline's pools."""
-
-    def __init__(self, gate: Gate, models: Sequence[ScoredModel], settings: ClassSettings) -> None:
-        check_gate(gate)
-        self._gate, self._settings = gate, settings
-        scored = {model.name: {session.name for session in model.sessions} for model in models}
-        sessions = {name: scored.get(name, set()) for name in (gate.candidate, gate.baseline) if name}
-        self._shared_sessions = set.intersection(*sessions.values())
-        self._outcomes: dict[str | None, pl.DataFrame] = {}
-        self._measurements: dict[str | None, list[Measurement]] = {
-            name: [Measurement(problem=f"`{name}` has no scored session.")] * len(gate.rules)
-            for name in sessions
-        }
-        self._gaps = []
-        for name, own in sessions.items():
-            if missing := sorted(set[str]().union(*sessions.values()) - own):
-                self._gaps.append(
-                    f"`{name}` has no results for {counted(len(missing), 'session')}, such as `{missing[0]}`."
-                )
-
-    def measure(self, name: str, pool: Pool) -> None:
-        if name not in self._measurements:
-            return
-        self._measurements[name] = measure_rules(
-            name, pool, self._gate, self._shared_sessions, self._settings
+def _judged(
+    gate: Gate,
+    candidate: Witness,
+    baseline: Witness | None = None,
+    *,
+    account: Account,
+    incomplete: Sequence[str],
+) -> tuple[GateResult, Account]:
+    account += candidate.account
+    if baseline and candidate.shapes_hash and candidate.has_same_results(baseline) and not account.gaps:
+        account += warning(
+            f"`{candidate.name}` and `{baseline.name}` give identical results. If they are meant to differ, "
+            "check that the right files are in place."
         )
-        self._gaps += [f"`{name}`: {error}" for error in pool.errors]
-        if self._gate.baseline and (outcomes := object_outcomes(pool)) is not None:
-            self._outcomes[name] = outcomes
-
-    def verdict(self, incomplete: Sequence[str]) -> GateResult:
-        gate = self._gate
-        candidate = self._measurements[gate.candidate]
-        baseline = self._measurements.get(gate.baseline, [Measurement()] * len(gate.rules))
-        result = judge_gate(gate, candidate, baseline, [*incomplete, *self._gaps])
-        if gate.candidate not in self._outcomes or gate.baseline not in self._outcomes:
-            return result
-        lost, lost_count, gained = compare_outcomes(
-            self._outcomes[gate.candidate], self._outcomes[gate.baseline]
-        )
-        return replace(result, lost=lost, lost_count=lost_count, gained_count=gained)
+    result, account = judge_gate(gate, candidate, baseline, account, incomplete)
+    if baseline is None or candidate.outcomes is None or baseline.outcomes is None:
+        return result, account
+    lost, lost_count, gained = compare_outcomes(candidate.outcomes, baseline.outcomes)
+    return replace(result, lost=lost, lost_count=lost_count, gained_count=gained), account

@@ -8,7 +8,7 @@ import polars as pl
 
 from edgefirst_assets.classes import BACKGROUND, apply_aliases, class_key
 from edgefirst_assets.metrics.records import Array
-from edgefirst_assets.text import nearest, some_of
+from edgefirst_assets.text import near_miss, nearest, some_of
 
 NO_LABEL = -1
 _NAMES_SHOWN = 8
@@ -89,6 +89,27 @@ def unmatched_names(
     if unscored:
         warnings.append(f"These classes of the model are not scored: {_listing(unscored, lacking)}. {remedy}")
     return [], warnings
+
+
+def misspelt_names(
+    scored: Sequence[str], true: Sequence[str], predicted: Sequence[str], aliases: Mapping[str, str]
+) -> dict[str, str]:
+    """Scored classes with truths that the model lacks for what seems a slip, each with its other spelling.
+
+    The model's name may be nearly the label's, or either may be nearly a name that an alias replaces.
+    """
+    missed = _without(true, [*_without(true, scored), *predicted, BACKGROUND])
+    unmatched = _without(predicted, true)
+    twins = {}
+    for name in missed:
+        sources = [source for source, target in aliases.items() if class_key(target) == class_key(name)]
+        near = [
+            near_miss(name, [*unmatched, *_without(list(aliases), sources)]),
+            *(near_miss(source, unmatched) for source in sources),
+        ]
+        if twin := next(filter(None, near), None):
+            twins[name] = twin
+    return twins
 
 
 def _without(names: Sequence[str], others: Sequence[str]) -> list[str]:

@@ -29,6 +29,7 @@ class Graph(Record):
     inputs: tuple[TensorInfo, ...]
     outputs: tuple[TensorInfo, ...]
     companions: tuple[str, ...] = ()  # files of weights, relative to the model's folder
+    signed_weights: bool = False  # ONNX only: int8 weights, which some x86 processors multiply inexactly
     accelerator_op: str | None = None  # an operator that only a delegate can run
 
 

@@ -1,13 +1,15 @@
 """Run a model on fitted frames, from any number of threads."""
 
+import contextlib
+from collections.abc import Callable
 from dataclasses import replace
 from time import perf_counter_ns
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from edgefirst_assets.errors import ModelError
+from edgefirst_assets.errors import ModelCrashError, ModelError
 from edgefirst_assets.hashing import hash_file
 from edgefirst_assets.imaging.geometry import Transform
 from edgefirst_assets.imaging.tensors import to_tensor
@@ -19,6 +21,9 @@ from edgefirst_assets.models.probing import tensor_settings
 from edgefirst_assets.models.runtimes.registry import runtime_for
 from edgefirst_assets.models.runtimes.session import Session
 from edgefirst_assets.models.spec import ModelSpec
+from edgefirst_assets.models.time_limit import TimeLimited
+
+T = TypeVar("T")
 
 
 class Predictor:
@@ -33,45 +38,65 @@ class Predictor:
         self._decoder = fit_decoders(Head.of(self._outputs, spec.classes, spec.settings))[
             spec.decoding.decoder
         ]
+        self.is_stuck = False  # a call did not return, so no further one is tried
         self.runtime = runtime_for(self._path).describe(spec.config)
         try:
             self._idle = [self._open_session()]
         except ModelError as error:
             raise ModelError(spec.explain(error)) from error
 
-    def predict(self, rgb: NDArray[np.uint8], transform: Transform) -> FramePrediction:
-        """`rgb` is the frame as `transform` fitted it."""
+    def predict(
+        self, rgb: NDArray[np.uint8], transform: Transform, frame: str = "a frame"
+    ) -> FramePrediction:
+        """`rgb` is the frame as `transform` fitted it, and `frame` its name for errors."""
         try:
-            session = self._take_session()
-            started = perf_counter_ns()
-            tensor = to_tensor(rgb, self._tensor)
-            prepared = perf_counter_ns()
-            arrays = session.run(tensor)
-            inferred = perf_counter_ns()
-            self._idle.append(session)
-            arrays = [self._checked(array, info) for array, info in zip(arrays, self._outputs, strict=True)]
-            # Overflow shows as an infinite box, which is refused.
-            with np.errstate(over="ignore", invalid="ignore"):
-                decoded = self._decoder.decode(arrays, self._settings.selection)
-            prediction = to_source(decoded, self._settings.selection, transform)
+            session, thread = self._take_session()
+            prediction = self._limited(thread, lambda: self._predict(session, rgb, transform))
         except ModelError as error:
-            raise ModelError(self._spec.explain(error)) from error
+            raise ModelError(self._spec.explain(f"on {frame}, {error}")) from error
+        self._idle.append((session, thread))
+        return prediction
+
+    def _predict(self, session: Session, rgb: NDArray[np.uint8], transform: Transform) -> FramePrediction:
+        started = perf_counter_ns()
+        tensor = to_tensor(rgb, self._tensor)
+        prepared = perf_counter_ns()
+        arrays = session.run(tensor)
+        inferred = perf_counter_ns()
+        arrays = [self._checked(array, info) for array, info in zip(arrays, self._outputs, strict=True)]
+        # Overflow shows as an infinite box, which is refused.
+        with np.errstate(over="ignore", invalid="ignore"):
+            decoded = self._decoder.decode(arrays, self._settings.selection)
+        prediction = to_source(decoded, self._settings.selection, transform)
         return replace(
             prediction, timing=(prepared - started, inferred - prepared, perf_counter_ns() - inferred)
         )
 
-    def _take_session(self) -> Session:
+    def _limited(self, thread: TimeLimited, function: Callable[[], T]) -> T:
+        with contextlib.suppress(TimeoutError):
+            if not self.is_stuck:
+                return thread.call(function)
+        self.is_stuck = True
+        raise ModelCrashError(
+            f"it gave no answer within {self._spec.timeout_seconds:g} seconds. "
+            "Export it again, or raise `timeout_seconds` if it is that slow."
+        )
+
+    def _take_session(self) -> tuple[Session, TimeLimited]:
         try:
             return self._idle.pop()
         except IndexError:
             return self._open_session()
 
-    def _open_session(self) -> Session:
+    def _open_session(self) -> tuple[Session, TimeLimited]:
+        thread, session_class = TimeLimited(self._spec.timeout_seconds), runtime_for(self._path).load()
         try:
-            session = runtime_for(self._path).load()(self._path, self._spec.config, self._settings.input)
+            session = self._limited(
+                thread, lambda: session_class(self._path, self._spec.config, self._settings.input)
+            )
             # Otherwise a new model's results would be stored under the old one's key.
             if all(hash_file(path) == content for path, content in self._spec.files.items()):
-                return session
+                return session, thread
         except OSError as error:
             raise ModelError(f"it became unreadable: {error.strerror}. Restore it and run again.") from error
         raise ModelError("the file changed during the run. Run again.")

@@ -11,6 +11,7 @@ from edgefirst_assets.imaging.recipe import Recipe
 from edgefirst_assets.models.declaration import Declaration, Graph, Record, TensorInfo
 
 DEFAULT_THRESHOLD = 0.25
+DEFAULT_TIMEOUT_SECONDS = 60
 FROM_CONFIG, FROM_TENSOR, FROM_DEFAULT = "config", "input tensor", "default"
 
 _CHANNEL_COUNTS = {"rgb": 3, "bgr": 3, "rgba": 4, "bgra": 4, "grey": 1, "yuyv": 2}

@@ -1,26 +1,37 @@
-"""All that is known of a model before it runs. Imports no runtime once the memo knows the file."""
+"""All that is known of a model before it runs. Only another process opens the model."""
 
-from collections.abc import Callable
+import time
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from edgefirst_assets.classes import distinct_names, read_names
 from edgefirst_assets.config import ModelConfig
-from edgefirst_assets.errors import EdgeFirstError, ModelError
+from edgefirst_assets.errors import EdgeFirstError, ModelCrashError, ModelError
 from edgefirst_assets.hashing import hash_value
 from edgefirst_assets.imaging.recipe import Recipe
 from edgefirst_assets.memo import Memo
 from edgefirst_assets.models.advice import advise
 from edgefirst_assets.models.declaration import Declaration, Decoding, Record
+from edgefirst_assets.models.isolation import call_isolated
 from edgefirst_assets.models.runtimes.registry import runtime_for
-from edgefirst_assets.models.settings import DEFAULT_THRESHOLD, FROM_CONFIG, Settings, resolve_settings
+from edgefirst_assets.models.settings import (
+    DEFAULT_THRESHOLD,
+    DEFAULT_TIMEOUT_SECONDS,
+    FROM_CONFIG,
+    Settings,
+    resolve_settings,
+)
 
 if TYPE_CHECKING:
     from edgefirst_assets.imaging.tensors import TensorSettings
 
 # Raise with any change that can alter what is read from a model or from imported results.
 PREDICTION_VERSION = 1
+# Raise when more is learnt from a model's file, though its predictions stay the same.
+_PROBING_VERSION = 2
+# A run resolves its models many times, and must not wait out a hang each time.
+_CRASH_REMEMBERED_SECONDS = 600
 
 R = TypeVar("R", bound=Record)
 
@@ -46,6 +57,13 @@ class ModelSpec:
         return self.config.predictions is not None
 
     @property
+    def source(self) -> Path:
+        """The model's file, or the folder of its results."""
+        source = self.config.path or self.config.predictions
+        assert source is not None
+        return source
+
+    @property
     def label_offset(self) -> int:
         """A source's bare number n means `classes[n + label_offset]`."""
         return self.config.label_offset or 0
@@ -55,6 +73,10 @@ class ModelSpec:
         return DEFAULT_THRESHOLD if self.config.threshold is None else self.config.threshold
 
     @property
+    def timeout_seconds(self) -> float:
+        return self.config.timeout_seconds or DEFAULT_TIMEOUT_SECONDS
+
+    @property
     def tensor(self) -> "TensorSettings | None":
         from edgefirst_assets.models.probing import tensor_settings
 
@@ -62,7 +84,7 @@ class ModelSpec:
 
     def explain(self, problem: object) -> str:
         """A problem as a message that names the model and its file."""
-        return f"Model `{self.name}` ({self.config.path or self.config.predictions}): {problem}"
+        return f"Model `{self.name}` ({self.source}): {problem}"
 
 
 def resolve_model(name: str, config: ModelConfig, memo: Memo) -> ModelSpec:
@@ -84,13 +106,9 @@ def resolve_model(name: str, config: ModelConfig, memo: Memo) -> ModelSpec:
 
 
 def _with_declaration(spec: ModelSpec, path: Path, memo: Memo) -> ModelSpec:
-    def read() -> Declaration:
-        from edgefirst_assets.models.probing import read_declaration
-
-        return read_declaration(path)
-
     content = memo.file_hash(path)
-    declaration = _remembered(memo, Declaration, [content, runtime_for(path).release], read)
+    question = [content, runtime_for(path).release]
+    declaration = _probed(spec, memo, Declaration, question, "read_declaration", path)
     companions = [path.parent / name for name in declaration.graph.companions]
     files = {path: content} | {companion: memo.file_hash(companion) for companion in companions}
     return replace(spec, declaration=declaration, files=files, audit={"sha256": declaration.sha256})
@@ -117,15 +135,10 @@ def _with_classes(spec: ModelSpec) -> ModelSpec:
 def _with_decoding(spec: ModelSpec, path: Path, memo: Memo) -> ModelSpec:
     declaration, settings, config = spec.declaration, spec.settings, spec.config
     assert declaration and settings
-
-    def choose() -> Decoding:
-        from edgefirst_assets.models.probing import find_decoding
-
-        return find_decoding(path, config, declaration, settings, spec.classes)
-
     runtime_for(path).check(config, declaration.graph)
     question = [spec.files[path], settings.to_json(), spec.classes, config.decoder]
-    decoding = _remembered(memo, Decoding, question, choose)
+    arguments = (path, config, declaration, settings, spec.classes)
+    decoding = _probed(spec, memo, Decoding, question, "find_decoding", *arguments)
     if not decoding.needs_nms and settings.origins.get("nms") != FROM_CONFIG:
         selection = settings.selection.model_copy(update={"nms": "none"})
         origins = {**settings.origins, "nms": "decoder"}
@@ -135,7 +148,7 @@ def _with_decoding(spec: ModelSpec, path: Path, memo: Memo) -> ModelSpec:
 
 
 def _with_inputs(spec: ModelSpec, path: Path, memo: Memo) -> ModelSpec:
-    assert spec.settings and spec.decoding
+    assert spec.settings and spec.decoding and spec.declaration
     runtime = runtime_for(path).describe(spec.config)
     delegate = Path(spec.config.delegate or "")
     effective = {"decoder": spec.decoding.decoder, **spec.settings.to_json()}
@@ -145,6 +158,8 @@ def _with_inputs(spec: ModelSpec, path: Path, memo: Memo) -> ModelSpec:
         "model settings": hash_value([PREDICTION_VERSION, effective]),
         "runtime": hash_value([runtime, delegate.is_file() and memo.file_hash(delegate)]),
     }
+    if spec.declaration.graph.signed_weights:
+        inputs["int8 arithmetic"] = "exact"  # predictions stored without this may have saturated
     audit = {**spec.audit, "file": path.name, "settings": effective, "runtime": runtime}
     return replace(spec, inputs=inputs, audit=audit)
 
@@ -155,18 +170,31 @@ def _as_imported(spec: ModelSpec) -> ModelSpec:
         "model classes": hash_value(spec.classes),
         "model settings": hash_value([PREDICTION_VERSION, settings]),
     }
-    used = {"predictions", "labels", "label_offset", "threshold", *settings}
+    used = {"predictions", "labels", "label_offset", "threshold", "window", "sparse", *settings}
     unused = [f"`{key}`" for key in spec.config.model_dump(exclude_none=True, exclude=used)]
     warnings = [f"Imported predictions are scored as they are. Remove {', '.join(unused)}."] if unused else []
     audit = {"settings": settings, "runtime": "imported"}
     return replace(spec, inputs=inputs, audit=audit, warnings=tuple(warnings))
 
 
-def _remembered(memo: Memo, kind: type[R], question: object, compute: Callable[[], R]) -> R:
-    name = hash_value([PREDICTION_VERSION, kind.__name__, question])
+def _probed(
+    spec: ModelSpec, memo: Memo, kind: type[R], question: object, function: str, *arguments: object
+) -> R:
+    """What a function of `probing` answers in another process, remembered by `question`."""
+    name = hash_value([PREDICTION_VERSION, _PROBING_VERSION, kind.__name__, question])
     known = memo.get("models", name)
     if known is not None:
         return kind.model_validate(known)
-    record = compute()
+    attempt = hash_value([name, spec.timeout_seconds, spec.config.providers, spec.config.delegate])
+    crash = memo.get("model-crashes", attempt)
+    if crash is not None and time.time() - crash["time"] < _CRASH_REMEMBERED_SECONDS:
+        raise ModelCrashError(crash["message"])
+    try:
+        record: R = call_isolated(
+            f"edgefirst_assets.models.probing:{function}", *arguments, seconds=spec.timeout_seconds
+        )
+    except ModelCrashError as error:
+        memo.put("model-crashes", attempt, {"time": time.time(), "message": str(error)})
+        raise
     memo.put("models", name, record.model_dump(mode="json"))
     return record

@@ -51,7 +51,10 @@ def session_findings(
 @dg.asset_check(asset=VALIDATION_METRICS, blocking=True)
 def complete(context: dg.AssetCheckExecutionContext, edgefirst: ProjectResource) -> dg.AssetCheckResult:
     """Every session is current or unlabelled, and every model could be scored."""
-    problems = _conclusion(context, edgefirst).incomplete
+    conclusion = _conclusion(context, edgefirst)
+    problems = conclusion.incomplete
+    for warning in conclusion.warnings:
+        context.log.warning(warning)
     for problem in problems:
         context.log.error(problem)
     return dg.AssetCheckResult(passed=not problems, description=" ".join(problems) or "Nothing is missing.")
@@ -64,7 +67,7 @@ def gate(context: dg.AssetCheckExecutionContext, edgefirst: ProjectResource) -> 
     if conclusion.verdict is None:
         return dg.AssetCheckResult(passed=True, description="The config has no gate.")
     passed = conclusion.verdict == "ship"
-    description = f"Verdict: {conclusion.verdict}. {' '.join(conclusion.reasons)}"
+    description = f"Verdict: {conclusion.verdict}. {' '.join(conclusion.reasons)} {conclusion.evidence}"
     (context.log.info if passed else context.log.error)(description)
     return dg.AssetCheckResult(
         passed=passed, description=description, metadata={"verdict": conclusion.verdict}

@@ -22,7 +22,7 @@ class _StoreIOManager(dg.ConfigurableIOManager):
     def handle_output(self, context: dg.OutputContext, obj: Step) -> None:
         with as_failures():
             outcome = ensure_recording_failure(obj)
-        context.add_output_metadata(describe_outcome(obj, outcome))
+        context.add_output_metadata(describe_outcome(obj, outcome, context.log.warning))
 
     def load_input(self, context: dg.InputContext) -> Any:
         """An input annotated `Output` gets a handle that reads nothing yet; any other gets the content."""

@@ -1,41 +1,50 @@
 """What the Dagster UI shows about an output."""
 
+from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
 import dagster as dg
 
 from edgefirst_assets.pipeline.conclusion import Conclusion
+from edgefirst_assets.pipeline.failures import describe
 from edgefirst_assets.pipeline.pooled_steps import ValidationStep
 from edgefirst_assets.pipeline.session_steps import AnnotationsStep, CacheStep, ScoringStep
 from edgefirst_assets.pipeline.step import Outcome, Step
 from edgefirst_assets.store import Stamp
 
 FRAMES_BUILT = "frames_built"
+PREVIEW_FAULT = "preview_fault"
 
 _CONCLUSION = "conclusion"
 _SHOWN_FINDINGS = 50
 
 
-def describe_outcome(step: Step, outcome: Outcome) -> dict[str, Any]:
-    metadata: dict[str, Any] = {
-        **describe_output(step, outcome.stamp),
-        "rebuilt": outcome.reason is not None,
-        "reason": outcome.reason or "current",
-    }
+def describe_outcome(step: Step, outcome: Outcome, warn: Callable[[str], None]) -> dict[str, Any]:
+    """The output is published by now, so a fault in a preview is passed to `warn` and fails nothing."""
+    metadata: dict[str, Any] = {"rebuilt": outcome.reason is not None, "reason": outcome.reason or "current"}
     if step.session is not None:
         metadata |= {FRAMES_BUILT: outcome.work.built, "frames_reused": outcome.work.reused}
     if isinstance(step, ValidationStep):
-        metadata |= _validation_details(step, outcome.stamp)
+        metadata |= _verdict(outcome.stamp)
+    try:
+        metadata = describe_output(step, outcome.stamp) | metadata
+        return metadata | _previews(step, outcome)
+    except Exception as error:
+        fault = f"The preview of {step.name} could not be made ({describe(error)}). The output is whole."
+        warn(fault)
+        return metadata | {PREVIEW_FAULT: fault}
+
+
+def _previews(step: Step, outcome: Outcome) -> dict[str, Any]:
     if isinstance(step, CacheStep):
         from edgefirst_assets.report.previews import contact_sheet
 
         sheet = dg.MetadataValue.md(contact_sheet(step.output.path))
-        return metadata | {"dagster/row_count": metadata["frames"], "contact_sheet": sheet}
+        return {"dagster/row_count": outcome.stamp.summary["frames"], "contact_sheet": sheet}
+    previews = _validation_details(step, outcome.stamp) if isinstance(step, ValidationStep) else {}
     # A run with nothing to do never loads the table libraries.
-    if step.session is not None or outcome.reason is not None:
-        metadata |= _table_details(step)
-    return metadata
+    return previews | (_table_details(step) if step.session is not None or outcome.reason is not None else {})
 
 
 def describe_output(step: Step, stamp: Stamp) -> dict[str, Any]:
@@ -97,17 +106,23 @@ def _table_details(step: Step) -> dict[str, Any]:
     return details
 
 
-def _validation_details(step: ValidationStep, stamp: Stamp) -> dict[str, Any]:
-    conclusion, folder = Conclusion.of(stamp), step.project.store.validation
+def _verdict(stamp: Stamp) -> dict[str, Any]:
+    conclusion = Conclusion.of(stamp)
     return {
         "verdict": conclusion.label,
         _CONCLUSION: dg.MetadataValue.json(asdict(conclusion)),
-        "summary": dg.MetadataValue.md((folder / "summary.md").read_text(encoding="utf-8")),
-        "report": dg.MetadataValue.path(folder / "report.html"),
-        "curves": dg.MetadataValue.md(stamp.summary["curves"]),
         **{
             f"{model} {name}": value
             for model, metrics in conclusion.headlines.items()
             for name, value in metrics.items()
         },
+    }
+
+
+def _validation_details(step: ValidationStep, stamp: Stamp) -> dict[str, Any]:
+    folder = step.project.store.validation
+    return {
+        "summary": dg.MetadataValue.md((folder / "summary.md").read_text(encoding="utf-8")),
+        "report": dg.MetadataValue.path(folder / "report.html"),
+        "curves": dg.MetadataValue.md(stamp.summary.get("curves", "")),
     }

@@ -21,6 +21,7 @@ from typing import Any
 
 import dagster as dg
 
+from edgefirst_assets.models.isolation import describe_exit
 from edgefirst_assets.orchestration.runs import is_thrown_away, tags_for_sessions
 from edgefirst_assets.orchestration.session_run import SessionRun
 from edgefirst_assets.parallel import core_count
@@ -111,8 +112,10 @@ class WorkerPool:
                     worker.send({"cores": cores // len(busy) + (position < cores % len(busy))})
                 _preload_roll_up()  # this process would only wait, and a session starts on one core
                 worker, result = _next_result(self._replies, busy)
-                run = SessionRun(worker.session, **result) if result else _crashed(self._instance, worker)
-                if result and waiting:
+                run = (
+                    SessionRun(worker.session, result["work"]) if result else _crashed(self._instance, worker)
+                )
+                if result and waiting and not result["is_spent"]:
                     worker.start(waiting.popleft())
                 else:
                     worker.stop()
@@ -131,7 +134,8 @@ class WorkerPool:
 def _preload_roll_up() -> None:
     """Import now what pooling and its report will need, which takes over a second."""
     for module in _ROLL_UP_MODULES:
-        importlib.import_module(module)
+        with contextlib.suppress(Exception):  # whoever needs the module meets the fault, and reports it
+            importlib.import_module(module)
     atexit.register(gc.freeze)  # or Python walks all of their objects once more on its way out
 
 
@@ -150,7 +154,7 @@ def _next_result(replies: Replies, busy: list[_Worker]) -> tuple[_Worker, dict[s
 
 def _crashed(instance: dg.DagsterInstance, worker: _Worker) -> SessionRun:
     message = (
-        f"The session's worker process died with exit code {worker.process.wait()}. "
+        f"The session's worker process died ({describe_exit(worker.process.wait())}). "
         "If memory ran out, lower `workers` in the config."
     )
     if unfinished := _unfinished_run(instance, worker):

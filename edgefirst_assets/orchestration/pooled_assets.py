@@ -1,5 +1,6 @@
 """The assets that cover all sessions."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,6 +18,7 @@ from edgefirst_assets.pipeline.pooled_steps import (
     SessionsStep,
     ValidationStep,
 )
+from edgefirst_assets.pipeline.withdrawal import results_withheld
 
 
 @dg.asset(
@@ -29,7 +31,8 @@ from edgefirst_assets.pipeline.pooled_steps import (
 )
 def synced_sessions(context: dg.AssetExecutionContext, edgefirst: ProjectResource) -> Any:
     """One row per session. Materializing it registers the sessions and runs those that are stale."""
-    with as_failures():
+    leads_to_verdict = dg.AssetKey(VALIDATION_METRICS) in context.job_def.asset_layer.selected_asset_keys
+    with as_failures(), results_withheld(edgefirst.path) if leads_to_verdict else contextlib.nullcontext():
         project = edgefirst.load()
         statuses, work = sync_sessions(context, project)
     context.add_asset_metadata({**work, SESSIONS: table([status.to_line() for status in statuses.values()])})
@@ -47,7 +50,7 @@ def validation_metrics_asset(session_assets: Sequence[dg.AssetKey]) -> dg.Assets
     )
     def validation_metrics(context: dg.AssetExecutionContext, edgefirst: ProjectResource) -> Any:
         """One row per model, slice and metric, pooled over the current sessions, and the verdict."""
-        with as_failures():
+        with as_failures(), results_withheld(edgefirst.path):
             return ValidationStep(edgefirst.load(), wait_to_settle=is_automated(context.run))
 
     return validation_metrics

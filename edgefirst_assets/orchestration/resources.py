@@ -18,8 +18,12 @@ class ProjectResource(dg.ConfigurableResource[None]):
 
     config_path: str
 
+    @property
+    def path(self) -> Path:
+        return Path(self.config_path)
+
     def load(self) -> Project:
-        return Project(Path(self.config_path))
+        return Project(self.path)
 
 
 @contextlib.contextmanager

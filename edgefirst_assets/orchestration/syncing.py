@@ -92,7 +92,7 @@ def _status_after(run: SessionRun, project: Project, *, wait_to_settle: bool) ->
     status = survey_session(project, run.session, wait_to_settle=wait_to_settle)
     # A run that died could not record its own failure.
     if run.crash is not None and (steps := status.due_steps(retry_all=False)):
-        record_failure(steps[0], run.crash, passing=True)
+        record_failure(steps[0], steps[0].explain_crash(run.crash), passing=True)
         return survey_session(project, run.session, wait_to_settle=wait_to_settle)
     return status
 

@@ -11,6 +11,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from edgefirst_assets.models.time_limit import has_stuck_thread
 from edgefirst_assets.parallel import set_core_share
 from edgefirst_assets.pipeline.progress import listening
 
@@ -55,7 +56,8 @@ def main() -> None:
                 raise_on_error=False,
             )
             events = result.get_asset_materialization_events()
-            reply({"work": count_work(event.materialization for event in events)})
+            work = count_work(event.materialization for event in events)
+            reply({"work": work, "is_spent": has_stuck_thread.is_set()})
 
 
 def _receive(orders: queue.Queue[dict[str, Any]]) -> None:

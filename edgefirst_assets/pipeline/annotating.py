@@ -16,12 +16,18 @@ from edgefirst_assets.tables import with_categories, write_table
 
 
 def build_annotations(
-    target: Path, inputs: dict[str, str], project: Project, session: str, listing: Listing
+    target: Path,
+    inputs: dict[str, str],
+    project: Project,
+    session: str,
+    listing: Listing,
+    previous: Stamp | None,
 ) -> tuple[Stamp, Work]:
     source, config, store = project.source(session), project.config, project.store
     if not listing.ready:
         raise SessionChangedError(f"{source.path} is still arriving: it has no {config.ready_marker} file.")
-    capture = read_session(source, listing, config, store.memo)
+    before = SessionFacts.of(previous).coverage if previous else None
+    capture = read_session(source, listing, config, store.memo, before)
     if list_session(source, config).digest != listing.digest:
         raise SessionChangedError(f"{source.path} changed while it was read. Run again once it has settled.")
 
@@ -60,4 +66,6 @@ def _facts(capture: Capture) -> SessionFacts:
         semantic_labels=capture.semantic_labels,
         ignore_index=capture.ignore_index,
         findings=dict(Counter(capture.findings["severity"])),
+        coverage=capture.coverage,
+        used_classes=sorted(capture.annotations["label"].drop_nulls().unique()),
     )

@@ -12,15 +12,22 @@ _SETTINGS = {"groups", "aliases", "columns", "frame_stride", "max_excluded", "ga
 
 
 def audit_record(project: Project, statuses: Mapping[str, SessionStatus]) -> dict[str, Any]:
+    sessions = {name: _session_record(project, status) for name, status in statuses.items()}
     return {
         "release": version("edgefirst-assets"),
         "settings": {
             **project.config.model_dump(mode="json", include=_SETTINGS),
             "classes": project.vocabulary,
         },
-        "models": {name: model.audit for name, model in project.models.items()},
-        "sessions": {name: _session_record(project, status) for name, status in statuses.items()},
+        "models": {name: model.audit | _cpus(name, sessions) for name, model in project.models.items()},
+        "sessions": sessions,
     }
+
+
+def _cpus(model: str, sessions: Mapping[str, Any]) -> dict[str, str]:
+    """The processors that made the model's predictions, which need not be this machine's."""
+    names = {session.get("predictions", {}).get(model, {}).get("cpu") for session in sessions.values()}
+    return {"cpu": ", ".join(sorted(names - {None}))} if any(names) else {}
 
 
 def _session_record(project: Project, status: SessionStatus) -> dict[str, Any]:
@@ -33,7 +40,7 @@ def _session_record(project: Project, status: SessionStatus) -> dict[str, Any]:
         "hashes": stamps[ANNOTATIONS].inputs,
         "excluded": status.facts.excluded_ids,
         "predictions": {
-            name: {"key": stamp.key, "runtime": stamp.summary["runtime"]}
+            name: {"key": stamp.key, "runtime": stamp.summary["runtime"], "cpu": stamp.summary.get("cpu")}
             for name in project.models
             if (stamp := stamps.get(predictions_name(name)))
         },

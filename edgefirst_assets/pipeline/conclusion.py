@@ -18,6 +18,7 @@ class Conclusion:
     reasons: list[str]
     warnings: list[str]
     metrics: dict[str, dict[str, float | None]]  # by model
+    evidence: str = ""  # the line beside the verdict
 
     @classmethod
     def of(cls, stamp: Stamp) -> Self:

@@ -1,8 +1,9 @@
 """What an annotation table's stamp says about its session, so that planning need not open the table."""
 
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, Self
 
+from edgefirst_assets.captures.coverage import Coverage, Extent
 from edgefirst_assets.classes import SessionClasses
 from edgefirst_assets.config import Config
 from edgefirst_assets.hashing import hash_value
@@ -24,10 +25,17 @@ class SessionFacts:
     semantic_labels: list[str]
     ignore_index: int | None
     findings: dict[str, int]  # by severity
+    coverage: Coverage = field(default_factory=Coverage)
+    used_classes: list[str] = field(default_factory=list)  # those that a label has
 
     @classmethod
     def of(cls, stamp: Stamp) -> Self:
-        return cls(**{field.name: stamp.summary[field.name] for field in fields(cls)})
+        summary = stamp.summary
+        # A table from before coverage was recorded tells only whether it had labels.
+        known = Coverage(Extent(int(summary["labelled"])), is_guessed=summary["format"] == "folders")
+        coverage = Coverage.from_json(summary["coverage"]) if "coverage" in summary else known
+        given = {each.name: summary[each.name] for each in fields(cls) if each.name in summary}
+        return replace(cls(**given), coverage=coverage)
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

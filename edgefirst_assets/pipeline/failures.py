@@ -46,7 +46,7 @@ def ensure_recording_failure(step: Step) -> Outcome:
     return outcome
 
 
-def describe(error: Exception) -> str:
+def describe(error: BaseException) -> str:
     return str(error) if isinstance(error, EdgeFirstError) else f"{type(error).__name__}: {error}"
 
 

@@ -15,7 +15,7 @@ from edgefirst_assets.models.imported.reading import read_imported
 from edgefirst_assets.models.predictor import Predictor
 from edgefirst_assets.models.spec import ModelSpec
 from edgefirst_assets.models.table import predictions_table
-from edgefirst_assets.parallel import parallel_map
+from edgefirst_assets.parallel import cpu_name, parallel_map
 from edgefirst_assets.pipeline.progress import tracked
 from edgefirst_assets.pipeline.session_steps import CacheStep, ImportStep, InferenceStep
 from edgefirst_assets.pipeline.step import Work
@@ -40,7 +40,9 @@ def build_predictions(
     cache = _current_cache(step)
     predictor = _predictor(model)
     prepare_for_frames()
-    results = parallel_map(lambda item: predictor.predict(*item), cached_pixels(cache, new_pixels))
+    names = (f"{step.session}/{file}" for file in frames.filter("is_new")["file"])
+    named = zip(cached_pixels(cache, new_pixels), names, strict=True)
+    results = parallel_map(lambda item: predictor.predict(*item[0], item[1]), named)
     results = tracked(results, step.session, f"running {model.name}", len(new_pixels))
 
     def predicted(batch: pl.DataFrame) -> pl.DataFrame:
@@ -52,7 +54,7 @@ def build_predictions(
             return table
         return pl.concat([table, earlier.rows_for(known)]).sort(FRAME_KEY, maintain_order=True)
 
-    summary = {"frames": frames.height, "runtime": predictor.runtime}
+    summary = {"frames": frames.height, "runtime": predictor.runtime, "cpu": cpu_name()}
     batches = map(predicted, frames.iter_slices(_BATCH_FRAMES))
     stamp = _write(target, batches, inputs, summary, classes=model.classes, tasks=model.tasks)
     return stamp, Work(len(new_pixels), frames.height - len(new_pixels))
@@ -115,8 +117,10 @@ def _current_cache(step: InferenceStep) -> Path:
 
 
 def _predictor(model: ModelSpec) -> Predictor:
-    key = hash_value([model.inputs, model.recipe and model.recipe.name, list(map(str, model.files))])
-    if model.name not in _predictors or _predictors[model.name][0] != key:
+    recipe = model.recipe and model.recipe.name
+    key = hash_value([model.inputs, recipe, list(map(str, model.files)), model.timeout_seconds])
+    known_key, known = _predictors.get(model.name, (None, None))
+    if known is None or known_key != key or known.is_stuck:
         _predictors[model.name] = key, Predictor(model)
     return _predictors[model.name][1]
 

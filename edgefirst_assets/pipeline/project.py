@@ -1,5 +1,6 @@
 """A config file, with the models, recipes and sessions that it leads to."""
 
+import os
 import unicodedata
 from functools import cached_property
 from pathlib import Path
@@ -60,6 +61,18 @@ class Project:
         if isinstance(classes, Path):
             return read_names(classes, setting="classes")
         return None if classes is None else distinct_names(classes)
+
+    @property
+    def gate_compares_one_model(self) -> bool:
+        """Whether the candidate and the baseline name one path, with the same settings."""
+        gate = self.config.gate
+        if gate is None or gate.baseline is None:
+            return False
+        ours, theirs = (
+            (os.path.realpath(model.source), model.inputs, model.threshold, model.label_offset)
+            for model in (self.models[gate.candidate], self.models[gate.baseline])
+        )
+        return ours == theirs
 
     def check_sources(self) -> None:
         """Raise now what a run would only come to after its work."""

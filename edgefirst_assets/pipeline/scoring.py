@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from edgefirst_assets.config import Config
-from edgefirst_assets.errors import StoreError
+from edgefirst_assets.errors import ModelError, StoreError
 from edgefirst_assets.metrics.scoring import score_session
 from edgefirst_assets.metrics.settings import ScoringSettings
 from edgefirst_assets.metrics.truths import SCORED_COLUMNS
@@ -31,7 +31,10 @@ def build_session_metrics(target: Path, inputs: dict[str, str], step: ScoringSte
     else:
         records = score_session(ANNOTATIONS.to_frame(), [], settings)
     stamp = Stamp(inputs, {"frames": frames})
-    write_table(target, records, stamp)
+    try:
+        write_table(target, records, stamp)
+    except ModelError as error:
+        raise ModelError(step.model.explain(error)) from error
     return stamp, Work(built=frames)
 
 
@@ -45,4 +48,5 @@ def scoring_settings(
         aliases=config.aliases,
         window=model.config.window,
         session=facts.session_classes,
+        imported=model.imported,
     )

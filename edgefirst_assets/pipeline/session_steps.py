@@ -53,7 +53,7 @@ class AnnotationsStep(Step):
     def build(self, target: Path, inputs: dict[str, str], previous: Stamp | None) -> tuple[Stamp, Work]:
         from edgefirst_assets.pipeline.annotating import build_annotations
 
-        return build_annotations(target, inputs, self.project, self.session, self.listing)
+        return build_annotations(target, inputs, self.project, self.session, self.listing, previous)
 
 
 class _AnnotatedStep(Step):
@@ -121,6 +121,9 @@ class InferenceStep(_PredictionsStep):
                 f"The model {self.model.name!r} has changed its recipe. Reload the code location."
             )
         return inputs | _pixel_settings(self.model.recipe)
+
+    def explain_crash(self, cause: str) -> str:
+        return self.model.explain(f"{cause} If not, the file may be damaged: export or copy it again.")
 
     def build(self, target: Path, inputs: dict[str, str], previous: Stamp | None) -> tuple[Stamp, Work]:
         from edgefirst_assets.pipeline.predicting import build_predictions

@@ -45,6 +45,10 @@ def _verified_stamp(path: Path) -> str | None:
     return None if stamp is None else stamp.to_json()
 
 
+def changed_inputs(now: dict[str, str], before: dict[str, str]) -> str:
+    return f"{', '.join(name for name in now | before if now.get(name) != before.get(name))} changed"
+
+
 @dataclass(frozen=True)
 class Work:
     """The frames that a step worked on, and those whose earlier result it kept."""
@@ -84,6 +88,10 @@ class Step(ABC):
     def build(self, target: Path, inputs: dict[str, str], previous: Stamp | None) -> tuple[Stamp, Work]:
         """Write the output to `target`. If there is a `previous`, its file is intact and may be drawn on."""
 
+    def explain_crash(self, cause: str) -> str:
+        """What to record when the process died while this step was due."""
+        return f"{self.name}: {cause}"
+
     def last_change(self) -> float | None:
         """When the user's files that this step reads last changed, if it has to wait for them to settle."""
         return None
@@ -97,8 +105,7 @@ class Step(ABC):
         if stamp is None:
             return "the stored file is damaged" if self.output.path.exists() else "not built yet"
         if stamp.inputs != inputs:
-            changed = [name for name in inputs | stamp.inputs if inputs.get(name) != stamp.inputs.get(name)]
-            return f"{', '.join(changed)} changed"
+            return changed_inputs(inputs, stamp.inputs)
         # Files that are published just before the output, and are only as good as it says.
         for name, content in stamp.summary.get("companions", {}).items():
             path = self.project.store.root / name
@@ -106,12 +113,20 @@ class Step(ABC):
                 return f"{name} is missing or damaged"
         return None
 
+    def why_build(self, inputs: dict[str, str]) -> str | None:
+        """As `why_stale`, but under the lock and about to act on the answer."""
+        return self.why_stale(inputs)
+
+    def finish(self, stamp: Stamp) -> Stamp:
+        """What may follow once the output is published, still under the lock."""
+        return stamp
+
     def ensure(self) -> Outcome:
         """Make the output current."""
         store = self.project.store
         with self._explaining_disk_errors(), store.lock(self.session):
             inputs = self.inputs()
-            reason = self.why_stale(inputs)
+            reason = self.why_build(inputs)
             if reason is None:
                 stamp = self.output.require()
                 return Outcome(stamp, None, Work(reused=stamp.summary.get("frames", 0)))
@@ -123,7 +138,7 @@ class Step(ABC):
             with publishing(self.output.path) as target:
                 stamp, work = self.build(target, inputs, self.output.stamp())
             store.memo.put_for_file(_STAMPS, self.output.path, stamp.to_json())
-            return Outcome(stamp, reason, work)
+            return Outcome(self.finish(stamp), reason, work)
 
     @contextlib.contextmanager
     def _explaining_disk_errors(self) -> Iterator[None]:

@@ -85,7 +85,8 @@ class SessionStatus:
     def digest(self) -> str:
         """Changes whenever this session's part in the pooled results does."""
         steps = {name: [status.state, status.key] for name, status in self.steps.items()}
-        return hash_value([self.state, self.reason, steps, self.attributes])
+        gap = self.facts and self.facts.coverage.gap
+        return hash_value([self.state, self.reason, steps, self.attributes, gap])
 
 
 def survey(

@@ -1,8 +1,11 @@
 """Pool the current sessions, judge the gate, and publish the metrics and their reports."""
 
+import contextlib
+import html
 import json
-from collections.abc import Mapping
-from dataclasses import asdict
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +18,14 @@ from edgefirst_assets.metrics.pooling import ScoredModel, ScoredSession
 from edgefirst_assets.metrics.results import Validation
 from edgefirst_assets.metrics.validation import validate
 from edgefirst_assets.models.spec import ModelSpec
-from edgefirst_assets.pipeline import cautions
+from edgefirst_assets.pipeline.accounting import nothing_to_score, project_account
 from edgefirst_assets.pipeline.audit import audit_record
 from edgefirst_assets.pipeline.conclusion import Conclusion
-from edgefirst_assets.pipeline.pooled_steps import ValidationStep
+from edgefirst_assets.pipeline.failures import describe
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.scoring import scoring_settings
 from edgefirst_assets.pipeline.session_steps import ANNOTATIONS, predictions_name, session_metrics_name
-from edgefirst_assets.pipeline.step import Output, Work
+from edgefirst_assets.pipeline.step import Output
 from edgefirst_assets.pipeline.survey import SessionStatus, State, problems
 from edgefirst_assets.report.contents import ReportContents, SessionEntry
 from edgefirst_assets.report.html import render_html
@@ -30,22 +33,25 @@ from edgefirst_assets.report.junit import render_junit
 from edgefirst_assets.report.markdown import render_summary
 from edgefirst_assets.report.plots import curves_markdown
 from edgefirst_assets.schema import FINDINGS
-from edgefirst_assets.store import FORMAT_VERSION, Stamp, publish_bytes
+from edgefirst_assets.store import FORMAT_VERSION, Stamp, Store, publish_bytes, publishing
 from edgefirst_assets.tables import read_table, write_table
 
 Statuses = Mapping[str, SessionStatus]
 
 
-def build_validation(target: Path, inputs: dict[str, str], step: ValidationStep) -> tuple[Stamp, Work]:
-    project, statuses = step.project, step.statuses
-    incomplete = problems(statuses.values()) + cautions.nothing_to_score(project, statuses)
+def build_validation(
+    target: Path, inputs: dict[str, str], project: Project, statuses: Statuses
+) -> tuple[Stamp, Callable[[Stamp], Stamp]]:
+    """Publish the verdict's files and write `target`. The function returned adds the report afterwards."""
+    incomplete = problems(statuses.values()) + nothing_to_score(project, statuses)
     validation = validate(
         [_scored_model(project, model, statuses) for model in project.models.values()],
         vocabulary=project.vocabulary,
         declared=[name for status in statuses.values() if status.facts for name in status.facts.classes],
         aliases=project.config.aliases,
         gate=project.config.gate,
-        incomplete=incomplete + cautions.unfair_comparison(project),
+        incomplete=incomplete,
+        account=project_account(project, statuses),
         memo=project.store.memo,
     )
     incomplete += [
@@ -54,37 +60,62 @@ def build_validation(target: Path, inputs: dict[str, str], step: ValidationStep)
     contents = ReportContents(
         validation=validation,
         sessions=[_entry(project, status) for status in statuses.values()],
-        findings=_findings(statuses),
+        findings=FINDINGS.to_frame(),
         incomplete=incomplete,
         aliases=project.config.aliases,
         scores_group=project.config.scores_group,
-        warnings=cautions.warnings(project, statuses),
+        warnings=validation.warnings,
         audit=audit_record(project, statuses),
     )
     files = {
-        "report.html": render_html(contents),
         "summary.md": render_summary(contents),
         "junit.xml": render_junit(contents),
         "metrics.json": _metrics_json(project, statuses, contents),
     }
     _check_unchanged(statuses)
-    companions = {}
-    for name, text in files.items():
-        path, content = project.store.validation / name, text.encode()
-        companions[path.relative_to(project.store.root).as_posix()] = hash_bytes(content)
-        publish_bytes(path, content)
-
     table = validation.table()
     summary = {
         "conclusion": asdict(_conclusion(validation, contents)),
         "sessions": {name: status.digest for name, status in statuses.items()},
-        "companions": companions,
+        "companions": _publish(project.store, files),
         "rows": table.height,
-        "curves": curves_markdown(validation),
     }
     stamp = Stamp(inputs, summary)
     write_table(target, [table], stamp)
-    return stamp, Work()
+    return stamp, partial(_with_report, project.store, statuses, contents, table)
+
+
+def _with_report(
+    store: Store, statuses: Statuses, contents: ReportContents, table: pl.DataFrame, stamp: Stamp
+) -> Stamp:
+    """After a fault the stored stamp stays without a report, so that the next run tries again."""
+    try:
+        page = render_html(replace(contents, findings=_findings(statuses)))
+        companions = stamp.summary["companions"] | _publish(store, {"report.html": page})
+        added = {"companions": companions, "curves": curves_markdown(contents.validation)}
+        finished = replace(stamp, summary=stamp.summary | added)
+        with publishing(store.metrics) as target:
+            write_table(target, [table], finished)
+        return finished
+    except (Exception, pl.exceptions.PanicException) as error:
+        fault = f"The report could not be made ({describe(error)}). The verdict and the metrics are whole."
+        with contextlib.suppress(OSError):
+            _publish(
+                store, {"report.html": f'<!doctype html><meta charset="utf-8"><p>{html.escape(fault)}</p>'}
+            )
+        conclusion = Conclusion.of(stamp)
+        conclusion = replace(conclusion, warnings=[*conclusion.warnings, fault])
+        return replace(stamp, summary=stamp.summary | {"conclusion": asdict(conclusion)})
+
+
+def _publish(store: Store, files: Mapping[str, str]) -> dict[str, str]:
+    """Returns the hash of each, by its path in the store."""
+    hashes = {}
+    for name, text in files.items():
+        path, content = store.validation / name, text.encode(errors="backslashreplace")
+        publish_bytes(path, content)
+        hashes[path.relative_to(store.root).as_posix()] = hash_bytes(content)
+    return hashes
 
 
 def _scored_model(project: Project, model: ModelSpec, statuses: Statuses) -> ScoredModel:
@@ -95,7 +126,15 @@ def _scored_model(project: Project, model: ModelSpec, statuses: Statuses) -> Sco
         if status.facts and status.facts.scored_frames(project.config)
         if (path := status.current(step))
     ]
-    return ScoredModel(model.name, model.threshold, model.classes, sessions)
+    return ScoredModel(
+        model.name,
+        model.threshold,
+        model.classes,
+        sessions,
+        imported=model.imported,
+        sparse=bool(model.config.sparse),
+        has_threshold=model.config.threshold is not None,
+    )
 
 
 def _entry(project: Project, status: SessionStatus) -> SessionEntry:
@@ -144,6 +183,7 @@ def _metrics_json(project: Project, statuses: Statuses, contents: ReportContents
         "incomplete": contents.incomplete,
         "warnings": contents.warnings,
         "gate": validation.gate and validation.gate.to_json(),
+        "evidence": validation.account.to_json(),
         "sessions": {name: session(status) for name, status in statuses.items()},
         "models": {name: model.to_json() for name, model in validation.models.items()},
         "audit": contents.audit,
@@ -162,6 +202,7 @@ def _conclusion(validation: Validation, contents: ReportContents) -> Conclusion:
             *(f"`{name}`: {text}" for name in models for text in models[name].warnings),
         ],
         metrics={name: model.metrics for name, model in models.items()},
+        evidence=validation.account.line if models else "",
     )
 
 

@@ -11,7 +11,7 @@ import polars as pl
 from edgefirst_assets.classes import apply_aliases, class_key
 from edgefirst_assets.metrics.results import ModelResult
 from edgefirst_assets.metrics.settings import ScoringSettings
-from edgefirst_assets.metrics.truths import Truths, prepare_truths, rename
+from edgefirst_assets.metrics.truths import Truths, in_window, prepare_truths, rename
 from edgefirst_assets.report.contents import ReportContents
 from edgefirst_assets.schema import ANNOTATIONS, FRAME_KEY, frame_position
 from edgefirst_assets.tables import read_batches
@@ -69,6 +69,7 @@ class ExcerptReader:
             predictions = _rows_of(
                 session.predictions[model.name], _PREDICTION_COLUMNS, self._wanted[session.name]
             ).join(keys, on=FRAME_KEY, nulls_equal=True, maintain_order="left")
+            predictions = in_window(predictions, settings[session.name])
             tables = (truths.objects, truths.class_maps, truths.classes, predictions)
             shifted = [table.with_columns(pl.col("position") + len(positions)) for table in tables]
             parts.append([truths.frames.with_columns(session=pl.lit(session.name)), *shifted])

@@ -55,13 +55,18 @@ def _value_gauge(rule: RuleResult) -> Gauge | None:
     limits = {name: limit for name, limit in (("min", rule.min), ("max", rule.max)) if limit is not None}
     if rule.value is None or not limits:
         return None
-    end = 1 if is_fraction(rule.metric) else 1.25 * max(rule.value, *limits.values()) or 1
+    is_share = is_fraction(rule.metric) and rule.value <= 1
+    end = 1 if is_share else 1.25 * max(rule.value, rule.high or 0, *limits.values()) or 1
+    interval = None if rule.low is None or rule.high is None else (rule.low / end, rule.high / end)
+    judged = "" if rule.with_interval else ", which is not judged"
     places = {name: max(limit, 0) / end for name, limit in limits.items()}
     return Gauge(
-        caption="The candidate's value",
+        caption="The candidate's value, "
+        + (f"with its 95% interval{judged}" if interval else "with no interval yet"),
         allowed=(places.get("min", 0), places.get("max", 1)),
         limits=[(places[name], f"{name} {limit:g}") for name, limit in limits.items()],
-        point=(rule.value / end, metric_value(rule.value, rule.metric)),
+        point=(max(rule.value, 0) / end, metric_value(rule.value, rule.metric)),
+        interval=interval,
     )
 
 

@@ -19,6 +19,7 @@ class Headline:
     outcome: str  # pass, fail, inconclusive, or none without a gate
     sentence: str
     scope: str
+    evidence: str
     reasons: list[str]
     warnings: list[str]
 
@@ -40,7 +41,8 @@ def headline_of(contents: ReportContents) -> Headline:
         reasons = ["Add one under `[models]` in the config file."]
     of_models = [f"`{model.name}`: {text}" for model in models for text in model.warnings]
     warnings = dict.fromkeys([*contents.warnings, *of_models])
-    return Headline(word, outcome, sentence, _scope(contents), reasons, list(warnings))
+    evidence = contents.validation.account.line if models else ""
+    return Headline(word, outcome, sentence, _scope(contents), evidence, reasons, list(warnings))
 
 
 def rules_by_urgency(validation: Validation) -> list[RuleResult]:

@@ -46,6 +46,7 @@ def render_summary(contents: ReportContents) -> str:
     blocks = [
         f"## {_SIGNS[headline.outcome]} {headline.word}: {escape_markdown(headline.sentence)}",
         escape_markdown(headline.scope),
+        escape_markdown(headline.evidence),
         _bullets(headline.reasons),
         _rules_table(contents.validation),
         _models_table(contents.validation),
@@ -75,21 +76,23 @@ def _capped(lines: Sequence[str]) -> str:
 
 def _rules_table(validation: Validation) -> str:
     rows = [_rule_cells(rule) for rule in rules_by_urgency(validation)]
-    header = ("Outcome", "Rule", "Candidate", "Baseline", "Change", "95% interval")
-    return _capped(markdown_table(header, "llrrrr", rows)) if rows else ""
+    header = ("Outcome", "Rule", "Objects", "Candidate", "Baseline", "Change", "95% interval")
+    return _capped(markdown_table(header, "llrrrrr", rows)) if rows else ""
 
 
 def _rule_cells(rule: RuleResult) -> list[str]:
-    cells = [f"{_SIGNS[rule.outcome]} {rule.outcome}", rule.name, metric_value(rule.value, rule.metric)]
-    if (paired := rule.comparison) is None:
-        return [*cells, "", "", ""]
-    low, high = (metric_change(end, rule.metric) for end in (paired.low, paired.high))
-    return [
-        *cells,
-        metric_value(paired.baseline, rule.metric),
-        metric_change(paired.difference, rule.metric),
-        UNDEFINED if paired.low is None else f"{low} to {high}",
-    ]
+    cells = [f"{_SIGNS[rule.outcome]} {rule.outcome}", rule.name, f"{rule.objects:,}"]
+    cells.append(metric_value(rule.value, rule.metric))
+    intervals = (
+        [[metric_value(end, rule.metric) for end in (rule.low, rule.high)]] if rule.low is not None else []
+    )
+    if paired := rule.comparison:
+        cells += [metric_value(paired.baseline, rule.metric), metric_change(paired.difference, rule.metric)]
+        if paired.low is not None:
+            intervals.append([metric_change(end, rule.metric) for end in (paired.low, paired.high)])
+    else:
+        cells += ["", ""]
+    return [*cells, "; ".join(map(" to ".join, intervals)) or UNDEFINED]
 
 
 def _models_table(validation: Validation) -> str:

@@ -45,7 +45,8 @@ def compare(folder, new, old, max_drop, sequences=0, **options):
     ("new", "old", "max_drop", "verdict"),
     [
         ([7, 8, 9], [7, 8, 9], 0.0, "ship"),
-        ([6, 7, 8], [7, 8, 9], 0.1, "ship"),
+        ([6, 7, 8], [7, 8, 9], 0.1, "inconclusive"),
+        ([6, 7, 8], [7, 8, 9], 0.3, "ship"),
         ([9, 8, 9, 9], [5, 5, 5, 5], 0.0, "ship"),
         ([2, 3, 2, 2], [9, 9, 9, 9], 0.1, "block"),
         ([9, 5, 8, 7], [7, 8, 7, 7], 0.05, "inconclusive"),
@@ -106,7 +107,10 @@ def test_shrunken_scores_keep_their_map_and_are_blocked_on_recall(tmp_path):
     )
     gate = judge(new, old, {"metric": "box.ap", "max_drop": 0.0}, {"metric": "box.recall", "min": 0.4})
     assert (gate.verdict, [rule.outcome for rule in gate.rules]) == ("block", ["pass", "fail"])
-    assert gate.reasons == ["box.recall >= 0.4: 0.0000 is below the minimum of 0.4."]
+    assert gate.reasons == [
+        "box.recall >= 0.4: 0.0000 is below the minimum of 0.4 "
+        "(95% interval 0.0000 to 0.1157, from 30 objects in 3 sessions)."
+    ]
     assert (gate.lost_count, gate.gained_count) == (24, 0)
     assert gate.lost[0] == LostObject("s00", "000000", None, "car", tuple(A), 0.8, 0.8 * 0.3)
 
@@ -120,7 +124,9 @@ def test_max_drop_on_an_error_rate_judges_the_rise(tmp_path, new, old, verdict):
 def test_a_class_that_the_candidate_lacks_is_a_loss(tmp_path):
     def knowing(name, *labels):
         predictions = [[found(label, box) for label, box in zip(labels, (A, B), strict=False)]]
-        sessions = [session(tmp_path, [[truth("car", A), truth("bus", B)]], predictions, n) for n in "abc"]
+        sessions = [
+            session(tmp_path, [[truth("car", A), truth("bus", B)]], predictions, n) for n in "abcdefgh"
+        ]
         return ScoredModel(name, 0.25, labels, sessions)
 
     gate = judge(knowing("new", "car"), knowing("old", "car", "bus"), {"metric": "box.ap", "max_drop": 0.1})

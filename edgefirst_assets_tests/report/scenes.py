@@ -77,7 +77,9 @@ class Scene:
 
     def _session(self, folder, name, scoring):
         folder.mkdir(parents=True)
-        Image.new("RGB", SIZE, (60, 60, 60)).save(folder / "f.png")
+        image = Image.new("RGB", SIZE, (60, 60, 60))
+        image.putpixel((0, 0), (int(folder.name), 0, 0))  # or the sessions would be copies
+        image.save(folder / "f.png")
         source = {"file": "f.png", "content": hash_file(folder / "f.png"), "orientation": 1}
         shared = {"session": name, "size": list(SIZE), "timing": {"inference": 2_500_000}, **source}
         frames = [{"name": "clip", "frame": 7}, {"name": "still", "frame": None}]

@@ -74,7 +74,8 @@ def read(session: Session, files: list[str]) -> Labels:
     is_sound &= class_id == pl.col("label_index")
     cause = pl.format("`{}` is not a class id and a box or an outline", text.str.slice(0, 80))
     rows = with_fault(rows, (text != "") & ~is_sound.fill_null(False), Code.BAD_LABEL, cause)
-    return Labels(rows.drop("text", "fields"), declared_names(session), absent_is_background=True)
+    rows = rows.drop("text", "fields")
+    return Labels(rows, declared_names(session), absent_is_background=True, omits_empty_files=True)
 
 
 def _has_keypoints(session: Session, lines: pl.Series) -> bool:

@@ -26,6 +26,8 @@ def read_coco(path: Path, target: Target) -> Results:
         results = load_json(path.read_bytes())
     except ValueError as error:
         raise ModelError(f"this is not whole JSON in UTF-8: {error}. Write or copy it again.") from error
+    except RecursionError:
+        raise ModelError(f"its lists are nested too deeply to be results. {_EXPECTED}") from None
     if not isinstance(results, JSON_LISTS):
         raise ModelError(f"this is not a list of COCO results. {_EXPECTED}")
     table = table_of_rows(_rows(results, target), _COLUMNS)
@@ -42,7 +44,7 @@ def _rows(results: Iterable[Any], target: Target) -> Iterator[tuple[Any, ...]]:
                 yield position, *_values(result, target.frames.sizes[position])
         except KeyError as error:
             raise ModelError(f"result {number} has no {error}. {_EXPECTED}") from error
-        except (TypeError, ValueError, OverflowError) as error:
+        except (TypeError, ValueError, OverflowError, RecursionError) as error:
             raise ModelError(f"result {number} is malformed: {error}. Correct or remove it.") from error
 
 

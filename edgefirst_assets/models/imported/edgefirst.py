@@ -49,7 +49,14 @@ def read_edgefirst(path: Path, target: Target) -> Results:
         sizes = np.array(target.frames.sizes).reshape(-1, 2)[rows[POSITION].to_numpy()]
         rows = _with_masks(_with_boxes(_with_kinds(rows, metadata), sizes, metadata), sizes, metadata)
         labels = [str(name) for name in json.loads(metadata.get("labels", "[]"))]
-    except (pa.ArrowException, pl.exceptions.PolarsError, ValueError, TypeError, KeyError) as error:
+    except (
+        pa.ArrowException,
+        pl.exceptions.PolarsError,
+        ValueError,
+        TypeError,
+        KeyError,
+        RecursionError,
+    ) as error:
         raise ModelError(
             f"this is not a whole EdgeFirst table: {first_line(error)}. Write it again."
         ) from error

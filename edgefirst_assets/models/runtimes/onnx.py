@@ -1,6 +1,5 @@
 """ONNX Runtime."""
 
-import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,8 +16,6 @@ from edgefirst_assets.models.runtimes.session import first_line
 
 _DTYPES = {"float": "float32", "double": "float64"}
 _FATAL_ONLY = 4
-# A tensor's external-data entry as protobuf writes it: the key, then the length of the file's name.
-_EXTERNAL_FILE = re.compile(rb"\x0a\x08location\x12([\x01-\x7f])")
 
 ort.disable_telemetry_events()
 
@@ -34,13 +31,15 @@ class OnnxSession:
 
     @staticmethod
     def describe(path: Path) -> tuple[Graph, dict[str, bytes]]:
+        from edgefirst_assets.models.runtimes.onnx_file import weights_of  # inference needs no `onnx`
+
         session = _open(path, (CPU_PROVIDER,), ort.GraphOptimizationLevel.ORT_DISABLE_ALL)
-        content = path.read_bytes()
-        names = (content[hit.end() : hit.end() + hit[1][0]] for hit in _EXTERNAL_FILE.finditer(content))
+        companions, signed_weights = weights_of(path)
         graph = Graph(
             inputs=tuple(map(_tensor_info, session.get_inputs())),
             outputs=tuple(map(_tensor_info, session.get_outputs())),
-            companions=tuple(sorted(set(map(os.fsdecode, names)))),
+            companions=companions,
+            signed_weights=signed_weights,
         )
         properties = session.get_modelmeta().custom_metadata_map
         return graph, {key: value.encode() for key, value in properties.items()}
@@ -59,6 +58,8 @@ def _open(path: Path, providers: Sequence[str], optimization: Any) -> Any:
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.graph_optimization_level = optimization
     options.log_severity_level = _FATAL_ONLY
+    # Or x86 processors without VNNI add products of int8 weights in 16 bits, which saturate.
+    options.add_session_config_entry("session.x64quantprecision", "1")
     remedy = "Check that the file is a whole ONNX model"
     if CPU_PROVIDER not in providers:
         options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")

@@ -1,0 +1,87 @@
+"""How much of a session its labels cover, and whether they once covered more."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from edgefirst_assets.text import counted, some_of
+
+
+@dataclass(frozen=True)
+class Extent:
+    """A session's frames, counted by what its labels say of them."""
+
+    mentioned: int = 0
+    unmentioned: int = 0
+    annotated: int = 0  # with an object, a class or a class map
+    blank: int = 0  # scored as holding nothing
+
+
+@dataclass(frozen=True)
+class Coverage:
+    extent: Extent = Extent()  # as it would be with no labels lost, so that a loss shows on every reading
+    background: list[tuple[str | None, int]] = field(default_factory=list)  # unmentioned frames, by group
+    left_out: int = 0  # unmentioned frames of a labelled session that are not scored
+    skipped: int = 0  # by the stride, or before the first keyframe
+    is_guessed: bool = False  # folder names were taken for classes
+    gap: str | None = None  # labels that should be there and are not: follows "Session x", with the remedy
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> Self:
+        return replace(cls(**fields), extent=Extent(**fields["extent"]))
+
+
+@dataclass(frozen=True)
+class Expectation:
+    """What a session's files and settings say about its labels."""
+
+    settings_file: str
+    format: str | None  # the setting
+    label_files: tuple[str, ...]  # the setting
+    unlabelled_images: str | None  # the setting
+    unread: list[str]  # files that may hold labels and were not read
+    omits_empty_files: bool  # in the format, deleting a frame's file is how one marks it as background
+
+
+def reconciled(now: Coverage, before: Coverage, expected: Expectation) -> Coverage:
+    """`now`, with a gap if labels are missing that the session had `before`, or that it seems to hold."""
+    if expected.format == "images":
+        return now
+    old, new = before.extent, now.extent
+    has_none = not new.mentioned or now.is_guessed
+    accept = f'set format = "images" in its {expected.settings_file}'
+    if has_none and old.mentioned and not (now.is_guessed and before.is_guessed):
+        unread = f" ({some_of(expected.unread)} cannot be read)" if expected.unread else ""
+        gap = f"has lost its labels{unread}. Restore them, or {accept} to go on without them."
+        return replace(now, extent=old, is_guessed=before.is_guessed, gap=gap)
+    if has_none and expected.unread:
+        cause = f"may have labels in {some_of(expected.unread)}, which no format reads"
+        return replace(now, gap=f"{cause}. Convert them, or {accept} if it has none.")
+    if has_none and (expected.format or expected.label_files):
+        return replace(now, gap=f"has none of the labels that its settings name. Add them, or {accept}.")
+
+    # Frames that went together with their labels, and new frames, are no loss.
+    dropped = max(0, min(old.mentioned - new.mentioned, new.unmentioned - old.unmentioned))
+    emptied = max(0, min(old.annotated - new.annotated, new.blank - old.blank))
+    if expected.unlabelled_images:
+        dropped = 0
+    if expected.unlabelled_images == "background":
+        emptied = 0
+    extent = Extent(
+        new.mentioned + dropped, new.unmentioned - dropped, new.annotated + emptied, new.blank - emptied
+    )
+    fate = "skip" if now.left_out else "background"
+    if dropped and not expected.omits_empty_files:
+        cause = f"has lost the labels of {counted(dropped, 'frame')}"
+    elif emptied > new.annotated:
+        cause, fate = (
+            f"has lost every label on {emptied:,} of {counted(extent.annotated, 'frame')}",
+            "background",
+        )
+    elif new.unmentioned and expected.unread and not expected.unlabelled_images:
+        cause = (
+            f"has {counted(new.unmentioned, 'frame')} without labels, and {some_of(expected.unread)} unread"
+        )
+    else:
+        return replace(now, extent=extent)
+    remedy = f'Restore the labels, or set unlabelled_images = "{fate}" in its {expected.settings_file}.'
+    return replace(now, extent=extent, gap=f"{cause}. {remedy}")

@@ -1,0 +1,88 @@
+"""The account of the evidence: what the gate was meant to see, against what it saw."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from edgefirst_assets.text import counted
+
+Subject = Literal["sessions", "groups", "classes", "frames", "results"]
+
+# The gaps that a rule or a setting explains: what each counts, and the words after the count.
+_LEFT_OUT = {
+    "unlabelled_sessions": ("unlabelled session", ""),
+    "training_frames": ("training frame", ""),
+    "frames_of_other_groups": ("frame", " outside `groups`"),
+    "excluded_frames": ("excluded frame", ""),
+    "unlabelled_frames": ("image", " without labels"),
+    "skipped_frames": ("skipped frame", " of recordings"),
+    "frames_of_other_tasks": ("frame", " labelled for another task"),
+    "unlisted_classes": ("class name", " outside `classes`"),
+    "sessions_without_attribute": ("session", " without a key of a rule's `where`"),
+    "unjudged_values": ("value", " under `min_objects`"),
+}
+_ASSUMED = {
+    "background_images": ("image", " without labels taken as background"),
+    "frames_without_results": ("frame", " with objects and no imported result taken as missed"),
+    "copied_units": ("repeated unit", " not counted as further evidence"),
+}
+
+
+@dataclass(frozen=True)
+class Gap:
+    """Evidence that is missing for no stated reason. With any, the gate does not say ship."""
+
+    subject: Subject
+    reason: str  # whole sentences, the last of which says how to mend it or to accept it
+
+
+@dataclass(frozen=True)
+class Account:
+    gaps: tuple[Gap, ...] = ()
+    explained: Mapping[str, int] = field(default_factory=dict)  # by the keys above
+    warnings: tuple[str, ...] = ()
+    sessions: int = 0  # that were scored
+    frames: int = 0
+
+    def __add__(self, other: "Account") -> "Account":
+        return Account(
+            tuple(dict.fromkeys(self.gaps + other.gaps)),
+            Counter(self.explained) + Counter(other.explained),
+            tuple(dict.fromkeys(self.warnings + other.warnings)),
+            self.sessions + other.sessions,
+            self.frames + other.frames,
+        )
+
+    @property
+    def line(self) -> str:
+        """What stands beside the verdict."""
+        left_out, assumed = (
+            ", ".join(
+                counted(self.explained[key], noun) + words
+                for key, (noun, words) in kinds.items()
+                if self.explained.get(key)
+            )
+            for kinds in (_LEFT_OUT, _ASSUMED)
+        )
+        parts = [f"Evidence: {counted(self.frames, 'frame')} in {counted(self.sessions, 'session')}."]
+        parts += [f"Left out: {left_out}."] if left_out else []
+        parts += [f"{assumed}."] if assumed else []
+        return " ".join(parts)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "line": self.line,
+            "sessions": self.sessions,
+            "frames": self.frames,
+            "explained": {key: self.explained.get(key, 0) for key in (*_LEFT_OUT, *_ASSUMED)},
+            "unexplained": [asdict(gap) for gap in self.gaps],
+        }
+
+
+def gap(subject: Subject, reason: str) -> Account:
+    return Account(gaps=(Gap(subject, reason),))
+
+
+def warning(sentence: str) -> Account:
+    return Account(warnings=(sentence,))

@@ -1,0 +1,47 @@
+"""Give up on a call into a runtime that does not return."""
+
+import queue
+import threading
+import weakref
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+# Set once a call was given up. Native code cannot be interrupted, so it spins until the process ends.
+has_stuck_thread = threading.Event()
+
+
+class TimeLimited:
+    """Makes one caller's calls on a thread of its own, which does not keep the process alive."""
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self._calls: queue.SimpleQueue[Callable[[], Any] | None] = queue.SimpleQueue()
+        self._replies: queue.SimpleQueue[tuple[Any, BaseException | None]] = queue.SimpleQueue()
+        threading.Thread(target=_serve, args=[self._calls, self._replies], daemon=True).start()
+        weakref.finalize(self, self._calls.put, None)
+
+    def call(self, function: Callable[[], T]) -> T:
+        """Raises TimeoutError, after which this object is of no more use."""
+        self._calls.put(function)
+        try:
+            result, error = self._replies.get(timeout=self._seconds)
+        except queue.Empty:
+            has_stuck_thread.set()
+            raise TimeoutError from None
+        if error is not None:
+            raise error
+        return result  # type: ignore[no-any-return]
+
+
+def _serve(
+    calls: "queue.SimpleQueue[Callable[[], Any] | None]",
+    replies: "queue.SimpleQueue[tuple[Any, BaseException | None]]",
+) -> None:
+    while function := calls.get():
+        try:
+            replies.put((function(), None))
+        except BaseException as error:
+            replies.put((None, error))
+        del function  # it may hold the model, and this object's owner

@@ -1,0 +1,104 @@
+"""Keep the published results true to the last run: set aside when it starts, and gone if it fails."""
+
+import contextlib
+import json
+import textwrap
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from edgefirst_assets.config import store_of
+from edgefirst_assets.errors import NewerFormatError
+from edgefirst_assets.pipeline.failures import describe
+from edgefirst_assets.pipeline.step import Output
+from edgefirst_assets.store import Store, check_format
+
+# Those that scripts read come first, so they are the first to go.
+RESULT_FILES = ("metrics.json", "junit.xml", "report.html", "summary.md", "metrics.arrow")
+
+_AS_CODE = "    "  # in Markdown, which then shows the text as it is
+_NO_VERDICT = "## No verdict: the last run "
+
+
+@contextlib.contextmanager
+def results_withheld(config_path: Path) -> Iterator[None]:
+    """Around work that leads to a verdict. A kill leaves no time to tidy up, so this acts beforehand."""
+    store = Store(store_of(config_path))
+    if store.validation.is_dir():
+        with store.lock(None):
+            _set_aside(store)
+    with results_removed_on_failure(config_path):
+        yield
+
+
+@contextlib.contextmanager
+def results_removed_on_failure(config_path: Path) -> Iterator[None]:
+    try:
+        yield
+    except BaseException as error:
+        store = Store(store_of(config_path))
+        with contextlib.suppress(OSError, NewerFormatError):  # the first error is the one to show
+            if store.root.is_dir():
+                with store.lock(None):
+                    remove_results(store)
+                    cause = describe(error) if isinstance(error, Exception) else "It was stopped."
+                    _leave_notice(store, f"failed\n\n{textwrap.indent(cause, _AS_CODE)}")
+        raise
+
+
+def remove_results(store: Store) -> None:
+    """The caller holds the pooled lock."""
+    check_results_format(store)
+    for folder in (store.validation, store.set_aside):
+        for name in RESULT_FILES:
+            (folder / name).unlink(missing_ok=True)
+
+
+def restore_results(store: Store, inputs: dict[str, str]) -> None:
+    """Put back what was set aside, if it was made from `inputs`. The caller holds the pooled lock."""
+    stamp = Output(store, store.set_aside / store.metrics.name).stamp()
+    if stamp is not None and stamp.inputs == inputs and not store.metrics.exists():
+        store.validation.mkdir(exist_ok=True)
+        _move(store.set_aside, store.validation, reversed(RESULT_FILES))
+
+
+def has_notice(store: Store) -> bool:
+    """Whether a run withdrew the results and has published none since."""
+    summary = store.validation / "summary.md"
+    return summary.is_file() and summary.read_bytes().startswith(_NO_VERDICT.encode())
+
+
+def check_results_format(store: Store) -> None:
+    published = store.validation / "metrics.json"
+    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+        check_format(store.memo.of_file("formats", published, _format_of), published)
+
+
+def _set_aside(store: Store) -> None:
+    check_results_format(store)
+    if not has_notice(store):
+        try:
+            store.set_aside.mkdir(parents=True, exist_ok=True)
+            _move(store.validation, store.set_aside, RESULT_FILES)
+        except OSError:  # a full disk may refuse even a folder
+            remove_results(store)
+    with contextlib.suppress(OSError):
+        _leave_notice(store, "has not finished")
+
+
+def _move(source: Path, target: Path, names: Iterable[str]) -> None:
+    for name in names:
+        with contextlib.suppress(FileNotFoundError):
+            (source / name).replace(target / name)
+
+
+def _leave_notice(store: Store, text: str) -> None:
+    """For a CI job that shows the summary whatever happened."""
+    store.validation.mkdir(exist_ok=True)
+    (store.validation / "summary.md").write_text(
+        f"{_NO_VERDICT}{text}\n", encoding="utf-8", errors="backslashreplace"
+    )
+
+
+def _format_of(path: Path) -> Any:
+    return json.loads(path.read_bytes())["format"]
