@@ -275,7 +275,7 @@ def misnamed_config(path: Path) -> Path | None:
         is_toml = "toml" in name or "tmol" in name
         is_named_so = re.fullmatch(r"edgefirstassets?(ya?ml|json|ini|cfg|conf|config|txt|to?ml?)?", name)
         if (is_named_so or is_toml) and other.is_file():
-            if is_named_so or near_miss(name, ["edgefirstassetstoml"]):
+            if is_named_so or near_miss(name.removesuffix("toml"), ["edgefirstassets"]):
                 return other
             if re.search(r"^\s*\[gate\]", _rough_text(other), re.MULTILINE):
                 return other

@@ -56,3 +56,38 @@ def test_a_config_named_by_the_environment_must_exist(monkeypatch, tmp_path):
     monkeypatch.setenv("EDGEFIRST_ASSETS_CONFIG", str(tmp_path / "absent.toml"))
     with pytest.raises(ConfigError, match=r"absent\.toml"):
         find_config()
+
+
+@pytest.mark.parametrize("key", ["store", "sessions", "classes"])
+def test_an_address_is_not_taken_for_a_folder(tmp_path, key):
+    (tmp_path / "c.toml").write_text(f'{key} = "s3://bucket/x"')
+    with pytest.raises(ConfigError, match="s3://bucket/x is an address"):
+        load_config(tmp_path / "c.toml")
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "edgefirst_assets.toml",
+        "edgefirst-assets.toml.txt",
+        "Edgefirst-Assets.TOML",
+        "edgefirst-assets.yaml",
+        ".edgefirst-assets.toml",
+        "edgefirst.toml",
+        "edgefrist-asset.toml",
+    ],
+)
+def test_a_config_under_nearly_its_name_is_named(tmp_path, name):
+    (tmp_path / name).touch()
+    with pytest.raises(ConfigError, match=f"{name} is not read"):
+        load_config(tmp_path / "edgefirst-assets.toml")
+
+
+def test_other_files_are_not_taken_for_the_config_unless_they_hold_a_gate(tmp_path):
+    (tmp_path / "edgefirst-assets").mkdir()
+    for name in ("pyproject.toml", "edgefirst.yaml", "edgefirst.json", "assets.toml"):
+        (tmp_path / name).write_text("[tool]")
+    assert load_config(tmp_path / "edgefirst-assets.toml").gate is None
+    (tmp_path / "ci.toml").write_text("[gate]")
+    with pytest.raises(ConfigError, match=r"ci\.toml is not read"):
+        load_config(tmp_path / "edgefirst-assets.toml")

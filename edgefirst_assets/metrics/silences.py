@@ -48,9 +48,9 @@ def find_silences(pool: Pool) -> list[Silence]:
     for order in orders:
         ordered = [rows.sort(*order, maintain_order=True) for rows in sessions]
         flags = [rows["silent"].to_numpy() for rows in ordered]
-        answers, between = len(frames) - int(frames["silent"].sum()), sum(map(_silent_between, flags))
+        answers, misses = len(frames) - int(frames["silent"].sum()), sum(map(_ordinary_misses, flags))
         for rows, silent in zip(ordered, flags, strict=True):
-            stretches = _unlikely(silent, between, answers, len(pool.sessions))
+            stretches = _unlikely(silent, misses, answers, len(pool.sessions))
             if stretch := max(stretches, key=len, default=None):
                 session = pool.sessions[rows["session"][0]].name
                 name, number = rows.select("name", "frame").row(stretch.start)
@@ -60,32 +60,38 @@ def find_silences(pool: Pool) -> list[Silence]:
     return [found[name] for name in sorted(found)]
 
 
-def _unlikely(silent: Array, all_between: int, all_answers: int, sessions: int) -> Iterator[range]:
-    """Over all sessions, `all_answers` frames have a result, and `all_between` lack one between two."""
-    count, own_between, own_answers = len(silent), _silent_between(silent), int((~silent).sum())
+def _unlikely(silent: Array, all_misses: int, all_answers: int, sessions: int) -> Iterator[range]:
+    """Over all sessions, `all_answers` frames have a result, and `all_misses` are ordinary misses."""
+    count, misses, answers = len(silent), _ordinary_misses(silent), int((~silent).sum())
+    # Misses count twice, since they cluster, and since the stretches in doubt may hold some too.
+    overall, own = (
+        (2 * all_misses + 0.5) / (2 * all_misses + all_answers + 1),
+        2 * misses / max(2 * misses + answers, 1),
+    )
+    rate = max(overall, own)
+    for stretch in _stretches(silent):
+        places = sessions if _is_at_an_end(stretch, count) else all_answers
+        if len(stretch) == count or (_is_long(stretch, count) and rate ** len(stretch) * places < _CHANCE):
+            yield stretch
+
+
+def _ordinary_misses(silent: Array) -> int:
+    """The silent frames in stretches that are too short to be in doubt."""
+    return sum(len(stretch) for stretch in _stretches(silent) if not _is_long(stretch, len(silent)))
+
+
+def _stretches(silent: Array) -> Iterator[range]:
     edges = np.flatnonzero(np.diff(silent, prepend=False, append=False)).tolist()
-    for stretch in map(range, edges[::2], edges[1::2]):
-        length, is_at_an_end = len(stretch), stretch.start == 0 or stretch.stop == count
-        if length == count:
-            yield stretch
-            continue
-        itself = 0 if is_at_an_end else length
-        rate = max(
-            (all_between - itself + 0.5) / (all_between - itself + all_answers + 1),
-            (own_between - itself) / (own_between - itself + own_answers),
-        )
-        if is_at_an_end:
-            is_long, places = length >= min(_SHARE_AT_AN_END * count, _FRAMES_AT_AN_END), sessions
-        else:
-            is_long, places = length >= _SHARE_INSIDE * count, all_answers
-        if length > 1 and is_long and rate**length * places < _CHANCE:
-            yield stretch
+    return map(range, edges[::2], edges[1::2])
 
 
-def _silent_between(silent: Array) -> int:
-    """The silent frames between a session's first result and its last."""
-    (answered,) = (~silent).nonzero()
-    return int(silent[answered[0] : answered[-1]].sum()) if len(answered) else 0
+def _is_at_an_end(stretch: range, count: int) -> bool:
+    return stretch.start == 0 or stretch.stop == count
+
+
+def _is_long(stretch: range, count: int) -> bool:
+    at_an_end = min(_SHARE_AT_AN_END * count, _FRAMES_AT_AN_END)
+    return len(stretch) >= max(2, at_an_end if _is_at_an_end(stretch, count) else _SHARE_INSIDE * count)
 
 
 def _has_truth(pool: Pool) -> Array:

@@ -7,7 +7,8 @@ from typing import Any, NoReturn
 import dagster as dg
 
 from edgefirst_assets.config import CONFIG_VARIABLE
-from edgefirst_assets.errors import EdgeFirstError
+from edgefirst_assets.errors import DiskError, EdgeFirstError
+from edgefirst_assets.orchestration.disk_faults import explaining_disk_faults
 from edgefirst_assets.orchestration.graph import build_definitions
 from edgefirst_assets.orchestration.metadata import conclusion_of, rows_of
 from edgefirst_assets.orchestration.names import QUIET_RUN, SESSIONS, VALIDATION_JOB
@@ -33,12 +34,13 @@ def run_pipeline(project: Project) -> tuple[Conclusion, dict[str, int], list[dic
 
     A failed check is an outcome, and a failed asset raises.
     """
-    with _instance(project) as instance:
+    project.store.mark()
+    with explaining_disk_faults(project.store), _instance(project) as instance:
         job = build_definitions(project.config_path).resolve_job_def(VALIDATION_JOB)
         result = job.execute_in_process(QUIET_RUN, instance=instance, raise_on_error=False)
-    made = {event.step_key: event.materialization for event in result.get_asset_materialization_events()}
-    if VALIDATION_METRICS not in made:
-        _raise_first_failure(result)
+        made = {event.step_key: event.materialization for event in result.get_asset_materialization_events()}
+        if VALIDATION_METRICS not in made:
+            _raise_first_failure(result)
     counts = {name: entry.value for name, entry in made[SYNCED_SESSIONS].metadata.items()}
     work = {name: value for name, value in counts.items() if isinstance(value, int)}
     return conclusion_of(made[VALIDATION_METRICS]), work, rows_of(made[SYNCED_SESSIONS].metadata[SESSIONS])
@@ -69,7 +71,8 @@ def _raise_first_failure(result: dg.ExecuteInProcessResult) -> NoReturn:
     for event in result.get_step_failure_events():
         failure = event.step_failure_data
         if failure.user_failure_data and INPUT_ERROR in failure.user_failure_data.metadata:
-            raise EdgeFirstError(failure.user_failure_data.description)
+            is_disk = failure.user_failure_data.metadata[INPUT_ERROR].value == DiskError.__name__
+            raise (DiskError if is_disk else EdgeFirstError)(failure.user_failure_data.description)
         if failure.error and failure.error.cls_name in (
             "KeyboardInterrupt",
             "DagsterExecutionInterruptedError",

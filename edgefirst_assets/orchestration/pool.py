@@ -21,6 +21,7 @@ from typing import Any
 
 import dagster as dg
 
+from edgefirst_assets.errors import DiskError
 from edgefirst_assets.models.isolation import describe_exit
 from edgefirst_assets.orchestration.runs import is_thrown_away, tags_for_sessions
 from edgefirst_assets.orchestration.session_run import SessionRun
@@ -90,9 +91,11 @@ class WorkerPool:
         in_memory = self._instance.is_ephemeral or is_thrown_away(context)
         self._setup = {
             "config": str(project.config_path),
+            "store": str(project.store.root),
             "instance": None if in_memory else dg.serialize_value(self._instance.get_ref()),
             "tags": tags_for_sessions(context.run),
         }
+        project.store.mark()
         self._replies: Replies = queue.Queue()
         self._spare = [_Worker(self._replies)]
 
@@ -148,6 +151,8 @@ def _next_result(replies: Replies, busy: list[_Worker]) -> tuple[_Worker, dict[s
             continue
         if reply is not None and "progress" in reply:
             announce(Progress(**reply["progress"]))
+        elif reply is not None and "disk_fault" in reply:
+            raise DiskError(reply["disk_fault"])
         elif worker in busy:
             return worker, reply
 

@@ -1,5 +1,6 @@
 """A worker process: runs the session job for each session that `pool` sends it."""
 
+import contextlib
 import gc
 import json
 import os
@@ -7,13 +8,16 @@ import queue
 import signal
 import sys
 import threading
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from edgefirst_assets.errors import DiskError
 from edgefirst_assets.models.time_limit import has_stuck_thread
 from edgefirst_assets.parallel import set_core_share
 from edgefirst_assets.pipeline.progress import listening
+from edgefirst_assets.store import Store
 
 
 def main() -> None:
@@ -29,21 +33,29 @@ def main() -> None:
 
     # Imports and label files make objects by the million and few cycles, and each collection walks them all.
     gc.set_threshold(200_000)
+    try:
+        _run_sessions(orders, reply)
+    except DiskError as error:
+        reply({"disk_fault": str(error)})
+
+
+def _run_sessions(orders: queue.Queue[dict[str, Any]], reply: Callable[[dict[str, Any]], None]) -> None:
     # Imported late, so that a worker whose parent dies during these slow imports ends at once.
     import dagster as dg
 
+    from edgefirst_assets.orchestration.disk_faults import explaining_disk_faults
     from edgefirst_assets.orchestration.graph import build_definitions
     from edgefirst_assets.orchestration.names import QUIET_RUN, SESSION_JOB, SESSIONS
     from edgefirst_assets.orchestration.session_run import count_work
 
     setup = orders.get()
-    job = build_definitions(Path(setup["config"])).resolve_job_def(SESSION_JOB)
-    if setup["instance"] is None:
-        instance = dg.DagsterInstance.ephemeral()
-    else:
-        reference: Any = dg.deserialize_value(setup["instance"])
-        instance = dg.DagsterInstance.from_ref(reference)
-    with instance, listening(lambda progress: reply({"progress": asdict(progress)})):
+    with contextlib.ExitStack() as held:
+        held.enter_context(explaining_disk_faults(Store(Path(setup["store"]))))
+        job = build_definitions(Path(setup["config"])).resolve_job_def(SESSION_JOB)
+        reference: Any = setup["instance"] and dg.deserialize_value(setup["instance"])
+        instance = dg.DagsterInstance.from_ref(reference) if reference else dg.DagsterInstance.ephemeral()
+        held.enter_context(instance)
+        held.enter_context(listening(lambda progress: reply({"progress": asdict(progress)})))
         while order := orders.get():
             if instance.is_ephemeral:
                 instance.add_dynamic_partitions(SESSIONS, [order["session"]])
@@ -55,8 +67,7 @@ def main() -> None:
                 tags=setup["tags"],
                 raise_on_error=False,
             )
-            events = result.get_asset_materialization_events()
-            work = count_work(event.materialization for event in events)
+            work = count_work(event.materialization for event in result.get_asset_materialization_events())
             reply({"work": work, "is_spent": has_stuck_thread.is_set()})
 
 
