@@ -48,7 +48,8 @@ def reconciled(now: Coverage, before: Coverage, expected: Expectation) -> Covera
         return now
     old, new = before.extent, now.extent
     has_none = not new.mentioned or now.is_guessed
-    accept = f'set format = "images" in its {expected.settings_file}'
+    choices = '"images" or "folders"' if now.is_guessed else '"images"'
+    accept = f"set format = {choices} in its {expected.settings_file}"
     if has_none and old.mentioned and not (now.is_guessed and before.is_guessed):
         unread = f" ({some_of(expected.unread)} cannot be read)" if expected.unread else ""
         gap = f"has lost its labels{unread}. Restore them, or {accept} to go on without them."

@@ -48,10 +48,8 @@ class SessionFiles:
             else:
                 names += self._open_archive(file, findings)
         self.names = sorted(names)
-        members = [name for name in self._members if is_stray(name)]
-        self.strays = (
-            [] if source.share else [*listing.strays(), *members]
-        )  # may be labels, and cannot be read
+        # Files that may be labels, and that no reader opens.
+        self.strays = [] if source.share else [*listing.strays(), *filter(is_stray, self._members)]
 
     def with_suffix(self, suffixes: Collection[str]) -> list[str]:
         return [file for file in self.names if suffix_of(file) in suffixes]

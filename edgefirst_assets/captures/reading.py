@@ -24,7 +24,7 @@ from edgefirst_assets.captures.shapes import place_shapes
 from edgefirst_assets.captures.sizes import with_sizes
 from edgefirst_assets.captures.snapshot import file_hashes
 from edgefirst_assets.captures.source import SessionSource
-from edgefirst_assets.captures.unread import may_hold_labels, unread_files
+from edgefirst_assets.captures.unread import unread_labels
 from edgefirst_assets.config import Config
 from edgefirst_assets.errors import SessionError
 from edgefirst_assets.memo import Memo
@@ -156,7 +156,9 @@ def _capture(session: Session, config: Config, before: Coverage) -> Capture:
         ignore_index=ignore_index,
         category_ids=classes.category_ids,
         coverage=reconciled(
-            coverage, before, _expectation(session, labels, has_none=not mentioned or coverage.is_guessed)
+            coverage,
+            before,
+            _expectation(session, labels, is_labelled=bool(mentioned), is_guessed=coverage.is_guessed),
         ),
         failure=_failure(session.files.source, len(present), excluded, table, config),
     )
@@ -194,15 +196,14 @@ def _coverage(
     return Coverage(extent, background.rows(), len(frames) - skipped - len(wanted), skipped, is_guessed)
 
 
-def _expectation(session: Session, labels: Labels, *, has_none: bool) -> Expectation:
-    # Beside labels that were read, lists of files and other sides of the dataset are usual.
-    unread = unread_files(session) if has_none and not session.files.source.share else session.files.strays
+def _expectation(session: Session, labels: Labels, *, is_labelled: bool, is_guessed: bool) -> Expectation:
+    unread = unread_labels(session, is_labelled=is_labelled, is_guessed=is_guessed)
     return Expectation(
         settings_file=session.files.source.settings_files[-1].name,
         format=session.settings.format and session.settings.format.lower(),
         label_files=session.settings.label_files,
         unlabelled_images=session.settings.unlabelled_images,
-        unread=[printable(file) for file in unread if may_hold_labels(session, file)],
+        unread=[printable(file) for file in unread],
         omits_empty_files=labels.omits_empty_files,
     )
 

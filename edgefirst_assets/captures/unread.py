@@ -30,11 +30,24 @@ def unread_files(session: Session) -> list[str]:
 
 def may_hold_labels(session: Session, file: str) -> bool:
     """True unless the file is known to be about something else."""
-    if file in session.files.strays or names_labels(file):
-        return True
-    if not (_ABOUT_THE_CAPTURE.search(name_of(file)) or session.frames.has(without_suffix(file))):
-        return True
+    is_known = _ABOUT_THE_CAPTURE.search(name_of(file)) or session.frames.has(without_suffix(file))
+    return names_labels(file) or not is_known or shows_boxes(session, file)
+
+
+def shows_boxes(session: Session, file: str) -> bool:
+    if file in session.files.strays:
+        return False  # not hashed, so its content must not matter
     try:
         return bool(_LABEL_WORDS.search(session.files.rough_text(file), 0, _HEAD_CHARACTERS))
     except UnreadableFileError:
         return True
+
+
+def unread_labels(session: Session, *, is_labelled: bool, is_guessed: bool) -> list[str]:
+    """The files that may hold labels that are missing from the table."""
+    strays = [file for file in session.files.strays if may_hold_labels(session, file)]
+    # Beside labels that were read, lists of files and of classes are usual.
+    if session.files.source.share or (is_labelled and not is_guessed):
+        return strays
+    is_suspect = shows_boxes if is_guessed else may_hold_labels
+    return sorted({*strays, *(file for file in unread_files(session) if is_suspect(session, file))})

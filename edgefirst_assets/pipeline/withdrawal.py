@@ -38,7 +38,8 @@ def results_removed_on_failure(config_path: Path) -> Iterator[None]:
     except BaseException as error:
         store = Store(store_of(config_path))
         with contextlib.suppress(OSError, NewerFormatError):  # the first error is the one to show
-            if store.root.is_dir():
+            # A config with a mistake may name any folder, so only a store that has been used is touched.
+            if store.validation.is_dir() or store.is_marked():
                 with store.lock(None):
                     remove_results(store)
                     cause = describe(error) if isinstance(error, Exception) else "It was stopped."

@@ -161,3 +161,10 @@ def test_an_ascii_terminal_gets_the_message(rivals):
     assert (finished.returncode, "Session \\xdcbung \\u6771 failed" in finished.stdout) == (3, True), (
         finished.stdout
     )
+
+
+def test_a_config_that_puts_the_store_among_the_sessions_writes_nothing_there(toy):
+    toy.add_session("a")
+    toy.configure('store = "sessions/a"')
+    before = sorted(toy.sessions.rglob("*"))
+    assert (toy.cli("run").returncode, sorted(toy.sessions.rglob("*"))) == (2, before)

@@ -111,7 +111,7 @@ def test_the_command_exits_3_for_lost_labels(held_back):
             "gps.csv": "time,lat\n1,2",
             "camera.yaml": "fx: 3",
         },
-        {"metadata.json": '{"operator": "robot"}', "f0.json": '{"exposure": 3}', "imu.bin": "x"},
+        {"metadata.json": '{"operator": "robot"}', "f0.json": '{"exposure": 3}', "imu.jsonl": "{}"},
     ],
 )
 def test_a_new_session_without_labels_ships(rivals, files):
@@ -173,3 +173,13 @@ def test_frames_that_go_with_their_labels_and_new_frames_are_no_loss(rivals):
     assert rivals.verdict() == "ship"
     rivals.write_frame("a", "later", {})
     assert (rivals.verdict(), rivals.explained()) == ("ship", {"unlabelled_frames": 2})
+
+
+def test_class_folders_beside_a_list_of_synsets_are_sound(rivals):
+    rivals.gate()
+    for name in ("cat", "dog"):
+        rivals.write_frame("pets", name, {})
+        (rivals.sessions / "pets" / name).mkdir()
+        (rivals.sessions / f"pets/{name}.png").rename(rivals.sessions / f"pets/{name}/{name}_1.png")
+    (rivals.sessions / "pets/wnids.txt").write_text("n01\nn02")
+    assert rivals.run_steps()["evidence"]["unexplained"] == []
