@@ -58,7 +58,7 @@ def _value_gauge(rule: RuleResult) -> Gauge | None:
     is_share = is_fraction(rule.metric) and rule.value <= 1
     end = 1 if is_share else 1.25 * max(rule.value, rule.high or 0, *limits.values()) or 1
     interval = None if rule.low is None or rule.high is None else (rule.low / end, rule.high / end)
-    judged = "" if rule.with_interval else ", which is not judged"
+    judged = "" if rule.with_interval else " (not judged)"
     places = {name: max(limit, 0) / end for name, limit in limits.items()}
     return Gauge(
         caption="The candidate's value, "
