@@ -124,7 +124,8 @@ class TestEveryDetectorOnSixSessions:
     @pytest.mark.parametrize(
         ("candidate", "baseline", "verdict", "exit_code", "difference", "margin"),
         [
-            ("yolox_fp16", "yolox", "ship", 0, -0.0004, 0.001),
+            # The sessions agree so well that the 1,180 objects set the width, by the rule of 3.7 / n.
+            ("yolox_fp16", "yolox", "ship", 0, -0.0004, 3.7 / 1180),
             ("seg_combined", "seg", "block", 1, -0.076, 0.047),
             ("seg", "v8", "inconclusive", 3, 0.002, 0.05),
         ],
