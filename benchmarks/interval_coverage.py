@@ -22,14 +22,14 @@ from benchmarks.measuring import SHARED
 from benchmarks.populations import CLASSES, pedestrian_clips, simulated
 from edgefirst_assets.config import Gate, Rule
 from edgefirst_assets.metrics.evaluation import evaluate
-from edgefirst_assets.metrics.limits import judge_change, judge_value
-from edgefirst_assets.metrics.measurements import Resampled
-from edgefirst_assets.metrics.pooling import ScoredModel, ScoredSession, pool_model
-from edgefirst_assets.metrics.units import MIN_UNITS, Units
+from edgefirst_assets.metrics.evidence.vocabulary import ClassSettings
+from edgefirst_assets.metrics.gate.limits import judge_change, judge_value
+from edgefirst_assets.metrics.gate.measurements import Resampled
+from edgefirst_assets.metrics.pooling.pool import ScoredModel, ScoredSession, pool_model
+from edgefirst_assets.metrics.statistics.units import MIN_UNITS, Units
 from edgefirst_assets.metrics.validation import validate
-from edgefirst_assets.metrics.vocabulary import ClassSettings
-from edgefirst_assets.store import Stamp
-from edgefirst_assets.tables import write_table
+from edgefirst_assets.storage.store import Stamp
+from edgefirst_assets.storage.tables import write_table
 
 POPULATION = 4000
 METRICS = ("box.ap", "box.recall")

@@ -16,11 +16,11 @@ import numpy as np
 import polars as pl
 from PIL import Image
 
-from edgefirst_assets.captures.discovery import discover_sessions
-from edgefirst_assets.captures.listing import list_session
-from edgefirst_assets.captures.reading import read_session
+from edgefirst_assets.captures.annotations.reading import read_session
+from edgefirst_assets.captures.discovery.sessions import discover_sessions
+from edgefirst_assets.captures.files.listing import list_session
 from edgefirst_assets.config import Config
-from edgefirst_assets.memo import Memo
+from edgefirst_assets.storage.memo import Memo
 
 SIDE = 256
 ROWS_PER_FRAME = 50

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from edgefirst_assets.classes import SessionClasses
-from edgefirst_assets.metrics.scoring import score_session
+from edgefirst_assets.metrics.scoring.session import score_session
 from edgefirst_assets.metrics.settings import ScoringSettings
 from edgefirst_assets.schema import ANNOTATIONS, PREDICTIONS, Kind
 

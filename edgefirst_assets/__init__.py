@@ -12,12 +12,12 @@ if TYPE_CHECKING:
     from edgefirst_assets.cache.dataset import Cache as Cache
     from edgefirst_assets.cache.reader import open_cache as open_cache
     from edgefirst_assets.cache.sample import Sample as Sample
-    from edgefirst_assets.cache.steps import CropResize as CropResize
-    from edgefirst_assets.cache.steps import Keep as Keep
-    from edgefirst_assets.cache.steps import Normalize as Normalize
-    from edgefirst_assets.cache.steps import Rename as Rename
-    from edgefirst_assets.cache.steps import ToDevice as ToDevice
-    from edgefirst_assets.cache.steps import ToNumpy as ToNumpy
+    from edgefirst_assets.cache.sample_transforms import CropResize as CropResize
+    from edgefirst_assets.cache.sample_transforms import Keep as Keep
+    from edgefirst_assets.cache.sample_transforms import Normalize as Normalize
+    from edgefirst_assets.cache.sample_transforms import Rename as Rename
+    from edgefirst_assets.cache.sample_transforms import ToDevice as ToDevice
+    from edgefirst_assets.cache.sample_transforms import ToNumpy as ToNumpy
     from edgefirst_assets.config import MeanStd as MeanStd
     from edgefirst_assets.errors import EdgeFirstError as EdgeFirstError
     from edgefirst_assets.imaging.geometry import Transform as Transform
@@ -32,7 +32,7 @@ _PUBLIC = {
     "cache.dataset": ("Cache",),
     "cache.reader": ("open_cache",),
     "cache.sample": ("Sample",),
-    "cache.steps": ("CropResize", "Keep", "Normalize", "Rename", "ToDevice", "ToNumpy"),
+    "cache.sample_transforms": ("CropResize", "Keep", "Normalize", "Rename", "ToDevice", "ToNumpy"),
     "config": ("MeanStd",),
     "errors": ("EdgeFirstError",),
     "imaging.geometry": ("Transform",),

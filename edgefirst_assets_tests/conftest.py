@@ -44,7 +44,7 @@ def toy(tmp_path):
 @pytest.fixture
 def no_report(monkeypatch):
     """Drawing the report takes longer than all the rest of a toy run, and has tests of its own."""
-    from edgefirst_assets.pipeline import validating
+    from edgefirst_assets.pipeline.builders import validation_metrics as validating
 
     monkeypatch.setattr(validating, "render_html", lambda contents: "")
     monkeypatch.setattr(validating, "curves_markdown", lambda validation: "")

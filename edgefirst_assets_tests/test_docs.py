@@ -11,7 +11,7 @@ import pytest
 import typer
 import yaml
 
-from edgefirst_assets.captures.settings import ReaderSettings
+from edgefirst_assets.captures.files.settings import ReaderSettings
 from edgefirst_assets.cli.commands import app
 from edgefirst_assets.config import Config, Gate, GeometryConfig, ModelConfig, Rule
 from edgefirst_assets.metrics.settings import check_gate

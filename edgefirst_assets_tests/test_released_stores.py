@@ -7,7 +7,7 @@ import pytest
 
 from edgefirst_assets import open_cache
 from edgefirst_assets.pipeline.step import Output
-from edgefirst_assets.tables import read_table
+from edgefirst_assets.storage.tables import read_table
 from edgefirst_assets_tests.toy import numbers
 
 

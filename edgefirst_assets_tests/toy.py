@@ -18,9 +18,9 @@ from PIL import Image
 
 from edgefirst_assets.errors import EdgeFirstError
 from edgefirst_assets.pipeline.failures import ensure_recording_failure
+from edgefirst_assets.pipeline.planning.survey import survey, survey_session
 from edgefirst_assets.pipeline.pooled_steps import ValidationStep
 from edgefirst_assets.pipeline.project import Project
-from edgefirst_assets.pipeline.survey import survey, survey_session
 
 CLASSES = ["cat", "dog"]
 CELL, GRID = 16, 4

@@ -6,14 +6,14 @@ from pathlib import Path
 
 from edgefirst_assets.cache import layout, validator_layout
 from edgefirst_assets.cache.cache_file import CacheFile
-from edgefirst_assets.cache.lmdb_reading import LmdbFile, identity_of
 from edgefirst_assets.cache.seal import read_seal
 from edgefirst_assets.cache.session_file import SessionFile
 from edgefirst_assets.cache.validator_file import ValidatorFile
 from edgefirst_assets.errors import StoreError
-from edgefirst_assets.hashing import signature
 from edgefirst_assets.imaging.tensors import TensorSettings
-from edgefirst_assets.store import Stamp
+from edgefirst_assets.storage.hashing import signature
+from edgefirst_assets.storage.lmdb_reading import LmdbFile, identity_of
+from edgefirst_assets.storage.store import Stamp
 
 
 @dataclass(frozen=True)

@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 
 from edgefirst_assets.cache.class_ids import NO_CLASS, ClassIds, joined_classes
 from edgefirst_assets.cache.dataset import Cache, Part
-from edgefirst_assets.cache.lmdb_reading import LmdbFile
 from edgefirst_assets.cache.opening import Opener
 from edgefirst_assets.cache.session_file import read_pixels
 from edgefirst_assets.cache.validator_file import ValidatorFile
 from edgefirst_assets.errors import ConfigError, StoreError
 from edgefirst_assets.imaging.geometry import Transform
 from edgefirst_assets.imaging.tensors import TensorSettings
+from edgefirst_assets.storage.lmdb_reading import LmdbFile
 from edgefirst_assets.text import nearest
 
 # Each takes a file descriptor, and macOS starts a process with 256.

@@ -8,8 +8,8 @@ import struct
 from dataclasses import dataclass
 from pathlib import Path
 
-from edgefirst_assets.hashing import hash_file
-from edgefirst_assets.store import Stamp
+from edgefirst_assets.storage.hashing import hash_file
+from edgefirst_assets.storage.store import Stamp
 
 _MAGIC = b"EFACACHE"
 _LENGTH = struct.Struct("<Q")

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from edgefirst_assets.cache import validator_layout as layout
 from edgefirst_assets.cache.cache_file import FrameEntry
 from edgefirst_assets.cache.class_ids import NO_CLASS, ClassIds
-from edgefirst_assets.cache.lmdb_reading import LmdbFile
 from edgefirst_assets.cache.sample import Sample
 from edgefirst_assets.errors import ConfigError
 from edgefirst_assets.imaging.geometry import resize_labels
 from edgefirst_assets.imaging.tensors import TensorSettings, to_tensor
+from edgefirst_assets.storage.lmdb_reading import LmdbFile
 
 _SEQUENCE_FRAME = re.compile(r"(.*)_(\d+)\.camera\.\w+")
 

@@ -10,7 +10,6 @@ import polars as pl
 from numpy.typing import NDArray
 
 from edgefirst_assets.cache import layout
-from edgefirst_assets.cache.lmdb_reading import LmdbFile
 from edgefirst_assets.cache.lmdb_writing import Record, write_lmdb
 from edgefirst_assets.cache.seal import seal
 from edgefirst_assets.cache.truths import semantic_records, truth_records
@@ -19,7 +18,8 @@ from edgefirst_assets.errors import SessionError
 from edgefirst_assets.imaging.geometry import plan_transform
 from edgefirst_assets.imaging.recipe import Recipe
 from edgefirst_assets.schema import frames_of
-from edgefirst_assets.store import FORMAT_VERSION, Stamp
+from edgefirst_assets.storage.lmdb_reading import LmdbFile
+from edgefirst_assets.storage.store import FORMAT_VERSION, Stamp
 
 
 def write_cache(

@@ -17,10 +17,10 @@ from edgefirst_assets.config import CONFIG_NAME, find_config
 from edgefirst_assets.errors import ConfigError, DiskError, EdgeFirstError
 from edgefirst_assets.pipeline import exporting, pruning
 from edgefirst_assets.pipeline.conclusion import Conclusion
-from edgefirst_assets.pipeline.graph_record import reload_advice
+from edgefirst_assets.pipeline.planning.reload_advice import reload_advice
+from edgefirst_assets.pipeline.planning.survey import survey
 from edgefirst_assets.pipeline.pooled_steps import ValidationStep
 from edgefirst_assets.pipeline.project import Project
-from edgefirst_assets.pipeline.survey import survey
 from edgefirst_assets.pipeline.withdrawal import results_withheld
 from edgefirst_assets.text import counted
 

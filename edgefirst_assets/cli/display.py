@@ -13,9 +13,9 @@ from rich.text import Text
 
 from edgefirst_assets.config import CONFIG_NAME
 from edgefirst_assets.pipeline.conclusion import Conclusion
+from edgefirst_assets.pipeline.planning.survey import SessionStatus, problems
 from edgefirst_assets.pipeline.progress import Progress, listening, now_and_then
 from edgefirst_assets.pipeline.project import Project
-from edgefirst_assets.pipeline.survey import SessionStatus, problems
 from edgefirst_assets.text import counted
 
 _COLOURS = {"current": "green", "ship": "green", "no gate": "green", "failed": "red", "block": "red"}

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from edgefirst_assets.errors import ConfigError
-from edgefirst_assets.store import PARTIAL_SUFFIX
+from edgefirst_assets.storage.store import PARTIAL_SUFFIX
 
 
 @contextlib.contextmanager

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from edgefirst_assets.cache import validator_layout as layout
 from edgefirst_assets.cache.class_ids import NO_CLASS
-from edgefirst_assets.cache.lmdb_reading import LmdbFile
 from edgefirst_assets.cache.lmdb_writing import Record, write_lmdb
 from edgefirst_assets.cache.reader import open_cache
 from edgefirst_assets.cache.sample import Sample
@@ -19,7 +18,8 @@ from edgefirst_assets.classes import BACKGROUND, apply_aliases, class_key
 from edgefirst_assets.errors import ConfigError, ModelError, StoreError
 from edgefirst_assets.exports.staging import staging
 from edgefirst_assets.models.spec import ModelSpec
-from edgefirst_assets.store import FORMAT_VERSION, publishing
+from edgefirst_assets.storage.lmdb_reading import LmdbFile
+from edgefirst_assets.storage.store import FORMAT_VERSION, publishing
 
 # A sub-database that the validator does not read, by which an export is known as ours.
 _MARK = b"edgefirst_assets"

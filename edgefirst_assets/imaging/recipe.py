@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 from edgefirst_assets.config import Fit, GeometryConfig, Interpolation
-from edgefirst_assets.hashing import hash_value
+from edgefirst_assets.storage.hashing import hash_value
 
 
 @dataclass(frozen=True)

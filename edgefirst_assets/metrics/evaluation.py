@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from edgefirst_assets.metrics.coco import CocoStatistics
-from edgefirst_assets.metrics.evidence import Evidence, Instances, Tally
-from edgefirst_assets.metrics.operating_point import OperatingPoints, ratio
+from edgefirst_assets.metrics.evidence.kinds import Evidence, Instances, Tally
+from edgefirst_assets.metrics.evidence.vocabulary import NO_LABEL
 from edgefirst_assets.metrics.results import Metrics
 from edgefirst_assets.metrics.settings import (
     COCO_STATISTICS,
@@ -14,8 +13,9 @@ from edgefirst_assets.metrics.settings import (
     THRESHOLD_STATISTICS,
     VALIDATOR_COUNTS,
 )
-from edgefirst_assets.metrics.validator import validator_counts, validator_precision
-from edgefirst_assets.metrics.vocabulary import NO_LABEL
+from edgefirst_assets.metrics.statistics.coco import CocoStatistics
+from edgefirst_assets.metrics.statistics.edgefirst_validator import validator_counts, validator_precision
+from edgefirst_assets.metrics.statistics.operating_point import OperatingPoints, ratio
 
 
 def evaluate(

@@ -5,21 +5,21 @@ from dataclasses import replace
 from pathlib import Path
 
 from edgefirst_assets.config import Gate
-from edgefirst_assets.memo import Memo
-from edgefirst_assets.metrics import diagnostics
 from edgefirst_assets.metrics.account import Account, gap, warning
 from edgefirst_assets.metrics.evaluation import evaluate
-from edgefirst_assets.metrics.gate import judge_gate
-from edgefirst_assets.metrics.losses import compare_outcomes
-from edgefirst_assets.metrics.model_checks import model_warnings, results_account
-from edgefirst_assets.metrics.pooling import Pool, ScoredModel, ScoredSession, pool_model
+from edgefirst_assets.metrics.evidence.vocabulary import ClassSettings
+from edgefirst_assets.metrics.gate.lost_objects import compare_outcomes
+from edgefirst_assets.metrics.gate.model_checks import model_warnings, results_account
+from edgefirst_assets.metrics.gate.verdict import judge_gate
+from edgefirst_assets.metrics.gate.witness import Witness, absent_witness, witness_of
+from edgefirst_assets.metrics.pooling import diagnostics
+from edgefirst_assets.metrics.pooling.pool import Pool, ScoredModel, ScoredSession, pool_model
+from edgefirst_assets.metrics.pooling.slice_memo import SliceMemo
+from edgefirst_assets.metrics.pooling.slices import all_slices, hidden_attributes
 from edgefirst_assets.metrics.results import GateResult, Metrics, ModelResult, Validation
 from edgefirst_assets.metrics.settings import check_gate
-from edgefirst_assets.metrics.slice_memo import SliceMemo
-from edgefirst_assets.metrics.slices import all_slices, hidden_attributes
-from edgefirst_assets.metrics.vocabulary import ClassSettings
-from edgefirst_assets.metrics.witness import Witness, absent_witness, witness_of
 from edgefirst_assets.parallel import parallel_map
+from edgefirst_assets.storage.memo import Memo
 from edgefirst_assets.text import counted
 
 _SUMMARY = {

@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgefirst_assets.errors import ModelCrashError, ModelError
-from edgefirst_assets.hashing import hash_file
 from edgefirst_assets.imaging.geometry import Transform
 from edgefirst_assets.imaging.tensors import to_tensor
 from edgefirst_assets.models.declaration import TensorInfo
@@ -22,6 +21,7 @@ from edgefirst_assets.models.runtimes.registry import runtime_for
 from edgefirst_assets.models.runtimes.session import Session
 from edgefirst_assets.models.spec import ModelSpec
 from edgefirst_assets.models.time_limit import TimeLimited
+from edgefirst_assets.storage.hashing import hash_file
 
 T = TypeVar("T")
 

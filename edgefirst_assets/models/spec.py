@@ -8,9 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from edgefirst_assets.classes import distinct_names, read_names
 from edgefirst_assets.config import ModelConfig
 from edgefirst_assets.errors import EdgeFirstError, ModelCrashError, ModelError
-from edgefirst_assets.hashing import hash_value
 from edgefirst_assets.imaging.recipe import Recipe
-from edgefirst_assets.memo import Memo
 from edgefirst_assets.models.advice import advise
 from edgefirst_assets.models.declaration import Declaration, Decoding, Record
 from edgefirst_assets.models.isolation import call_isolated
@@ -22,6 +20,8 @@ from edgefirst_assets.models.settings import (
     Settings,
     resolve_settings,
 )
+from edgefirst_assets.storage.hashing import hash_value
+from edgefirst_assets.storage.memo import Memo
 
 if TYPE_CHECKING:
     from edgefirst_assets.imaging.tensors import TensorSettings

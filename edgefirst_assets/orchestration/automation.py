@@ -10,11 +10,11 @@ from edgefirst_assets.errors import EdgeFirstError
 from edgefirst_assets.orchestration.names import AUTOMATED_TAG, VALIDATION_JOB
 from edgefirst_assets.orchestration.resources import ProjectResource
 from edgefirst_assets.orchestration.syncing import AUTOMATION_LOCK
-from edgefirst_assets.pipeline.due import Due, what_is_due
 from edgefirst_assets.pipeline.failures import MAX_ATTEMPTS
-from edgefirst_assets.pipeline.graph_record import record_loaded_graph, reload_advice
+from edgefirst_assets.pipeline.planning.due import Due, what_is_due
+from edgefirst_assets.pipeline.planning.reload_advice import record_loaded_graph, reload_advice
+from edgefirst_assets.pipeline.planning.survey import problems, survey
 from edgefirst_assets.pipeline.project import Project
-from edgefirst_assets.pipeline.survey import problems, survey
 
 _TAGS = {AUTOMATED_TAG: "sensor"}
 _HASHING_SECONDS = 20  # of a tick's 60; the next tick goes on from there

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any, TextIO, cast
 
 from edgefirst_assets.errors import DiskError
-from edgefirst_assets.store import Store
+from edgefirst_assets.storage.store import Store
 
 # Dagster prints this, and then raises the same error.
 _ECHO = "Exception while writing logger call to event log"

@@ -18,7 +18,7 @@ from edgefirst_assets.orchestration.names import (
 from edgefirst_assets.orchestration.pooled_assets import synced_sessions, validation_metrics_asset
 from edgefirst_assets.orchestration.resources import ProjectResource
 from edgefirst_assets.orchestration.session_assets import raw_sessions, session_assets
-from edgefirst_assets.pipeline.graph_record import graph_of
+from edgefirst_assets.pipeline.planning.reload_advice import graph_of
 from edgefirst_assets.pipeline.project import Project
 
 

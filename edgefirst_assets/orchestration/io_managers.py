@@ -9,7 +9,7 @@ from edgefirst_assets.orchestration.metadata import describe_outcome
 from edgefirst_assets.orchestration.resources import ProjectResource, as_failures
 from edgefirst_assets.pipeline.failures import ensure_recording_failure
 from edgefirst_assets.pipeline.step import Output, Step
-from edgefirst_assets.store import Store
+from edgefirst_assets.storage.store import Store
 
 # Where an asset's files are, relative to the store, with {session} in it if it is partitioned.
 LOCATION = "edgefirst_assets/location"
@@ -50,7 +50,7 @@ class ArrowIOManager(_StoreIOManager):
     def _load(self, paths: list[Path]) -> Any:
         import polars as pl
 
-        from edgefirst_assets.tables import read_table
+        from edgefirst_assets.storage.tables import read_table
 
         return pl.concat([read_table(path) for path in paths] or [pl.DataFrame()], how="diagonal_relaxed")
 

@@ -16,7 +16,7 @@ from edgefirst_assets.orchestration.resources import INPUT_ERROR
 from edgefirst_assets.pipeline.conclusion import Conclusion
 from edgefirst_assets.pipeline.pooled_steps import SYNCED_SESSIONS, VALIDATION_METRICS
 from edgefirst_assets.pipeline.project import Project
-from edgefirst_assets.store import publish_bytes
+from edgefirst_assets.storage.store import publish_bytes
 
 _INSTANCE_SETTINGS = b"""\
 telemetry:

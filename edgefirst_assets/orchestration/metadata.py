@@ -11,7 +11,7 @@ from edgefirst_assets.pipeline.failures import describe
 from edgefirst_assets.pipeline.pooled_steps import ValidationStep
 from edgefirst_assets.pipeline.session_steps import AnnotationsStep, CacheStep, ScoringStep
 from edgefirst_assets.pipeline.step import Outcome, Step
-from edgefirst_assets.store import Stamp
+from edgefirst_assets.storage.store import Stamp
 
 FRAMES_BUILT = "frames_built"
 PREVIEW_FAULT = "preview_fault"
@@ -38,7 +38,7 @@ def describe_outcome(step: Step, outcome: Outcome, warn: Callable[[str], None]) 
 
 def _previews(step: Step, outcome: Outcome) -> dict[str, Any]:
     if isinstance(step, CacheStep):
-        from edgefirst_assets.report.previews import contact_sheet
+        from edgefirst_assets.report.formats.previews import contact_sheet
 
         sheet = dg.MetadataValue.md(contact_sheet(step.output.path))
         return {"dagster/row_count": outcome.stamp.summary["frames"], "contact_sheet": sheet}
@@ -89,13 +89,13 @@ def findings_table(step: Step) -> dg.MetadataValue[Any]:
 
 
 def _table_details(step: Step) -> dict[str, Any]:
-    from edgefirst_assets.tables import read_shape, read_table
+    from edgefirst_assets.storage.tables import read_shape, read_table
 
     rows, schema = read_shape(step.output.path)
     columns = [dg.TableColumn(name, str(dtype)) for name, dtype in schema.items()]
     details: dict[str, Any] = {"dagster/row_count": rows, "dagster/column_schema": dg.TableSchema(columns)}
     if isinstance(step, AnnotationsStep):
-        from edgefirst_assets.report.previews import class_histogram
+        from edgefirst_assets.report.formats.previews import class_histogram
 
         details["classes"] = dg.MetadataValue.md(class_histogram(read_table(step.output.path)))
         details["findings"] = findings_table(step)

@@ -34,7 +34,7 @@ _SINGLE_THREADED = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "POLARS
 # Or Arrow and polars would each keep, for as long as the worker lives, the most that any label file took.
 _FRUGAL = {"ARROW_DEFAULT_MEMORY_POOL": "system", "_RJEM_MALLOC_CONF": "dirty_decay_ms:0,muzzy_decay_ms:0"}
 _ROLL_UP_MODULES = (
-    "edgefirst_assets.pipeline.validating",
+    "edgefirst_assets.pipeline.builders.validation_metrics",
     "matplotlib.figure",
     "matplotlib.backends.backend_svg",
 )

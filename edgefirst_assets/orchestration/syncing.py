@@ -15,10 +15,10 @@ from edgefirst_assets.orchestration.pool import WorkerPool
 from edgefirst_assets.orchestration.runs import is_automated, is_thrown_away
 from edgefirst_assets.orchestration.session_run import WORK_COUNTS, SessionRun
 from edgefirst_assets.pipeline.failures import MAX_ATTEMPTS, record_failure
+from edgefirst_assets.pipeline.planning.survey import SessionStatus, State, survey, survey_session
 from edgefirst_assets.pipeline.progress import listening, now_and_then, tracked
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.pruning import sweep_partial_files
-from edgefirst_assets.pipeline.survey import SessionStatus, State, survey, survey_session
 
 # Held while an automated run works on sessions, which tells the sensor that the run is alive.
 AUTOMATION_LOCK = "automation"

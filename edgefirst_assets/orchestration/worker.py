@@ -17,7 +17,7 @@ from edgefirst_assets.errors import DiskError
 from edgefirst_assets.models.time_limit import has_stuck_thread
 from edgefirst_assets.parallel import set_core_share
 from edgefirst_assets.pipeline.progress import listening
-from edgefirst_assets.store import Store
+from edgefirst_assets.storage.store import Store
 
 
 def main() -> None:

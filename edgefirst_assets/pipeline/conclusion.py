@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
-from edgefirst_assets.store import Stamp
+from edgefirst_assets.storage.store import Stamp
 
 _HEADLINES = (
     *("box.ap", "box.ap50", "box.precision", "box.recall", "mask.ap"),

@@ -3,11 +3,11 @@
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, Self
 
-from edgefirst_assets.captures.coverage import Coverage, Extent
+from edgefirst_assets.captures.annotations.coverage import Coverage, Extent
 from edgefirst_assets.classes import SessionClasses
 from edgefirst_assets.config import Config
-from edgefirst_assets.hashing import hash_value
-from edgefirst_assets.store import Stamp
+from edgefirst_assets.storage.hashing import hash_value
+from edgefirst_assets.storage.store import Stamp
 
 
 @dataclass(frozen=True)

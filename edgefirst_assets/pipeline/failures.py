@@ -5,9 +5,9 @@ import json
 from dataclasses import asdict, dataclass
 
 from edgefirst_assets.errors import EdgeFirstError, ModelError, SessionError
-from edgefirst_assets.hashing import hash_value
 from edgefirst_assets.pipeline.step import Outcome, Step
-from edgefirst_assets.store import FORMAT_VERSION, Store, check_format, publish_bytes
+from edgefirst_assets.storage.hashing import hash_value
+from edgefirst_assets.storage.store import FORMAT_VERSION, Store, check_format, publish_bytes
 
 MAX_ATTEMPTS = 3
 

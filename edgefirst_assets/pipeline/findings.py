@@ -5,7 +5,7 @@ from pathlib import Path
 import polars as pl
 
 from edgefirst_assets.schema import GRAVEST_FIRST
-from edgefirst_assets.tables import read_table
+from edgefirst_assets.storage.tables import read_table
 
 
 def read_findings(path: Path) -> pl.DataFrame:

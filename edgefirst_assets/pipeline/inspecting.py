@@ -6,10 +6,10 @@ from pathlib import Path
 
 from edgefirst_assets.config import ModelConfig
 from edgefirst_assets.errors import ModelError
-from edgefirst_assets.memo import Memo
 from edgefirst_assets.models.inspection import describe_model
 from edgefirst_assets.models.spec import resolve_model
 from edgefirst_assets.pipeline.project import Project
+from edgefirst_assets.storage.memo import Memo
 
 
 def inspect_model(project: Project, name_or_path: str) -> tuple[str, bool]:

@@ -3,11 +3,10 @@
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from edgefirst_assets.hashing import hash_value
 from edgefirst_assets.metrics.settings import pooling_release
+from edgefirst_assets.pipeline.planning.survey import SessionStatus, survey
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.step import Outcome, Output, Step, Work, changed_inputs
-from edgefirst_assets.pipeline.survey import SessionStatus, survey
 from edgefirst_assets.pipeline.withdrawal import (
     check_results_format,
     has_notice,
@@ -15,7 +14,8 @@ from edgefirst_assets.pipeline.withdrawal import (
     restore_results,
     results_removed_on_failure,
 )
-from edgefirst_assets.store import Stamp
+from edgefirst_assets.storage.hashing import hash_value
+from edgefirst_assets.storage.store import Stamp
 
 SYNCED_SESSIONS = "synced_sessions"
 VALIDATION_METRICS = "validation_metrics"
@@ -35,7 +35,7 @@ class SessionsStep(Step):
         import polars as pl
 
         from edgefirst_assets.schema import SESSIONS
-        from edgefirst_assets.tables import write_table
+        from edgefirst_assets.storage.tables import write_table
 
         stamp = Stamp(inputs, {"rows": len(self._rows)})
         write_table(target, [pl.DataFrame(self._rows, SESSIONS)], stamp)
@@ -103,7 +103,7 @@ class ValidationStep(Step):
 
     def build(self, target: Path, inputs: dict[str, str], previous: Stamp | None) -> tuple[Stamp, Work]:
         remove_results(self.project.store)
-        from edgefirst_assets.pipeline.validating import build_validation
+        from edgefirst_assets.pipeline.builders.validation_metrics import build_validation
 
         stamp, self._add_report = build_validation(target, inputs, self.project, self.statuses)
         return stamp, Work()

@@ -5,15 +5,15 @@ import unicodedata
 from functools import cached_property
 from pathlib import Path
 
-from edgefirst_assets.captures.discovery import discover_sessions
-from edgefirst_assets.captures.source import SessionSource
+from edgefirst_assets.captures.discovery.sessions import discover_sessions
+from edgefirst_assets.captures.files.source import SessionSource
 from edgefirst_assets.classes import distinct_names, read_names
 from edgefirst_assets.config import load_config
 from edgefirst_assets.errors import ConfigError, SessionError
 from edgefirst_assets.imaging.recipe import Recipe
 from edgefirst_assets.metrics.settings import check_gate
 from edgefirst_assets.models.spec import ModelSpec, resolve_model
-from edgefirst_assets.store import Store
+from edgefirst_assets.storage.store import Store
 
 
 class Project:

@@ -10,7 +10,7 @@ from filelock import Timeout
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.session_steps import AnnotationsStep, session_steps
 from edgefirst_assets.pipeline.step import Output
-from edgefirst_assets.store import PARTIAL_SUFFIX, Store
+from edgefirst_assets.storage.store import PARTIAL_SUFFIX, Store
 
 _SESSION_FILES = (
     *("annotations/*.arrow", "findings/*.arrow", "failures/*.json"),

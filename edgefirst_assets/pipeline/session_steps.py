@@ -3,10 +3,9 @@
 from functools import cached_property
 from pathlib import Path
 
-from edgefirst_assets.captures.listing import Listing, list_session
-from edgefirst_assets.captures.snapshot import fingerprint
+from edgefirst_assets.captures.discovery.fingerprint import fingerprint
+from edgefirst_assets.captures.files.listing import Listing, list_session
 from edgefirst_assets.errors import ModelError
-from edgefirst_assets.hashing import hash_value
 from edgefirst_assets.imaging.recipe import Recipe
 from edgefirst_assets.imaging.versions import decoder_version
 from edgefirst_assets.metrics.settings import SCORING_VERSION
@@ -15,7 +14,8 @@ from edgefirst_assets.models.spec import ModelSpec
 from edgefirst_assets.pipeline.facts import SessionFacts
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.step import Output, Step, Work
-from edgefirst_assets.store import Stamp
+from edgefirst_assets.storage.hashing import hash_value
+from edgefirst_assets.storage.store import Stamp
 
 ANNOTATIONS = "annotations"
 
@@ -51,7 +51,7 @@ class AnnotationsStep(Step):
         return fingerprint(source, self.listing, config, memo, deadline=self._deadline)
 
     def build(self, target: Path, inputs: dict[str, str], previous: Stamp | None) -> tuple[Stamp, Work]:
-        from edgefirst_assets.pipeline.annotating import build_annotations
+        from edgefirst_assets.pipeline.builders.annotations import build_annotations
 
         return build_annotations(target, inputs, self.project, self.session, self.listing, previous)
 
@@ -83,7 +83,7 @@ class CacheStep(_AnnotatedStep):
         return {"annotations": self.annotations.require().key, **_pixel_settings(self.recipe)}
 
     def build(self, target: Path, inputs: dict[str, str], previous: Stamp | None) -> tuple[Stamp, Work]:
-        from edgefirst_assets.pipeline.caching import build_cache
+        from edgefirst_assets.pipeline.builders.cache import build_cache
 
         reusable = _same_but_for("annotations", inputs, previous)
         return build_cache(target, inputs, self, self.output.path if reusable else None)
@@ -126,7 +126,7 @@ class InferenceStep(_PredictionsStep):
         return self.model.explain(f"{cause} If not, the file may be damaged: export or copy it again.")
 
     def build(self, target: Path, inputs: dict[str, str], previous: Stamp | None) -> tuple[Stamp, Work]:
-        from edgefirst_assets.pipeline.predicting import build_predictions
+        from edgefirst_assets.pipeline.builders.predictions import build_predictions
 
         reusable = _same_but_for("frames", inputs, previous)
         return build_predictions(target, inputs, self, self.output.path if reusable else None)
@@ -147,7 +147,7 @@ class ImportStep(_PredictionsStep):
         return inputs | {"image and category ids": hash_value([facts.image_ids, facts.category_ids])}
 
     def build(self, target: Path, inputs: dict[str, str], previous: Stamp | None) -> tuple[Stamp, Work]:
-        from edgefirst_assets.pipeline.predicting import import_predictions
+        from edgefirst_assets.pipeline.builders.predictions import import_predictions
 
         return import_predictions(target, inputs, self)
 
@@ -176,7 +176,7 @@ class ScoringStep(_AnnotatedStep):
         }
 
     def build(self, target: Path, inputs: dict[str, str], previous: Stamp | None) -> tuple[Stamp, Work]:
-        from edgefirst_assets.pipeline.scoring import build_session_metrics
+        from edgefirst_assets.pipeline.builders.session_metrics import build_session_metrics
 
         return build_session_metrics(target, inputs, self)
 

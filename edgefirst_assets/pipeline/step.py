@@ -9,7 +9,7 @@ from pathlib import Path
 
 from edgefirst_assets.errors import DiskError, SessionChangedError, StoreError
 from edgefirst_assets.pipeline.project import Project
-from edgefirst_assets.store import Stamp, Store, publishing
+from edgefirst_assets.storage.store import Stamp, Store, publishing
 
 _STAMPS = "stamps"
 
@@ -40,7 +40,7 @@ def _verified_stamp(path: Path) -> str | None:
     if path.suffix == ".db":
         from edgefirst_assets.cache.seal import verified_stamp
     else:
-        from edgefirst_assets.tables import verified_stamp
+        from edgefirst_assets.storage.tables import verified_stamp
     stamp = verified_stamp(path)
     return None if stamp is None else stamp.to_json()
 

@@ -11,7 +11,7 @@ from edgefirst_assets.config import store_of
 from edgefirst_assets.errors import NewerFormatError
 from edgefirst_assets.pipeline.failures import describe
 from edgefirst_assets.pipeline.step import Output
-from edgefirst_assets.store import Store, check_format
+from edgefirst_assets.storage.store import Store, check_format
 
 # Those that scripts read come first, so they are the first to go.
 RESULT_FILES = ("metrics.json", "junit.xml", "report.html", "summary.md", "metrics.arrow")

@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from edgefirst_assets.captures.source import SessionSource
+from edgefirst_assets.captures.files.source import SessionSource
 from edgefirst_assets.metrics.results import Validation
 from edgefirst_assets.metrics.settings import ScoringSettings
 

@@ -4,7 +4,7 @@ import base64
 import re
 
 from edgefirst_assets.metrics.settings import is_count
-from edgefirst_assets.store import FORMAT_VERSION
+from edgefirst_assets.storage.store import FORMAT_VERSION
 
 UNDEFINED = "\N{EN DASH}"
 FORMAT_COMMENT = f"<!-- edgefirst-assets format {FORMAT_VERSION} -->"

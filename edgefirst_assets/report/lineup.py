@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from edgefirst_assets.metrics.results import Metrics, ModelResult, Validation
 from edgefirst_assets.metrics.settings import METRICS, lower_is_better
-from edgefirst_assets.report.glossary import KEY_METRICS
 from edgefirst_assets.report.palette import MODEL_COLOURS
+from edgefirst_assets.report.sections.glossary import KEY_METRICS
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,12 @@ import pytest
 
 import edgefirst_assets
 from edgefirst_assets import NO_CLASS, TensorSettings, open_cache
-from edgefirst_assets.cache import lmdb_reading, reader
+from edgefirst_assets.cache import reader
 from edgefirst_assets.classes import SessionClasses
 from edgefirst_assets.errors import ConfigError, NewerFormatError, StoreError
 from edgefirst_assets.imaging.recipe import Recipe
-from edgefirst_assets.store import Stamp
+from edgefirst_assets.storage import lmdb_reading
+from edgefirst_assets.storage.store import Stamp
 from edgefirst_assets_tests.cache import sessions
 from edgefirst_assets_tests.cache.sessions import Frame, build, named
 

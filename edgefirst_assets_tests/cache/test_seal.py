@@ -2,7 +2,7 @@ import pytest
 
 from edgefirst_assets.cache.seal import seal, verified_stamp
 from edgefirst_assets.errors import NewerFormatError
-from edgefirst_assets.store import FORMAT_VERSION, Stamp
+from edgefirst_assets.storage.store import FORMAT_VERSION, Stamp
 from edgefirst_assets_tests.cache.sessions import STAMP
 
 

@@ -9,14 +9,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from PIL import Image
 
-from edgefirst_assets.captures.discovery import discover_sessions
-from edgefirst_assets.captures.frames import FrameRef, load_frames
-from edgefirst_assets.captures.listing import list_session
-from edgefirst_assets.captures.reading import read_session
-from edgefirst_assets.captures.snapshot import fingerprint
+from edgefirst_assets.captures.annotations.reading import read_session
+from edgefirst_assets.captures.discovery.fingerprint import fingerprint
+from edgefirst_assets.captures.discovery.sessions import discover_sessions
+from edgefirst_assets.captures.files.listing import list_session
+from edgefirst_assets.captures.frames.loading import FrameRef, load_frames
 from edgefirst_assets.config import Config
-from edgefirst_assets.memo import Memo
 from edgefirst_assets.schema import frames_of
+from edgefirst_assets.storage.memo import Memo
 
 SIZE = (200, 100)
 PHOTO = object()  # as a file's content: an image of SIZE that differs from name to name

@@ -9,9 +9,10 @@ import zipfile
 import polars as pl
 import pytest
 
-from edgefirst_assets.captures import inventory, snapshot
-from edgefirst_assets.captures.discovery import session_name
-from edgefirst_assets.captures.settings import read_attributes
+from edgefirst_assets.captures.discovery import fingerprint as snapshot
+from edgefirst_assets.captures.discovery.sessions import session_name
+from edgefirst_assets.captures.files.settings import read_attributes
+from edgefirst_assets.captures.frames import inventory
 from edgefirst_assets.errors import ConfigError, SessionError
 from edgefirst_assets_tests.captures.building import PHOTO, Project, boxes, photo, table_bytes, write
 
@@ -189,7 +190,7 @@ def test_a_damaged_dataset_table_is_one_clear_error(project):
 
 def test_the_no_change_path_imports_nothing_heavy():
     script = (
-        "import sys, edgefirst_assets.captures.discovery, edgefirst_assets.captures.snapshot;"
+        "import sys, edgefirst_assets.captures.discovery.sessions, edgefirst_assets.captures.discovery.fingerprint;"
         "from edgefirst_assets.imaging.versions import decoder_version; decoder_version();"
         "print(sorted({'numpy', 'polars', 'pyarrow', 'cv2', 'PIL'} & set(sys.modules)))"
     )

@@ -9,8 +9,8 @@ import polars as pl
 import pytest
 from PIL import Image
 
-from edgefirst_assets.captures.duplicates import identical_frames
-from edgefirst_assets.captures.reading import read_session
+from edgefirst_assets.captures.annotations.reading import read_session
+from edgefirst_assets.captures.frames.duplicates import identical_frames
 from edgefirst_assets.errors import SessionChangedError
 from edgefirst_assets.schema import ANNOTATIONS, FINDINGS, frames_of
 from edgefirst_assets_tests.captures.building import (
@@ -182,5 +182,5 @@ def test_a_bad_archive_is_refused(project, build, message):
 
 
 def test_an_image_over_the_size_limit_is_not_read(project, monkeypatch):
-    monkeypatch.setattr("edgefirst_assets.captures.files.MAX_IMAGE_BYTES", 100)
+    monkeypatch.setattr("edgefirst_assets.captures.files.session_files.MAX_IMAGE_BYTES", 100)
     assert "limit of 100" in finding(project.read({"a.jpg": PHOTO}), "bad_image")["cause"]

@@ -6,7 +6,7 @@ import zipfile
 import numpy as np
 import pytest
 
-from edgefirst_assets.captures.settings import read_attributes
+from edgefirst_assets.captures.files.settings import read_attributes
 from edgefirst_assets_tests.captures.building import PHOTO, boxes, coco, codes, encoded, finding, photo
 
 BOX = "1 0.5 0.5 0.2 0.2"

@@ -7,13 +7,13 @@ import pytest
 from PIL import Image
 from polars.testing import assert_frame_equal
 
-from edgefirst_assets.captures.settings import read_attributes
+from edgefirst_assets.captures.files.settings import read_attributes
 from edgefirst_assets.errors import ConfigError
 from edgefirst_assets.imaging.masks import decode_class_map
 from edgefirst_assets.pipeline.exporting import export_sessions
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.session_steps import AnnotationsStep
-from edgefirst_assets.tables import read_table
+from edgefirst_assets.storage.tables import read_table
 
 SCORED = [
     "session",

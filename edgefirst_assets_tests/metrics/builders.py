@@ -12,13 +12,13 @@ from pycocotools.cocoeval import COCOeval
 
 from edgefirst_assets.classes import SessionClasses
 from edgefirst_assets.config import Gate
-from edgefirst_assets.metrics.pooling import ScoredModel, ScoredSession
-from edgefirst_assets.metrics.scoring import score_session
+from edgefirst_assets.metrics.pooling.pool import ScoredModel, ScoredSession
+from edgefirst_assets.metrics.scoring.session import score_session
 from edgefirst_assets.metrics.settings import COCO_STATISTICS, ScoringSettings
 from edgefirst_assets.metrics.validation import validate
 from edgefirst_assets.schema import ANNOTATIONS, PREDICTIONS
-from edgefirst_assets.store import Stamp
-from edgefirst_assets.tables import write_table
+from edgefirst_assets.storage.store import Stamp
+from edgefirst_assets.storage.tables import write_table
 
 SIZE = (200, 100)
 A, B, C = [0, 0, 20, 20], [50, 0, 40, 40], [100, 0, 100, 100]

@@ -6,7 +6,7 @@ from scipy import stats
 
 from edgefirst_assets.config import Gate
 from edgefirst_assets.errors import ConfigError
-from edgefirst_assets.metrics.pooling import ScoredModel
+from edgefirst_assets.metrics.pooling.pool import ScoredModel
 from edgefirst_assets.metrics.results import LostObject
 from edgefirst_assets.metrics.settings import METRICS, check_gate
 from edgefirst_assets_tests.metrics.builders import A, B, found, result, run, session, truth

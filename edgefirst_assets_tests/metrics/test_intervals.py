@@ -5,11 +5,16 @@ import pytest
 from scipy import integrate, stats
 
 from edgefirst_assets.config import Rule
-from edgefirst_assets.metrics.intervals import Estimate, change_interval, effective_freedom, value_interval
-from edgefirst_assets.metrics.limits import judge_change
-from edgefirst_assets.metrics.measurements import Resampled
-from edgefirst_assets.metrics.pooling import ScoredModel
-from edgefirst_assets.metrics.units import Folds
+from edgefirst_assets.metrics.gate.limits import judge_change
+from edgefirst_assets.metrics.gate.measurements import Resampled
+from edgefirst_assets.metrics.pooling.pool import ScoredModel
+from edgefirst_assets.metrics.statistics.intervals import (
+    Estimate,
+    change_interval,
+    effective_freedom,
+    value_interval,
+)
+from edgefirst_assets.metrics.statistics.units import Folds
 from edgefirst_assets_tests.metrics.builders import A, found, run, session, truth
 
 

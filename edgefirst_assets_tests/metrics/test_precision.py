@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from edgefirst_assets.metrics.precision import RECALL_STEPS, RecallSteps, TruePositives
+from edgefirst_assets.metrics.statistics.precision import RECALL_STEPS, RecallSteps, TruePositives
 
 
 @pytest.mark.parametrize("side", ["left", "right"])

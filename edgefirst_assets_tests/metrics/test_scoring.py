@@ -3,9 +3,9 @@ import pytest
 
 from edgefirst_assets.errors import StoreError
 from edgefirst_assets.imaging.masks import encode_rle
-from edgefirst_assets.metrics.records import RECORDS
+from edgefirst_assets.metrics.matching.records import RECORDS
 from edgefirst_assets.metrics.results import ConfusionCell, FrameErrors
-from edgefirst_assets.metrics.scoring import score_session
+from edgefirst_assets.metrics.scoring.session import score_session
 from edgefirst_assets.metrics.validation import session_summary
 from edgefirst_assets.schema import ANNOTATIONS, PREDICTIONS
 from edgefirst_assets_tests.metrics.builders import (

@@ -1,6 +1,6 @@
 import pytest
 
-from edgefirst_assets.metrics.tide import error_kinds
+from edgefirst_assets.metrics.statistics.tide import error_kinds
 from edgefirst_assets.schema import ANNOTATIONS, PREDICTIONS
 from edgefirst_assets_tests.metrics.builders import A, B, C, found, table, truth
 

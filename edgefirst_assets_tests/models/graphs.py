@@ -6,9 +6,9 @@ from onnx import helper, numpy_helper
 
 from edgefirst_assets.config import ModelConfig
 from edgefirst_assets.imaging.geometry import plan_transform
-from edgefirst_assets.memo import Memo
 from edgefirst_assets.models.predictor import Predictor
 from edgefirst_assets.models.spec import resolve_model
+from edgefirst_assets.storage.memo import Memo
 
 CLASSES = ("cat", "dog", "bird")
 INPUT = (1, 3, 64, 96)

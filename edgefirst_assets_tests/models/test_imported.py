@@ -10,13 +10,13 @@ from pycocotools import mask as coco_mask
 from edgefirst_assets.config import ModelConfig
 from edgefirst_assets.errors import ModelError
 from edgefirst_assets.imaging.masks import decode_class_map, encode_class_map
-from edgefirst_assets.memo import Memo
 from edgefirst_assets.models.imported.files import imported_fingerprint
 from edgefirst_assets.models.imported.reading import read_imported
 from edgefirst_assets.models.prediction import FramePrediction
 from edgefirst_assets.models.spec import resolve_model
 from edgefirst_assets.models.table import predictions_table
 from edgefirst_assets.schema import PREDICTIONS, UNSEEN_PIXEL
+from edgefirst_assets.storage.memo import Memo
 from edgefirst_assets_tests.models.frames import frames
 
 FRAMES = frames("a.jpg", "b.jpg", image_ids=[7, 8])

@@ -10,9 +10,9 @@ from onnx import TensorProto, helper
 
 from edgefirst_assets.config import ModelConfig
 from edgefirst_assets.imaging.recipe import Recipe
-from edgefirst_assets.memo import Memo
 from edgefirst_assets.models.inspection import describe_model
 from edgefirst_assets.models.spec import resolve_model
+from edgefirst_assets.storage.memo import Memo
 from edgefirst_assets_tests.models.graphs import CLASSES, constant_model, resolve, run, save_graph
 
 YOLO = [np.zeros((7, 50))]
@@ -125,7 +125,7 @@ def test_a_remembered_model_resolves_the_same_without_heavy_imports(tmp_path):
     program = f"""
 import sys, pathlib
 from edgefirst_assets.config import ModelConfig
-from edgefirst_assets.memo import Memo
+from edgefirst_assets.storage.memo import Memo
 from edgefirst_assets.models.imported import files
 from edgefirst_assets.models.spec import resolve_model
 spec = resolve_model("m", ModelConfig(path={str(path)!r}), Memo(pathlib.Path({str(tmp_path / "memo")!r})))

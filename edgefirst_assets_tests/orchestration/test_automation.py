@@ -6,7 +6,7 @@ import pytest
 
 from edgefirst_assets.orchestration import automation
 from edgefirst_assets.orchestration.graph import build_definitions
-from edgefirst_assets.pipeline.graph_record import reload_advice
+from edgefirst_assets.pipeline.planning.reload_advice import reload_advice
 from edgefirst_assets_tests.toy import MODEL, write_detector
 
 RUN = "run"

@@ -54,7 +54,8 @@ def test_loading_and_planning_import_no_array_library_or_runtime(toy):
     program = (
         "import sys, edgefirst_assets; assert 'dagster' not in sys.modules\n"
         "import edgefirst_assets.definitions, edgefirst_assets.pipeline as p, pathlib\n"
-        "p.survey.survey(p.project.Project(pathlib.Path('edgefirst-assets.toml')), wait_to_settle=False)\n"
+        "project = p.project.Project(pathlib.Path('edgefirst-assets.toml'))\n"
+        "p.planning.survey.survey(project, wait_to_settle=False)\n"
         "print(*{'numpy', 'polars', 'pyarrow', 'cv2', 'onnxruntime', 'matplotlib'} & sys.modules.keys())"
     )
     outputs = [subprocess.check_output([sys.executable, "-c", program], cwd=toy.folder) for _ in range(2)]

@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from edgefirst_assets.captures.frames import SourceFrame
+from edgefirst_assets.captures.frames.loading import SourceFrame
 from edgefirst_assets.models.predictor import Predictor
 
 

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from edgefirst_assets import open_cache
-from edgefirst_assets.pipeline import predicting
+from edgefirst_assets.pipeline.builders import predictions as predicting
 from edgefirst_assets_tests.toy import CLASSES, MODEL, Toy, numbers, write_detector
 
 SETTINGS = ["", 'classes = ["cat"]', 'aliases = { fox = "dog" }', "max_excluded = 0.5", "workers = 1"]

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from edgefirst_assets.metrics import slices
+from edgefirst_assets.metrics.pooling import slices
 from edgefirst_assets_tests.toy import MODEL, numbers
 
 

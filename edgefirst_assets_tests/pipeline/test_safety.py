@@ -9,10 +9,12 @@ from dataclasses import replace
 import pytest
 
 from edgefirst_assets.errors import DiskError, ModelError, NewerFormatError, SessionChangedError, StoreError
-from edgefirst_assets.pipeline import annotating, predicting, pruning
+from edgefirst_assets.pipeline import pruning
+from edgefirst_assets.pipeline.builders import annotations as annotating
+from edgefirst_assets.pipeline.builders import predictions as predicting
 from edgefirst_assets.pipeline.failures import MAX_ATTEMPTS, ensure_recording_failure
 from edgefirst_assets.pipeline.session_steps import AnnotationsStep, session_steps
-from edgefirst_assets.tables import read_table, verified_stamp, write_table
+from edgefirst_assets.storage.tables import read_table, verified_stamp, write_table
 from edgefirst_assets_tests.toy import MODEL, numbers
 
 OUTPUTS = {

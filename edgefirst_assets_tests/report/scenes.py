@@ -9,17 +9,17 @@ import numpy as np
 import polars as pl
 from PIL import Image
 
-from edgefirst_assets.captures.source import SessionSource
+from edgefirst_assets.captures.files.source import SessionSource
 from edgefirst_assets.config import Gate
-from edgefirst_assets.hashing import hash_file
 from edgefirst_assets.imaging.masks import encode_class_map, polygons_to_rle
-from edgefirst_assets.metrics.pooling import ScoredModel, ScoredSession
-from edgefirst_assets.metrics.scoring import score_session
+from edgefirst_assets.metrics.pooling.pool import ScoredModel, ScoredSession
+from edgefirst_assets.metrics.scoring.session import score_session
 from edgefirst_assets.metrics.validation import validate
 from edgefirst_assets.report.contents import ReportContents, SessionEntry
 from edgefirst_assets.schema import ANNOTATIONS, FINDINGS, PREDICTIONS
-from edgefirst_assets.store import Stamp
-from edgefirst_assets.tables import with_categories, write_table
+from edgefirst_assets.storage.hashing import hash_file
+from edgefirst_assets.storage.store import Stamp
+from edgefirst_assets.storage.tables import with_categories, write_table
 from edgefirst_assets_tests.metrics.builders import settings
 
 SIZE = (270, 180)

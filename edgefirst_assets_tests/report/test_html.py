@@ -5,13 +5,13 @@ import polars as pl
 import pytest
 
 from edgefirst_assets.metrics.results import ConfusionCell, Validation
-from edgefirst_assets.report import plots
-from edgefirst_assets.report.breakdown import breakdowns
-from edgefirst_assets.report.confusion import confusion_matrix
-from edgefirst_assets.report.gauges import gauges_of
-from edgefirst_assets.report.html import render_html
+from edgefirst_assets.report.formats.html import render_html
+from edgefirst_assets.report.formats.markdown import render_summary
 from edgefirst_assets.report.lineup import line_up
-from edgefirst_assets.report.markdown import render_summary
+from edgefirst_assets.report.sections import curves as plots
+from edgefirst_assets.report.sections.breakdown import breakdowns
+from edgefirst_assets.report.sections.confusion import confusion_matrix
+from edgefirst_assets.report.sections.gauges import gauges_of
 from edgefirst_assets_tests.browser import browser_page  # noqa: F401
 from edgefirst_assets_tests.report.scenes import AWKWARD, GATE, SKY, Scene, class_map, thing
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from edgefirst_assets.imaging.geometry import Rect
-from edgefirst_assets.report.close_look import look_closely
+from edgefirst_assets.report.drawing.pictures import as_picture
 from edgefirst_assets.report.lineup import line_up
 from edgefirst_assets.report.palette import FALSE_ALARM, IGNORED, MISSED, RIGHT
-from edgefirst_assets.report.pictures import as_picture
+from edgefirst_assets.report.sections.close_look import look_closely
 from edgefirst_assets_tests.report import scenes
 from edgefirst_assets_tests.report.scenes import LEFT, SKY, Scene, class_map, pixels, regression, thing
 

@@ -18,9 +18,9 @@ from numpy.typing import NDArray
 
 from edgefirst_assets.captures.filenames import LMDB_NAME
 from edgefirst_assets.errors import SessionError
-from edgefirst_assets.hashing import hash_bytes, hash_value, signature
 from edgefirst_assets.imaging.decoding import decode_image
 from edgefirst_assets.imaging.headers import Header, ImageError, check_size, read_header
+from edgefirst_assets.storage.hashing import hash_bytes, hash_value, signature
 
 _Field = descriptor_pb2.FieldDescriptorProto
 _FIELDS = {

@@ -5,8 +5,9 @@ from typing import Any
 
 import polars as pl
 
-from edgefirst_assets.captures.classnames import distinct_by_id
 from edgefirst_assets.captures.findings import Code, UnreadableFileError
+from edgefirst_assets.captures.formats.classnames import distinct_by_id
+from edgefirst_assets.captures.formats.labels import BOX, LABEL_ROWS, LabelFormat, Labels, Session, with_fault
 from edgefirst_assets.captures.formats.values import (
     MALFORMED,
     explain,
@@ -17,10 +18,9 @@ from edgefirst_assets.captures.formats.values import (
     whole_number,
     whole_numbers,
 )
-from edgefirst_assets.captures.labels import BOX, LABEL_ROWS, LabelFormat, Labels, Session, with_fault
 from edgefirst_assets.large_json import JSON_LISTS
 from edgefirst_assets.schema import Kind
-from edgefirst_assets.tables import table_of_rows
+from edgefirst_assets.storage.tables import table_of_rows
 from edgefirst_assets.text import counted
 
 _IMAGE_COLUMNS = ("image_id", "image", "declared_width", "declared_height")

@@ -11,7 +11,7 @@ import polars as pl
 from edgefirst_assets.captures.filenames import is_image, name_of, without_suffix
 from edgefirst_assets.captures.findings import Code, UnreadableFileError
 from edgefirst_assets.captures.formats.flat_table import flat_labels, new_headings, renamed, roles
-from edgefirst_assets.captures.labels import LabelFormat, Labels, Session, with_all_columns
+from edgefirst_assets.captures.formats.labels import LabelFormat, Labels, Session, with_all_columns
 
 _DELIMITERS = ",;\t|"
 _ROWS_TO_LOOK_AT = 50

@@ -4,10 +4,10 @@ import re
 
 import polars as pl
 
-from edgefirst_assets.captures.classnames import dataset_yamls, declared_names, is_names_file
 from edgefirst_assets.captures.filenames import folder_of, without_suffix
 from edgefirst_assets.captures.findings import Code, UnreadableFileError
-from edgefirst_assets.captures.labels import (
+from edgefirst_assets.captures.formats.classnames import dataset_yamls, declared_names, is_names_file
+from edgefirst_assets.captures.formats.labels import (
     LabelFormat,
     Labels,
     Session,

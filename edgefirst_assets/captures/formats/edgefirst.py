@@ -6,14 +6,13 @@ from dataclasses import replace
 
 import polars as pl
 
-from edgefirst_assets.captures.classnames import distinct_by_id
 from edgefirst_assets.captures.filenames import TABLE_SUFFIXES, suffix_of, without_suffix
 from edgefirst_assets.captures.findings import Code, UnreadableFileError
+from edgefirst_assets.captures.formats.classnames import distinct_by_id
 from edgefirst_assets.captures.formats.edgefirst_files import json_entries, load_table, require_name
 from edgefirst_assets.captures.formats.edgefirst_sequences import load_sequence
 from edgefirst_assets.captures.formats.flat_table import flat_labels, is_flat, renamed
-from edgefirst_assets.captures.formats.values import MALFORMED, explain, flag, text, whole_number
-from edgefirst_assets.captures.labels import (
+from edgefirst_assets.captures.formats.labels import (
     BOX,
     FLAGS,
     LABEL_ROWS,
@@ -25,6 +24,7 @@ from edgefirst_assets.captures.labels import (
     with_all_columns,
     with_fault,
 )
+from edgefirst_assets.captures.formats.values import MALFORMED, explain, flag, text, whole_number
 from edgefirst_assets.imaging.masks import split_rings
 from edgefirst_assets.schema import ANNOTATIONS, Kind
 

@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from edgefirst_assets.captures.filenames import stem_of, suffix_of
-from edgefirst_assets.captures.files import parse_json
+from edgefirst_assets.captures.files.session_files import parse_json
 from edgefirst_assets.captures.findings import UnreadableFileError
+from edgefirst_assets.captures.formats.labels import LABEL_ROWS
 from edgefirst_assets.captures.formats.values import MALFORMED, explain, flag, number, text, whole_number
-from edgefirst_assets.captures.labels import LABEL_ROWS
 
 _FLAGS = ("ignore", "iscrowd", "exclude")
 _JSON_TABLE = pl.Schema(

@@ -9,12 +9,12 @@ from typing import Any
 import polars as pl
 
 from edgefirst_assets.captures.filenames import sequence_of
+from edgefirst_assets.captures.files.source import STANDALONE
 from edgefirst_assets.captures.findings import UnreadableFileError
 from edgefirst_assets.captures.formats.edgefirst_files import load_table, require_name
 from edgefirst_assets.captures.formats.flat_table import renamed
-from edgefirst_assets.captures.labels import PASSED
-from edgefirst_assets.captures.source import STANDALONE
-from edgefirst_assets.hashing import hash_bytes, hash_value, is_rememberable, signature
+from edgefirst_assets.captures.formats.labels import PASSED
+from edgefirst_assets.storage.hashing import hash_bytes, hash_value, is_rememberable, signature
 
 _METADATA = (
     "labels",

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Mapping
 
 import polars as pl
 
-from edgefirst_assets.captures.classnames import declared_names
+from edgefirst_assets.captures.annotations.shapes import LARGEST_FRACTION
 from edgefirst_assets.captures.filenames import is_image
 from edgefirst_assets.captures.findings import Code, UnreadableFileError
-from edgefirst_assets.captures.formats.values import flag_column
-from edgefirst_assets.captures.labels import (
+from edgefirst_assets.captures.formats.classnames import declared_names
+from edgefirst_assets.captures.formats.labels import (
     BOX,
     FLAGS,
     PASSED,
@@ -19,7 +19,7 @@ from edgefirst_assets.captures.labels import (
     with_all_columns,
     with_fault,
 )
-from edgefirst_assets.captures.shapes import LARGEST_FRACTION
+from edgefirst_assets.captures.formats.values import flag_column
 from edgefirst_assets.schema import ANNOTATIONS, Kind
 
 # Headings without case or punctuation, the most telling first.

@@ -2,11 +2,11 @@
 
 import re
 
-from edgefirst_assets.captures.classnames import declared_names
+from edgefirst_assets.captures.annotations.joining import is_in_sequence_folder
 from edgefirst_assets.captures.filenames import folder_of, is_archive, is_image, name_of
 from edgefirst_assets.captures.findings import Code
-from edgefirst_assets.captures.joining import is_in_sequence_folder
-from edgefirst_assets.captures.labels import LabelFormat, Labels, Session, label_rows
+from edgefirst_assets.captures.formats.classnames import declared_names
+from edgefirst_assets.captures.formats.labels import LabelFormat, Labels, Session, label_rows
 from edgefirst_assets.schema import Kind
 from edgefirst_assets.text import some_of
 

@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from edgefirst_assets.captures.classnames import declared_names
 from edgefirst_assets.captures.filenames import folder_of, is_image, suffix_of, without_suffix
 from edgefirst_assets.captures.findings import UnreadableFileError
-from edgefirst_assets.captures.labels import LabelFormat, Labels, Session, label_rows
+from edgefirst_assets.captures.formats.classnames import declared_names
+from edgefirst_assets.captures.formats.labels import LabelFormat, Labels, Session, label_rows
 from edgefirst_assets.imaging.headers import ImageError, opened
 from edgefirst_assets.schema import Kind
 

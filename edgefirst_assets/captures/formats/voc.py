@@ -6,11 +6,11 @@ from xml.etree.ElementTree import Element, ParseError
 
 from defusedxml import DefusedXmlException, ElementTree
 
-from edgefirst_assets.captures.classnames import declared_names
 from edgefirst_assets.captures.filenames import without_suffix
 from edgefirst_assets.captures.findings import Code, UnreadableFileError
+from edgefirst_assets.captures.formats.classnames import declared_names
+from edgefirst_assets.captures.formats.labels import LabelFormat, Labels, Session, label_rows
 from edgefirst_assets.captures.formats.values import flag, number, optional_number
-from edgefirst_assets.captures.labels import LabelFormat, Labels, Session, label_rows
 from edgefirst_assets.schema import Kind
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")

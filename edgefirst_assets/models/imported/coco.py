@@ -15,7 +15,7 @@ from edgefirst_assets.large_json import JSON_LISTS, load_json
 from edgefirst_assets.models.imported.join import Results, Target
 from edgefirst_assets.models.table import POSITION
 from edgefirst_assets.schema import PREDICTIONS, Kind
-from edgefirst_assets.tables import table_of_rows
+from edgefirst_assets.storage.tables import table_of_rows
 
 _COLUMNS = {POSITION: pl.Int64()} | {n: PREDICTIONS[n] for n in ("label_index", "score", "box_pixels", "rle")}
 _EXPECTED = 'Each result needs "image_id", "category_id", "score", and "bbox" or "segmentation".'

@@ -25,7 +25,7 @@ from edgefirst_assets.models.imported.join import Results, Target
 from edgefirst_assets.models.runtimes.session import first_line
 from edgefirst_assets.models.table import POSITION
 from edgefirst_assets.schema import ANNOTATIONS, PREDICTIONS, UNSEEN_PIXEL, Kind
-from edgefirst_assets.tables import read_metadata
+from edgefirst_assets.storage.tables import read_metadata
 
 _SCORES = ("score", "box2d_score", "mask_score", "polygon_score")
 _COLUMNS = {

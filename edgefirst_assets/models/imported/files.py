@@ -7,9 +7,9 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from edgefirst_assets.errors import ModelError
-from edgefirst_assets.hashing import hash_file, hash_value, is_rememberable, signature
-from edgefirst_assets.memo import Memo
 from edgefirst_assets.models.spec import ModelSpec
+from edgefirst_assets.storage.hashing import hash_file, hash_value, is_rememberable, signature
+from edgefirst_assets.storage.memo import Memo
 
 FOLDER = ""  # in place of a suffix: a folder of text files, one for each frame
 _SUFFIXES = (".json", ".arrow", FOLDER)

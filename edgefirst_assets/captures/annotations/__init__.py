@@ -1,0 +1,1 @@
+"""From a format's labels to the annotation table: joining, checking and converting."""

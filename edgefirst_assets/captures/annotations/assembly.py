@@ -1,0 +1,62 @@
+"""From labels that have found their frames to the annotation table."""
+
+import re
+
+import polars as pl
+
+from edgefirst_assets.captures.findings import Code, Findings
+from edgefirst_assets.captures.formats.labels import BOX, FLAGS, PASSED, Session
+from edgefirst_assets.schema import ANNOTATIONS, FRAME_KEY
+
+_OBJECT_COLUMNS = ("object_id", "label", "label_index", "polygon", "mask", "rle")
+_SPLIT_FOLDER = re.compile(r"(?:^|/)(train|val|test)(?:ing|id|idation)?[0-9]*(?=/)", re.IGNORECASE)
+
+
+def assemble(rows: pl.DataFrame, session: Session) -> pl.DataFrame:
+    """ANNOTATIONS and the passed-through columns, in canonical order."""
+    is_blank = pl.col("kind").is_null()
+    rows = _without_repeats(_with_groups(rows, session), session.findings)
+    rows = rows.with_columns(pl.col("degradation", "image_id").drop_nulls().first().over("position"))
+    rows = rows.filter(~is_blank | (is_blank.all().over("position") & pl.col("position").is_first_distinct()))
+    rows = rows.with_columns(
+        pl.when(~is_blank).then(pl.col(_OBJECT_COLUMNS)),
+        pl.col(FLAGS) & ~is_blank,
+        frame="number",
+        size=pl.concat_arr("image_width", "image_height"),
+        session=pl.lit(session.files.source.name),
+    )
+    passed = [pl.col(name).alias(name[1:]) for name in rows.columns if name.startswith(PASSED)]
+    return rows.select(*ANNOTATIONS, *passed).cast(ANNOTATIONS).sort(FRAME_KEY, maintain_order=True)
+
+
+def _with_groups(rows: pl.DataFrame, session: Session) -> pl.DataFrame:
+    group = pl.col("group")
+    torn = rows.filter(group.drop_nulls().n_unique().over("position") > 1)
+    for file, groups in torn.group_by("file").agg(group.drop_nulls().unique().sort()).iter_rows():
+        kept = "train" if "train" in groups else groups[0]
+        cause = f"It is in the groups {' and '.join(groups)}, and counts as {kept}"
+        session.findings.add(Code.IDENTICAL_IMAGES, file, cause)
+    stated = pl.when((group == "train").any()).then(pl.lit("train")).otherwise(group.min()).over("position")
+    folders = {
+        file: found[-1].lower() for file in rows["file"].unique() if (found := _SPLIT_FOLDER.findall(file))
+    }
+    if set(folders.values()) == {"train"}:  # With nothing held out, it is only the folder's name.
+        folders = {}
+    by_folder = pl.col("file").replace_strict(folders, default=None, return_dtype=pl.String)
+    return rows.with_columns(group=pl.coalesce(stated, pl.lit(session.settings.group, pl.String), by_folder))
+
+
+def _without_repeats(rows: pl.DataFrame, findings: Findings) -> pl.DataFrame:
+    """Rows with ids of their own are kept, because the source counts them as different objects."""
+    same = ["position", "kind", "label", *BOX, "rle", *FLAGS]
+    is_repeat = pl.col("kind").is_not_null() & ~pl.struct(same).is_first_distinct()
+    rows = rows.with_columns(is_repeat=is_repeat)
+    if not rows["is_repeat"].any():
+        return rows
+    is_dropped = pl.col("is_repeat") & ~pl.struct(*same, "object_id").is_first_distinct()
+    kept = rows.filter(~is_dropped)
+    findings.add_counts(Code.DUPLICATE_ROW, rows.filter(is_dropped), "Repeated labels, dropped")
+    findings.add_counts(
+        Code.DUPLICATE_ROW, kept.filter("is_repeat"), "Labels that differ only in their id, kept"
+    )
+    return kept

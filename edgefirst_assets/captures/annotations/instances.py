@@ -1,0 +1,93 @@
+"""Every form of instance mask as COCO run lengths."""
+
+from typing import Any
+
+import cv2
+import numpy as np
+import polars as pl
+from hotcoco import mask as coco_mask
+
+from edgefirst_assets.captures.formats.labels import BOX
+from edgefirst_assets.imaging.headers import opened
+from edgefirst_assets.imaging.masks import as_coco_rle, encode_rle, polygons_to_rle
+from edgefirst_assets.parallel import parallel_map
+from edgefirst_assets.schema import Kind
+from edgefirst_assets.storage.tables import table_of_rows
+
+_FORMS = ("rings", "mask", "runs", "rle", "exported_rle")
+_RESULT = pl.Schema(
+    {"row": pl.UInt32(), "rle": pl.String(), "mask_area": pl.Float64(), "fault": pl.String()}
+    | {name: pl.Float64() for name in BOX}
+)
+_BATCH_ROWS = 512
+
+
+def with_instance_masks(rows: pl.DataFrame) -> pl.DataFrame:
+    """Fill `rle` and `mask_area`, and the box of an object that has only a mask."""
+    has_mask = pl.any_horizontal(pl.col(name).is_not_null() for name in _FORMS)
+    rows = rows.with_row_index("row")
+    wanted = has_mask & (pl.col("kind") == Kind.OBJECT) & pl.col("fault").is_null()
+    forms = rows.select("row", "image_width", "image_height", *_FORMS, wanted=wanted)
+    batches = (
+        part.filter("wanted").drop("wanted")
+        for part in forms.iter_slices(_BATCH_ROWS)
+        if part["wanted"].any()
+    )
+    # Rasterising holds the interpreter's lock, so threads only pay for PNGs.
+    measured = (parallel_map if rows["mask"].count() else map)(_measure_batch, batches)
+    results = pl.concat([_RESULT.to_frame(), *measured])
+    results = rows.select("row").join(results, on="row", how="left", maintain_order="left").drop("row")
+    rows = rows.with_columns(
+        results["mask_area"], *results.drop("mask_area").select(pl.all().name.suffix("_of_mask"))
+    )
+    lacks_box = (pl.col("width") * pl.col("height")).fill_null(0).eq(0) & pl.col("mask_area").is_not_null()
+    return rows.with_columns(
+        *(pl.when(lacks_box).then(f"{name}_of_mask").otherwise(name).alias(name) for name in BOX),
+        rle="rle_of_mask",
+        fault=pl.coalesce("fault", "fault_of_mask"),
+    ).drop("row", "^.*_of_mask$")
+
+
+def _measure_batch(batch: pl.DataFrame) -> pl.DataFrame:
+    results: list[tuple[Any, ...]] = []
+    for row, width, height, rings, png, runs, rle, exported in batch.iter_rows():
+        size = (width, height)
+        try:
+            if rings:
+                rle = polygons_to_rle(rings, size)
+            elif png is not None:
+                rle = _png_to_rle(png, size)
+            else:
+                rle = _checked_rle(runs, rle or exported or "", size)
+        except ValueError as error:
+            results.append((row, None, None, f"Its mask {error}", None, None, None, None))
+        else:
+            coco_rle = as_coco_rle(rle, size)
+            box = map(float, coco_mask.to_bbox(coco_rle))
+            results.append((row, rle, float(coco_mask.area(coco_rle)), None, *box))
+    return table_of_rows(results, _RESULT)
+
+
+def _png_to_rle(png: bytes, size: tuple[int, int]) -> str:
+    with opened(png) as image:
+        mask = np.asarray(image.convert("L") if len(image.getbands()) > 1 else image) != 0
+    if mask.shape != size[::-1]:
+        return encode_rle(cv2.resize(mask.astype(np.uint8), size, interpolation=cv2.INTER_NEAREST_EXACT))
+    return encode_rle(mask)
+
+
+def _checked_rle(runs: list[int] | None, text: str, size: tuple[int, int]) -> str:
+    width, height = size
+    if runs is not None and min(runs, default=0) >= 0 and sum(runs) == width * height:
+        return coco_mask.rle_to_string({"size": [height, width], "counts": runs})
+    if runs is None and _fits(text, width * height) and not _fits(text, width * height - 1):
+        return text
+    raise ValueError(f"has run lengths that do not add up to {width} x {height}")
+
+
+def _fits(text: str, pixels: int) -> bool:
+    try:
+        coco_mask.rle_from_string(text, 1, pixels)
+    except ValueError:
+        return False
+    return True

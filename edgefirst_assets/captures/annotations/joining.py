@@ -1,0 +1,117 @@
+"""Give each label its frame, and each frame its name."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from edgefirst_assets.captures.filenames import (
+    composed,
+    folder_of,
+    name_of,
+    sequence_of,
+    stem_of,
+    without_suffix,
+)
+from edgefirst_assets.captures.findings import Code
+from edgefirst_assets.captures.formats.labels import Session
+from edgefirst_assets.captures.frames.inventory import Frame
+from edgefirst_assets.captures.frames.lookup import Match
+from edgefirst_assets.text import some_of
+
+FrameName = tuple[str, int | None]
+
+_REFERENCE = ("source", "image", "frame", "image_id")
+
+
+@dataclass(frozen=True)
+class Joined:
+    rows: pl.DataFrame  # with `position`, the frame's place in the inventory; null where there is none
+    contested: set[int]  # frames whose labels are in doubt
+    missing: set[FrameName]  # labelled, but not there
+
+
+def join_labels(session: Session, rows: pl.DataFrame) -> Joined:
+    frames, findings = session.frames.all, session.findings
+    references = rows.group_by(_REFERENCE, maintain_order=True).agg(pl.first("line", "fault"))
+    listed = references.rows()
+    matches = [
+        session.frames.find(image, number, source) if image else Match([], ())
+        for source, image, number, *_ in listed
+    ]
+    claims = defaultdict(list)
+    for index, match in enumerate(matches):
+        if len(match.frames) == 1:
+            claims[match.frames[0]].append(index)
+    positions: list[int | None] = [None] * len(listed)
+    contested: set[int] = set()
+    for position, claimants in claims.items():
+        # A label loses to one that names the frame's stem or folder more exactly.
+        best = max(matches[index].fit[:3] for index in claimants)
+        winners = [index for index in claimants if matches[index].fit[:3] == best]
+        for index in winners:
+            positions[index] = position
+        if len(winners) > 1 and (rivals := _rivals([listed[index][:4] for index in winners])):
+            contested.add(position)
+            findings.add(
+                Code.CONFLICTING_LABELS, frames[position].file, f"It is labelled by {some_of(rivals)}"
+            )
+    missing: set[FrameName] = set()
+    for (source, image, number, _, line, fault), match, found in zip(listed, matches, positions, strict=True):
+        shown = image if number is None else f"frame {number} of {image}"
+        if len(match.frames) > 1:
+            contested.update(match.frames)
+            both = some_of([frames[position].file for position in match.frames])
+            findings.add(Code.AMBIGUOUS_IMAGE, source, f"`{shown}` could mean any of {both}", line)
+        elif not image:
+            missing.add((f"{source}:{line}", None))
+            findings.add(Code.BAD_LABEL, source, fault or "A label names no image", line)
+        elif found is None:
+            missing.add((stem_of(image.replace("\\", "/")), number))
+            findings.add(Code.MISSING_IMAGE, source, f"The session has no image for `{shown}`", line)
+    located = references.select(*_REFERENCE, position=pl.Series(positions, dtype=pl.UInt32))
+    rows = rows.join(located, on=_REFERENCE, how="left", nulls_equal=True, maintain_order="left")
+    return Joined(rows, contested, missing)
+
+
+def _rivals(references: list[tuple[str, str, int | None, str | None]]) -> list[str]:
+    """One file may spell an image in two ways. Two files, ids or folders are two opinions."""
+    opinions = {
+        (source, folder_of(image.replace("\\", "/")), image_id): f"{source} (as `{image_id or image}`)"
+        for source, image, _, image_id in references
+    }
+    return list(opinions.values()) if len(opinions) > 1 else []
+
+
+def name_frames(frames: Sequence[Frame], rows: pl.DataFrame, *, names_frames: bool) -> list[FrameName]:
+    """A distinct (name, frame number) for each frame."""
+    stated = rows.filter(pl.col("position").is_not_null() & (pl.col("frame").is_not_null() | names_frames))
+    numbers = dict(stated.select("position", "frame").unique("position", keep="first").iter_rows())
+    names: list[FrameName] = []
+    for position, frame in enumerate(frames):
+        numbered = frame.recorded or sequence_of(frame.stem)
+        if position in numbers and not frame.recorded:
+            in_sequence = numbers[position] is not None
+        else:
+            in_sequence = frame.recorded is not None or is_in_sequence_folder(frame)
+        names.append(numbered if numbered and in_sequence else (frame.stem, None))
+    for spelling in (_path_without_suffix, composed, str):
+        uses = Counter(names)
+        if len(uses) == len(names):
+            break
+        names = [
+            (spelling(frame.file), None) if uses[name] > 1 else name
+            for frame, name in zip(frames, names, strict=True)
+        ]
+    return names
+
+
+def is_in_sequence_folder(frame: Frame) -> bool:
+    """EdgeFirst's layout: `<sequence>/<sequence>_<n>.camera.jpeg`."""
+    numbered = sequence_of(frame.stem) if ".camera." in frame.file else None
+    return numbered is not None and numbered[0] == composed(name_of(folder_of(frame.file)))
+
+
+def _path_without_suffix(file: str) -> str:
+    return composed(without_suffix(file).removesuffix(".camera"))

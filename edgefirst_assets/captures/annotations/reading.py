@@ -1,0 +1,235 @@
+"""Read a session: every frame ends up in the table, left out by a rule, or excluded with a finding."""
+
+import json
+from dataclasses import dataclass, field, replace
+
+import polars as pl
+
+from edgefirst_assets.captures.annotations.assembly import assemble
+from edgefirst_assets.captures.annotations.coverage import Coverage, Expectation, Extent, reconciled
+from edgefirst_assets.captures.annotations.joining import FrameName, join_labels, name_frames
+from edgefirst_assets.captures.annotations.semantic import check_class_maps
+from edgefirst_assets.captures.annotations.shapes import place_shapes
+from edgefirst_assets.captures.annotations.sizes import with_sizes
+from edgefirst_assets.captures.discovery.fingerprint import file_hashes
+from edgefirst_assets.captures.filenames import printable
+from edgefirst_assets.captures.files.listing import Listing
+from edgefirst_assets.captures.files.session_files import SessionFiles
+from edgefirst_assets.captures.files.settings import read_settings
+from edgefirst_assets.captures.files.source import SessionSource
+from edgefirst_assets.captures.findings import Code, Findings, UnreadableFileError, located
+from edgefirst_assets.captures.formats.classnames import name_classes
+from edgefirst_assets.captures.formats.labels import FLAGS, Labels, Session, with_all_columns
+from edgefirst_assets.captures.formats.registry import UNLABELLED, mask_files, read_labels
+from edgefirst_assets.captures.formats.unread import unread_labels
+from edgefirst_assets.captures.frames.duplicates import identical_across_groups
+from edgefirst_assets.captures.frames.inventory import Frame, Inventory
+from edgefirst_assets.captures.frames.lookup import FrameLookup
+from edgefirst_assets.config import Config
+from edgefirst_assets.errors import SessionError
+from edgefirst_assets.schema import ANNOTATIONS, EDGEFIRST_SCHEMA_VERSION, FINDINGS, Kind, frames_of
+from edgefirst_assets.storage.memo import Memo
+from edgefirst_assets.text import counted, some_of
+
+_FRAMES = pl.Schema(
+    {"file": pl.String(), "name": pl.String(), "number": pl.UInt32(), "content": pl.String()}
+    | {name: pl.Int64() for name in ("stored_width", "stored_height", "orientation")}
+)
+
+
+@dataclass(frozen=True)
+class Capture:
+    annotations: pl.DataFrame = field(default_factory=ANNOTATIONS.to_frame)  # usable frames only
+    findings: pl.DataFrame = field(default_factory=FINDINGS.to_frame)
+    format: str = "unknown"
+    classes: list[str] = field(default_factory=list)  # also those with no rows; aliases applied
+    bare_numbers: bool = False  # labels are numbers that index the model's classes
+    labelled: bool = False
+    excluded: int = 0  # unusable frames
+    excluded_ids: list[str] = field(default_factory=list)  # what results may call a frame not in the table
+    semantic_labels: list[str] = field(default_factory=list)  # by pixel value
+    ignore_index: int | None = None
+    category_ids: dict[str, str] = field(default_factory=dict)  # the source's own class id to its name
+    coverage: Coverage = field(default_factory=Coverage)
+    failure: str | None = None
+
+    def table_metadata(self) -> dict[str, str]:
+        """The file metadata of an EdgeFirst table."""
+        metadata = {"schema_version": EDGEFIRST_SCHEMA_VERSION}
+        if self.classes or self.semantic_labels:
+            ids = {name: {"id": int(number)} for number, name in reversed(self.category_ids.items())}
+            metadata["labels"] = json.dumps(self.semantic_labels or self.classes)
+            metadata["category_metadata"] = json.dumps({name: ids.get(name, {}) for name in self.classes})
+        if (self.annotations["kind"] == Kind.SEMANTIC).any():
+            metadata["mask_interpretation"] = "class_index"
+        if self.ignore_index is not None:
+            metadata["ignore_index"] = str(self.ignore_index)
+        return metadata
+
+
+def read_session(
+    source: SessionSource, listing: Listing, config: Config, memo: Memo, before: Coverage | None = None
+) -> Capture:
+    """A session that cannot be used gives a `failure`. Raises only what another try may not meet:
+    SessionChangedError and MissingExtraError. `before` is the coverage that its last reading found.
+    """
+    findings = Findings(source.name)
+    try:
+        settings = read_settings(source, config)
+        files = SessionFiles(source, listing, findings)
+        inventory = Inventory(files, file_hashes(source, listing, memo), memo, findings)
+        frames = inventory.frames(settings, not_frames=mask_files(files, settings))
+        session = Session(files, settings, FrameLookup(frames), findings)
+        return _capture(session, config, before or Coverage())
+    except UnreadableFileError as error:
+        findings.add(Code.UNREADABLE_FILE, error.file, error.cause, error.line, error.remedy)
+        return Capture(findings=findings.table(), failure=f"{source.root}/{error}")
+    except SessionError as error:
+        findings.add(Code.UNUSABLE_SESSION, None, str(error).removesuffix("."))
+        return Capture(findings=findings.table(), failure=str(error))
+
+
+def _capture(session: Session, config: Config, before: Coverage) -> Capture:
+    format_name, labels = read_labels(session)
+    frames, findings = session.frames.all, session.findings
+    labelled = format_name != UNLABELLED
+    if session.settings.ignore_index is not None:
+        labels = replace(labels, ignore_index=session.settings.ignore_index)
+    joined = join_labels(session, with_all_columns(labels.rows))
+    labels = replace(labels, rows=labels.rows.clear())  # each join copies the outlines, so let go of the old
+    names = name_frames(frames, joined.rows, names_frames=labels.names_frames)
+    mentioned = set(joined.rows["position"].drop_nulls().unique()) | joined.contested
+    wanted = _wanted_frames(session, mentioned, labels) if labelled else range(len(frames))
+    annotated = joined.rows.filter(pl.col("kind").is_not_null())["position"].drop_nulls().n_unique()
+    extent = Extent(len(mentioned), len(frames) - len(mentioned), annotated, len(wanted) - annotated)
+    wanted = [position for position in wanted if not frames[position].skipped]
+    unusable = joined.contested.intersection(wanted)
+    for position in wanted:
+        if problem := frames[position].probe.problem:
+            findings.add(Code.BAD_IMAGE, frames[position].file, problem)
+            unusable.add(position)
+
+    usable = [position for position in wanted if position not in unusable]
+    rows = _frame_table(usable, [frames[position] for position in usable], names)
+    rows = rows.join(joined.rows, on="position", how="left", maintain_order="left_right")
+    joined = replace(joined, rows=joined.rows.select("position", "image_id"))
+    rows = rows.with_columns(pl.col(*FLAGS, "normalised").fill_null(False))
+    rows, classes = name_classes(rows, labels, config.aliases)
+    if classes.bare_numbers:
+        cause = "No class names were found, so the labels' numbers are taken for the model's classes"
+        remedy = "If they are not, add classes.txt, or set `names_file` in session.toml."
+        findings.add(Code.ASSUMED, None, cause, remedy=remedy)
+    rows, ignore_index = check_class_maps(with_sizes(rows, findings), labels, findings)
+    rows = place_shapes(rows, findings)
+    faults = rows.filter(pl.col("fault").is_not_null())
+    for position, source, line, cause, code, file in faults.select(
+        "position", "source", "line", "fault", "fault_code", "file"
+    ).iter_rows():
+        findings.add(Code[code or "BAD_LABEL"], source, f"{cause}. This excludes {file}", line)
+        unusable.add(position)
+    rows = rows.join(faults.select("position"), on="position", how="anti", maintain_order="left")
+    annotations = assemble(rows, session)
+    if (
+        labelled
+        and annotations.height
+        and not (unusable or joined.missing)
+        and annotations["kind"].is_null().all()
+    ):
+        findings.add(Code.ASSUMED, None, "The labels hold no object, so every frame counts as background")
+
+    present = set(rows["position"].unique())
+    absent = [name for position, name in enumerate(names) if position not in present] + list(joined.missing)
+    absent_ids = joined.rows.filter(~pl.col("position").is_in(present).fill_null(False))["image_id"]
+    excluded = len(unusable) + len(joined.missing)
+    table = pl.concat([findings.table(), identical_across_groups(frames_of(annotations))])
+    coverage = _coverage(session, format_name, extent, annotations, mentioned, wanted)
+    return Capture(
+        annotations=annotations,
+        findings=table,
+        format=format_name,
+        classes=classes.names,
+        bare_numbers=classes.bare_numbers,
+        labelled=labelled,
+        excluded=excluded,
+        excluded_ids=sorted({*map(_as_stem, absent), *absent_ids.drop_nulls().unique()}),
+        semantic_labels=classes.semantic_labels,
+        ignore_index=ignore_index,
+        category_ids=classes.category_ids,
+        coverage=reconciled(
+            coverage,
+            before,
+            _expectation(session, labels, is_labelled=bool(mentioned), is_guessed=coverage.is_guessed),
+        ),
+        failure=_failure(session.files.source, len(present), excluded, table, config),
+    )
+
+
+def _wanted_frames(session: Session, mentioned: set[int], labels: Labels) -> list[int]:
+    """The frames of a labelled session that are meant to be scored."""
+    frames, rule = session.frames.all, session.settings.unlabelled_images
+    is_background = rule == "background" if rule else labels.absent_is_background
+    others = [frame.file for at, frame in enumerate(frames) if at not in mentioned and not frame.skipped]
+    if others:
+        fate = "scored as background" if is_background else "left out"
+        cause = f"{counted(len(others), 'image')} without labels, {fate}: {some_of(others)}"
+        session.findings.add(Code.LEFT_OUT if rule else Code.UNLABELLED_IMAGE, others[0], cause)
+    return list(range(len(frames))) if is_background else sorted(mentioned)
+
+
+def _coverage(
+    session: Session,
+    format_name: str,
+    extent: Extent,
+    annotations: pl.DataFrame,
+    mentioned: set[int],
+    wanted: list[int],
+) -> Coverage:
+    if format_name == UNLABELLED:
+        return Coverage(replace(extent, blank=0))
+    frames = session.frames.all
+    unmentioned = [frames[position].file for position in wanted if position not in mentioned]
+    background = (
+        annotations.filter(pl.col("file").is_in(unmentioned)).group_by("group", maintain_order=True).len()
+    )
+    skipped = sum(frame.skipped for frame in frames)
+    is_guessed = format_name == "folders" and session.settings.format is None
+    return Coverage(extent, background.rows(), len(frames) - skipped - len(wanted), skipped, is_guessed)
+
+
+def _expectation(session: Session, labels: Labels, *, is_labelled: bool, is_guessed: bool) -> Expectation:
+    unread = unread_labels(session, is_labelled=is_labelled, is_guessed=is_guessed)
+    return Expectation(
+        settings_file=session.files.source.settings_files[-1].name,
+        format=session.settings.format and session.settings.format.lower(),
+        label_files=session.settings.label_files,
+        unlabelled_images=session.settings.unlabelled_images,
+        unread=[printable(file) for file in unread],
+        omits_empty_files=labels.omits_empty_files,
+    )
+
+
+def _frame_table(positions: list[int], frames: list[Frame], names: list[FrameName]) -> pl.DataFrame:
+    records = [
+        (frame.file, *names[at], *frame.probe[:4]) for at, frame in zip(positions, frames, strict=True)
+    ]
+    table = pl.DataFrame(records, _FRAMES, orient="row")
+    return table.with_columns(position=pl.Series(positions, dtype=pl.UInt32))
+
+
+def _as_stem(name: FrameName) -> str:
+    return name[0] if name[1] is None else f"{name[0]}_{name[1]}"
+
+
+def _failure(
+    source: SessionSource, usable: int, excluded: int, findings: pl.DataFrame, config: Config
+) -> str | None:
+    if usable and excluded / (usable + excluded) <= config.max_excluded:
+        return None
+    if not excluded:
+        return f"{source.path} has no frames, or labels for none of them. Add them, or remove the session."
+    first = findings.row(0, named=True)
+    limit = f", more than `max_excluded` ({config.max_excluded:g}) allows" if usable else ""
+    return (
+        f"{source.path}: {excluded:,} of {counted(usable + excluded, 'frame')} cannot be used{limit}. "
+        f"{located(first['file'], first['line'])}: {first['cause']} {first['remedy']}"
+    )

@@ -1,0 +1,122 @@
+"""Boxes and outlines in pixels of the frame: converted, checked and clipped."""
+
+import polars as pl
+
+from edgefirst_assets.captures.annotations.instances import with_instance_masks
+from edgefirst_assets.captures.annotations.outlines import Outlines, in_slices, snapped
+from edgefirst_assets.captures.findings import Code, Findings
+from edgefirst_assets.captures.formats.labels import BOX, with_fault
+from edgefirst_assets.schema import ANNOTATIONS, Kind
+
+LARGEST_FRACTION = 2.0  # a larger coordinate is a pixel
+_ROUNDING_PIXELS = 0.1  # an overshoot this small is left alone, as pycocotools would score it
+_FARTHEST_VERTEX = 4.0  # in image sizes; rasterising costs time in proportion
+_FLOAT32_ERROR = 2e-6
+
+_left, _top, _width, _height = (pl.col(name) for name in BOX)
+_SIDES = (pl.col("image_width"), pl.col("image_height")) * 2
+_IS_OBJECT = pl.col("kind").eq_missing(Kind.OBJECT)
+
+
+def place_shapes(rows: pl.DataFrame, findings: Findings) -> pl.DataFrame:
+    """Add box2d, box_pixels, polygon, rle and area. An object without area loses its `kind`."""
+    rows = _to_pixels(_check_numbers(rows), findings)
+    rows = _with_exported(with_instance_masks(rows).drop("rings", "runs"))
+    rows = with_fault(rows, _IS_OBJECT & _left.is_null(), Code.BAD_LABEL, "It has no box, outline or mask")
+    rows = _clip(rows, findings)
+    centred = (_left + _width / 2, _top + _height / 2, _width, _height)
+    box2d = pl.concat_arr([value / side for value, side in zip(centred, _SIDES, strict=True)])
+    return rows.with_columns(
+        box2d=pl.when(_IS_OBJECT).then(box2d.cast(ANNOTATIONS["box2d"])),
+        box_pixels=pl.when(_IS_OBJECT).then(pl.concat_arr(BOX)),
+        area=pl.when(_IS_OBJECT).then(pl.coalesce("area", "mask_area", _width * _height)),
+    )
+
+
+def _check_numbers(rows: pl.DataFrame) -> pl.DataFrame:
+    box = [pl.col(name) for name in BOX]
+    partial = pl.any_horizontal(v.is_null() for v in box) & pl.any_horizontal(v.is_not_null() for v in box)
+    broken = partial | pl.any_horizontal(~value.is_finite() for value in box)
+    rows = with_fault(rows, broken, Code.BAD_LABEL, "Its box is not four finite numbers")
+    rows = with_fault(rows, (_width < 0) | (_height < 0), Code.BAD_LABEL, "Its box ends before it starts")
+    checked = in_slices(
+        rows,
+        lambda _, outlines: pl.DataFrame({"reach": outlines.largest(), "malformed": outlines.malformed()}),
+    )
+    rows = rows.with_columns(
+        checked["reach"], pl.when(pl.col("area").is_finite() & (pl.col("area") >= 0)).then("area")
+    )
+    rows = with_fault(
+        rows, pl.lit(checked["malformed"]), Code.BAD_LABEL, "Its outline is not pairs of numbers"
+    )
+    reach = pl.max_horizontal(
+        "reach", (_left + _width / 2).abs(), (_top + _height / 2).abs(), _width, _height
+    )
+    normalised = pl.col("normalised")
+    cause = "Its coordinates look like pixels, and this format takes fractions of the image"
+    rows = with_fault(rows, normalised & (reach > LARGEST_FRACTION), Code.WRONG_UNITS, cause)
+    all_tiny = (reach.filter(~normalised).max() <= 1) & (pl.min_horizontal(_SIDES[:2]) > 8) & (reach > 0)
+    cause = "Its coordinates look like fractions of the image, and this format takes pixels"
+    rows = with_fault(rows, ~normalised & all_tiny, Code.WRONG_UNITS, cause)
+    far = pl.col("reach") > _FARTHEST_VERTEX * pl.max_horizontal(_SIDES[:2])
+    rows = with_fault(rows, far, Code.BAD_LABEL, "Its outline reaches far outside the image")
+    return rows.with_columns(pl.when(pl.col("fault").is_null()).then(pl.col("rings", *BOX)))
+
+
+def _to_pixels(rows: pl.DataFrame, findings: Findings) -> pl.DataFrame:
+    sides = [rows[name].to_numpy() for name in ("image_width", "image_height")]
+    box = [
+        pl.when("normalised")
+        .then(pl.Series(snapped(rows[name].to_numpy(), side), nan_to_null=True))
+        .otherwise(name)
+        .alias(name)
+        for name, side in zip(BOX, sides * 2, strict=True)
+    ]
+    scaled = in_slices(rows, _scaled_outlines)
+    findings.add_counts(
+        Code.EMPTY_OUTLINE, rows.filter(scaled["too_short"]), "Outlines without area, dropped"
+    )
+    rows = rows.with_columns(*box, scaled["rings"], scaled["polygon"])
+    lacks_box = (_width * _height).fill_null(0).eq(0) & pl.col("rings").is_not_null()
+    return rows.with_columns(
+        pl.when(lacks_box).then(scaled[name]).otherwise(name).alias(name) for name in BOX
+    )
+
+
+def _scaled_outlines(rows: pl.DataFrame, outlines: Outlines) -> pl.DataFrame:
+    columns = (rows[name].to_numpy() for name in ("normalised", "image_width", "image_height"))
+    pixels, fractions, bounds = outlines.scaled(*columns)
+    shapes = {"rings": pixels, "polygon": fractions.cast(ANNOTATIONS["polygon"])}
+    return pl.DataFrame({**shapes, **dict(zip(BOX, bounds, strict=True)), "too_short": outlines.too_short()})
+
+
+def _with_exported(rows: pl.DataFrame) -> pl.DataFrame:
+    exported = [pl.col("exported_box").arr.get(index) for index in range(4)]
+    pairs = list(zip(BOX, exported, _SIDES, strict=True))
+    same_box = pl.all_horizontal(
+        (pl.col(name) - old).abs() <= _FLOAT32_ERROR * side for name, old, side in pairs
+    )
+    same_mask = pl.col("rle").eq_missing(pl.col("exported_rle"))
+    return rows.with_columns(
+        *(pl.when(same_box).then(old).otherwise(name).alias(name) for name, old, _ in pairs),
+        area=pl.when(same_box & same_mask).then("exported_area").otherwise("area"),
+    )
+
+
+def _clip(rows: pl.DataFrame, findings: Findings) -> pl.DataFrame:
+    rows = rows.with_columns(clipped=False)
+    for start, length, side in (("left", "width", _SIDES[0]), ("top", "height", _SIDES[1])):
+        low, high = pl.col(start), pl.col(start) + pl.col(length)
+        outside = ((low < -_ROUNDING_PIXELS) | (high > side + _ROUNDING_PIXELS)).fill_null(False)
+        low, high = low.clip(0, side), high.clip(0, side)
+        rows = rows.with_columns(
+            pl.when(outside).then(low).otherwise(start).alias(start),
+            pl.when(outside).then(high - low).otherwise(length).alias(length),
+            clipped=pl.col("clipped") | outside,
+        )
+    empty = _IS_OBJECT & (_width * _height == 0)
+    findings.add_counts(
+        Code.CLIPPED_BOX, rows.filter(pl.col("clipped") & ~empty), "Boxes clipped to the image"
+    )
+    findings.add_counts(Code.EMPTY_BOX, rows.filter(empty), "Boxes without area inside the image, dropped")
+    return rows.with_columns(kind=pl.when(empty).then(None).otherwise("kind"))

@@ -1,0 +1,1 @@
+"""Which sessions there are, and whether their content has changed."""

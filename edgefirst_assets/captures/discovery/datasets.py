@@ -1,0 +1,107 @@
+"""A sessions folder that is itself one EdgeFirst dataset, split by sequence."""
+
+import os
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+from edgefirst_assets.captures.filenames import (
+    TABLE_SUFFIXES,
+    composed,
+    is_archive,
+    is_hidden,
+    is_image,
+    is_recording,
+    suffix_of,
+    without_suffix,
+)
+from edgefirst_assets.captures.files.settings import read_settings
+from edgefirst_assets.captures.files.source import Dataset, SessionSource, Share
+from edgefirst_assets.captures.limits import MAX_FOLDER_DEPTH
+from edgefirst_assets.captures.version import READER_VERSION
+from edgefirst_assets.config import Config
+from edgefirst_assets.errors import ConfigError, SessionError
+from edgefirst_assets.storage.hashing import hash_value
+from edgefirst_assets.storage.memo import Memo
+
+
+def find_table(folder: Path, entries: dict[str, bool]) -> str | None:
+    """The table that makes `folder` a dataset, given which of its entries are folders."""
+    files = sorted(name for name, is_folder in entries.items() if not is_folder)
+    folders = {name for name, is_folder in entries.items() if is_folder}
+    tables = [name for name in files if suffix_of(name) in TABLE_SUFFIXES]
+    for name in tables + [name for name in files if suffix_of(name) == ".json"]:
+        stem = without_suffix(name)
+        has_frames = stem in folders or f"{stem}.zip" in files
+        if stem in ("dataset", folder.name) and (name in tables or has_frames):
+            return name
+    if len(tables) != 1:
+        return None
+    stem = without_suffix(tables[0])
+    labels_one_recording = any(is_recording(name) and without_suffix(name) == stem for name in files)
+    return tables[0] if folders <= {stem, "images"} and not labels_one_recording else None
+
+
+def split_dataset(folder: Path, table: str, config: Config, memo: Memo) -> dict[str, Share]:
+    """The shares by sequence: those in the table, and those that have frames but no rows yet."""
+    try:
+        summary = table_summary(folder, table, config, memo)
+    except SessionError as error:
+        raise ConfigError(f"The dataset in {folder} cannot be split into sessions. {error}") from error
+    dataset = Dataset(table, frozenset(summary["rows"]), frozenset(summary["standalone"]))
+    own: dict[str, list[str]] = defaultdict(list)
+    mixed: dict[str, set[str]] = defaultdict(set)
+    archives: dict[str, set[str]] = defaultdict(set)
+    seen = {os.path.realpath(folder)}
+    for parent, folders, files in os.walk(folder, followlinks=True):
+        place = Path(parent).relative_to(folder).as_posix().removeprefix(".")
+        prefix = f"{place}/" if place else ""
+        for name in (name for name in files if not is_hidden(name)):
+            if is_image(name) or is_recording(name):
+                mixed[dataset.sequence_holding(prefix + name)].add(place)
+            elif is_archive(name) and without_suffix(name) not in folders:
+                members = _archived_images(Path(parent, name), memo)
+                for sequence in map(dataset.sequence_holding, members) if members else dataset.sequences:
+                    archives[sequence].add(prefix + name)
+        to_walk = []
+        for name in sorted(name for name in folders if not is_hidden(name)):
+            # The folder that holds all frames may share its name with one sequence.
+            if composed(name) in dataset.sequences and prefix + name != without_suffix(table):
+                own[composed(name)].append(prefix + name)
+            elif (real := os.path.realpath(Path(parent, name))) not in seen:
+                seen.add(real)
+                to_walk.append(name)
+        folders[:] = to_walk if place.count("/") < MAX_FOLDER_DEPTH else []
+    return {
+        name: Share(
+            dataset, name, tuple(own[name]), tuple(sorted(mixed[name])), tuple(sorted(archives[name]))
+        )
+        for name in sorted({*dataset.sequences, *mixed, *archives})
+    }
+
+
+def table_summary(folder: Path, table: str, config: Config, memo: Memo) -> dict[str, Any]:
+    """`rows`: a hash of each sequence's rows. `standalone`: as in Dataset."""
+    columns = read_settings(SessionSource(folder.name, folder), config).columns
+
+    def summarise(path: Path) -> dict[str, Any]:
+        from edgefirst_assets.captures.formats.edgefirst_sequences import summarise_table  # loads polars
+
+        return summarise_table(path, columns)
+
+    try:
+        return memo.of_file(f"dataset-{hash_value([READER_VERSION, columns])}", folder / table, summarise)
+    except OSError as error:
+        raise SessionError(f"{folder / table}: {error.strerror}. Make it a readable file.") from error
+
+
+def _archived_images(path: Path, memo: Memo) -> list[str]:
+    def list_images(path: Path) -> list[str]:
+        from edgefirst_assets.captures.containers.archive import Archive
+
+        return [member for member in Archive(path).members if is_image(member)]
+
+    try:
+        return memo.of_file("archived-images", path, list_images)
+    except (SessionError, OSError):
+        return []  # Every session then gets the archive, and reports what is wrong with it.

@@ -1,0 +1,85 @@
+"""Which sessions the sessions folder holds."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from urllib.parse import quote
+
+from edgefirst_assets.captures.discovery.datasets import find_table, split_dataset
+from edgefirst_assets.captures.filenames import composed, is_archive, is_hidden, is_recording, without_suffix
+from edgefirst_assets.captures.files.source import STANDALONE, SessionSource
+from edgefirst_assets.config import Config
+from edgefirst_assets.errors import ConfigError
+from edgefirst_assets.storage.hashing import hash_bytes
+from edgefirst_assets.storage.memo import Memo
+
+_STANDALONE_NAME = "standalone"
+_MAX_NAME_BYTES = 200  # leaves room for the store's suffixes in a file name of 255
+# A `%` is escaped only where it could be read as an escape, which keeps the mapping one to one.
+_UNSAFE = re.compile(r"[|/\\\x00-\x1f\x7f-\x9f\udc80-\udcff]|%(?=[0-9A-F]{2})|^\.|(?<=\.)\.|^ | $")
+
+
+def discover_sessions(config: Config, memo: Memo) -> dict[str, SessionSource]:
+    """The sessions by name, sorted."""
+    folder = config.sessions
+    try:
+        with os.scandir(folder) as scan:
+            entries = {entry.name: _is_folder(entry) for entry in scan if not is_hidden(entry.name)}
+    except OSError as error:
+        raise ConfigError(
+            f"The sessions folder {folder} cannot be read: {error.strerror}. "
+            "Create or mount it, or correct `sessions` in the config file."
+        ) from error
+    table = find_table(folder, entries)
+    found = _sequences(folder, table, config, memo) if table else _entries(folder, entries)
+    sessions: dict[str, SessionSource] = {}
+    for source in found:
+        if source.name in sessions:
+            raise ConfigError(
+                f"{sessions[source.name].path} and {source.path} would both be the session "
+                f"`{source.name}`. Rename one of them."
+            )
+        sessions[source.name] = source
+    return dict(sorted(sessions.items()))
+
+
+def session_name(text: str) -> str:
+    """A name that is safe as a partition key and as a file's stem."""
+    name = _UNSAFE.sub(_escaped, composed(text))
+    encoded = name.encode()
+    if len(encoded) <= _MAX_NAME_BYTES:
+        return name
+    return f"{encoded[: _MAX_NAME_BYTES - 17].decode(errors='ignore')}~{hash_bytes(encoded)[:16]}"
+
+
+def _escaped(match: re.Match[str]) -> str:
+    return "%2E" if match[0] == "." else quote(match[0], safe="", errors="surrogateescape")
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    """A link to nowhere counts, so that an unmounted session fails and does not vanish."""
+    try:
+        return entry.is_dir() or (entry.is_symlink() and not entry.is_file())
+    except OSError:
+        return True
+
+
+def _entries(folder: Path, entries: dict[str, bool]) -> Iterator[SessionSource]:
+    for name, is_folder in sorted(entries.items()):
+        stem = without_suffix(name)
+        is_packed = is_recording(name) or (is_archive(name) and not entries.get(stem))
+        if is_packed and not (folder / name).is_dir():
+            yield SessionSource(session_name(stem), folder / name, is_file=True)
+        elif is_folder:
+            yield SessionSource(session_name(name), folder / name)
+
+
+def _sequences(folder: Path, table: str, config: Config, memo: Memo) -> Iterator[SessionSource]:
+    shares = split_dataset(folder, table, config, memo)
+    spare_name = _STANDALONE_NAME
+    while spare_name in shares:
+        spare_name += "_"
+    for sequence, share in shares.items():
+        name = spare_name if sequence == STANDALONE else session_name(sequence)
+        yield SessionSource(name, folder, share=share)

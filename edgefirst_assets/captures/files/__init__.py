@@ -1,0 +1,1 @@
+"""One session's files: where they are, their settings and hashes, and how readers open them."""

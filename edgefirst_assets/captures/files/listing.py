@@ -1,0 +1,142 @@
+"""A session's files and their signatures, from stat alone."""
+
+import contextlib
+import functools
+import marshal
+import operator
+import os
+import stat
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from edgefirst_assets.captures.filenames import (
+    LABEL_SUFFIXES,
+    SETTINGS_NAME,
+    holds_frames,
+    is_hidden,
+    is_image,
+    is_recording,
+    is_stray,
+)
+from edgefirst_assets.captures.files.source import Dataset, SessionSource, Share
+from edgefirst_assets.captures.limits import MAX_FOLDER_DEPTH
+from edgefirst_assets.config import Config
+from edgefirst_assets.errors import SessionError
+from edgefirst_assets.storage.hashing import hash_bytes, is_rememberable, signature
+
+Stats = dict[str, os.stat_result]
+
+# hashing.signature's fields. Formatting them as text would cost as much as the stat itself.
+_SIGNATURE = operator.attrgetter("st_size", "st_mtime_ns", "st_ctime_ns", "st_ino")
+_MARSHAL_VERSION = 2  # the last whose bytes depend on the values alone
+
+
+@dataclass(frozen=True)
+class Listing:
+    digest: str  # changes when any file's signature or the set of files does
+    last_change: float  # the newest ctime of the files and folders
+    ready: bool
+    files: Stats = field(repr=False, compare=False)  # by path from the session's root, without the marker
+    rememberable: bool = field(compare=False)  # whether any later change must alter the digest
+
+    def strays(self) -> list[str]:
+        """The files that no reader opens and that may be labels, and links to nowhere that may be."""
+        return sorted(
+            file
+            for file, status in self.files.items()
+            if not holds_frames(file) and (stat.S_ISLNK(status.st_mode) or is_stray(file))
+        )
+
+
+def list_session(source: SessionSource, config: Config) -> Listing:
+    files: Stats = {}
+    folders: list[os.stat_result] = []
+    try:
+        if source.share:
+            _list_share(source.path, source.share, files, folders)
+        elif source.is_file:
+            files[source.path.name] = source.path.stat()
+            for suffix in (*LABEL_SUFFIXES, ".toml", ".jsonl", ".xlsx"):
+                _add_if_present(source.root, source.path.stem + suffix, files)
+        else:
+            _walk(str(source.path), "", files, folders, ())
+    except OSError as error:
+        raise SessionError(
+            f"{error.filename or source.path} cannot be read: {error.strerror}. "
+            "Make it readable, or remove it from the sessions folder."
+        ) from error
+    names = sorted(files)
+    signatures = list(map(_SIGNATURE, map(files.__getitem__, names)))
+    newest = max([*files.values(), *folders], key=operator.attrgetter("st_ctime_ns"))
+    marker = config.ready_marker
+    if marker and source.is_file:
+        marker = f"{source.path.stem}.{marker.lstrip('.')}"
+    files.pop(marker or "", None)
+    return Listing(
+        digest=hash_bytes(marshal.dumps((names, signatures), _MARSHAL_VERSION)),
+        last_change=newest.st_ctime,
+        ready=marker is None or (source.root / marker).exists(),
+        files=files,
+        rememberable=is_rememberable(newest),
+    )
+
+
+def _walk(
+    path: str, prefix: str, files: Stats, folders: list[os.stat_result], above: tuple[object, ...]
+) -> None:
+    status = os.stat(path)  # noqa: PTH116 - plain strings keep the walk fast
+    identity = (status.st_dev, status.st_ino)
+    if identity in above:  # a link back to a folder that is being listed
+        return
+    if len(above) > MAX_FOLDER_DEPTH:
+        raise SessionError(f"{path} is nested more than {MAX_FOLDER_DEPTH} folders deep. Move it up.")
+    folders.append(status)
+    with os.scandir(path) as entries:
+        for entry in entries:
+            if is_hidden(entry.name):
+                continue
+            try:
+                status = entry.stat()
+            except OSError:
+                # A link to nowhere stays listed, to be reported. A file that was just removed does not.
+                with contextlib.suppress(FileNotFoundError):
+                    files[prefix + entry.name] = entry.stat(follow_symlinks=False)
+                continue
+            if stat.S_ISREG(status.st_mode):
+                files[prefix + entry.name] = status
+            elif stat.S_ISDIR(status.st_mode):
+                _walk(entry.path, f"{prefix}{entry.name}/", files, folders, (*above, identity))
+
+
+def _add_if_present(root: Path, name: str, files: Stats) -> None:
+    with contextlib.suppress(FileNotFoundError):
+        path = root / name
+        status = path.stat() if path.exists() else path.lstat()  # a link to nowhere is to be reported
+        if stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
+            files[name] = status
+
+
+def _list_share(root: Path, share: Share, files: Stats, folders: list[os.stat_result]) -> None:
+    files[share.dataset.table] = (root / share.dataset.table).stat()
+    for name in (SETTINGS_NAME, *share.archives):
+        _add_if_present(root, name, files)
+    for folder in share.own_folders:
+        _walk(str(root / folder), f"{folder}/", files, folders, ())
+    for folder in share.mixed_folders:
+        status = (root / folder).stat()
+        folders.append(status)
+        sort = _by_sequence if is_rememberable(status) else _by_sequence.__wrapped__
+        for name in sort(root, folder, signature(status), share.dataset).get(share.sequence, ()):
+            _add_if_present(root, name, files)
+
+
+@functools.lru_cache(maxsize=64)
+def _by_sequence(root: Path, folder: str, _signature: str, dataset: Dataset) -> dict[str, list[str]]:
+    """Remembered, or every session of a flat dataset would sort all the others' frames again."""
+    frames = defaultdict(list)
+    for name in os.listdir(root / folder):  # noqa: PTH208
+        if not is_hidden(name) and (is_image(name) or is_recording(name)):
+            file = f"{folder}/{name}" if folder else name
+            frames[dataset.sequence_holding(file)].append(file)
+    return frames

@@ -1,0 +1,155 @@
+"""A session's files as the readers see them: archives are folders, and nothing else can be opened."""
+
+import json
+import os
+from collections.abc import Collection
+from typing import Any
+
+from edgefirst_assets.captures.containers.archive import Archive
+from edgefirst_assets.captures.filenames import (
+    SETTINGS_NAME,
+    holds_frames,
+    holds_labels,
+    is_archive,
+    is_image,
+    is_stray,
+    name_of,
+    printable,
+    suffix_of,
+    without_suffix,
+)
+from edgefirst_assets.captures.files.listing import Listing
+from edgefirst_assets.captures.files.source import SessionSource
+from edgefirst_assets.captures.findings import Code, Findings, UnreadableFileError
+from edgefirst_assets.captures.limits import MAX_IMAGE_BYTES, MAX_LABEL_BYTES
+from edgefirst_assets.errors import SessionChangedError
+from edgefirst_assets.large_json import load_json
+from edgefirst_assets.storage.hashing import signature
+from edgefirst_assets.text import decode_text
+
+
+class SessionFiles:
+    def __init__(self, source: SessionSource, listing: Listing, findings: Findings) -> None:
+        self.source = source
+        self._root = str(source.root)
+        self._stats = listing.files
+        self._members: dict[str, tuple[str, Archive, str]] = {}
+        self._documents: dict[str, Any] = {}
+        names = []
+        for file in listing.files:
+            if not (holds_frames(file) or holds_labels(file)):
+                continue
+            if printable(file) != file:
+                raise UnreadableFileError(file, "Its name is not UTF-8", "Rename it.")
+            if not is_archive(file):
+                names.append(file)
+            elif any(other.startswith(f"{without_suffix(file)}/") for other in listing.files):
+                findings.add(Code.LEFT_OUT, file, "The folder of the same name is read in its place")
+            else:
+                names += self._open_archive(file, findings)
+        self.names = sorted(names)
+        # Files that may be labels, and that no reader opens.
+        self.strays = [] if source.share else [*listing.strays(), *filter(is_stray, self._members)]
+
+    def with_suffix(self, suffixes: Collection[str]) -> list[str]:
+        return [file for file in self.names if suffix_of(file) in suffixes]
+
+    def archive_of(self, file: str) -> str | None:
+        return self._members[file][0] if file in self._members else None
+
+    def read(self, file: str) -> bytes:
+        member = self._members.get(file)
+        size = member[1].members[member[2]].file_size if member else self._stats[file].st_size
+        limit = MAX_IMAGE_BYTES if is_image(file) else MAX_LABEL_BYTES
+        if size > limit:
+            raise UnreadableFileError(
+                file, f"It has {size:,} bytes, over the limit of {limit:,}", "Split it."
+            )
+        try:
+            if member:
+                return member[1].read(member[2])
+            with open(f"{self._root}/{file}", "rb", buffering=0) as stream:  # noqa: PTH123
+                content = stream.readall()
+                self._check(file, os.fstat(stream.fileno()))
+                return content
+        except OSError as error:
+            self.check_unchanged(member[0] if member else file)
+            raise UnreadableFileError(file, f"It cannot be read: {error.strerror or error}") from error
+
+    def text(self, file: str) -> str:
+        return as_text(file, self.read(file))
+
+    def rough_text(self, file: str) -> str:
+        """For telling what a file is, so that one in another encoding still gets its finding."""
+        try:
+            return self.text(file)
+        except UnreadableFileError:
+            return self.read(file).decode(errors="replace")
+
+    def json(self, file: str) -> Any:
+        """Parsed once, because detection looks at it before a reader does. `annotations` may be lazy."""
+        if file not in self._documents:
+            self._documents[file] = parse_json(file, self.read(file), lazy_key="annotations")
+        return self._documents[file]
+
+    def forget_documents(self) -> None:
+        self._documents.clear()
+
+    def check_unchanged(self, file: str) -> None:
+        path = self.source.root / file
+        if not os.path.lexists(path):
+            raise SessionChangedError(f"{path} was removed while the session was being read. Run again.")
+        if os.path.exists(path):  # noqa: PTH110 - Path.exists raises where permission is lacking
+            self._check(file, path.stat())
+
+    def _check(self, file: str, status: os.stat_result) -> None:
+        if signature(status) != signature(self._stats[file]):
+            raise SessionChangedError(f"{self._root}/{file} changed while it was being read. Run again.")
+
+    def _open_archive(self, file: str, findings: Findings) -> list[str]:
+        archive, share = Archive(self.source.root / file), self.source.share
+        self.check_unchanged(file)
+        names = []
+        for member in archive.members:
+            name = f"{file}/{member}"
+            if holds_frames(member) and not is_image(member):
+                findings.add(
+                    Code.UNREAD_FILE, name, "It cannot be read inside an archive", remedy="Unpack it."
+                )
+            elif name_of(member).lower() == SETTINGS_NAME:
+                place = self.source.settings_files[-1]
+                cause = "Settings are not read inside an archive"
+                findings.add(
+                    Code.UNREAD_FILE, name, cause, remedy=f"Copy it to {place.name} beside the archive."
+                )
+            elif share is None or (
+                is_image(member) and share.dataset.sequence_holding(member) == share.sequence
+            ):
+                self._members[name] = (file, archive, member)
+                names.append(name)
+        return names
+
+
+def as_text(file: str, content: bytes) -> str:
+    try:
+        return decode_text(content)
+    except UnicodeDecodeError as error:
+        raise _not_utf8(file, content, error) from error
+
+
+def _not_utf8(file: str, content: bytes, error: UnicodeDecodeError) -> UnreadableFileError:
+    line = content.count(b"\n", 0, error.start) + 1
+    cause = "It is not UTF-8 text. It may be in a Windows encoding such as Windows-1252"
+    kind = 'the file type "CSV UTF-8"' if suffix_of(file) == ".csv" else "UTF-8"
+    return UnreadableFileError(file, cause, f"Save it as {kind}.", line)
+
+
+def parse_json(file: str, content: bytes, *, lazy_key: str | None = None) -> Any:
+    try:
+        return load_json(content, lazy_key=lazy_key) if lazy_key else json.loads(decode_text(content))
+    except UnicodeDecodeError as error:
+        raise _not_utf8(file, content, error) from error
+    except json.JSONDecodeError as error:
+        raise UnreadableFileError(file, f"It is not valid JSON: {error.msg}", line=error.lineno) from error
+    except (RecursionError, ValueError) as error:
+        raise UnreadableFileError(file, "It holds values too long or too deeply nested to read") from error

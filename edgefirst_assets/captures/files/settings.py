@@ -1,0 +1,89 @@
+"""session.toml: a few keys that steer the reader, and free attributes."""
+
+import difflib
+import tomllib
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from edgefirst_assets.captures.filenames import composed
+from edgefirst_assets.captures.files.source import SessionSource
+from edgefirst_assets.config import Config, Count, as_list
+from edgefirst_assets.errors import SessionError
+from edgefirst_assets.text import decode_text
+
+
+class ReaderSettings(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    format: str | None = None
+    label_files: Annotated[tuple[str, ...], BeforeValidator(as_list)] = ()
+    names_file: str | None = None
+    columns: dict[str, str] = {}
+    group: str | None = None
+    unlabelled_images: Literal["background", "skip"] | None = None
+    ignore_index: Annotated[int, Field(ge=0, le=65535, strict=True)] | None = None
+    frame_stride: Count = 1
+    camera_topic: str | None = None
+
+
+def read_settings(source: SessionSource, config: Config) -> ReaderSettings:
+    """The session's own settings over the config's."""
+    table = {"frame_stride": config.frame_stride, **_read_table(source)}
+    for key in sorted(table.keys() - ReaderSettings.model_fields.keys()):
+        if meant := _misspelt_setting(key):
+            raise SessionError(
+                f"{source.settings_files[-1]}: `{key}` is no setting. "
+                f"Did you mean `{meant}`? If not, rename it."
+            )
+    try:
+        settings = ReaderSettings.model_validate(table)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise SessionError(
+            f"{source.settings_files[-1]}: `{problem['loc'][0]}`: {problem['msg']}, "
+            f"not {problem['input']!r}. Correct it."
+        ) from None
+    return settings.model_copy(update={"columns": config.columns | settings.columns})
+
+
+def _misspelt_setting(key: str) -> str | None:
+    """It would pass for a free attribute. Short names are left alone, as `column` may well be one."""
+    settings = [name for name in ReaderSettings.model_fields if "_" in name]
+    return next(iter(difflib.get_close_matches(key.lower().replace("-", "_"), settings, cutoff=0.9)), None)
+
+
+def read_attributes(source: SessionSource) -> dict[str, str]:
+    """The keys that the reader does not use, as text. A nested table gives keys like `camera.model`."""
+    table = _read_table(source)
+    return _flattened({key: table[key] for key in table if key not in ReaderSettings.model_fields})
+
+
+def _read_table(source: SessionSource) -> dict[str, Any]:
+    table: dict[str, Any] = {}
+    for path in source.settings_files:
+        try:
+            table |= tomllib.loads(decode_text(path.read_bytes())) if path.is_file() else {}
+        except OSError as error:
+            raise SessionError(f"{path}: {error.strerror}. Make it a readable file.") from error
+        except UnicodeDecodeError as error:
+            raise SessionError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+        except (ValueError, RecursionError) as error:
+            raise SessionError(f"{path} is not valid TOML: {error}. Correct that line.") from error
+    return table
+
+
+def _flattened(table: dict[str, Any], prefix: str = "") -> dict[str, str]:
+    attributes: dict[str, str] = {}
+    for key, value in table.items():
+        if isinstance(value, dict):
+            attributes |= _flattened(value, f"{prefix}{key}.")
+        else:
+            attributes[composed(prefix + key)] = composed(_as_text(value))
+    return attributes
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(_as_text, value))
+    return str(value).lower() if isinstance(value, bool) else str(value)

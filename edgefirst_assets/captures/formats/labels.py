@@ -1,0 +1,132 @@
+"""What a label format's reader hands over. Joining, checking and unit conversion happen after it."""
+
+import fnmatch
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import polars as pl
+
+from edgefirst_assets.captures.files.session_files import SessionFiles
+from edgefirst_assets.captures.files.settings import ReaderSettings
+from edgefirst_assets.captures.findings import Code, Findings
+from edgefirst_assets.captures.frames.lookup import FrameLookup
+
+# A reader gives the columns that it knows. A row that names only its image declares a background frame.
+LABEL_ROWS = pl.Schema(
+    {
+        "source": pl.String(),  # the label file
+        "line": pl.UInt32(),
+        "image": pl.String(),  # a path or stem as the labels write it; with `frame`, a sequence
+        "frame": pl.UInt32(),
+        "image_id": pl.String(),
+        "declared_width": pl.Float64(),
+        "declared_height": pl.Float64(),
+        "group": pl.String(),
+        "degradation": pl.String(),
+        "kind": pl.String(),
+        "object_id": pl.String(),
+        "label": pl.String(),
+        "label_index": pl.Int64(),
+        "normalised": pl.Boolean(),  # whether the box and rings are fractions of the image, or pixels
+        "left": pl.Float64(),
+        "top": pl.Float64(),
+        "width": pl.Float64(),
+        "height": pl.Float64(),
+        "rings": pl.List(pl.List(pl.Float64)),
+        "mask": pl.Binary(),  # PNG
+        "runs": pl.List(pl.Int64),  # COCO's uncompressed counts
+        "rle": pl.String(),
+        "area": pl.Float64(),
+        "ignore": pl.Boolean(),
+        "iscrowd": pl.Boolean(),
+        "exclude": pl.Boolean(),
+        "difficult": pl.Boolean(),
+        # From a table that we exported. They hold only while the standard columns still agree with them.
+        "exported_box": pl.Array(pl.Float64, 4),
+        "exported_rle": pl.String(),
+        "exported_area": pl.Float64(),
+        "fault": pl.String(),  # why the row is unusable, which makes its frame unusable
+        "fault_code": pl.String(),  # a Code's name; BAD_LABEL if null
+    }
+)
+BOX = ("left", "top", "width", "height")
+FLAGS = ("ignore", "iscrowd", "exclude", "difficult")
+PASSED = "+"  # starts the name of a column that passes through untouched
+
+
+@dataclass(frozen=True)
+class Session:
+    """What a reader may look at."""
+
+    files: SessionFiles
+    settings: ReaderSettings
+    frames: FrameLookup
+    findings: Findings
+
+    def may_read(self, file: str) -> bool:
+        patterns = self.settings.label_files
+        return not patterns or any(file == each or fnmatch.fnmatchcase(file, each) for each in patterns)
+
+    def json_files(self, keys: Iterable[str]) -> list[str]:
+        """The JSON files that mention one of `keys`, and are not one frame's side file.
+
+        A file that is cut off is among them, and so gets reported where a failed parse would hide it.
+        """
+        marks = [f'"{key}"'.encode(coding) for key in keys for coding in ("utf-8", "utf-16-le")]
+        files = [file for file in self.files.with_suffix([".json"]) if self.may_read(file)]
+        beside_frames = {file for file in files if self.frames.has(file[: -len(".json")])}
+        if len(beside_frames) > 1:  # A lone one may be the session's labels, with a frame's name by chance.
+            files = [file for file in files if file not in beside_frames]
+        return [file for file in files if any(map(self.files.read(file).__contains__, marks))]
+
+
+@dataclass(frozen=True)
+class Labels:
+    rows: pl.DataFrame
+    names: Mapping[int, str] = field(default_factory=dict)  # by the source's own class id
+    more_classes: tuple[str, ...] = ()  # declared without an id
+    only_declared: bool = False  # whether a label that is not among `names` is a fault
+    semantic_labels: tuple[str, ...] = ()
+    ignore_index: int | None = None
+    absent_is_background: bool = False  # the format's convention for an image that it does not mention
+    omits_empty_files: bool = False  # a frame has a file of its own, which is absent if it holds nothing
+    names_frames: bool = False  # whether a row without `frame` says that its image is in no sequence
+
+
+@dataclass(frozen=True)
+class LabelFormat:
+    find: Callable[[Session], list[str]]  # the session's files that are in this format
+    read: Callable[[Session, list[str]], Labels]
+    is_fallback: bool = False  # detected only where no other format is
+
+
+def label_rows(records: Iterable[Mapping[str, Any]]) -> pl.DataFrame:
+    return pl.from_dicts(list(records), LABEL_ROWS)
+
+
+def with_all_columns(rows: pl.DataFrame) -> pl.DataFrame:
+    given = set(rows.columns)
+    absent = [pl.lit(None, dtype).alias(name) for name, dtype in LABEL_ROWS.items() if name not in given]
+    rows = rows.with_columns(absent).cast(LABEL_ROWS)
+    schema = rows.schema
+    # Casting a struct casts its fields, and leaves it a struct.
+    if wrong := [name for name, dtype in LABEL_ROWS.items() if schema[name] != dtype]:
+        raise pl.exceptions.SchemaError(f"{wrong[0]} is {schema[wrong[0]]}")
+    return rows
+
+
+def with_fault(rows: pl.DataFrame, where: pl.Expr, code: Code, cause: pl.Expr | str) -> pl.DataFrame:
+    """Mark rows as unusable. A row keeps its first fault."""
+    is_new = where & pl.col("fault").is_null()
+    text = pl.lit(cause) if isinstance(cause, str) else cause
+    return rows.with_columns(
+        fault=pl.when(is_new).then(text).otherwise("fault"),
+        fault_code=pl.when(is_new).then(pl.lit(code.name)).otherwise("fault_code"),
+    )
+
+
+def box_columns(form: str, a: pl.Expr, b: pl.Expr, c: pl.Expr, d: pl.Expr) -> list[pl.Expr]:
+    """BOX from four values in the form ltwh, xyxy or cxcywh."""
+    box = {"ltwh": (a, b, c, d), "xyxy": (a, b, c - a, d - b), "cxcywh": (a - c / 2, b - d / 2, c, d)}[form]
+    return [value.alias(name) for name, value in zip(BOX, box, strict=True)]

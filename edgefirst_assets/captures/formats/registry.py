@@ -1,0 +1,106 @@
+"""The table of label formats, and which of them a session is in."""
+
+import contextlib
+import gc
+from collections.abc import Iterator
+
+import polars as pl
+
+from edgefirst_assets.captures.filenames import without_suffix
+from edgefirst_assets.captures.files.session_files import SessionFiles
+from edgefirst_assets.captures.files.settings import ReaderSettings
+from edgefirst_assets.captures.findings import Code
+from edgefirst_assets.captures.formats import caffe, coco, csv_table, darknet, edgefirst, folders, masks, voc
+from edgefirst_assets.captures.formats.labels import LABEL_ROWS, LabelFormat, Labels, Session
+from edgefirst_assets.captures.formats.unread import unread_files
+from edgefirst_assets.errors import SessionError
+from edgefirst_assets.text import nearest, some_of
+
+FORMATS: dict[str, LabelFormat] = {
+    "edgefirst": edgefirst.FORMAT,
+    "coco": coco.FORMAT,
+    "darknet": darknet.FORMAT,
+    "voc": voc.FORMAT,
+    "csv": csv_table.FORMAT,
+    "masks": masks.FORMAT,
+    "caffe": caffe.FORMAT,
+    "folders": folders.FORMAT,
+}
+UNLABELLED = "images"
+
+_OTHER_NAMES = {"yolo": "darknet"}
+
+
+def mask_files(files: SessionFiles, settings: ReaderSettings) -> set[str]:
+    """Images that are labels, whichever format is read."""
+    return set() if settings.format == "folders" else masks.label_images(files.names)
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Parsing makes millions of lists and no cycles, and the collector would scan them again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_collector_paused()
+def read_labels(session: Session) -> tuple[str, Labels]:
+    found = _detect(session)
+    if len(found) > 1:
+        settings_file = session.files.source.settings_files[-1]
+        described = " and ".join(f"{name} ({files[0]})" for name, files in found.items())
+        raise SessionError(
+            f"{session.files.source.path} holds labels in several formats: {described}. "
+            f'Name one as `format` in {settings_file.name}, such as format = "{next(iter(found))}".'
+        )
+    for name, files in found.items():
+        labels = FORMATS[name].read(session, files)
+        session.files.forget_documents()
+        # In a shared table, a sequence without rows is one that is not labelled yet.
+        if labels.rows.height or not session.files.source.share:
+            return name, labels
+    return UNLABELLED, Labels(pl.DataFrame(schema=LABEL_ROWS))
+
+
+def _detect(session: Session) -> dict[str, list[str]]:
+    source, named = session.files.source, session.settings.format
+    if named is not None:
+        named = _OTHER_NAMES.get(named.lower(), named.lower())
+    if named == UNLABELLED:
+        return {}
+    if source.share:
+        return {"edgefirst": [source.share.dataset.table]}
+    if named is not None and named not in FORMATS:
+        guess = nearest(named, [*FORMATS, UNLABELLED])
+        remedy = f"Did you mean `{guess}`?" if guess else f"Use one of: {', '.join(FORMATS)}, {UNLABELLED}."
+        raise SessionError(f"{source.settings_files[-1]}: `format` is `{named}`, which is unknown. {remedy}")
+    if named is not None:
+        if not (found := _find(session, [named])):
+            _report_unread(session)
+        return found
+    found = _find(session, [name for name in FORMATS if not FORMATS[name].is_fallback])
+    if not found:
+        _report_unread(session)
+    return found or _find(session, [name for name in FORMATS if FORMATS[name].is_fallback])
+
+
+def _find(session: Session, formats: list[str]) -> dict[str, list[str]]:
+    found = {
+        name: [file for file in FORMATS[name].find(session) if session.may_read(file)] for name in formats
+    }
+    return {name: files for name, files in found.items() if files}
+
+
+def _report_unread(session: Session) -> None:
+    """Labels that are damaged, or in an unknown format, must not pass for no labels."""
+    unread = unread_files(session)
+    for file in session.files.with_suffix([".json"]):
+        if not session.frames.has(without_suffix(file)):
+            session.files.json(file)
+    if unread:
+        session.findings.add(Code.UNREAD_FILE, unread[0], f"No label format fits {some_of(unread)}")

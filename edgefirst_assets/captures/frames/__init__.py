@@ -1,0 +1,1 @@
+"""A session's frames: the inventory of them, and their pixels."""

@@ -1,0 +1,159 @@
+"""Every frame that a session holds, with its header checked."""
+
+from collections.abc import Callable, Collection, Iterator
+from typing import Any, NamedTuple
+
+from edgefirst_assets.captures.containers.recordings import Recording
+from edgefirst_assets.captures.discovery.fingerprint import UNREADABLE
+from edgefirst_assets.captures.filenames import (
+    composed,
+    is_image,
+    is_lmdb,
+    is_recording,
+    name_of,
+    stem_of,
+    without_suffix,
+)
+from edgefirst_assets.captures.files.session_files import SessionFiles
+from edgefirst_assets.captures.files.settings import ReaderSettings
+from edgefirst_assets.captures.findings import Code, Findings, UnreadableFileError
+from edgefirst_assets.captures.version import READER_VERSION
+from edgefirst_assets.imaging.headers import Header, ImageError, read_header
+from edgefirst_assets.parallel import parallel_map
+from edgefirst_assets.storage.hashing import hash_bytes, hash_value
+from edgefirst_assets.storage.memo import Memo
+from edgefirst_assets.text import counted
+
+_BATCH_IMAGES = 32
+
+
+class Probe(NamedTuple):
+    """What is remembered of a frame's bytes."""
+
+    content: str = ""
+    width: int = 0  # as stored
+    height: int = 0
+    orientation: int = 1
+    problem: str | None = None
+
+
+class Frame(NamedTuple):
+    file: str  # a frame inside a file is `<that file>/<member>`
+    stem: str
+    probe: Probe
+    recorded: tuple[str, int] | None = None  # sequence and number, in a recording
+    skipped: bool = False  # by the stride, or before the first keyframe
+    stored_label: int | None = None  # in a Caffe record
+
+
+def recorded_content(recording_hash: str, member: str) -> str:
+    return hash_bytes(f"{recording_hash}/{member}".encode())
+
+
+class Inventory:
+    """Remembers what it learns by content hash, so that a label fix opens no image."""
+
+    def __init__(self, files: SessionFiles, hashes: dict[str, str], memo: Memo, findings: Findings) -> None:
+        self._files, self._hashes, self._memo, self._findings = files, hashes, memo, findings
+        self._topic = f"frames-{READER_VERSION}"
+        self._known: dict[str, Any] = memo.get(self._topic, files.source.name) or {}
+        self._used: dict[str, Any] = {}
+
+    def frames(self, settings: ReaderSettings, *, not_frames: Collection[str]) -> list[Frame]:
+        names = self._files.names
+        frames = self._images([file for file in names if is_image(file) and file not in not_frames])
+        for file in names:
+            if is_recording(file):
+                frames += self._recorded(file, settings)
+            elif is_lmdb(file):
+                frames += self._records(file)
+        if self._used.keys() != self._known.keys():
+            self._memo.put(self._topic, self._files.source.name, self._used)
+        return frames
+
+    def _images(self, images: list[str]) -> list[Frame]:
+        def probe(file: str) -> Probe:
+            archive = self._files.archive_of(file)
+            key = f"{self._hashes[archive]}/{file}" if archive else self._hashes[file]
+            if key not in self._known:
+                try:
+                    content = self._files.read(file)
+                except UnreadableFileError as error:
+                    return Probe(problem=error.cause)
+                found = _probe(hash_bytes(content), lambda: read_header(content))
+                if not archive:
+                    key = found.content
+            else:
+                found = Probe(*self._known[key])
+            self._used[key] = found
+            return found
+
+        batches = (images[start : start + _BATCH_IMAGES] for start in range(0, len(images), _BATCH_IMAGES))
+        probed = parallel_map(
+            lambda batch: [Frame(file, stem_of(file), probe(file)) for file in batch], batches
+        )
+        return [frame for batch in probed for frame in batch]
+
+    def _remembered(self, file: str, variant: str | None, compute: Callable[[], Any]) -> Any:
+        if self._hashes[file] == UNREADABLE:
+            raise UnreadableFileError(file, "It cannot be opened", "Make it a readable file, or remove it.")
+        key = hash_value([self._hashes[file], variant])
+        self._used[key] = self._known[key] if key in self._known else compute()
+        self._files.check_unchanged(file)
+        return self._used[key]
+
+    def _records(self, file: str) -> Iterator[Frame]:
+        def scan() -> list[tuple[str, Probe, int | None]]:
+            from edgefirst_assets.captures.containers.caffe import CaffeLmdb, check_pages  # loads protobuf
+
+            check_pages(self._files.source.root / file)
+            database = CaffeLmdb(self._files.source.root / file)
+            records = []
+            for key in database.keys:
+                try:
+                    datum = database[key]
+                    records.append((key, _probe(datum.content(), datum.header), datum.label))
+                except ImageError as error:
+                    records.append((key, Probe(problem=f"It {error}"), None))
+            return records
+
+        for key, probe, label in self._remembered(file, None, scan):
+            yield Frame(f"{file}/{key}", stem_of(key.replace("/", "_")), Probe(*probe), stored_label=label)
+
+    def _recorded(self, file: str, settings: ReaderSettings) -> Iterator[Frame]:
+        def scan() -> tuple[str | None, bool, list[Probe | None]]:
+            recording = Recording(self._files.source.root / file, settings.camera_topic)
+            probes = {picture.number: _probe("", picture.header) for picture in recording.pictures()}
+            return recording.topic, recording.is_cut, [probes.get(n) for n in range(recording.count)]
+
+        topic, is_cut, probes = self._remembered(file, settings.camera_topic, scan)
+        first = next((number for number, probe in enumerate(probes) if probe), None)
+        if first is None:
+            raise UnreadableFileError(file, "None of its frames can be decoded")
+        if is_cut:
+            self._findings.add(
+                Code.CUT_RECORDING, file, f"It breaks off after {counted(len(probes), 'frame')}"
+            )
+        if first:
+            self._findings.add(Code.LEFT_OUT, file, f"{counted(first, 'frame')} before the first keyframe")
+        if between := sum(number % settings.frame_stride > 0 for number in range(first, len(probes))):
+            self._findings.add(Code.LEFT_OUT, file, f"`frame_stride` skips {counted(between, 'frame')}")
+        sequence = composed(without_suffix(name_of(file)))
+        for number, known in enumerate(probes):
+            member = f"{topic}/{number}" if topic else str(number)
+            probe = Probe(*known) if known else Probe(problem="It cannot be decoded")
+            yield Frame(
+                file=f"{file}/{member}",
+                stem=f"{sequence}_{number}",
+                probe=probe._replace(content=recorded_content(self._hashes[file], member)),
+                recorded=(sequence, number),
+                skipped=number < first or number % settings.frame_stride > 0,
+            )
+
+
+def _probe(content: str, read: Callable[[], Header]) -> Probe:
+    try:
+        header = read()
+    except ImageError as error:
+        return Probe(content, problem=f"It {error}")
+    return Probe(content, *header.size, header.orientation)

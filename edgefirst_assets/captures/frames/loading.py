@@ -1,0 +1,190 @@
+"""The pixels of a session's frames, wherever they are kept."""
+
+import contextlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from edgefirst_assets.captures.containers.archive import Archive
+from edgefirst_assets.captures.containers.recordings import RecordedPicture, Recording
+from edgefirst_assets.captures.filenames import is_archive, is_lmdb, is_recording
+from edgefirst_assets.captures.files.source import SessionSource
+from edgefirst_assets.captures.frames.inventory import recorded_content
+from edgefirst_assets.errors import SessionChangedError, SessionError
+from edgefirst_assets.imaging.decoding import decode_image, encode_png
+from edgefirst_assets.imaging.headers import ImageError, opened, orientation_of
+from edgefirst_assets.storage.hashing import hash_bytes, hash_file, signature
+
+if TYPE_CHECKING:
+    from edgefirst_assets.captures.containers.caffe import CaffeLmdb
+
+_PLAIN_FORMATS = {"JPEG": ".jpeg", "PNG": ".png"}
+
+
+@dataclass(frozen=True)
+class FrameRef:
+    """The columns of `schema.frames_of` that say where a frame is and what it must be."""
+
+    file: str
+    content: str
+    orientation: int
+    size: tuple[int, int]
+
+
+def frame_refs(frames: pl.DataFrame) -> list[FrameRef]:
+    rows = frames.select("file", "content", "orientation", "size").iter_rows()
+    return [FrameRef(file, content, turn, (width, height)) for file, content, turn, (width, height) in rows]
+
+
+@dataclass(frozen=True)
+class SourceFrame(ABC):
+    """Its methods are thread-safe, and stay usable after `load_frames` has moved on."""
+
+    ref: FrameRef
+    path: str
+
+    def decode(self, at_least: tuple[int, int] | None = None) -> NDArray[np.uint8]:
+        """Upright H x W x 3 RGB. A JPEG may come at 1/2, 1/4 or 1/8 while no smaller than `at_least`."""
+        with _reading(self.path):
+            return self._decode(at_least)
+
+    def encoded(self) -> tuple[bytes, str]:
+        """The bytes and suffix of an image file that shows the upright pixels, with or without EXIF."""
+        return encode_png(self.decode()), ".png"
+
+    @abstractmethod
+    def _decode(self, at_least: tuple[int, int] | None) -> NDArray[np.uint8]: ...
+
+
+@dataclass(frozen=True)
+class _ImageFrame(SourceFrame):
+    read: Callable[[], bytes]
+
+    def encoded(self) -> tuple[bytes, str]:
+        with _reading(self.path), opened(content := self._verified()) as image:
+            is_upright = self.ref.orientation == orientation_of(image) == 1
+            if is_upright and image.format in _PLAIN_FORMATS and image.mode in ("RGB", "L"):
+                return content, _PLAIN_FORMATS[image.format]
+        return super().encoded()
+
+    def _decode(self, at_least: tuple[int, int] | None) -> NDArray[np.uint8]:
+        return decode_image(self._verified(), self.ref.orientation, at_least)
+
+    def _verified(self) -> bytes:
+        content = self.read()
+        if hash_bytes(content) != self.ref.content:
+            raise _changed(self.path)
+        return content
+
+
+@dataclass(frozen=True)
+class _RecordFrame(SourceFrame):
+    database: "CaffeLmdb"
+    key: str
+
+    def _decode(self, at_least: tuple[int, int] | None) -> NDArray[np.uint8]:
+        try:
+            datum = self.database[self.key]
+        except KeyError:
+            raise _changed(self.path) from None
+        if datum.content() != self.ref.content:
+            raise _changed(self.path)
+        return decode_image(datum.data, self.ref.orientation, at_least) if datum.encoded else datum.rgb()
+
+
+@dataclass(frozen=True)
+class _RecordedFrame(SourceFrame):
+    picture: RecordedPicture
+
+    def _decode(self, at_least: tuple[int, int] | None) -> NDArray[np.uint8]:
+        return self.picture.rgb(self.ref.orientation)
+
+
+_Opener = Callable[[FrameRef, str], SourceFrame]
+
+
+def load_frames(source: SessionSource, frames: Sequence[FrameRef]) -> Iterator[SourceFrame]:
+    """Lazily, in the order given. A recording is quickest in ascending order, as it is decoded here."""
+    container, open_member = None, None
+    for ref in frames:
+        if not (container and ref.file.startswith(f"{container}/")):
+            container = _container_of(source.root, ref.file)
+            with _reading(str(source.root / (container or ""))):
+                open_member = _open_container(source.root / container) if container else None
+        if open_member:
+            yield open_member(ref, ref.file.removeprefix(f"{container}/"))
+        else:
+            path = source.root / ref.file
+            yield _ImageFrame(ref, str(path), path.read_bytes)
+
+
+def _container_of(root: Path, file: str) -> str | None:
+    parts = file.split("/")
+    for depth, part in enumerate(parts[:-1], 1):
+        if is_archive(part) or is_recording(part) or is_lmdb(part):
+            container = "/".join(parts[:depth])
+            if (root / container).is_file():
+                return container
+    return None
+
+
+def _open_container(path: Path) -> _Opener:
+    if is_archive(path.name):
+        archive = Archive(path)
+        return lambda ref, member: _ImageFrame(ref, f"{path}/{member}", lambda: archive.read(member))
+    if is_lmdb(path.name):
+        from edgefirst_assets.captures.containers.caffe import CaffeLmdb  # loads protobuf
+
+        database = CaffeLmdb(path)
+        return lambda ref, key: _RecordFrame(ref, f"{path}/{key}", database, key)
+    return _Player(path).frame
+
+
+class _Player:
+    """Decodes forwards, and starts again to go back."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._signature = signature(path.stat())
+        self._hash = hash_file(path)
+        self._pictures: Iterator[RecordedPicture] = iter(())
+
+    def frame(self, ref: FrameRef, member: str) -> SourceFrame:
+        topic, _, number = member.rpartition("/")
+        if recorded_content(self._hash, member) != ref.content:
+            raise _changed(str(self._path))
+        with _reading(f"{self._path}/{member}"):
+            picture = self._advance(int(number))
+            if picture is None:
+                self._pictures = Recording(self._path, topic or None).pictures()
+                picture = self._advance(int(number))
+            if signature(self._path.stat()) != self._signature:
+                raise _changed(str(self._path))
+            if picture is None:
+                raise ImageError("cannot be decoded")
+        return _RecordedFrame(ref, f"{self._path}/{member}", picture)
+
+    def _advance(self, number: int) -> RecordedPicture | None:
+        return next((picture for picture in self._pictures if picture.number == number), None)
+
+
+def _changed(path: str) -> SessionChangedError:
+    return SessionChangedError(f"{path} changed after the session's labels were read. Run again.")
+
+
+@contextlib.contextmanager
+def _reading(path: str) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError:
+        raise _changed(path) from None
+    except OSError as error:
+        raise SessionError(f"{path} cannot be read: {error.strerror or error}. Copy it again.") from error
+    except ImageError as error:
+        raise SessionError(f"{path} {error}. Copy or export it again, or remove it.") from error

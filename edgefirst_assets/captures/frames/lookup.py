@@ -1,0 +1,78 @@
+"""Which frame a label means. References are only looked up, never opened, so none can leave the session."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from edgefirst_assets.captures.filenames import composed, name_of, sequence_of, stem_of, without_suffix
+from edgefirst_assets.captures.frames.inventory import Frame
+
+_LABEL_FOLDERS = {"labels", "annotations"}
+
+
+class Match(NamedTuple):
+    frames: list[int]  # positions; several if the reference is ambiguous
+    fit: tuple[int, ...]  # greater is closer
+
+
+class FrameLookup:
+    def __init__(self, frames: Sequence[Frame]) -> None:
+        self.all = frames
+        self._by_stem: dict[str, list[int]] = defaultdict(list)
+        self._by_number: dict[tuple[str, int], list[int]] = defaultdict(list)
+        self._folders = [_folders_of(frame.file) for frame in frames]
+        self._folder_names = {name for folders in self._folders for name in folders} - _LABEL_FOLDERS
+        for position, frame in enumerate(frames):
+            self._by_stem[frame.stem.casefold()].append(position)
+            if numbered := frame.recorded or _numbered(frame.stem):
+                self._by_number[numbered].append(position)
+
+    def has(self, reference: str) -> bool:
+        return bool(self._candidates(stem_of(_tidy(reference)), None))
+
+    def find(self, reference: str, number: int | None, source: str) -> Match:
+        """The frames that fit best what the label file `source` calls an image, or a sequence and number."""
+        reference = _tidy(reference)
+        stem, folders = stem_of(reference), _folders_of(reference)
+        # `cat/1.png` does not mean `dog/1.png` in a session that has both folders.
+        required = self._folder_names.intersection(folders)
+        fits = {
+            position: self._fit(position, reference, stem, folders, source)
+            for position in self._candidates(stem if number is None else name_of(reference), number)
+            if required.issubset(self._folders[position])
+        }
+        best = max(fits.values(), default=())
+        return Match([position for position, fit in fits.items() if fit == best], best)
+
+    def _candidates(self, stem: str, number: int | None) -> list[int]:
+        if number is not None:
+            return self._by_number.get((stem, number), [])
+        # Zero padding differs between tools, and a spreadsheet drops it.
+        return self._by_stem.get(stem.casefold()) or self._by_number.get(_numbered(stem) or ("", -1), [])
+
+    def _fit(
+        self, position: int, reference: str, stem: str, folders: list[str], source: str
+    ) -> tuple[int, ...]:
+        frame, own = self.all[position], self._folders[position]
+        beside = _folders_of(source)
+        source_stem = without_suffix(name_of(source)).casefold()
+        return (
+            frame.stem.casefold() == stem.casefold(),
+            sum(folder in folders for folder in own),
+            frame.stem == stem,
+            composed(name_of(frame.file)) == name_of(reference),
+            (own == folders and reference != stem) or own == beside,
+            sum(folder in beside or folder in source_stem for folder in own),
+        )
+
+
+def _tidy(reference: str) -> str:
+    return composed(reference.replace("\\", "/"))
+
+
+def _folders_of(path: str) -> list[str]:
+    return composed(path).casefold().split("/")[:-1]
+
+
+def _numbered(stem: str) -> tuple[str, int] | None:
+    return ("", int(stem)) if stem.isascii() and stem.isdigit() and len(stem) < 20 else sequence_of(stem)

@@ -1,0 +1,1 @@
+"""Match records of many sessions, as the arrays that metrics are computed from."""

@@ -1,0 +1,111 @@
+"""What one task's metrics are computed from, for all frames or for a slice."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from edgefirst_assets.metrics.evidence.columns import Cells, Detections, Matches, TrueObjects, split_rows
+from edgefirst_assets.metrics.matching.records import ANY_SIZE, Array
+
+
+@dataclass(frozen=True)
+class Instances:
+    """Boxes or masks."""
+
+    frames: Array  # those labelled for the task
+    truths: TrueObjects
+    detections: Detections
+    matches: Matches
+    class_count: int
+    size: int = ANY_SIZE  # the range of object sizes that counts
+
+    def scored_truths(self) -> Array:
+        return np.asarray(self.truths.sizes & (1 << self.size) > 0)
+
+    def truth_frames(self) -> Array:
+        """The frame of each truth."""
+        return np.asarray(self.truths.frame[self.scored_truths()])
+
+    def object_count(self) -> int:
+        return int(self.scored_truths().sum())
+
+    def class_starts(self) -> Array:
+        """Where each class's detections begin, and where the last one's end."""
+        labels = self.detections.label
+        return labels.searchsorted(np.arange(self.class_count + 1, dtype=labels.dtype))
+
+    def of_size(self, size: int) -> "Instances":
+        return replace(self, size=size)
+
+    def of_frames(self, keep: Array) -> "Instances":
+        return replace(
+            self,
+            frames=self.frames[keep[self.frames]],
+            truths=self.truths.where(keep.take(self.truths.frame)),
+            detections=self.detections.where(keep.take(self.detections.frame)),
+        )
+
+    def of_classes(self, labels: Array) -> "Instances":
+        """`labels` ascend."""
+        starts = self.class_starts()
+        rows = np.concatenate([np.empty(0, int), *(np.arange(*starts[at : at + 2]) for at in labels)])
+        truths = self.truths.where(np.isin(self.truths.label, labels))
+        return replace(self, truths=truths, detections=self.detections.take(rows))
+
+    def split_by_class(self, count: int) -> Iterator["Instances"]:
+        starts = self.class_starts()
+        for label, truths in enumerate(split_rows(self.truths.label, count)):
+            detections = self.detections.between(starts[label], starts[label + 1])
+            yield replace(self, truths=self.truths.take(truths), detections=detections)
+
+    def split(self, part_of_frame: Array, count: int) -> Iterator["Instances"]:
+        columns = (self.frames, self.truths.frame, self.detections.frame)
+        parts = (split_rows(part_of_frame.take(frames), count) for frames in columns)
+        for frames, truths, detections in zip(*parts, strict=True):
+            yield replace(
+                self,
+                frames=self.frames[frames],
+                truths=self.truths.take(truths),
+                detections=self.detections.take(detections),
+            )
+
+
+@dataclass(frozen=True)
+class Tally:
+    """A semantic or classification confusion matrix, kept apart by frame."""
+
+    frames: Array
+    cells: Cells
+    labels: Array  # the classes that count. Other classes' cells stay, as false positives of these
+
+    def scored_cells(self) -> Cells:
+        return self.cells.where(np.isin(self.cells.label, self.labels))
+
+    def truth_frames(self) -> Array:
+        return np.unique(self.scored_cells().frame)
+
+    def object_count(self) -> int:
+        """Each true class of each frame is one, however many pixels it has."""
+        cells = self.scored_cells()
+        return len(np.unique(cells.frame.astype(np.int64) << 32 | cells.label))
+
+    def of_frames(self, keep: Array) -> "Tally":
+        return Tally(
+            self.frames[keep[self.frames]], self.cells.where(keep.take(self.cells.frame)), self.labels
+        )
+
+    def of_classes(self, labels: Array) -> "Tally":
+        involved = np.isin(self.cells.label, labels) | np.isin(self.cells.predicted, labels)
+        return Tally(self.frames, self.cells.where(involved), labels)
+
+    def split_by_class(self, count: int) -> Iterator["Tally"]:
+        return (self.of_classes(np.array([label])) for label in range(count))
+
+    def split(self, part_of_frame: Array, count: int) -> Iterator["Tally"]:
+        parts = (split_rows(part_of_frame.take(frames), count) for frames in (self.frames, self.cells.frame))
+        for frames, cells in zip(*parts, strict=True):
+            yield Tally(self.frames[frames], self.cells.take(cells), self.labels)
+
+
+Evidence = Instances | Tally

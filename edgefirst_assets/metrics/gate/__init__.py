@@ -1,0 +1,1 @@
+"""From the rules and the evidence to a verdict."""

@@ -1,0 +1,48 @@
+"""The objects that one model finds and the other does not."""
+
+import numpy as np
+import polars as pl
+
+from edgefirst_assets.metrics.evidence.kinds import Instances
+from edgefirst_assets.metrics.pooling.pool import Pool
+from edgefirst_assets.metrics.results import LostObject
+
+_LOST_SHOWN = 100
+_KEY = ("session", "name", "frame", "index")
+_BOX = ("left", "top", "width", "height")
+
+
+def object_outcomes(pool: Pool) -> pl.DataFrame | None:
+    """One row per true box: its best `score`, and whether it is `found` at the shipped threshold."""
+    boxes = pool.evidence.get("box")
+    if not isinstance(boxes, Instances):
+        return None
+    truths = boxes.truths.where(boxes.scored_truths())
+    frames = pool.frames.select("session", "name", "frame")[truths.frame]
+    return frames.with_columns(
+        session=pl.Series([session.name for session in pool.sessions]).gather(frames["session"]),
+        label=pl.Series(pool.classes, dtype=pl.String).gather(truths.label),
+        score=pl.Series(truths.found).replace(-np.inf, None),
+        found=truths.found >= pool.threshold,
+        **{name: vars(truths)[name] for name in ("index", *_BOX)},
+    )
+
+
+def compare_outcomes(candidate: pl.DataFrame, baseline: pl.DataFrame) -> tuple[list[LostObject], int, int]:
+    """The clearest losses, how many truths were lost, and how many gained."""
+    both = baseline.join(
+        candidate.select(*_KEY, candidate_score="score", candidate_found="found"),
+        on=_KEY,
+        nulls_equal=True,
+        maintain_order="left",
+    )
+    lost = both.filter("found", ~pl.col("candidate_found"))
+    clearest = lost.sort(pl.col("candidate_score").fill_null(0) - pl.col("score"), maintain_order=True)
+    rows = clearest.head(_LOST_SHOWN).select(
+        "session", "name", "frame", "label", *_BOX, "score", "candidate_score"
+    )
+    objects = [
+        LostObject(session, name, frame, label, (left, top, width, height), score, candidate_score)
+        for session, name, frame, label, left, top, width, height, score, candidate_score in rows.iter_rows()
+    ]
+    return objects, len(lost), len(both.filter("candidate_found", ~pl.col("found")))

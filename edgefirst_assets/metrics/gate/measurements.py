@@ -1,0 +1,138 @@
+"""Measuring a model for each rule of the gate, so that its pool need not be kept for the verdict."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from edgefirst_assets.config import Gate, Rule
+from edgefirst_assets.metrics.evaluation import evaluate
+from edgefirst_assets.metrics.evidence.kinds import Evidence, Instances
+from edgefirst_assets.metrics.evidence.vocabulary import ClassSettings
+from edgefirst_assets.metrics.gate.rule_slices import (
+    doubts_about,
+    expanded,
+    slice_name,
+    where_of,
+    wildcard_keys,
+)
+from edgefirst_assets.metrics.matching.records import Array
+from edgefirst_assets.metrics.pooling.pool import Pool
+from edgefirst_assets.metrics.pooling.slices import Slicer, Where
+from edgefirst_assets.metrics.settings import is_count, task_of
+from edgefirst_assets.metrics.statistics.operating_point import OperatingPoints
+from edgefirst_assets.metrics.statistics.units import MIN_UNITS, Folds, Units
+from edgefirst_assets.parallel import parallel_map
+from edgefirst_assets.storage.hashing import hash_value
+
+# A frame without truths says as much about these as any other frame.
+_ABOUT_FALSE_ALARMS = (".false_alarms_per_frame", ".localization_fp")
+
+
+@dataclass(frozen=True)
+class Resampled:
+    """A metric on some frames, and on those frames without each fold."""
+
+    value: float | None
+    folds: Folds
+    left_out: list[float | None]  # empty with too few units
+    cases: int  # what the value is a share of, or a rate per
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """One model on one slice of one rule."""
+
+    where: Where
+    problem: str | None = None  # why there is no value, as a sentence
+    frames: int = 0
+    objects: int = 0
+    own: Resampled | None = None  # on all of the model's frames
+    paired: Resampled | None = None  # on the sessions that both models have
+    whole: Folds | None = None  # the units of all the model's frames, whatever the slice
+
+    @property
+    def value(self) -> float | None:
+        return None if self.own is None else self.own.value
+
+
+@dataclass(frozen=True)
+class RuleMeasurements:
+    slices: dict[str, Measurement]  # by name: one, or one for each value of a wildcard
+    doubts: tuple[str, ...] = ()  # signs that the slice is not the one that was meant
+    shared_frames: str = ""  # a hash of the frames that both models have
+
+
+def unmeasured(rule: Rule, problem: str, doubts: Collection[str] = ()) -> RuleMeasurements:
+    where = where_of(rule)
+    return RuleMeasurements({slice_name(where): Measurement(where, problem)}, tuple(doubts))
+
+
+class Measurer:
+    def __init__(
+        self, name: str, pool: Pool, gate: Gate, shared_sessions: Collection[str], settings: ClassSettings
+    ) -> None:
+        self._name, self._pool, self._gate = name, pool, gate
+        self.slicer = Slicer(pool, settings)
+        self.units = Units(pool.frames, independent_frames=gate.independent_frames)
+        is_shared = np.array([session.name in shared_sessions for session in pool.sessions])
+        self._is_shared = is_shared[pool.frames["session"].to_numpy()]
+
+    def measure(self, rule: Rule) -> RuleMeasurements:
+        task = task_of(rule.metric)
+        if task not in self._pool.evidence:
+            return unmeasured(rule, f"`{self._name}` has no `{task}.*` results.")
+        everything = self._pool.evidence[task]
+        doubts = doubts_about(where_of(rule), self.slicer, self._gate.rules)
+        whole = self.units.deal(everything.frames, _case_frames(everything, rule))
+        slices = {}
+        for where in expanded(rule, self.slicer):
+            evidence = self.slicer.select(task, where)
+            # A wildcard stands for the values that the data has, not for a class with no objects yet.
+            if evidence is not None and (not wildcard_keys(rule) or len(_case_frames(evidence, rule))):
+                slices[slice_name(where)] = replace(self._on_slice(evidence, rule, where), whole=whole)
+        if not slices:
+            return unmeasured(rule, "The slice is empty.", doubts)
+        shared = self._pool.frames[everything.frames[self._is_shared[everything.frames]]]
+        frames = (
+            hash_value(shared.select("name", "frame").to_dict(as_series=False))
+            if rule.max_drop is not None
+            else ""
+        )
+        return RuleMeasurements(slices, tuple(doubts), frames)
+
+    def _on_slice(self, evidence: Evidence, rule: Rule, where: Where) -> Measurement:
+        own = paired = self._resampled(evidence, rule)
+        if rule.max_drop is not None and not self._is_shared.all():
+            paired = self._resampled(evidence.of_frames(self._is_shared), rule)
+        problem = (
+            f"`{rule.metric}` is undefined for `{self._name}` on this slice." if own.value is None else None
+        )
+        return Measurement(where, problem, len(evidence.frames), evidence.object_count(), own, paired)
+
+    def _resampled(self, evidence: Evidence, rule: Rule) -> Resampled:
+        folds = self.units.deal(evidence.frames, _case_frames(evidence, rule))
+        family, _, statistic = rule.metric.partition(".")
+
+        def value_of(part: Evidence) -> float | None:
+            return evaluate(part, family, self._pool.threshold, [statistic])[rule.metric]
+
+        def without(fold: int) -> float | None:
+            value = value_of(evidence.of_frames(folds.of_frame != fold))
+            # A count shrinks with the data, so it is scaled back to the whole.
+            return value * folds.count / (folds.count - 1) if value and is_count(rule.metric) else value
+
+        left_out = list(parallel_map(without, range(folds.count))) if folds.units >= MIN_UNITS else []
+        return Resampled(value_of(evidence), folds, left_out, self._cases(evidence, rule))
+
+    def _cases(self, evidence: Evidence, rule: Rule) -> int:
+        if is_count(rule.metric):
+            return 1
+        if rule.metric.endswith(".precision") and isinstance(evidence, Instances):
+            return int(np.sum(OperatingPoints(evidence).counts(np.array([self._pool.threshold]))))
+        return len(evidence.frames) if rule.metric.endswith(_ABOUT_FALSE_ALARMS) else evidence.object_count()
+
+
+def _case_frames(evidence: Evidence, rule: Rule) -> Array:
+    """The frame of each thing that the rule's metric is about. It is the same for any model."""
+    return evidence.frames if rule.metric.endswith(_ABOUT_FALSE_ALARMS) else evidence.truth_frames()

@@ -1,0 +1,68 @@
+"""Signs that a model's pooled results are not those that were meant."""
+
+from collections.abc import Iterator
+
+from edgefirst_assets.metrics.account import Account, Gap
+from edgefirst_assets.metrics.evidence.kinds import Instances
+from edgefirst_assets.metrics.gate.silences import find_silences, silent_frames
+from edgefirst_assets.metrics.pooling.pool import Pool, ScoredModel
+from edgefirst_assets.metrics.results import Metrics
+from edgefirst_assets.metrics.settings import SOUNDNESS
+from edgefirst_assets.text import counted, some_of
+
+_HOPELESS = 0.005
+_SCORE_ROUNDING = 0.001
+_POOR_THRESHOLD = 0.5  # of the best F1
+
+
+def model_warnings(model: ScoredModel, pool: Pool, metrics: Metrics) -> Iterator[str]:
+    for name in dict.fromkeys(SOUNDNESS[task] for task in pool.evidence if task != "mask"):
+        if (value := metrics.get(name)) is not None and value < _HOPELESS:
+            figure = f"`{name}` is {value:.4f}"
+            yield f"It gets next to nothing right ({figure}). Check its `labels` and preprocessing."
+    f1, best, recall = (metrics.get(f"box.{name}") for name in ("f1", "best_f1", "recall"))
+    if problem := odd_scores(model, pool):
+        yield problem
+    elif f1 is not None and best is not None and best > _HOPELESS and f1 < _POOR_THRESHOLD * best:
+        yield (
+            f"At its threshold of {model.threshold:g}, `box.recall` is {recall:.4f} and `box.f1` {f1:.4f}, "
+            f"where `box.best_f1` is {best:.4f}. AP does not show that. Check `threshold`, and the scores."
+        )
+
+
+def odd_scores(model: ScoredModel, pool: Pool) -> str | None:
+    """The default threshold means nothing for scores that are logits or percentages."""
+    boxes = pool.evidence.get("box")
+    if model.has_threshold or not isinstance(boxes, Instances) or not len(boxes.detections):
+        return None
+    low, high = boxes.detections.score.min(), boxes.detections.score.max()
+    if low >= -_SCORE_ROUNDING and high <= 1 + _SCORE_ROUNDING:
+        return None
+    return (
+        f"Its scores run from {low:g} to {high:g}, so the default threshold of {model.threshold:g} means "
+        "nothing for them. Set `threshold` to the score that it ships with."
+    )
+
+
+def results_account(model: ScoredModel, pool: Pool) -> Account:
+    """Where the model's results, or its classes, fall short of the frames and classes that are scored."""
+    gaps = [
+        Gap(
+            "classes",
+            f"`{model.name}` never finds the labelled class `{name}`, and `{twin}` looks like another "
+            "spelling of it. Correct `labels` or `aliases`, or list the classes that are meant in `classes`.",
+        )
+        for name, twin in pool.misspelt.items()
+    ]
+    if not model.imported or not pool.evidence:
+        return Account(tuple(gaps))
+    if not model.sparse and (silences := find_silences(pool)):
+        first, others = silences[0], [silence.session for silence in silences[1:]]
+        more = f" The same holds for {some_of(others)}." if others else ""
+        reason = (
+            f"`{model.name}` has no result on {counted(first.frames, 'frame')} in a row in session "
+            f"{first.session}, from {first.first} on.{more} If its results were cut short, import them "
+            f"again. If it found nothing there, set sparse = true under [models.{model.name}]."
+        )
+        gaps.append(Gap("results", reason))
+    return Account(tuple(gaps), {"frames_without_results": silent_frames(pool)})

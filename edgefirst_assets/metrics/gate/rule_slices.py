@@ -1,0 +1,100 @@
+"""The slices that a rule's `where` names, and whether the data has all that it names."""
+
+import itertools
+import re
+from collections.abc import Collection, Iterator, Sequence
+
+from edgefirst_assets.classes import class_key
+from edgefirst_assets.config import WILDCARD, Rule
+from edgefirst_assets.metrics.pooling.slices import BUILT_IN_KEYS, Slicer, Where
+from edgefirst_assets.text import nearest, some_of
+
+_SHORTEST_TYPO = 4
+
+
+def where_of(rule: Rule) -> dict[str, list[str]]:
+    """The rule's values as text, as session.toml's are."""
+    return {
+        key: [str(value).lower() if isinstance(value, bool) else str(value) for value in values]
+        for key, values in rule.where.items()
+    }
+
+
+def wildcard_keys(rule: Rule) -> list[str]:
+    return [key for key, values in rule.where.items() if values == (WILDCARD,)]
+
+
+def slice_name(where: Where) -> str:
+    return ", ".join(f"{key}={'|'.join(values)}" for key, values in where.items())
+
+
+def expanded(rule: Rule, slicer: Slicer) -> Iterator[dict[str, list[str]]]:
+    """The rule's `where`, once for each value that a wildcard stands for."""
+    where, keys = where_of(rule), wildcard_keys(rule)
+    for values in itertools.product(*(slicer.values(key) or () for key in keys)):
+        yield where | {key: [value] for key, value in zip(keys, values, strict=True)}
+
+
+def doubts_about(where: Where, slicer: Slicer, rules: Sequence[Rule]) -> list[str]:
+    """A sentence for each sign that the slice is not the one that was meant."""
+    doubts = []
+    for key, values in where.items():
+        known = slicer.values(key)
+        if known is None:
+            doubts.append(f"No session.toml has `{key}`.{_remedy(key, slicer.keys)}")
+            continue
+        named = [value for value in values if value != WILDCARD]
+        doubts += [
+            f"Nothing has {key} `{value}`.{_remedy(value, known)}"
+            for value in named
+            if not slicer.matching(key, [value])
+        ]
+        if key not in BUILT_IN_KEYS:
+            doubts += _misspelt_in_sessions(key, slicer.matching(key, named), slicer, rules)
+    return doubts
+
+
+def sessions_without_keys(rules: Sequence[Rule], slicer: Slicer) -> int:
+    """The sessions that some rule cannot place, because their session.toml lacks one of its keys."""
+    keys = {class_key(key) for rule in rules for key in rule.where if key not in BUILT_IN_KEYS}
+    return sum(not keys <= set(map(class_key, session.attributes)) for session in slicer.sessions)
+
+
+def _misspelt_in_sessions(
+    key: str, values: Sequence[str], slicer: Slicer, rules: Sequence[Rule]
+) -> list[str]:
+    """A slip in one session.toml takes that session out of the slice. What a rule names is meant."""
+    meant = {
+        class_key(name) for rule in rules for item in where_of(rule).items() for name in (item[0], *item[1])
+    }
+    slips: dict[tuple[str, str], list[str]] = {}
+    for session in slicer.sessions:
+        own = {class_key(name): value for name, value in session.attributes.items()}
+        pairs = (
+            [(own[class_key(key)], value) for value in values]
+            if class_key(key) in own
+            else [(name, key) for name in session.attributes]
+        )
+        for written, wanted in pairs:
+            if class_key(written) not in meant and _is_typo(class_key(written), class_key(wanted)):
+                slips.setdefault((written, wanted), []).append(session.name)
+    return [
+        f"The session.toml of {some_of(names)} has `{written}`, which leaves it out of `{wanted}`. "
+        "Correct it, or name it in a rule if it is meant."
+        for (written, wanted), names in slips.items()
+    ]
+
+
+def _is_typo(one: str, other: str) -> bool:
+    """Two letters swapped, or one left out inside the word. `dock_a` and `dock_b` are different places."""
+    shorter, longer = sorted((one, other), key=len)
+    if len(longer) < _SHORTEST_TYPO or one == other or re.findall(r"\d+", one) != re.findall(r"\d+", other):
+        return False
+    swaps = (longer[:at] + longer[at + 1] + longer[at] + longer[at + 2 :] for at in range(len(longer) - 1))
+    omissions = (longer[:at] + longer[at + 1 :] for at in range(1, len(longer) - 1))
+    return shorter in itertools.chain(swaps, omissions)
+
+
+def _remedy(word: str, candidates: Collection[str]) -> str:
+    guess = nearest(word, candidates)
+    return (f" Did you mean `{guess}`?" if guess else "") + " Correct it, or remove it from `where`."

@@ -1,0 +1,201 @@
+"""Each rule's outcome, and the verdict that follows from them and from the account of the evidence."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from edgefirst_assets.config import Gate, Rule
+from edgefirst_assets.metrics.account import Account, warning
+from edgefirst_assets.metrics.gate.limits import Judgement, judge_change, judge_value, too_few
+from edgefirst_assets.metrics.gate.measurements import Measurement, RuleMeasurements
+from edgefirst_assets.metrics.gate.rule_slices import slice_name, where_of, wildcard_keys
+from edgefirst_assets.metrics.gate.witness import Witness
+from edgefirst_assets.metrics.pooling.slices import Where
+from edgefirst_assets.metrics.results import WORST_FIRST, GateResult, RuleResult, Verdict
+from edgefirst_assets.metrics.settings import is_at_threshold, lower_is_better
+from edgefirst_assets.metrics.statistics.units import MIN_UNITS
+from edgefirst_assets.text import counted, some_of
+
+_NOTHING = 0.005  # on a slice, where a sound model may well score low
+_NEXT_TO_NOTHING = 0.05
+_FAR_BELOW = 0.1  # of the candidate's value
+_FEW_OBJECTS = 20
+_VALUES_SHOWN = 10
+
+
+def judge_gate(
+    gate: Gate, candidate: Witness, baseline: Witness | None, account: Account, incomplete: Sequence[str]
+) -> tuple[GateResult, Account]:
+    """A failed rule blocks even if evidence is missing. Returns `account` with what the rules add to it."""
+    rules: list[RuleResult] = []
+    reasons: dict[str, list[str]] = {outcome: [] for outcome in WORST_FIRST}
+    for index, rule in enumerate(gate.rules):
+        judge = _RuleJudge(gate, rule, index, candidate, baseline)
+        results, added = judge.judge()
+        rules += results
+        account += added
+        for outcome in WORST_FIRST:
+            reasons[outcome] += judge.reasons([result for result in results if result.outcome == outcome])
+    failed, unsettled, passed = reasons.values()
+    missing = [*dict.fromkeys([*incomplete, *(gap.reason for gap in account.gaps)]), *unsettled]
+    verdict: Verdict = "block" if failed else "inconclusive" if missing else "ship"
+    result = GateResult(
+        verdict, [*failed, *missing] or passed, rules, gate.candidate, gate.baseline, gate.sequential
+    )
+    return result, account
+
+
+@dataclass(frozen=True)
+class _RuleJudge:
+    gate: Gate
+    rule: Rule
+    index: int
+    candidate: Witness
+    baseline: Witness | None
+
+    @property
+    def _measured(self) -> RuleMeasurements:
+        return self.candidate.rules[self.index]
+
+    def judge(self) -> tuple[list[RuleResult], Account]:
+        slices, least = list(self._measured.slices.values()), self.rule.min_objects or 0
+        small = [each for each in slices if each.own and each.objects < least]
+        judged = [each for each in slices if not (each.own and each.objects < least)]
+        if not judged:
+            judged = [
+                Measurement(where_of(self.rule), f"No value has {least:,} objects. Lower `min_objects`.")
+            ]
+        results = [self._judge_slice(each) for each in judged]
+        account, name = Account(explained={"unjudged_values": len(small)}), self._name(where_of(self.rule))
+        if small:
+            listed = self._listing([slice_name(each.where) for each in small])
+            account += warning(f"{name}: not judged, for having fewer than {least:,} objects: {listed}.")
+        if thin := [each.slice for each in results if each.outcome == "pass" and self._is_thin(each)]:
+            account += warning(f"{name}: passed on too little data for an interval: {self._listing(thin)}.")
+        return results, account
+
+    def reasons(self, results: Sequence[RuleResult]) -> list[str]:
+        """For results of one outcome. A wildcard's passes share a sentence, as its thin values do."""
+        name = self._name(where_of(self.rule))
+        if len(results) > 1 and results[0].outcome == "pass":
+            return [f"{name}: each of {len(results):,} values meets the limit."]
+        thin = [each for each in results if each.outcome == "inconclusive" and self._is_thin(each)]
+        reasons = [f"{each.name}: {each.reason}" for each in results if each not in thin]
+        if thin:
+            listed = self._listing([f"{each.slice} ({counted(each.objects, 'object')})" for each in thin])
+            reasons.append(
+                f"{name}: too little data to judge {listed}. Each takes {MIN_UNITS} {thin[0].unit}s. "
+                "Add some, or set `min_objects` to leave rare values out."
+            )
+        return reasons
+
+    def _is_thin(self, result: RuleResult) -> bool:
+        return bool(wildcard_keys(self.rule)) and 0 < result.units < MIN_UNITS
+
+    def _judge_slice(self, ours: Measurement) -> RuleResult:
+        rule, own = self.rule, ours.own
+        judgements = [Judgement("inconclusive", doubt) for doubt in self._measured.doubts]
+        if own is None or own.value is None:
+            judgements.insert(0, Judgement("inconclusive", str(ours.problem)))
+        elif problem := self._unset_threshold(self.candidate):
+            judgements.insert(0, Judgement("inconclusive", problem))
+        else:
+            if rule.min is not None or rule.max is not None:
+                judgements.append(judge_value(rule, own, ours.objects, sequential=self.gate.sequential))
+            if rule.max_drop is not None:
+                judgements += self._judge_drop(ours)
+            elif not rule.with_interval and ours.whole is not None and ours.whole.units < MIN_UNITS:
+                judgements.append(
+                    Judgement("inconclusive", f"The labelled objects are in {too_few(ours.whole)}")
+                )
+        judgements.sort(key=lambda judgement: WORST_FIRST.index(judgement.outcome))
+        low, high = next((each.interval for each in judgements if each.interval), (None, None))
+        return RuleResult(
+            name=self._name(ours.where),
+            metric=rule.metric,
+            slice=slice_name(ours.where) or "all",
+            min=rule.min,
+            max=rule.max,
+            max_drop=rule.max_drop,
+            outcome=judgements[0].outcome,
+            reason=" ".join(judgement.reason for judgement in judgements),
+            value=ours.value,
+            frames=ours.frames,
+            comparison=next((each.comparison for each in judgements if each.comparison), None),
+            objects=ours.objects,
+            low=low,
+            high=high,
+            unit=own.folds.unit if own else "session",
+            units=own.folds.units if own else 0,
+            with_interval=rule.with_interval,
+        )
+
+    def _judge_drop(self, measurement: Measurement) -> list[Judgement]:
+        assert self.baseline is not None
+        measured = self.baseline.rules[self.index]
+        other = measured.slices.get(slice_name(measurement.where))
+        ours, theirs = measurement.paired, other.paired if other else None
+        if ours is None or theirs is None or ours.value is None or theirs.value is None:
+            problem = (other or next(iter(measured.slices.values()))).problem
+            return [
+                Judgement("inconclusive", problem or "The metric is undefined on the frames that both have.")
+            ]
+        if measured.shared_frames != self._measured.shared_frames:
+            return [Judgement("inconclusive", "The two models were not scored on the same frames.")]
+        if problem := self._unset_threshold(self.baseline):
+            return [Judgement("inconclusive", problem)]
+        are_alike = self._are_alike(self.baseline, measurement.objects)
+        judgements = [
+            judge_change(
+                self.rule,
+                ours,
+                theirs,
+                measurement.objects,
+                sequential=self.gate.sequential,
+                are_alike=are_alike,
+            )
+        ]
+        if worthless := self._worthless(self.baseline, ours.value, theirs.value):
+            reason = (
+                f"The baseline gets next to nothing right ({worthless}), so any candidate would pass. Check "
+                "its `labels`, `threshold` and preprocessing, or use `min` in place of `max_drop`."
+            )
+            judgements.append(Judgement("inconclusive", reason))
+        return judgements
+
+    def _worthless(self, baseline: Witness, ours: float, theirs: float) -> str | None:
+        """The figure that shows the baseline to be no yardstick."""
+        metric = self.rule.metric
+        # One value of a wildcard may well be a class that neither model has learnt.
+        if not (lower_is_better(metric) or wildcard_keys(self.rule)) and theirs < max(
+            _NOTHING, _FAR_BELOW * ours
+        ):
+            return f"`{metric}` is {theirs:.4f}"
+        for name, value in baseline.soundness(metric).items():
+            if value < max(_NEXT_TO_NOTHING, _FAR_BELOW * self.candidate.soundness(metric).get(name, 0)):
+                return f"`{name}` is {value:.4f} on all frames"
+        return None
+
+    def _are_alike(self, baseline: Witness, objects: int) -> bool:
+        ours, theirs = self.candidate, baseline
+        if ours.shapes_hash != theirs.shapes_hash:
+            return False
+        if is_at_threshold(self.rule.metric):
+            return ours.has_same_results(theirs) and ours.threshold == theirs.threshold
+        # The other metrics see only the order of the scores, on which a few objects may agree by chance.
+        return ours.has_same_results(theirs) or objects >= _FEW_OBJECTS
+
+    def _unset_threshold(self, model: Witness) -> str | None:
+        if model.odd_scores is None or not is_at_threshold(self.rule.metric):
+            return None
+        return f"`{model.name}`: {model.odd_scores}"
+
+    def _name(self, where: Where) -> str:
+        rule, part = self.rule, slice_name(where)
+        change = "rises by at most" if lower_is_better(rule.metric) else "drops by at most"
+        limits = ((">=", rule.min), ("<=", rule.max), (change, rule.max_drop))
+        words = " and ".join(f"{words} {limit:g}" for words, limit in limits if limit is not None)
+        return f"{rule.metric} {words}" + (f" where {part}" if part else "")
+
+    @staticmethod
+    def _listing(names: Sequence[str]) -> str:
+        return some_of(names, _VALUES_SHOWN)

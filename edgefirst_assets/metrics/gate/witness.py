@@ -1,0 +1,82 @@
+"""The little that the verdict needs of the candidate or the baseline, so that one pool is held at a time."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from edgefirst_assets.config import Gate
+from edgefirst_assets.metrics.account import Account
+from edgefirst_assets.metrics.evidence.vocabulary import ClassSettings
+from edgefirst_assets.metrics.gate.lost_objects import object_outcomes
+from edgefirst_assets.metrics.gate.measurements import Measurer, RuleMeasurements, unmeasured
+from edgefirst_assets.metrics.gate.model_checks import odd_scores
+from edgefirst_assets.metrics.gate.rule_slices import sessions_without_keys
+from edgefirst_assets.metrics.pooling.pool import Pool, ScoredModel
+from edgefirst_assets.metrics.results import Metrics
+from edgefirst_assets.metrics.settings import SOUNDNESS, is_at_threshold, task_of
+from edgefirst_assets.storage.hashing import hash_bytes
+
+
+@dataclass(frozen=True)
+class Witness:
+    name: str
+    rules: list[RuleMeasurements]  # in the gate's order
+    threshold: float = 0
+    metrics: Metrics = field(default_factory=dict)  # on all frames
+    odd_scores: str | None = None  # why its threshold means nothing
+    shapes_hash: str = ""  # of all its results, but for their scores
+    scores_hash: str = ""
+    outcomes: pl.DataFrame | None = None  # see losses.object_outcomes
+    account: Account = field(default_factory=Account)  # what its rules leave out
+
+    def has_same_results(self, other: "Witness") -> bool:
+        return (self.shapes_hash, self.scores_hash) == (other.shapes_hash, other.scores_hash)
+
+    def soundness(self, metric: str) -> dict[str, float]:
+        """The figures that are far from zero if the model works at all, as far as `metric` is concerned."""
+        task = task_of(metric)
+        names = [SOUNDNESS[task], *([f"{task}.recall"] if is_at_threshold(metric) else [])]
+        return {name: value for name in names if (value := self.metrics.get(name)) is not None}
+
+
+def absent_witness(name: str, gate: Gate) -> Witness:
+    return Witness(name, [unmeasured(rule, f"`{name}` has no scored session.") for rule in gate.rules])
+
+
+def witness_of(
+    model: ScoredModel,
+    pool: Pool,
+    metrics: Metrics,
+    gate: Gate,
+    shared_sessions: Collection[str],
+    settings: ClassSettings,
+) -> Witness:
+    measurer = Measurer(model.name, pool, gate, shared_sessions, settings)
+    rules = [
+        measurer.measure(rule)
+        if model.name == gate.candidate or rule.max_drop is not None
+        else RuleMeasurements({})
+        for rule in gate.rules
+    ]
+    judged = [pool.evidence[task] for rule in gate.rules if (task := task_of(rule.metric)) in pool.evidence]
+    explained = {
+        "copied_units": measurer.units.copies,
+        "sessions_without_attribute": sessions_without_keys(gate.rules, measurer.slicer),
+        "frames_of_other_tasks": max((len(pool.frames) - len(each.frames) for each in judged), default=0),
+    }
+    shapes, scores = (
+        hash_bytes(pool.frames[name].fill_null(0).to_numpy().tobytes())
+        for name in ("shapes_hash", "scores_hash")
+    )
+    return Witness(
+        model.name,
+        rules,
+        model.threshold,
+        metrics,
+        odd_scores(model, pool),
+        shapes,
+        scores,
+        object_outcomes(pool) if gate.baseline else None,
+        Account(explained=explained),
+    )

@@ -1,0 +1,1 @@
+"""Which result accounts for which truth, on a batch of frames."""

@@ -1,0 +1,171 @@
+"""A session's annotations, made ready for scoring: named, clipped to the window, and sorted into tasks."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from hotcoco import mask as coco_mask
+
+from edgefirst_assets.classes import apply_aliases
+from edgefirst_assets.imaging.geometry import Rect, clip_boxes, xywh_to_xyxy, xyxy_to_xywh
+from edgefirst_assets.imaging.masks import as_coco_rle, polygons_to_rle, rle_text
+from edgefirst_assets.metrics.matching.records import Array
+from edgefirst_assets.metrics.settings import ScoringSettings
+from edgefirst_assets.schema import FRAME_KEY, Kind, frame_position
+
+_COLUMNS = (
+    *("kind", "label", "size", "box_pixels", "area", "rle", "mask"),
+    *("ignore", "iscrowd", "exclude", "difficult"),
+)
+SCORED_COLUMNS = (
+    *FRAME_KEY,
+    "group",
+    "degradation",
+    "content",
+    "image_id",
+    *_COLUMNS,
+)  # all that scoring reads
+
+
+@dataclass(frozen=True)
+class Truths:
+    """Every table is sorted by `position`, the frame's row in `frames`."""
+
+    frames: pl.DataFrame  # name, frame, group, degradation, size and `labelled_<task>`
+    objects: pl.DataFrame  # `ignored`: never missed. `crowd`: a region. No label: absorbs every class
+    class_maps: pl.DataFrame
+    classes: pl.DataFrame
+
+    def part(self, start: int, count: int) -> "Truths":
+        """`count` frames from `start`, with positions that begin at 0 again."""
+
+        def cut(rows: pl.DataFrame) -> pl.DataFrame:
+            first, last = np.searchsorted(rows["position"].to_numpy(), (start, start + count)).tolist()
+            return rows[first:last].with_columns(pl.col("position") - start)
+
+        return Truths(
+            self.frames.slice(start, count), *map(cut, (self.objects, self.class_maps, self.classes))
+        )
+
+
+def prepare_truths(annotations: pl.DataFrame, settings: ScoringSettings) -> Truths:
+    rows = annotations.select(*_COLUMNS, position=frame_position())
+    if settings.session.bare_numbers:
+        rows = rows.with_columns(rename(rows["label"], lambda number: name_of_number(number, settings)))
+    objects = _objects(rows.filter(kind=Kind.OBJECT))
+    class_maps = rows.filter(pl.col("mask").is_not_null(), kind=Kind.SEMANTIC).select("position", "mask")
+    classes = rows.filter(pl.col("label").is_not_null(), kind=Kind.CLASS).select("position", "label")
+    frames = annotations.select(*FRAME_KEY, "group", "degradation", "size").filter(
+        rows["position"].is_first_distinct()
+    )
+    frames = frames.with_columns(**_labelled_tasks(objects, class_maps, classes))
+    if settings.window:
+        objects = _clip(objects, Rect(*settings.window))
+    return Truths(frames, objects, class_maps, classes)
+
+
+def in_window(predictions: pl.DataFrame, settings: ScoringSettings) -> pl.DataFrame:
+    """Cut imported results to the window, as the truths are. A model that ran here saw nothing else."""
+    if not (settings.imported and settings.window):
+        return predictions
+    is_object = pl.col("kind").eq_missing(Kind.OBJECT.value)
+    rows = predictions.with_row_index("order")
+    objects = _clip(rows.filter(is_object).with_columns(area=1.0), Rect(*settings.window)).drop("area")
+    return pl.concat([objects, rows.filter(~is_object)]).sort("order").drop("order")
+
+
+def rename(labels: pl.Series, new_name: Callable[[str], str]) -> pl.Series:
+    return labels.replace({label: new_name(label) for label in labels.drop_nulls().unique()})
+
+
+def name_of_pixel(value: int, settings: ScoringSettings) -> str | None:
+    """The class of a value in a true class map, or None if it is void."""
+    if value == settings.session.ignore_index:
+        return None
+    if settings.session.bare_numbers:
+        return name_of_number(str(value), settings)
+    names = settings.session.semantic_labels
+    return names[value] if value < len(names) else None
+
+
+def name_of_predicted_pixel(value: int, settings: ScoringSettings) -> str | None:
+    """The class of a value in a predicted class map, or None if the model has no such class."""
+    if value >= len(settings.model_classes):
+        return None if settings.model_classes else str(value)
+    return apply_aliases(settings.model_classes[value], settings.aliases)
+
+
+def name_of_number(number: str, settings: ScoringSettings) -> str:
+    """A number that the model has no class for stays as it is, and is reported as an unmatched name."""
+    index = int(number) + settings.label_offset if number.isdecimal() else -1
+    name = settings.model_classes[index] if 0 <= index < len(settings.model_classes) else number
+    return apply_aliases(name, settings.aliases)
+
+
+def boxes_of(rows: pl.DataFrame) -> Array:
+    """N x 4: left, top, width, height in source pixels."""
+    return rows["box_pixels"].to_numpy().reshape(-1, 4)
+
+
+def _objects(rows: pl.DataFrame) -> pl.DataFrame:
+    ignore, iscrowd, exclude, difficult = (
+        pl.col(name).fill_null(False) for name in ("ignore", "iscrowd", "exclude", "difficult")
+    )
+    return rows.select(
+        *("position", "size", "box_pixels", "area", "rle"),
+        index=pl.int_range(pl.len()).over("position"),
+        label=pl.when(~exclude).then("label"),
+        ignored=ignore | iscrowd | exclude | difficult | pl.col("label").is_null(),
+        crowd=(ignore | iscrowd) & ~difficult & ~exclude,
+    )
+
+
+def _labelled_tasks(
+    objects: pl.DataFrame, class_maps: pl.DataFrame, classes: pl.DataFrame
+) -> dict[str, pl.Expr]:
+    """Which frames can be scored for each task. A session of only background can be for all but `class`."""
+
+    def has_row_in(rows: pl.DataFrame) -> pl.Expr:
+        return pl.int_range(pl.len(), dtype=pl.Int32).is_in(rows["position"].implode())
+
+    scored = objects.filter(~pl.col("ignored"))
+    outlined = scored.filter(pl.col("rle").is_not_null())
+    has_boxes = not objects.is_empty() or (class_maps.is_empty() and classes.is_empty())
+    has_masks = has_boxes and (scored.is_empty() or not outlined.is_empty())
+    return {
+        "labelled_box": pl.lit(has_boxes),
+        "labelled_mask": pl.lit(has_masks),
+        "labelled_semantic": (
+            pl.lit(has_masks) if class_maps.is_empty() else has_row_in(class_maps) | has_row_in(outlined)
+        ),
+        "labelled_class": has_row_in(classes),
+    }
+
+
+def _clip(objects: pl.DataFrame, window: Rect) -> pl.DataFrame:
+    """Cut objects to the window and drop those outside it. An area shrinks as the mask does, or the box."""
+    boxes, rles = boxes_of(objects).copy(), objects["rle"].to_list()
+    corners = xywh_to_xyxy(boxes)
+    clipped = clip_boxes(corners, window)
+    cut = np.flatnonzero((clipped != corners).any(axis=1))
+    box_areas = boxes[cut, 2:].prod(axis=1)
+    boxes[cut] = xyxy_to_xywh(clipped[cut])
+    share = np.ones(len(boxes))
+    share[cut] = boxes[cut, 2:].prod(axis=1) / np.where(box_areas > 0, box_areas, np.inf)
+    left, top, right, bottom = window.xyxy
+    sizes = objects["size"].to_numpy()
+    for row in cut:
+        if rles[row] is None or share[row] == 0:
+            continue
+        whole = as_coco_rle(rles[row], sizes[row])
+        view = polygons_to_rle([[left, top, right, top, right, bottom, left, bottom]], sizes[row])
+        inside = coco_mask.merge([whole, as_coco_rle(view, sizes[row])], intersect=True)
+        rles[row] = rle_text(inside)
+        if mask_area := coco_mask.area(whole):
+            share[row] = coco_mask.area(inside) / mask_area
+    return objects.with_columns(
+        box_pixels=pl.Series(boxes, dtype=objects.schema["box_pixels"]),
+        area=pl.col("area") * pl.Series(share),
+        rle=pl.Series(rles, dtype=pl.String),
+    ).filter(pl.Series(share > 0))

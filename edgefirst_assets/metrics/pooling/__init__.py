@@ -1,0 +1,1 @@
+"""One model's records over all sessions, and their slices."""

@@ -1,0 +1,177 @@
+"""Cutting a pool into slices: every value of every key, or the one part that a rule names."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from edgefirst_assets.classes import class_key
+from edgefirst_assets.metrics.evaluation import evaluate
+from edgefirst_assets.metrics.evidence.kinds import Evidence, Instances
+from edgefirst_assets.metrics.evidence.vocabulary import ClassSettings
+from edgefirst_assets.metrics.matching.records import Array, size_range
+from edgefirst_assets.metrics.pooling.pool import Pool
+from edgefirst_assets.metrics.pooling.slice_memo import SliceMemo
+from edgefirst_assets.metrics.results import Metrics, SliceResult
+from edgefirst_assets.metrics.settings import SIZES
+from edgefirst_assets.metrics.statistics.coco import CocoStatistics
+from edgefirst_assets.parallel import parallel_map
+
+OBJECT_KEYS = ("label", "size")
+BUILT_IN_KEYS = ("session", "group", "degradation", *OBJECT_KEYS)
+
+Where = Mapping[str, Sequence[str]]
+
+
+class _Part(NamedTuple):
+    key: str
+    value: str
+    evidence: Mapping[str, Evidence]  # by task
+    coco: Mapping[str, CocoStatistics] = {}  # by task, where they follow from those of all frames
+
+
+def frame_values(pool: Pool) -> pl.DataFrame:
+    """One row per frame, with a column for each key that slices whole frames."""
+    spelling = _first_spellings(key for session in pool.sessions for key in session.attributes)
+    attributes = [{spelling[key]: value for key, value in each.attributes.items()} for each in pool.sessions]
+    keys = sorted(set(spelling.values()).difference(BUILT_IN_KEYS))
+    sessions = pool.frames["session"]
+    columns = [
+        pool.frames["group"],
+        pool.frames["degradation"],
+        *(pl.Series(key, [each.get(key) for each in attributes], pl.String).gather(sessions) for key in keys),
+    ]
+    joined = (
+        each.replace(_first_spellings(each.drop_nulls().unique(maintain_order=True))) for each in columns
+    )
+    return pl.DataFrame(
+        [pl.Series("session", [each.name for each in pool.sessions]).gather(sessions), *joined]
+    )
+
+
+def _first_spellings(names: Iterable[str]) -> dict[str, str]:
+    """Keys and values are joined as class names are, so `Night` is `night`."""
+    first: dict[str, str] = {}
+    return {name: first.setdefault(class_key(name), name) for name in names}
+
+
+def hidden_attributes(pool: Pool) -> list[str]:
+    """A warning for each key of session.toml that a built-in slice hides."""
+    return [
+        f"`{key}` in session.toml is not sliced, because a built-in slice has that name. Rename it."
+        for key in BUILT_IN_KEYS
+        if any(key in session.attributes for session in pool.sessions)
+    ]
+
+
+def all_slices(pool: Pool, overall: Metrics, memo: SliceMemo | None) -> list[SliceResult]:
+    """`overall` are the metrics of all frames, which a slice that holds them all need not compute again."""
+
+    def measure(part: _Part) -> SliceResult:
+        key, value, evidence, coco = part
+        metrics: Metrics = {}
+        for task, rows in evidence.items():
+            if rows is pool.evidence[task]:
+                metrics |= {name: figure for name, figure in overall.items() if name.startswith(f"{task}.")}
+            else:
+                metrics |= evaluate(rows, task, pool.threshold, coco=coco.get(task))
+        truth_frames = max((rows.truth_frames() for rows in evidence.values()), key=len)
+        frames = max(len(rows.frames) for rows in evidence.values())
+        if key in OBJECT_KEYS:
+            frames = int(np.count_nonzero(np.bincount(truth_frames)))
+        return SliceResult(key, value, frames, len(truth_frames), metrics)
+
+    results: list[SliceResult] = []
+    for column in frame_values(pool):
+        values, known = _distinct(column), memo.recall(column) if memo else {}
+        parts = _frame_parts(pool, column, [value for value in values if value not in known])
+        known |= {part.value: part for part in parallel_map(measure, parts)}
+        results += [known[value] for value in values]
+    if memo:
+        memo.keep(results)
+    results += parallel_map(measure, _object_parts(pool))
+    # A class that is neither labelled nor predicted has nothing to report.
+    return [part for part in results if part.key != "label" or part.truths or _was_predicted(part.metrics)]
+
+
+class Slicer:
+    """Cuts out the part of a pool that a rule's `where` names."""
+
+    def __init__(self, pool: Pool, settings: ClassSettings) -> None:
+        self._pool, self._settings, self._frames = pool, settings, frame_values(pool)
+        self._values = {column.name: _distinct(column) for column in self._frames}
+        self._values |= {"label": pool.classes, "size": list(SIZES)}
+        self.sessions, self.keys = pool.sessions, list(self._values)
+
+    def values(self, key: str) -> list[str] | None:
+        """None for a key that the data does not have."""
+        return self._values.get(self._column(key))
+
+    def matching(self, key: str, names: Iterable[str]) -> list[str]:
+        """The key's values that `names` stand for."""
+        known = self.values(key) or []
+        matches = []
+        for name in map(self._settings.resolve, names) if key == "label" else names:
+            # Two sessions may differ in no more than case.
+            matches += (
+                [name] if name in known else [each for each in known if class_key(each) == class_key(name)]
+            )
+        return matches
+
+    def select(self, task: str, where: Where) -> Evidence | None:
+        """The part where every key has one of its values, or None if that holds no frame or no class."""
+        evidence, keep = self._pool.evidence[task], np.ones(len(self._frames), bool)
+        for key, names in where.items():
+            if not (values := self.matching(key, names)):
+                return None
+            if key == "label":
+                evidence = evidence.of_classes(
+                    np.flatnonzero([name in values for name in self._pool.classes])
+                )
+            elif key == "size" and isinstance(evidence, Instances):
+                evidence = evidence.of_size(size_range(values))
+            elif key != "size":
+                keep &= self._frames[self._column(key)].is_in(values).fill_null(False).to_numpy()
+        evidence = evidence if keep.all() else evidence.of_frames(keep)
+        return evidence if len(evidence.frames) else None
+
+    def _column(self, key: str) -> str:
+        alike = (name for name in self._frames.columns if class_key(name) == class_key(key))
+        return key if key in self._values else next(alike, key)
+
+
+def _distinct(column: pl.Series) -> list[str]:
+    return sorted(column.drop_nulls().unique())
+
+
+def _was_predicted(metrics: Metrics) -> bool:
+    return any(metrics.get(name) is not None for name in ("box.precision", "semantic.miou"))
+
+
+def _frame_parts(pool: Pool, column: pl.Series, values: list[str]) -> Iterator[_Part]:
+    if len(values) == 1 and column.eq_missing(values[0]).all():
+        yield _Part(column.name, values[0], pool.evidence)
+    elif values:
+        codes = _codes(column, values)
+        parts = (evidence.split(codes, len(values)) for evidence in pool.evidence.values())
+        for value, *evidence in zip(values, *parts, strict=True):
+            yield _Part(column.name, value, dict(zip(pool.evidence, evidence, strict=True)))
+
+
+def _object_parts(pool: Pool) -> Iterator[_Part]:
+    parts = (evidence.split_by_class(len(pool.classes)) for evidence in pool.evidence.values())
+    for label, (name, *evidence) in enumerate(zip(pool.classes, *parts, strict=True)):
+        coco = {task: replace(whole, label=label) for task, whole in pool.coco.items()}
+        yield _Part("label", name, dict(zip(pool.evidence, evidence, strict=True)), coco)
+    for name in SIZES if pool.coco else ():
+        size = size_range([name])
+        coco = {task: replace(whole, size=size) for task, whole in pool.coco.items()}
+        yield _Part("size", name, {task: whole.instances.of_size(size) for task, whole in coco.items()}, coco)
+
+
+def _codes(column: pl.Series, values: list[str]) -> Array:
+    """Each frame's place in `values`, or their count if it has none."""
+    places = column.replace_strict(values, range(len(values)), default=len(values), return_dtype=pl.UInt32)
+    return places.to_numpy().astype(np.min_scalar_type(len(values)))

@@ -1,0 +1,1 @@
+"""One session's match records, for every task."""

@@ -1,0 +1,111 @@
+"""COCO's twelve statistics, as pycocotools computes them."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from edgefirst_assets.metrics.evidence.kinds import Instances
+from edgefirst_assets.metrics.matching.records import (
+    IOU_THRESHOLDS,
+    MAX_DETECTIONS,
+    SIZE_RANGES,
+    THRESHOLD_BITS,
+    Array,
+    size_range,
+)
+from edgefirst_assets.metrics.statistics.precision import RECALL_STEPS, Ranking, RecallSteps
+
+_THRESHOLDS = {"ap": range(len(IOU_THRESHOLDS)), "ap50": [0], "ap75": [5]}
+_DETECTION_LIMITS = {"ar1": 1, "ar10": 10, "ar100": MAX_DETECTIONS, "ar": MAX_DETECTIONS}
+
+
+def match_bits(instances: Instances, rows: Array) -> tuple[Array, Array]:
+    """The matched and the ignored bit of each IoU threshold, for these detections in the size range."""
+    shift = len(IOU_THRESHOLDS) * instances.size
+    match = instances.detections.match.take(rows)
+    matched, ignored = (
+        (bits.take(match) >> shift).astype(np.uint16) & THRESHOLD_BITS
+        for bits in (instances.matches.matched, instances.matches.ignored)
+    )
+    return matched, ignored
+
+
+class SizeRange:
+    """Precision and recall of the objects in one size range."""
+
+    def __init__(self, instances: Instances) -> None:
+        detections = instances.detections
+        labels = instances.truths.label[instances.scored_truths()]
+        self.truth_counts = np.bincount(labels, minlength=instances.class_count)
+        self._instances = instances
+        kept = detections.rank < MAX_DETECTIONS
+        self._counted = kept & (detections.sizes & (1 << instances.size) > 0)
+        rows = np.flatnonzero(kept & (detections.match > 0))
+        matched, ignored = match_bits(instances, rows)
+        relevant = np.flatnonzero((matched > 0) | ((ignored > 0) & self._counted.take(rows)))
+        self._rows, self._matched, self._ignored = (part.take(relevant) for part in (rows, matched, ignored))
+        self._precision_sums: dict[int, Array] = {}
+        self._by_class: dict[str, Array] = {}
+
+    def statistic(self, name: str, label: int | None) -> float | None:
+        """Of one class, or the mean over those that have truths."""
+        if not (self.truth_counts.any() if label is None else self.truth_counts[label]):
+            return None
+        if name not in self._by_class:
+            self._by_class[name] = self._precision(name) if name in _THRESHOLDS else self._recall(name)
+        values = self._by_class[name]
+        value = values.mean() if label is None else values[self._steps.labels.searchsorted(label)]
+        return float(value / len(RECALL_STEPS) if name in _THRESHOLDS else value)
+
+    def precision_by_recall(self, threshold: int) -> Array:
+        """A row for each class that has truths, at the IoU threshold with this index."""
+        matched, ignored = (bits & (1 << threshold) > 0 for bits in (self._matched, self._ignored))
+        return self._steps.precision(self._ranking.true_positives(matched, ignored))
+
+    def _precision(self, name: str) -> Array:
+        """Summed over the recall steps."""
+        for threshold in set(_THRESHOLDS[name]).difference(self._precision_sums):
+            self._precision_sums[threshold] = self.precision_by_recall(threshold).sum(axis=1)
+        return np.asarray(np.mean([self._precision_sums[index] for index in _THRESHOLDS[name]], axis=0))
+
+    def _recall(self, name: str) -> Array:
+        detections, labels = self._instances.detections, self._steps.labels
+        hits = np.bitwise_count(self._matched) * (detections.rank.take(self._rows) < _DETECTION_LIMITS[name])
+        found = np.bincount(detections.label.take(self._rows), hits, minlength=len(self.truth_counts))
+        return np.asarray(found[labels] / (self.truth_counts[labels] * len(IOU_THRESHOLDS)))
+
+    @cached_property
+    def _ranking(self) -> Ranking:
+        return Ranking(self._instances.class_starts(), self._counted, self._rows)
+
+    @cached_property
+    def _steps(self) -> RecallSteps:
+        return RecallSteps(self.truth_counts)
+
+
+@dataclass(frozen=True)
+class CocoStatistics:
+    """A copy with another `size` or `label` shares the work, since each class is ranked by itself."""
+
+    instances: Instances
+    size: int
+    label: int | None = None
+    _ranges: dict[int, SizeRange] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, instances: Instances) -> "CocoStatistics":
+        return cls(instances, instances.size)
+
+    def size_range(self, size: int) -> SizeRange:
+        if size not in self._ranges:
+            self._ranges[size] = SizeRange(self.instances.of_size(size))
+        return self._ranges[size]
+
+    def value(self, name: str) -> float | None:
+        """One of COCO_STATISTICS. That of a size outside this range is undefined."""
+        statistic, _, size_name = name.partition("_")
+        if size_name and size_name not in list(SIZE_RANGES)[self.size]:
+            return None
+        size = size_range([size_name]) if size_name else self.size
+        return self.size_range(size).statistic(statistic, self.label)

@@ -1,0 +1,137 @@
+"""95% intervals for a metric, and for the difference between two models, from a jackknife over units.
+
+SciPy is slow to import and only a gate needs it, so the functions import it themselves.
+"""
+
+import bisect
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from edgefirst_assets.metrics.matching.records import Array
+from edgefirst_assets.metrics.statistics.units import MAX_FOLDS
+
+_TAIL = 0.025  # the chance that the truth lies beyond one end
+# The precision of the confidence sequence's mixture. Above 3/19 three units would give no interval at all.
+_MIXTURE_PRECISION = 0.05
+_HARD_UNIT_ERRORS = 4  # times the usual rate
+_MOST_UNITS_WORTH_NAMING = 100_000
+
+Interval = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """All that an interval is made from."""
+
+    value: float
+    error: float  # the jackknife's standard error
+    freedom: float  # its effective degrees of freedom
+    units: int
+    unit_share: float  # of the unit that a random case is in, on average
+    cases: float  # what the value is a share of, or a rate per; infinite if single cases prove it
+    is_share: bool
+    sequential: bool
+
+    def grown_to(self, units: int) -> "Estimate":
+        """What this many units like these would give."""
+        growth = units / self.units
+        folds_growth = min(units, MAX_FOLDS) / min(self.units, MAX_FOLDS)
+        return replace(
+            self,
+            error=self.error / math.sqrt(growth),
+            freedom=(self.freedom + 1) * folds_growth - 1,
+            units=units,
+            unit_share=self.unit_share / growth,
+            cases=self.cases * growth,
+        )
+
+
+def standard_error(left_out: Sequence[float]) -> float:
+    """The jackknife's, from the value with each fold left out."""
+    return math.sqrt((len(left_out) - 1) * float(np.var(left_out)))
+
+
+def effective_freedom(weights: Array) -> float:
+    """Bell and McCaffrey's degrees of freedom, for folds of these sizes: one less than their number if equal.
+
+    A fold's own mean is taken to vary as much as any other's, since sessions differ more than objects do.
+    """
+    shares = weights[weights > 0] / weights.sum()
+    left_out = (shares - np.diag(shares)) / (1 - shares)[:, None]  # each left-out mean, from the folds' means
+    centred = left_out - left_out.mean(axis=0)
+    form = centred @ centred.T
+    return float(np.trace(form) ** 2 / np.square(form).sum())
+
+
+def value_interval(estimate: Estimate) -> Interval:
+    """Korn and Graubard's: the exact interval, for as many independent cases as would be as uncertain.
+
+    It is widened for one further, hard unit. Hard sessions are rare and often crowded, and a sample
+    without one looks both better and more certain than the truth.
+    """
+    from scipy.special import ndtri
+
+    value, tail = estimate.value, _tail(estimate)
+    spread = value * (1 - value) if estimate.is_share else value
+    variance = (_half_width(estimate) / ndtri(tail)) ** 2
+    cases = min(estimate.cases, spread / variance) if spread > 0 and variance > 0 else estimate.cases
+    low, high = _exact(value, cases, tail, estimate.is_share)
+    unseen, more_errors = estimate.unit_share / (1 + estimate.unit_share), _HARD_UNIT_ERRORS - 1
+    if estimate.is_share:
+        return low - unseen * min(low, more_errors * (1 - value)), high
+    return low - unseen * low, high + unseen * more_errors * value
+
+
+def change_interval(estimate: Estimate) -> Interval:
+    """Student's interval, widened to what the number of cases allows even if all units agree."""
+    value, reach = estimate.value, _half_width(estimate)
+    low, high = value - reach, value + reach
+    if math.isfinite(estimate.cases):
+        # At the least, this share of the cases went one way. None may have been seen to go the other.
+        size, tail = abs(value), _tail(estimate)
+        least, most = _exact(size, estimate.cases, tail, estimate.is_share)
+        least = size - math.hypot(size - least, _exact(0, estimate.cases, tail, estimate.is_share)[1])
+        least, most = (least, most) if value >= 0 else (-most, -least)
+        low, high = min(low, least), max(high, most)
+    return (max(low, -1), min(high, 1)) if estimate.is_share else (low, high)
+
+
+def units_needed(estimate: Estimate, is_enough: Callable[[Estimate], bool]) -> int | None:
+    """The fewest units like these, beyond those at hand, that are enough. None if no likely number is."""
+    counts = range(estimate.units + 1, estimate.units + _MOST_UNITS_WORTH_NAMING)
+    place = bisect.bisect_left(counts, True, key=lambda units: is_enough(estimate.grown_to(units)))
+    return counts[place] if place < len(counts) else None
+
+
+def _half_width(estimate: Estimate) -> float:
+    from scipy.special import stdtrit
+
+    return float(-stdtrit(estimate.freedom, _tail(estimate)) * estimate.error)
+
+
+def _tail(estimate: Estimate) -> float:
+    """One look may spend all of the error. A sequence spends what Lai's t confidence sequence does here."""
+    from scipy.special import stdtr
+
+    if not estimate.sequential:
+        return _TAIL
+    units, precision = estimate.units, _MIXTURE_PRECISION
+    root = ((2 * _TAIL) ** 2 * precision / (units + precision)) ** (1 / units)
+    boundary = (units - 1) * (units + precision) * (1 - root) / (root * (units + precision) - precision)
+    return float(stdtr(units - 1, -math.sqrt(boundary)))
+
+
+def _exact(value: float, cases: float, tail: float, is_share: bool) -> Interval:
+    """Clopper and Pearson's interval for a share of independent cases, and Garwood's for a rate."""
+    from scipy.special import betaincinv, gammaincinv
+
+    count = value * cases
+    if not is_share:
+        low = gammaincinv(count, tail) / cases if count > 0 else 0
+        return float(low), float(gammaincinv(count + 1, 1 - tail) / cases)
+    low = betaincinv(count, cases - count + 1, tail) if count > 0 else 0
+    high = betaincinv(count + 1, cases - count, 1 - tail) if count < cases else 1
+    return float(low), float(high)

@@ -1,0 +1,57 @@
+"""What a detector does at a score threshold: counts over all classes at IoU 0.5, with no cap per frame."""
+
+import numpy as np
+
+from edgefirst_assets.metrics.evidence.kinds import Instances
+from edgefirst_assets.metrics.matching.records import Array
+from edgefirst_assets.metrics.results import Metrics
+from edgefirst_assets.metrics.statistics.coco import match_bits
+
+
+def right_and_wrong(instances: Instances) -> tuple[Array, Array]:
+    """The rows of the true positives, and a flag for each detection that is a false alarm."""
+    rows = np.flatnonzero(instances.detections.match > 0)
+    matched, ignored = match_bits(instances, rows)
+    wrong = instances.detections.sizes & (1 << instances.size) > 0
+    wrong[rows[(matched | ignored) & 1 > 0]] = False
+    return rows[matched & 1 > 0], wrong
+
+
+class OperatingPoints:
+    def __init__(self, instances: Instances) -> None:
+        right, wrong = right_and_wrong(instances)
+        self.truths = int(instances.scored_truths().sum())
+        self._frames = len(instances.frames)
+        self._right = np.sort(instances.detections.score.take(right))
+        self._wrong = instances.detections.score.compress(wrong)
+        self._wrong.sort()
+
+    def counts(self, thresholds: Array) -> tuple[Array, Array]:
+        """True positives and false alarms that score at least each threshold."""
+        right, wrong = (
+            len(scores) - scores.searchsorted(thresholds) for scores in (self._right, self._wrong)
+        )
+        return right, wrong
+
+    def f1(self, thresholds: Array) -> Array:
+        right, wrong = self.counts(thresholds)
+        return np.asarray(2 * right / (right + wrong + self.truths))
+
+    def statistics(self, threshold: float) -> Metrics:
+        right, wrong = (int(count[0]) for count in self.counts(np.array([threshold])))
+        best_f1, best_threshold = (0.0 if self.truths else None), None
+        if len(self._right):
+            f1 = self.f1(self._right)
+            best_f1, best_threshold = float(f1.max()), float(self._right[f1.argmax()])
+        return {
+            "precision": ratio(right, right + wrong),
+            "recall": ratio(right, self.truths),
+            "f1": ratio(2 * right, right + wrong + self.truths),
+            "false_alarms_per_frame": ratio(wrong, self._frames),
+            "best_f1": best_f1,
+            "best_f1_threshold": best_threshold,
+        }
+
+
+def ratio(part: float, whole: float) -> float | None:
+    return float(part / whole) if whole else None

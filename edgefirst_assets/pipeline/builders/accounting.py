@@ -1,0 +1,162 @@
+"""The account of the evidence, as the config and the sessions show it. Pooling adds the models' part."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import Literal
+
+from edgefirst_assets.classes import class_key
+from edgefirst_assets.config import Config, is_training
+from edgefirst_assets.metrics.account import Account, gap, warning
+from edgefirst_assets.metrics.evidence.vocabulary import ClassSettings
+from edgefirst_assets.pipeline.facts import SessionFacts
+from edgefirst_assets.pipeline.planning.survey import SessionStatus
+from edgefirst_assets.pipeline.project import Project
+from edgefirst_assets.text import counted, near_miss, some_of
+
+Sessions = Mapping[str, SessionFacts]
+
+
+def project_account(project: Project, statuses: Mapping[str, SessionStatus]) -> Account:
+    config = project.config
+    sessions = {name: status.facts for name, status in statuses.items() if status.facts}
+    labelled = {name: facts for name, facts in sessions.items() if facts.labelled}
+    entries = (
+        *(warning(f"`{name}`: {text}") for name, model in project.models.items() for text in model.warnings),
+        *_sessions(config, sessions),
+        _frames(config, labelled),
+        *_groups(config, labelled),
+        *_classes(project, labelled),
+        *_pairing(project),
+    )
+    return sum(entries, Account())
+
+
+def nothing_to_score(project: Project, statuses: Mapping[str, SessionStatus]) -> list[str]:
+    labelled = [status.facts for status in statuses.values() if status.facts and status.facts.labelled]
+    if not project.models or not labelled or any(facts.scored_frames(project.config) for facts in labelled):
+        return []
+    present = sorted({group or "(none)" for facts in labelled for group, _, _ in facts.groups})
+    return [
+        f"No labelled frame is left to score: the frames' groups are {', '.join(present)}. "
+        f"List those to score under `groups` in {project.config_path.name}."
+    ]
+
+
+def _sessions(config: Config, sessions: Sessions) -> Iterator[Account]:
+    by_gap: dict[str, list[str]] = defaultdict(list)
+    copies: dict[str, list[str]] = defaultdict(list)
+    for name, facts in sessions.items():
+        if facts.coverage.gap:
+            by_gap[facts.coverage.gap].append(name)
+        if facts.scored_frames(config):
+            copies[facts.pixels_in_scored_groups(config)].append(name)
+    for reason, names in by_gap.items():
+        yield gap(
+            "sessions", f"{'Each of the sessions' if names[1:] else 'Session'} {some_of(names)} {reason}"
+        )
+    for names in copies.values():
+        if names[1:]:
+            yield warning(
+                f"The sessions {names[0]} and {names[1]}{' and others' if names[2:] else ''} hold the same "
+                "frames, which weigh more in the metrics and are no further evidence. Keep one."
+            )
+    unlabelled = [name for name, facts in sessions.items() if not facts.labelled]
+    yield Account(explained={"unlabelled_sessions": len(unlabelled)})
+    if unlabelled and config.gate and config.gate.require_labels:
+        yield gap(
+            "sessions",
+            f"`require_labels` is set, and there are no labels for {counted(len(unlabelled), 'session')}: "
+            f"{some_of(unlabelled)}. Add them, or remove `require_labels`.",
+        )
+
+
+def _frames(config: Config, labelled: Sessions) -> Account:
+    explained: Counter[str] = Counter()
+    for facts in labelled.values():
+        for group, frames, _ in facts.groups:
+            if not config.scores_group(group):
+                explained["training_frames" if is_training(group) else "frames_of_other_groups"] += frames
+        coverage = facts.coverage
+        explained.update(
+            excluded_frames=facts.excluded,
+            unlabelled_frames=coverage.left_out,
+            skipped_frames=coverage.skipped,
+            background_images=sum(
+                count for group, count in coverage.background if config.scores_group(group)
+            ),
+        )
+    scored = [frames for facts in labelled.values() if (frames := facts.scored_frames(config))]
+    return Account(explained=explained, sessions=len(scored), frames=sum(scored))
+
+
+def _groups(config: Config, labelled: Sessions) -> Iterator[Account]:
+    present = {group for facts in labelled.values() for group, _, _ in facts.groups if group is not None}
+    unlisted = sorted(group for group in present if not config.scores_group(group))
+    for name in _without(config.groups or (), present):
+        # `val`, `valid` and `validation` are one split by three names.
+        key = class_key(name)
+        longer = (
+            each for each in unlisted if key.startswith(class_key(each)) or class_key(each).startswith(key)
+        )
+        yield _listed_in_vain("groups", name, near_miss(name, unlisted) or next(longer, None))
+
+
+def _classes(project: Project, labelled: Sessions) -> Iterator[Account]:
+    if project.vocabulary is None:
+        return
+    resolve = ClassSettings(None, (), project.config.aliases).resolve
+    listed = [resolve(name) for name in project.vocabulary]
+    used = sorted({name for facts in labelled.values() for name in facts.used_classes})
+    if not used or any(facts.bare_numbers for facts in labelled.values()):
+        # Pixels and bare numbers name no class, so any that is declared may be in use.
+        used = sorted({*used, *_known_classes(project, labelled, resolve)})
+    unlisted = _without(used, listed)
+    unknown = _without(listed, _known_classes(project, labelled, resolve))
+    for name in _without(listed, used):
+        yield _listed_in_vain("classes", name, near_miss(name, unlisted) if name in unknown else None)
+    yield Account(explained={"unlisted_classes": len(unlisted)})
+
+
+def _known_classes(project: Project, labelled: Sessions, resolve: Callable[[str], str]) -> set[str]:
+    declared = {name for facts in labelled.values() for name in (*facts.classes, *facts.semantic_labels)}
+    return declared | {resolve(name) for model in project.models.values() for name in model.classes}
+
+
+def _listed_in_vain(setting: Literal["groups", "classes"], name: str, meant: str | None) -> Account:
+    """A listed name without data is a slip if data with a name like it is left out."""
+    if meant is None:
+        return warning(f"`{setting}` lists `{name}`, which no labelled frame has yet.")
+    return gap(
+        setting,
+        f"`{setting}` lists `{name}`, which no labelled frame has, and leaves out `{meant}`. "
+        f"Correct it, or remove it from `{setting}`.",
+    )
+
+
+def _without(names: Collection[str], others: Collection[str]) -> list[str]:
+    keys = set(map(class_key, others))
+    return [name for name in names if class_key(name) not in keys]
+
+
+def _pairing(project: Project) -> Iterator[Account]:
+    gate = project.config.gate
+    if gate is None or gate.baseline is None:
+        return
+    candidate, baseline = project.models[gate.candidate], project.models[gate.baseline]
+    both = f"`{candidate.name}` and `{baseline.name}`"
+    if project.gate_compares_one_model:
+        yield gap(
+            "results",
+            f"{both} are both {candidate.source.name}, with the same settings, so nothing is compared. "
+            "Correct the path of one of them.",
+        )
+    # A window hides the truths outside it, so a smaller one would hide a model's losses.
+    if candidate.config.window != baseline.config.window and any(
+        rule.max_drop is not None for rule in gate.rules
+    ):
+        window = list(baseline.config.window or candidate.config.window or ())
+        yield gap(
+            "results",
+            f"{both} are scored on different truths, so `max_drop` cannot compare them. "
+            f"Give both the same `window`, such as window = {window}.",
+        )

@@ -1,0 +1,50 @@
+"""Build a session's cache, decoding only the frames that the earlier one lacks."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from edgefirst_assets.cache.writer import write_cache
+from edgefirst_assets.captures.frames.loading import SourceFrame, frame_refs, load_frames
+from edgefirst_assets.imaging.geometry import plan_transform
+from edgefirst_assets.imaging.process import prepare_for_frames
+from edgefirst_assets.parallel import parallel_map
+from edgefirst_assets.pipeline.progress import tracked
+from edgefirst_assets.pipeline.session_steps import CacheStep
+from edgefirst_assets.pipeline.step import Work
+from edgefirst_assets.storage.store import Stamp
+from edgefirst_assets.storage.tables import read_table
+
+
+def build_cache(
+    target: Path, inputs: dict[str, str], step: CacheStep, reuse: Path | None
+) -> tuple[Stamp, Work]:
+    annotations, facts, recipe = read_table(step.annotations.path), step.facts(), step.recipe
+    source = step.project.source(step.session)
+
+    def fit(frame: SourceFrame) -> NDArray[np.uint8]:
+        transform = plan_transform(recipe, frame.ref.size)
+        reduced = recipe.reduced_decode and recipe.window is None
+        return transform.image_to_input(frame.decode(transform.placed[2:] if reduced else None), recipe)
+
+    def render(missing: pl.DataFrame) -> Iterator[NDArray[np.uint8]]:
+        frames = frame_refs(missing)
+        images = parallel_map(fit, load_frames(source, frames))
+        return tracked(images, step.session, f"decoding for {recipe.name}", len(frames))
+
+    prepare_for_frames()
+    stamp = Stamp(inputs, {"frames": facts.frames})
+    decoded, _ = write_cache(
+        target,
+        session=step.session,
+        recipe=recipe,
+        annotations=annotations,
+        classes=facts.session_classes,
+        stamp=stamp,
+        reuse=reuse,
+        render=render,
+    )
+    return stamp, Work(decoded, facts.frames - decoded)

@@ -1,0 +1,149 @@
+"""Build a session's predictions: infer the frames that are new, or import results made elsewhere."""
+
+import itertools
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import polars as pl
+
+from edgefirst_assets.cache.reader import cached_pixels
+from edgefirst_assets.errors import SessionChangedError, StoreError
+from edgefirst_assets.imaging.process import prepare_for_frames
+from edgefirst_assets.models.imported.reading import read_imported
+from edgefirst_assets.models.predictor import Predictor
+from edgefirst_assets.models.spec import ModelSpec
+from edgefirst_assets.models.table import predictions_table
+from edgefirst_assets.parallel import cpu_name, parallel_map
+from edgefirst_assets.pipeline.progress import tracked
+from edgefirst_assets.pipeline.session_steps import CacheStep, ImportStep, InferenceStep
+from edgefirst_assets.pipeline.step import Work
+from edgefirst_assets.schema import EDGEFIRST_SCHEMA_VERSION, FRAME_KEY, PREDICTIONS, frames_of, in_groups
+from edgefirst_assets.storage.hashing import hash_value
+from edgefirst_assets.storage.store import Stamp
+from edgefirst_assets.storage.tables import read_batches, read_table, write_table
+
+_BATCH_FRAMES = 256
+
+# Loading a model can take longer than a small session, so a worker keeps the latest of each name.
+_predictors: dict[str, tuple[str, Predictor]] = {}
+
+
+def build_predictions(
+    target: Path, inputs: dict[str, str], step: InferenceStep, reuse: Path | None
+) -> tuple[Stamp, Work]:
+    model = step.model
+    frames = in_groups(frames_of(read_table(step.annotations.path)), step.project.config.scores_group)
+    earlier = _EarlierPredictions(reuse)
+    frames = frames.with_columns(is_new=~pl.col("pixels").is_in(earlier.pixel_ids.implode()))
+    new_pixels = frames.filter("is_new")["pixels"]
+    cache = _current_cache(step)
+    predictor = _predictor(model)
+    prepare_for_frames()
+    names = (f"{step.session}/{file}" for file in frames.filter("is_new")["file"])
+    named = zip(cached_pixels(cache, new_pixels), names, strict=True)
+    results = parallel_map(lambda item: predictor.predict(*item[0], item[1]), named)
+    results = tracked(results, step.session, f"running {model.name}", len(new_pixels))
+
+    def predicted(batch: pl.DataFrame) -> pl.DataFrame:
+        new, known = batch.filter("is_new"), batch.filter(~pl.col("is_new"))
+        table = predictions_table(
+            step.session, new, list(itertools.islice(results, new.height)), model.classes
+        )
+        if known.is_empty():
+            return table
+        return pl.concat([table, earlier.rows_for(known)]).sort(FRAME_KEY, maintain_order=True)
+
+    summary = {"frames": frames.height, "runtime": predictor.runtime, "cpu": cpu_name()}
+    batches = map(predicted, frames.iter_slices(_BATCH_FRAMES))
+    stamp = _write(target, batches, inputs, summary, classes=model.classes, tasks=model.tasks)
+    return stamp, Work(len(new_pixels), frames.height - len(new_pixels))
+
+
+def import_predictions(target: Path, inputs: dict[str, str], step: ImportStep) -> tuple[Stamp, Work]:
+    facts, config = step.facts(), step.project.config
+    summary = {"frames": facts.scored_frames(config), "runtime": "imported"}
+    if not facts.scored_frames(config):
+        return _write(target, [], inputs, summary, classes=(), tasks=()), Work()
+    frames = frames_of(read_table(step.annotations.path))
+    imported = read_imported(
+        step.model, step.session, frames, facts.category_ids, excluded_ids=facts.excluded_ids
+    )
+    if step.inputs() != inputs:
+        raise SessionChangedError(
+            f"The results in {step.model.config.predictions} changed while they were read."
+        )
+    numbered = in_groups(frames, config.scores_group).select(FRAME_KEY).with_row_index("position")
+    table = imported.table.join(numbered, on=FRAME_KEY, nulls_equal=True, maintain_order="left")
+    batches = table.with_columns(pl.col("position") // _BATCH_FRAMES).partition_by(
+        "position", include_key=False
+    )
+    classes = imported.classes or step.model.classes
+    labels = table["label"].drop_nulls().unique(maintain_order=True)
+    stamp = _write(target, batches, inputs, summary, classes=classes, tasks=imported.tasks, labels=labels)
+    return stamp, Work(built=numbered.height)
+
+
+class _EarlierPredictions:
+    """The rows of a stored table, by the pixels they were made from. Only the batches asked for are read."""
+
+    def __init__(self, path: Path | None) -> None:
+        self._path = path
+        index = [
+            batch.unique("pixels").with_columns(batch=pl.lit(number))
+            for number, batch in enumerate(read_batches(path, [*FRAME_KEY, "pixels"]) if path else ())
+        ]
+        self._index = pl.concat(index or [PREDICTIONS.to_frame()]).unique("pixels")
+        self.pixel_ids = self._index["pixels"]
+
+    def rows_for(self, frames: pl.DataFrame) -> pl.DataFrame:
+        """The rows for `frames`, under the names that those have now."""
+        assert self._path is not None
+        wanted = self._index.join(frames, on="pixels", how="semi")
+        rows = pl.concat(read_batches(self._path, only=wanted["batch"].unique().sort()))
+        rows = rows.join(wanted, on=FRAME_KEY, how="semi", nulls_equal=True, maintain_order="left")
+        renamed = frames.select(*FRAME_KEY, "session", "pixels")
+        rows = renamed.join(rows.drop(*FRAME_KEY, "session"), on="pixels", maintain_order="left_right")
+        return rows.select(PREDICTIONS.names())
+
+
+def _current_cache(step: InferenceStep) -> Path:
+    """Predictions are keyed by the annotations' frames, so the cache must hold exactly those."""
+    assert step.model.recipe is not None
+    cache = CacheStep(step.project, step.session, step.model.recipe, step.annotations)
+    if (reason := cache.why_stale(cache.inputs())) is not None:
+        raise StoreError(f"{cache.output.path} is stale: {reason}. Materialize `{cache.name}` first.")
+    return cache.output.path
+
+
+def _predictor(model: ModelSpec) -> Predictor:
+    recipe = model.recipe and model.recipe.name
+    key = hash_value([model.inputs, recipe, list(map(str, model.files)), model.timeout_seconds])
+    known_key, known = _predictors.get(model.name, (None, None))
+    if known is None or known_key != key or known.is_stuck:
+        _predictors[model.name] = key, Predictor(model)
+    return _predictors[model.name][1]
+
+
+def _write(
+    target: Path,
+    batches: Iterable[pl.DataFrame],
+    inputs: dict[str, str],
+    summary: dict[str, object],
+    *,
+    classes: Sequence[str],
+    tasks: Iterable[str],
+    labels: Iterable[str] = (),
+) -> Stamp:
+    stamp = Stamp(inputs, {**summary, "classes": list(classes), "tasks": sorted(tasks)})
+    label_type = pl.Enum(list(dict.fromkeys([*classes, *labels])))
+    metadata = {"schema_version": EDGEFIRST_SCHEMA_VERSION, "labels": json.dumps(list(classes))}
+    typed = (batch.cast({"label": label_type}) for batch in _at_least_one(batches))
+    write_table(target, typed, stamp, metadata)
+    return stamp
+
+
+def _at_least_one(batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    remaining = iter(batches)
+    yield next(remaining, PREDICTIONS.to_frame())
+    yield from remaining

@@ -1,0 +1,216 @@
+"""Pool the current sessions, judge the gate, and publish the metrics and their reports."""
+
+import contextlib
+import html
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from edgefirst_assets.captures.frames.duplicates import identical_frames
+from edgefirst_assets.errors import SessionChangedError
+from edgefirst_assets.metrics.pooling.pool import ScoredModel, ScoredSession
+from edgefirst_assets.metrics.results import Validation
+from edgefirst_assets.metrics.validation import validate
+from edgefirst_assets.models.spec import ModelSpec
+from edgefirst_assets.pipeline.builders.accounting import nothing_to_score, project_account
+from edgefirst_assets.pipeline.builders.audit import audit_record
+from edgefirst_assets.pipeline.builders.session_metrics import scoring_settings
+from edgefirst_assets.pipeline.conclusion import Conclusion
+from edgefirst_assets.pipeline.failures import describe
+from edgefirst_assets.pipeline.planning.survey import SessionStatus, State, problems
+from edgefirst_assets.pipeline.project import Project
+from edgefirst_assets.pipeline.session_steps import ANNOTATIONS, predictions_name, session_metrics_name
+from edgefirst_assets.pipeline.step import Output
+from edgefirst_assets.report.contents import ReportContents, SessionEntry
+from edgefirst_assets.report.formats.html import render_html
+from edgefirst_assets.report.formats.junit import render_junit
+from edgefirst_assets.report.formats.markdown import render_summary
+from edgefirst_assets.report.sections.curves import curves_markdown
+from edgefirst_assets.schema import FINDINGS
+from edgefirst_assets.storage.hashing import hash_bytes
+from edgefirst_assets.storage.store import FORMAT_VERSION, Stamp, Store, publish_bytes, publishing
+from edgefirst_assets.storage.tables import read_table, write_table
+
+Statuses = Mapping[str, SessionStatus]
+
+
+def build_validation(
+    target: Path, inputs: dict[str, str], project: Project, statuses: Statuses
+) -> tuple[Stamp, Callable[[Stamp], Stamp]]:
+    """Publish the verdict's files and write `target`. The function returned adds the report afterwards."""
+    incomplete = problems(statuses.values()) + nothing_to_score(project, statuses)
+    validation = validate(
+        [_scored_model(project, model, statuses) for model in project.models.values()],
+        vocabulary=project.vocabulary,
+        declared=[name for status in statuses.values() if status.facts for name in status.facts.classes],
+        aliases=project.config.aliases,
+        gate=project.config.gate,
+        incomplete=incomplete,
+        account=project_account(project, statuses),
+        memo=project.store.memo,
+    )
+    incomplete += [
+        f"`{name}`: {error}" for name, model in validation.models.items() for error in model.errors
+    ]
+    contents = ReportContents(
+        validation=validation,
+        sessions=[_entry(project, status) for status in statuses.values()],
+        findings=FINDINGS.to_frame(),
+        incomplete=incomplete,
+        aliases=project.config.aliases,
+        scores_group=project.config.scores_group,
+        warnings=validation.warnings,
+        audit=audit_record(project, statuses),
+    )
+    files = {
+        "summary.md": render_summary(contents),
+        "junit.xml": render_junit(contents),
+        "metrics.json": _metrics_json(project, statuses, contents),
+    }
+    _check_unchanged(statuses)
+    table = validation.table()
+    summary = {
+        "conclusion": asdict(_conclusion(validation, contents)),
+        "sessions": {name: status.digest for name, status in statuses.items()},
+        "companions": _publish(project.store, files),
+        "rows": table.height,
+    }
+    stamp = Stamp(inputs, summary)
+    write_table(target, [table], stamp)
+    return stamp, partial(_with_report, project.store, statuses, contents, table)
+
+
+def _with_report(
+    store: Store, statuses: Statuses, contents: ReportContents, table: pl.DataFrame, stamp: Stamp
+) -> Stamp:
+    """After a fault the stored stamp stays without a report, so that the next run tries again."""
+    try:
+        page = render_html(replace(contents, findings=_findings(statuses)))
+        companions = stamp.summary["companions"] | _publish(store, {"report.html": page})
+        added = {"companions": companions, "curves": curves_markdown(contents.validation)}
+        finished = replace(stamp, summary=stamp.summary | added)
+        with publishing(store.metrics) as target:
+            write_table(target, [table], finished)
+        return finished
+    except (Exception, pl.exceptions.PanicException) as error:
+        fault = f"The report could not be made ({describe(error)}). The verdict and the metrics are whole."
+        with contextlib.suppress(OSError):
+            _publish(
+                store, {"report.html": f'<!doctype html><meta charset="utf-8"><p>{html.escape(fault)}</p>'}
+            )
+        conclusion = Conclusion.of(stamp)
+        conclusion = replace(conclusion, warnings=[*conclusion.warnings, fault])
+        return replace(stamp, summary=stamp.summary | {"conclusion": asdict(conclusion)})
+
+
+def _publish(store: Store, files: Mapping[str, str]) -> dict[str, str]:
+    """Returns the hash of each, by its path in the store."""
+    hashes = {}
+    for name, text in files.items():
+        path, content = store.validation / name, text.encode(errors="backslashreplace")
+        publish_bytes(path, content)
+        hashes[path.relative_to(store.root).as_posix()] = hash_bytes(content)
+    return hashes
+
+
+def _scored_model(project: Project, model: ModelSpec, statuses: Statuses) -> ScoredModel:
+    step = session_metrics_name(model.name)
+    sessions = [
+        ScoredSession(status.name, path, status.attributes, status.steps[step].key)
+        for status in statuses.values()
+        if status.facts and status.facts.scored_frames(project.config)
+        if (path := status.current(step))
+    ]
+    return ScoredModel(
+        model.name,
+        model.threshold,
+        model.classes,
+        sessions,
+        imported=model.imported,
+        sparse=bool(model.config.sparse),
+        has_threshold=model.config.threshold is not None,
+    )
+
+
+def _entry(project: Project, status: SessionStatus) -> SessionEntry:
+    predictions = {name: path for name in project.models if (path := status.current(predictions_name(name)))}
+    stamps = {name: Output(project.store, path).require() for name, path in predictions.items()}
+    return SessionEntry(
+        name=status.name,
+        state=status.state,
+        reason=status.reason,
+        frames=status.frames,
+        excluded=status.excluded,
+        attributes=status.attributes,
+        source=project.source(status.name),
+        annotations=status.current(ANNOTATIONS),
+        predictions=predictions,
+        scoring={
+            name: scoring_settings(project.config, project.models[name], status.facts, stamp)
+            for name, stamp in stamps.items()
+            if status.facts
+        },
+    )
+
+
+def _findings(statuses: Statuses) -> pl.DataFrame:
+    findings = [read_table(status.findings) for status in statuses.values() if status.findings]
+    frames = [
+        read_table(path, ["session", "file", "group", "content"]).unique("file", maintain_order=True)
+        for status in statuses.values()
+        if (path := status.current(ANNOTATIONS))
+    ]
+    return pl.concat(
+        [FINDINGS.to_frame(), *findings, *([identical_frames(pl.concat(frames))] if frames else [])]
+    )
+
+
+def _metrics_json(project: Project, statuses: Statuses, contents: ReportContents) -> str:
+    def session(status: SessionStatus) -> dict[str, Any]:
+        selected = status.facts.frames_in_scored_groups(project.config) if status.facts else 0
+        row = {key: value for key, value in status.to_row().items() if key != "session"}
+        return {**row, "other_groups": status.frames - selected, "attributes": status.attributes}
+
+    validation = contents.validation
+    document = {
+        "format": FORMAT_VERSION,
+        "complete": not contents.incomplete,
+        "incomplete": contents.incomplete,
+        "warnings": contents.warnings,
+        "gate": validation.gate and validation.gate.to_json(),
+        "evidence": validation.account.to_json(),
+        "sessions": {name: session(status) for name, status in statuses.items()},
+        "models": {name: model.to_json() for name, model in validation.models.items()},
+        "audit": contents.audit,
+    }
+    return json.dumps(document, indent=1, allow_nan=False) + "\n"
+
+
+def _conclusion(validation: Validation, contents: ReportContents) -> Conclusion:
+    models = validation.models
+    return Conclusion(
+        incomplete=list(contents.incomplete),
+        verdict=validation.gate.verdict if validation.gate else None,
+        reasons=validation.gate.reasons if validation.gate else [],
+        warnings=[
+            *contents.warnings,
+            *(f"`{name}`: {text}" for name in models for text in models[name].warnings),
+        ],
+        metrics={name: model.metrics for name, model in models.items()},
+        evidence=validation.account.line if models else "",
+    )
+
+
+def _check_unchanged(statuses: Statuses) -> None:
+    """Sessions are read without their locks, so make sure that no other run replaced what was pooled."""
+    for status in statuses.values():
+        for step in status.steps.values():
+            if step.state is State.CURRENT and step.step.output.require().key != step.key:
+                raise SessionChangedError(
+                    f"Another run replaced {step.step.output.path} meanwhile. Run again."
+                )

@@ -1,0 +1,1 @@
+"""Which steps there are, and which are stale. Nothing here imports an array library."""

@@ -1,0 +1,34 @@
+"""Whether automation has anything to do."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from edgefirst_assets.pipeline.planning.survey import SessionStatus, State
+from edgefirst_assets.pipeline.pooled_steps import ValidationStep
+from edgefirst_assets.pipeline.project import Project
+from edgefirst_assets.storage.hashing import hash_value
+from edgefirst_assets.text import counted
+
+
+@dataclass(frozen=True)
+class Due:
+    reason: str
+    situation: str  # the same for as long as nothing changes, so that fruitless runs can be counted
+
+
+def what_is_due(project: Project, statuses: Mapping[str, SessionStatus]) -> Due | None:
+    """Sessions that are still arriving are no reason to run, and no reason to hold the others back."""
+    step = ValidationStep(project, wait_to_settle=True, statuses=statuses)
+    settled = {name: status.digest for name, status in statuses.items() if status.state is not State.ARRIVING}
+    stamp = step.output.stamp()
+    situation = hash_value([settled, step.settings_inputs(), stamp and stamp.key])
+    if due := [status for status in statuses.values() if status.due_steps(retry_all=False)]:
+        return Due(f"{counted(len(due), 'session')} to run, first {due[0].name} ({due[0].reason})", situation)
+    if stamp is None:
+        return Due("the validation metrics are missing", situation) if settled else None
+    pooled = stamp.summary["sessions"]
+    arriving = statuses.keys() - settled.keys()
+    if {name: digest for name, digest in pooled.items() if name not in arriving} != settled:
+        return Due("sessions have changed or gone since they were pooled", situation)
+    reason = step.why_stale(step.inputs() | {"sessions": stamp.inputs["sessions"]})
+    return None if reason is None else Due(reason, situation)

@@ -1,0 +1,1 @@
+"""Frames with their truths and results drawn on them."""

@@ -1,0 +1,98 @@
+"""A few frames' truths and one model's predictions on them, prepared as they were for scoring."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import polars as pl
+
+from edgefirst_assets.classes import apply_aliases, class_key
+from edgefirst_assets.metrics.matching.truths import Truths, in_window, prepare_truths, rename
+from edgefirst_assets.metrics.results import ModelResult
+from edgefirst_assets.metrics.settings import ScoringSettings
+from edgefirst_assets.report.contents import ReportContents
+from edgefirst_assets.schema import ANNOTATIONS, FRAME_KEY, frame_position
+from edgefirst_assets.storage.tables import read_batches
+
+_TRUTH_COLUMNS = [name for name in ANNOTATIONS if name not in ("polygon", "box2d", "object_id")]
+_PREDICTION_COLUMNS = (*FRAME_KEY, "kind", "label", "score", "box_pixels", "rle", "mask", "size")
+
+
+class FrameId(NamedTuple):
+    session: str
+    name: str
+    frame: int | None
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """The tables' `position` counts frames across sessions."""
+
+    model: ModelResult
+    positions: dict[FrameId, int]
+    truths: Truths
+    predictions: pl.DataFrame  # labels aliased; by position, then best score first
+    settings: dict[str, ScoringSettings]  # by session
+
+    def is_scored(self, labels: pl.Series) -> pl.Series:
+        """Whether each label is in the vocabulary."""
+        return rename(labels, class_key).is_in([class_key(name) for name in self.model.classes])
+
+
+class ExcerptReader:
+    """Reads the annotations of the wanted frames once, for any number of models."""
+
+    def __init__(self, contents: ReportContents, wanted: Iterable[FrameId]) -> None:
+        self._contents = contents
+        self._wanted: defaultdict[str, set[FrameId]] = defaultdict(set)
+        for frame in wanted:
+            self._wanted[frame.session].add(frame)
+        self.annotations = {
+            session.name: _rows_of(session.annotations, _TRUTH_COLUMNS, self._wanted[session.name])
+            for session in contents.sessions
+            if session.annotations and session.name in self._wanted
+        }
+
+    def read(self, model: ModelResult) -> Excerpt | None:
+        """None if the model has predictions for none of the frames."""
+        positions: dict[FrameId, int] = {}
+        parts: list[list[pl.DataFrame]] = []
+        settings = {}
+        for session in self._contents.sessions:
+            if session.name not in self.annotations or model.name not in session.predictions:
+                continue
+            settings[session.name] = session.scoring[model.name]
+            truths = prepare_truths(self.annotations[session.name], settings[session.name])
+            keys = truths.frames.select(*FRAME_KEY, position=frame_position())
+            predictions = _rows_of(
+                session.predictions[model.name], _PREDICTION_COLUMNS, self._wanted[session.name]
+            ).join(keys, on=FRAME_KEY, nulls_equal=True, maintain_order="left")
+            predictions = in_window(predictions, settings[session.name])
+            tables = (truths.objects, truths.class_maps, truths.classes, predictions)
+            shifted = [table.with_columns(pl.col("position") + len(positions)) for table in tables]
+            parts.append([truths.frames.with_columns(session=pl.lit(session.name)), *shifted])
+            for name, frame, _ in keys.iter_rows():
+                positions[FrameId(session.name, name, frame)] = len(positions)
+        if not positions:
+            return None
+        *truth_tables, predictions = (pl.concat(tables) for tables in zip(*parts, strict=True))
+        predictions = predictions.with_columns(
+            rename(predictions["label"], lambda name: apply_aliases(name, self._contents.aliases))
+        ).sort("position", "score", descending=[False, True], maintain_order=True)
+        return Excerpt(model, positions, Truths(*truth_tables), predictions, settings)
+
+
+def _rows_of(path: Path, columns: Sequence[str], frames: Collection[FrameId]) -> pl.DataFrame:
+    """Only the batches that hold one of the frames are read in full."""
+    names, numbers = list({frame.name for frame in frames}), list({frame.frame for frame in frames})
+    is_near = pl.col("name").is_in(names) & pl.col("frame").is_in(
+        pl.Series(numbers, dtype=pl.UInt32).implode(), nulls_equal=True
+    )
+    near = [keys.select(is_near).to_series() for keys in read_batches(path, FRAME_KEY)]
+    chosen = [number for number, rows in enumerate(near) if rows.any()] or [0]
+    batches = zip(chosen, read_batches(path, columns, only=chosen), strict=True)
+    rows = pl.concat(batch.filter(near[number]) for number, batch in batches)
+    keys = pl.DataFrame([frame[1:] for frame in frames], rows.select(FRAME_KEY).schema, orient="row")
+    return rows.join(keys, on=FRAME_KEY, how="semi", nulls_equal=True, maintain_order="left")

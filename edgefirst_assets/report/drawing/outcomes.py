@@ -1,0 +1,61 @@
+"""What a detector got right and wrong on a frame, by the same matching that scored it."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+import polars as pl
+
+from edgefirst_assets.metrics.matching.instance_records import box_records
+from edgefirst_assets.metrics.matching.records import MAX_DETECTIONS, unnest
+from edgefirst_assets.report.drawing.excerpt import Excerpt, FrameId
+from edgefirst_assets.schema import Kind
+
+
+@dataclass(frozen=True)
+class Judged:
+    """A detection at the shipped threshold, or a truth that none of them found."""
+
+    outcome: Literal["right", "false alarm", "missed", "ignored"]
+    label: str | None
+    score: float | None
+    box_pixels: list[float]  # left, top, width, height
+    rle: str | None
+
+
+def judge(excerpt: Excerpt, frames: Iterable[FrameId]) -> dict[FrameId, list[Judged]]:
+    """Truths first, then detections from the best score down."""
+    ids = {excerpt.positions[frame]: frame for frame in frames if frame in excerpt.positions}
+    is_wanted = pl.col("position").is_in(list(ids))
+    detections = excerpt.predictions.filter(
+        is_wanted, pl.col("score") >= excerpt.model.threshold, kind=Kind.OBJECT
+    ).drop_nulls("label")
+    detections = detections.filter(excerpt.is_scored(detections["label"]))
+    truths = excerpt.truths.objects.filter(is_wanted)
+    truths = truths.filter(excerpt.is_scored(truths["label"]).fill_null(True))
+    records = box_records(detections, truths, len(excerpt.positions))
+
+    found = unnest(records["box_truths"]).select("position", "index", "found")
+    unfound = truths.join(found, on=["position", "index"], how="left", maintain_order="left").filter(
+        pl.col("found").is_null()
+    )
+    detections = (
+        detections.with_columns(
+            detection=pl.int_range(pl.len(), dtype=pl.UInt32).over("position"),
+            rank=unnest(records["box_detections"])["rank"],
+        )
+        .join(unnest(records["box_matches"]), on=["position", "detection"], how="left", maintain_order="left")
+        .with_columns(pl.col("matched", "ignored").fill_null(0) % 2 == 1)  # at IoU 0.5, of any size
+        .filter(~pl.col("ignored"), pl.col("rank") < MAX_DETECTIONS)
+    )
+    judged: dict[FrameId, list[Judged]] = defaultdict(list)
+    for position, ignored, label, box, rle in unfound.select(
+        "position", "ignored", "label", "box_pixels", "rle"
+    ).iter_rows():
+        judged[ids[position]].append(Judged("ignored" if ignored else "missed", label, None, box, rle))
+    for position, matched, *detection in detections.select(
+        "position", "matched", "label", "score", "box_pixels", "rle"
+    ).iter_rows():
+        judged[ids[position]].append(Judged("right" if matched else "false alarm", *detection))
+    return judged

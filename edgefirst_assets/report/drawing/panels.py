@@ -1,0 +1,107 @@
+"""Drawing one frame: a detector's outcomes, or the classes of its pixels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgefirst_assets.classes import BACKGROUND, class_key
+from edgefirst_assets.imaging.fitted_masks import masks_to_input
+from edgefirst_assets.imaging.geometry import Transform
+from edgefirst_assets.imaging.masks import decode_class_map
+from edgefirst_assets.metrics.matching.truths import name_of_pixel, name_of_predicted_pixel
+from edgefirst_assets.report import palette
+from edgefirst_assets.report.drawing.excerpt import Excerpt, FrameId
+from edgefirst_assets.report.drawing.outcomes import Judged
+from edgefirst_assets.report.drawing.pictures import (
+    Mark,
+    Picture,
+    as_picture,
+    box_in_view,
+    tint_classes,
+    tint_masks,
+)
+from edgefirst_assets.schema import UNSEEN_PIXEL, Kind
+
+MOST_MARKS = 60
+_LEGEND_CLASSES = 16
+
+_COLOURS = {
+    "missed": palette.MISSED,
+    "false alarm": palette.FALSE_ALARM,
+    "right": palette.RIGHT,
+    "ignored": palette.IGNORED,
+}
+
+
+@dataclass(frozen=True)
+class Panel:
+    picture: Picture
+    title: str = ""
+    legend: dict[str, str] = field(default_factory=dict)  # colours by class
+
+
+def outcome_picture(rgb: NDArray[np.uint8], view: Transform, objects: Sequence[Judged]) -> Picture:
+    """Mistakes are drawn on top and left out last. Where there are any, only they are named."""
+    ranked = sorted(objects, key=lambda found: list(_COLOURS).index(found.outcome))[:MOST_MARKS]
+    if outlined := [found for found in reversed(ranked) if found.rle and found.outcome != "ignored"]:
+        masks = masks_to_input([found.rle for found in outlined], view)
+        rgb = tint_masks(rgb, masks, [_COLOURS[found.outcome] for found in outlined])
+    mistakes = [found for found in ranked if found.outcome in ("missed", "false alarm")]
+    # Naming each of twenty missed cups would bury the picture.
+    named = {(found.outcome, found.label): found for found in reversed(mistakes or ranked)}
+    marks = [_mark(found, view, named=named.get((found.outcome, found.label)) is found) for found in ranked]
+    return as_picture(rgb, marks[::-1])
+
+
+def class_map_panels(
+    rgb: NDArray[np.uint8], view: Transform, excerpt: Excerpt, frame: FrameId
+) -> list[Panel]:
+    """The labels beside the prediction, with the same colour for the same class."""
+    position, settings = excerpt.positions[frame], excerpt.settings[frame.session]
+    numbers: dict[str, int] = {}
+
+    def colours(names: Sequence[str | None]) -> list[str | None]:
+        keys = [class_key(name or BACKGROUND) for name in names]
+        return [
+            None if key == BACKGROUND else palette.class_colour(numbers.setdefault(key, len(numbers)))
+            for key in keys
+        ]
+
+    def panel(title: str, tinted: NDArray[np.uint8], names: Sequence[str | None]) -> Panel:
+        legend = [
+            (name, colour) for name, colour in zip(names, colours(names), strict=True) if name and colour
+        ]
+        return Panel(as_picture(tinted), title, dict(list(dict(legend).items())[:_LEGEND_CLASSES]))
+
+    def of_map(title: str, png: bytes, *, predicted: bool) -> Panel:
+        values, indices = np.unique(view.labels_to_input(decode_class_map(png), fill=0), return_inverse=True)
+        name_of = name_of_predicted_pixel if predicted else name_of_pixel
+        names = [name_of(value, settings) for value in values.tolist() if value != UNSEEN_PIXEL]
+        return panel(title, tint_classes(rgb, indices.reshape(rgb.shape[:2]), colours(names)), names)
+
+    panels = [
+        of_map("Labels", png, predicted=False)
+        for png in excerpt.truths.class_maps.filter(position=position)["mask"]
+    ]
+    if not panels:
+        objects = excerpt.truths.objects.filter(position=position, ignored=False).drop_nulls("rle")
+        objects = objects.sort("area", descending=True, maintain_order=True).head(MOST_MARKS)
+        names, masks = objects["label"].to_list(), masks_to_input(objects["rle"].to_list(), view)
+        panels.append(panel("Labels", tint_masks(rgb, masks, colours(names)), names))
+    maps = excerpt.predictions.filter(position=position, kind=Kind.SEMANTIC)["mask"].drop_nulls()
+    return [panels[0], *(of_map("Prediction", png, predicted=True) for png in maps.head(1))]
+
+
+def _mark(found: Judged, view: Transform, *, named: bool) -> Mark:
+    left, top, width, height = found.box_pixels
+    text = found.label or ""
+    if found.score is not None:
+        text += f" {found.score:.2f}"
+    return Mark(
+        box_in_view((left, top, left + width, top + height), view),
+        _COLOURS[found.outcome],
+        text if named and found.outcome != "ignored" else "",
+        dashed=found.score is None,
+    )

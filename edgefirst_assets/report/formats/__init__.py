@@ -1,0 +1,1 @@
+"""The report as HTML, Markdown and JUnit, and the previews for the Dagster UI."""

@@ -1,0 +1,68 @@
+"""The report: one HTML file that needs no network and runs no script."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from edgefirst_assets.report import palette
+from edgefirst_assets.report.contents import ReportContents
+from edgefirst_assets.report.formats.templating import render
+from edgefirst_assets.report.lineup import has_pair, line_up, metric_rows
+from edgefirst_assets.report.sections.breakdown import breakdowns
+from edgefirst_assets.report.sections.close_look import DETAILED_MODELS, look_closely
+from edgefirst_assets.report.sections.confusion import confusion_matrix
+from edgefirst_assets.report.sections.curves import curve_images
+from edgefirst_assets.report.sections.findings import finding_groups
+from edgefirst_assets.report.sections.gauges import gauges_of
+from edgefirst_assets.report.sections.headline import headline_of, rules_by_urgency
+from edgefirst_assets.storage.store import FORMAT_VERSION
+
+
+def render_html(contents: ReportContents) -> str:
+    validation = contents.validation
+    models = line_up(validation)
+    key_rows, other_rows = metric_rows(validation)
+    return render(
+        "report.html",
+        format_version=FORMAT_VERSION,
+        headline=headline_of(contents),
+        gate=validation.gate,
+        rules=[(rule, gauges_of(rule)) for rule in rules_by_urgency(validation)],
+        models=models,
+        model_count=len(validation.models),
+        detailed_models=DETAILED_MODELS,
+        paired=has_pair(models),
+        key_rows=key_rows,
+        other_rows=other_rows,
+        look=look_closely(contents, models),
+        breakdowns=breakdowns(validation, models),
+        curves=curve_images(validation),
+        matrices=[
+            (model, confusion_matrix(task, cells))
+            for model in models[:DETAILED_MODELS]
+            for task, cells in model.result.confusion.items()
+            if cells
+        ],
+        timed=[model for model in models if "total" in model.result.latency],
+        findings=finding_groups(contents.findings),
+        sessions=sorted(
+            contents.sessions, key=lambda entry: (entry.state != "failed", entry.state == "current")
+        ),
+        release=contents.audit.get("release"),
+        audit=_audit_tables(contents.audit, [model.name for model in models]),
+        palette=palette,
+    )
+
+
+def _audit_tables(audit: Mapping[str, Any], models: list[str]) -> dict[str, dict[str, str]]:
+    records = {"Settings": audit.get("settings")}
+    records |= {f"Model {name}": audit.get("models", {}).get(name) for name in models}
+    return {
+        title: {
+            key: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+            for key, value in record.items()
+            if value not in (None, {})
+        }
+        for title, record in records.items()
+        if record
+    }

@@ -1,0 +1,114 @@
+"""The summary for a pull request, and the means to write Markdown that holds users' text."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from edgefirst_assets.metrics.results import RuleResult, Validation
+from edgefirst_assets.report.contents import ReportContents
+from edgefirst_assets.report.formatting import (
+    FORMAT_COMMENT,
+    UNDEFINED,
+    metric_change,
+    metric_value,
+    printable,
+)
+from edgefirst_assets.report.lineup import has_pair, line_up, metric_rows
+from edgefirst_assets.report.sections.headline import headline_of, rules_by_urgency
+from edgefirst_assets.text import counted
+
+# GitHub takes 65,536 characters in a comment. Each of the summary's four lists gets this many bytes.
+_LIST_BYTES = 12_000
+_LIST_LINES = 25
+
+_SIGNS = {"pass": "✅", "fail": "⛔", "inconclusive": "⚠️", "none": "📊"}
+
+# An underscore between letters is never markup, and most names have one.
+_MARKUP = re.compile(r"[\\`*\[\]<|~&$#]|(?<![^\W_])_|_(?![^\W_])|^[->]|^\+(?!\S)")
+_LIST_NUMBER = re.compile(r"^\d+(?=[.)](?!\S))")
+# Mentions, issue numbers and links are found after escapes are undone, so they need a break.
+_LINK_START = re.compile(r"(@|#(?=\d)|:(?=//)|\bwww(?=\.))", re.IGNORECASE)
+
+
+def escape_markdown(text: str) -> str:
+    """One line that shows as `text` in a paragraph, a list or a table, and links to nothing."""
+    escaped = _LIST_NUMBER.sub(r"\g<0>\\", _MARKUP.sub(r"\\\g<0>", printable(text).strip()))
+    return _LINK_START.sub(r"\1&#8288;", escaped)
+
+
+def markdown_table(header: Sequence[str], alignment: str, rows: Iterable[Sequence[str]]) -> list[str]:
+    """The lines of a table of plain text. `alignment` has an l or an r for each column."""
+    first, *others = (f"| {' | '.join(map(escape_markdown, row))} |" for row in (header, *rows))
+    return [first, f"|{'|'.join('--:' if side == 'r' else ':--' for side in alignment)}|", *others]
+
+
+def render_summary(contents: ReportContents) -> str:
+    headline, gate = headline_of(contents), contents.validation.gate
+    blocks = [
+        f"## {_SIGNS[headline.outcome]} {headline.word}: {escape_markdown(headline.sentence)}",
+        escape_markdown(headline.scope),
+        escape_markdown(headline.evidence),
+        _bullets(headline.reasons),
+        _rules_table(contents.validation),
+        _models_table(contents.validation),
+    ]
+    if gate and (gate.lost_count or gate.gained_count):
+        blocks.append(
+            f"The candidate lost {counted(gate.lost_count, 'object')} that the baseline found, "
+            f"and gained {gate.gained_count:,}."
+        )
+    if headline.warnings:
+        blocks += ["### Warnings", _bullets(headline.warnings)]
+    blocks.append("Pictures, slices and data findings are in `report.html`, all metrics in `metrics.json`.")
+    return "\n\n".join(filter(None, [*blocks, FORMAT_COMMENT])) + "\n"
+
+
+def _bullets(sentences: Sequence[str]) -> str:
+    return _capped([f"- {escape_markdown(sentence)}" for sentence in sentences])
+
+
+def _capped(lines: Sequence[str]) -> str:
+    kept = list(lines[:_LIST_LINES])
+    while len("\n".join(kept).encode()) > _LIST_BYTES:
+        kept.pop()
+    left_out = len(lines) - len(kept)
+    return "\n".join([*kept, *(["", f"And {left_out:,} more in `metrics.json`."] if left_out else [])])
+
+
+def _rules_table(validation: Validation) -> str:
+    rows = [_rule_cells(rule) for rule in rules_by_urgency(validation)]
+    header = ("Outcome", "Rule", "Objects", "Candidate", "Baseline", "Change", "95% interval")
+    return _capped(markdown_table(header, "llrrrrr", rows)) if rows else ""
+
+
+def _rule_cells(rule: RuleResult) -> list[str]:
+    cells = [f"{_SIGNS[rule.outcome]} {rule.outcome}", rule.name, f"{rule.objects:,}"]
+    cells.append(metric_value(rule.value, rule.metric))
+    intervals = (
+        [[metric_value(end, rule.metric) for end in (rule.low, rule.high)]] if rule.low is not None else []
+    )
+    if paired := rule.comparison:
+        cells += [metric_value(paired.baseline, rule.metric), metric_change(paired.difference, rule.metric)]
+        if paired.low is not None:
+            intervals.append([metric_change(end, rule.metric) for end in (paired.low, paired.high)])
+    else:
+        cells += ["", ""]
+    return [*cells, "; ".join(map(" to ".join, intervals)) or UNDEFINED]
+
+
+def _models_table(validation: Validation) -> str:
+    models, (key_rows, _) = line_up(validation), metric_rows(validation)
+    paired = has_pair(models)
+    names = [f"{model.name} ({model.role})" if model.role else model.name for model in models]
+    header = ["Metric", *names, *(["Change"] if paired else [])]
+    rows = [
+        [
+            row.metric,
+            *(metric_value(value, row.metric) for value in row.values),
+            *([metric_change(row.change, row.metric)] if paired else []),
+        ]
+        for row in key_rows
+    ]
+    table = _capped(markdown_table(header, "l" + "r" * (len(header) - 1), rows)) if rows else ""
+    if left_out := len(validation.models) - len(models):
+        table += f"\n\nAnd {counted(left_out, 'more model')} in `metrics.json`."
+    return table

@@ -1,0 +1,47 @@
+"""The templates, which escape and bound every value that they are given."""
+
+import functools
+import re
+
+import jinja2
+from markupsafe import Markup, escape
+
+from edgefirst_assets.report.formatting import metric_change, metric_value, printable, short_name
+from edgefirst_assets.report.sections.glossary import meaning
+from edgefirst_assets.text import counted
+
+
+def render(template: str, **values: object) -> str:
+    return _environment().get_template(template).render(values)
+
+
+@functools.cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("edgefirst_assets.report"),
+        autoescape=True,
+        finalize=_bounded,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "name": short_name,
+        "value": metric_value,
+        "change": metric_change,
+        "meaning": meaning,
+        "counted": counted,
+        "prose": _prose,
+        "thousands": "{:,}".format,
+        "percent": "{:.2%}".format,
+    }
+    return environment
+
+
+def _bounded(value: object) -> object:
+    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _prose(sentence: str) -> Markup:
+    """Messages put keys and names between backticks."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(printable(sentence)))))

@@ -1,0 +1,92 @@
+"""One metric across the slices: tables from worst to best, and the trend over sessions."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from edgefirst_assets.metrics.results import SliceResult, Validation
+from edgefirst_assets.metrics.settings import lower_is_better
+from edgefirst_assets.report.lineup import Entrant, MetricRow, has_pair, metric_row
+from edgefirst_assets.report.sections.headline import rules_by_urgency
+
+_MOST_METRICS = 3
+_MOST_KEYS = 10
+_MOST_ROWS = 50
+_TREND_SESSIONS = 200
+_KEY_ORDER = ("label", "size", "degradation", "session")
+
+
+@dataclass(frozen=True)
+class SliceRow:
+    name: str
+    frames: int
+    truths: int
+    metrics: MetricRow
+
+
+@dataclass(frozen=True)
+class SliceTable:
+    key: str
+    rows: list[SliceRow]
+    total: int
+
+
+@dataclass(frozen=True)
+class Breakdown:
+    metric: str
+    models: list[Entrant]
+    paired: bool
+    tables: list[SliceTable]  # worst first, by the first model
+    keys: int
+    trend: SliceTable  # the last sessions, in order of name
+
+    @property
+    def full_scale(self) -> float:
+        """The value of a whole bar."""
+        rows = [row for table in (*self.tables, self.trend) for row in table.rows]
+        return max(1, math.ceil(max((value or 0 for row in rows for value in row.metrics.values), default=0)))
+
+
+def breakdowns(validation: Validation, models: Sequence[Entrant]) -> list[Breakdown]:
+    """By the metric of the most urgent rule, and by further ones until every model has appeared."""
+    gated = [rule.metric for rule in rules_by_urgency(validation) if rule.metric.split(".")[0] != "validator"]
+    metrics: list[str] = []
+    for model in models:
+        own = [name for name in (*metrics, *gated) if model.result.metrics.get(name) is not None]
+        if (metric := next(iter(own), model.result.headline)) and metric not in metrics:
+            metrics.append(metric)
+    return [
+        _breakdown(metric, [model for model in models if model.result.metrics.get(metric) is not None])
+        for metric in metrics[:_MOST_METRICS]
+    ]
+
+
+def _breakdown(metric: str, models: list[Entrant]) -> Breakdown:
+    paired = has_pair(models)
+    parts: defaultdict[tuple[str, str], dict[str, SliceResult]] = defaultdict(dict)
+    for model in models:
+        for part in model.result.slices:
+            parts[part.key, part.value][model.name] = part
+    by_key: defaultdict[str, list[SliceRow]] = defaultdict(list)
+    for (key, name), by_model in parts.items():
+        first = next(iter(by_model.values()))
+        metrics = [by_model[model.name].metrics if model.name in by_model else {} for model in models]
+        row = SliceRow(name, first.frames, first.truths, metric_row(metric, metrics, paired=paired))
+        if any(value is not None for value in row.metrics.values):
+            by_key[key].append(row)
+
+    def goodness(row: SliceRow) -> float:
+        value = row.metrics.values[0]
+        return math.inf if value is None else -value if lower_is_better(metric) else value
+
+    # A key with one value for all frames only repeats the whole.
+    keys = [key for key, rows in by_key.items() if len(rows) > 1 or rows[0].frames < models[0].result.frames]
+    keys.sort(key=lambda key: _KEY_ORDER.index(key) if key in _KEY_ORDER else len(_KEY_ORDER))
+    tables = [
+        SliceTable(key, sorted(by_key[key], key=goodness)[:_MOST_ROWS], len(by_key[key]))
+        for key in keys[:_MOST_KEYS]
+    ]
+    sessions = sorted(by_key["session"], key=lambda row: row.name)
+    trend = SliceTable("session", sessions[-_TREND_SESSIONS:], len(sessions))
+    return Breakdown(metric, models, paired, tables, len(keys), trend)

@@ -1,0 +1,65 @@
+"""The parts of the report that go back to single frames: the pictures and the kinds of error."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from edgefirst_assets.metrics.results import FrameErrors, LostObject
+from edgefirst_assets.report.contents import ReportContents
+from edgefirst_assets.report.drawing.excerpt import ExcerptReader
+from edgefirst_assets.report.drawing.outcomes import judge
+from edgefirst_assets.report.lineup import Entrant
+from edgefirst_assets.report.sections.error_sample import SampledErrors, sample_frames, sampled_errors
+from edgefirst_assets.report.sections.galleries import (
+    Figure,
+    choose_lost,
+    choose_worst,
+    id_of,
+    load_views,
+    lost_figure,
+    worst_figure,
+)
+
+DETAILED_MODELS = 3
+
+
+@dataclass(frozen=True)
+class CloseLook:
+    lost: list[Figure]
+    worst: list[tuple[Entrant, list[Figure]]]  # of the models that make mistakes
+    errors: list[tuple[Entrant, SampledErrors]]
+    unloaded: int  # pictures left out
+
+
+def look_closely(contents: ReportContents, models: Sequence[Entrant]) -> CloseLook:
+    """`models` start with the gate's candidate and baseline."""
+    models = [model for model in models[:DETAILED_MODELS] if model.result.tasks]
+    lost, sample = choose_lost(contents.validation.gate), sample_frames(contents)
+    worst = {model.name: choose_worst(model.result) for model in models}
+    pictured: list[LostObject | FrameErrors] = [
+        *lost,
+        *(errors for frames in worst.values() for errors in frames),
+    ]
+    reader = ExcerptReader(contents, [*sample, *map(id_of, pictured)])
+    views = load_views(contents, reader.annotations, pictured)
+
+    galleries, errors, by_role = [], [], {}
+    for model in models:
+        if (excerpt := reader.read(model.result)) is None:
+            continue
+        is_detector = "box" in model.result.tasks
+        by_role[model.role] = judged = judge(excerpt, map(id_of, views)) if is_detector else {}
+        if figures := [
+            worst_figure(frame, views[frame], excerpt, judged.get(id_of(frame), []))
+            for frame in worst[model.name]
+            if frame in views
+        ]:
+            galleries.append((model, figures))
+        if is_detector and (sampled := sampled_errors(excerpt, sample)):
+            errors.append((model, sampled))
+    pair = [by_role.get(role, {}) for role in ("baseline", "candidate")]
+    losses = [
+        lost_figure(found, views[found], *(judged.get(id_of(found), []) for judged in pair))
+        for found in lost
+        if found in views
+    ]
+    return CloseLook(losses, galleries, errors, sum(found not in views for found in pictured))

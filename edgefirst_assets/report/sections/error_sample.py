@@ -1,0 +1,73 @@
+"""The kinds of error, on a sample of frames that depends on nothing but the sessions."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from edgefirst_assets.metrics.matching.records import MAX_DETECTIONS
+from edgefirst_assets.metrics.statistics.tide import ErrorKind, error_kinds
+from edgefirst_assets.report.contents import ReportContents
+from edgefirst_assets.report.drawing.excerpt import Excerpt, FrameId
+from edgefirst_assets.schema import FRAME_KEY, Kind, in_groups
+from edgefirst_assets.storage.tables import read_table
+
+_FRAMES = 300
+_SESSIONS = 10
+
+
+@dataclass(frozen=True)
+class SampledErrors:
+    frames: int
+    sessions: int
+    kinds: list[ErrorKind]
+
+
+def sample_frames(contents: ReportContents) -> list[FrameId]:
+    """Evenly spaced frames of evenly spaced sessions, among those that have a detector's score."""
+    scored = {
+        part.value
+        for model in contents.validation.models.values()
+        for part in model.slices
+        if part.key == "session" and part.metrics.get("box.ap") is not None
+    }
+    paths = [
+        (entry.name, path)
+        for entry in contents.sessions
+        if entry.name in scored
+        if (path := entry.annotations)
+    ]
+    frames = []
+    for index in _spaced(len(paths), _SESSIONS):
+        session, path = paths[index]
+        keys = read_table(path, [*FRAME_KEY, "group"]).unique(FRAME_KEY, maintain_order=True)
+        keys = in_groups(keys, contents.scores_group)
+        frames.append(keys.select(pl.lit(session).alias("session"), *FRAME_KEY))
+    if not frames:
+        return []
+    pooled = pl.concat(frames)
+    return [FrameId(*row) for row in pooled[_spaced(len(pooled), _FRAMES)].iter_rows()]
+
+
+def sampled_errors(excerpt: Excerpt, sample: list[FrameId]) -> SampledErrors | None:
+    """None if the sample holds no true box."""
+    positions = [excerpt.positions[frame] for frame in sample if frame in excerpt.positions]
+    frames = (
+        excerpt.truths.frames.with_columns(position=pl.int_range(pl.len(), dtype=pl.Int32))
+        .filter("labelled_box", pl.col("position").is_in(positions))
+        .select("position", "session", *FRAME_KEY)
+    )
+    objects = excerpt.truths.objects.with_columns(
+        kind=pl.lit(Kind.OBJECT.value), ignore="ignored", iscrowd="crowd", exclude=False
+    )
+    best = excerpt.predictions.filter(pl.int_range(pl.len()).over("position") < MAX_DETECTIONS)
+    kinds = error_kinds(
+        frames.join(objects, on="position", how="left", maintain_order="left_right"),
+        best.join(frames.select("position", "session"), on="position", maintain_order="left"),
+        classes=excerpt.model.classes,
+    )
+    return SampledErrors(len(frames), frames["session"].n_unique(), kinds) if kinds else None
+
+
+def _spaced(total: int, most: int) -> list[int]:
+    return [round(place) for place in np.linspace(0, total - 1, min(total, most))]

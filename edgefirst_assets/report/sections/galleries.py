@@ -1,0 +1,163 @@
+"""The pictures that explain a verdict: the objects that were lost, and each model's worst frames."""
+
+import contextlib
+import math
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+import polars as pl
+from hotcoco import mask as coco_mask
+from numpy.typing import NDArray
+
+from edgefirst_assets.captures.frames.loading import frame_refs, load_frames
+from edgefirst_assets.errors import EdgeFirstError
+from edgefirst_assets.imaging.geometry import Rect, Transform
+from edgefirst_assets.metrics.results import FrameErrors, GateResult, LostObject, ModelResult
+from edgefirst_assets.report.contents import ReportContents
+from edgefirst_assets.report.drawing.excerpt import Excerpt, FrameId
+from edgefirst_assets.report.drawing.outcomes import Judged
+from edgefirst_assets.report.drawing.panels import MOST_MARKS, Panel, class_map_panels, outcome_picture
+from edgefirst_assets.report.drawing.pictures import as_picture, view_of, viewed
+from edgefirst_assets.report.formatting import frame_name, short_name
+from edgefirst_assets.schema import FRAME_KEY, Kind
+from edgefirst_assets.text import counted
+
+_Found = TypeVar("_Found", LostObject, FrameErrors)
+_View = tuple[NDArray[np.uint8], Transform]
+
+_LOST_SHOWN = 6
+_WORST_SHOWN = 6
+_CLOSE_UP_SIDE = 360
+_FRAME_SIDE = 540
+_CLOSE_UP_MARGIN = 2.2  # times the object's size
+_SMALLEST_CLOSE_UP = 72  # source pixels
+_NEAR_IOU = 0.1
+
+
+@dataclass(frozen=True)
+class Figure:
+    title: str
+    detail: str
+    place: str
+    panels: list[Panel]
+
+
+def id_of(found: LostObject | FrameErrors) -> FrameId:
+    return FrameId(found.session, found.name, found.frame)
+
+
+def choose_lost(gate: GateResult | None) -> list[LostObject]:
+    return _varied(gate.lost if gate else [], lambda lost: (lost.session, lost.label))[:_LOST_SHOWN]
+
+
+def choose_worst(model: ModelResult) -> list[FrameErrors]:
+    chosen = _varied(model.worst_frames, lambda errors: errors.session)[:_WORST_SHOWN]
+    return sorted(chosen, key=model.worst_frames.index)
+
+
+def load_views(
+    contents: ReportContents,
+    annotations: Mapping[str, pl.DataFrame],
+    wanted: Sequence[LostObject | FrameErrors],
+) -> dict[LostObject | FrameErrors, _View]:
+    """A close-up of each lost object and a whole picture of each frame, for the frames that still load."""
+    views: dict[LostObject | FrameErrors, _View] = {}
+    for session in contents.sessions:
+        here = [found for found in wanted if found.session == session.name]
+        if not here or session.name not in annotations:
+            continue
+        rows = annotations[session.name].unique(FRAME_KEY, maintain_order=True)
+        frames = [
+            (ref, shown)
+            for ref, key in zip(frame_refs(rows), rows.select(FRAME_KEY).iter_rows(), strict=True)
+            if (shown := [found for found in here if (found.name, found.frame) == key])
+        ]
+        # The store is enough for every number, so a source that has gone must not stop the report.
+        with contextlib.suppress(EdgeFirstError, OSError):
+            loaded = load_frames(session.source, [ref for ref, _ in frames])
+            for (ref, shown), source in zip(frames, loaded, strict=True):
+                plans = {found: _view(found, ref.size) for found in shown}
+                scale = min(1, max(view.scale[0] for view in plans.values()))
+                with contextlib.suppress(EdgeFirstError, OSError):
+                    rgb = source.decode((math.ceil(ref.size[0] * scale), math.ceil(ref.size[1] * scale)))
+                    views |= {found: (viewed(rgb, view), view) for found, view in plans.items()}
+    return views
+
+
+def lost_figure(
+    lost: LostObject, view: _View, baseline: Sequence[Judged], candidate: Sequence[Judged]
+) -> Figure:
+    """The detection that found it, beside the missed object and the candidate's nearest false alarm."""
+    before = _nearest(baseline, "right", lost)
+    instead = _nearest(candidate, "false alarm", lost)
+    after = [*_nearest(candidate, "missed", lost), *instead]
+    if lost.candidate_score is not None:
+        fate = f"the candidate only {lost.candidate_score:.3f}, below its threshold"
+    elif instead:
+        fate = "the candidate has the wrong class or place"
+    else:
+        fate = "the candidate does not see it"
+    panels = [
+        Panel(outcome_picture(*view, before), "Baseline"),
+        Panel(outcome_picture(*view, after), "Candidate"),
+    ]
+    return Figure(
+        lost.label, f"The baseline scores it {lost.baseline_score:.3f}; {fate}.", _place(lost), panels
+    )
+
+
+def worst_figure(errors: FrameErrors, view: _View, excerpt: Excerpt, objects: Sequence[Judged]) -> Figure:
+    if errors.task == "box":
+        title = f"{errors.misses:,} missed, {counted(errors.false_alarms, 'false alarm')}"
+        detail = f"{counted(errors.truths, 'labelled object')}."
+        if len(objects) > MOST_MARKS:
+            detail += f" {MOST_MARKS} of {len(objects):,} boxes are drawn."
+        return Figure(title, detail, _place(errors), [Panel(outcome_picture(*view, objects))])
+    if errors.task == "semantic":
+        title = f"{errors.misses / errors.truths:.0%} of the scored pixels are wrong"
+        return Figure(title, "", _place(errors), class_map_panels(*view, excerpt, id_of(errors)))
+    position = excerpt.positions[id_of(errors)]
+    labels = _listed(excerpt.truths.classes.filter(position=position)["label"].head(3))
+    guesses = excerpt.predictions.filter(position=position, kind=Kind.CLASS).select("label", "score").head(3)
+    guessed = _listed(f"{label} {score:.2f}" for label, score in guesses.drop_nulls().iter_rows())
+    return Figure(f"Labelled {labels}", f"Guessed {guessed}.", _place(errors), [Panel(as_picture(view[0]))])
+
+
+def _varied(ranked: Sequence[_Found], group_of: Callable[[_Found], Hashable]) -> list[_Found]:
+    """The first of each group, then the second... Neighbouring frames would all show the same thing."""
+    seen: Counter[Hashable] = Counter()
+
+    def turn(found: _Found) -> int:
+        seen[group_of(found)] += 1
+        return seen[group_of(found)]
+
+    return sorted(ranked, key=turn)
+
+
+def _view(found: LostObject | FrameErrors, size: tuple[int, int]) -> Transform:
+    if isinstance(found, FrameErrors):
+        return view_of(size, Rect(0, 0, *size), _FRAME_SIDE)
+    left, top, width, height = found.box_pixels
+    across = max(_SMALLEST_CLOSE_UP, _CLOSE_UP_MARGIN * max(width, height * 4 / 3))
+    sides = np.minimum((round(across), round(across * 3 / 4)), size)
+    corner = np.clip((left + width / 2, top + height / 2) - sides / 2, 0, size - sides).astype(int)
+    return view_of(size, Rect(*corner.tolist(), *sides.tolist()), _CLOSE_UP_SIDE)
+
+
+def _nearest(objects: Sequence[Judged], outcome: str, lost: LostObject) -> list[Judged]:
+    """The one with this outcome that overlaps the lost object most, if any is near."""
+    objects = [found for found in objects if found.outcome == outcome]
+    boxes = np.array([found.box_pixels for found in objects]).reshape(-1, 4)
+    overlaps = coco_mask.bbox_iou(boxes, np.array([lost.box_pixels]), [False]).ravel()
+    return [objects[overlaps.argmax()]] if overlaps.max(initial=0) >= _NEAR_IOU else []
+
+
+def _place(found: LostObject | FrameErrors) -> str:
+    return f"{short_name(found.session)} / {short_name(frame_name(found.name, found.frame))}"
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(map(short_name, names)) or "nothing"

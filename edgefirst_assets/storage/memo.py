@@ -1,0 +1,56 @@
+"""Remembered results of slow, repeatable work. Losing one costs time and never changes a result."""
+
+import contextlib
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from edgefirst_assets.storage.hashing import hash_bytes, hash_file, hash_value, is_rememberable, signature
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Memo:
+    """JSON values by topic and name. Entries are checksummed, so a torn write reads as absent."""
+
+    folder: Path
+
+    def get(self, topic: str, name: str) -> Any:
+        try:
+            checksum, _, body = self._path(topic, name).read_bytes().partition(b"\n")
+        except OSError:
+            return None
+        return json.loads(body) if hash_bytes(body).encode() == checksum else None
+
+    def put(self, topic: str, name: str, value: object) -> None:
+        path = self._path(topic, name)
+        body = json.dumps(value).encode()
+        # A full or read-only disk only takes the shortcut away.
+        with contextlib.suppress(OSError):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(hash_bytes(body).encode() + b"\n" + body)
+
+    def of_file(self, topic: str, path: Path, compute: Callable[[Path], T]) -> T:
+        """`compute(path)`, remembered for as long as the file's signature holds."""
+        stat = path.stat()
+        known = self.get(topic, str(path))
+        if known is not None and known["signature"] == signature(stat):
+            return cast(T, known["value"])
+        rememberable = is_rememberable(stat)
+        value = compute(path)
+        if rememberable and signature(path.stat()) == signature(stat):
+            self.put(topic, str(path), {"signature": signature(stat), "value": value})
+        return value
+
+    def put_for_file(self, topic: str, path: Path, value: object) -> None:
+        """Spare `of_file` the work for a file that the caller has just written, and holds the lock on."""
+        self.put(topic, str(path), {"signature": signature(path.stat()), "value": value})
+
+    def file_hash(self, path: Path) -> str:
+        return self.of_file("hashes", path, hash_file)
+
+    def _path(self, topic: str, name: str) -> Path:
+        return self.folder / topic / hash_value(name)

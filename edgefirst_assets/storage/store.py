@@ -1,0 +1,144 @@
+"""Where outputs live, what they record about their making, and how they are published."""
+
+import contextlib
+import json
+import os
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+from filelock import BaseFileLock, FileLock
+
+from edgefirst_assets.errors import NewerFormatError
+from edgefirst_assets.storage.hashing import hash_value
+from edgefirst_assets.storage.memo import Memo
+
+FORMAT_VERSION = 1
+PARTIAL_SUFFIX = ".partial"
+
+
+def check_format(version: int, path: Path) -> None:
+    if version > FORMAT_VERSION:
+        raise NewerFormatError(
+            f"{path} has format version {version}, and this release reads up to {FORMAT_VERSION}. "
+            "Upgrade edgefirst-assets, or set `store` to another folder."
+        )
+
+
+@dataclass(frozen=True)
+class Stamp:
+    """What an output was made from, and the facts about it that later keys need."""
+
+    inputs: dict[str, str]  # a hash for each input, by a name that `status` can show
+    summary: dict[str, Any] = field(default_factory=dict)
+    format: int = FORMAT_VERSION
+
+    @property
+    def key(self) -> str:
+        return hash_value(self.inputs)
+
+    def to_json(self) -> str:
+        return json.dumps({**asdict(self), "key": self.key}, sort_keys=True)
+
+    @classmethod
+    def from_json(cls, text: str | bytes, path: Path) -> Self:
+        fields = json.loads(text)
+        check_format(fields["format"], path)
+        return cls(fields["inputs"], fields["summary"], fields["format"])
+
+
+@dataclass(frozen=True)
+class Store:
+    root: Path
+
+    def annotations(self, session: str) -> Path:
+        return self.root / "annotations" / f"{session}.arrow"
+
+    def findings(self, session: str) -> Path:
+        return self.root / "findings" / f"{session}.arrow"
+
+    def cache(self, recipe: str, session: str) -> Path:
+        return self.root / "lmdb_cache" / recipe / f"{session}.db"
+
+    def predictions(self, model: str, session: str) -> Path:
+        return self.root / "predictions" / model / f"{session}.arrow"
+
+    def session_metrics(self, model: str, session: str) -> Path:
+        return self.root / "session_metrics" / model / f"{session}.arrow"
+
+    def failure(self, session: str) -> Path:
+        return self.root / "failures" / f"{session}.json"
+
+    @property
+    def synced_sessions(self) -> Path:
+        return self.root / "synced_sessions.arrow"
+
+    @property
+    def validation(self) -> Path:
+        return self.root / "validation_metrics"
+
+    @property
+    def metrics(self) -> Path:
+        return self.validation / "metrics.arrow"
+
+    @property
+    def set_aside(self) -> Path:
+        """Where the last results wait while a run finds out whether they still hold."""
+        return self.memo.folder / "set-aside"
+
+    @property
+    def dagster_home(self) -> Path:
+        return self.root / "dagster"
+
+    @property
+    def memo(self) -> Memo:
+        return Memo(self.root / "memo")
+
+    def mark(self) -> None:
+        """Locks and folders are made again on demand, so only a file of its own shows that the store went."""
+        (self.root / "locks").mkdir(parents=True, exist_ok=True)
+        (self.root / "locks" / "present").touch()
+
+    def is_marked(self) -> bool:
+        return (self.root / "locks" / "present").exists()
+
+    def lock(self, session: str | None) -> BaseFileLock:
+        """The lock on a session's outputs, or on the pooled ones. The system frees it if its holder dies."""
+        return self.named_lock("pooled" if session is None else f"session-{hash_value(session)}")
+
+    def named_lock(self, name: str) -> BaseFileLock:
+        (self.root / "locks").mkdir(parents=True, exist_ok=True)
+        return FileLock(self.root / "locks" / f"{name}.lock")
+
+
+@contextlib.contextmanager
+def publishing(path: Path) -> Iterator[Path]:
+    """Yield a path to write, and put it in place of `path` in one step once it is safely on disk.
+
+    The temporary name is fixed, so writers of one path must hold its lock.
+    """
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}{PARTIAL_SUFFIX}")
+    partial.unlink(missing_ok=True)
+    try:
+        yield partial
+        _flush(partial, os.O_RDWR)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+    if os.name == "posix":
+        _flush(path.parent, os.O_RDONLY)
+
+
+def publish_bytes(path: Path, content: bytes) -> None:
+    with publishing(path) as partial:
+        partial.write_bytes(content)
+
+
+def _flush(path: Path, mode: int) -> None:
+    descriptor = os.open(path, mode)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

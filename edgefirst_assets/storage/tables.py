@@ -1,0 +1,128 @@
+"""Arrow files that carry their stamp and a checksum of themselves."""
+
+import itertools
+import mmap
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+import xxhash
+
+from edgefirst_assets.schema import CATEGORICAL_COLUMNS
+from edgefirst_assets.storage.hashing import hash_file
+from edgefirst_assets.storage.store import Stamp, check_format
+
+_STAMP = "edgefirst_assets"
+_FORMAT = "edgefirst_assets_format"
+_CHECKSUM = "edgefirst_assets_checksum"
+_CHECKSUM_PREFIX = b"xxh3-128:"
+_BLANK_CHECKSUM = b"0" * 32
+_ROWS_PER_BATCH = 4096
+
+
+def write_table(
+    path: Path, batches: Iterable[pl.DataFrame], stamp: Stamp, metadata: Mapping[str, str] | None = None
+) -> None:
+    """Stream one or more batches of one schema into an Arrow IPC file. polars would drop the metadata.
+
+    An IPC file has one dictionary per column, so a streamed categorical column must be an Enum.
+    """
+    tables = (batch.rechunk().to_arrow(compat_level=pl.CompatLevel.oldest()) for batch in batches)
+    first = next(tables)
+    own = {_STAMP: stamp.to_json(), _FORMAT: str(stamp.format), _CHECKSUM: _CHECKSUM_PREFIX + _BLANK_CHECKSUM}
+    schema = first.schema.with_metadata({**(metadata or {}), **own})
+    with pa.OSFile(str(path), "wb") as sink, pa.ipc.new_file(sink, schema) as writer:
+        for table in itertools.chain([first], tables):
+            writer.write_table(table)
+    checksum = hash_file(path).encode()
+    with path.open("r+b") as file, mmap.mmap(file.fileno(), 0) as content:
+        for offset in _checksum_offsets(content, _BLANK_CHECKSUM):
+            content[offset : offset + len(checksum)] = checksum
+
+
+def table_of_rows(rows: Iterable[Sequence[Any]], schema: Mapping[str, pl.DataType]) -> pl.DataFrame:
+    """Holds few of the rows as Python objects at a time."""
+    remaining = iter(rows)
+    batches = iter(lambda: list(itertools.islice(remaining, _ROWS_PER_BATCH)), [])
+    return pl.concat(
+        [pl.DataFrame(schema=schema), *(_batch_of_rows(batch, schema) for batch in batches)], rechunk=True
+    )
+
+
+def _batch_of_rows(rows: Sequence[Sequence[Any]], schema: Mapping[str, pl.DataType]) -> pl.DataFrame:
+    """Lists go through pyarrow, because polars makes a Series of each one, which is many times slower."""
+    columns = zip(*rows, strict=True)
+    types = pl.DataFrame(schema=schema).to_arrow().schema.types
+    return pl.DataFrame(
+        [
+            pl.Series(name, pa.array(values, arrow_type))
+            if dtype.is_nested()
+            else pl.Series(name, values, dtype, strict=False)
+            for (name, dtype), arrow_type, values in zip(schema.items(), types, columns, strict=True)
+        ]
+    )
+
+
+def with_categories(table: pl.DataFrame) -> pl.DataFrame:
+    """Give `label` and `group` the type that EdgeFirst's tools expect."""
+    return table.cast({name: pl.Categorical for name in CATEGORICAL_COLUMNS if name in table.columns})
+
+
+def read_metadata(path: Path) -> dict[str, str]:
+    with pa.OSFile(str(path)) as source:
+        return _metadata_of(pa.ipc.open_file(source))
+
+
+def read_shape(path: Path) -> tuple[int, pl.Schema]:
+    """The number of rows and the columns, without reading the rows."""
+    with pa.memory_map(str(path)) as source:
+        table = pa.ipc.open_file(source).read_all()
+        return table.num_rows, pl.DataFrame(table.schema.empty_table()).schema
+
+
+def read_table(path: Path, columns: Sequence[str] | None = None) -> pl.DataFrame:
+    return pl.concat(read_batches(path, columns), rechunk=False)
+
+
+def read_batches(
+    path: Path, columns: Sequence[str] | None = None, *, only: Iterable[int] | None = None
+) -> Iterator[pl.DataFrame]:
+    """The batches as they were written, at least one, or `only` some. Categories come as strings."""
+    with pa.memory_map(str(path)) as source:
+        reader = pa.ipc.open_file(source)
+        batches = map(reader.get_batch, range(reader.num_record_batches) if only is None else only)
+        for batch in batches if reader.num_record_batches else [reader.schema.empty_table()]:
+            table = pl.DataFrame(batch if columns is None else batch.select(columns))
+            yield table.cast({name: pl.String for name in CATEGORICAL_COLUMNS if name in table.columns})
+
+
+def verified_stamp(path: Path) -> Stamp | None:
+    """The file's stamp, or None if any byte of the file is not as it was written."""
+    with path.open("rb") as file:
+        try:
+            metadata = _metadata_of(pa.ipc.open_file(file))
+            check_format(int(metadata[_FORMAT]), path)
+            stamp = Stamp.from_json(metadata[_STAMP], path)
+            checksum = metadata[_CHECKSUM].encode().removeprefix(_CHECKSUM_PREFIX)
+        except (pa.ArrowException, OSError, KeyError, ValueError):
+            return None
+        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY) as content:
+            offsets = _checksum_offsets(content, checksum)
+            if not offsets or len(checksum) != len(_BLANK_CHECKSUM):
+                return None
+            for offset in offsets:
+                content[offset : offset + len(checksum)] = _BLANK_CHECKSUM
+            return stamp if xxhash.xxh3_128_hexdigest(content).encode() == checksum else None
+
+
+def _metadata_of(reader: pa.ipc.RecordBatchFileReader) -> dict[str, str]:
+    return {key.decode(): value.decode() for key, value in (reader.schema.metadata or {}).items()}
+
+
+def _checksum_offsets(content: mmap.mmap, checksum: bytes) -> list[int]:
+    """Where the checksum stands: an IPC file has its schema at the start, and again in the footer."""
+    marked = _CHECKSUM_PREFIX + checksum
+    found = (content.find(marked, 0), content.rfind(marked, 0))
+    return [offset + len(_CHECKSUM_PREFIX) for offset in found if offset >= 0]
