@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from edgefirst_assets.cache.batches import collate as collate
     from edgefirst_assets.cache.batches import collate_torch as collate_torch
     from edgefirst_assets.cache.chain import Chain as Chain
+    from edgefirst_assets.cache.chain import SampleTransform as SampleTransform
     from edgefirst_assets.cache.chain import Step as Step
     from edgefirst_assets.cache.class_ids import NO_CLASS as NO_CLASS
     from edgefirst_assets.cache.dataset import Cache as Cache
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 # Imported on first use: every command imports this package, and most need neither NumPy nor OpenCV.
 _PUBLIC = {
     "cache.batches": ("collate", "collate_torch"),
-    "cache.chain": ("Chain", "Step"),
+    "cache.chain": ("Chain", "SampleTransform", "Step"),
     "cache.class_ids": ("NO_CLASS",),
     "cache.dataset": ("Cache",),
     "cache.reader": ("open_cache",),

@@ -25,6 +25,10 @@ class ModelCrashError(ModelError):
     """A model crashed its runtime, or did not answer in time."""
 
 
+class PluginError(EdgeFirstError):
+    """An installed plugin cannot be used."""
+
+
 class StoreError(EdgeFirstError):
     """A stored output is missing, damaged or of a newer format."""
 
@@ -41,7 +45,11 @@ class MissingExtraError(EdgeFirstError):
     """An optional dependency is not installed."""
 
     def __init__(self, purpose: str, extra: str) -> None:
-        super().__init__(
+        super().__init__(purpose, extra)  # as they came, so that it can be passed between processes
+
+    def __str__(self) -> str:
+        purpose, extra = self.args
+        return (
             f"{purpose} needs the '{extra}' extra. Install it from your checkout of edgefirst-assets "
             f"with: pip install '.[{extra}]'"
         )

@@ -67,13 +67,13 @@ def set_core_share(cores: int) -> None:
 def parallel_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """`map` on threads: in order, lazily, with few items in memory. `function` must not call it again."""
     pending: deque[Future[R]] = deque()
-    pool = ThreadPoolExecutor(max(core_count(), _share.size))
+    threads = ThreadPoolExecutor(max(core_count(), _share.size))
     try:
         for item in items:
-            pending.append(pool.submit(_share.run, function, item))
+            pending.append(threads.submit(_share.run, function, item))
             if len(pending) >= _QUEUED_PER_CORE * _share.size:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
     finally:
-        pool.shutdown(cancel_futures=True)
+        threads.shutdown(cancel_futures=True)

@@ -1,17 +1,17 @@
 """Users' text files, however their editor saved them."""
 
-import codecs
 import difflib
 import re
 from collections.abc import Callable, Iterable, Sequence
+
+import webencodings
 
 _ONE_SLIP_IN_THREE_LETTERS = 0.66
 
 
 def decode_text(content: bytes, errors: str = "strict") -> str:
-    """Decode UTF-8, or UTF-16 with a byte order mark. Raises UnicodeDecodeError for anything else."""
-    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return content.decode("utf-16" if is_utf16 else "utf-8-sig", errors)
+    """UTF-8, or UTF-16 with a byte order mark, as a browser reads them."""
+    return str(webencodings.decode(content, "utf-8", errors)[0])
 
 
 def near_miss(word: str, candidates: Iterable[str]) -> str | None:

@@ -15,7 +15,7 @@ class Slot(NamedTuple):
     is_torch: bool = False
 
 
-class Step(ABC):
+class SampleTransform(ABC):
     """A sample transform. A subclass declares `needs` and `gives`, and leaves its argument unchanged."""
 
     needs: tuple[str, ...] = ()
@@ -29,10 +29,14 @@ class Step(ABC):
         return {**slots, **{key: Slot(key) for key in self.gives}}
 
 
+# Its released name. Elsewhere in the package a step is one of the pipeline.
+Step = SampleTransform
+
+
 class Chain:
     """Steps in order, on samples that have `keys`."""
 
-    def __init__(self, *steps: Step, keys: Iterable[str] = SAMPLE_KEYS) -> None:
+    def __init__(self, *steps: SampleTransform, keys: Iterable[str] = SAMPLE_KEYS) -> None:
         slots = {key: Slot(key) for key in keys}
         for number, step in enumerate(steps, start=1):
             try:

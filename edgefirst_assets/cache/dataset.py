@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, SupportsIndex
 
 from edgefirst_assets.cache.cache_file import CacheFile, FrameEntry
-from edgefirst_assets.cache.chain import Chain, Step
+from edgefirst_assets.cache.chain import Chain, SampleTransform
 from edgefirst_assets.cache.class_ids import ClassIds
 from edgefirst_assets.cache.opening import Opener
 from edgefirst_assets.cache.sample import Sample
@@ -87,7 +87,7 @@ class Cache:
         """Each sample's `session/name`."""
         return tuple(f"{part.session}/{frame.name}" for part in self._parts for frame in part.frames)
 
-    def transformed(self, *steps: Step) -> "TransformedCache":
+    def transformed(self, *steps: SampleTransform) -> "TransformedCache":
         """This cache with `steps` applied to each sample. A chain that cannot work is refused here."""
         return TransformedCache(self, Chain(*steps))
 

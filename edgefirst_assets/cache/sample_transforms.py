@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from edgefirst_assets.cache.batches import as_numpy, as_torch
-from edgefirst_assets.cache.chain import Slot, Step
+from edgefirst_assets.cache.chain import Slot, SampleTransform
 from edgefirst_assets.cache.class_ids import NO_CLASS
 from edgefirst_assets.cache.sample import OBJECT_KEYS
 from edgefirst_assets.config import Interpolation
@@ -20,7 +20,7 @@ _FOLLOWS_THE_IMAGE = ("image", *OBJECT_KEYS, "semantic", "transform", "transform
 _NORMALIZED = "tensor"
 
 
-class Rename(Step):
+class Rename(SampleTransform):
     """Rename keys, old to new. With `keep`, the old ones stay too."""
 
     def __init__(self, names: Mapping[str, str], *, keep: bool = False) -> None:
@@ -39,7 +39,7 @@ class Rename(Step):
         return after
 
 
-class Keep(Step):
+class Keep(SampleTransform):
     """Keep only these keys. As the first step, it spares decoding the masks that it drops."""
 
     def __init__(self, *keys: str) -> None:
@@ -52,7 +52,7 @@ class Keep(Step):
         return self(slots)
 
 
-class CropResize(Step):
+class CropResize(SampleTransform):
     """Cut `window` (x, y, width, height) from the image and stretch it to `size` (width, height).
 
     Boxes and masks follow, and objects that end out of view are dropped. `transform` becomes
@@ -108,7 +108,7 @@ class CropResize(Step):
         return after
 
 
-class Normalize(Step):
+class Normalize(SampleTransform):
     """Give the image at `source` as a model takes it, without the batch axis, under `target`."""
 
     def __init__(self, settings: TensorSettings, *, source: str = "image", target: str = _NORMALIZED) -> None:
@@ -127,7 +127,7 @@ class Normalize(Step):
         return {**slots, self.gives[0]: Slot(_NORMALIZED)}
 
 
-class ToDevice(Step):
+class ToDevice(SampleTransform):
     """Turn the arrays under `keys` into PyTorch tensors on `device`. Works on a batch too."""
 
     def __init__(self, device: Any, *keys: str) -> None:
@@ -141,7 +141,7 @@ class ToDevice(Step):
         return {**slots, **{key: slots[key]._replace(is_torch=True) for key in self.needs}}
 
 
-class ToNumpy(Step):
+class ToNumpy(SampleTransform):
     """Bring the tensors under `keys` back to the CPU as NumPy arrays. Works on a batch too."""
 
     def __init__(self, *keys: str) -> None:

@@ -1,5 +1,6 @@
 """What a file is, going by its name. Paths here are relative, with `/` between their parts."""
 
+from posixpath import basename, dirname, splitext
 import re
 import unicodedata
 
@@ -43,27 +44,17 @@ def printable(path: str) -> str:
     return path.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
-def name_of(path: str) -> str:
-    return path.rpartition("/")[2]
-
-
-def folder_of(path: str) -> str:
-    return path.rpartition("/")[0]
-
-
 def suffix_of(path: str) -> str:
-    dot = path.rfind(".")
-    return path[dot:].lower() if dot > path.rfind("/") else ""
+    return splitext(path)[1].lower()
 
 
 def without_suffix(path: str) -> str:
-    dot = path.rfind(".")
-    return path[:dot] if dot > path.rfind("/") else path
+    return splitext(path)[0]
 
 
 def stem_of(path: str) -> str:
     """The name of the frame that an image's path, or a label's reference to one, stands for."""
-    name = name_of(path)
+    name = basename(path)
     if suffix_of(name) in IMAGE_SUFFIXES:
         name = without_suffix(name)
     return composed(name.removesuffix(".camera"))
@@ -86,7 +77,7 @@ def is_archive(path: str) -> bool:
 
 
 def is_lmdb(path: str) -> bool:
-    return name_of(path) == LMDB_NAME
+    return basename(path) == LMDB_NAME
 
 
 def holds_frames(path: str) -> bool:
@@ -109,7 +100,7 @@ def is_stray(path: str) -> bool:
         or suffix_of(path) in (*IMAGE_SUFFIXES, ".toml", ".cache", ".md")
     ):
         return False
-    return names_labels(path) or bool(_LIKE_LABELS.search(name_of(path)))
+    return names_labels(path) or bool(_LIKE_LABELS.search(basename(path)))
 
 
 def sequence_of(stem: str) -> tuple[str, int] | None:

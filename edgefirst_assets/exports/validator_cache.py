@@ -17,6 +17,7 @@ from edgefirst_assets.cache.sample import Sample
 from edgefirst_assets.classes import BACKGROUND, apply_aliases, class_key
 from edgefirst_assets.errors import ConfigError, ModelError, StoreError
 from edgefirst_assets.exports.staging import staging
+from edgefirst_assets.models.probing import tensor_settings
 from edgefirst_assets.models.spec import ModelSpec
 from edgefirst_assets.storage.lmdb_reading import LmdbFile
 from edgefirst_assets.storage.store import FORMAT_VERSION, publishing
@@ -125,9 +126,9 @@ def _key(position: int, count: int, sample: Sample) -> bytes:
 
 
 def _image_records(key: bytes, sample: Sample, spec: ModelSpec) -> Iterator[Record]:
-    assert spec.tensor is not None
+    assert spec.settings is not None
     yield Record(layout.NAMES, key, b"")
-    yield from _array_records(layout.IMAGES, key, layout.SHAPE, sample.tensor(spec.tensor))
+    yield from _array_records(layout.IMAGES, key, layout.SHAPE, sample.tensor(tensor_settings(spec.settings)))
     yield from _array_records(layout.VISUAL, key, layout.SHAPE, sample.image)
     yield Record(layout.IMAGES, key + layout.SOURCE_SHAPE, layout.pack_shape(sample.original_size[::-1]))
     yield Record(layout.IMAGES, key + layout.GEOMETRY, layout.pack_geometry(sample.transform))

@@ -9,8 +9,8 @@ from edgefirst_assets.metrics.account import Account
 
 Metrics = dict[str, float | None]
 Verdict = Literal["ship", "block", "inconclusive"]
-Outcome = Literal["pass", "fail", "inconclusive"]
-WORST_FIRST: tuple[Outcome, ...] = ("fail", "inconclusive", "pass")
+RuleOutcome = Literal["pass", "fail", "inconclusive"]
+WORST_FIRST: tuple[RuleOutcome, ...] = ("fail", "inconclusive", "pass")
 
 METRICS_TABLE = pl.Schema(
     {"model": pl.String(), "slice": pl.String(), "metric": pl.String(), "value": pl.Float64()}
@@ -149,7 +149,7 @@ class RuleResult:
     min: float | None
     max: float | None
     max_drop: float | None
-    outcome: Outcome
+    outcome: RuleOutcome
     reason: str  # whole sentences
     value: float | None  # the candidate's
     frames: int

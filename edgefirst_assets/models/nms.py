@@ -26,8 +26,8 @@ def select(found: Detections, selection: Selection) -> NDArray[np.intp]:
     # A box depends only on better ones, so the tail is never looked at once enough are kept.
     kept, step = order[:0], 2 * limit
     for start in range(0, len(order), step):
-        pool = np.concatenate([kept, order[start : start + step]])
-        kept = pool[_survivors(xywh[pool], groups[pool], selection.nms_iou)]
+        rivals = np.concatenate([kept, order[start : start + step]])
+        kept = rivals[_survivors(xywh[rivals], groups[rivals], selection.nms_iou)]
         if len(kept) >= limit:
             break
     return np.asarray(kept[:limit])

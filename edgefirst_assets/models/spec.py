@@ -23,9 +23,6 @@ from edgefirst_assets.models.settings import (
 from edgefirst_assets.storage.hashing import hash_value
 from edgefirst_assets.storage.memo import Memo
 
-if TYPE_CHECKING:
-    from edgefirst_assets.imaging.tensors import TensorSettings
-
 # Raise with any change that can alter what is read from a model or from imported results.
 PREDICTION_VERSION = 1
 # Raise when more is learnt from a model's file, though its predictions stay the same.
@@ -75,12 +72,6 @@ class ModelSpec:
     @property
     def timeout_seconds(self) -> float:
         return self.config.timeout_seconds or DEFAULT_TIMEOUT_SECONDS
-
-    @property
-    def tensor(self) -> "TensorSettings | None":
-        from edgefirst_assets.models.probing import tensor_settings
-
-        return tensor_settings(self.settings) if self.settings else None
 
     def explain(self, problem: object) -> str:
         """A problem as a message that names the model and its file."""

@@ -23,10 +23,10 @@ def identity_of(path: Path) -> FileIdentity:
     return stat.st_dev, stat.st_ino
 
 
-class _Environment:
+class Environment:
     """The one environment that LMDB allows a process for a file."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, has_databases: bool) -> None:
         self.lmdb = lmdb.open(str(path), subdir=False, readonly=True, lock=False, max_dbs=_MAX_DATABASES)
         self.users = 0
         try:
@@ -34,21 +34,22 @@ class _Environment:
             if path.stat().st_size < (self.lmdb.info()["last_pgno"] + 1) * self.lmdb.stat()["psize"]:
                 raise lmdb.CorruptedError("the file is cut short")
             with self.lmdb.begin() as transaction:
-                names = [bytes(name) for name in transaction.cursor().iternext(values=False)]
-            self.databases = {name: self.lmdb.open_db(name, create=False) for name in names}
+                names = list(transaction.cursor().iternext(values=False)) if has_databases else []
+            self.databases = {bytes(name): self.lmdb.open_db(name, create=False) for name in names}
         except BaseException:
             self.lmdb.close()
             raise
 
 
-_environments: dict[FileIdentity, _Environment] = {}
+_environments: dict[FileIdentity, Environment] = {}
 # Re-entrant, because the garbage collector may release one file while another is being opened.
 _lock = threading.RLock()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
-def _acquire(path: Path) -> tuple[FileIdentity, _Environment]:
+def open_shared(path: Path, holder: object, *, has_databases: bool) -> tuple[FileIdentity, Environment]:
+    """The file that is at `path` now, open for as long as `holder` lives. Raises lmdb.Error."""
     with _lock:
         while True:
             # Held open, so that a replacement cannot take over the inode's number.
@@ -58,7 +59,7 @@ def _acquire(path: Path) -> tuple[FileIdentity, _Environment]:
                 if environment := _environments.get(identity):
                     break
                 try:
-                    environment = _Environment(path)
+                    environment = Environment(path, has_databases=has_databases)
                 except lmdb.Error:
                     if identity_of(path) == identity:
                         raise
@@ -68,6 +69,8 @@ def _acquire(path: Path) -> tuple[FileIdentity, _Environment]:
                 environment.lmdb.close()
         environment.users += 1
         _environments[identity] = environment
+        # Not at exit: other threads may still be reading their arrays.
+        weakref.finalize(holder, _release, identity).atexit = False
         return identity, environment
 
 
@@ -92,14 +95,12 @@ class LmdbFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         try:
-            self.identity, self._environment = _acquire(path)
+            self.identity, self._environment = open_shared(path, self, has_databases=True)
         except lmdb.Error as error:
             reason = str(error).removeprefix(f"{path}: ")
             raise StoreError(
                 f"{path} cannot be opened as a cache ({reason}). Build or copy it again."
             ) from error
-        # Not at exit: other threads may still be reading their arrays.
-        weakref.finalize(self, _release, self.identity).atexit = False
 
     @property
     def databases(self) -> set[bytes]:

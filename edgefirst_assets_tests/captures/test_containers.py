@@ -47,7 +47,7 @@ def test_raw_float_and_encoded_records(project):
     capture = project.read({"labels.txt": "cat\ndog"})
     assert capture.annotations["label"].to_list() == ["dog", "cat", "dog", "cat"]
     for frame in project.frames(capture):
-        np.testing.assert_array_equal(frame.decode(), RGB)
+        np.testing.assert_array_equal(frame.rgb(), RGB)
     database = CaffeLmdb(project.sessions / "s")
     assert (len(database), database.labels()) == (4, [1, 0, 1, 0])
     assert database[-1] == database["00000003_dir/x.jpg"]
@@ -82,7 +82,7 @@ def picture(number):
 
 
 def shown(frames):
-    return [round(frame.decode()[..., 0].mean() / 20) for frame in frames]
+    return [round(frame.rgb()[..., 0].mean() / 20) for frame in frames]
 
 
 def video(container_format="mp4", codec="libx264", rotation=0):
@@ -168,7 +168,7 @@ def test_darknet_labels_for_a_video_in_a_folder(project, video_extra):
 def test_a_rotated_video_is_upright(project, video_extra):
     capture = project.read({"clip.mp4": video(rotation=-90)})
     assert capture.annotations.select("size", "orientation").row(0) == ([48, 64], 6)
-    assert project.frames(capture)[0].decode().shape == (64, 48, 3)
+    assert project.frames(capture)[0].rgb().shape == (64, 48, 3)
 
 
 def test_messages_before_the_first_keyframe_keep_their_numbers(project, video_extra):

@@ -9,7 +9,7 @@ import zipfile
 import polars as pl
 import pytest
 
-from edgefirst_assets.captures.discovery import fingerprint as snapshot
+from edgefirst_assets.captures.files import hashes
 from edgefirst_assets.captures.discovery.sessions import session_name
 from edgefirst_assets.captures.files.settings import read_attributes
 from edgefirst_assets.captures.frames import inventory
@@ -102,7 +102,7 @@ def test_a_fingerprint_holds_no_path(project, tmp_path):
 def test_a_label_fix_opens_no_image(project, settled, monkeypatch):
     project.read(FILES)
     hashed, hash_file = [], snapshot.hash_file
-    monkeypatch.setattr(snapshot, "hash_file", lambda path: hashed.append(path) or hash_file(path))
+    monkeypatch.setattr(hashes, "hash_file", lambda path: hashed.append(path) or hash_file(path))
     monkeypatch.setattr(inventory, "read_header", None)
     project.add({"a.txt": "1 0.5 0.5 0.2 0.2\n"})
     project.fingerprint()
@@ -174,7 +174,7 @@ def test_a_dataset_is_split_by_sequence(project, layout):
     }
     assert [name for name, each in captures.items() if not each.labelled] == ["new"]
     assert not any(each.findings.height for each in captures.values())
-    assert project.frames(captures["west"], "west")[0].decode().shape == (100, 200, 3)
+    assert project.frames(captures["west"], "west")[0].rgb().shape == (100, 200, 3)
 
     before = {name: project.fingerprint(name) for name in captures}
     outline = [[[0.1, 0.1, 0.5, 0.1, 0.5, 0.5]], None, None, None]
@@ -190,7 +190,8 @@ def test_a_damaged_dataset_table_is_one_clear_error(project):
 
 def test_the_no_change_path_imports_nothing_heavy():
     script = (
-        "import sys, edgefirst_assets.captures.discovery.sessions, edgefirst_assets.captures.discovery.fingerprint;"
+        "import sys, edgefirst_assets.captures.discovery.sessions;"
+        "import edgefirst_assets.captures.discovery.fingerprint;"
         "from edgefirst_assets.imaging.versions import decoder_version; decoder_version();"
         "print(sorted({'numpy', 'polars', 'pyarrow', 'cv2', 'PIL'} & set(sys.modules)))"
     )

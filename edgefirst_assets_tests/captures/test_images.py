@@ -39,10 +39,10 @@ def test_labels_refer_to_the_upright_image_unless_their_size_says_otherwise(
     assert capture.annotations.select("size", "orientation").row(0) == (list(declared), orientation)
     assert codes(capture) == expected_codes
     (frame,) = project.frames(capture)
-    assert frame.decode().shape == (*declared[::-1], 3)
+    assert frame.rgb().shape == (*declared[::-1], 3)
     exported = Image.open(io.BytesIO(frame.encoded()[0]))
     assert not exported.getexif()
-    np.testing.assert_array_equal(exported, frame.decode())
+    np.testing.assert_array_equal(exported, frame.rgb())
 
 
 def test_pixel_labels_for_another_size_exclude_the_frame(project):
@@ -149,7 +149,7 @@ def test_a_change_while_reading_is_noticed(project):
     listing = project.listing()
     project.add({"a.jpg": photo(5), "a.txt": LINE + "\n"})
     with pytest.raises(SessionChangedError):
-        project.frames(capture)[0].decode()
+        project.frames(capture)[0].rgb()
     with pytest.raises(SessionChangedError):
         read_session(project.discover()["s"], listing, project.config(), project.memo)
 

@@ -42,7 +42,7 @@ def answer(files, records=()):
         sizes = capture.annotations.unique("file", maintain_order=True)["size"]
         for frame, (width, height) in zip(project.frames(capture), sizes, strict=True):
             try:
-                assert frame.decode().shape == (height, width, 3)
+                assert frame.rgb().shape == (height, width, 3)
             except SessionError as error:  # Only decoding shows damage inside a JPEG's scan.
                 assert folder in str(error)
         return capture

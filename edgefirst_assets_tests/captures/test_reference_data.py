@@ -72,7 +72,7 @@ def test_caffe_records_are_photographs(read, project, shared):
     database = CaffeLmdb(shared / "data/caffe_lmdb")
     assert capture.annotations["label_index"].to_list() == database.labels()
     assert (len(database), set(database.labels())) == (20, {0, 1})
-    pictures = np.stack([frame.decode() for frame in project.frames(capture)]).astype(int)
+    pictures = np.stack([frame.rgb() for frame in project.frames(capture)]).astype(int)
     assert pictures.shape == (20, 227, 227, 3)
     # A wrong layout would scatter neighbouring pixels, and colour these grey photos.
     assert max(np.abs(np.diff(pictures, axis=axis)).mean() for axis in (1, 2)) < 15

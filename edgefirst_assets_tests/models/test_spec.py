@@ -31,7 +31,7 @@ def test_the_config_overrides_the_metadata_which_overrides_the_default(tmp_path)
     spec = resolve(path, nms_iou=0.5, fit="pad")
     expected = {"nms_iou": 0.5, "fit": "pad", "nms": "agnostic", "channels": "bgr", "max_detections": 300}
     assert expected.items() <= spec.audit["settings"].items()
-    assert (spec.classes, spec.recipe, spec.tensor.normalize) == (
+    assert (spec.classes, spec.recipe, spec.settings.normalize) == (
         ("a", "no", "1"),
         Recipe(96, 64, "pad"),
         "signed",

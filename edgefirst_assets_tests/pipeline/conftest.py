@@ -15,7 +15,7 @@ def run(monkeypatch, no_report):
         original = getattr(owner, method)
         monkeypatch.setattr(owner, method, lambda *arguments: calls.append(name) or original(*arguments))
 
-    count(SourceFrame, "decode", "decoded")
+    count(SourceFrame, "rgb", "decoded")
     count(Predictor, "predict", "inferred")
 
     def counted_run(toy, **options):

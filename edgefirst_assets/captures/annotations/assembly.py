@@ -5,14 +5,14 @@ import re
 import polars as pl
 
 from edgefirst_assets.captures.findings import Code, Findings
-from edgefirst_assets.captures.formats.labels import BOX, FLAGS, PASSED, Session
+from edgefirst_assets.captures.formats.labels import BOX, FLAGS, PASSED, SessionView
 from edgefirst_assets.schema import ANNOTATIONS, FRAME_KEY
 
 _OBJECT_COLUMNS = ("object_id", "label", "label_index", "polygon", "mask", "rle")
 _SPLIT_FOLDER = re.compile(r"(?:^|/)(train|val|test)(?:ing|id|idation)?[0-9]*(?=/)", re.IGNORECASE)
 
 
-def assemble(rows: pl.DataFrame, session: Session) -> pl.DataFrame:
+def assemble(rows: pl.DataFrame, session: SessionView) -> pl.DataFrame:
     """ANNOTATIONS and the passed-through columns, in canonical order."""
     is_blank = pl.col("kind").is_null()
     rows = _without_repeats(_with_groups(rows, session), session.findings)
@@ -29,7 +29,7 @@ def assemble(rows: pl.DataFrame, session: Session) -> pl.DataFrame:
     return rows.select(*ANNOTATIONS, *passed).cast(ANNOTATIONS).sort(FRAME_KEY, maintain_order=True)
 
 
-def _with_groups(rows: pl.DataFrame, session: Session) -> pl.DataFrame:
+def _with_groups(rows: pl.DataFrame, session: SessionView) -> pl.DataFrame:
     group = pl.col("group")
     torn = rows.filter(group.drop_nulls().n_unique().over("position") > 1)
     for file, groups in torn.group_by("file").agg(group.drop_nulls().unique().sort()).iter_rows():

@@ -1,22 +1,16 @@
 """Give each label its frame, and each frame its name."""
 
+from posixpath import basename, dirname, splitext
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import polars as pl
 
-from edgefirst_assets.captures.filenames import (
-    composed,
-    folder_of,
-    name_of,
-    sequence_of,
-    stem_of,
-    without_suffix,
-)
+from edgefirst_assets.captures.filenames import composed, sequence_of, stem_of, without_suffix
 from edgefirst_assets.captures.findings import Code
-from edgefirst_assets.captures.formats.labels import Session
-from edgefirst_assets.captures.frames.inventory import Frame
+from edgefirst_assets.captures.formats.labels import SessionView
+from edgefirst_assets.captures.frames.inventory import Frame, is_in_sequence_folder
 from edgefirst_assets.captures.frames.lookup import Match
 from edgefirst_assets.text import some_of
 
@@ -32,7 +26,7 @@ class Joined:
     missing: set[FrameName]  # labelled, but not there
 
 
-def join_labels(session: Session, rows: pl.DataFrame) -> Joined:
+def join_labels(session: SessionView, rows: pl.DataFrame) -> Joined:
     frames, findings = session.frames.all, session.findings
     references = rows.group_by(_REFERENCE, maintain_order=True).agg(pl.first("line", "fault"))
     listed = references.rows()
@@ -78,7 +72,7 @@ def join_labels(session: Session, rows: pl.DataFrame) -> Joined:
 def _rivals(references: list[tuple[str, str, int | None, str | None]]) -> list[str]:
     """One file may spell an image in two ways. Two files, ids or folders are two opinions."""
     opinions = {
-        (source, folder_of(image.replace("\\", "/")), image_id): f"{source} (as `{image_id or image}`)"
+        (source, dirname(image.replace("\\", "/")), image_id): f"{source} (as `{image_id or image}`)"
         for source, image, _, image_id in references
     }
     return list(opinions.values()) if len(opinions) > 1 else []
@@ -105,12 +99,6 @@ def name_frames(frames: Sequence[Frame], rows: pl.DataFrame, *, names_frames: bo
             for frame, name in zip(frames, names, strict=True)
         ]
     return names
-
-
-def is_in_sequence_folder(frame: Frame) -> bool:
-    """EdgeFirst's layout: `<sequence>/<sequence>_<n>.camera.jpeg`."""
-    numbered = sequence_of(frame.stem) if ".camera." in frame.file else None
-    return numbered is not None and numbered[0] == composed(name_of(folder_of(frame.file)))
 
 
 def _path_without_suffix(file: str) -> str:

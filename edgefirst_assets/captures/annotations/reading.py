@@ -11,7 +11,7 @@ from edgefirst_assets.captures.annotations.joining import FrameName, join_labels
 from edgefirst_assets.captures.annotations.semantic import check_class_maps
 from edgefirst_assets.captures.annotations.shapes import place_shapes
 from edgefirst_assets.captures.annotations.sizes import with_sizes
-from edgefirst_assets.captures.discovery.fingerprint import file_hashes
+from edgefirst_assets.captures.files.hashes import file_hashes
 from edgefirst_assets.captures.filenames import printable
 from edgefirst_assets.captures.files.listing import Listing
 from edgefirst_assets.captures.files.session_files import SessionFiles
@@ -19,7 +19,7 @@ from edgefirst_assets.captures.files.settings import read_settings
 from edgefirst_assets.captures.files.source import SessionSource
 from edgefirst_assets.captures.findings import Code, Findings, UnreadableFileError, located
 from edgefirst_assets.captures.formats.classnames import name_classes
-from edgefirst_assets.captures.formats.labels import FLAGS, Labels, Session, with_all_columns
+from edgefirst_assets.captures.formats.labels import FLAGS, Labels, SessionView, with_all_columns
 from edgefirst_assets.captures.formats.registry import UNLABELLED, mask_files, read_labels
 from edgefirst_assets.captures.formats.unread import unread_labels
 from edgefirst_assets.captures.frames.duplicates import identical_across_groups
@@ -79,7 +79,7 @@ def read_session(
         files = SessionFiles(source, listing, findings)
         inventory = Inventory(files, file_hashes(source, listing, memo), memo, findings)
         frames = inventory.frames(settings, not_frames=mask_files(files, settings))
-        session = Session(files, settings, FrameLookup(frames), findings)
+        session = SessionView(files, settings, FrameLookup(frames), findings)
         return _capture(session, config, before or Coverage())
     except UnreadableFileError as error:
         findings.add(Code.UNREADABLE_FILE, error.file, error.cause, error.line, error.remedy)
@@ -89,7 +89,7 @@ def read_session(
         return Capture(findings=findings.table(), failure=str(error))
 
 
-def _capture(session: Session, config: Config, before: Coverage) -> Capture:
+def _capture(session: SessionView, config: Config, before: Coverage) -> Capture:
     format_name, labels = read_labels(session)
     frames, findings = session.frames.all, session.findings
     labelled = format_name != UNLABELLED
@@ -164,7 +164,7 @@ def _capture(session: Session, config: Config, before: Coverage) -> Capture:
     )
 
 
-def _wanted_frames(session: Session, mentioned: set[int], labels: Labels) -> list[int]:
+def _wanted_frames(session: SessionView, mentioned: set[int], labels: Labels) -> list[int]:
     """The frames of a labelled session that are meant to be scored."""
     frames, rule = session.frames.all, session.settings.unlabelled_images
     is_background = rule == "background" if rule else labels.absent_is_background
@@ -177,7 +177,7 @@ def _wanted_frames(session: Session, mentioned: set[int], labels: Labels) -> lis
 
 
 def _coverage(
-    session: Session,
+    session: SessionView,
     format_name: str,
     extent: Extent,
     annotations: pl.DataFrame,
@@ -196,7 +196,7 @@ def _coverage(
     return Coverage(extent, background.rows(), len(frames) - skipped - len(wanted), skipped, is_guessed)
 
 
-def _expectation(session: Session, labels: Labels, *, is_labelled: bool, is_guessed: bool) -> Expectation:
+def _expectation(session: SessionView, labels: Labels, *, is_labelled: bool, is_guessed: bool) -> Expectation:
     unread = unread_labels(session, is_labelled=is_labelled, is_guessed=is_guessed)
     return Expectation(
         settings_file=session.files.source.settings_files[-1].name,

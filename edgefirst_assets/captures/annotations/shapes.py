@@ -5,10 +5,9 @@ import polars as pl
 from edgefirst_assets.captures.annotations.instances import with_instance_masks
 from edgefirst_assets.captures.annotations.outlines import Outlines, in_slices, snapped
 from edgefirst_assets.captures.findings import Code, Findings
-from edgefirst_assets.captures.formats.labels import BOX, with_fault
+from edgefirst_assets.captures.formats.labels import BOX, LARGEST_FRACTION, with_fault
 from edgefirst_assets.schema import ANNOTATIONS, Kind
 
-LARGEST_FRACTION = 2.0  # a larger coordinate is a pixel
 _ROUNDING_PIXELS = 0.1  # an overshoot this small is left alone, as pycocotools would score it
 _FARTHEST_VERTEX = 4.0  # in image sizes; rasterising costs time in proportion
 _FLOAT32_ERROR = 2e-6

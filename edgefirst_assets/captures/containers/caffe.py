@@ -17,6 +17,7 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message, message_fa
 from numpy.typing import NDArray
 
 from edgefirst_assets.captures.filenames import LMDB_NAME
+from edgefirst_assets.storage.lmdb_reading import open_shared
 from edgefirst_assets.errors import SessionError
 from edgefirst_assets.imaging.decoding import decode_image
 from edgefirst_assets.imaging.headers import Header, ImageError, check_size, read_header
@@ -41,10 +42,6 @@ found = sum(transaction.get(key) is not None for key in transaction.cursor().ite
 sys.exit(found != environment.stat()["entries"])
 """
 
-# LMDB refuses to open one file twice in a process.
-_environments: weakref.WeakValueDictionary[str, "_Environment"] = weakref.WeakValueDictionary()
-_opening = threading.Lock()
-
 
 @functools.cache
 def datum_message() -> Any:
@@ -54,9 +51,9 @@ def datum_message() -> Any:
     for number, (name, kind) in enumerate(_FIELDS.items(), 1):
         label = _Field.LABEL_REPEATED if name == "float_data" else _Field.LABEL_OPTIONAL
         datum.field.add(name=name, number=number, type=kind, label=label)
-    pool = descriptor_pool.DescriptorPool()
-    pool.Add(schema)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Datum"))
+    descriptors = descriptor_pool.DescriptorPool()
+    descriptors.Add(schema)
+    return message_factory.GetMessageClass(descriptors.FindMessageTypeByName("Datum"))
 
 
 @dataclass(frozen=True)
@@ -112,25 +109,13 @@ def check_pages(path: Path) -> None:
         raise SessionError(f"{path} is not a whole LMDB (it is cut off or damaged). Copy it again.")
 
 
-class _Environment:
-    def __init__(self, path: Path) -> None:
-        self.lmdb = lmdb.open(str(path), subdir=False, readonly=True, lock=False)
-        # LMDB maps the file, and reading a page past its end would kill the process.
-        if (self.lmdb.info()["last_pgno"] + 1) * self.lmdb.stat()["psize"] > path.stat().st_size:
-            self.lmdb.close()
-            raise lmdb.Error("it is cut off")
-
-
 class CaffeLmdb:
     """A read-only sequence of Datum, in key order. Index it by position or by key."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path, LMDB_NAME) if Path(path).is_dir() else Path(path)
         try:
-            identity = signature(self.path.stat())
-            with _opening:
-                self._environment = _environments.get(identity) or _Environment(self.path)
-                _environments[identity] = self._environment
+            _, self._environment = open_shared(self.path, self, has_databases=False)
             with self._environment.lmdb.begin() as transaction:
                 keys = list(transaction.cursor().iternext(values=False))
         except (lmdb.Error, OSError) as error:

@@ -1,26 +1,25 @@
 """The camera messages of an MCAP recording, in ROS 2's CDR encoding."""
 
 import contextlib
-import struct
+import functools
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from mcap.reader import SeekingReader
 from mcap.records import Channel, McapRecord, Message, Schema
 from mcap.stream_reader import StreamReader
+from rosbags.typesys import Stores, get_types_from_msg, get_typestore
+from rosbags.typesys.store import Typestore
 
 from edgefirst_assets.captures.limits import MAX_IMAGE_BYTES
 from edgefirst_assets.errors import SessionError
 
-# The fields that follow the timestamp, by schema.
-_LAYOUTS = {
-    "foxglove_msgs/msg/CompressedVideo": ("frame_id", "data", "format"),
-    "foxglove_msgs/msg/CompressedImage": ("frame_id", "data", "format"),
-    "sensor_msgs/msg/CompressedImage": ("frame_id", "format", "data"),
-}
-_CODECS = {b"264": "h264", b"265": "hevc", b"hevc": "hevc", b"vp9": "vp9"}
+_FOXGLOVE_SCHEMAS = ("foxglove_msgs/msg/CompressedVideo", "foxglove_msgs/msg/CompressedImage")
+_FOXGLOVE_FIELDS = "builtin_interfaces/Time timestamp\nstring frame_id\nuint8[] data\nstring format"
+_SCHEMAS = (*_FOXGLOVE_SCHEMAS, "sensor_msgs/msg/CompressedImage")
+_CODECS = {"264": "h264", "265": "hevc", "hevc": "hevc", "vp9": "vp9"}
 _USUAL_TOPICS = ("/camera/h264", "/camera/jpeg")
-_FIRST_FIELD = 12  # past the encapsulation header and the timestamp
 
 
 class CameraMessages:
@@ -42,14 +41,10 @@ class CameraMessages:
         self.topic = chosen[0]
 
     def __iter__(self) -> Iterator[tuple[str | None, bytes]]:
-        layouts = {
-            number: layout for number, (topic, layout) in self._channels.items() if topic == self.topic
-        }
+        schemas = {number: schema for number, (topic, schema) in self._channels.items() if topic == self.topic}
         for record in self._records():
-            if isinstance(record, Message) and record.channel_id in layouts:
-                fields = _fields(record.data, layouts[record.channel_id])
-                form = fields.get("format", b"").lower()
-                yield next((_CODECS[mark] for mark in _CODECS if mark in form), None), fields.get("data", b"")
+            if isinstance(record, Message) and record.channel_id in schemas:
+                yield _picture(record.data, schemas[record.channel_id])
 
     def _records(self) -> Iterator[McapRecord]:
         """From the start, because a recording that lost power has no index."""
@@ -59,7 +54,8 @@ class CameraMessages:
             except Exception:  # mcap lets the errors of struct and of each decompressor through
                 self.is_cut = True
 
-    def _camera_channels(self) -> dict[int, tuple[str, tuple[str, ...]]]:
+    def _camera_channels(self) -> dict[int, tuple[str, str]]:
+        """The topic and the schema of each, by its id."""
         summary = None
         with self._path.open("rb") as file, contextlib.suppress(Exception):
             summary = SeekingReader(file, record_size_limit=MAX_IMAGE_BYTES).get_summary()
@@ -67,22 +63,28 @@ class CameraMessages:
             records: list[McapRecord] = [*summary.schemas.values(), *summary.channels.values()]
         else:
             records = [record for record in self._records() if isinstance(record, Schema | Channel)]
-        layouts = {record.id: _LAYOUTS.get(record.name) for record in records if isinstance(record, Schema)}
+        names = {record.id: record.name for record in records if isinstance(record, Schema)}
         return {
-            record.id: (record.topic, layout)
+            record.id: (record.topic, names[record.schema_id])
             for record in records
-            if isinstance(record, Channel) and (layout := layouts.get(record.schema_id))
+            if isinstance(record, Channel) and names.get(record.schema_id) in _SCHEMAS
         }
 
 
-def _fields(message: bytes, layout: tuple[str, ...]) -> dict[str, bytes]:
-    """Strings and byte sequences are both a length, aligned to four bytes, and that many bytes."""
-    length_format = "<I" if message[1:2] == b"\x01" else ">I"
-    fields, offset = {}, _FIRST_FIELD
-    for name in layout:
-        if offset + 4 > len(message):
-            return {}
-        (length,) = struct.unpack_from(length_format, message, offset)
-        fields[name] = message[offset + 4 : offset + 4 + length]
-        offset += 4 + length + -length % 4
-    return fields
+def _picture(message: bytes, schema: str) -> tuple[str | None, bytes]:
+    """A damaged message has no data, and keeps its number."""
+    try:
+        fields: Any = _typestore().deserialize_cdr(message, schema)
+    except Exception:  # rosbags lets the errors of struct, NumPy and its own assertions through
+        return None, b""
+    codec = next((_CODECS[mark] for mark in _CODECS if mark in fields.format.lower()), None)
+    return codec, fields.data.tobytes()
+
+
+@functools.cache
+def _typestore() -> Typestore:
+    """With definitions of our own, since recorders do not all embed theirs."""
+    store = get_typestore(Stores.ROS2_HUMBLE)
+    for schema in _FOXGLOVE_SCHEMAS:
+        store.register(get_types_from_msg(_FOXGLOVE_FIELDS, schema))
+    return store

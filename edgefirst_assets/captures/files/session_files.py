@@ -1,23 +1,13 @@
 """A session's files as the readers see them: archives are folders, and nothing else can be opened."""
 
+from posixpath import basename, dirname, splitext
 import json
 import os
 from collections.abc import Collection
 from typing import Any
 
 from edgefirst_assets.captures.containers.archive import Archive
-from edgefirst_assets.captures.filenames import (
-    SETTINGS_NAME,
-    holds_frames,
-    holds_labels,
-    is_archive,
-    is_image,
-    is_stray,
-    name_of,
-    printable,
-    suffix_of,
-    without_suffix,
-)
+from edgefirst_assets.captures.filenames import SETTINGS_NAME, holds_frames, holds_labels, is_archive, is_image, is_stray, printable, suffix_of, without_suffix
 from edgefirst_assets.captures.files.listing import Listing
 from edgefirst_assets.captures.files.source import SessionSource
 from edgefirst_assets.captures.findings import Code, Findings, UnreadableFileError
@@ -81,10 +71,7 @@ class SessionFiles:
 
     def rough_text(self, file: str) -> str:
         """For telling what a file is, so that one in another encoding still gets its finding."""
-        try:
-            return self.text(file)
-        except UnreadableFileError:
-            return self.read(file).decode(errors="replace")
+        return decode_text(self.read(file), errors="replace")
 
     def json(self, file: str) -> Any:
         """Parsed once, because detection looks at it before a reader does. `annotations` may be lazy."""
@@ -116,7 +103,7 @@ class SessionFiles:
                 findings.add(
                     Code.UNREAD_FILE, name, "It cannot be read inside an archive", remedy="Unpack it."
                 )
-            elif name_of(member).lower() == SETTINGS_NAME:
+            elif basename(member).lower() == SETTINGS_NAME:
                 place = self.source.settings_files[-1]
                 cause = "Settings are not read inside an archive"
                 findings.add(
@@ -146,7 +133,7 @@ def _not_utf8(file: str, content: bytes, error: UnicodeDecodeError) -> Unreadabl
 
 def parse_json(file: str, content: bytes, *, lazy_key: str | None = None) -> Any:
     try:
-        return load_json(content, lazy_key=lazy_key) if lazy_key else json.loads(decode_text(content))
+        return load_json(content, lazy_key=lazy_key)
     except UnicodeDecodeError as error:
         raise _not_utf8(file, content, error) from error
     except json.JSONDecodeError as error:

@@ -1,18 +1,10 @@
 """Where a session's files are."""
 
+from posixpath import basename, dirname, splitext
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from edgefirst_assets.captures.filenames import (
-    SETTINGS_NAME,
-    composed,
-    folder_of,
-    is_recording,
-    name_of,
-    sequence_of,
-    stem_of,
-    without_suffix,
-)
+from edgefirst_assets.captures.filenames import SETTINGS_NAME, composed, is_recording, sequence_of, stem_of, without_suffix
 
 STANDALONE = ""  # in place of a sequence's name
 
@@ -33,7 +25,7 @@ class Dataset:
         numbered = sequence_of(stem)
         if numbered is None or stem in self.standalone:
             return STANDALONE
-        known = numbered[0] in self.sequences or numbered[0] == composed(name_of(folder_of(file)))
+        known = numbered[0] in self.sequences or numbered[0] == composed(basename(dirname(file)))
         return numbered[0] if known else STANDALONE
 
 

@@ -2,16 +2,16 @@
 
 from edgefirst_assets.captures.filenames import is_lmdb
 from edgefirst_assets.captures.formats.classnames import declared_names
-from edgefirst_assets.captures.formats.labels import LabelFormat, Labels, Session, label_rows
+from edgefirst_assets.captures.formats.labels import LabelFormat, Labels, SessionView, label_rows
 from edgefirst_assets.schema import Kind
 
 
-def find(session: Session) -> list[str]:
+def find(session: SessionView) -> list[str]:
     is_labelled = any(frame.stored_label is not None for frame in session.frames.all)
     return [file for file in session.files.names if is_lmdb(file)] if is_labelled else []
 
 
-def read(session: Session, files: list[str]) -> Labels:
+def read(session: SessionView, files: list[str]) -> Labels:
     # Protobuf writers may leave out a field that has its default value, 0.
     rows = label_rows(
         {

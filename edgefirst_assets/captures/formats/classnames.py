@@ -1,5 +1,6 @@
 """A session's class names: where they are declared, and which one each label means."""
 
+from posixpath import basename, dirname, splitext
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -8,16 +9,9 @@ from typing import Any
 import polars as pl
 import yaml
 
-from edgefirst_assets.captures.filenames import (
-    NAMES_SUFFIXES,
-    composed,
-    is_image,
-    name_of,
-    suffix_of,
-    without_suffix,
-)
+from edgefirst_assets.captures.filenames import NAMES_SUFFIXES, composed, is_image, suffix_of, without_suffix
 from edgefirst_assets.captures.findings import Code, UnreadableFileError
-from edgefirst_assets.captures.formats.labels import Labels, Session, with_fault
+from edgefirst_assets.captures.formats.labels import Labels, SessionView, with_fault
 from edgefirst_assets.classes import apply_aliases, class_key, distinct_names, parse_names
 from edgefirst_assets.schema import Kind
 from edgefirst_assets.text import nearest
@@ -36,25 +30,25 @@ class Classes:
     bare_numbers: bool
 
 
-def is_names_file(session: Session, file: str) -> bool:
+def is_names_file(session: SessionView, file: str) -> bool:
     if file == session.settings.names_file or suffix_of(file) in NAMES_SUFFIXES:
         return True
-    if name_of(file) == "_classes.csv":  # Roboflow's list of mask values, or its one-hot labels
+    if basename(file) == "_classes.csv":  # Roboflow's list of mask values, or its one-hot labels
         return bool(_PIXEL_VALUES.match(session.files.rough_text(file)))
-    if name_of(file).lower() not in _NAMES_FILES:
+    if basename(file).lower() not in _NAMES_FILES:
         return False
     # A labels.txt may as well list images with their classes.
     return not any(map(is_image, re.split(r"[\s,;]+", session.files.rough_text(file)[:1000])))
 
 
-def dataset_yamls(session: Session) -> dict[str, dict[str, Any]]:
+def dataset_yamls(session: SessionView) -> dict[str, dict[str, Any]]:
     """The YAML files that list class names, with every scalar as text so that `no` stays a name."""
     documents = {}
     for file in session.files.with_suffix(_YAML):
         if session.frames.has(without_suffix(file)):
             continue
         text = session.files.text(file).replace("\t", "  ").replace("\u00a0", " ")
-        if name_of(file) == "data.yaml" and not text.strip():
+        if basename(file) == "data.yaml" and not text.strip():
             raise UnreadableFileError(file, "It is empty", "List the classes under `names`, or remove it.")
         if not re.search(r"\bnames\W*:", text):
             continue
@@ -70,7 +64,7 @@ def dataset_yamls(session: Session) -> dict[str, dict[str, Any]]:
     return documents
 
 
-def declared_names(session: Session) -> dict[int, str]:
+def declared_names(session: SessionView) -> dict[int, str]:
     """The names by class id, from the session's names file. Empty without one."""
     chosen = session.settings.names_file
     found = {file: _yaml_names(file, document["names"]) for file, document in dataset_yamls(session).items()}

@@ -7,7 +7,7 @@ import polars as pl
 
 from edgefirst_assets.captures.findings import Code, UnreadableFileError
 from edgefirst_assets.captures.formats.classnames import distinct_by_id
-from edgefirst_assets.captures.formats.labels import BOX, LABEL_ROWS, LabelFormat, Labels, Session, with_fault
+from edgefirst_assets.captures.formats.labels import BOX, LABEL_ROWS, LabelFormat, Labels, SessionView, with_fault
 from edgefirst_assets.captures.formats.values import (
     MALFORMED,
     explain,
@@ -31,7 +31,7 @@ _OBJECT_COLUMNS = (
 _NO_BOX = (None,) * 4
 
 
-def find(session: Session) -> list[str]:
+def find(session: SessionView) -> list[str]:
     documents = {file: session.files.json(file) for file in session.json_files(["file_name", "categories"])}
     found = [file for file, document in documents.items() if _is_coco(document)]
     # COCO's own download repeats the people of instances_*.json in person_keypoints_*.json.
@@ -47,7 +47,7 @@ def _is_coco(document: Any) -> bool:
     return "images" in document and not (isinstance(first, dict) and "caption" in first)
 
 
-def read(session: Session, files: list[str]) -> Labels:
+def read(session: SessionView, files: list[str]) -> Labels:
     tables, names, more = [], dict[int, str](), list[str]()
     for file in files:
         document = session.files.json(file)
@@ -101,7 +101,7 @@ def _without_placeholder(document: Any) -> list[Any]:
     return entries[1:] if is_parent and all(each.get("category_id") != 0 for each in annotations) else entries
 
 
-def _reporting_cvat_masks(session: Session, file: str, entries: Iterable[Any]) -> Iterator[Any]:
+def _reporting_cvat_masks(session: SessionView, file: str, entries: Iterable[Any]) -> Iterator[Any]:
     """Pass `entries` on. CVAT, known by its `attributes`, exports every painted mask as a crowd."""
     count = 0
     for entry in entries:

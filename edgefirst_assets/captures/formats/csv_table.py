@@ -1,5 +1,6 @@
 """CSV labels, with or without a header, as any spreadsheet saves them."""
 
+from posixpath import basename, dirname, splitext
 import csv
 import io
 import itertools
@@ -8,10 +9,10 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from edgefirst_assets.captures.filenames import is_image, name_of, without_suffix
+from edgefirst_assets.captures.filenames import is_image, without_suffix
 from edgefirst_assets.captures.findings import Code, UnreadableFileError
 from edgefirst_assets.captures.formats.flat_table import flat_labels, new_headings, renamed, roles
-from edgefirst_assets.captures.formats.labels import LabelFormat, Labels, Session, with_all_columns
+from edgefirst_assets.captures.formats.labels import LabelFormat, Labels, SessionView, with_all_columns
 
 _DELIMITERS = ",;\t|"
 _ROWS_TO_LOOK_AT = 50
@@ -27,32 +28,32 @@ class _Layout:
     first_row: int  # of the data
 
 
-def find(session: Session) -> list[str]:
+def find(session: SessionView) -> list[str]:
     found = []
     for file in filter(session.may_read, session.files.with_suffix([".csv", ".tsv"])):
-        if _KAGGLE_EXAMPLE.search(name_of(file)) and not session.settings.label_files:
+        if _KAGGLE_EXAMPLE.search(basename(file)) and not session.settings.label_files:
             session.findings.add(Code.LEFT_OUT, file, "A sample submission holds no true labels")
         elif _is_meant(session, file) or _looks_like_labels(session, file):
             found.append(file)
     return found
 
 
-def _looks_like_labels(session: Session, file: str) -> bool:
+def _looks_like_labels(session: SessionView, file: str) -> bool:
     is_side_file = session.frames.has(without_suffix(file))
     return not is_side_file and _layout(session, file, session.files.rough_text(file)) is not None
 
 
-def read(session: Session, files: list[str]) -> Labels:
+def read(session: SessionView, files: list[str]) -> Labels:
     parts = [_read_file(session, file) for file in files]
     return replace(parts[0], rows=pl.concat([with_all_columns(part.rows) for part in parts], how="diagonal"))
 
 
-def _is_meant(session: Session, file: str) -> bool:
+def _is_meant(session: SessionView, file: str) -> bool:
     """Whether the file is labels for certain, and not perhaps a log of times or positions."""
-    return bool(_SAYS_LABELS.search(name_of(file)) or session.settings.label_files)
+    return bool(_SAYS_LABELS.search(basename(file)) or session.settings.label_files)
 
 
-def _read_file(session: Session, file: str) -> Labels:
+def _read_file(session: SessionView, file: str) -> Labels:
     text = session.files.text(file)
     layout = _layout(session, file, text)
     if layout is None:
@@ -97,7 +98,7 @@ def _read_file(session: Session, file: str) -> Labels:
     return replace(labels, rows=labels.rows.with_columns(fault=fault))
 
 
-def _layout(session: Session, file: str, text: str) -> _Layout | None:
+def _layout(session: SessionView, file: str, text: str) -> _Layout | None:
     """The first row that is a header or names an image, under the delimiter that gives most cells."""
     layouts = [_layout_with(session, file, text[: 1 << 16], delimiter) for delimiter in _DELIMITERS]
     return min(
@@ -105,7 +106,7 @@ def _layout(session: Session, file: str, text: str) -> _Layout | None:
     )
 
 
-def _layout_with(session: Session, file: str, head: str, delimiter: str) -> _Layout | None:
+def _layout_with(session: SessionView, file: str, head: str, delimiter: str) -> _Layout | None:
     reader = csv.reader(io.StringIO(head, newline=""), delimiter=delimiter, skipinitialspace=True)
     rows = list(itertools.islice(reader, _ROWS_TO_LOOK_AT))
     filled = [[cell.strip() for cell in row if cell.strip()] for row in rows]

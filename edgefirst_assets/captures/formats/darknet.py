@@ -1,16 +1,17 @@
 """Darknet and YOLO text: a file for each image, a class id and a normalised box or outline on each line."""
 
+from posixpath import basename, dirname, splitext
 import re
 
 import polars as pl
 
-from edgefirst_assets.captures.filenames import folder_of, without_suffix
+from edgefirst_assets.captures.filenames import without_suffix
 from edgefirst_assets.captures.findings import Code, UnreadableFileError
 from edgefirst_assets.captures.formats.classnames import dataset_yamls, declared_names, is_names_file
 from edgefirst_assets.captures.formats.labels import (
     LabelFormat,
     Labels,
-    Session,
+    SessionView,
     box_columns,
     with_all_columns,
     with_fault,
@@ -20,10 +21,10 @@ from edgefirst_assets.schema import Kind
 _LIKE_A_LABEL = re.compile(r"\s*[0-9][0-9.]*([ \t,;]+[-+0-9.eE]+){4}")
 
 
-def find(session: Session) -> list[str]:
+def find(session: SessionView) -> list[str]:
     texts = [file for file in session.files.with_suffix([".txt"]) if not is_names_file(session, file)]
     matched = {file for file in texts if session.frames.has(without_suffix(file))}
-    label_folders = set(map(folder_of, matched)) - {folder_of(frame.file) for frame in session.frames.all}
+    label_folders = set(map(dirname, matched)) - {dirname(frame.file) for frame in session.frames.all}
 
     def is_orphan(file: str) -> bool:
         """Labels whose image is missing, as against a list of files or a note."""
@@ -32,13 +33,13 @@ def find(session: Session) -> list[str]:
         except UnreadableFileError:
             return False
         if not text.strip():
-            return folder_of(file) in label_folders
+            return dirname(file) in label_folders
         return bool(_LIKE_A_LABEL.match(text)) and (bool(matched) or "labels" in file.lower().split("/"))
 
     return [file for file in texts if file in matched or is_orphan(file)]
 
 
-def read(session: Session, files: list[str]) -> Labels:
+def read(session: SessionView, files: list[str]) -> Labels:
     texts, faults = zip(*(_text(session, file) for file in files), strict=True)
     table = pl.DataFrame(
         {"source": files, "image": [*map(without_suffix, files)], "text": texts, "fault": faults},
@@ -78,7 +79,7 @@ def read(session: Session, files: list[str]) -> Labels:
     return Labels(rows, declared_names(session), absent_is_background=True, omits_empty_files=True)
 
 
-def _has_keypoints(session: Session, lines: pl.Series) -> bool:
+def _has_keypoints(session: SessionView, lines: pl.Series) -> bool:
     """Pose labels follow the box with x, y and a visibility of 0, 1 or 2, and no outline reaches 2."""
     if any("kpt_shape" in document for document in dataset_yamls(session).values()):
         return True
@@ -89,7 +90,7 @@ def _has_keypoints(session: Session, lines: pl.Series) -> bool:
     return 2 in visibility and visibility <= {0, 1, 2}
 
 
-def _text(session: Session, file: str) -> tuple[str, str | None]:
+def _text(session: SessionView, file: str) -> tuple[str, str | None]:
     try:
         return session.files.text(file), None
     except UnreadableFileError as error:

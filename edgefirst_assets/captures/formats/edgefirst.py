@@ -19,7 +19,7 @@ from edgefirst_assets.captures.formats.labels import (
     PASSED,
     LabelFormat,
     Labels,
-    Session,
+    SessionView,
     box_columns,
     with_all_columns,
     with_fault,
@@ -33,7 +33,7 @@ _EXPORTED = {"box_pixels": "exported_box", "rle": "exported_rle", "area": "expor
 _OTHER_SENSOR = r"\.(mask|depth|radar|lidar)$"
 
 
-def find(session: Session) -> list[str]:
+def find(session: SessionView) -> list[str]:
     documents = session.json_files(["samples", "image_name", "label_name", "sequence_name", "box2d"])
     tables = sorted(session.files.with_suffix(TABLE_SUFFIXES))
     tables += [file for file in documents if json_entries(session.files.json(file)) is not None]
@@ -42,7 +42,7 @@ def find(session: Session) -> list[str]:
     return sorted(forms.values())
 
 
-def read(session: Session, files: list[str]) -> Labels:
+def read(session: SessionView, files: list[str]) -> Labels:
     parts = [_read_file(session, file) for file in files]
     first = parts[0]
     if len({(part.semantic_labels, part.ignore_index) for part in parts}) > 1:
@@ -57,7 +57,7 @@ def read(session: Session, files: list[str]) -> Labels:
     return replace(first, rows=rows, more_classes=tuple(more))
 
 
-def _read_file(session: Session, file: str) -> Labels:
+def _read_file(session: SessionView, file: str) -> Labels:
     source, columns = session.files.source, session.settings.columns
     if source.share:
         table, metadata = load_sequence(source.root / file, source.share.sequence, columns)

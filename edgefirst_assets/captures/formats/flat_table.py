@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 
 import polars as pl
 
-from edgefirst_assets.captures.annotations.shapes import LARGEST_FRACTION
+from edgefirst_assets.captures.formats.labels import LARGEST_FRACTION
 from edgefirst_assets.captures.filenames import is_image
 from edgefirst_assets.captures.findings import Code, UnreadableFileError
 from edgefirst_assets.captures.formats.classnames import declared_names
@@ -14,7 +14,7 @@ from edgefirst_assets.captures.formats.labels import (
     FLAGS,
     PASSED,
     Labels,
-    Session,
+    SessionView,
     box_columns,
     with_all_columns,
     with_fault,
@@ -94,7 +94,7 @@ def is_flat(table: pl.DataFrame) -> bool:
     return "image" in found and is_foreign and not any(name in table for name in _EDGEFIRST_ONLY)
 
 
-def flat_labels(session: Session, table: pl.DataFrame, lines: pl.Series | None, file: str) -> Labels:
+def flat_labels(session: SessionView, table: pl.DataFrame, lines: pl.Series | None, file: str) -> Labels:
     found = roles(table.columns)
     corners = next((corners for corners in _BOX_FORMS if found.keys() >= set(corners)), None)
     has_shapes = _COORDINATES & found.keys() or any("box" in name.lower() for name in table.columns)
@@ -154,7 +154,7 @@ def flat_labels(session: Session, table: pl.DataFrame, lines: pl.Series | None, 
     return Labels(rows, names, only_declared=True, absent_is_background=True)
 
 
-def _image_column(session: Session, table: pl.DataFrame, found: Mapping[str, str]) -> str:
+def _image_column(session: SessionView, table: pl.DataFrame, found: Mapping[str, str]) -> str:
     """An `id` may only count the rows, so a column of the session's file names goes before it."""
     if heading_key(found["image"]) in ("id", "imageid", "name") and "frame" not in found:
         for column in table.head(_ROWS_TO_LOOK_AT).select(pl.col(pl.String)):

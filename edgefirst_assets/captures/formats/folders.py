@@ -1,12 +1,13 @@
 """Folders named by class."""
 
+from posixpath import basename, dirname, splitext
 import re
 
-from edgefirst_assets.captures.annotations.joining import is_in_sequence_folder
-from edgefirst_assets.captures.filenames import folder_of, is_archive, is_image, name_of
+from edgefirst_assets.captures.frames.inventory import is_in_sequence_folder
+from edgefirst_assets.captures.filenames import is_archive, is_image
 from edgefirst_assets.captures.findings import Code
 from edgefirst_assets.captures.formats.classnames import declared_names
-from edgefirst_assets.captures.formats.labels import LabelFormat, Labels, Session, label_rows
+from edgefirst_assets.captures.formats.labels import LabelFormat, Labels, SessionView, label_rows
 from edgefirst_assets.schema import Kind
 from edgefirst_assets.text import some_of
 
@@ -19,7 +20,7 @@ _NOT_A_CLASS = re.compile(
 )
 
 
-def find(session: Session) -> list[str]:
+def find(session: SessionView) -> list[str]:
     frames = [frame for frame in session.frames.all if is_image(frame.file) and _class_of(frame.file)]
     classes = {_class_of(frame.file) for frame in frames}
     if session.settings.format is None:
@@ -29,7 +30,7 @@ def find(session: Session) -> list[str]:
     return [frame.file for frame in frames]
 
 
-def read(session: Session, files: list[str]) -> Labels:
+def read(session: SessionView, files: list[str]) -> Labels:
     classes = sorted(set(map(_class_of, files)))
     if session.settings.format is None:
         cause = f"The folder names are taken for classes: {some_of(classes)}"
@@ -49,7 +50,7 @@ def read(session: Session, files: list[str]) -> Labels:
 
 
 def _class_of(file: str) -> str:
-    folder = name_of(folder_of(file))
+    folder = basename(dirname(file))
     return "" if is_archive(folder) else folder
 
 

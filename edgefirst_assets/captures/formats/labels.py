@@ -52,11 +52,12 @@ LABEL_ROWS = pl.Schema(
 )
 BOX = ("left", "top", "width", "height")
 FLAGS = ("ignore", "iscrowd", "exclude", "difficult")
+LARGEST_FRACTION = 2.0  # a larger coordinate is a pixel
 PASSED = "+"  # starts the name of a column that passes through untouched
 
 
 @dataclass(frozen=True)
-class Session:
+class SessionView:
     """What a reader may look at."""
 
     files: SessionFiles
@@ -73,12 +74,12 @@ class Session:
 
         A file that is cut off is among them, and so gets reported where a failed parse would hide it.
         """
-        marks = [f'"{key}"'.encode(coding) for key in keys for coding in ("utf-8", "utf-16-le")]
+        marks = [f'"{key}"' for key in keys]
         files = [file for file in self.files.with_suffix([".json"]) if self.may_read(file)]
         beside_frames = {file for file in files if self.frames.has(file[: -len(".json")])}
         if len(beside_frames) > 1:  # A lone one may be the session's labels, with a frame's name by chance.
             files = [file for file in files if file not in beside_frames]
-        return [file for file in files if any(map(self.files.read(file).__contains__, marks))]
+        return [file for file in files if any(map(self.files.rough_text(file).__contains__, marks))]
 
 
 @dataclass(frozen=True)
@@ -96,8 +97,8 @@ class Labels:
 
 @dataclass(frozen=True)
 class LabelFormat:
-    find: Callable[[Session], list[str]]  # the session's files that are in this format
-    read: Callable[[Session, list[str]], Labels]
+    find: Callable[[SessionView], list[str]]  # the session's files that are in this format
+    read: Callable[[SessionView, list[str]], Labels]
     is_fallback: bool = False  # detected only where no other format is
 
 

@@ -1,13 +1,14 @@
 """Semantic masks: a PNG of class indices for each image."""
 
+from posixpath import basename, dirname, splitext
 import re
 from collections.abc import Sequence
 from typing import Any
 
-from edgefirst_assets.captures.filenames import folder_of, is_image, suffix_of, without_suffix
+from edgefirst_assets.captures.filenames import is_image, suffix_of, without_suffix
 from edgefirst_assets.captures.findings import UnreadableFileError
 from edgefirst_assets.captures.formats.classnames import declared_names
-from edgefirst_assets.captures.formats.labels import LabelFormat, Labels, Session, label_rows
+from edgefirst_assets.captures.formats.labels import LabelFormat, Labels, SessionView, label_rows
 from edgefirst_assets.imaging.headers import ImageError, opened
 from edgefirst_assets.schema import Kind
 
@@ -24,12 +25,12 @@ _LARGEST_INDEX = 65535
 
 def label_images(files: Sequence[str]) -> set[str]:
     """The images that are masks, or pictures of masks, and so are not frames."""
-    return {*_masks(files), *(file for file in files if _PICTURE_FOLDER.search(folder_of(file)))}
+    return {*_masks(files), *(file for file in files if _PICTURE_FOLDER.search(dirname(file)))}
 
 
 def _masks(files: Sequence[str]) -> list[str]:
     images = [file for file in files if is_image(file)]
-    folders = set(map(folder_of, images))
+    folders = set(map(dirname, images))
     patterns = (
         [_MASK_FOLDER, _MAYBE_MASK_FOLDER] if any(map(_IMAGE_FOLDER.search, folders)) else [_MASK_FOLDER]
     )
@@ -38,7 +39,7 @@ def _masks(files: Sequence[str]) -> list[str]:
 
     def is_mask(file: str) -> bool:
         stem = without_suffix(file)
-        return folder_of(file) in mask_folders or (
+        return dirname(file) in mask_folders or (
             bool(_ENDING.search(stem)) and _ENDING.sub("", stem) in stems
         )
 
@@ -46,13 +47,13 @@ def _masks(files: Sequence[str]) -> list[str]:
     return masks if len(masks) < len(images) else []
 
 
-def find(session: Session) -> list[str]:
+def find(session: SessionView) -> list[str]:
     """`.mask.png` is also what EdgeFirst devices call their own output, so it counts only on request."""
     beside = [file for file in session.files.names if file.lower().endswith(".mask.png")]
     return _masks(session.files.names) or (beside if session.settings.format else [])
 
 
-def read(session: Session, files: list[str]) -> Labels:
+def read(session: SessionView, files: list[str]) -> Labels:
     names = declared_names(session)
     count = min(max(names, default=-1), _LARGEST_INDEX) + 1
     by_index = tuple(names.get(index, f"class {index}") for index in range(count))
@@ -60,7 +61,7 @@ def read(session: Session, files: list[str]) -> Labels:
     return Labels(label_rows(_record(session, file) for file in files), scored, semantic_labels=by_index)
 
 
-def _record(session: Session, file: str) -> dict[str, Any]:
+def _record(session: SessionView, file: str) -> dict[str, Any]:
     image = without_suffix(file)
     record = {"source": file, "image": image if session.frames.has(image) else _ENDING.sub("", image)}
     try:

@@ -11,7 +11,7 @@ from edgefirst_assets.captures.files.session_files import SessionFiles
 from edgefirst_assets.captures.files.settings import ReaderSettings
 from edgefirst_assets.captures.findings import Code
 from edgefirst_assets.captures.formats import caffe, coco, csv_table, darknet, edgefirst, folders, masks, voc
-from edgefirst_assets.captures.formats.labels import LABEL_ROWS, LabelFormat, Labels, Session
+from edgefirst_assets.captures.formats.labels import LABEL_ROWS, LabelFormat, Labels, SessionView
 from edgefirst_assets.captures.formats.unread import unread_files
 from edgefirst_assets.errors import SessionError
 from edgefirst_assets.text import nearest, some_of
@@ -36,20 +36,7 @@ def mask_files(files: SessionFiles, settings: ReaderSettings) -> set[str]:
     return set() if settings.format == "folders" else masks.label_images(files.names)
 
 
-@contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Parsing makes millions of lists and no cycles, and the collector would scan them again and again."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-@_collector_paused()
-def read_labels(session: Session) -> tuple[str, Labels]:
+def read_labels(session: SessionView) -> tuple[str, Labels]:
     found = _detect(session)
     if len(found) > 1:
         settings_file = session.files.source.settings_files[-1]
@@ -67,7 +54,7 @@ def read_labels(session: Session) -> tuple[str, Labels]:
     return UNLABELLED, Labels(pl.DataFrame(schema=LABEL_ROWS))
 
 
-def _detect(session: Session) -> dict[str, list[str]]:
+def _detect(session: SessionView) -> dict[str, list[str]]:
     source, named = session.files.source, session.settings.format
     if named is not None:
         named = _OTHER_NAMES.get(named.lower(), named.lower())
@@ -89,14 +76,14 @@ def _detect(session: Session) -> dict[str, list[str]]:
     return found or _find(session, [name for name in FORMATS if FORMATS[name].is_fallback])
 
 
-def _find(session: Session, formats: list[str]) -> dict[str, list[str]]:
+def _find(session: SessionView, formats: list[str]) -> dict[str, list[str]]:
     found = {
         name: [file for file in FORMATS[name].find(session) if session.may_read(file)] for name in formats
     }
     return {name: files for name, files in found.items() if files}
 
 
-def _report_unread(session: Session) -> None:
+def _report_unread(session: SessionView) -> None:
     """Labels that are damaged, or in an unknown format, must not pass for no labels."""
     unread = unread_files(session)
     for file in session.files.with_suffix([".json"]):

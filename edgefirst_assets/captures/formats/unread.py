@@ -1,11 +1,12 @@
 """Which of the files that no reader took may hold labels."""
 
+from posixpath import basename, dirname, splitext
 import re
 
-from edgefirst_assets.captures.filenames import LABEL_SUFFIXES, name_of, names_labels, without_suffix
+from edgefirst_assets.captures.filenames import LABEL_SUFFIXES, names_labels, without_suffix
 from edgefirst_assets.captures.findings import UnreadableFileError
 from edgefirst_assets.captures.formats.classnames import is_names_file
-from edgefirst_assets.captures.formats.labels import Session
+from edgefirst_assets.captures.formats.labels import SessionView
 
 _NOTES = ("readme", "license", "licence")
 # What a capture rig leaves beside its frames.
@@ -18,23 +19,23 @@ _LABEL_WORDS = re.compile(r"bbox|bndbox|box2d|\bxmin|annotations\W|\"shapes\"|ca
 _HEAD_CHARACTERS = 1 << 16
 
 
-def unread_files(session: Session) -> list[str]:
+def unread_files(session: SessionView) -> list[str]:
     """In a session where no format was found, the files of a kind that labels come in."""
     files = [
         file
         for file in session.files.with_suffix(LABEL_SUFFIXES)
-        if not (is_names_file(session, file) or name_of(file).lower().startswith(_NOTES))
+        if not (is_names_file(session, file) or basename(file).lower().startswith(_NOTES))
     ]
     return sorted({*files, *session.files.strays})
 
 
-def may_hold_labels(session: Session, file: str) -> bool:
+def may_hold_labels(session: SessionView, file: str) -> bool:
     """True unless the file is known to be about something else."""
-    is_known = _ABOUT_THE_CAPTURE.search(name_of(file)) or session.frames.has(without_suffix(file))
+    is_known = _ABOUT_THE_CAPTURE.search(basename(file)) or session.frames.has(without_suffix(file))
     return names_labels(file) or not is_known or shows_boxes(session, file)
 
 
-def shows_boxes(session: Session, file: str) -> bool:
+def shows_boxes(session: SessionView, file: str) -> bool:
     if file in session.files.strays:
         return False  # not hashed, so its content must not matter
     try:
@@ -43,7 +44,7 @@ def shows_boxes(session: Session, file: str) -> bool:
         return True
 
 
-def unread_labels(session: Session, *, is_labelled: bool, is_guessed: bool) -> list[str]:
+def unread_labels(session: SessionView, *, is_labelled: bool, is_guessed: bool) -> list[str]:
     """The files that may hold labels that are missing from the table."""
     strays = [file for file in session.files.strays if may_hold_labels(session, file)]
     # Beside labels that were read, lists of files and of classes are usual.

@@ -9,15 +9,15 @@ from defusedxml import DefusedXmlException, ElementTree
 from edgefirst_assets.captures.filenames import without_suffix
 from edgefirst_assets.captures.findings import Code, UnreadableFileError
 from edgefirst_assets.captures.formats.classnames import declared_names
-from edgefirst_assets.captures.formats.labels import LabelFormat, Labels, Session, label_rows
+from edgefirst_assets.captures.formats.labels import LabelFormat, Labels, SessionView, label_rows
 from edgefirst_assets.captures.formats.values import flag, number, optional_number
 from edgefirst_assets.schema import Kind
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
-_MARKS = [tag.encode(coding) for tag in ("<annotation>", "<annotation ") for coding in ("utf-8", "utf-16-le")]
+_MARKS = ("<annotation>", "<annotation ")
 
 
-def find(session: Session) -> list[str]:
+def find(session: SessionView) -> list[str]:
     """A damaged file among VOC files is one of them, so that it gets its finding."""
     files = session.files.with_suffix([".xml"])
     if not any(_is_voc(session, file) for file in files):
@@ -25,9 +25,9 @@ def find(session: Session) -> list[str]:
     return [file for file in files if session.frames.has(without_suffix(file)) or _is_voc(session, file)]
 
 
-def _is_voc(session: Session, file: str) -> bool:
+def _is_voc(session: SessionView, file: str) -> bool:
     try:
-        content = session.files.read(file)
+        content = session.files.rough_text(file)
     except UnreadableFileError:
         return False
     return any(mark in content for mark in _MARKS) or (
@@ -35,12 +35,12 @@ def _is_voc(session: Session, file: str) -> bool:
     )
 
 
-def read(session: Session, files: list[str]) -> Labels:
+def read(session: SessionView, files: list[str]) -> Labels:
     rows = label_rows(record for file in files for record in _records(session, file))
     return Labels(rows, declared_names(session), only_declared=True)
 
 
-def _records(session: Session, file: str) -> Iterator[dict[str, Any]]:
+def _records(session: SessionView, file: str) -> Iterator[dict[str, Any]]:
     frame: dict[str, Any] = {"source": file, "image": without_suffix(file)}
     try:
         root = _parse(session, file)
@@ -63,7 +63,7 @@ def _records(session: Session, file: str) -> Iterator[dict[str, Any]]:
             yield frame | {"fault": f"Object {position} is malformed ({error})"}
 
 
-def _parse(session: Session, file: str) -> Element:
+def _parse(session: SessionView, file: str) -> Element:
     content = session.files.read(file)
     try:
         root = ElementTree.fromstring(content.lstrip(b" \t\r\n"))

@@ -1,19 +1,13 @@
 """Every frame that a session holds, with its header checked."""
 
+from posixpath import basename, dirname, splitext
 from collections.abc import Callable, Collection, Iterator
 from typing import Any, NamedTuple
 
 from edgefirst_assets.captures.containers.recordings import Recording
-from edgefirst_assets.captures.discovery.fingerprint import UNREADABLE
-from edgefirst_assets.captures.filenames import (
-    composed,
-    is_image,
-    is_lmdb,
-    is_recording,
-    name_of,
-    stem_of,
-    without_suffix,
-)
+from edgefirst_assets.captures.files.hashes import UNREADABLE
+from edgefirst_assets.captures.filenames import sequence_of, composed
+from edgefirst_assets.captures.filenames import composed, is_image, is_lmdb, is_recording, stem_of, without_suffix
 from edgefirst_assets.captures.files.session_files import SessionFiles
 from edgefirst_assets.captures.files.settings import ReaderSettings
 from edgefirst_assets.captures.findings import Code, Findings, UnreadableFileError
@@ -138,7 +132,7 @@ class Inventory:
             self._findings.add(Code.LEFT_OUT, file, f"{counted(first, 'frame')} before the first keyframe")
         if between := sum(number % settings.frame_stride > 0 for number in range(first, len(probes))):
             self._findings.add(Code.LEFT_OUT, file, f"`frame_stride` skips {counted(between, 'frame')}")
-        sequence = composed(without_suffix(name_of(file)))
+        sequence = composed(without_suffix(basename(file)))
         for number, known in enumerate(probes):
             member = f"{topic}/{number}" if topic else str(number)
             probe = Probe(*known) if known else Probe(problem="It cannot be decoded")
@@ -157,3 +151,9 @@ def _probe(content: str, read: Callable[[], Header]) -> Probe:
     except ImageError as error:
         return Probe(content, problem=f"It {error}")
     return Probe(content, *header.size, header.orientation)
+
+
+def is_in_sequence_folder(frame: Frame) -> bool:
+    """EdgeFirst's layout: `<sequence>/<sequence>_<n>.camera.jpeg`."""
+    numbered = sequence_of(frame.stem) if ".camera." in frame.file else None
+    return numbered is not None and numbered[0] == composed(basename(dirname(frame.file)))

@@ -49,17 +49,17 @@ class SourceFrame(ABC):
     ref: FrameRef
     path: str
 
-    def decode(self, at_least: tuple[int, int] | None = None) -> NDArray[np.uint8]:
+    def rgb(self, at_least: tuple[int, int] | None = None) -> NDArray[np.uint8]:
         """Upright H x W x 3 RGB. A JPEG may come at 1/2, 1/4 or 1/8 while no smaller than `at_least`."""
         with _reading(self.path):
-            return self._decode(at_least)
+            return self._rgb(at_least)
 
     def encoded(self) -> tuple[bytes, str]:
         """The bytes and suffix of an image file that shows the upright pixels, with or without EXIF."""
-        return encode_png(self.decode()), ".png"
+        return encode_png(self.rgb()), ".png"
 
     @abstractmethod
-    def _decode(self, at_least: tuple[int, int] | None) -> NDArray[np.uint8]: ...
+    def _rgb(self, at_least: tuple[int, int] | None) -> NDArray[np.uint8]: ...
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class _ImageFrame(SourceFrame):
                 return content, _PLAIN_FORMATS[image.format]
         return super().encoded()
 
-    def _decode(self, at_least: tuple[int, int] | None) -> NDArray[np.uint8]:
+    def _rgb(self, at_least: tuple[int, int] | None) -> NDArray[np.uint8]:
         return decode_image(self._verified(), self.ref.orientation, at_least)
 
     def _verified(self) -> bytes:
@@ -88,7 +88,7 @@ class _RecordFrame(SourceFrame):
     database: "CaffeLmdb"
     key: str
 
-    def _decode(self, at_least: tuple[int, int] | None) -> NDArray[np.uint8]:
+    def _rgb(self, at_least: tuple[int, int] | None) -> NDArray[np.uint8]:
         try:
             datum = self.database[self.key]
         except KeyError:
@@ -102,7 +102,7 @@ class _RecordFrame(SourceFrame):
 class _RecordedFrame(SourceFrame):
     picture: RecordedPicture
 
-    def _decode(self, at_least: tuple[int, int] | None) -> NDArray[np.uint8]:
+    def _rgb(self, at_least: tuple[int, int] | None) -> NDArray[np.uint8]:
         return self.picture.rgb(self.ref.orientation)
 
 

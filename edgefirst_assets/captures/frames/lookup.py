@@ -1,10 +1,11 @@
 """Which frame a label means. References are only looked up, never opened, so none can leave the session."""
 
+from posixpath import basename, dirname, splitext
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from edgefirst_assets.captures.filenames import composed, name_of, sequence_of, stem_of, without_suffix
+from edgefirst_assets.captures.filenames import composed, sequence_of, stem_of, without_suffix
 from edgefirst_assets.captures.frames.inventory import Frame
 
 _LABEL_FOLDERS = {"labels", "annotations"}
@@ -38,7 +39,7 @@ class FrameLookup:
         required = self._folder_names.intersection(folders)
         fits = {
             position: self._fit(position, reference, stem, folders, source)
-            for position in self._candidates(stem if number is None else name_of(reference), number)
+            for position in self._candidates(stem if number is None else basename(reference), number)
             if required.issubset(self._folders[position])
         }
         best = max(fits.values(), default=())
@@ -55,12 +56,12 @@ class FrameLookup:
     ) -> tuple[int, ...]:
         frame, own = self.all[position], self._folders[position]
         beside = _folders_of(source)
-        source_stem = without_suffix(name_of(source)).casefold()
+        source_stem = without_suffix(basename(source)).casefold()
         return (
             frame.stem.casefold() == stem.casefold(),
             sum(folder in folders for folder in own),
             frame.stem == stem,
-            composed(name_of(frame.file)) == name_of(reference),
+            composed(basename(frame.file)) == basename(reference),
             (own == folders and reference != stem) or own == beside,
             sum(folder in beside or folder in source_stem for folder in own),
         )

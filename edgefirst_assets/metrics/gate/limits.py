@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from edgefirst_assets.config import Rule
 from edgefirst_assets.metrics.gate.measurements import Resampled
-from edgefirst_assets.metrics.results import Comparison, Outcome
+from edgefirst_assets.metrics.results import Comparison, RuleOutcome
 from edgefirst_assets.metrics.settings import is_fraction, lower_is_better
 from edgefirst_assets.metrics.statistics.intervals import (
     Estimate,
@@ -28,7 +28,7 @@ _TOO_NEAR = 0.25
 
 @dataclass(frozen=True)
 class Judgement:
-    outcome: Outcome
+    outcome: RuleOutcome
     reason: str  # whole sentences
     interval: Interval | None = None  # of the value
     comparison: Comparison | None = None

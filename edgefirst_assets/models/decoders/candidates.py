@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from edgefirst_assets.errors import ModelError
 from edgefirst_assets.models.decoders.decoder import Decoded, Decoder, Detections
-from edgefirst_assets.models.decoders.head import Arrays, Grid, Head, Output
+from edgefirst_assets.models.decoders.head import Arrays, Grid, Head, OutputTensor
 from edgefirst_assets.models.settings import Selection
 
 # No set of boxes in pixels stays under this, and no set of fractions reaches it.
@@ -56,7 +56,7 @@ def softmax(logits: NDArray[Any]) -> NDArray[Any]:
     return np.asarray(weights / weights.sum(axis=-1, keepdims=True))
 
 
-def box_scale(output: Output, stored_boxes: NDArray[Any], head: Head) -> NDArray[np.float32]:
+def box_scale(output: OutputTensor, stored_boxes: NDArray[Any], head: Head) -> NDArray[np.float32]:
     """What turns x, y, x, y into pixels. Exporters differ on fractions or pixels, and few declare which."""
     normalized = output.info.normalized
     if normalized is None:
@@ -107,7 +107,7 @@ def box_decoder(
     return Decoder(decode, ("box", "mask") if prototypes else ("box",), needs_nms, warnings)
 
 
-def step_warnings(head: Head, boxes: Output, scores: Output) -> tuple[str, ...]:
+def step_warnings(head: Head, boxes: OutputTensor, scores: OutputTensor) -> tuple[str, ...]:
     """Warn where quantised outputs are too coarse to carry what the network computes."""
     warnings = []
     side, scale = max(head.size), boxes.info.scale

@@ -24,7 +24,7 @@ _NAME_HINTS: dict[Role, tuple[str, ...]] = {
 
 
 @dataclass(frozen=True)
-class Output:
+class OutputTensor:
     index: int
     info: TensorInfo
 
@@ -39,7 +39,7 @@ class Output:
 
 
 @dataclass(frozen=True)
-class Rows(Output):
+class Rows(OutputTensor):
     """An output that holds `width` values for each of `count` candidates."""
 
     count: int
@@ -61,17 +61,17 @@ class Grid(Rows):
 
 @dataclass(frozen=True)
 class Head:
-    outputs: tuple[Output, ...]
+    outputs: tuple[OutputTensor, ...]
     classes: tuple[str, ...]
     size: tuple[int, int]  # the input's width and height
     layout: Layout  # the input's, which settles an output that could have either
 
     @classmethod
     def of(cls, outputs: Sequence[TensorInfo], classes: Sequence[str], settings: Settings) -> Self:
-        numbered = tuple(Output(index, info) for index, info in enumerate(outputs))
+        numbered = tuple(OutputTensor(index, info) for index, info in enumerate(outputs))
         return cls(numbered, tuple(classes), (settings.recipe.width, settings.recipe.height), settings.layout)
 
-    def without(self, taken: Output) -> Self:
+    def without(self, taken: OutputTensor) -> Self:
         return replace(self, outputs=tuple(output for output in self.outputs if output.index != taken.index))
 
     @property
@@ -81,7 +81,7 @@ class Head:
         every = np.arange(len(self.classes))
         return [every] if is_object.all() or not is_object.any() else [every, every[is_object]]
 
-    def grid(self, output: Output, width: int | None = None) -> Grid | None:
+    def grid(self, output: OutputTensor, width: int | None = None) -> Grid | None:
         """The output as a map of `width` channels or, without one, as a map in the input's proportions."""
         if len(output.shape) != 4 or output.shape[0] != 1:
             return None
@@ -94,7 +94,7 @@ class Head:
         return None
 
 
-def rows_of(output: Output, width: int, *, either_way: bool = False) -> Rows | None:
+def rows_of(output: OutputTensor, width: int, *, either_way: bool = False) -> Rows | None:
     """The output as (1, N, width) or, if `either_way`, by preference as (1, width, N)."""
     if len(output.shape) != 3 or output.shape[0] != 1:
         return None

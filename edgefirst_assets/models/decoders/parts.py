@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgefirst_assets.models.declaration import Role
-from edgefirst_assets.models.decoders.head import Arrays, Output, Rows, assign_roles
+from edgefirst_assets.models.decoders.head import Arrays, OutputTensor, Rows, assign_roles
 
 
 class Part(NamedTuple):
@@ -24,7 +24,7 @@ class Part(NamedTuple):
 
 
 def find_parts(
-    outputs: Sequence[Output], widths: dict[Role, int], as_rows: Callable[[Output, int], Rows | None]
+    outputs: Sequence[OutputTensor], widths: dict[Role, int], as_rows: Callable[[OutputTensor, int], Rows | None]
 ) -> dict[Role, Part] | None:
     """Account for all of `outputs`: one with the roles side by side in order, or one for each role."""
     if len(outputs) == 1 and (joined := as_rows(outputs[0], sum(widths.values()))):

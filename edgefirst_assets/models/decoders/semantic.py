@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from edgefirst_assets.models.decoders.candidates import class_indices
 from edgefirst_assets.models.decoders.decoder import Decoded, Decoder
-from edgefirst_assets.models.decoders.head import Arrays, Grid, Head, Output
+from edgefirst_assets.models.decoders.head import Arrays, Grid, Head, OutputTensor
 from edgefirst_assets.models.settings import Selection
 
 
@@ -30,7 +30,7 @@ def fit(head: Head) -> Decoder | None:
     return Decoder(decode, ("semantic",))
 
 
-def _id_map_shape(output: Output, head: Head) -> tuple[int, ...] | None:
+def _id_map_shape(output: OutputTensor, head: Head) -> tuple[int, ...] | None:
     """Only plain integers, or the input's own size, set a map of ids apart from a table of boxes."""
     shape = tuple(side for side in output.shape if side != 1)
     is_integer = "int" in output.info.dtype and not output.info.scale

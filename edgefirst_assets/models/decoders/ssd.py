@@ -7,7 +7,7 @@ import numpy as np
 from edgefirst_assets.classes import BACKGROUND, class_key
 from edgefirst_assets.models.decoders.candidates import box_decoder, class_indices
 from edgefirst_assets.models.decoders.decoder import Decoder, Detections
-from edgefirst_assets.models.decoders.head import Arrays, Head, Output, rows_of
+from edgefirst_assets.models.decoders.head import Arrays, Head, OutputTensor, rows_of
 from edgefirst_assets.models.settings import Selection
 
 
@@ -34,7 +34,7 @@ def fit(head: Head) -> Decoder | None:
     return box_decoder(detect, needs_nms=False)
 
 
-def _scores_and_classes(first: Output, second: Output, boxes: Output) -> tuple[Output, Output]:
+def _scores_and_classes(first: OutputTensor, second: OutputTensor, boxes: OutputTensor) -> tuple[OutputTensor, OutputTensor]:
     for scores, classes in ((first, second), (second, first)):
         is_integer = "int" in classes.info.dtype and not classes.info.scale
         if scores.info.role == "scores" or "score" in scores.info.name.lower() or is_integer:

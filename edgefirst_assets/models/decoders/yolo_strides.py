@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from edgefirst_assets.models.declaration import Role
 from edgefirst_assets.models.decoders.candidates import box_decoder, pick, prototype_choices, sigmoid, softmax
 from edgefirst_assets.models.decoders.decoder import Decoder, Detections
-from edgefirst_assets.models.decoders.head import Arrays, Grid, Head, Output, Rows
+from edgefirst_assets.models.decoders.head import Arrays, Grid, Head, OutputTensor, Rows
 from edgefirst_assets.models.decoders.parts import Part, find_parts
 from edgefirst_assets.models.settings import Selection
 
@@ -29,7 +29,7 @@ def fit(head: Head) -> Decoder | None:
 
 
 def _find_levels(head: Head, widths: dict[Role, int]) -> _Levels | None:
-    def as_rows(output: Output, width: int) -> Rows | None:
+    def as_rows(output: OutputTensor, width: int) -> Rows | None:
         return output if isinstance(output, Grid) and output.width == width else None
 
     by_size = defaultdict(list)

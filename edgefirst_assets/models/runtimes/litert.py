@@ -23,8 +23,6 @@ from edgefirst_assets.models.runtimes.session import first_line
 
 _UNRESOLVED_OP = re.compile(r"unresolved custom op: ([\w-]+)")
 _LARGEST_EMBEDDED_BYTES = 1 << 24
-_STDERR = 2
-_redirecting = threading.Lock()
 
 
 class LiteRtSession:
@@ -35,8 +33,7 @@ class LiteRtSession:
         try:
             if tuple(details["shape"]) != image.shape:
                 self._interpreter.resize_tensor_input(self._input, image.shape)
-            with _without_info_lines():
-                self._interpreter.allocate_tensors()
+            self._interpreter.allocate_tensors()
         except (RuntimeError, ValueError) as error:
             raise ModelError(
                 f"LiteRT cannot prepare it: {first_line(error)}. Check `size` and `delegate`."
@@ -70,19 +67,6 @@ class LiteRtSession:
             raise ModelError(
                 f"it failed on an input of shape {tensor.shape}: {first_line(error)}. Check `size`."
             ) from error
-
-
-@contextlib.contextmanager
-def _without_info_lines() -> Iterator[None]:
-    """LiteRT announces its CPU delegate on standard error, and Python cannot set its log level."""
-    with _redirecting, tempfile.TemporaryFile() as captured, os.fdopen(os.dup(_STDERR), "wb") as stderr:
-        os.dup2(captured.fileno(), _STDERR)
-        try:
-            yield
-        finally:
-            os.dup2(stderr.fileno(), _STDERR)
-            captured.seek(0)
-            stderr.writelines(line for line in captured if not line.startswith(b"INFO: "))
 
 
 def _open(path: Path, **options: Any) -> Any:

@@ -28,7 +28,7 @@ def build_cache(
     def fit(frame: SourceFrame) -> NDArray[np.uint8]:
         transform = plan_transform(recipe, frame.ref.size)
         reduced = recipe.reduced_decode and recipe.window is None
-        return transform.image_to_input(frame.decode(transform.placed[2:] if reduced else None), recipe)
+        return transform.image_to_input(frame.rgb(transform.placed[2:] if reduced else None), recipe)
 
     def render(missing: pl.DataFrame) -> Iterator[NDArray[np.uint8]]:
         frames = frame_refs(missing)

@@ -82,7 +82,7 @@ def load_views(
                 plans = {found: _view(found, ref.size) for found in shown}
                 scale = min(1, max(view.scale[0] for view in plans.values()))
                 with contextlib.suppress(EdgeFirstError, OSError):
-                    rgb = source.decode((math.ceil(ref.size[0] * scale), math.ceil(ref.size[1] * scale)))
+                    rgb = source.rgb((math.ceil(ref.size[0] * scale), math.ceil(ref.size[1] * scale)))
                     views |= {found: (viewed(rgb, view), view) for found, view in plans.items()}
     return views
 

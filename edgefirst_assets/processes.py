@@ -1,0 +1,86 @@
+"""A worker process, for work that may crash or hang, or that needs a core of its own.
+
+It is loky's: multiprocessing would import the user's script again in each worker.
+"""
+
+import contextlib
+import multiprocessing
+import os
+import pkgutil
+import re
+import signal
+import threading
+from collections.abc import Iterator
+from concurrent.futures import Future
+from multiprocessing.connection import Connection
+from typing import Any
+
+import loky
+
+from edgefirst_assets.parallel import set_core_share
+
+_ENVIRONMENT = {
+    # Frames are what we spread over the cores, so the libraries must not start threads of their own.
+    **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"), "1"),
+    "PYTHONSAFEPATH": "1",  # or a file in the user's working directory could shadow a module
+    "PYTHONFAULTHANDLER": "",  # a crash is reported by the parent, in a sentence
+}
+
+_parent: list[Connection] = []  # in a worker
+
+
+class Worker:
+    """Starts with its first call, makes one call at a time, and never outlives this process."""
+
+    def __init__(self, *, idle_seconds: float | None = None) -> None:
+        # A Celery worker is a daemon, which may have no children lest they be orphaned. Ours cannot be.
+        multiprocessing.current_process().daemon = False
+        self._channel, theirs = multiprocessing.Pipe()
+        self._executor = loky.ProcessPoolExecutor(
+            1, timeout=idle_seconds, initializer=_start, initargs=[theirs], env=_ENVIRONMENT
+        )
+
+    def submit(self, function: str, *arguments: object) -> Future[Any]:
+        """`function` is written as module:name, so that only the worker imports it."""
+        future: Future[Any] = self._executor.submit(_call, function, *arguments)
+        return future
+
+    def share_cores(self, cores: int) -> None:
+        self._channel.send(cores)
+
+    def messages(self) -> Iterator[Any]:
+        """What the worker has passed to `tell_parent` so far."""
+        while self._channel.poll():
+            yield self._channel.recv()
+
+    def stop(self) -> None:
+        self._executor.shutdown(kill_workers=True)
+        self._channel.close()
+
+
+def tell_parent(message: object) -> None:
+    _parent[0].send(message)
+
+
+def cause_of_death(error: BaseException) -> str:
+    """Like `segmentation fault`, from the error of a call whose worker died."""
+    found = re.search(r"\((-?\d+)\)\}", str(error))  # loky gives the exit code in its message alone
+    code = int(found[1]) if found else 1
+    return f"exit code {code}" if code >= 0 else str(signal.strsignal(-code)).lower()
+
+
+def _call(function: str, *arguments: object) -> Any:
+    return pkgutil.resolve_name(function)(*arguments)
+
+
+def _start(parent: Connection) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group, and the parent acts on it
+    _parent.append(parent)
+    threading.Thread(target=_follow, args=[parent], daemon=True).start()
+
+
+def _follow(parent: Connection) -> None:
+    with contextlib.suppress(EOFError, OSError):
+        while True:
+            set_core_share(parent.recv())
+    os._exit(1)  # the parent is gone
