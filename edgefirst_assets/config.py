@@ -23,6 +23,7 @@ from pydantic import (
 
 from edgefirst_assets.classes import class_key
 from edgefirst_assets.errors import ConfigError
+from edgefirst_assets.plugins import registered
 from edgefirst_assets.text import decode_text, near_miss, nearest
 
 CONFIG_NAME = "edgefirst-assets.toml"
@@ -33,7 +34,6 @@ Fit = Literal["letterbox", "pad", "resize", "crop"]
 Interpolation = Literal["linear", "nearest", "cubic", "area"]
 Channels = Literal["rgb", "bgr", "rgba", "bgra", "grey", "yuyv"]
 NamedNormalization = Literal["unsigned", "signed", "raw", "imagenet"]
-DecoderName = Literal["yolo", "yolov5", "yolox", "end2end", "ssd", "detr", "semantic", "classifier"]
 Nms = Literal["per_class", "agnostic", "none"]
 TextFormat = Literal["cxcywh_score", "score_xyxy"]
 
@@ -69,6 +69,19 @@ def _cron(expression: str) -> str:
     return expression
 
 
+def _installed_decoder(name: str) -> str:
+    if name not in (known := registered("decoders")):
+        raise ValueError(f"there is no decoder {name!r}. Install its plugin, or use one of: {', '.join(known)}")
+    return name
+
+
+def _part_of_asset_names(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_]+", name):
+        raise ValueError(f"the name `{name}` becomes part of asset names. Use letters, digits and `_` only")
+    return name
+
+
+DecoderName = Annotated[str, AfterValidator(_installed_decoder)]
 ConfigPath = Annotated[Path, BeforeValidator(_not_an_address), AfterValidator(_beside_config)]
 Fraction = Annotated[float, Field(ge=0, le=1, strict=True)]
 Side = Annotated[int, Field(gt=0, le=16384, strict=True)]
@@ -92,7 +105,7 @@ class _Table(BaseModel):
     def _refuse_unknown_keys(cls, table: Any) -> Any:
         for key in table if isinstance(table, dict) else ():
             if key not in cls.model_fields:
-                if key in Config.model_fields:
+                if key in Config.model_fields and key != "name":
                     raise ValueError(f"`{key}` belongs above the first [table] of the file. Move it up")
                 guess = nearest(key, cls.model_fields)
                 remedy = f"Did you mean `{guess}`?" if guess else f"Use: {', '.join(cls.model_fields)}."
@@ -194,6 +207,7 @@ class Gate(_Table):
 
 
 class Config(_Table):
+    name: Annotated[str, AfterValidator(_part_of_asset_names)] | None = None
     sessions: ConfigPath = Path("sessions")
     store: ConfigPath = Path("store")
     classes: Names | None = None
@@ -213,10 +227,7 @@ class Config(_Table):
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
         for name in self.models:
-            if not re.fullmatch(r"[A-Za-z0-9_]+", name):
-                raise ValueError(
-                    f"the model name `{name}` becomes part of asset names. Use letters, digits and `_` only"
-                )
+            _part_of_asset_names(name)
         for role in ("candidate", "baseline") if self.gate else ():
             name = getattr(self.gate, role)
             if name is not None and name not in self.models:

@@ -5,8 +5,9 @@ of its rows, a frame with nothing on it is one row whose `kind` is null, and row
 name, then frame number, then the order of the source.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from enum import StrEnum
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -26,59 +27,73 @@ class Kind(StrEnum):
     SEMANTIC = "semantic"  # `mask` is a PNG of class indices
 
 
-ANNOTATIONS = pl.Schema(
-    {
-        "name": pl.String(),
-        "frame": pl.UInt32(),
-        "object_id": pl.String(),
-        "label": pl.String(),
-        "label_index": pl.UInt64(),  # the source's own id
-        "group": pl.String(),
-        "box2d": pl.Array(pl.Float32, 4),  # normalised centre x, centre y, width, height
-        "polygon": pl.List(pl.List(pl.Float32)),  # rings of normalised x, y, x, y
-        "mask": pl.Binary(),  # PNG
-        "size": pl.Array(pl.UInt32, 2),  # width, height, once `orientation` is applied
-        "ignore": pl.Boolean(),  # not scored: for its label, or for every class if it has none
-        "iscrowd": pl.Boolean(),
-        "exclude": pl.Boolean(),  # an object outside the class list
-        "degradation": pl.String(),
-        "session": pl.String(),
-        "kind": pl.String(),
-        "file": pl.String(),  # where the frame is, relative to the session
-        "content": pl.String(),  # hash of the frame's source bytes
-        "orientation": pl.UInt8(),  # the EXIF orientation to apply
-        "image_id": pl.String(),  # the source's own id, which COCO results refer to
-        "difficult": pl.Boolean(),  # with `ignore`: one object, matched by IoU, rather than a region
-        # Left, top, width, height in source pixels. Float32 fractions would move IoUs across thresholds.
-        "box_pixels": pl.Array(pl.Float64, 4),
-        "area": pl.Float64(),  # the source's, or else the mask's, or else the box's
-        "rle": pl.String(),  # the instance's mask as COCO's compressed counts, at `size`
-    }
-)
+class Column(NamedTuple):
+    dtype: Any  # a polars type
+    meaning: str
 
-PREDICTIONS = pl.Schema(
-    {
-        "name": pl.String(),
-        "frame": pl.UInt32(),
-        "label": pl.String(),
-        "label_index": pl.UInt64(),
-        "box2d": ANNOTATIONS["box2d"],
-        "box2d_score": pl.Float32(),
-        "mask": pl.Binary(),  # semantic rows: PNG of the model's class indices, at `size`
-        "mask_score": pl.Float32(),
-        "size": ANNOTATIONS["size"],
-        "timing": pl.Struct({"preprocess": pl.Int64, "inference": pl.Int64, "decode": pl.Int64}),  # ns
-        "session": pl.String(),
-        "kind": pl.String(),
-        "pixels": pl.String(),  # the id of the cached pixels that the model saw; null if imported
-        "score": pl.Float64(),  # Float32 would tie imported scores that differ
-        "box_pixels": ANNOTATIONS["box_pixels"],
-        "rle": pl.String(),
-    }
-)
+
+def schema_of(columns: Mapping[str, Column]) -> pl.Schema:
+    return pl.Schema({name: column.dtype for name, column in columns.items()})
+
+
+def meanings_of(columns: Mapping[str, Column]) -> dict[str, str]:
+    return {name: column.meaning for name, column in columns.items()}
+
 
 # In a predicted class-index mask: a pixel that the model did not see.
 UNSEEN_PIXEL = 65535
+
+ANNOTATION_COLUMNS = {
+    "name": Column(pl.String(), "The image's name without its suffix, or the sequence's"),
+    "frame": Column(pl.UInt32(), "The frame's number in its sequence; null for a single image"),
+    "object_id": Column(pl.String(), "The source's id of the object"),
+    "label": Column(pl.String(), "The class's name"),
+    "label_index": Column(pl.UInt64(), "The source's number of the class"),
+    "group": Column(pl.String(), "The split, such as train or val"),
+    "box2d": Column(pl.Array(pl.Float32, 4), "Centre x, centre y, width and height, as fractions of the frame"),
+    "polygon": Column(pl.List(pl.List(pl.Float32)), "Rings of x, y, x, y, as fractions of the frame"),
+    "mask": Column(pl.Binary(), "A PNG of the object's mask or, in a semantic row, of class indices"),
+    "size": Column(pl.Array(pl.UInt32, 2), "The upright frame's width and height in pixels"),
+    "ignore": Column(pl.Boolean(), "Not scored: for its label, or for every class if it has none"),
+    "iscrowd": Column(pl.Boolean(), "A region of many objects, which is not scored"),
+    "exclude": Column(pl.Boolean(), "An object outside the class list"),
+    "degradation": Column(pl.String(), "How poor the frame's conditions are, in the source's words"),
+    "session": Column(pl.String(), "The session's name"),
+    "kind": Column(pl.String(), "object, class or semantic; null for a frame with nothing on it"),
+    "file": Column(pl.String(), "Where the frame is, relative to the session"),
+    "content": Column(pl.String(), "A hash of the frame's source bytes"),
+    "orientation": Column(pl.UInt8(), "The EXIF orientation that makes the frame upright"),
+    "image_id": Column(pl.String(), "The source's id of the frame, which COCO results refer to"),
+    "difficult": Column(pl.Boolean(), "With `ignore`: one object, matched by IoU, rather than a region"),
+    # Float32 fractions would move IoUs across thresholds.
+    "box_pixels": Column(pl.Array(pl.Float64, 4), "Left, top, width and height in source pixels"),
+    "area": Column(pl.Float64(), "In square pixels: the source's, or else the mask's, or else the box's"),
+    "rle": Column(pl.String(), "The object's mask as COCO's compressed counts, at `size`"),
+}
+ANNOTATIONS = schema_of(ANNOTATION_COLUMNS)
+
+
+def annotation_columns(*names: str) -> dict[str, Column]:
+    return {name: ANNOTATION_COLUMNS[name] for name in names}
+
+
+PREDICTION_COLUMNS = {
+    **annotation_columns("name", "frame", "label", "label_index", "box2d"),
+    "box2d_score": Column(pl.Float32(), "The box's score, as EdgeFirst's tools read it"),
+    "mask": Column(pl.Binary(), "In a semantic row: a PNG of the model's class indices, at `size`"),
+    "mask_score": Column(pl.Float32(), "The mask's score, as EdgeFirst's tools read it"),
+    **annotation_columns("size"),
+    "timing": Column(
+        pl.Struct({"preprocess": pl.Int64, "inference": pl.Int64, "decode": pl.Int64}),
+        "The nanoseconds that the frame took in each stage",
+    ),
+    **annotation_columns("session", "kind"),
+    "pixels": Column(pl.String(), "The id of the cached image that the model saw; null if imported"),
+    # Float32 would tie imported scores that differ.
+    "score": Column(pl.Float64(), "The model's confidence"),
+    **annotation_columns("box_pixels", "rle"),
+}
+PREDICTIONS = schema_of(PREDICTION_COLUMNS)
 
 GRAVEST_FIRST = pl.col("severity").cast(pl.Enum(["error", "warning", "info"]))  # a sort key for FINDINGS
 
@@ -94,15 +109,14 @@ FINDINGS = pl.Schema(
     }
 )
 
-SESSIONS = pl.Schema(
-    {
-        "session": pl.String(),
-        "state": pl.String(),
-        "frames": pl.UInt32(),
-        "excluded": pl.UInt32(),
-        "reason": pl.String(),
-    }
-)
+SESSION_COLUMNS = {
+    **annotation_columns("session"),
+    "state": Column(pl.String(), "current, unlabelled, stale, failed or arriving"),
+    "frames": Column(pl.UInt32(), "How many frames are usable"),
+    "excluded": Column(pl.UInt32(), "How many frames had to be left out"),
+    "reason": Column(pl.String(), "Why it is stale, failed or arriving"),
+}
+SESSIONS = schema_of(SESSION_COLUMNS)
 
 _FRAME_COLUMNS = (
     *FRAME_KEY,

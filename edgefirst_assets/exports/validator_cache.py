@@ -17,6 +17,9 @@ from edgefirst_assets.cache.sample import Sample
 from edgefirst_assets.classes import BACKGROUND, apply_aliases, class_key
 from edgefirst_assets.errors import ConfigError, ModelError, StoreError
 from edgefirst_assets.exports.staging import staging
+from edgefirst_assets.metrics.tasks.box import Box
+from edgefirst_assets.metrics.tasks.mask import Mask
+from edgefirst_assets.metrics.tasks.semantic import Semantic
 from edgefirst_assets.models.probing import tensor_settings
 from edgefirst_assets.models.spec import ModelSpec
 from edgefirst_assets.storage.lmdb_reading import LmdbFile
@@ -50,7 +53,7 @@ def export_validator_cache(
     )
     added = list(cache.unlisted_classes)
     background = None
-    if "semantic" in spec.tasks:
+    if Semantic().is_predicted(spec.tasks):
         if BACKGROUND not in map(class_key, joined + added):
             added.append(BACKGROUND)
         if len(joined + added) > _MAX_SEMANTIC_CLASSES:
@@ -89,8 +92,8 @@ def check_exportable(out: Path, spec: ModelSpec, *, validator: int) -> None:
         raise ModelError(spec.error)
     if spec.imported:
         raise ConfigError(f"`{spec.name}` is imported results and has no input. Name a model with a `path`.")
-    if not spec.tasks & {"box", "semantic"}:
-        raise ConfigError(f"`{spec.name}` is a classifier, which the validator cannot score.")
+    if not (Box().is_predicted(spec.tasks) or Semantic().is_predicted(spec.tasks)):
+        raise ConfigError(f"`{spec.name}` gives neither boxes nor class maps, so the validator cannot score it.")
 
 
 def _is_our_export(path: Path) -> bool:
@@ -142,10 +145,10 @@ def _truth_records(
     masks: NDArray[Any] = np.zeros(sample.image.shape[:2])
     if background is not None:
         masks = _class_map(sample, background)
-    elif "mask" in spec.tasks:
+    elif Mask().is_predicted(spec.tasks):
         kept &= sample.has_mask
         masks = _max_pooled(sample.decode_masks()[kept], _MASK_STRIDE[validator])
-    kept &= "box" in spec.tasks
+    kept &= Box().is_predicted(spec.tasks)
     yield Record(layout.BOXES, key, sample.boxes[kept].astype("<f4").tobytes())
     yield Record(layout.LABELS, key, sample.labels[kept].astype(layout.LABEL_DTYPES[validator]).tobytes())
     yield from _array_records(layout.MASKS, key, layout.MASK_SHAPE, masks.astype(np.uint8))

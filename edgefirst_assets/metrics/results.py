@@ -6,15 +6,19 @@ from typing import Any, Literal
 import polars as pl
 
 from edgefirst_assets.metrics.account import Account
+from edgefirst_assets.schema import Column, schema_of
 
 Metrics = dict[str, float | None]
 Verdict = Literal["ship", "block", "inconclusive"]
 RuleOutcome = Literal["pass", "fail", "inconclusive"]
 WORST_FIRST: tuple[RuleOutcome, ...] = ("fail", "inconclusive", "pass")
 
-METRICS_TABLE = pl.Schema(
-    {"model": pl.String(), "slice": pl.String(), "metric": pl.String(), "value": pl.Float64()}
-)
+METRIC_COLUMNS = {
+    "model": Column(pl.String(), "The model's name in the config"),
+    "slice": Column(pl.String(), "`all`, or a key and its value, such as `label=car`"),
+    "metric": Column(pl.String(), "The metric's name, such as `box.ap`"),
+    "value": Column(pl.Float64(), "A fraction, a rate or a count; null where the metric is undefined"),
+}
 
 
 @dataclass(frozen=True)
@@ -67,10 +71,10 @@ class FrameErrors:
     session: str
     name: str
     frame: int | None
-    task: str  # box, semantic or class
+    task: str
     truths: int  # objects, scored pixels, or 1 for a class
     misses: int  # in the same unit
-    false_alarms: int  # 0 unless the task is box
+    false_alarms: int  # 0 unless the task finds objects
 
 
 @dataclass(frozen=True)
@@ -91,22 +95,16 @@ class ModelResult:
     name: str
     threshold: float  # the shipped score threshold
     frames: int
-    tasks: list[str] = field(default_factory=list)  # those scored, of box, mask, semantic and class
+    tasks: list[str] = field(default_factory=list)  # those scored, the main one first
     classes: list[str] = field(default_factory=list)  # the scored vocabulary
     metrics: Metrics = field(default_factory=dict)  # every metric of the scored tasks
     slices: list[SliceResult] = field(default_factory=list)  # by key; sessions in canonical order
     errors: list[str] = field(default_factory=list)  # any of these makes the run incomplete
     warnings: list[str] = field(default_factory=list)
-    curves: dict[str, Curves] = field(default_factory=dict)  # for box and mask, where there are truths
-    confusion: dict[str, list[ConfusionCell]] = field(default_factory=dict)  # box, semantic, class
+    curves: dict[str, Curves] = field(default_factory=dict)  # by task, where there are true objects
+    confusion: dict[str, list[ConfusionCell]] = field(default_factory=dict)  # by task
     latency: dict[str, Latency] = field(default_factory=dict)  # preprocess, inference, decode, total
     worst_frames: list[FrameErrors] = field(default_factory=list)  # worst first, at most 50
-
-    @property
-    def headline(self) -> str | None:
-        """The one metric that best sums this model up."""
-        names = ("box.ap", "mask.ap", "semantic.miou", "class.top1", "box.false_alarms_per_frame")
-        return next((name for name in names if self.metrics.get(name) is not None), None)
 
     def to_json(self) -> dict[str, Any]:
         """The numbers. Curves, confusion and frames are for the report."""
@@ -198,4 +196,4 @@ class Validation:
             for part, metrics in [("all", model.metrics), *((s.name, s.metrics) for s in model.slices)]
             for metric, value in metrics.items()
         ]
-        return pl.DataFrame(rows, schema=METRICS_TABLE, orient="row")
+        return pl.DataFrame(rows, schema=schema_of(METRIC_COLUMNS), orient="row")

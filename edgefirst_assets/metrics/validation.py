@@ -6,7 +6,6 @@ from pathlib import Path
 
 from edgefirst_assets.config import Gate
 from edgefirst_assets.metrics.account import Account, gap, warning
-from edgefirst_assets.metrics.evaluation import evaluate
 from edgefirst_assets.metrics.evidence.vocabulary import ClassSettings
 from edgefirst_assets.metrics.gate.lost_objects import compare_outcomes
 from edgefirst_assets.metrics.gate.model_checks import model_warnings, results_account
@@ -17,17 +16,11 @@ from edgefirst_assets.metrics.pooling.pool import Pool, ScoredModel, ScoredSessi
 from edgefirst_assets.metrics.pooling.slice_memo import SliceMemo
 from edgefirst_assets.metrics.pooling.slices import all_slices, hidden_attributes
 from edgefirst_assets.metrics.results import GateResult, Metrics, ModelResult, Validation
-from edgefirst_assets.metrics.settings import check_gate
+from edgefirst_assets.metrics.gate.rule_checks import check_gate
+from edgefirst_assets.metrics.tasks.task import Task
 from edgefirst_assets.parallel import parallel_map
 from edgefirst_assets.storage.memo import Memo
 from edgefirst_assets.text import counted
-
-_SUMMARY = {
-    "box": ("ap", "ap50", "precision", "recall", "false_alarms_per_frame"),
-    "mask": ("ap", "ap50"),
-    "semantic": ("miou", "pixel_accuracy"),
-    "class": ("top1", "top5"),
-}
 
 
 def validate(
@@ -84,9 +77,24 @@ def session_summary(path: Path, threshold: float) -> dict[str, float]:
     return {
         name: value
         for task, evidence in pool.evidence.items()
-        for name, value in evaluate(evidence, task, threshold, _SUMMARY[task]).items()
+        for name, value in task.evaluate(evidence, threshold, _prominent(task)).items()
         if value is not None
     }
+
+
+def _prominent(task: Task) -> list[str]:
+    return [name for name, metric in task.metrics.items() if metric.prominence != "other"]
+
+
+def _overall(pool: Pool) -> Metrics:
+    """Metrics that are not sliced share no work with the others, so they are computed beside them."""
+
+    def evaluate(task: Task, is_sliced: bool) -> Metrics:
+        names = [name for name, metric in task.metrics.items() if metric.is_sliced == is_sliced]
+        return task.evaluate(pool.evidence[task], pool.threshold, names) if names else {}
+
+    parts = [(task, is_sliced) for is_sliced in (True, False) for task in pool.evidence]
+    return {name: value for found in parallel_map(lambda part: evaluate(*part), parts) for name, value in found.items()}
 
 
 def _model_result(model: ScoredModel, pool: Pool, memo: Memo | None) -> ModelResult:
@@ -94,7 +102,7 @@ def _model_result(model: ScoredModel, pool: Pool, memo: Memo | None) -> ModelRes
         model.name,
         pool.threshold,
         len(pool.frames),
-        tasks=list(pool.evidence),
+        tasks=[task.name for task in pool.evidence],
         classes=pool.classes,
         errors=pool.errors,
         warnings=pool.warnings + hidden_attributes(pool),
@@ -102,13 +110,7 @@ def _model_result(model: ScoredModel, pool: Pool, memo: Memo | None) -> ModelRes
     )
     if not pool.evidence:
         return result
-    families = pool.evidence | ({"validator": pool.evidence["box"]} if "box" in pool.evidence else {})
-    metrics: Metrics = {}
-    coco = pool.coco
-    for values in parallel_map(
-        lambda family: evaluate(families[family], family, pool.threshold, coco=coco.get(family)), families
-    ):
-        metrics |= values
+    metrics = _overall(pool)
     return replace(
         result,
         metrics=metrics,

@@ -22,7 +22,7 @@ def advise(
     is_unscaled = "int" in settings.input.dtype and not settings.input.scale
     if is_unscaled and given.get("normalize") == FROM_CONFIG and settings.normalize != "raw":
         yield f"The {settings.input.dtype} input has no scale and takes the pixels. Remove `normalize`."
-    if "box" in decoding.tasks and threshold < settings.selection.score_floor:
+    if decoding.detects and threshold < settings.selection.score_floor:
         yield (
             f"Scores under `score_floor` ({settings.selection.score_floor:g}) are dropped, "
             f"though `threshold` is {threshold:g}. Lower `score_floor`."

@@ -54,5 +54,6 @@ class Decoding(Record):
     origin: str
     outputs: tuple[TensorInfo, ...]  # without dynamic axes
     tasks: tuple[str, ...]
+    detects: bool
     needs_nms: bool
     warnings: tuple[str, ...]

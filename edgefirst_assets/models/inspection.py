@@ -62,7 +62,7 @@ def _settings(spec: ModelSpec) -> list[tuple[str, Any, str]]:
     idle = {"fill"} if values.get("fit") in ("crop", "resize") else set()
     idle |= {"crop_fraction"} if values.get("fit") != "crop" else set()
     idle |= {"nms_iou"} if values.get("nms") == "none" else set()
-    idle |= {"threshold", *Selection.model_fields} if spec.tasks and "box" not in spec.tasks else set()
+    idle |= {"threshold", *Selection.model_fields} if spec.decoding and not spec.decoding.detects else set()
     if spec.settings and values["normalize"] is None and "int8" not in spec.settings.input.dtype:
         values["normalize"] = "unsigned"
     for key, value in values.items():

@@ -18,7 +18,7 @@ from edgefirst_assets.models.decoders.registry import fit_decoders
 from edgefirst_assets.models.prediction import FramePrediction, to_source
 from edgefirst_assets.models.probing import tensor_settings
 from edgefirst_assets.models.runtimes.registry import runtime_for
-from edgefirst_assets.models.runtimes.session import Session
+from edgefirst_assets.models.runtimes.loaded_model import LoadedModel
 from edgefirst_assets.models.spec import ModelSpec
 from edgefirst_assets.models.time_limit import TimeLimited
 from edgefirst_assets.storage.hashing import hash_file
@@ -27,7 +27,7 @@ T = TypeVar("T")
 
 
 class Predictor:
-    """Each concurrent caller gets a single-threaded session, so results never depend on the core count."""
+    """Each concurrent caller gets a single-threaded copy, so results never depend on the core count."""
 
     def __init__(self, spec: ModelSpec) -> None:
         if spec.error or not (spec.config.path and spec.settings and spec.decoding):
@@ -41,7 +41,7 @@ class Predictor:
         self.is_stuck = False  # a call did not return, so no further one is tried
         self.runtime = runtime_for(self._path).describe(spec.config)
         try:
-            self._idle = [self._open_session()]
+            self._idle = [self._load_model()]
         except ModelError as error:
             raise ModelError(spec.explain(error)) from error
 
@@ -50,18 +50,18 @@ class Predictor:
     ) -> FramePrediction:
         """`rgb` is the frame as `transform` fitted it, and `frame` its name for errors."""
         try:
-            session, thread = self._take_session()
-            prediction = self._limited(thread, lambda: self._predict(session, rgb, transform))
+            model, thread = self._take_model()
+            prediction = self._limited(thread, lambda: self._predict(model, rgb, transform))
         except ModelError as error:
             raise ModelError(self._spec.explain(f"on {frame}, {error}")) from error
-        self._idle.append((session, thread))
+        self._idle.append((model, thread))
         return prediction
 
-    def _predict(self, session: Session, rgb: NDArray[np.uint8], transform: Transform) -> FramePrediction:
+    def _predict(self, model: LoadedModel, rgb: NDArray[np.uint8], transform: Transform) -> FramePrediction:
         started = perf_counter_ns()
         tensor = to_tensor(rgb, self._tensor)
         prepared = perf_counter_ns()
-        arrays = session.run(tensor)
+        arrays = model.run(tensor)
         inferred = perf_counter_ns()
         arrays = [self._checked(array, info) for array, info in zip(arrays, self._outputs, strict=True)]
         # Overflow shows as an infinite box, which is refused.
@@ -82,28 +82,28 @@ class Predictor:
             "Export it again, or raise `timeout_seconds` if it is that slow."
         )
 
-    def _take_session(self) -> tuple[Session, TimeLimited]:
+    def _take_model(self) -> tuple[LoadedModel, TimeLimited]:
         try:
             return self._idle.pop()
         except IndexError:
-            return self._open_session()
+            return self._load_model()
 
-    def _open_session(self) -> tuple[Session, TimeLimited]:
-        thread, session_class = TimeLimited(self._spec.timeout_seconds), runtime_for(self._path).load()
+    def _load_model(self) -> tuple[LoadedModel, TimeLimited]:
+        thread, model_class = TimeLimited(self._spec.timeout_seconds), runtime_for(self._path).load()
         try:
-            session = self._limited(
-                thread, lambda: session_class(self._path, self._spec.config, self._settings.input)
+            model = self._limited(
+                thread, lambda: model_class(self._path, self._spec.config, self._settings.input)
             )
             # Otherwise a new model's results would be stored under the old one's key.
             if all(hash_file(path) == content for path, content in self._spec.files.items()):
-                return session, thread
+                return model, thread
         except OSError as error:
             raise ModelError(f"it became unreadable: {error.strerror}. Restore it and run again.") from error
         raise ModelError("the file changed during the run. Run again.")
 
     def _checked(self, array: NDArray[Any], expected: TensorInfo) -> NDArray[Any]:
         # A graph that selects its own detections may give another number of them on each frame.
-        free = int("box" in self._decoder.tasks and not self._decoder.needs_nms) + 1
+        free = int(self._decoder.detects and not self._decoder.needs_nms) + 1
         if array.shape[:1] + array.shape[free:] != expected.shape[:1] + expected.shape[free:]:
             raise ModelError(
                 f"its output `{expected.name}` has the shape {array.shape}, not {expected.shape_text}. "

@@ -63,6 +63,7 @@ def find_decoding(
         origin=origin,
         outputs=outputs,
         tasks=decoder.tasks,
+        detects=decoder.detects,
         needs_nms=decoder.needs_nms,
         warnings=decoder.warnings,
     )

@@ -12,7 +12,8 @@ from edgefirst_assets.imaging.recipe import Recipe
 from edgefirst_assets.models.advice import advise
 from edgefirst_assets.models.declaration import Declaration, Decoding, Record
 from edgefirst_assets.models.isolation import call_isolated
-from edgefirst_assets.models.runtimes.registry import runtime_for
+from edgefirst_assets.models.runtimes.registry import runtime_for, runtime_name
+from edgefirst_assets.plugins import plugin_inputs
 from edgefirst_assets.models.settings import (
     DEFAULT_THRESHOLD,
     DEFAULT_TIMEOUT_SECONDS,
@@ -26,7 +27,7 @@ from edgefirst_assets.storage.memo import Memo
 # Raise with any change that can alter what is read from a model or from imported results.
 PREDICTION_VERSION = 1
 # Raise when more is learnt from a model's file, though its predictions stay the same.
-_PROBING_VERSION = 2
+_PROBING_VERSION = 3
 # A run resolves its models many times, and must not wait out a hang each time.
 _CRASH_REMEMBERED_SECONDS = 600
 
@@ -40,7 +41,7 @@ class ModelSpec:
     error: str | None = None  # why the model cannot be used; the fields below hold what was learnt before
     recipe: Recipe | None = None
     classes: tuple[str, ...] = ()  # by output index, not aliased
-    tasks: frozenset[str] = frozenset()  # of box, mask, semantic and class; empty if imported
+    tasks: frozenset[str] = frozenset()  # by name; empty if imported
     inputs: dict[str, str] = field(default_factory=dict)  # hashes of what predictions depend on
     audit: dict[str, Any] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
@@ -148,6 +149,8 @@ def _with_inputs(spec: ModelSpec, path: Path, memo: Memo) -> ModelSpec:
         "model classes": hash_value(spec.classes),
         "model settings": hash_value([PREDICTION_VERSION, effective]),
         "runtime": hash_value([runtime, delegate.is_file() and memo.file_hash(delegate)]),
+        **plugin_inputs("runtimes", runtime_name(path)),
+        **plugin_inputs("decoders", spec.decoding.decoder),
     }
     if spec.declaration.graph.signed_weights:
         inputs["int8 arithmetic"] = "exact"  # predictions stored without this may have saturated
@@ -172,7 +175,8 @@ def _probed(
     spec: ModelSpec, memo: Memo, kind: type[R], question: object, function: str, *arguments: object
 ) -> R:
     """What a function of `probing` answers in another process, remembered by `question`."""
-    name = hash_value([PREDICTION_VERSION, _PROBING_VERSION, kind.__name__, question])
+    plugins = plugin_inputs("runtimes") | plugin_inputs("decoders")
+    name = hash_value([PREDICTION_VERSION, _PROBING_VERSION, plugins, kind.__name__, question])
     known = memo.get("models", name)
     if known is not None:
         return kind.model_validate(known)

@@ -3,7 +3,7 @@
 import base64
 import re
 
-from edgefirst_assets.metrics.settings import is_count
+from edgefirst_assets.metrics.tasks.registry import all_metrics
 from edgefirst_assets.storage.store import FORMAT_VERSION
 
 UNDEFINED = "\N{EN DASH}"
@@ -35,15 +35,19 @@ def frame_name(name: str, frame: int | None) -> str:
 def metric_value(value: float | None, metric: str = "") -> str:
     if value is None:
         return UNDEFINED
-    return f"{value:,.0f}" if is_count(metric) else f"{value:.3f}"
+    return f"{value:,.0f}" if _is_count(metric) else f"{value:.3f}"
 
 
 def metric_change(change: float | None, metric: str = "") -> str:
     """Signed, and with a fourth decimal where three would hide it."""
     if change is None:
         return UNDEFINED
-    decimals = 0 if is_count(metric) else 4 if abs(change) < 0.001 else 3
+    decimals = 0 if _is_count(metric) else 4 if abs(change) < 0.001 else 3
     return f"{change:+,.{decimals}f}".replace("-", "\N{MINUS SIGN}") if change else "0"
+
+
+def _is_count(metric: str) -> bool:
+    return bool(metric) and all_metrics()[metric].is_count
 
 
 def data_uri(media_type: str, content: bytes) -> str:

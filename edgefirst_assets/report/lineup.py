@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from edgefirst_assets.metrics.results import Metrics, ModelResult, Validation
-from edgefirst_assets.metrics.settings import METRICS, lower_is_better
+from edgefirst_assets.metrics.tasks.registry import all_metrics
 from edgefirst_assets.report.palette import MODEL_COLOURS
-from edgefirst_assets.report.sections.glossary import KEY_METRICS
 
 
 @dataclass(frozen=True)
@@ -28,9 +27,9 @@ class MetricRow:
 
     @property
     def direction(self) -> str:
-        if not self.change or self.metric.endswith("_threshold"):
+        if not self.change or all_metrics()[self.metric].is_score:
             return "same"
-        return "better" if (self.change < 0) == lower_is_better(self.metric) else "worse"
+        return "better" if (self.change < 0) == all_metrics()[self.metric].lower_is_better else "worse"
 
 
 def line_up(validation: Validation) -> list[Entrant]:
@@ -64,7 +63,8 @@ def metric_rows(validation: Validation) -> tuple[list[MetricRow], list[MetricRow
     """The key metrics with those that the gate judges, and the rest."""
     models = line_up(validation)
     metrics, paired = [model.result.metrics for model in models], has_pair(models)
-    rows = [metric_row(metric, metrics, paired=paired) for metric in METRICS]
+    rows = [metric_row(metric, metrics, paired=paired) for metric in all_metrics()]
     rows = [row for row in rows if any(value is not None for value in row.values)]
-    key = {*KEY_METRICS, *(rule.metric for rule in (validation.gate.rules if validation.gate else ()))}
+    key = {name for name, metric in all_metrics().items() if metric.prominence != "other"}
+    key |= {rule.metric for rule in (validation.gate.rules if validation.gate else ())}
     return [row for row in rows if row.metric in key], [row for row in rows if row.metric not in key]

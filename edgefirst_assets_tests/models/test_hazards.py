@@ -109,10 +109,10 @@ import sys, numpy as np, onnxruntime as ort
 from pathlib import Path
 from edgefirst_assets.config import ModelConfig
 from edgefirst_assets.models.declaration import TensorInfo
-from edgefirst_assets.models.runtimes.onnx import OnnxSession
+from edgefirst_assets.models.runtimes.onnx import OnnxModel
 
 path, pixels = Path("product.onnx"), np.full((4, 64), 255, np.uint8)
-ours = OnnxSession(path, ModelConfig(path=path), TensorInfo(name="x", shape=(4, 64), dtype="uint8"))
+ours = OnnxModel(path, ModelConfig(path=path), TensorInfo(name="x", shape=(4, 64), dtype="uint8"))
 plain = ort.InferenceSession(path)
 sums = ours.run(pixels)[0], plain.run(None, {"x": pixels})[0]
 Path("sums.json").write_text(str([int(each.max()) for each in sums]))

@@ -10,6 +10,7 @@ from edgefirst_assets.captures.files.settings import read_settings
 from edgefirst_assets.captures.files.source import SessionSource
 from edgefirst_assets.captures.version import READER_VERSION
 from edgefirst_assets.config import Config
+from edgefirst_assets.plugins import plugin_inputs
 from edgefirst_assets.parallel import parallel_map
 from edgefirst_assets.storage.hashing import hash_file, hash_value, is_rememberable, signature
 from edgefirst_assets.storage.memo import Memo
@@ -24,7 +25,8 @@ def fingerprint(
     Past `deadline`, on the clock of time.monotonic, it remembers its progress and raises TimeoutError.
     """
     shared = [READER_VERSION, config.aliases, config.max_excluded]
-    key = hash_value([listing.digest, shared, config.columns, config.frame_stride, config.ready_marker])
+    plugins = plugin_inputs("formats")
+    key = hash_value([listing.digest, shared, config.columns, config.frame_stride, config.ready_marker, plugins])
     known = memo.get("fingerprints", source.name)
     if known is not None and known["key"] == key:
         return dict(known["hashes"])
@@ -39,6 +41,7 @@ def fingerprint(
         "frames": hash_value({file: content for file, content in hashes.items() if holds_frames(file)}),
         "labels": hash_value(labels),
         "reader settings": hash_value([shared, settings.model_dump()]),
+        **plugins,
     }
     if listing.rememberable and UNREADABLE not in hashes.values():
         memo.put("fingerprints", source.name, {"key": key, "hashes": result})

@@ -74,9 +74,9 @@ class SessionFiles:
         return decode_text(self.read(file), errors="replace")
 
     def json(self, file: str) -> Any:
-        """Parsed once, because detection looks at it before a reader does. `annotations` may be lazy."""
+        """Parsed once, because detection looks at it before a reader does."""
         if file not in self._documents:
-            self._documents[file] = parse_json(file, self.read(file), lazy_key="annotations")
+            self._documents[file] = parse_json(file, self.read(file))
         return self._documents[file]
 
     def forget_documents(self) -> None:
@@ -131,9 +131,10 @@ def _not_utf8(file: str, content: bytes, error: UnicodeDecodeError) -> Unreadabl
     return UnreadableFileError(file, cause, f"Save it as {kind}.", line)
 
 
-def parse_json(file: str, content: bytes, *, lazy_key: str | None = None) -> Any:
+def parse_json(file: str, content: bytes) -> Any:
+    """A list under `annotations` may be a LazyList."""
     try:
-        return load_json(content, lazy_key=lazy_key)
+        return load_json(content, lazy_key="annotations")
     except UnicodeDecodeError as error:
         raise _not_utf8(file, content, error) from error
     except json.JSONDecodeError as error:

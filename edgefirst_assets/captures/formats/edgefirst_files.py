@@ -78,7 +78,7 @@ def _from_json(file: str, document: Any) -> tuple[pl.DataFrame, dict[str, str]]:
                 file, f"Entry {position + 1} {explain(error)}", "Correct it."
             ) from error
     header = (
-        {key: value for key, value in document.items() if key != "samples"}
+        {key: value for key, value in document.items() if key not in ("samples", "annotations")}
         if isinstance(document, dict)
         else {}
     )

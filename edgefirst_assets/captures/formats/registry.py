@@ -1,4 +1,4 @@
-"""The table of label formats, and which of them a session is in."""
+"""The registered label formats, and which of them a session is in."""
 
 import contextlib
 import gc
@@ -10,22 +10,14 @@ from edgefirst_assets.captures.filenames import without_suffix
 from edgefirst_assets.captures.files.session_files import SessionFiles
 from edgefirst_assets.captures.files.settings import ReaderSettings
 from edgefirst_assets.captures.findings import Code
-from edgefirst_assets.captures.formats import caffe, coco, csv_table, darknet, edgefirst, folders, masks, voc
+from edgefirst_assets.captures.formats import masks
+from edgefirst_assets.plugins import load_plugins
 from edgefirst_assets.captures.formats.labels import LABEL_ROWS, LabelFormat, Labels, SessionView
 from edgefirst_assets.captures.formats.unread import unread_files
 from edgefirst_assets.errors import SessionError
 from edgefirst_assets.text import nearest, some_of
 
-FORMATS: dict[str, LabelFormat] = {
-    "edgefirst": edgefirst.FORMAT,
-    "coco": coco.FORMAT,
-    "darknet": darknet.FORMAT,
-    "voc": voc.FORMAT,
-    "csv": csv_table.FORMAT,
-    "masks": masks.FORMAT,
-    "caffe": caffe.FORMAT,
-    "folders": folders.FORMAT,
-}
+FORMATS: dict[str, LabelFormat] = load_plugins("formats")
 UNLABELLED = "images"
 
 _OTHER_NAMES = {"yolo": "darknet"}

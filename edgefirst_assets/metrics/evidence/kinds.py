@@ -1,7 +1,8 @@
 """What one task's metrics are computed from, for all frames or for a slice."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol, Self
 
 import numpy as np
 
@@ -9,22 +10,53 @@ from edgefirst_assets.metrics.evidence.columns import Cells, Detections, Matches
 from edgefirst_assets.metrics.matching.records import ANY_SIZE, Array
 
 
+class Evidence(Protocol):
+    """Frames are given as rows of the pool's frames, and classes as numbers in the vocabulary."""
+
+    @property
+    def frames(self) -> Array:
+        """The frames that are labelled for the task, ascending."""
+
+    def truth_frames(self) -> Array:
+        """The frame of each scored truth."""
+
+    def object_count(self) -> int: ...
+
+    def of_frames(self, keep: Array) -> Self:
+        """`keep` has a flag for every frame of the pool."""
+
+    def of_classes(self, labels: Array) -> Self:
+        """`labels` ascend."""
+
+    def split_by_class(self, count: int) -> Iterator[Self]: ...
+
+    def split(self, part_of_frame: Array, count: int) -> Iterator[Self]:
+        """`count` parts. `part_of_frame` has an entry for every frame of the pool, `count` for no part."""
+
+
 @dataclass(frozen=True)
 class Instances:
-    """Boxes or masks."""
+    """True objects, detections and their matches."""
 
-    frames: Array  # those labelled for the task
+    frames: Array
     truths: TrueObjects
     detections: Detections
     matches: Matches
     class_count: int
     size: int = ANY_SIZE  # the range of object sizes that counts
+    # Each class is ranked by itself, so a slice by class or by size shares the rankings of its origin.
+    origin: "Instances | None" = None
+    label: int | None = None  # the one class of the origin's that this holds
+    rankings: dict[int, Any] = field(default_factory=dict)  # by size range; see statistics/coco.py
+
+    def with_changes(self, **changes: Any) -> "Instances":
+        """A copy that shares no ranking."""
+        return replace(self, **{"origin": None, "label": None, "rankings": {}, **changes})
 
     def scored_truths(self) -> Array:
         return np.asarray(self.truths.sizes & (1 << self.size) > 0)
 
     def truth_frames(self) -> Array:
-        """The frame of each truth."""
         return np.asarray(self.truths.frame[self.scored_truths()])
 
     def object_count(self) -> int:
@@ -36,35 +68,32 @@ class Instances:
         return labels.searchsorted(np.arange(self.class_count + 1, dtype=labels.dtype))
 
     def of_size(self, size: int) -> "Instances":
-        return replace(self, size=size)
+        return self.with_changes(size=size, origin=self.origin or self, label=self.label)
 
     def of_frames(self, keep: Array) -> "Instances":
-        return replace(
-            self,
+        return self.with_changes(
             frames=self.frames[keep[self.frames]],
             truths=self.truths.where(keep.take(self.truths.frame)),
             detections=self.detections.where(keep.take(self.detections.frame)),
         )
 
     def of_classes(self, labels: Array) -> "Instances":
-        """`labels` ascend."""
         starts = self.class_starts()
         rows = np.concatenate([np.empty(0, int), *(np.arange(*starts[at : at + 2]) for at in labels)])
         truths = self.truths.where(np.isin(self.truths.label, labels))
-        return replace(self, truths=truths, detections=self.detections.take(rows))
+        return self.with_changes(truths=truths, detections=self.detections.take(rows))
 
     def split_by_class(self, count: int) -> Iterator["Instances"]:
         starts = self.class_starts()
         for label, truths in enumerate(split_rows(self.truths.label, count)):
             detections = self.detections.between(starts[label], starts[label + 1])
-            yield replace(self, truths=self.truths.take(truths), detections=detections)
+            yield self.with_changes(truths=self.truths.take(truths), detections=detections, origin=self.origin or self, label=label)
 
     def split(self, part_of_frame: Array, count: int) -> Iterator["Instances"]:
         columns = (self.frames, self.truths.frame, self.detections.frame)
         parts = (split_rows(part_of_frame.take(frames), count) for frames in columns)
         for frames, truths, detections in zip(*parts, strict=True):
-            yield replace(
-                self,
+            yield self.with_changes(
                 frames=self.frames[frames],
                 truths=self.truths.take(truths),
                 detections=self.detections.take(detections),
@@ -73,7 +102,7 @@ class Instances:
 
 @dataclass(frozen=True)
 class Tally:
-    """A semantic or classification confusion matrix, kept apart by frame."""
+    """A confusion matrix for each frame."""
 
     frames: Array
     cells: Cells
@@ -106,6 +135,3 @@ class Tally:
         parts = (split_rows(part_of_frame.take(frames), count) for frames in (self.frames, self.cells.frame))
         for frames, cells in zip(*parts, strict=True):
             yield Tally(self.frames[frames], self.cells.take(cells), self.labels)
-
-
-Evidence = Instances | Tally

@@ -13,52 +13,21 @@ from edgefirst_assets.metrics.evidence.vocabulary import ClassNumbers
 from edgefirst_assets.metrics.matching.records import RECORDS, Array, unnest
 from edgefirst_assets.parallel import parallel_map
 
-_NEVER = np.iinfo(np.int32).max
 _FRAMES_PER_CHUNK = 2000
 
 
-def load_frame_rows(paths: Sequence[Path]) -> pl.DataFrame:
-    """The records' plain columns, with `session`, an index into `paths`."""
-    plain = [name for name, dtype in RECORDS.items() if dtype != pl.List]
-    sessions = [pa.concat_batches(_batches(path, plain)) for path in paths]
+def load_frame_rows(paths: Sequence[Path], columns: Sequence[str]) -> pl.DataFrame:
+    """One row per frame, with `session`, an index into `paths`."""
+    sessions = [pa.concat_batches(_batches(path, columns)) for path in paths]
     session = np.repeat(np.arange(len(paths), dtype=np.int32), list(map(len, sessions)))
     return _joined(sessions).with_columns(session=session)
 
 
-def load_instances(
-    paths: Sequence[Path], task: str, numbers: ClassNumbers
-) -> tuple[TrueObjects, Detections, Matches]:
-    """In canonical order."""
-    columns = [f"{task}_{part}" for part in ("truths", "detections", "matches")]
-    truths, rows, bits = _load(paths, columns, numbers)
-    truths |= dict(
-        zip(("left", "top", "width", "height"), truths.pop("box_pixels").reshape(-1, 4).T.copy(), strict=True)
-    )
-    owners = rows["frame"].searchsorted(bits.pop("frame")) + bits.pop("detection")
-    match = np.zeros(len(rows["frame"]), np.int32)
-    match[owners] = np.arange(1, len(owners) + 1)
-    matches = Matches(**{name: np.insert(bits[name], 0, 0) for name in bits})
-    return TrueObjects(**truths), Detections(match=match, **rows), matches
+def load_lists(paths: Sequence[Path], columns: Sequence[str], numbers: ClassNumbers) -> list[dict[str, Array]]:
+    """For each column of lists of structs: an array per field, and each item's `frame`, in canonical order.
 
-
-def load_pixels(paths: Sequence[Path], numbers: ClassNumbers) -> Cells:
-    (rows,) = _load(paths, ["pixels"], numbers)
-    return Cells(rows["frame"], rows["truth"], rows["predicted"], rows["count"], np.zeros_like(rows["truth"]))
-
-
-def class_cells(frames: pl.DataFrame, numbers: ClassNumbers) -> Cells:
-    rows = frames.with_row_index("position").filter("labelled_class")
-    return Cells(
-        frame=rows["position"].to_numpy(),
-        label=numbers.add_column(rows["true_class"]),
-        predicted=numbers.add_column(rows["top_class"]),
-        count=np.ones(len(rows), np.int64),
-        rank=rows["class_rank"].fill_null(_NEVER).to_numpy(),
-    )
-
-
-def _load(paths: Sequence[Path], columns: Sequence[str], numbers: ClassNumbers) -> list[dict[str, Array]]:
-    """For each column of lists, its fields and each item's `frame`. Copies, so that no file stays mapped."""
+    Text is taken for a class and becomes its number, and a null score becomes -inf. No file stays mapped.
+    """
 
     def as_array(values: pl.Series) -> Array | pl.Series:
         if values.dtype == pl.String:

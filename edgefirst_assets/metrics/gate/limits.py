@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from edgefirst_assets.config import Rule
 from edgefirst_assets.metrics.gate.measurements import Resampled
 from edgefirst_assets.metrics.results import Comparison, RuleOutcome
-from edgefirst_assets.metrics.settings import is_fraction, lower_is_better
+from edgefirst_assets.metrics.tasks.registry import all_metrics
 from edgefirst_assets.metrics.statistics.intervals import (
     Estimate,
     Interval,
@@ -49,7 +49,7 @@ def judge_value(rule: Rule, own: Resampled, objects: int, *, sequential: bool) -
     least = -math.inf if rule.min is None else rule.min - _ROUNDING
     most = math.inf if rule.max is None else rule.max + _ROUNDING
     estimate = _estimate(rule, value, own.left_out, folds, own.cases, sequential)
-    interval = value_interval(estimate) if estimate and not rule.metric.endswith("_threshold") else None
+    interval = value_interval(estimate) if estimate and not all_metrics()[rule.metric].is_score else None
     basis = _basis(interval, "{:.4f}", objects, folds, sequential)
     shown = f"{value:,}" if isinstance(value, int) else f"{value:.4f}"
     if rule.with_interval and not (estimate and interval):
@@ -89,7 +89,7 @@ def judge_change(
     low, high = change_interval(estimate)
     comparison = replace(comparison, low=low, high=high)
     change += f" {_basis((low, high), '{:+.4f}', objects, folds, sequential)}."
-    rises = lower_is_better(rule.metric)
+    rises = all_metrics()[rule.metric].lower_is_better
     loss, (least_loss, most_loss) = ("rise", (low, high)) if rises else ("drop", (-high, -low))
     if most_loss <= tolerated + _ROUNDING:
         return Judgement("pass", f"{change} Any {loss} is within {tolerated:g}.", comparison=comparison)
@@ -108,7 +108,7 @@ def _estimate(
         return None
     error, freedom = standard_error(defined), effective_freedom(folds.weights)
     return Estimate(
-        value, error, freedom, folds.units, folds.unit_share, cases, is_fraction(rule.metric), sequential
+        value, error, freedom, folds.units, folds.unit_share, cases, all_metrics()[rule.metric].is_fraction, sequential
     )
 
 

@@ -13,11 +13,11 @@ _BOX = ("left", "top", "width", "height")
 
 
 def object_outcomes(pool: Pool) -> pl.DataFrame | None:
-    """One row per true box: its best `score`, and whether it is `found` at the shipped threshold."""
-    boxes = pool.evidence.get("box")
-    if not isinstance(boxes, Instances):
+    """One row per true object: its best `score`, and whether it is `found` at the shipped threshold."""
+    if pool.main_instances is None:
         return None
-    truths = boxes.truths.where(boxes.scored_truths())
+    _, instances = pool.main_instances
+    truths = instances.truths.where(instances.scored_truths())
     frames = pool.frames.select("session", "name", "frame")[truths.frame]
     return frames.with_columns(
         session=pl.Series([session.name for session in pool.sessions]).gather(frames["session"]),

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from edgefirst_assets.config import Gate, Rule
-from edgefirst_assets.metrics.evaluation import evaluate
 from edgefirst_assets.metrics.evidence.kinds import Evidence, Instances
 from edgefirst_assets.metrics.evidence.vocabulary import ClassSettings
 from edgefirst_assets.metrics.gate.rule_slices import (
@@ -19,14 +18,12 @@ from edgefirst_assets.metrics.gate.rule_slices import (
 from edgefirst_assets.metrics.matching.records import Array
 from edgefirst_assets.metrics.pooling.pool import Pool
 from edgefirst_assets.metrics.pooling.slices import Slicer, Where
-from edgefirst_assets.metrics.settings import is_count, task_of
+from edgefirst_assets.metrics.tasks.registry import all_metrics, task_of
 from edgefirst_assets.metrics.statistics.operating_point import OperatingPoints
 from edgefirst_assets.metrics.statistics.units import MIN_UNITS, Folds, Units
+from edgefirst_assets.metrics.tasks.task import Metric
 from edgefirst_assets.parallel import parallel_map
 from edgefirst_assets.storage.hashing import hash_value
-
-# A frame without truths says as much about these as any other frame.
-_ABOUT_FALSE_ALARMS = (".false_alarms_per_frame", ".localization_fp")
 
 
 @dataclass(frozen=True)
@@ -81,7 +78,7 @@ class Measurer:
     def measure(self, rule: Rule) -> RuleMeasurements:
         task = task_of(rule.metric)
         if task not in self._pool.evidence:
-            return unmeasured(rule, f"`{self._name}` has no `{task}.*` results.")
+            return unmeasured(rule, f"`{self._name}` has no `{task.name}.*` results.")
         everything = self._pool.evidence[task]
         doubts = doubts_about(where_of(rule), self.slicer, self._gate.rules)
         whole = self.units.deal(everything.frames, _case_frames(everything, rule))
@@ -112,27 +109,27 @@ class Measurer:
 
     def _resampled(self, evidence: Evidence, rule: Rule) -> Resampled:
         folds = self.units.deal(evidence.frames, _case_frames(evidence, rule))
-        family, _, statistic = rule.metric.partition(".")
+        task, metric = task_of(rule.metric), all_metrics()[rule.metric]
 
         def value_of(part: Evidence) -> float | None:
-            return evaluate(part, family, self._pool.threshold, [statistic])[rule.metric]
+            return task.evaluate(part, self._pool.threshold, [rule.metric])[rule.metric]
 
         def without(fold: int) -> float | None:
             value = value_of(evidence.of_frames(folds.of_frame != fold))
             # A count shrinks with the data, so it is scaled back to the whole.
-            return value * folds.count / (folds.count - 1) if value and is_count(rule.metric) else value
+            return value * folds.count / (folds.count - 1) if value and metric.is_count else value
 
         left_out = list(parallel_map(without, range(folds.count))) if folds.units >= MIN_UNITS else []
-        return Resampled(value_of(evidence), folds, left_out, self._cases(evidence, rule))
+        return Resampled(value_of(evidence), folds, left_out, self._cases(evidence, metric))
 
-    def _cases(self, evidence: Evidence, rule: Rule) -> int:
-        if is_count(rule.metric):
+    def _cases(self, evidence: Evidence, metric: Metric) -> int:
+        if metric.is_count:
             return 1
-        if rule.metric.endswith(".precision") and isinstance(evidence, Instances):
+        if metric.per == "detection" and isinstance(evidence, Instances):
             return int(np.sum(OperatingPoints(evidence).counts(np.array([self._pool.threshold]))))
-        return len(evidence.frames) if rule.metric.endswith(_ABOUT_FALSE_ALARMS) else evidence.object_count()
+        return len(evidence.frames) if metric.per == "frame" else evidence.object_count()
 
 
 def _case_frames(evidence: Evidence, rule: Rule) -> Array:
     """The frame of each thing that the rule's metric is about. It is the same for any model."""
-    return evidence.frames if rule.metric.endswith(_ABOUT_FALSE_ALARMS) else evidence.truth_frames()
+    return evidence.frames if all_metrics()[rule.metric].per == "frame" else evidence.truth_frames()

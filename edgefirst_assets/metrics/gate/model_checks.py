@@ -7,7 +7,6 @@ from edgefirst_assets.metrics.evidence.kinds import Instances
 from edgefirst_assets.metrics.gate.silences import find_silences, silent_frames
 from edgefirst_assets.metrics.pooling.pool import Pool, ScoredModel
 from edgefirst_assets.metrics.results import Metrics
-from edgefirst_assets.metrics.settings import SOUNDNESS
 from edgefirst_assets.text import counted, some_of
 
 _HOPELESS = 0.005
@@ -16,26 +15,30 @@ _POOR_THRESHOLD = 0.5  # of the best F1
 
 
 def model_warnings(model: ScoredModel, pool: Pool, metrics: Metrics) -> Iterator[str]:
-    for name in dict.fromkeys(SOUNDNESS[task] for task in pool.evidence if task != "mask"):
+    for name in (task.soundness for task in pool.evidence if not task.is_secondary):
         if (value := metrics.get(name)) is not None and value < _HOPELESS:
             figure = f"`{name}` is {value:.4f}"
             yield f"It gets next to nothing right ({figure}). Check its `labels` and preprocessing."
-    f1, best, recall = (metrics.get(f"box.{name}") for name in ("f1", "best_f1", "recall"))
+    if pool.main_instances is None:
+        return
+    task = pool.main_instances[0].name
+    f1, best, recall = (metrics.get(f"{task}.{name}") for name in ("f1", "best_f1", "recall"))
     if problem := odd_scores(model, pool):
         yield problem
     elif f1 is not None and best is not None and best > _HOPELESS and f1 < _POOR_THRESHOLD * best:
         yield (
-            f"At its threshold of {model.threshold:g}, `box.recall` is {recall:.4f} and `box.f1` {f1:.4f}, "
-            f"where `box.best_f1` is {best:.4f}. AP does not show that. Check `threshold`, and the scores."
+            f"At its threshold of {model.threshold:g}, `{task}.recall` is {recall:.4f} and `{task}.f1` "
+            f"{f1:.4f}, where `{task}.best_f1` is {best:.4f}. AP does not show that. "
+            "Check `threshold`, and the scores."
         )
 
 
 def odd_scores(model: ScoredModel, pool: Pool) -> str | None:
     """The default threshold means nothing for scores that are logits or percentages."""
-    boxes = pool.evidence.get("box")
-    if model.has_threshold or not isinstance(boxes, Instances) or not len(boxes.detections):
+    if model.has_threshold or pool.main_instances is None:
         return None
-    low, high = boxes.detections.score.min(), boxes.detections.score.max()
+    scores = pool.main_instances[1].detections.score
+    low, high = (scores.min(), scores.max()) if len(scores) else (0, 0)
     if low >= -_SCORE_ROUNDING and high <= 1 + _SCORE_ROUNDING:
         return None
     return (

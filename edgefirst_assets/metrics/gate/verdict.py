@@ -11,7 +11,7 @@ from edgefirst_assets.metrics.gate.rule_slices import slice_name, where_of, wild
 from edgefirst_assets.metrics.gate.witness import Witness
 from edgefirst_assets.metrics.pooling.slices import Where
 from edgefirst_assets.metrics.results import WORST_FIRST, GateResult, RuleResult, Verdict
-from edgefirst_assets.metrics.settings import is_at_threshold, lower_is_better
+from edgefirst_assets.metrics.tasks.registry import all_metrics
 from edgefirst_assets.metrics.statistics.units import MIN_UNITS
 from edgefirst_assets.text import counted, some_of
 
@@ -166,7 +166,7 @@ class _RuleJudge:
         """The figure that shows the baseline to be no yardstick."""
         metric = self.rule.metric
         # One value of a wildcard may well be a class that neither model has learnt.
-        if not (lower_is_better(metric) or wildcard_keys(self.rule)) and theirs < max(
+        if not (all_metrics()[metric].lower_is_better or wildcard_keys(self.rule)) and theirs < max(
             _NOTHING, _FAR_BELOW * ours
         ):
             return f"`{metric}` is {theirs:.4f}"
@@ -179,19 +179,19 @@ class _RuleJudge:
         ours, theirs = self.candidate, baseline
         if ours.shapes_hash != theirs.shapes_hash:
             return False
-        if is_at_threshold(self.rule.metric):
+        if all_metrics()[self.rule.metric].at_threshold:
             return ours.has_same_results(theirs) and ours.threshold == theirs.threshold
         # The other metrics see only the order of the scores, on which a few objects may agree by chance.
         return ours.has_same_results(theirs) or objects >= _FEW_OBJECTS
 
     def _unset_threshold(self, model: Witness) -> str | None:
-        if model.odd_scores is None or not is_at_threshold(self.rule.metric):
+        if model.odd_scores is None or not all_metrics()[self.rule.metric].at_threshold:
             return None
         return f"`{model.name}`: {model.odd_scores}"
 
     def _name(self, where: Where) -> str:
         rule, part = self.rule, slice_name(where)
-        change = "rises by at most" if lower_is_better(rule.metric) else "drops by at most"
+        change = "rises by at most" if all_metrics()[rule.metric].lower_is_better else "drops by at most"
         limits = ((">=", rule.min), ("<=", rule.max), (change, rule.max_drop))
         words = " and ".join(f"{words} {limit:g}" for words, limit in limits if limit is not None)
         return f"{rule.metric} {words}" + (f" where {part}" if part else "")

@@ -14,7 +14,7 @@ from edgefirst_assets.metrics.gate.model_checks import odd_scores
 from edgefirst_assets.metrics.gate.rule_slices import sessions_without_keys
 from edgefirst_assets.metrics.pooling.pool import Pool, ScoredModel
 from edgefirst_assets.metrics.results import Metrics
-from edgefirst_assets.metrics.settings import SOUNDNESS, is_at_threshold, task_of
+from edgefirst_assets.metrics.tasks.registry import task_of
 from edgefirst_assets.storage.hashing import hash_bytes
 
 
@@ -27,7 +27,7 @@ class Witness:
     odd_scores: str | None = None  # why its threshold means nothing
     shapes_hash: str = ""  # of all its results, but for their scores
     scores_hash: str = ""
-    outcomes: pl.DataFrame | None = None  # see losses.object_outcomes
+    outcomes: pl.DataFrame | None = None  # see lost_objects.object_outcomes
     account: Account = field(default_factory=Account)  # what its rules leave out
 
     def has_same_results(self, other: "Witness") -> bool:
@@ -36,7 +36,7 @@ class Witness:
     def soundness(self, metric: str) -> dict[str, float]:
         """The figures that are far from zero if the model works at all, as far as `metric` is concerned."""
         task = task_of(metric)
-        names = [SOUNDNESS[task], *([f"{task}.recall"] if is_at_threshold(metric) else [])]
+        names = [task.soundness, *([f"{task.name}.recall"] if task.metrics[metric].at_threshold else [])]
         return {name: value for name in names if (value := self.metrics.get(name)) is not None}
 
 

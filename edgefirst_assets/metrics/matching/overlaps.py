@@ -34,42 +34,13 @@ class Pairs:
 def box_pairs(detections: pl.DataFrame, truths: pl.DataFrame, crowd: Array) -> Pairs:
     """For a crowd, the overlap is the share of the detection that lies inside it."""
     found, true = boxes_of(detections), boxes_of(truths)
-    return _pairs(detections, truths, lambda d, t: coco_mask.bbox_iou(found[d], true[t], crowd[t]))
+    return find_pairs(detections, truths, lambda d, t: coco_mask.bbox_iou(found[d], true[t], crowd[t]))
 
 
-def mask_pairs(detections: pl.DataFrame, truths: pl.DataFrame) -> Pairs:
-    """A truth without a mask is compared by its box. Masks of different classes are not compared."""
-    if detections.is_empty():  # as with every model that gives boxes alone
-        return box_pairs(detections, truths, np.empty(0, bool))
-    found_boxes, true_boxes, crowd = boxes_of(detections), boxes_of(truths), truths["crowd"].to_numpy()
-    found_masks, true_masks = masks_of(detections), masks_of(truths)
-    found_classes, true_classes = detections["class"].to_numpy(), truths["class"].to_numpy()
-    outlined = truths["rle"].is_not_null().to_numpy()
-
-    def overlaps(d: slice, t: slice) -> Array:
-        ious = coco_mask.bbox_iou(found_boxes[d], true_boxes[t], crowd[t])
-        ious[:, outlined[t]] = 0
-        for true_class in np.unique(true_classes[t][outlined[t]]):
-            rows = np.flatnonzero((found_classes[d] == true_class) | (true_class < 0))
-            columns = np.flatnonzero((true_classes[t] == true_class) & outlined[t])
-            if len(rows):
-                ious[np.ix_(rows, columns)] = coco_mask.iou(
-                    [found_masks[d.start + row] for row in rows],
-                    [true_masks[t.start + column] for column in columns],
-                    crowd[t][columns],
-                )
-        return ious
-
-    return _pairs(detections, truths, overlaps)
-
-
-def masks_of(rows: pl.DataFrame) -> list[dict[str, object]]:
-    return [as_coco_rle(rle, size) for rle, size in rows.select("rle", "size").iter_rows()]
-
-
-def _pairs(
+def find_pairs(
     detections: pl.DataFrame, truths: pl.DataFrame, overlaps: Callable[[slice, slice], Array]
 ) -> Pairs:
+    """`overlaps` takes the rows of D detections and T truths of one frame, and gives D x T values up to 1."""
     positions = [rows["position"].to_numpy() for rows in (detections, truths)]
     frames = np.intersect1d(positions[0], positions[1])
     bounds = [np.searchsorted(rows, frames + end).tolist() for rows in positions for end in (0, 1)]

@@ -13,7 +13,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from edgefirst_assets.metrics.settings import TASKS
-from edgefirst_assets.schema import PREDICTIONS
+from edgefirst_assets.schema import PREDICTION_COLUMNS, Column, annotation_columns
 
 Array = NDArray[Any]
 
@@ -63,33 +63,15 @@ MATCH = pl.Schema(
         "validator": pl.UInt16(),  # a true positive by edgefirst-validator's matching; a bit per threshold
     }
 )
-PIXELS = pl.Schema({"truth": pl.String(), "predicted": pl.String(), "count": pl.Int64()})
-
-RECORDS = pl.Schema(
-    {
-        "name": pl.String(),
-        "frame": pl.UInt32(),
-        "group": pl.String(),
-        "degradation": pl.String(),
-        "image_id": pl.String(),
-        "scene": pl.UInt64(),  # this and the next two: see fingerprints.py
-        "shapes_hash": pl.UInt64(),
-        "scores_hash": pl.UInt64(),
-        "timing": PREDICTIONS["timing"],
-        "bare_numbers": pl.Boolean(),
-        **{f"labelled_{task}": pl.Boolean() for task in TASKS},
-        **{f"predicts_{task}": pl.Boolean() for task in TASKS},
-        **{
-            f"{task}_{part}": pl.List(pl.Struct(schema))
-            for task in ("box", "mask")
-            for part, schema in (("truths", TRUTH), ("detections", DETECTION), ("matches", MATCH))
-        },
-        "pixels": pl.List(pl.Struct(PIXELS)),
-        "true_class": pl.String(),
-        "top_class": pl.String(),
-        "class_rank": pl.UInt32(),  # of the true class among the predicted ones, from 0
-    }
-)
+# The tasks add their own.
+FRAME_COLUMNS = {
+    **annotation_columns("name", "frame", "group", "degradation", "image_id"),
+    "scene": Column(pl.UInt64(), "A hash of the frame's pixels, by which copies are known"),
+    "shapes_hash": Column(pl.UInt64(), "A hash of its results, but for their scores; null without any"),
+    "scores_hash": Column(pl.UInt64(), "A hash of its results' scores"),
+    "timing": PREDICTION_COLUMNS["timing"],
+    "bare_numbers": Column(pl.Boolean(), "Whether the labels were numbers that the model's classes named"),
+}
 
 
 def size_range(sizes: Iterable[str]) -> int:
@@ -97,6 +79,7 @@ def size_range(sizes: Iterable[str]) -> int:
 
 
 def size_bits(areas: Array) -> NDArray[np.uint8]:
+    """For each area in square pixels, a bit for each of SIZE_RANGES that holds it."""
     bits = np.zeros(len(areas), np.uint8)
     for index, (low, high) in enumerate(SIZE_RANGES.values()):
         bits |= ((areas >= low) & (areas <= high)).astype(np.uint8) << index

@@ -1,7 +1,7 @@
-"""A session's annotations, made ready for scoring: named, clipped to the window, and sorted into tasks."""
+"""A session's annotations, made ready for scoring: named, sorted by kind, and cut to the window."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -37,6 +37,23 @@ class Truths:
     class_maps: pl.DataFrame
     classes: pl.DataFrame
 
+    @property
+    def has_objects(self) -> bool:
+        """Whether objects were looked for. A session with no label of any kind is all background."""
+        return not self.objects.is_empty() or (self.class_maps.is_empty() and self.classes.is_empty())
+
+    @property
+    def outlined(self) -> pl.DataFrame:
+        return self.objects.filter(~pl.col("ignored"), pl.col("rle").is_not_null())
+
+    @property
+    def has_outlines(self) -> bool:
+        """Whether objects were outlined, or there is none to outline."""
+        return self.has_objects and (self.objects["ignored"].all() or not self.outlined.is_empty())
+
+    def in_window(self, settings: ScoringSettings) -> "Truths":
+        return replace(self, objects=_clip(self.objects, Rect(*settings.window))) if settings.window else self
+
     def part(self, start: int, count: int) -> "Truths":
         """`count` frames from `start`, with positions that begin at 0 again."""
 
@@ -49,7 +66,8 @@ class Truths:
         )
 
 
-def prepare_truths(annotations: pl.DataFrame, settings: ScoringSettings) -> Truths:
+def sort_truths(annotations: pl.DataFrame, settings: ScoringSettings) -> Truths:
+    """Named, and sorted by their kind. They are not yet cut to the window."""
     rows = annotations.select(*_COLUMNS, position=frame_position())
     if settings.session.bare_numbers:
         rows = rows.with_columns(rename(rows["label"], lambda number: name_of_number(number, settings)))
@@ -59,9 +77,6 @@ def prepare_truths(annotations: pl.DataFrame, settings: ScoringSettings) -> Trut
     frames = annotations.select(*FRAME_KEY, "group", "degradation", "size").filter(
         rows["position"].is_first_distinct()
     )
-    frames = frames.with_columns(**_labelled_tasks(objects, class_maps, classes))
-    if settings.window:
-        objects = _clip(objects, Rect(*settings.window))
     return Truths(frames, objects, class_maps, classes)
 
 
@@ -73,6 +88,11 @@ def in_window(predictions: pl.DataFrame, settings: ScoringSettings) -> pl.DataFr
     rows = predictions.with_row_index("order")
     objects = _clip(rows.filter(is_object).with_columns(area=1.0), Rect(*settings.window)).drop("area")
     return pl.concat([objects, rows.filter(~is_object)]).sort("order").drop("order")
+
+
+def has_row_in(rows: pl.DataFrame) -> pl.Expr:
+    """For each frame, whether one of `rows` has its `position`."""
+    return pl.int_range(pl.len(), dtype=pl.Int32).is_in(rows["position"].implode())
 
 
 def rename(labels: pl.Series, new_name: Callable[[str], str]) -> pl.Series:
@@ -119,28 +139,6 @@ def _objects(rows: pl.DataFrame) -> pl.DataFrame:
         ignored=ignore | iscrowd | exclude | difficult | pl.col("label").is_null(),
         crowd=(ignore | iscrowd) & ~difficult & ~exclude,
     )
-
-
-def _labelled_tasks(
-    objects: pl.DataFrame, class_maps: pl.DataFrame, classes: pl.DataFrame
-) -> dict[str, pl.Expr]:
-    """Which frames can be scored for each task. A session of only background can be for all but `class`."""
-
-    def has_row_in(rows: pl.DataFrame) -> pl.Expr:
-        return pl.int_range(pl.len(), dtype=pl.Int32).is_in(rows["position"].implode())
-
-    scored = objects.filter(~pl.col("ignored"))
-    outlined = scored.filter(pl.col("rle").is_not_null())
-    has_boxes = not objects.is_empty() or (class_maps.is_empty() and classes.is_empty())
-    has_masks = has_boxes and (scored.is_empty() or not outlined.is_empty())
-    return {
-        "labelled_box": pl.lit(has_boxes),
-        "labelled_mask": pl.lit(has_masks),
-        "labelled_semantic": (
-            pl.lit(has_masks) if class_maps.is_empty() else has_row_in(class_maps) | has_row_in(outlined)
-        ),
-        "labelled_class": has_row_in(classes),
-    }
 
 
 def _clip(objects: pl.DataFrame, window: Rect) -> pl.DataFrame:

@@ -11,12 +11,9 @@ import polars as pl
 from edgefirst_assets.classes import BACKGROUND, apply_aliases, class_key
 from edgefirst_assets.metrics.evidence.columns import Cells, Detections, Matches, TrueObjects, split_rows
 from edgefirst_assets.metrics.evidence.kinds import Evidence, Instances, Tally
-from edgefirst_assets.metrics.evidence.loading import (
-    class_cells,
-    load_frame_rows,
-    load_instances,
-    load_pixels,
-)
+from edgefirst_assets.metrics.evidence.loading import load_frame_rows
+from edgefirst_assets.metrics.tasks.registry import all_tasks, shared_columns
+from edgefirst_assets.metrics.tasks.task import Task
 from edgefirst_assets.metrics.evidence.vocabulary import (
     NO_LABEL,
     ClassNumbers,
@@ -52,59 +49,53 @@ class ScoredModel:
 
 @dataclass(frozen=True)
 class Pool:
+    """One model's records over all sessions."""
+
     sessions: list[ScoredSession]  # in canonical order
     frames: pl.DataFrame  # see loading.load_frame_rows
     threshold: float
     classes: list[str]  # the vocabulary, by number
-    evidence: dict[str, Evidence]  # by task; empty if there are errors
+    evidence: dict[Task, Evidence]  # in order of rank; empty if there are errors
     errors: list[str]
     warnings: list[str]
     misspelt: dict[str, str]  # scored classes that the model lacks, each with a name that is nearly it
 
-    @cached_property
-    def coco(self) -> dict[str, CocoStatistics]:
-        """By task, for all frames. The slices by class and by size, and the curves, draw on the same work."""
-        tasks = self.evidence.items()
-        return {task: CocoStatistics.of(rows) for task, rows in tasks if isinstance(rows, Instances)}
+    @property
+    def main_instances(self) -> tuple[Task, Instances] | None:
+        """The first task that finds objects, with its evidence."""
+        found = ((task, rows) for task, rows in self.evidence.items() if isinstance(rows, Instances))
+        return next(found, None)
 
 
 def pool_model(model: ScoredModel, settings: ClassSettings, *, every_class: bool = False) -> Pool:
     """`model` has at least one session. `every_class` puts predicted classes in the default vocabulary."""
     sessions = sorted(model.sessions, key=lambda session: session.name)
     paths = [session.path for session in sessions]
-    frames = load_frame_rows(paths)
+    frames = load_frame_rows(paths, list(shared_columns()))
     numbers = ClassNumbers()
     chosen = settings.vocabulary
     named = numbers.add_all(settings.declared if chosen is None else map(settings.resolve, chosen))
     own = numbers.add_all(apply_aliases(name, settings.aliases) for name in model.classes)
 
-    # Imported results that are empty throughout show no task. They are a detector that found nothing.
-    predicted_tasks = [task for task in TASKS if frames[f"predicts_{task}"].any()] or ["box"]
-    instances = {
-        task: load_instances(paths, task, numbers) for task in predicted_tasks if task in ("box", "mask")
-    }
-    cells = {"semantic": load_pixels(paths, numbers)} if "semantic" in predicted_tasks else {}
-    if "class" in predicted_tasks:
-        cells["class"] = class_cells(frames, numbers)
-
-    true: dict[str, set[int]] = {task: _present(parts[0].label) for task, parts in instances.items()}
-    true |= {task: _present(rows.label) for task, rows in cells.items()}
-    found = [parts[1].label for parts in instances.values()] + [rows.predicted for rows in cells.values()]
-    labelled, predicted = set[int]().union(*true.values()), own.union(*map(_present, found))
+    known = all_tasks().values()
+    predicted_tasks = [task for task in known if frames[f"predicts_{task.name}"].any()]
+    loaded = {task: task.load(paths, numbers) for task in predicted_tasks or known if predicted_tasks or task.is_default}
+    true = {task: _present(each.true_labels) for task, each in loaded.items()}
+    labelled = set[int]().union(*true.values())
+    predicted = own.union(*(_present(each.predicted_labels) for each in loaded.values()))
     if chosen is None:
         named |= labelled
         no_names = all(_is_background(numbers.names[number]) for number in named)
         if every_class or no_names or frames["bare_numbers"].any():
             named |= predicted
-    if "semantic" in cells:
-        named.add(numbers.add(BACKGROUND))
+    named |= numbers.add_all(name for task in loaded for name in task.own_classes)
 
     def names(members: set[int]) -> list[str]:
         return sorted((numbers.names[number] for number in members), key=class_key)
 
     classes = names(named)
     with_truths = [task for task in true if not all(map(_is_background, names(true[task])))]
-    tasks, errors, warnings = choose_tasks(frames, [s.name for s in sessions], predicted_tasks, with_truths)
+    tasks, errors, warnings = choose_tasks(frames, [s.name for s in sessions], list(loaded), with_truths)
     if not errors:
         errors, more = unmatched_names(classes, names(labelled), names(predicted), complete=bool(own))
         warnings += more
@@ -114,17 +105,15 @@ def pool_model(model: ScoredModel, settings: ClassSettings, *, every_class: bool
     # The last entry is what NO_LABEL indexes.
     renumber = np.full(len(numbers.names) + 1, NO_LABEL, np.int32)
     renumber[[numbers.add(name) for name in classes]] = np.arange(len(classes))
-    evidence: dict[str, Evidence] = {}
-    for task in () if errors else tasks:
-        rows = frames[f"labelled_{task}"].arg_true().to_numpy()
-        if task in instances:
-            evidence[task] = _instances(rows, *instances.pop(task), renumber, len(classes))
-        else:
-            evidence[task] = _tally(rows, cells[task], renumber, classes, task)
+    evidence = {
+        task: loaded.pop(task).evidence(frames[f"labelled_{task.name}"].arg_true().to_numpy(), renumber, classes)
+        for task in (() if errors else tasks)
+    }
     return Pool(sessions, frames, model.threshold, classes, evidence, errors, warnings, misspelt)
 
 
 def _present(labels: Array) -> set[int]:
+    """The distinct class numbers, without NO_LABEL. Quicker than sorting them."""
     seen = np.zeros(labels.max(initial=0) + 2, bool)
     seen[labels] = True
     return set(np.flatnonzero(seen[:-1]).tolist())
@@ -132,51 +121,3 @@ def _present(labels: Array) -> set[int]:
 
 def _is_background(name: str) -> bool:
     return class_key(name) == BACKGROUND
-
-
-def _instances(
-    frames: Array, truths: TrueObjects, detections: Detections, matches: Matches, renumber: Array, count: int
-) -> Instances:
-    confused, validator_confused = renumber[truths.confused_label], renumber[truths.validator_confused_label]
-    truths = replace(
-        truths,
-        label=renumber[truths.label],
-        confused=np.where(confused == NO_LABEL, -np.inf, truths.confused),
-        confused_label=confused,
-        validator_confused=np.where(validator_confused == NO_LABEL, -np.inf, truths.validator_confused),
-        validator_confused_label=validator_confused,
-    )
-    labels = np.where(renumber == NO_LABEL, count, renumber).astype(np.min_scalar_type(count))
-    detections = replace(detections, label=labels.take(detections.label))
-
-    def by_score(rows: Array) -> Array:
-        return rows.take(_descending(detections.score.take(rows)))
-
-    order = np.concatenate([np.empty(0, int), *parallel_map(by_score, split_rows(detections.label, count))])
-    detections = Detections(*parallel_map(lambda column: column.take(order), vars(detections).values()))
-    # Matches in the detections' order are read in sequence by every slice.
-    touching = np.flatnonzero(detections.match)
-    rows = np.append(0, detections.match.take(touching))
-    detections.match[touching] = np.arange(1, len(rows))
-    matches = Matches(*(bits.take(rows) for bits in vars(matches).values()))
-    return Instances(frames, truths.where(truths.label != NO_LABEL), detections, matches, count)
-
-
-def _descending(scores: Array) -> Array:
-    """A stable order from two unstable sorts, which NumPy vectorises: faster than its stable one."""
-    order = np.argsort(-scores)
-    ranked = scores.take(order)
-    tie_group = np.cumsum(np.diff(ranked, prepend=ranked[:1]) != 0)
-    return np.asarray(np.sort(tie_group << 32 | order) & 0xFFFFFFFF)
-
-
-def _tally(frames: Array, cells: Cells, renumber: Array, classes: list[str], task: str) -> Tally:
-    label, predicted = renumber[cells.label], renumber[cells.predicted]
-    if task == "semantic":
-        # As with a detection, a class that is not scored is no mistake where nothing was labelled.
-        background = next(number for number, name in enumerate(classes) if _is_background(name))
-        predicted[(predicted == NO_LABEL) & (cells.predicted != NO_LABEL) & (label == background)] = (
-            background
-        )
-    cells = replace(cells, label=label, predicted=predicted).where(label != NO_LABEL)
-    return Tally(frames, cells, np.arange(len(classes)))

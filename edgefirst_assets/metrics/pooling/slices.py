@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from edgefirst_assets.classes import class_key
-from edgefirst_assets.metrics.evaluation import evaluate
+from edgefirst_assets.metrics.tasks.registry import all_metrics
+from edgefirst_assets.metrics.tasks.task import Task
 from edgefirst_assets.metrics.evidence.kinds import Evidence, Instances
 from edgefirst_assets.metrics.evidence.vocabulary import ClassSettings
 from edgefirst_assets.metrics.matching.records import Array, size_range
@@ -16,7 +17,6 @@ from edgefirst_assets.metrics.pooling.pool import Pool
 from edgefirst_assets.metrics.pooling.slice_memo import SliceMemo
 from edgefirst_assets.metrics.results import Metrics, SliceResult
 from edgefirst_assets.metrics.settings import SIZES
-from edgefirst_assets.metrics.statistics.coco import CocoStatistics
 from edgefirst_assets.parallel import parallel_map
 
 OBJECT_KEYS = ("label", "size")
@@ -28,8 +28,7 @@ Where = Mapping[str, Sequence[str]]
 class _Part(NamedTuple):
     key: str
     value: str
-    evidence: Mapping[str, Evidence]  # by task
-    coco: Mapping[str, CocoStatistics] = {}  # by task, where they follow from those of all frames
+    evidence: Mapping[Task, Evidence]
 
 
 def frame_values(pool: Pool) -> pl.DataFrame:
@@ -70,13 +69,14 @@ def all_slices(pool: Pool, overall: Metrics, memo: SliceMemo | None) -> list[Sli
     """`overall` are the metrics of all frames, which a slice that holds them all need not compute again."""
 
     def measure(part: _Part) -> SliceResult:
-        key, value, evidence, coco = part
+        key, value, evidence = part
         metrics: Metrics = {}
         for task, rows in evidence.items():
+            names = [name for name, metric in task.metrics.items() if metric.is_sliced]
             if rows is pool.evidence[task]:
-                metrics |= {name: figure for name, figure in overall.items() if name.startswith(f"{task}.")}
+                metrics |= {name: overall[name] for name in names}
             else:
-                metrics |= evaluate(rows, task, pool.threshold, coco=coco.get(task))
+                metrics |= task.evaluate(rows, pool.threshold, names)
         truth_frames = max((rows.truth_frames() for rows in evidence.values()), key=len)
         frames = max(len(rows.frames) for rows in evidence.values())
         if key in OBJECT_KEYS:
@@ -120,7 +120,7 @@ class Slicer:
             )
         return matches
 
-    def select(self, task: str, where: Where) -> Evidence | None:
+    def select(self, task: Task, where: Where) -> Evidence | None:
         """The part where every key has one of its values, or None if that holds no frame or no class."""
         evidence, keep = self._pool.evidence[task], np.ones(len(self._frames), bool)
         for key, names in where.items():
@@ -147,7 +147,8 @@ def _distinct(column: pl.Series) -> list[str]:
 
 
 def _was_predicted(metrics: Metrics) -> bool:
-    return any(metrics.get(name) is not None for name in ("box.precision", "semantic.miou"))
+    """A rate per frame is defined for any class at all."""
+    return any(value is not None and all_metrics()[name].per != "frame" for name, value in metrics.items())
 
 
 def _frame_parts(pool: Pool, column: pl.Series, values: list[str]) -> Iterator[_Part]:
@@ -162,13 +163,11 @@ def _frame_parts(pool: Pool, column: pl.Series, values: list[str]) -> Iterator[_
 
 def _object_parts(pool: Pool) -> Iterator[_Part]:
     parts = (evidence.split_by_class(len(pool.classes)) for evidence in pool.evidence.values())
-    for label, (name, *evidence) in enumerate(zip(pool.classes, *parts, strict=True)):
-        coco = {task: replace(whole, label=label) for task, whole in pool.coco.items()}
-        yield _Part("label", name, dict(zip(pool.evidence, evidence, strict=True)), coco)
-    for name in SIZES if pool.coco else ():
-        size = size_range([name])
-        coco = {task: replace(whole, size=size) for task, whole in pool.coco.items()}
-        yield _Part("size", name, {task: whole.instances.of_size(size) for task, whole in coco.items()}, coco)
+    for name, *evidence in zip(pool.classes, *parts, strict=True):
+        yield _Part("label", name, dict(zip(pool.evidence, evidence, strict=True)))
+    sized = {task: rows for task, rows in pool.evidence.items() if isinstance(rows, Instances)}
+    for name in SIZES if sized else ():
+        yield _Part("size", name, {task: rows.of_size(size_range([name])) for task, rows in sized.items()})
 
 
 def _codes(column: pl.Series, values: list[str]) -> Array:

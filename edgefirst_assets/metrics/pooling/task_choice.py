@@ -4,20 +4,15 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from edgefirst_assets.metrics.tasks.task import Task
 from edgefirst_assets.text import counted, some_of
 
-_LABELS = {
-    "box": "boxes",
-    "mask": "instance masks",
-    "semantic": "class maps or instance masks",
-    "class": "whole-frame classes",
-}
 _SESSIONS_SHOWN = 5
 
 
 def choose_tasks(
-    frames: pl.DataFrame, sessions: Sequence[str], predicted: Sequence[str], with_truths: Sequence[str]
-) -> tuple[list[str], list[str], list[str]]:
+    frames: pl.DataFrame, sessions: Sequence[str], predicted: Sequence[Task], with_truths: Sequence[Task]
+) -> tuple[list[Task], list[str], list[str]]:
     """The tasks to score, errors and warnings.
 
     A task without a single truth is scored only if every frame is labelled for it, as background.
@@ -29,22 +24,21 @@ def choose_tasks(
 
     tasks, errors, warnings = [], [], []
     for task in predicted:
-        labelled = pl.col(f"labelled_{task}")
+        labelled = pl.col(f"labelled_{task.name}")
         unlabelled = frames.filter(~labelled)
         if task not in with_truths and not unlabelled.is_empty():
             warnings.append(
-                f"No session has ground truth for `{task}.*`, which needs {_LABELS[task]}. "
+                f"No session has ground truth for `{task.name}.*`, which needs {task.needs}. "
                 "Add such labels, or use a model for the task that the sessions are labelled for."
             )
             continue
         tasks.append(task)
         if not unlabelled.is_empty():
             warnings.append(
-                f"`{task}.*` leaves out {counted(len(unlabelled), 'frame')} without {_LABELS[task]}, "
+                f"`{task.name}.*` leaves out {counted(len(unlabelled), 'frame')} without {task.needs}, "
                 f"in {names(unlabelled)}."
             )
-        # Finding no object is a result. Giving no class map or no class is a gap.
-        unanswered = frames.filter(labelled, ~pl.col(f"predicts_{task}"))
-        if task in ("semantic", "class") and not unanswered.is_empty():
-            errors.append(f"The predictions for {names(unanswered)} have no {task} results. Add them.")
+        unanswered = frames.filter(labelled, ~pl.col(f"predicts_{task.name}"))
+        if task.answers_every_frame and not unanswered.is_empty():
+            errors.append(f"The predictions for {names(unanswered)} have no {task.name} results. Add them.")
     return (tasks, errors, warnings) if tasks else ([], warnings, [])

@@ -9,14 +9,13 @@ import polars as pl
 
 from edgefirst_assets.classes import apply_aliases, class_key
 from edgefirst_assets.errors import ModelError, StoreError
-from edgefirst_assets.metrics.matching.instance_records import box_records, mask_records
 from edgefirst_assets.metrics.matching.overlaps import MAX_PAIRS, TooManyPairsError
-from edgefirst_assets.metrics.matching.pixel_records import pixel_records
-from edgefirst_assets.metrics.matching.records import RECORDS
-from edgefirst_assets.metrics.matching.truths import Truths, in_window, prepare_truths, rename
+from edgefirst_assets.metrics.tasks.registry import all_tasks, record_columns
+from edgefirst_assets.metrics.tasks.task import Batch
+from edgefirst_assets.metrics.matching.truths import Truths, sort_truths, rename
 from edgefirst_assets.metrics.scoring.fingerprints import result_columns, scene_columns
-from edgefirst_assets.metrics.settings import TASKS, ScoringSettings
-from edgefirst_assets.schema import FRAME_KEY, Kind, frame_position
+from edgefirst_assets.metrics.settings import ScoringSettings
+from edgefirst_assets.schema import FRAME_KEY, Kind, frame_position, schema_of
 
 _MISMATCH = (
     "the stored predictions do not cover exactly the session's frames. "
@@ -27,7 +26,7 @@ _MISMATCH = (
 def score_session(
     annotations: pl.DataFrame, predictions: Iterable[pl.DataFrame], settings: ScoringSettings
 ) -> Iterator[pl.DataFrame]:
-    """Yield at least one batch of RECORDS. `predictions` are batches of whole frames in canonical order.
+    """Yield at least one batch of records. `predictions` are batches of whole frames in canonical order.
 
     The records do not depend on the vocabulary, the shipped threshold or any other session.
     """
@@ -43,12 +42,19 @@ def score_session(
         part = truths.part(done, len(frames))
         if not frames.select(FRAME_KEY).equals(part.frames.select(FRAME_KEY)):
             raise StoreError(_MISMATCH)
-        yield _score_in_parts(rows, part, settings).with_columns(frames["timing"]).select(RECORDS.names())
+        yield _score_in_parts(rows, part, settings).with_columns(frames["timing"])
         done += len(frames)
     if done != len(truths.frames):
         raise StoreError(_MISMATCH)
     if not done:
-        yield RECORDS.to_frame()
+        yield schema_of(record_columns()).to_frame()
+
+
+def prepare_truths(annotations: pl.DataFrame, settings: ScoringSettings) -> Truths:
+    """A session is labelled for a task even if the window hides all of those labels."""
+    truths = sort_truths(annotations, settings)
+    labelled = {f"labelled_{name}": task.labelled(truths) for name, task in all_tasks().items()}
+    return replace(truths, frames=truths.frames.with_columns(**labelled)).in_window(settings)
 
 
 def _score_in_parts(predictions: pl.DataFrame, truths: Truths, settings: ScoringSettings) -> pl.DataFrame:
@@ -67,59 +73,26 @@ def _score_in_parts(predictions: pl.DataFrame, truths: Truths, settings: Scoring
         rows = predictions.filter(pl.col("position").is_between(start, end, closed="left"))
         rows = rows.with_columns(pl.col("position") - start)
         halves.append(
-            _score_in_parts(rows, truths.part(start, end - start), settings).select(RECORDS.names())
+            _score_in_parts(rows, truths.part(start, end - start), settings)
         )
     return pl.concat(halves)
 
 
 def _score_batch(predictions: pl.DataFrame, truths: Truths, settings: ScoringSettings) -> pl.DataFrame:
-    frames, count = truths.frames, len(truths.frames)
     ranked = (
         predictions.select("position", "kind", "label", "score", "box_pixels", "rle", "size")
         .drop_nulls(["label", "score"])
         .sort("position", "score", descending=[False, True], maintain_order=True)
     )
-    detections, class_maps = (
-        in_window(ranked.filter(kind=Kind.OBJECT), settings),
-        predictions.filter(kind=Kind.SEMANTIC),
+    batch = Batch(truths, ranked, predictions.filter(kind=Kind.SEMANTIC), settings)
+    columns: dict[str, object] = {**result_columns(ranked, batch.class_maps, len(truths.frames))}
+    for name, task in all_tasks().items():
+        columns[f"predicts_{name}"] = task.is_predicted(settings.tasks)
+        # Truths are recorded even for a task that is not predicted here: imported results may simply be empty.
+        if truths.frames[f"labelled_{name}"].any():
+            columns |= task.score(batch)
+    records = truths.frames.with_columns(**columns, bare_numbers=settings.session.bare_numbers)
+    return records.select(
+        name if name in records.columns else pl.lit([] if dtype == pl.List else None, dtype).alias(name)
+        for name, (dtype, _) in record_columns().items()
     )
-    columns = result_columns(ranked, class_maps, count)
-    # Truths are recorded even for a task that is not predicted here: imported results may simply be empty.
-    for task, score in (("box", box_records), ("mask", mask_records)):
-        if frames[f"labelled_{task}"].any():
-            columns |= score(detections, truths.objects, count)
-    if "semantic" in settings.tasks:
-        columns["pixels"] = pixel_records(class_maps, truths, settings)
-    if frames["labelled_class"].any():
-        columns |= _class_records(ranked.filter(kind=Kind.CLASS), truths.classes, count)
-    records = frames.with_columns(
-        **columns,
-        **{f"predicts_{task}": task in settings.tasks for task in TASKS},
-        bare_numbers=settings.session.bare_numbers,
-    )
-    return records.with_columns(
-        pl.lit([] if dtype == pl.List else None, dtype).alias(name)
-        for name, dtype in RECORDS.items()
-        if name not in records.columns
-    )
-
-
-def _class_records(ranked: pl.DataFrame, truths: pl.DataFrame, frame_count: int) -> dict[str, pl.Series]:
-    """A frame with several true classes is judged by the one that the model ranks highest."""
-    ranked = ranked.select(
-        "position",
-        "label",
-        key=rename(ranked["label"], class_key),
-        rank=pl.int_range(pl.len()).over("position"),
-    )
-    best = (
-        truths.with_columns(key=rename(truths["label"], class_key))
-        .join(ranked.drop("label"), on=["position", "key"], how="left", maintain_order="left")
-        .sort("rank", nulls_last=True, maintain_order=True)
-        .unique("position", keep="first")
-    )
-    tops = ranked.filter(rank=0).select("position", top_class="label")
-    frames = pl.select(position=pl.int_range(frame_count, dtype=pl.Int32))
-    for table in (best, tops):
-        frames = frames.join(table, on="position", how="left", maintain_order="left")
-    return frames.select("top_class", true_class="label", class_rank=pl.col("rank").cast(pl.UInt32)).to_dict()

@@ -16,6 +16,10 @@ from edgefirst_assets.metrics.matching.records import (
 )
 from edgefirst_assets.metrics.statistics.precision import RECALL_STEPS, Ranking, RecallSteps
 
+COCO_STATISTICS = (
+    *("ap", "ap50", "ap75", "ap_small", "ap_medium", "ap_large"),
+    *("ar1", "ar10", "ar100", "ar_small", "ar_medium", "ar_large"),
+)
 _THRESHOLDS = {"ap": range(len(IOU_THRESHOLDS)), "ap50": [0], "ap75": [5]}
 _DETECTION_LIMITS = {"ar1": 1, "ar10": 10, "ar100": MAX_DETECTIONS, "ar": MAX_DETECTIONS}
 
@@ -84,28 +88,19 @@ class SizeRange:
         return RecallSteps(self.truth_counts)
 
 
-@dataclass(frozen=True)
-class CocoStatistics:
-    """A copy with another `size` or `label` shares the work, since each class is ranked by itself."""
+def size_range_of(instances: Instances, size: int) -> SizeRange:
+    """Of the instances' origin, if they have one. It is computed once."""
+    whole = instances.origin or instances
+    if size not in whole.rankings:
+        whole.rankings[size] = SizeRange(whole.with_changes(size=size))
+    ranked: SizeRange = whole.rankings[size]
+    return ranked
 
-    instances: Instances
-    size: int
-    label: int | None = None
-    _ranges: dict[int, SizeRange] = field(default_factory=dict)
 
-    @classmethod
-    def of(cls, instances: Instances) -> "CocoStatistics":
-        return cls(instances, instances.size)
-
-    def size_range(self, size: int) -> SizeRange:
-        if size not in self._ranges:
-            self._ranges[size] = SizeRange(self.instances.of_size(size))
-        return self._ranges[size]
-
-    def value(self, name: str) -> float | None:
-        """One of COCO_STATISTICS. That of a size outside this range is undefined."""
-        statistic, _, size_name = name.partition("_")
-        if size_name and size_name not in list(SIZE_RANGES)[self.size]:
-            return None
-        size = size_range([size_name]) if size_name else self.size
-        return self.size_range(size).statistic(statistic, self.label)
+def coco_statistic(instances: Instances, name: str) -> float | None:
+    """One of COCO_STATISTICS. That of a size outside the instances' range is undefined."""
+    statistic, _, size_name = name.partition("_")
+    if size_name and size_name not in list(SIZE_RANGES)[instances.size]:
+        return None
+    size = size_range([size_name]) if size_name else instances.size
+    return size_range_of(instances, size).statistic(statistic, instances.label)

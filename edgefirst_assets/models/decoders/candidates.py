@@ -104,7 +104,7 @@ def box_decoder(
         maps = prototypes.real(prototypes.read(arrays)).reshape(*prototypes.size[::-1], prototypes.width)
         return Decoded(Detections(found.xyxy, found.scores, found.class_ids, found.coefficients, maps))
 
-    return Decoder(decode, ("box", "mask") if prototypes else ("box",), needs_nms, warnings)
+    return Decoder(decode, ("box", "mask") if prototypes else ("box",), needs_nms, warnings, detects=True)
 
 
 def step_warnings(head: Head, boxes: OutputTensor, scores: OutputTensor) -> tuple[str, ...]:

@@ -15,9 +15,9 @@ from edgefirst_assets.models.settings import Selection
 class Detections:
     """Candidates before NMS, in the model's order."""
 
-    xyxy: NDArray[Any]
-    scores: NDArray[Any]
-    class_ids: NDArray[np.intp]
+    xyxy: NDArray[Any]  # N x 4: left, top, right, bottom
+    scores: NDArray[Any]  # N, from 0 to 1
+    class_ids: NDArray[np.intp]  # N, indices into the model's classes
     coefficients: NDArray[np.float32] | None = None  # N x K: each mask's weights for the prototypes
     prototypes: NDArray[np.float32] | None = None  # rows x columns x K, covering the input
 
@@ -25,7 +25,7 @@ class Detections:
 @dataclass(frozen=True)
 class Decoded:
     detections: Detections | None = None
-    class_map: NDArray[np.uint16] | None = None  # covers the input, at any size
+    class_map: NDArray[np.uint16] | None = None  # rows x columns of class indices, covering the input
     class_scores: NDArray[np.float32] | None = None  # one for each class
 
 
@@ -34,6 +34,7 @@ class Decoder:
     """Made by a `fit(head)` function, which returns None for outputs that are not its kind."""
 
     decode: Callable[[Arrays, Selection], Decoded]
-    tasks: tuple[str, ...]
+    tasks: tuple[str, ...]  # the names of those that its results are scored for
     needs_nms: bool = False
     warnings: tuple[str, ...] = ()
+    detects: bool = False  # it gives `detections`, so thresholds and NMS apply

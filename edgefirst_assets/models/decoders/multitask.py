@@ -13,7 +13,7 @@ def fit(head: Head, fit_boxes: Callable[[Head], Decoder | None]) -> Decoder | No
     for output in head.outputs if len(head.outputs) > 1 else ():
         pixels = semantic.fit(replace(head, outputs=(output,)))
         boxes = pixels and fit_boxes(head.without(output))
-        if pixels and boxes and "box" in boxes.tasks:
+        if pixels and boxes and boxes.detects:
             return _both(boxes, pixels)
     return None
 

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from edgefirst_assets.imaging.geometry import cxcywh_to_xyxy
 from edgefirst_assets.models.declaration import Role
+from edgefirst_assets.models.decoders import yolo_strides
 from edgefirst_assets.models.decoders.candidates import (
     box_decoder,
     box_scale,
@@ -21,6 +22,8 @@ from edgefirst_assets.models.settings import Selection
 
 
 def fit(head: Head) -> Decoder | None:
+    if decoder := yolo_strides.fit(head):
+        return decoder
     for rest, prototypes in prototype_choices(head):
         for class_ids in head.class_choices:
             widths: dict[Role, int] = {"boxes": 4, "scores": len(class_ids)}

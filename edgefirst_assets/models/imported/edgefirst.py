@@ -22,7 +22,7 @@ from edgefirst_assets.imaging.masks import (
     split_rings,
 )
 from edgefirst_assets.models.imported.join import Results, Target
-from edgefirst_assets.models.runtimes.session import first_line
+from edgefirst_assets.models.runtimes.loaded_model import first_line
 from edgefirst_assets.models.table import POSITION
 from edgefirst_assets.schema import ANNOTATIONS, PREDICTIONS, UNSEEN_PIXEL, Kind
 from edgefirst_assets.storage.tables import read_metadata

@@ -16,14 +16,12 @@ from edgefirst_assets.models.table import on_frames
 from edgefirst_assets.schema import FRAME_KEY, Kind
 
 _READERS = {".json": read_coco, ".arrow": read_edgefirst, FOLDER: read_yolo}
-_TASKS = {Kind.OBJECT: "box", Kind.CLASS: "class", Kind.SEMANTIC: "semantic"}
 
 
 @dataclass(frozen=True)
 class ImportedPredictions:
     table: pl.DataFrame
     classes: list[str]  # what the pixels of semantic rows index
-    tasks: frozenset[str]
 
 
 def read_imported(
@@ -47,7 +45,4 @@ def read_imported(
         raise ModelError(f"Model `{spec.name}` ({path}): {error}") from error
     parts = [results.rows] if len(results.rows) else []
     table = on_frames(session, frames.select(*FRAME_KEY, "size"), parts)
-    tasks = {_TASKS[kind] for kind in table["kind"].drop_nulls().unique()} or {"box"}
-    if table["rle"].is_not_null().any():
-        tasks.add("mask")
-    return ImportedPredictions(table, list(results.semantic_labels or spec.classes), frozenset(tasks))
+    return ImportedPredictions(table, list(results.semantic_labels or spec.classes))

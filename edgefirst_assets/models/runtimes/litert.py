@@ -19,13 +19,13 @@ from numpy.typing import NDArray
 from edgefirst_assets.config import ModelConfig
 from edgefirst_assets.errors import ModelError
 from edgefirst_assets.models.declaration import Graph, TensorInfo
-from edgefirst_assets.models.runtimes.session import first_line
+from edgefirst_assets.models.runtimes.loaded_model import first_line
 
 _UNRESOLVED_OP = re.compile(r"unresolved custom op: ([\w-]+)")
 _LARGEST_EMBEDDED_BYTES = 1 << 24
 
 
-class LiteRtSession:
+class LiteRtModel:
     def __init__(self, path: Path, config: ModelConfig, image: TensorInfo) -> None:
         self._interpreter = _open_with_delegate(path, config.delegate) if config.delegate else _open(path)
         details = self._interpreter.get_input_details()[0]

@@ -9,7 +9,10 @@ from typing import NamedTuple
 import polars as pl
 
 from edgefirst_assets.classes import apply_aliases, class_key
-from edgefirst_assets.metrics.matching.truths import Truths, in_window, prepare_truths, rename
+from edgefirst_assets.metrics.matching.truths import Truths, in_window, rename
+from edgefirst_assets.metrics.scoring.session import prepare_truths
+from edgefirst_assets.metrics.tasks.registry import all_tasks
+from edgefirst_assets.metrics.tasks.task import Task
 from edgefirst_assets.metrics.results import ModelResult
 from edgefirst_assets.metrics.settings import ScoringSettings
 from edgefirst_assets.report.contents import ReportContents
@@ -35,6 +38,11 @@ class Excerpt:
     truths: Truths
     predictions: pl.DataFrame  # labels aliased; by position, then best score first
     settings: dict[str, ScoringSettings]  # by session
+
+    @property
+    def task(self) -> Task:
+        """The model's main one."""
+        return all_tasks()[self.model.tasks[0]]
 
     def is_scored(self, labels: pl.Series) -> pl.Series:
         """Whether each label is in the vocabulary."""

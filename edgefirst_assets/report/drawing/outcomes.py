@@ -7,7 +7,8 @@ from typing import Literal
 
 import polars as pl
 
-from edgefirst_assets.metrics.matching.instance_records import box_records
+from edgefirst_assets.metrics.matching.instance_records import instance_columns, with_classes
+from edgefirst_assets.metrics.tasks.instance_task import InstanceTask
 from edgefirst_assets.metrics.matching.records import MAX_DETECTIONS, unnest
 from edgefirst_assets.report.drawing.excerpt import Excerpt, FrameId
 from edgefirst_assets.schema import Kind
@@ -25,7 +26,9 @@ class Judged:
 
 
 def judge(excerpt: Excerpt, frames: Iterable[FrameId]) -> dict[FrameId, list[Judged]]:
-    """Truths first, then detections from the best score down."""
+    """Truths first, then detections from the best score down. Empty unless the model finds objects."""
+    if not isinstance(task := excerpt.task, InstanceTask):
+        return {}
     ids = {excerpt.positions[frame]: frame for frame in frames if frame in excerpt.positions}
     is_wanted = pl.col("position").is_in(list(ids))
     detections = excerpt.predictions.filter(
@@ -40,14 +43,9 @@ def judge(excerpt: Excerpt, frames: Iterable[FrameId]) -> dict[FrameId, list[Jud
     unfound = truths.join(found, on=["position", "index"], how="left", maintain_order="left").filter(
         pl.col("found").is_null()
     )
-    detections = (
-        detections.with_columns(
-            detection=pl.int_range(pl.len(), dtype=pl.UInt32).over("position"),
-            rank=unnest(records["box_detections"])["rank"],
-        )
-        .join(unnest(records["box_matches"]), on=["position", "detection"], how="left", maintain_order="left")
-        .with_columns(pl.col("matched", "ignored").fill_null(0) % 2 == 1)  # at IoU 0.5, of any size
-        .filter(~pl.col("ignored"), pl.col("rank") < MAX_DETECTIONS)
+    # The lowest bit stands for IoU 0.5 and objects of any size.
+    detections = detections.with_columns(pl.col("matched", "ignored") % 2 == 1).filter(
+        ~pl.col("ignored"), pl.int_range(pl.len()).over("position", "class") < MAX_DETECTIONS
     )
     judged: dict[FrameId, list[Judged]] = defaultdict(list)
     for position, ignored, label, box, rle in unfound.select(

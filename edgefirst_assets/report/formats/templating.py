@@ -7,7 +7,7 @@ import jinja2
 from markupsafe import Markup, escape
 
 from edgefirst_assets.report.formatting import metric_change, metric_value, printable, short_name
-from edgefirst_assets.report.sections.glossary import meaning
+from edgefirst_assets.metrics.tasks.registry import all_metrics
 from edgefirst_assets.text import counted
 
 
@@ -29,7 +29,7 @@ def _environment() -> jinja2.Environment:
         "name": short_name,
         "value": metric_value,
         "change": metric_change,
-        "meaning": meaning,
+        "meaning": lambda metric: all_metrics()[metric].meaning,
         "counted": counted,
         "prose": _prose,
         "thousands": "{:,}".format,

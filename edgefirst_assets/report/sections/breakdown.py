@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from edgefirst_assets.metrics.results import SliceResult, Validation
-from edgefirst_assets.metrics.settings import lower_is_better
+from edgefirst_assets.metrics.tasks.registry import all_metrics, main_metric
 from edgefirst_assets.report.lineup import Entrant, MetricRow, has_pair, metric_row
 from edgefirst_assets.report.sections.headline import rules_by_urgency
 
@@ -50,11 +50,11 @@ class Breakdown:
 
 def breakdowns(validation: Validation, models: Sequence[Entrant]) -> list[Breakdown]:
     """By the metric of the most urgent rule, and by further ones until every model has appeared."""
-    gated = [rule.metric for rule in rules_by_urgency(validation) if rule.metric.split(".")[0] != "validator"]
+    gated = [rule.metric for rule in rules_by_urgency(validation) if all_metrics()[rule.metric].is_sliced]
     metrics: list[str] = []
     for model in models:
         own = [name for name in (*metrics, *gated) if model.result.metrics.get(name) is not None]
-        if (metric := next(iter(own), model.result.headline)) and metric not in metrics:
+        if (metric := next(iter(own), main_metric(model.result.metrics))) and metric not in metrics:
             metrics.append(metric)
     return [
         _breakdown(metric, [model for model in models if model.result.metrics.get(metric) is not None])
@@ -78,7 +78,7 @@ def _breakdown(metric: str, models: list[Entrant]) -> Breakdown:
 
     def goodness(row: SliceRow) -> float:
         value = row.metrics.values[0]
-        return math.inf if value is None else -value if lower_is_better(metric) else value
+        return math.inf if value is None else -value if all_metrics()[metric].lower_is_better else value
 
     # A key with one value for all frames only repeats the whole.
     keys = [key for key, rows in by_key.items() if len(rows) > 1 or rows[0].frames < models[0].result.frames]

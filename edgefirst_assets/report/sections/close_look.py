@@ -46,15 +46,14 @@ def look_closely(contents: ReportContents, models: Sequence[Entrant]) -> CloseLo
     for model in models:
         if (excerpt := reader.read(model.result)) is None:
             continue
-        is_detector = "box" in model.result.tasks
-        by_role[model.role] = judged = judge(excerpt, map(id_of, views)) if is_detector else {}
+        by_role[model.role] = judged = judge(excerpt, map(id_of, views))
         if figures := [
             worst_figure(frame, views[frame], excerpt, judged.get(id_of(frame), []))
             for frame in worst[model.name]
             if frame in views
         ]:
             galleries.append((model, figures))
-        if is_detector and (sampled := sampled_errors(excerpt, sample)):
+        if excerpt.task.has_error_kinds and (sampled := sampled_errors(excerpt, sample)):
             errors.append((model, sampled))
     pair = [by_role.get(role, {}) for role in ("baseline", "candidate")]
     losses = [

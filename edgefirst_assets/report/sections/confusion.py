@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from edgefirst_assets.metrics.results import ConfusionCell
+from edgefirst_assets.metrics.tasks.registry import all_tasks
 
 _MOST_CLASSES = 15
-_UNITS = {"box": "objects", "semantic": "pixels", "class": "frames"}
 
 
 class Cell(NamedTuple):
@@ -38,7 +38,7 @@ def confusion_matrix(task: str, cells: Sequence[ConfusionCell]) -> Matrix:
     columns: dict[str | None, int] = {name: index for index, name in enumerate(classes)}
     if any(cell.predicted is None for cell in cells):
         columns[None] = len(classes) + len(extra_columns)
-        extra_columns.append("missed" if task == "box" else "no scored class")
+        extra_columns.append(all_tasks()[task].unpredicted)
 
     counts = {name: [0] * (len(classes) + len(extra_columns)) for name in (*classes, None)}
     for cell in cells:
@@ -52,5 +52,5 @@ def confusion_matrix(task: str, cells: Sequence[ConfusionCell]) -> Matrix:
         for name, row in counts.items()
     )
     return Matrix(
-        _UNITS[task], classes, len(mistakes), extra_columns, rows, false_alarms if any(counts[None]) else None
+        f"{all_tasks()[task].unit}s", classes, len(mistakes), extra_columns, rows, false_alarms if any(counts[None]) else None
     )

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from edgefirst_assets.metrics.results import Validation
+from edgefirst_assets.metrics.tasks.registry import all_tasks
 from edgefirst_assets.report.formatting import data_uri, short_name
 from edgefirst_assets.report.lineup import line_up
 
-_TITLES = {"box": "Boxes", "mask": "Masks"}
 _LEGEND_COLUMNS = 4
 
 _STYLE = {
@@ -42,20 +42,20 @@ class _Line(NamedTuple):
 def curve_images(validation: Validation) -> dict[str, str]:
     """A data URI for each task that has curves, by its title."""
     images = {}
-    for task, title in _TITLES.items():
+    for name, task in all_tasks().items():
         lines = tuple(
             _Line(
                 model.name,
                 model.colour,
                 model.result.threshold,
-                model.result.metrics.get(f"{task}.f1"),
+                model.result.metrics.get(f"{name}.f1"),
                 *map(tuple, (curves.steps, curves.precision_by_recall, curves.f1_by_threshold)),
             )
             for model in line_up(validation)
-            if (curves := model.result.curves.get(task))
+            if (curves := model.result.curves.get(name))
         )
         if lines:
-            images[title] = _draw(lines)
+            images[task.title] = _draw(lines)
     return images
 
 
@@ -68,7 +68,7 @@ def curves_markdown(validation: Validation) -> str:
 
 
 # The report and the Dagster UI show the same figures.
-@functools.lru_cache(maxsize=len(_TITLES))
+@functools.lru_cache(maxsize=8)
 def _draw(lines: Sequence[_Line]) -> str:
     # Slow to import, and only detectors need it.
     from matplotlib import style

@@ -7,6 +7,7 @@ import polars as pl
 
 from edgefirst_assets.metrics.matching.records import MAX_DETECTIONS
 from edgefirst_assets.metrics.statistics.tide import ErrorKind, error_kinds
+from edgefirst_assets.metrics.tasks.registry import all_tasks
 from edgefirst_assets.report.contents import ReportContents
 from edgefirst_assets.report.drawing.excerpt import Excerpt, FrameId
 from edgefirst_assets.schema import FRAME_KEY, Kind, in_groups
@@ -25,11 +26,12 @@ class SampledErrors:
 
 def sample_frames(contents: ReportContents) -> list[FrameId]:
     """Evenly spaced frames of evenly spaced sessions, among those that have a detector's score."""
+    signs = [task.soundness for task in all_tasks().values() if task.has_error_kinds]
     scored = {
         part.value
         for model in contents.validation.models.values()
         for part in model.slices
-        if part.key == "session" and part.metrics.get("box.ap") is not None
+        if part.key == "session" and any(part.metrics.get(name) is not None for name in signs)
     }
     paths = [
         (entry.name, path)
@@ -54,7 +56,7 @@ def sampled_errors(excerpt: Excerpt, sample: list[FrameId]) -> SampledErrors | N
     positions = [excerpt.positions[frame] for frame in sample if frame in excerpt.positions]
     frames = (
         excerpt.truths.frames.with_columns(position=pl.int_range(pl.len(), dtype=pl.Int32))
-        .filter("labelled_box", pl.col("position").is_in(positions))
+        .filter(f"labelled_{excerpt.task.name}", pl.col("position").is_in(positions))
         .select("position", "session", *FRAME_KEY)
     )
     objects = excerpt.truths.objects.with_columns(

@@ -19,6 +19,7 @@ from edgefirst_assets.metrics.results import FrameErrors, GateResult, LostObject
 from edgefirst_assets.report.contents import ReportContents
 from edgefirst_assets.report.drawing.excerpt import Excerpt, FrameId
 from edgefirst_assets.report.drawing.outcomes import Judged
+from edgefirst_assets.report.drawing.painter import FramePainter, Style
 from edgefirst_assets.report.drawing.panels import MOST_MARKS, Panel, class_map_panels, outcome_picture
 from edgefirst_assets.report.drawing.pictures import as_picture, view_of, viewed
 from edgefirst_assets.report.formatting import frame_name, short_name
@@ -43,6 +44,7 @@ class Figure:
     detail: str
     place: str
     panels: list[Panel]
+    style: Style = "outcomes"
 
 
 def id_of(found: LostObject | FrameErrors) -> FrameId:
@@ -110,20 +112,9 @@ def lost_figure(
 
 
 def worst_figure(errors: FrameErrors, view: _View, excerpt: Excerpt, objects: Sequence[Judged]) -> Figure:
-    if errors.task == "box":
-        title = f"{errors.misses:,} missed, {counted(errors.false_alarms, 'false alarm')}"
-        detail = f"{counted(errors.truths, 'labelled object')}."
-        if len(objects) > MOST_MARKS:
-            detail += f" {MOST_MARKS} of {len(objects):,} boxes are drawn."
-        return Figure(title, detail, _place(errors), [Panel(outcome_picture(*view, objects))])
-    if errors.task == "semantic":
-        title = f"{errors.misses / errors.truths:.0%} of the scored pixels are wrong"
-        return Figure(title, "", _place(errors), class_map_panels(*view, excerpt, id_of(errors)))
-    position = excerpt.positions[id_of(errors)]
-    labels = _listed(excerpt.truths.classes.filter(position=position)["label"].head(3))
-    guesses = excerpt.predictions.filter(position=position, kind=Kind.CLASS).select("label", "score").head(3)
-    guessed = _listed(f"{label} {score:.2f}" for label, score in guesses.drop_nulls().iter_rows())
-    return Figure(f"Labelled {labels}", f"Guessed {guessed}.", _place(errors), [Panel(as_picture(view[0]))])
+    painter = FramePainter(*view, excerpt, id_of(errors), objects)
+    title, detail = excerpt.task.draw(errors, painter)
+    return Figure(title, detail, _place(errors), painter.panels, painter.style)
 
 
 def _varied(ranked: Sequence[_Found], group_of: Callable[[_Found], Hashable]) -> list[_Found]:
@@ -157,7 +148,3 @@ def _nearest(objects: Sequence[Judged], outcome: str, lost: LostObject) -> list[
 
 def _place(found: LostObject | FrameErrors) -> str:
     return f"{short_name(found.session)} / {short_name(frame_name(found.name, found.frame))}"
-
-
-def _listed(names: Iterable[str]) -> str:
-    return ", ".join(map(short_name, names)) or "nothing"

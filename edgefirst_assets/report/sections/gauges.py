@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from edgefirst_assets.metrics.results import RuleResult
-from edgefirst_assets.metrics.settings import is_fraction, lower_is_better
+from edgefirst_assets.metrics.tasks.registry import all_metrics
 from edgefirst_assets.report.formatting import metric_change, metric_value
 
 _PADDING = 0.16
@@ -30,7 +30,7 @@ def _change_gauge(rule: RuleResult) -> Gauge | None:
     paired = rule.comparison
     if paired is None or rule.max_drop is None:
         return None
-    rises = lower_is_better(rule.metric)
+    rises = all_metrics()[rule.metric].lower_is_better
     limit = rule.max_drop if rises else -rule.max_drop
     ends = [end for end in (paired.low, paired.high) if end is not None and math.isfinite(end)]
     values = [0, limit, paired.difference, *ends]
@@ -55,7 +55,7 @@ def _value_gauge(rule: RuleResult) -> Gauge | None:
     limits = {name: limit for name, limit in (("min", rule.min), ("max", rule.max)) if limit is not None}
     if rule.value is None or not limits:
         return None
-    is_share = is_fraction(rule.metric) and rule.value <= 1
+    is_share = all_metrics()[rule.metric].is_fraction and rule.value <= 1
     end = 1 if is_share else 1.25 * max(rule.value, rule.high or 0, *limits.values()) or 1
     interval = None if rule.low is None or rule.high is None else (rule.low / end, rule.high / end)
     judged = "" if rule.with_interval else " (not judged)"

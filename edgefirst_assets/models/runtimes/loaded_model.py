@@ -9,8 +9,8 @@ from edgefirst_assets.config import ModelConfig
 from edgefirst_assets.models.declaration import Graph, TensorInfo
 
 
-class Session(Protocol):
-    """A loaded model that computes on one thread, for one caller at a time. Failures are ModelErrors."""
+class LoadedModel(Protocol):
+    """Computes on one thread, for one caller at a time. Failures are ModelErrors."""
 
     def __init__(self, path: Path, config: ModelConfig, image: TensorInfo) -> None: ...
 

@@ -1,0 +1,48 @@
+"""Refusing the rules that no data could ever settle."""
+
+from edgefirst_assets.config import WILDCARD, Gate, Rule
+from edgefirst_assets.errors import ConfigError
+from edgefirst_assets.metrics.settings import SIZES
+from edgefirst_assets.metrics.tasks.registry import all_metrics
+from edgefirst_assets.text import nearest
+
+
+def check_gate(gate: Gate) -> None:
+    for index, rule in enumerate(gate.rules):
+        if problem := _metric_problem(rule) or _size_problem(rule):
+            raise ConfigError(f"`gate.rules[{index}]`: {problem}")
+
+
+def _metric_problem(rule: Rule) -> str | None:
+    if (metric := all_metrics().get(rule.metric)) is None:
+        guess = nearest(rule.metric, all_metrics())
+        remedy = f"Did you mean `{guess}`?" if guess else f"Use one of: {', '.join(all_metrics())}."
+        return f"unknown metric `{rule.metric}`. {remedy}"
+    if rule.max is not None and rule.max < 0:
+        return f"`{rule.metric}` is never negative, so no model could meet `max`. Raise it."
+    for key, limit in (("min", rule.min), ("max", rule.max), ("max_drop", rule.max_drop)):
+        if metric.is_fraction and limit is not None and limit > 1:
+            return f"`{rule.metric}` is a fraction from 0 to 1, but `{key}` is {limit:g}. Write 40% as 0.4."
+    if rule.max_drop is not None and metric.is_score:
+        return f"`{rule.metric}` is neither better nor worse when it drops. Use `min` and `max`."
+    if rule.with_interval and metric.is_score:
+        return f"`{rule.metric}` has no interval. Remove `with_interval`."
+    return None
+
+
+def _size_problem(rule: Rule) -> str | None:
+    sizes = set(rule.where.get("size", ()))
+    if not sizes:
+        return None
+    own_sizes = all_metrics()[rule.metric].sizes
+    if not own_sizes:
+        return f"`{rule.metric}` has no object sizes. Remove `size` from `where`."
+    if sizes == {WILDCARD} and own_sizes == SIZES:
+        return None
+    if not sizes <= set(SIZES):
+        return f"`where.size` takes {', '.join(SIZES)}. Use those, and another key for a session attribute."
+    if sizes == {"small", "large"}:
+        return "small and large objects do not form one range of sizes. Write a rule for each."
+    if sizes.isdisjoint(own_sizes):
+        return f"`{rule.metric}` covers only {own_sizes[0]} objects, which `where.size` leaves out. Remove it."
+    return None

@@ -1,0 +1,65 @@
+"""Detection by boxes, with edgefirst-validator's metrics beside COCO's."""
+
+from collections.abc import Collection, Mapping
+from functools import cached_property, partial
+
+import numpy as np
+import polars as pl
+
+from edgefirst_assets.metrics.evidence.kinds import Instances
+from edgefirst_assets.metrics.matching.greedy import match_as_validator, match_confusions
+from edgefirst_assets.metrics.matching.instance_records import EVERY_CLASS, outcome_columns, same_class
+from edgefirst_assets.metrics.matching.overlaps import Pairs, box_pairs
+from edgefirst_assets.metrics.results import Metrics
+from edgefirst_assets.metrics.statistics.edgefirst_validator import validator_counts, validator_precision
+from edgefirst_assets.metrics.tasks.instance_task import InstanceTask
+from edgefirst_assets.metrics.tasks.task import Metric
+
+_theirs = partial(Metric, "As edgefirst-validator defines it", is_sliced=False)
+_VALIDATOR_PRECISION = {"validator.map50": _theirs(), "validator.map": _theirs()}
+_VALIDATOR_COUNTS = {
+    "validator.tp": _theirs(is_count=True),
+    "validator.fn": _theirs(is_count=True, lower_is_better=True),
+    "validator.classification_fp": _theirs(is_count=True, lower_is_better=True),
+    "validator.localization_fp": _theirs(is_count=True, lower_is_better=True, per="frame"),
+    "validator.accuracy": _theirs(),
+}
+
+
+class Box(InstanceTask):
+    name = "box"
+    title = "Boxes"
+    needs = "boxes"
+    rank = 10
+    headlines = ("ap", "ap50", "precision", "recall")
+    key_statistics = ("f1", "false_alarms_per_frame")
+    is_default = True
+    has_error_kinds = True
+
+    @cached_property
+    def metrics(self) -> Mapping[str, Metric]:
+        return {**super().metrics, **_VALIDATOR_PRECISION, **_VALIDATOR_COUNTS}
+
+    def pairs(self, detections: pl.DataFrame, truths: pl.DataFrame) -> Pairs:
+        return box_pairs(detections, truths, truths["crowd"].to_numpy())
+
+    def match(self, detections: pl.DataFrame, truths: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+        pairs = self.pairs(detections, truths)
+        detections, truths = self.match_pairs(detections, truths, pairs)
+        # edgefirst-validator knows no ignored truths: whatever has a label is an object to find.
+        if truths["crowd"].any():
+            pairs = box_pairs(detections, truths, np.zeros(len(truths), bool))
+        pairs = pairs.where(truths["class"].to_numpy()[pairs.truth] != EVERY_CLASS)
+        same = same_class(pairs, detections, truths)
+        matched, finder = match_as_validator(pairs.where(same), len(truths), len(detections))
+        confuser = match_confusions(pairs.where(~same), finder, matched & 1 > 0)
+        truths = truths.with_columns(**outcome_columns(detections, finder, confuser, prefix="validator_"))
+        return detections.with_columns(validator=matched), truths
+
+    def evaluate(self, evidence: Instances, threshold: float, names: Collection[str]) -> Metrics:
+        values: Metrics = {}
+        for metrics, compute in (_VALIDATOR_PRECISION, validator_precision), (_VALIDATOR_COUNTS, validator_counts):
+            if metrics.keys() & names:
+                values |= {f"validator.{name}": value for name, value in compute(evidence).items()}
+        values |= super().evaluate(evidence, threshold, [name for name in names if name not in values])
+        return {name: values[name] for name in names}

@@ -1,0 +1,145 @@
+"""The tasks that find objects. They differ in how the overlap of a detection and a truth is measured."""
+
+from abc import abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property, partial
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from edgefirst_assets.metrics.evidence.instances import load_instances, rank_instances
+from edgefirst_assets.metrics.evidence.kinds import Instances
+from edgefirst_assets.metrics.evidence.vocabulary import NO_LABEL, ClassNumbers
+from edgefirst_assets.metrics.matching.instance_records import add_coco_matches, instance_columns, with_classes
+from edgefirst_assets.metrics.matching.overlaps import Pairs
+from edgefirst_assets.metrics.matching.records import DETECTION, MATCH, TRUTH, Array, size_bits
+from edgefirst_assets.metrics.matching.truths import Truths, boxes_of
+from edgefirst_assets.metrics.results import Curves, FrameErrors, Metrics
+from edgefirst_assets.metrics.settings import SIZES
+from edgefirst_assets.metrics.statistics.coco import COCO_STATISTICS, coco_statistic, size_range_of
+from edgefirst_assets.metrics.statistics.operating_point import OperatingPoints, right_and_wrong
+from edgefirst_assets.metrics.statistics.precision import RECALL_STEPS
+from edgefirst_assets.metrics.tasks.task import Batch, Loaded, Metric, Painter, Task
+from edgefirst_assets.schema import Column, Kind
+from edgefirst_assets.text import counted
+
+_of_any_size = partial(Metric, sizes=SIZES)
+_at_threshold = partial(_of_any_size, at_threshold=True)
+_STATISTICS = {
+    "ap": _of_any_size("Average precision over all thresholds (COCO mAP)"),
+    "ap50": _of_any_size("Average precision, loose overlap (IoU 0.5)"),
+    "ap75": _of_any_size("Average precision, tight overlap (IoU 0.75)"),
+    **{f"ap_{size}": Metric(f"Average precision on {size} objects", sizes=(size,)) for size in SIZES},
+    **{f"ar{n}": _of_any_size(f"Average recall, top {n} per class and frame") for n in (1, 10, 100)},
+    **{f"ar_{size}": Metric(f"Average recall on {size} objects", sizes=(size,)) for size in SIZES},
+    "precision": _at_threshold("Share of detections that are right", per="detection"),
+    "recall": _at_threshold("Share of objects found"),
+    "f1": _at_threshold("Balance of precision and recall"),
+    "false_alarms_per_frame": _at_threshold(
+        "Wrong detections per frame; lower is better", per="frame", lower_is_better=True
+    ),
+    "best_f1": _of_any_size("F1 at the best score threshold"),
+    "best_f1_threshold": _of_any_size("The score threshold with the best F1", is_score=True),
+}
+
+
+class InstanceTask(Task):
+    unit = "object"
+    unpredicted = "missed"
+    kind = Kind.OBJECT
+    headlines: tuple[str, ...] = ("ap",)  # this and the next: see Metric.prominence
+    key_statistics: tuple[str, ...] = ("ap50",)
+
+    @abstractmethod
+    def pairs(self, detections: pl.DataFrame, truths: pl.DataFrame) -> Pairs:
+        """Those that overlap, as `overlaps.find_pairs` gives them."""
+
+    def areas(self, detections: pl.DataFrame) -> Array:
+        """In square source pixels."""
+        return np.asarray(boxes_of(detections)[:, 2:].prod(axis=1))
+
+    @cached_property
+    def metrics(self) -> Mapping[str, Metric]:
+        shown = dict.fromkeys(self.key_statistics, "key") | dict.fromkeys(self.headlines, "headline")
+        return {
+            f"{self.name}.{name}": Metric(**vars(metric) | {"prominence": shown.get(name, "other")})
+            for name, metric in _STATISTICS.items()
+        }
+
+    @property
+    def soundness(self) -> str:
+        return f"{self.name}.ap50"
+
+    @property
+    def columns(self) -> Mapping[str, Column]:
+        parts = {
+            "truths": (TRUTH, "The true objects, each with the score of what found it or was confused with it"),
+            "detections": (DETECTION, "The detections, best score first"),
+            "matches": (MATCH, "For a detection on an object, a bit for each size range and IoU threshold"),
+        }
+        return {
+            f"{self.name}_{part}": Column(pl.List(pl.Struct(schema)), meaning)
+            for part, (schema, meaning) in parts.items()
+        }
+
+    def labelled(self, truths: Truths) -> pl.Expr:
+        return pl.lit(truths.has_objects)
+
+    def score(self, batch: Batch) -> Mapping[str, pl.Series]:
+        detections, truths = self.match(*with_classes(batch.detections, batch.truths.objects))
+        return instance_columns(self.name, detections, truths, len(batch.truths.frames))
+
+    def match(self, detections: pl.DataFrame, truths: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """Both tables, with the outcome of each row."""
+        return self.match_pairs(detections, truths, self.pairs(detections, truths))
+
+    def match_pairs(
+        self, detections: pl.DataFrame, truths: pl.DataFrame, pairs: Pairs
+    ) -> tuple[pl.DataFrame, pl.DataFrame]:
+        return add_coco_matches(detections.with_columns(sizes=size_bits(self.areas(detections))), truths, pairs)
+
+    def load(self, paths: Sequence[Path], numbers: ClassNumbers) -> Loaded:
+        truths, detections, matches = load_instances(paths, list(self.columns), numbers)
+        return Loaded(truths.label, detections.label, partial(rank_instances, truths, detections, matches))
+
+    def evaluate(self, evidence: Instances, threshold: float, names: Collection[str]) -> Metrics:
+        wanted = [name.partition(".")[2] for name in names]
+        values = {name: coco_statistic(evidence, name) for name in wanted if name in COCO_STATISTICS}
+        if len(values) < len(wanted):
+            values |= OperatingPoints(evidence).statistics(threshold)
+        return {f"{self.name}.{name}": values[name] for name in wanted}
+
+    def curves(self, evidence: Instances) -> Curves | None:
+        if not evidence.object_count():
+            return None
+        steps = RECALL_STEPS.round(2)
+        precision = size_range_of(evidence, evidence.size).precision_by_recall(0).mean(axis=0)
+        return Curves(steps.tolist(), precision.tolist(), OperatingPoints(evidence).f1(steps).tolist())
+
+    def confusion(self, evidence: Instances, threshold: float) -> tuple[Array, Array, Array]:
+        truths, class_count = evidence.truths.where(evidence.scored_truths()), evidence.class_count
+        found = truths.found >= threshold
+        confused = ~found & (truths.confused >= threshold)
+        predicted = np.select([found, confused], [truths.label, truths.confused_label], NO_LABEL)
+        wrong = np.bincount(evidence.detections.label[_false_alarms(evidence, threshold)], minlength=class_count)
+        on_nothing = wrong - np.bincount(truths.confused_label[confused], minlength=class_count)
+        return (
+            np.concatenate([truths.label, np.full(class_count, NO_LABEL)]),
+            np.concatenate([predicted, np.arange(class_count)]),
+            np.concatenate([np.ones(len(truths), int), on_nothing]),
+        )
+
+    def frame_errors(self, evidence: Instances, threshold: float, frame_count: int) -> tuple[Array, Array, Array]:
+        truths, per_frame = evidence.truths.where(evidence.scored_truths()), partial(np.bincount, minlength=frame_count)
+        false_alarms = evidence.detections.frame[_false_alarms(evidence, threshold)]
+        return per_frame(truths.frame), per_frame(truths.frame[truths.found < threshold]), per_frame(false_alarms)
+
+    def draw(self, errors: FrameErrors, painter: Painter) -> tuple[str, str]:
+        title = f"{errors.misses:,} missed, {counted(errors.false_alarms, 'false alarm')}"
+        return title, f"{counted(errors.truths, 'labelled object')}. {painter.draw_outcomes()}".strip()
+
+
+def _false_alarms(instances: Instances, threshold: float) -> Array:
+    """A flag for each detection."""
+    return np.asarray(right_and_wrong(instances)[1] & (instances.detections.score >= threshold))

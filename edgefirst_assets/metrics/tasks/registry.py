@@ -1,0 +1,57 @@
+"""The registered tasks, and their metrics."""
+
+import functools
+
+from edgefirst_assets.metrics.matching.records import FRAME_COLUMNS
+from edgefirst_assets.metrics.results import Metrics
+from edgefirst_assets.metrics.tasks.task import Metric, Task
+from edgefirst_assets.plugins import load_plugins
+from edgefirst_assets.schema import Column
+
+import polars as pl
+
+
+@functools.cache
+def all_tasks() -> dict[str, Task]:
+    """By name, in order of rank."""
+    classes = sorted(load_plugins("tasks").values(), key=lambda task: task.rank)
+    return {task.name: task() for task in classes}
+
+
+@functools.cache
+def all_metrics() -> dict[str, Metric]:
+    """In the order in which they are shown."""
+    metrics = [item for task in all_tasks().values() for item in task.metrics.items()]
+    return dict(sorted(metrics, key=lambda item: not item[1].is_sliced))
+
+
+def task_of(metric: str) -> Task:
+    return next(task for task in all_tasks().values() if metric in task.metrics)
+
+
+def main_metric(metrics: Metrics) -> str | None:
+    """The one that best sums a model up. Without a single truth, only a rate per frame is defined."""
+    firsts = [next(iter(task.metrics)) for task in all_tasks().values()]
+    rates = [name for name, metric in all_metrics().items() if metric.per == "frame"]
+    return next((name for name in (*firsts, *rates) if metrics.get(name) is not None), None)
+
+
+def tasks_in(predictions: pl.DataFrame) -> list[str]:
+    """The names of the tasks that imported results are for."""
+    tasks = all_tasks().values()
+    found = [task for task in tasks if task.is_in(predictions)]
+    return [task.name for task in found or tasks if found or task.is_default]
+
+
+def shared_columns() -> dict[str, Column]:
+    """The columns of a frame's record that are no task's own."""
+    flags = {"labelled": "Whether the frame can be scored for", "predicts": "Whether the model has results for"}
+    return FRAME_COLUMNS | {
+        f"{flag}_{name}": Column(pl.Boolean(), f"{meaning} `{name}`")
+        for flag, meaning in flags.items()
+        for name in all_tasks()
+    }
+
+
+def record_columns() -> dict[str, Column]:
+    return shared_columns() | {name: column for task in all_tasks().values() for name, column in task.columns.items()}

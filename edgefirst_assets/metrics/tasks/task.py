@@ -1,0 +1,147 @@
+"""What a task is: its metrics, its records, and how it is scored, pooled and drawn."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol
+
+import polars as pl
+
+from edgefirst_assets.metrics.evidence.kinds import Evidence
+from edgefirst_assets.metrics.evidence.vocabulary import ClassNumbers
+from edgefirst_assets.metrics.matching.records import Array
+from edgefirst_assets.metrics.matching.truths import Truths, in_window
+from edgefirst_assets.metrics.results import Curves, FrameErrors, Metrics
+from edgefirst_assets.metrics.settings import ScoringSettings
+from edgefirst_assets.schema import Column, Kind
+
+
+@dataclass(frozen=True)
+class Metric:
+    meaning: str  # for a reader who has not met it
+    # The terminal shows the headlines. The report's first table and a session's metadata add the key ones.
+    prominence: Literal["headline", "key", "other"] = "other"
+    per: Literal["truth", "detection", "frame"] = "truth"  # what it is a share of, or a rate per
+    lower_is_better: bool = False
+    is_count: bool = False
+    is_score: bool = False  # a score threshold, which is neither good nor bad, and has no interval
+    at_threshold: bool = False  # it depends on the score threshold that the model ships with
+    sizes: tuple[str, ...] = ()  # the sizes of object that it covers, if it tells them apart
+    is_sliced: bool = True  # otherwise it is reported for all frames only
+
+    @property
+    def is_fraction(self) -> bool:
+        return not (self.is_count or self.lower_is_better)
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Whole frames to score. In every table, `position` is the frame's row in `truths.frames`."""
+
+    truths: Truths
+    ranked: pl.DataFrame  # the results that have a label and a score, by position and descending score
+    class_maps: pl.DataFrame
+    settings: ScoringSettings
+
+    @cached_property
+    def detections(self) -> pl.DataFrame:
+        return in_window(self.ranked.filter(kind=Kind.OBJECT), self.settings)
+
+
+class Loaded(NamedTuple):
+    """A task's records over all sessions, before it is known which classes are scored."""
+
+    true_labels: Array  # class numbers, as `ClassNumbers` gave them
+    predicted_labels: Array
+    # From the labelled frames, each class number's place in the vocabulary (or NO_LABEL), and the vocabulary.
+    evidence: Callable[[Array, Array, Sequence[str]], Evidence]
+
+
+class Painter(Protocol):
+    """Draws one frame, with one model's results, for the report."""
+
+    def draw_frame(self) -> None: ...
+
+    def draw_outcomes(self) -> str:
+        """The objects that were found and missed, and the false alarms. Returns a note if some are left out."""
+
+    def draw_class_maps(self) -> None:
+        """The labelled class of each pixel, beside the predicted one."""
+
+    def frame_classes(self) -> tuple[str, str]:
+        """The classes of the whole frame, in words: the labelled ones, and the model's best guesses."""
+
+
+class Task(ABC):
+    """`evidence` is always what the task's own `load` led to, or a slice of that."""
+
+    name: ClassVar[str]  # as it is registered, and the first part of its metrics' names
+    title: ClassVar[str]
+    needs: ClassVar[str]  # the labels that it is scored on, in words
+    unit: ClassVar[str]  # what its confusion matrix counts, as a singular noun
+    unpredicted: ClassVar[str]  # the name of that matrix's column for no prediction
+    kind: ClassVar[Kind]  # of the rows of predictions that it scores
+    rank: ClassVar[int] = 100  # a model's main task is its lowest
+    predicted_with: ClassVar[str | None] = None  # the task whose results it scores, if it has none of its own
+    own_classes: ClassVar[tuple[str, ...]] = ()  # scored whatever `classes` lists
+    answers_every_frame: ClassVar[bool] = False  # so a frame without a result is a gap, and not a miss
+    is_default: ClassVar[bool] = False  # the task of imported results that are empty throughout
+    is_secondary: ClassVar[bool] = False  # another task sees the same mistakes, so they are not shown twice
+    has_error_kinds: ClassVar[bool] = False  # TIDE, which goes by boxes, explains its errors
+
+    @property
+    @abstractmethod
+    def metrics(self) -> Mapping[str, Metric]:
+        """By their full names. The first is the one that best sums a model up."""
+
+    @property
+    def soundness(self) -> str:
+        """A metric that is far from zero for any model that works."""
+        return next(iter(self.metrics))
+
+    @property
+    @abstractmethod
+    def columns(self) -> Mapping[str, Column]:
+        """What it adds to each frame's record."""
+
+    def is_predicted(self, tasks: Collection[str]) -> bool:
+        """`tasks` are the names that a decoder gives for its results."""
+        return self.name in tasks or self.predicted_with in tasks
+
+    def is_in(self, predictions: pl.DataFrame) -> bool:
+        """Whether imported results hold any for this task."""
+        return bool(predictions["kind"].eq(self.kind.value).any())
+
+    @abstractmethod
+    def labelled(self, truths: Truths) -> pl.Expr:
+        """For each frame of a whole session, whether it can be scored."""
+
+    @abstractmethod
+    def score(self, batch: Batch) -> Mapping[str, pl.Series]:
+        """`columns`, with a row per frame. They may depend on neither the vocabulary nor the threshold."""
+
+    @abstractmethod
+    def load(self, paths: Sequence[Path], numbers: ClassNumbers) -> Loaded:
+        """Read `columns` from the sessions' records."""
+
+    @abstractmethod
+    def evaluate(self, evidence: Any, threshold: float, names: Collection[str]) -> Metrics:
+        """The values of these metrics, by their full names."""
+
+    @abstractmethod
+    def confusion(self, evidence: Any, threshold: float) -> tuple[Array, Array, Array]:
+        """True classes, predicted classes and counts, all of one length. A pair of classes may repeat."""
+
+    @abstractmethod
+    def frame_errors(self, evidence: Any, threshold: float, frame_count: int) -> tuple[Array, Array, Array]:
+        """How many truths, misses and false alarms each frame of the pool has."""
+
+    def curves(self, evidence: Any) -> Curves | None:
+        return None
+
+    def draw(self, errors: FrameErrors, painter: Painter) -> tuple[str, str]:
+        """Picture a frame's mistakes. Returns a title, and a sentence to go with it."""
+        painter.draw_frame()
+        return f"{errors.misses:,} of {errors.truths:,} {self.unit}s are wrong", ""

@@ -1,0 +1,63 @@
+"""What planning knows of a runtime. Its library is not imported until a model is opened."""
+
+import pkgutil
+from dataclasses import dataclass
+from functools import cached_property
+from importlib import metadata
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, cast
+
+from edgefirst_assets.config import ModelConfig
+from edgefirst_assets.errors import MissingExtraError, ModelError
+from edgefirst_assets.models.declaration import Graph
+
+if TYPE_CHECKING:
+    from edgefirst_assets.models.runtimes.loaded_model import LoadedModel
+
+CPU_PROVIDER = "CPUExecutionProvider"
+
+
+@dataclass(frozen=True)
+class Runtime:
+    model_class: str  # a LoadedModel, written as module:class
+    package: str  # the library whose version is part of the key
+    device_key: Literal["providers", "delegate"] = "delegate"  # the config key that chooses the hardware
+    default_device: str = "CPU"
+    extra: str | None = None
+
+    @cached_property
+    def release(self) -> str:
+        """Like `onnxruntime 1.22.0`."""
+        try:
+            return f"{self.package} {metadata.version(self.package)}"
+        except metadata.PackageNotFoundError:
+            # Accelerated builds, such as onnxruntime-gpu, provide the module under another name.
+            builds = metadata.packages_distributions().get(self.package.replace("-", "_"))
+        if builds:
+            return f"{builds[0]} {metadata.version(builds[0])}"
+        if self.extra:
+            raise MissingExtraError("this kind of model", self.extra)
+        raise ModelError(f"{self.package} is not installed. Install it with pip.")
+
+    def describe(self, config: ModelConfig) -> str:
+        """The release and the hardware. A loaded model refuses to run on any other."""
+        devices = config.providers or [Path(config.delegate).name if config.delegate else self.default_device]
+        return f"{self.release} {'+'.join(devices)}"
+
+    def check(self, config: ModelConfig, graph: Graph) -> None:
+        for key in {"providers", "delegate"} - {self.device_key}:
+            if getattr(config, key):
+                raise ModelError(f"{self.package} takes no `{key}`. Use `{self.device_key}`, or remove it.")
+        if graph.accelerator_op and not getattr(config, self.device_key):
+            raise ModelError(
+                f"it is compiled for an accelerator (operator {graph.accelerator_op}), which the CPU cannot "
+                f"stand in for. Set `{self.device_key}` on a machine that has one, or run it on the device "
+                "and import its `predictions`."
+            )
+
+    def load(self) -> "type[LoadedModel]":
+        return cast("type[LoadedModel]", pkgutil.resolve_name(self.model_class))
+
+
+ONNX = Runtime(f"{__package__}.onnx:OnnxModel", "onnxruntime", "providers", CPU_PROVIDER)
+LITERT = Runtime(f"{__package__}.litert:LiteRtModel", "ai-edge-litert", extra="tflite")
