@@ -18,8 +18,8 @@ from edgefirst_assets.errors import ConfigError, DiskError, EdgeFirstError
 from edgefirst_assets.pipeline import exporting, pruning
 from edgefirst_assets.pipeline.conclusion import Conclusion
 from edgefirst_assets.pipeline.planning.reload_advice import reload_advice
-from edgefirst_assets.pipeline.planning.survey import survey
-from edgefirst_assets.pipeline.pooled_steps import ValidationStep
+from edgefirst_assets.pipeline.planning.survey import project_plan, survey
+from edgefirst_assets.pipeline.steps.validation_metrics import validation_of
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.withdrawal import results_withheld
 from edgefirst_assets.text import counted
@@ -125,7 +125,8 @@ def status(
     display.show_sessions(shown)
     display.show_model_errors(project, shown)
     display.show_findings(shown, everything=session is not None)
-    pooled = ValidationStep(project, wait_to_settle=False, statuses=statuses)
+    pooled = validation_of(project_plan(project, statuses))
+    display.show_advisory_steps({each.name: each for each in shown}, pooled.shown_steps)
     if reason := pooled.why_stale(pooled.inputs()):
         display.say(f"\nvalidation_metrics is stale: {reason}. `edgefirst-assets run` brings it up to date.")
     else:

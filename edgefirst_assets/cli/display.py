@@ -13,7 +13,7 @@ from rich.text import Text
 
 from edgefirst_assets.config import CONFIG_NAME
 from edgefirst_assets.pipeline.conclusion import Conclusion
-from edgefirst_assets.pipeline.planning.survey import SessionStatus, problems
+from edgefirst_assets.pipeline.status import SessionStatus, State, Statuses, StepStatus, advisory_notes, each_step, problems
 from edgefirst_assets.pipeline.progress import Progress, listening, now_and_then
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.text import counted
@@ -79,6 +79,16 @@ def show_sessions(statuses: Sequence[SessionStatus]) -> None:
     _console().print(_sessions_table([status.to_line() for status in statuses]))
     for problem in problems(statuses):
         say(problem, style="yellow")
+
+
+def show_advisory_steps(statuses: Statuses, project_steps: Mapping[str, StepStatus]) -> None:
+    notes = [note for state in (State.FAILED, State.STALE) for note in advisory_notes(statuses, project_steps, state)]
+    for note in notes:
+        say(note, style="yellow")
+    advisory = [each for _, each in each_step(statuses, project_steps) if not each.step.gates]
+    for name in dict.fromkeys(each.step.name for each in advisory):
+        if all(each.state is State.CURRENT for each in advisory if each.step.name == name):
+            say(f"The advisory step `{name}` is current.")
 
 
 def show_model_errors(project: Project, statuses: Sequence[SessionStatus]) -> None:

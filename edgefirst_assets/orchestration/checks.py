@@ -10,7 +10,7 @@ from edgefirst_assets.orchestration.resources import ProjectResource, as_failure
 from edgefirst_assets.pipeline.conclusion import Conclusion
 from edgefirst_assets.pipeline.facts import SessionFacts
 from edgefirst_assets.pipeline.pooled_steps import VALIDATION_METRICS, ValidationStep
-from edgefirst_assets.pipeline.session_steps import ANNOTATIONS, AnnotationsStep
+from edgefirst_assets.pipeline.names import ANNOTATIONS, AnnotationsStep
 from edgefirst_assets.text import counted
 
 

@@ -1,14 +1,9 @@
 """What the stored validation metrics come to, as the checks and the commands need it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 from edgefirst_assets.storage.store import Stamp
-
-_HEADLINES = (
-    *("box.ap", "box.ap50", "box.precision", "box.recall", "mask.ap"),
-    *("semantic.miou", "semantic.pixel_accuracy", "class.top1", "class.top5"),
-)
 
 
 @dataclass(frozen=True)
@@ -19,6 +14,7 @@ class Conclusion:
     warnings: list[str]
     metrics: dict[str, dict[str, float | None]]  # by model
     evidence: str = ""  # the line beside the verdict
+    headline_metrics: list[str] = field(default_factory=list)
 
     @classmethod
     def of(cls, stamp: Stamp) -> Self:
@@ -27,14 +23,12 @@ class Conclusion:
     @property
     def label(self) -> str:
         """The outcome in a word or two."""
-        if self.incomplete and self.verdict != "block":
-            return "incomplete"
-        return self.verdict or "no gate"
+        return self.verdict or ("incomplete" if self.incomplete else "no gate")
 
     @property
     def headlines(self) -> dict[str, dict[str, float]]:
         """The few metrics that sum each model up."""
         return {
-            model: {name: value for name in _HEADLINES if (value := metrics.get(name)) is not None}
+            model: {name: value for name in self.headline_metrics if (value := metrics.get(name)) is not None}
             for model, metrics in self.metrics.items()
         }

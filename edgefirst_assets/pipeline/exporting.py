@@ -7,7 +7,9 @@ from edgefirst_assets.errors import ConfigError
 from edgefirst_assets.pipeline.facts import SessionFacts
 from edgefirst_assets.pipeline.failures import ensure_recording_failure
 from edgefirst_assets.pipeline.project import Project
-from edgefirst_assets.pipeline.session_steps import AnnotationsStep, CacheStep
+from edgefirst_assets.pipeline.names import ANNOTATIONS, cache_name
+from edgefirst_assets.pipeline.planning.graph import session_plan
+from edgefirst_assets.pipeline.step import Step
 
 
 def export_cache(
@@ -23,7 +25,7 @@ def export_cache(
     for annotations in _current_annotations(project, out, sessions):
         if not SessionFacts.of(annotations.output.require()).labelled:
             continue  # the validator would take its frames for background
-        cache = CacheStep(project, annotations.session, model.recipe, annotations.output)
+        cache = annotations.plan.steps[cache_name(model.recipe.name)]
         ensure_recording_failure(cache)
         caches.append(cache.output.path)
     config = project.config
@@ -43,11 +45,11 @@ def export_sessions(project: Project, out: Path, sessions: Sequence[str] | None)
 
 def _current_annotations(
     project: Project, out: Path, sessions: Sequence[str] | None
-) -> list[AnnotationsStep]:
+) -> list[Step]:
     if out.resolve().is_relative_to(project.config.sessions.resolve()):
         raise ConfigError(f"{out} is inside the sessions folder, which is only ever read. Export elsewhere.")
     steps = [
-        AnnotationsStep(project, project.source(name).name)
+        session_plan(project, project.source(name).name).steps[ANNOTATIONS]
         for name in sorted(set(sessions or project.sessions))
     ]
     for step in steps:

@@ -8,10 +8,11 @@ from pathlib import Path
 from edgefirst_assets.captures.discovery.sessions import discover_sessions
 from edgefirst_assets.captures.files.source import SessionSource
 from edgefirst_assets.classes import distinct_names, read_names
-from edgefirst_assets.config import load_config
+from edgefirst_assets.config import Gate, load_config
 from edgefirst_assets.errors import ConfigError, SessionError
 from edgefirst_assets.imaging.recipe import Recipe
-from edgefirst_assets.metrics.settings import check_gate
+from edgefirst_assets.metrics.settings import pooling_release
+from edgefirst_assets.storage.hashing import hash_value
 from edgefirst_assets.models.spec import ModelSpec, resolve_model
 from edgefirst_assets.storage.store import Store
 
@@ -24,10 +25,20 @@ class Project:
         self.config = load_config(self.config_path)
         self.store = Store(self.config.store)
         if self.config.gate is not None:
+            self._check_rules(self.config.gate)
+
+    def _check_rules(self, gate: Gate) -> None:
+        """Sound rules are remembered, since checking them imports the tasks, and with them the array libraries."""
+        question = hash_value([pooling_release(), gate.model_dump(mode="json")])
+        if self.store.memo.get("gate", "checked") != question:
+            from edgefirst_assets.metrics.gate.rule_checks import check_gate
+
             try:
-                check_gate(self.config.gate)
+                check_gate(gate)
             except ConfigError as error:
                 raise ConfigError(f"{self.config_path}: {error}") from None
+            if self.store.memo.folder.is_dir():  # reading a config must not make a store
+                self.store.memo.put("gate", "checked", question)
 
     @cached_property
     def models(self) -> dict[str, ModelSpec]:

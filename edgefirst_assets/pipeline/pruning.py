@@ -1,51 +1,57 @@
 """Find and remove the stored files that nothing needs any more."""
 
 import contextlib
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import Timeout
 
+from edgefirst_assets.pipeline.planning.graph import session_plan, step_kinds
+from edgefirst_assets.pipeline.planning.survey import project_plan
 from edgefirst_assets.pipeline.project import Project
-from edgefirst_assets.pipeline.session_steps import AnnotationsStep, session_steps
-from edgefirst_assets.pipeline.step import Output
+from edgefirst_assets.pipeline.project_step import ProjectStep
+from edgefirst_assets.pipeline.step import Step
+from edgefirst_assets.pipeline.stored import StoredFile
 from edgefirst_assets.storage.store import PARTIAL_SUFFIX, Store
 
-_SESSION_FILES = (
-    *("annotations/*.arrow", "findings/*.arrow", "failures/*.json"),
-    *("lmdb_cache/*/*.db", "predictions/*/*.arrow", "session_metrics/*/*.arrow"),
-)
-_POOLED_FILES = ("*.arrow", "validation_metrics/*")
+_FAILURES = "failures/{session}.json"
 
 
 @dataclass(frozen=True)
 class Unneeded:
     path: Path
-    session: str
+    session: str | None
     size: int
     reason: str
 
 
 def find_unneeded(project: Project) -> list[Unneeded]:
-    store, needed = project.store, set[Path]()
-    for session in project.sessions:
-        needed |= {step.output.path for step in session_steps(AnnotationsStep(project, session))}
-        needed |= {store.findings(session), store.failure(session)}
-    # While a model cannot be read, any cache may be its own.
-    keep_caches = any(model.error and not model.imported for model in project.models.values())
-    unneeded = []
-    for path in sorted(path for pattern in _SESSION_FILES for path in store.root.glob(pattern)):
-        is_gone = path.stem not in project.sessions
-        if (
-            path in needed
-            or (keep_caches and path.suffix == ".db" and not is_gone)
-            or not _is_ours(store, path)
-        ):
-            continue
-        reason = "its session is gone" if is_gone else f"nothing in the config needs {path.parent.name}"
-        unneeded.append(Unneeded(path, path.stem, path.stat().st_size, reason))
-    return unneeded
+    store, plans = project.store, [*(session_plan(project, name) for name in project.sessions), project_plan(project)]
+    needed = {store.failure(name) for name in project.sessions} | {
+        store.root / step.location(template)
+        for plan in plans
+        for step in plan.steps.values()
+        for template in (step.path, *step.side_paths)
+    }
+    in_doubt = {kind.path for kind in step_kinds().values() if kind.is_plan_incomplete(project)}
+    unneeded = {}
+    for template in _templates():
+        for path in store.root.glob(_pattern(template)):
+            session = path.stem if "{session}" in template else None
+            is_gone = session is not None and session not in project.sessions
+            if path not in needed and (is_gone or template not in in_doubt) and _is_ours(store, path):
+                output = path.parent.name if session else path.stem
+                reason = "its session is gone" if is_gone else f"nothing in the config needs {output}"
+                unneeded[path] = Unneeded(path, session, path.stat().st_size, reason)
+    return [unneeded[path] for path in sorted(unneeded)]
+
+
+def stored_sessions(store: Store) -> set[str]:
+    """The names of the sessions that the store holds any file of."""
+    templates = [template for template in _templates() if "{session}" in template]
+    return {path.stem for template in templates for path in store.root.glob(_pattern(template))}
 
 
 def remove(store: Store, unneeded: Unneeded) -> None:
@@ -63,14 +69,24 @@ def sweep_partial_files(store: Store) -> None:
             path.unlink(missing_ok=True)
 
 
+def _templates() -> set[str]:
+    """With the default paths, under which a step that is no longer installed may have left files."""
+    kinds: list[type[Step]] = [Step, ProjectStep, *step_kinds().values()]
+    return {_FAILURES, *(template for kind in kinds for template in (kind.path, *kind.side_paths))}
+
+
+def _pattern(template: str) -> str:
+    return re.sub(r"\{.*?\}", "*", template)
+
+
 def _partial_files(store: Store) -> Iterator[tuple[Path, str | None]]:
-    for pattern in (*_SESSION_FILES, *_POOLED_FILES):
-        for path in store.root.glob(str(Path(pattern).with_name(f".*{PARTIAL_SUFFIX}"))):
-            yield path, Path(path.stem[1:]).stem if pattern in _SESSION_FILES else None
+    for template in _templates():
+        for path in store.root.glob(str(Path(_pattern(template)).with_name(f".*{PARTIAL_SUFFIX}"))):
+            yield path, Path(path.stem[1:]).stem if "{session}" in template else None
 
 
 def _is_ours(store: Store, path: Path) -> bool:
     """Only a stamp proves it: the store may share a folder with the user's own files."""
     if path.suffix == ".json":
         return path.read_bytes().startswith(b'{\n "format":')
-    return Output(store, path).stamp() is not None
+    return StoredFile(store, path).stamp() is not None

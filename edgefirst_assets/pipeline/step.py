@@ -1,92 +1,95 @@
-"""The one rule of reuse: an output is built only if it is absent, damaged or made from other inputs."""
+"""What a step declares, and the rule of reuse: build only what is absent, damaged or made from other inputs."""
 
 import contextlib
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, ClassVar, Literal, Self
 
-from edgefirst_assets.errors import DiskError, SessionChangedError, StoreError
+from edgefirst_assets.errors import DiskError, SessionChangedError
 from edgefirst_assets.pipeline.project import Project
-from edgefirst_assets.storage.store import Stamp, Store, publishing
-
-_STAMPS = "stamps"
-
-
-@dataclass(frozen=True)
-class Output:
-    """A stored file. Nothing is read until it is asked for, which a step does under its lock."""
-
-    store: Store
-    path: Path
-
-    def stamp(self) -> Stamp | None:
-        """None if the file is absent or damaged."""
-        try:
-            text = self.store.memo.of_file(_STAMPS, self.path, _verified_stamp)
-        except FileNotFoundError:
-            return None
-        return None if text is None else Stamp.from_json(text, self.path)
-
-    def require(self) -> Stamp:
-        stamp = self.stamp()
-        if stamp is None:
-            raise StoreError(f"{self.path} is missing or damaged. Materialize it, or `synced_sessions`.")
-        return stamp
+from edgefirst_assets.pipeline.stored import StoredFile, Work, changed_inputs
+from edgefirst_assets.storage.hashing import hash_value
+from edgefirst_assets.storage.store import Stamp, publishing
 
 
-def _verified_stamp(path: Path) -> str | None:
-    if path.suffix == ".db":
-        from edgefirst_assets.cache.seal import verified_stamp
-    else:
-        from edgefirst_assets.storage.tables import verified_stamp
-    stamp = verified_stamp(path)
-    return None if stamp is None else stamp.to_json()
-
-
-def changed_inputs(now: dict[str, str], before: dict[str, str]) -> str:
-    return f"{', '.join(name for name in now | before if now.get(name) != before.get(name))} changed"
+class Markdown(str):
+    """In a preview, text that is to be rendered."""
 
 
 @dataclass(frozen=True)
-class Work:
-    """The frames that a step worked on, and those whose earlier result it kept."""
-
-    built: int = 0
-    reused: int = 0
-
-
-@dataclass(frozen=True)
-class Outcome:
+class Built:
     stamp: Stamp
     reason: str | None  # why it was built; None if it was current
     work: Work
 
 
+@dataclass
+class Plan:
+    """The steps of one session, or those of the whole project."""
+
+    project: Project
+    session: str | None
+    wait_to_settle: bool = False  # set in runs that nobody asked for
+    deadline: float | None = None  # on the clock of time.monotonic, past which hashing raises TimeoutError
+    steps: dict[str, "Step"] = field(default_factory=dict)  # by name, in the order to run them
+
+
 class Step(ABC):
-    """A lazy output: its inputs, and a way to build it."""
+    """One output. Assets, the survey, pruning, work counts and reload advice follow from what it declares."""
 
-    def __init__(self, project: Project, name: str, session: str | None, path: Path) -> None:
-        self.project = project
-        self.name = name
-        self.session = session
-        self.output = Output(project.store, path)
-        self.wait_to_settle = False  # set in runs that nobody asked for
+    scope: ClassVar[Literal["session", "project"]] = "session"
+    gates: ClassVar[bool] = True  # otherwise it is advisory: its faults are shown, and decide nothing
+    group: ClassVar[str] = "insight"  # in Dagster's graph
+    work_count: ClassVar[str | None] = None  # the count of `synced_sessions` that its built frames add to
+    # Relative to the store. A field is the session, or an attribute of the step.
+    path: ClassVar[str] = "outputs/{name}/{session}.arrow"
+    side_paths: ClassVar[tuple[str, ...]] = ()  # of the other files that it writes
+
+    name: str
+    description: str
+    upstream: Sequence[str] = ()  # the steps that must be current before its inputs mean anything
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self.project, self.session = plan, plan.project, plan.session or ""
+        self.plugin: dict[str, str] = {}  # the release of the package that declares it, if that is not ours
         self.attempted: dict[str, str] | None = None  # the inputs of the latest build
+        self._claimed: tuple[dict[str, str], contextlib.ExitStack] | None = None
 
-    @property
-    def upstream(self) -> tuple[Output, ...]:
-        """The outputs that must be current before `inputs` means anything."""
-        return ()
+    @classmethod
+    def declare(cls, plan: Plan) -> Iterable[Self]:
+        """The steps of this kind that the config calls for, such as one for each model."""
+        return [cls(plan)]
 
-    @abstractmethod
-    def inputs(self) -> dict[str, str]:
+    @classmethod
+    def is_plan_incomplete(cls, project: Project) -> bool:
+        """Whether a passing fault may hide some from `declare`, so that their files must not be pruned."""
+        return False
+
+    def own_inputs(self) -> dict[str, str]:
         """A hash of each thing that the output depends on, by a name that tells a user what changed."""
+        return {name: self.stored(name).require().key for name in self.upstream}
 
     @abstractmethod
-    def build(self, target: Path, inputs: dict[str, str], previous: Stamp | None) -> tuple[Stamp, Work]:
-        """Write the output to `target`. If there is a `previous`, its file is intact and may be drawn on."""
+    def build(self, target: Path, inputs: dict[str, str]) -> tuple[Stamp, Work]:
+        """Write the output to `target`, with a stamp of `inputs`. The earlier output is still in place."""
+
+    def finish(self, stamp: Stamp) -> Stamp:
+        """What may follow once the output is published, still under the lock."""
+        return stamp
+
+    def column_meanings(self) -> Mapping[str, str]:
+        return {}
+
+    def preview(self, built: Built) -> dict[str, Any]:
+        """For the Dagster UI: numbers, text, Markdown, paths, and lists of rows."""
+        return dict(built.stamp.summary.get("figures", {}))
+
+    def data_version(self, key: str) -> str:
+        """Changes whenever the output or its preview does."""
+        return key
 
     def explain_crash(self, cause: str) -> str:
         """What to record when the process died while this step was due."""
@@ -95,6 +98,21 @@ class Step(ABC):
     def last_change(self) -> float | None:
         """When the user's files that this step reads last changed, if it has to wait for them to settle."""
         return None
+
+    def location(self, template: str | None = None) -> str:
+        """The output's path in the store, or another of its paths."""
+        return (template or self.path).format_map({"name": self.name, **vars(self)})
+
+    @property
+    def output(self) -> StoredFile:
+        return StoredFile(self.project.store, self.project.store.root / self.location())
+
+    def stored(self, step: str) -> StoredFile:
+        """The output of another step of this plan."""
+        return self.plan.steps[step].output
+
+    def inputs(self) -> dict[str, str]:
+        return self.own_inputs() | self.plugin
 
     def is_unsettled(self) -> bool:
         changed = self.last_change()
@@ -117,28 +135,37 @@ class Step(ABC):
         """As `why_stale`, but under the lock and about to act on the answer."""
         return self.why_stale(inputs)
 
-    def finish(self, stamp: Stamp) -> Stamp:
-        """What may follow once the output is published, still under the lock."""
-        return stamp
-
-    def ensure(self) -> Outcome:
-        """Make the output current."""
-        store = self.project.store
-        with self._explaining_disk_errors(), store.lock(self.session):
+    def claim(self) -> str:
+        """Take the lock, until `ensure` ends. Returns the key that the output will then have."""
+        with self._explaining_disk_errors(), contextlib.ExitStack() as held:
+            held.enter_context(self.project.store.lock(self.plan.session))
             inputs = self.inputs()
+            self._claimed = inputs, held.pop_all()
+        return hash_value(inputs)
+
+    def ensure(self) -> Built:
+        """Make the output current."""
+        if self._claimed is None:
+            self.claim()
+        assert self._claimed is not None
+        (inputs, lock), self._claimed = self._claimed, None
+        with self._explaining_disk_errors(), lock:
             reason = self.why_build(inputs)
             if reason is None:
                 stamp = self.output.require()
-                return Outcome(stamp, None, Work(reused=stamp.summary.get("frames", 0)))
+                return Built(stamp, None, Work(reused=stamp.summary.get("frames", 0)))
             self.attempted = inputs
-            if self.wait_to_settle and self.is_unsettled():
-                raise SessionChangedError(
-                    f"The files of {self.session} are changing again, so it has to wait."
-                )
+            if self.plan.wait_to_settle and self.is_unsettled():
+                raise SessionChangedError(f"The files of {self.session} are changing again, so it has to wait.")
             with publishing(self.output.path) as target:
-                stamp, work = self.build(target, inputs, self.output.stamp())
-            store.memo.put_for_file(_STAMPS, self.output.path, stamp.to_json())
-            return Outcome(self.finish(stamp), reason, work)
+                stamp, work = self.build(target, inputs)
+            self.output.remember(stamp)
+            return Built(self.finish(stamp), reason, work)
+
+    def reusable(self, inputs: dict[str, str], but_for: str) -> Path | None:
+        """The earlier output, if it is whole and was made from the same inputs except that one."""
+        earlier = self.output.stamp()
+        return self.output.path if earlier and earlier.inputs | {but_for: inputs[but_for]} == inputs else None
 
     @contextlib.contextmanager
     def _explaining_disk_errors(self) -> Iterator[None]:

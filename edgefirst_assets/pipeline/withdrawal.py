@@ -10,7 +10,7 @@ from typing import Any
 from edgefirst_assets.config import store_of
 from edgefirst_assets.errors import NewerFormatError
 from edgefirst_assets.pipeline.failures import describe
-from edgefirst_assets.pipeline.step import Output
+from edgefirst_assets.pipeline.stored import StoredFile
 from edgefirst_assets.storage.store import Store, check_format
 
 # Those that scripts read come first, so they are the first to go.
@@ -47,6 +47,16 @@ def results_removed_on_failure(config_path: Path) -> Iterator[None]:
         raise
 
 
+def withdraw_results(config_path: Path, error: Exception) -> None:
+    """For a config that cannot be loaded. The results come back once it is mended, if they still hold."""
+    store = Store(store_of(config_path))
+    with contextlib.suppress(OSError, NewerFormatError):
+        if store.validation.is_dir():
+            with store.lock(None):
+                _set_aside(store)
+                _leave_notice(store, f"failed\n\n{textwrap.indent(describe(error), _AS_CODE)}")
+
+
 def remove_results(store: Store) -> None:
     """The caller holds the pooled lock."""
     check_results_format(store)
@@ -57,7 +67,7 @@ def remove_results(store: Store) -> None:
 
 def restore_results(store: Store, inputs: dict[str, str]) -> None:
     """Put back what was set aside, if it was made from `inputs`. The caller holds the pooled lock."""
-    stamp = Output(store, store.set_aside / store.metrics.name).stamp()
+    stamp = StoredFile(store, store.set_aside / store.metrics.name).stamp()
     if stamp is not None and stamp.inputs == inputs and not store.metrics.exists():
         store.validation.mkdir(exist_ok=True)
         _move(store.set_aside, store.validation, reversed(RESULT_FILES))

@@ -1,7 +1,7 @@
 """Everything that a report is made from."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,22 @@ class SessionEntry:
 
 
 @dataclass(frozen=True)
+class AdvisoryResult:
+    session: str | None  # None for a step of the whole project
+    state: str
+    reason: str | None
+    figures: Mapping[str, float | str | None]
+
+
+@dataclass(frozen=True)
+class Advisory:
+    """A step that does not gate."""
+
+    description: str
+    results: list[AdvisoryResult]
+
+
+@dataclass(frozen=True)
 class ReportContents:
     validation: Validation
     sessions: Sequence[SessionEntry]
@@ -36,3 +52,4 @@ class ReportContents:
     scores_group: Callable[[str | None], bool]
     warnings: Sequence[str]
     audit: Mapping[str, Any]  # JSON: release, settings, models, sessions
+    advisories: Mapping[str, Advisory] = field(default_factory=dict)  # by step

@@ -50,29 +50,12 @@ class Stamp:
 
 @dataclass(frozen=True)
 class Store:
+    """Each step declares the path of its own output."""
+
     root: Path
 
-    def annotations(self, session: str) -> Path:
-        return self.root / "annotations" / f"{session}.arrow"
-
-    def findings(self, session: str) -> Path:
-        return self.root / "findings" / f"{session}.arrow"
-
-    def cache(self, recipe: str, session: str) -> Path:
-        return self.root / "lmdb_cache" / recipe / f"{session}.db"
-
-    def predictions(self, model: str, session: str) -> Path:
-        return self.root / "predictions" / model / f"{session}.arrow"
-
-    def session_metrics(self, model: str, session: str) -> Path:
-        return self.root / "session_metrics" / model / f"{session}.arrow"
-
-    def failure(self, session: str) -> Path:
-        return self.root / "failures" / f"{session}.json"
-
-    @property
-    def synced_sessions(self) -> Path:
-        return self.root / "synced_sessions.arrow"
+    def failure(self, session: str | None) -> Path:
+        return self.root / ("failures.json" if session is None else f"failures/{session}.json")
 
     @property
     def validation(self) -> Path:

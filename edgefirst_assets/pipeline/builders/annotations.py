@@ -7,8 +7,9 @@ from edgefirst_assets.captures.annotations.reading import Capture, read_session
 from edgefirst_assets.captures.files.listing import Listing, list_session
 from edgefirst_assets.errors import SessionChangedError, SessionError
 from edgefirst_assets.pipeline.facts import SessionFacts
-from edgefirst_assets.pipeline.project import Project
-from edgefirst_assets.pipeline.step import Output, Work
+from edgefirst_assets.captures.files.source import SessionSource
+from edgefirst_assets.config import Config
+from edgefirst_assets.pipeline.stored import StoredFile, Work
 from edgefirst_assets.schema import FRAME_KEY, frames_of
 from edgefirst_assets.storage.hashing import hash_bytes, hash_file, hash_value
 from edgefirst_assets.storage.store import Stamp, publishing
@@ -18,12 +19,13 @@ from edgefirst_assets.storage.tables import with_categories, write_table
 def build_annotations(
     target: Path,
     inputs: dict[str, str],
-    project: Project,
-    session: str,
+    source: SessionSource,
+    config: Config,
     listing: Listing,
+    findings: StoredFile,
     previous: Stamp | None,
 ) -> tuple[Stamp, Work]:
-    source, config, store = project.source(session), project.config, project.store
+    store = findings.store
     if not listing.ready:
         raise SessionChangedError(f"{source.path} is still arriving: it has no {config.ready_marker} file.")
     before = SessionFacts.of(previous).coverage if previous else None
@@ -31,7 +33,6 @@ def build_annotations(
     if list_session(source, config).digest != listing.digest:
         raise SessionChangedError(f"{source.path} changed while it was read. Run again once it has settled.")
 
-    findings = Output(store, store.findings(session))
     findings.stamp()  # refuses to replace a newer format
     with publishing(findings.path) as partial:
         write_table(partial, [capture.findings], Stamp(inputs, {"excluded": capture.excluded}))

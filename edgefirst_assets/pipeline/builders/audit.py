@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from importlib.metadata import version
 from typing import Any
 
-from edgefirst_assets.pipeline.planning.survey import SessionStatus
+from edgefirst_assets.pipeline.status import SessionStatus
 from edgefirst_assets.pipeline.project import Project
-from edgefirst_assets.pipeline.session_steps import ANNOTATIONS, predictions_name
+from edgefirst_assets.pipeline.names import ANNOTATIONS, predictions_name
 
 _SETTINGS = {"groups", "aliases", "columns", "frame_stride", "max_excluded", "gate"}
 
@@ -33,7 +33,8 @@ def _cpus(model: str, sessions: Mapping[str, Any]) -> dict[str, str]:
 def _session_record(project: Project, status: SessionStatus) -> dict[str, Any]:
     if status.facts is None:
         return {"state": status.state}
-    stamps = {name: each.step.output.require() for name, each in status.steps.items() if status.current(name)}
+    gating = [each for name, each in status.steps.items() if each.step.gates and status.current(name)]
+    stamps = {each.step.name: each.step.output.require() for each in gating}
     return {
         "state": status.state,
         "format": status.facts.format,

@@ -13,17 +13,18 @@ from edgefirst_assets.imaging.geometry import plan_transform
 from edgefirst_assets.imaging.process import prepare_for_frames
 from edgefirst_assets.parallel import parallel_map
 from edgefirst_assets.pipeline.progress import tracked
-from edgefirst_assets.pipeline.session_steps import CacheStep
-from edgefirst_assets.pipeline.step import Work
+from edgefirst_assets.captures.files.source import SessionSource
+from edgefirst_assets.imaging.recipe import Recipe
+from edgefirst_assets.pipeline.facts import SessionFacts
+from edgefirst_assets.pipeline.stored import StoredFile, Work
 from edgefirst_assets.storage.store import Stamp
 from edgefirst_assets.storage.tables import read_table
 
 
 def build_cache(
-    target: Path, inputs: dict[str, str], step: CacheStep, reuse: Path | None
+    target: Path, inputs: dict[str, str], source: SessionSource, recipe: Recipe, table: StoredFile, reuse: Path | None
 ) -> tuple[Stamp, Work]:
-    annotations, facts, recipe = read_table(step.annotations.path), step.facts(), step.recipe
-    source = step.project.source(step.session)
+    annotations, facts = read_table(table.path), SessionFacts.of(table.require())
 
     def fit(frame: SourceFrame) -> NDArray[np.uint8]:
         transform = plan_transform(recipe, frame.ref.size)
@@ -33,13 +34,13 @@ def build_cache(
     def render(missing: pl.DataFrame) -> Iterator[NDArray[np.uint8]]:
         frames = frame_refs(missing)
         images = parallel_map(fit, load_frames(source, frames))
-        return tracked(images, step.session, f"decoding for {recipe.name}", len(frames))
+        return tracked(images, source.name, f"decoding for {recipe.name}", len(frames))
 
     prepare_for_frames()
     stamp = Stamp(inputs, {"frames": facts.frames})
     decoded, _ = write_cache(
         target,
-        session=step.session,
+        session=source.name,
         recipe=recipe,
         annotations=annotations,
         classes=facts.session_classes,

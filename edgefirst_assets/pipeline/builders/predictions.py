@@ -16,8 +16,10 @@ from edgefirst_assets.models.spec import ModelSpec
 from edgefirst_assets.models.table import predictions_table
 from edgefirst_assets.parallel import cpu_name, parallel_map
 from edgefirst_assets.pipeline.progress import tracked
-from edgefirst_assets.pipeline.session_steps import CacheStep, ImportStep, InferenceStep
-from edgefirst_assets.pipeline.step import Work
+from edgefirst_assets.config import Config
+from edgefirst_assets.metrics.tasks.registry import tasks_in
+from edgefirst_assets.pipeline.facts import SessionFacts
+from edgefirst_assets.pipeline.stored import StoredFile, Work
 from edgefirst_assets.schema import EDGEFIRST_SCHEMA_VERSION, FRAME_KEY, PREDICTIONS, frames_of, in_groups
 from edgefirst_assets.storage.hashing import hash_value
 from edgefirst_assets.storage.store import Stamp
@@ -29,26 +31,31 @@ _BATCH_FRAMES = 256
 _predictors: dict[str, tuple[str, Predictor]] = {}
 
 
-def build_predictions(
-    target: Path, inputs: dict[str, str], step: InferenceStep, reuse: Path | None
+def infer_predictions(
+    target: Path,
+    inputs: dict[str, str],
+    session: str,
+    model: ModelSpec,
+    config: Config,
+    annotations: Path,
+    cache: Path,
+    reuse: Path | None,
 ) -> tuple[Stamp, Work]:
-    model = step.model
-    frames = in_groups(frames_of(read_table(step.annotations.path)), step.project.config.scores_group)
+    frames = in_groups(frames_of(read_table(annotations)), config.scores_group)
     earlier = _EarlierPredictions(reuse)
     frames = frames.with_columns(is_new=~pl.col("pixels").is_in(earlier.pixel_ids.implode()))
     new_pixels = frames.filter("is_new")["pixels"]
-    cache = _current_cache(step)
     predictor = _predictor(model)
     prepare_for_frames()
-    names = (f"{step.session}/{file}" for file in frames.filter("is_new")["file"])
+    names = (f"{session}/{file}" for file in frames.filter("is_new")["file"])
     named = zip(cached_pixels(cache, new_pixels), names, strict=True)
     results = parallel_map(lambda item: predictor.predict(*item[0], item[1]), named)
-    results = tracked(results, step.session, f"running {model.name}", len(new_pixels))
+    results = tracked(results, session, f"running {model.name}", len(new_pixels))
 
     def predicted(batch: pl.DataFrame) -> pl.DataFrame:
         new, known = batch.filter("is_new"), batch.filter(~pl.col("is_new"))
         table = predictions_table(
-            step.session, new, list(itertools.islice(results, new.height)), model.classes
+            session, new, list(itertools.islice(results, new.height)), model.classes
         )
         if known.is_empty():
             return table
@@ -60,27 +67,23 @@ def build_predictions(
     return stamp, Work(len(new_pixels), frames.height - len(new_pixels))
 
 
-def import_predictions(target: Path, inputs: dict[str, str], step: ImportStep) -> tuple[Stamp, Work]:
-    facts, config = step.facts(), step.project.config
+def import_predictions(target: Path, inputs: dict[str, str], session: str, model: ModelSpec, config: Config, annotations: StoredFile) -> tuple[Stamp, Work]:
+    facts = SessionFacts.of(annotations.require())
     summary = {"frames": facts.scored_frames(config), "runtime": "imported"}
     if not facts.scored_frames(config):
         return _write(target, [], inputs, summary, classes=(), tasks=()), Work()
-    frames = frames_of(read_table(step.annotations.path))
+    frames = frames_of(read_table(annotations.path))
     imported = read_imported(
-        step.model, step.session, frames, facts.category_ids, excluded_ids=facts.excluded_ids
+        model, session, frames, facts.category_ids, excluded_ids=facts.excluded_ids
     )
-    if step.inputs() != inputs:
-        raise SessionChangedError(
-            f"The results in {step.model.config.predictions} changed while they were read."
-        )
     numbered = in_groups(frames, config.scores_group).select(FRAME_KEY).with_row_index("position")
     table = imported.table.join(numbered, on=FRAME_KEY, nulls_equal=True, maintain_order="left")
     batches = table.with_columns(pl.col("position") // _BATCH_FRAMES).partition_by(
         "position", include_key=False
     )
-    classes = imported.classes or step.model.classes
+    classes = imported.classes or model.classes
     labels = table["label"].drop_nulls().unique(maintain_order=True)
-    stamp = _write(target, batches, inputs, summary, classes=classes, tasks=imported.tasks, labels=labels)
+    stamp = _write(target, batches, inputs, summary, classes=classes, tasks=tasks_in(imported.table), labels=labels)
     return stamp, Work(built=numbered.height)
 
 
@@ -105,15 +108,6 @@ class _EarlierPredictions:
         renamed = frames.select(*FRAME_KEY, "session", "pixels")
         rows = renamed.join(rows.drop(*FRAME_KEY, "session"), on="pixels", maintain_order="left_right")
         return rows.select(PREDICTIONS.names())
-
-
-def _current_cache(step: InferenceStep) -> Path:
-    """Predictions are keyed by the annotations' frames, so the cache must hold exactly those."""
-    assert step.model.recipe is not None
-    cache = CacheStep(step.project, step.session, step.model.recipe, step.annotations)
-    if (reason := cache.why_stale(cache.inputs())) is not None:
-        raise StoreError(f"{cache.output.path} is stale: {reason}. Materialize `{cache.name}` first.")
-    return cache.output.path
 
 
 def _predictor(model: ModelSpec) -> Predictor:

@@ -9,32 +9,32 @@ from edgefirst_assets.metrics.scoring.session import score_session
 from edgefirst_assets.metrics.settings import ScoringSettings
 from edgefirst_assets.models.spec import ModelSpec
 from edgefirst_assets.pipeline.facts import SessionFacts
-from edgefirst_assets.pipeline.session_steps import ScoringStep, predictions_name
-from edgefirst_assets.pipeline.step import Work
+from edgefirst_assets.pipeline.names import predictions_name
+from edgefirst_assets.pipeline.stored import StoredFile, Work
 from edgefirst_assets.schema import ANNOTATIONS, in_groups
 from edgefirst_assets.storage.store import Stamp
 from edgefirst_assets.storage.tables import read_batches, read_table, write_table
 
 
-def build_session_metrics(target: Path, inputs: dict[str, str], step: ScoringStep) -> tuple[Stamp, Work]:
-    config, facts, predicted = step.project.config, step.facts(), step.predictions.require()
+def build_session_metrics(target: Path, inputs: dict[str, str], model: ModelSpec, config: Config, annotations: StoredFile, predictions: StoredFile) -> tuple[Stamp, Work]:
+    facts, predicted = SessionFacts.of(annotations.require()), predictions.require()
     frames = facts.scored_frames(config)
     if predicted.inputs["frames"] != inputs["groups"] or predicted.summary["frames"] < frames:
         raise StoreError(
-            f"{step.predictions.path} is for other frames than the session has now. "
-            f"Materialize `{predictions_name(step.model.name)}` first."
+            f"{predictions.path} is for other frames than the session has now. "
+            f"Materialize `{predictions_name(model.name)}` first."
         )
-    settings = scoring_settings(config, step.model, facts, predicted)
+    settings = scoring_settings(config, model, facts, predicted)
     if frames:
-        truths = in_groups(read_table(step.annotations.path, SCORED_COLUMNS), config.scores_group)
-        records = score_session(truths, read_batches(step.predictions.path), settings)
+        truths = in_groups(read_table(annotations.path, SCORED_COLUMNS), config.scores_group)
+        records = score_session(truths, read_batches(predictions.path), settings)
     else:
         records = score_session(ANNOTATIONS.to_frame(), [], settings)
     stamp = Stamp(inputs, {"frames": frames})
     try:
         write_table(target, records, stamp)
     except ModelError as error:
-        raise ModelError(step.model.explain(error)) from error
+        raise ModelError(model.explain(error)) from error
     return stamp, Work(built=frames)
 
 

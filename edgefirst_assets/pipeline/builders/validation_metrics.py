@@ -22,10 +22,12 @@ from edgefirst_assets.pipeline.builders.audit import audit_record
 from edgefirst_assets.pipeline.builders.session_metrics import scoring_settings
 from edgefirst_assets.pipeline.conclusion import Conclusion
 from edgefirst_assets.pipeline.failures import describe
-from edgefirst_assets.pipeline.planning.survey import SessionStatus, State, problems
+from edgefirst_assets.pipeline.status import SessionStatus, State, Statuses, StepStatus, advisory_notes, problems
+from edgefirst_assets.pipeline.builders.advisory import advisories
+from edgefirst_assets.metrics.tasks.registry import all_metrics
 from edgefirst_assets.pipeline.project import Project
-from edgefirst_assets.pipeline.session_steps import ANNOTATIONS, predictions_name, session_metrics_name
-from edgefirst_assets.pipeline.step import Output
+from edgefirst_assets.pipeline.names import ANNOTATIONS, predictions_name, session_metrics_name
+from edgefirst_assets.pipeline.stored import StoredFile
 from edgefirst_assets.report.contents import ReportContents, SessionEntry
 from edgefirst_assets.report.formats.html import render_html
 from edgefirst_assets.report.formats.junit import render_junit
@@ -36,14 +38,18 @@ from edgefirst_assets.storage.hashing import hash_bytes
 from edgefirst_assets.storage.store import FORMAT_VERSION, Stamp, Store, publish_bytes, publishing
 from edgefirst_assets.storage.tables import read_table, write_table
 
-Statuses = Mapping[str, SessionStatus]
 
 
 def build_validation(
-    target: Path, inputs: dict[str, str], project: Project, statuses: Statuses
+    target: Path, inputs: dict[str, str], project: Project, statuses: Statuses, project_steps: Mapping[str, StepStatus]
 ) -> tuple[Stamp, Callable[[Stamp], Stamp]]:
     """Publish the verdict's files and write `target`. The function returned adds the report afterwards."""
     incomplete = problems(statuses.values()) + nothing_to_score(project, statuses)
+    incomplete += [
+        f"The step `{name}` is {each.state}: {each.reason or 'it waits for another'}"
+        for name, each in project_steps.items()
+        if each.step.gates and each.state is not State.CURRENT
+    ]
     validation = validate(
         [_scored_model(project, model, statuses) for model in project.models.values()],
         vocabulary=project.vocabulary,
@@ -64,7 +70,8 @@ def build_validation(
         incomplete=incomplete,
         aliases=project.config.aliases,
         scores_group=project.config.scores_group,
-        warnings=validation.warnings,
+        warnings=[*validation.warnings, *advisory_notes(statuses, project_steps, State.FAILED)],
+        advisories=advisories(statuses, project_steps),
         audit=audit_record(project, statuses),
     )
     files = {
@@ -139,7 +146,7 @@ def _scored_model(project: Project, model: ModelSpec, statuses: Statuses) -> Sco
 
 def _entry(project: Project, status: SessionStatus) -> SessionEntry:
     predictions = {name: path for name in project.models if (path := status.current(predictions_name(name)))}
-    stamps = {name: Output(project.store, path).require() for name, path in predictions.items()}
+    stamps = {name: StoredFile(project.store, path).require() for name, path in predictions.items()}
     return SessionEntry(
         name=status.name,
         state=status.state,
@@ -186,6 +193,7 @@ def _metrics_json(project: Project, statuses: Statuses, contents: ReportContents
         "evidence": validation.account.to_json(),
         "sessions": {name: session(status) for name, status in statuses.items()},
         "models": {name: model.to_json() for name, model in validation.models.items()},
+        "advisory": {name: asdict(advisory) for name, advisory in contents.advisories.items()},
         "audit": contents.audit,
     }
     return json.dumps(document, indent=1, allow_nan=False) + "\n"
@@ -203,6 +211,7 @@ def _conclusion(validation: Validation, contents: ReportContents) -> Conclusion:
         ],
         metrics={name: model.metrics for name, model in models.items()},
         evidence=validation.account.line if models else "",
+        headline_metrics=[name for name, metric in all_metrics().items() if metric.prominence == "headline"],
     )
 
 
@@ -210,7 +219,7 @@ def _check_unchanged(statuses: Statuses) -> None:
     """Sessions are read without their locks, so make sure that no other run replaced what was pooled."""
     for status in statuses.values():
         for step in status.steps.values():
-            if step.state is State.CURRENT and step.step.output.require().key != step.key:
+            if step.step.gates and step.state is State.CURRENT and step.step.output.require().key != step.key:
                 raise SessionChangedError(
                     f"Another run replaced {step.step.output.path} meanwhile. Run again."
                 )

@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from edgefirst_assets.pipeline.planning.survey import SessionStatus, State
-from edgefirst_assets.pipeline.pooled_steps import ValidationStep
+from edgefirst_assets.pipeline.planning.survey import project_plan
+from edgefirst_assets.pipeline.status import State, Statuses
+from edgefirst_assets.pipeline.steps.validation_metrics import validation_of
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.storage.hashing import hash_value
 from edgefirst_assets.text import counted
@@ -16,16 +17,19 @@ class Due:
     situation: str  # the same for as long as nothing changes, so that fruitless runs can be counted
 
 
-def what_is_due(project: Project, statuses: Mapping[str, SessionStatus]) -> Due | None:
+def what_is_due(project: Project, statuses: Statuses) -> Due | None:
     """Sessions that are still arriving are no reason to run, and no reason to hold the others back."""
-    step = ValidationStep(project, wait_to_settle=True, statuses=statuses)
+    step = validation_of(project_plan(project, statuses, wait_to_settle=True))
     settled = {name: status.digest for name, status in statuses.items() if status.state is not State.ARRIVING}
     stamp = step.output.stamp()
     situation = hash_value([settled, step.settings_inputs(), stamp and stamp.key])
     if due := [status for status in statuses.values() if status.due_steps(retry_all=False)]:
-        return Due(f"{counted(len(due), 'session')} to run, first {due[0].name} ({due[0].reason})", situation)
+        reason = due[0].steps[due[0].due_steps(retry_all=False)[0].name].reason
+        return Due(f"{counted(len(due), 'session')} to run, first {due[0].name} ({reason})", situation)
     if stamp is None:
         return Due("the validation metrics are missing", situation) if settled else None
+    if others := [name for name, status in step.shown_steps.items() if status.is_due(retry_all=False)]:
+        return Due(f"{others[0]} is not current", situation)
     pooled = stamp.summary["sessions"]
     arriving = statuses.keys() - settled.keys()
     if {name: digest for name, digest in pooled.items() if name not in arriving} != settled:

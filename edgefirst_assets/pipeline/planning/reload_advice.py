@@ -2,18 +2,19 @@
 
 from collections.abc import Collection
 
+from edgefirst_assets.pipeline.names import VALIDATION_METRICS
+from edgefirst_assets.pipeline.planning.survey import project_plan
 from edgefirst_assets.pipeline.project import Project
-from edgefirst_assets.pipeline.session_steps import AnnotationsStep, session_steps
+from edgefirst_assets.pipeline.planning.graph import session_plan
 
 _TOPIC = "loaded"
 
 
 def graph_of(project: Project) -> list[str]:
-    """One line for each thing that is fixed when the definitions load."""
-    steps = session_steps(AnnotationsStep(project, "session"))
-    names = {step.output.path: step.name for step in steps}
-    edges = [f"{step.name} from {[names[output.path] for output in step.upstream]}" for step in steps]
-    return sorted([*edges, f"schedule {project.config.schedule}"])
+    """One line for each thing that is fixed when the definitions load. What the verdict follows is implied."""
+    steps = session_plan(project).steps | project_plan(project).steps
+    edges = [f"{name} from {sorted(step.upstream)}" for name, step in steps.items() if name != VALIDATION_METRICS]
+    return sorted([*edges, f"schedule {project.config.schedule}", f"name {project.config.name}"])
 
 
 def record_loaded_graph(project: Project, graph: Collection[str]) -> None:

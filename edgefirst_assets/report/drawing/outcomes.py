@@ -37,12 +37,8 @@ def judge(excerpt: Excerpt, frames: Iterable[FrameId]) -> dict[FrameId, list[Jud
     detections = detections.filter(excerpt.is_scored(detections["label"]))
     truths = excerpt.truths.objects.filter(is_wanted)
     truths = truths.filter(excerpt.is_scored(truths["label"]).fill_null(True))
-    records = box_records(detections, truths, len(excerpt.positions))
-
-    found = unnest(records["box_truths"]).select("position", "index", "found")
-    unfound = truths.join(found, on=["position", "index"], how="left", maintain_order="left").filter(
-        pl.col("found").is_null()
-    )
+    detections, truths = task.match(*with_classes(detections, truths))
+    unfound = truths.filter(pl.col("found").is_null())
     # The lowest bit stands for IoU 0.5 and objects of any size.
     detections = detections.with_columns(pl.col("matched", "ignored") % 2 == 1).filter(
         ~pl.col("ignored"), pl.int_range(pl.len()).over("position", "class") < MAX_DETECTIONS

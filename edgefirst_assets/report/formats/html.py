@@ -48,6 +48,7 @@ def render_html(contents: ReportContents) -> str:
         sessions=sorted(
             contents.sessions, key=lambda entry: (entry.state != "failed", entry.state == "current")
         ),
+        advisories=contents.advisories,
         release=contents.audit.get("release"),
         audit=_audit_tables(contents.audit, [model.name for model in models]),
         palette=palette,

@@ -1,0 +1,17 @@
+"""The names of our own steps, which are those of their assets."""
+
+ANNOTATIONS = "annotations"
+SYNCED_SESSIONS = "synced_sessions"
+VALIDATION_METRICS = "validation_metrics"
+
+
+def cache_name(recipe: str) -> str:
+    return f"lmdb_cache_{recipe}"
+
+
+def predictions_name(model: str) -> str:
+    return f"predictions_{model}"
+
+
+def session_metrics_name(model: str) -> str:
+    return f"session_metrics_{model}"

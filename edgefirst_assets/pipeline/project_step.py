@@ -1,0 +1,42 @@
+"""The steps that cover all sessions."""
+
+from abc import ABC
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from edgefirst_assets.pipeline.status import Statuses
+from edgefirst_assets.pipeline.step import Plan, Step
+from edgefirst_assets.storage.hashing import hash_value
+
+
+@dataclass(kw_only=True)
+class ProjectPlan(Plan):
+    survey: Callable[[], Statuses]
+    final_steps: list[str]  # those of a session that gate, and that no other which gates follows
+
+    @cached_property
+    def statuses(self) -> Statuses:
+        """Surveyed when they are first needed, which in a run is under the lock."""
+        return self.survey()
+
+
+class ProjectStep(Step, ABC):
+    """`upstream` may name steps of the sessions, too."""
+
+    scope = "project"
+    path = "outputs/{name}.arrow"
+    plan: ProjectPlan
+
+    def own_inputs(self) -> dict[str, str]:
+        return {
+            name: self.stored(name).require().key
+            if name in self.plan.steps
+            else hash_value({each: self.plan.statuses[each].steps[name].key for each in self.of_sessions(name)})
+            for name in self.upstream
+        }
+
+    def of_sessions(self, step: str) -> dict[str, Path]:
+        """A session step's output, for each session in which it is current."""
+        return {name: path for name, status in self.plan.statuses.items() if (path := status.current(step))}

@@ -1,0 +1,148 @@
+"""What a survey finds of a step and of a session."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+from typing import Any
+
+from edgefirst_assets.errors import EdgeFirstError, NewerFormatError
+from edgefirst_assets.pipeline.facts import SessionFacts
+from edgefirst_assets.pipeline.failures import Failure, describe, read_failures
+from edgefirst_assets.pipeline.step import Plan, Step
+from edgefirst_assets.storage.hashing import hash_value
+from edgefirst_assets.text import some_of
+
+
+class State(StrEnum):
+    CURRENT = "current"
+    UNLABELLED = "unlabelled"
+    STALE = "stale"
+    FAILED = "failed"
+    ARRIVING = "arriving"
+
+
+@dataclass(frozen=True)
+class StepStatus:
+    step: Step
+    state: State  # current, stale or failed
+    reason: str | None = None
+    key: str | None = None  # what the output should be made from; None while that cannot be known
+    failure: Failure | None = None
+
+    def is_due(self, *, retry_all: bool) -> bool:
+        """Whether a run could start on it. The sensor leaves alone what is sure to fail again."""
+        is_hopeless = self.failure is not None and not self.failure.worth_retrying
+        return self.state is not State.CURRENT and self.key is not None and (retry_all or not is_hopeless)
+
+
+@dataclass(frozen=True)
+class SessionStatus:
+    name: str
+    state: State  # of the steps that gate
+    reasons: Sequence[str] = ()
+    steps: dict[str, StepStatus] = field(default_factory=dict)
+    attributes: dict[str, str] = field(default_factory=dict)
+    facts: SessionFacts | None = None  # only from current annotations
+    findings: Path | None = None  # only if they are about the session as it is now
+    excluded: int = 0
+
+    @property
+    def reason(self) -> str | None:
+        return "; ".join(self.reasons) or None
+
+    @property
+    def frames(self) -> int:
+        return self.facts.frames if self.facts else 0
+
+    def current(self, step: str) -> Path | None:
+        """The step's output, if it is current."""
+        status = self.steps.get(step)
+        return status.step.output.path if status and status.state is State.CURRENT else None
+
+    def to_row(self) -> dict[str, Any]:
+        counts = {"frames": self.frames, "excluded": self.excluded}
+        return {"session": self.name, "state": self.state.value, **counts, "reason": self.reason}
+
+    def to_line(self) -> dict[str, Any]:
+        """The row as people see it. Counts are None until the annotations are current."""
+        findings = sum(self.facts.findings.values()) if self.facts else None
+        return (
+            self.to_row()
+            | {"findings": findings}
+            | ({} if self.facts else {"frames": None, "excluded": None})
+        )
+
+    def due_steps(self, *, retry_all: bool) -> list[Step]:
+        return [status.step for status in self.steps.values() if status.is_due(retry_all=retry_all)]
+
+    @property
+    def digest(self) -> str:
+        """Changes whenever this session's part in the pooled results does."""
+        steps = {name: [status.state, status.key, status.reason] for name, status in self.steps.items()}
+        gap = self.facts and self.facts.coverage.gap
+        return hash_value([self.state, self.reason, steps, self.attributes, gap])
+
+
+Statuses = Mapping[str, SessionStatus]
+
+
+def problems(statuses: Iterable[SessionStatus]) -> list[str]:
+    """A sentence for each thing that keeps sessions out of the results, however many share it."""
+    sessions: dict[tuple[State, str], list[str]] = {}
+    for status in statuses:
+        for reason in status.reasons:
+            sessions.setdefault((status.state, reason), []).append(status.name)
+    sentences = []
+    for (state, reason), names in sessions.items():
+        noun, verb = ("Session", "is") if len(names) == 1 else ("Sessions", "are")
+        predicate = state if state is State.FAILED else f"{verb} {state}"
+        sentences.append(f"{noun} {some_of(names)} {predicate}: {reason.rstrip('.')}.")
+    return sentences
+
+
+def each_step(statuses: Statuses, project_steps: Mapping[str, StepStatus]) -> Iterator[tuple[str | None, StepStatus]]:
+    """With its session, or None."""
+    for name, status in statuses.items():
+        yield from ((name, step) for step in status.steps.values())
+    yield from ((None, step) for step in project_steps.values())
+
+
+def advisory_notes(statuses: Statuses, project_steps: Mapping[str, StepStatus], state: State) -> list[str]:
+    """A sentence for each advisory step in this state and its reason, however many sessions share it."""
+    sessions: dict[tuple[str, str], list[str]] = {}
+    for session, status in each_step(statuses, project_steps):
+        if not status.step.gates and status.state is state and status.reason:
+            reason = status.reason.removeprefix(f"{status.step.name}: ").rstrip(".")
+            sessions.setdefault((status.step.name, reason), []).extend([session] if session else [])
+    predicate = state if state is State.FAILED else f"is {state}"
+    return [
+        f"The advisory step `{step}` {predicate}{f' in {some_of(names)}' if names else ''}: {reason}."
+        for (step, reason), names in sessions.items()
+    ]
+
+
+def survey_steps(plan: Plan, steps: Iterable[Step]) -> dict[str, StepStatus]:
+    """Some steps of a plan, in its order."""
+    failures, found = read_failures(plan.project.store, plan.session), dict[str, StepStatus]()
+    for step in steps:
+        is_ready = all(found[name].state is State.CURRENT for name in step.upstream if name in found)
+        found[step.name] = survey_step(step, failures.get(step.name)) if is_ready else StepStatus(step, State.STALE)
+    return found
+
+
+def survey_step(step: Step, failure: Failure | None) -> StepStatus:
+    try:
+        inputs = step.inputs()
+        reason, key = step.why_stale(inputs), hash_value(inputs)
+    except Exception as error:
+        if step.gates and (isinstance(error, NewerFormatError) or not isinstance(error, EdgeFirstError)):
+            raise
+        return StepStatus(step, State.FAILED, describe(error))
+    if reason is None:
+        return StepStatus(step, State.CURRENT, key=key)
+    if failure is not None and failure.key == key:
+        return StepStatus(step, State.FAILED, failure.message, key, failure)
+    return StepStatus(step, State.STALE, f"{step.name}: {reason}", key)
+
+

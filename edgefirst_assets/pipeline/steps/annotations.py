@@ -1,0 +1,71 @@
+"""A session's labels, as one table."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from edgefirst_assets.captures.discovery.fingerprint import fingerprint
+from edgefirst_assets.captures.files.listing import Listing, list_session
+from edgefirst_assets.captures.files.settings import read_attributes
+from edgefirst_assets.pipeline.facts import SessionFacts
+from edgefirst_assets.pipeline.names import ANNOTATIONS
+from edgefirst_assets.pipeline.step import Built, Markdown, Step
+from edgefirst_assets.pipeline.stored import StoredFile, Work
+from edgefirst_assets.storage.store import Stamp
+
+_SHOWN_FINDINGS = 50
+
+
+class AnnotationsStep(Step):
+    name = ANNOTATIONS
+    description = "One row per annotation in EdgeFirst's schema, whatever format the labels came in."
+    group = "captures"
+    path = "annotations/{session}.arrow"
+    side_paths = ("findings/{session}.arrow",)
+
+    @cached_property
+    def listing(self) -> Listing:
+        return list_session(self.project.source(self.session), self.project.config)
+
+    @cached_property
+    def attributes(self) -> dict[str, str]:
+        return read_attributes(self.project.source(self.session))
+
+    @property
+    def findings(self) -> StoredFile:
+        return StoredFile(self.project.store, self.project.store.root / self.location(self.side_paths[0]))
+
+    def facts(self) -> SessionFacts:
+        return SessionFacts.of(self.output.require())
+
+    def last_change(self) -> float | None:
+        return self.listing.last_change if self.project.config.ready_marker is None else None
+
+    def own_inputs(self) -> dict[str, str]:
+        _ = self.attributes  # they are no input, but a session.toml that cannot be read fails the session
+        source, config, memo = self.project.source(self.session), self.project.config, self.project.store.memo
+        return fingerprint(source, self.listing, config, memo, deadline=self.plan.deadline)
+
+    def build(self, target: Path, inputs: dict[str, str]) -> tuple[Stamp, Work]:
+        from edgefirst_assets.pipeline.builders.annotations import build_annotations
+
+        source, config = self.project.source(self.session), self.project.config
+        return build_annotations(target, inputs, source, config, self.listing, self.findings, self.output.stamp())
+
+    def column_meanings(self) -> Mapping[str, str]:
+        from edgefirst_assets.schema import ANNOTATION_COLUMNS, meanings_of
+
+        return meanings_of(ANNOTATION_COLUMNS)
+
+    def preview(self, built: Built) -> dict[str, Any]:
+        from edgefirst_assets.report.formats.previews import class_histogram
+        from edgefirst_assets.storage.tables import read_table
+
+        classes = Markdown(class_histogram(read_table(self.output.path)))
+        return {"classes": classes, "findings": self.gravest_findings()}
+
+    def gravest_findings(self) -> list[dict[str, Any]]:
+        from edgefirst_assets.pipeline.findings import read_findings
+
+        return read_findings(self.findings.path).drop("session").head(_SHOWN_FINDINGS).to_dicts()

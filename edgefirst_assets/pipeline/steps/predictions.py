@@ -1,0 +1,101 @@
+"""One model's results on a session: inferred here, or imported."""
+
+from abc import ABC
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import ClassVar, Self
+
+from edgefirst_assets.errors import ModelError, SessionChangedError, StoreError
+from edgefirst_assets.models.imported.files import find_results, imported_fingerprint
+from edgefirst_assets.models.spec import ModelSpec
+from edgefirst_assets.pipeline.facts import SessionFacts
+from edgefirst_assets.pipeline.names import ANNOTATIONS, cache_name, predictions_name
+from edgefirst_assets.pipeline.step import Plan, Step
+from edgefirst_assets.pipeline.steps.lmdb_cache import pixel_settings
+from edgefirst_assets.pipeline.stored import Work
+from edgefirst_assets.plugins import plugin_inputs
+from edgefirst_assets.storage.hashing import hash_value
+from edgefirst_assets.storage.store import Stamp
+
+
+class _PredictionsStep(Step, ABC):
+    group = "predictions"
+    path = "predictions/{model.name}/{session}.arrow"
+    imported: ClassVar[bool]
+
+    def __init__(self, plan: Plan, model: ModelSpec) -> None:
+        super().__init__(plan)
+        self.model, self.name = model, predictions_name(model.name)
+        self.upstream = [ANNOTATIONS, *([cache_name(model.recipe.name)] if model.recipe else [])]
+        self.description = (
+            f"One row per result of `{model.name}`{', imported' if model.imported else ''}, "
+            "in the original frame's coordinates."
+        )
+
+    @classmethod
+    def declare(cls, plan: Plan) -> Iterable[Self]:
+        return [cls(plan, model) for model in plan.project.models.values() if model.imported == cls.imported]
+
+    def facts(self) -> SessionFacts:
+        return SessionFacts.of(self.stored(ANNOTATIONS).require())
+
+    def own_inputs(self) -> dict[str, str]:
+        """The frames and not the annotations, since no label can change a prediction."""
+        if self.model.error is not None:
+            raise ModelError(self.model.error)
+        return {**self.model.inputs, "frames": self.facts().pixels_in_scored_groups(self.project.config)}
+
+    def column_meanings(self) -> Mapping[str, str]:
+        from edgefirst_assets.schema import PREDICTION_COLUMNS, meanings_of
+
+        return meanings_of(PREDICTION_COLUMNS)
+
+
+class InferenceStep(_PredictionsStep):
+    imported = False
+    work_count = "frames_inferred"
+
+    def own_inputs(self) -> dict[str, str]:
+        inputs = super().own_inputs()
+        assert self.model.recipe is not None
+        return inputs | pixel_settings(self.model.recipe)
+
+    def explain_crash(self, cause: str) -> str:
+        return self.model.explain(f"{cause} If not, the file may be damaged: export or copy it again.")
+
+    def build(self, target: Path, inputs: dict[str, str]) -> tuple[Stamp, Work]:
+        from edgefirst_assets.pipeline.builders.predictions import infer_predictions
+
+        annotations, cache = (self.plan.steps[name] for name in self.upstream)
+        # Predictions are keyed by the annotations' frames, so the cache must hold exactly those.
+        if (reason := cache.why_stale(cache.inputs())) is not None:
+            raise StoreError(f"{cache.output.path} is stale: {reason}. Materialize `{cache.name}` first.")
+        paths = annotations.output.path, cache.output.path, self.reusable(inputs, but_for="frames")
+        return infer_predictions(target, inputs, self.session, self.model, self.project.config, *paths)
+
+
+class ImportStep(_PredictionsStep):
+    imported = True
+
+    def last_change(self) -> float | None:
+        try:
+            path, _ = find_results(self.model, self.session)
+            return max(each.stat().st_ctime for each in (path, *path.rglob("*")))
+        except (ModelError, OSError):
+            return None  # `inputs` says what is wrong
+
+    def own_inputs(self) -> dict[str, str]:
+        inputs, facts = super().own_inputs(), self.facts()
+        if facts.scored_frames(self.project.config):
+            inputs["imported files"] = imported_fingerprint(self.model, self.session, self.project.store.memo)
+        inputs["image and category ids"] = hash_value([facts.image_ids, facts.category_ids])
+        return inputs | plugin_inputs("tasks")  # the stamp names the tasks that the results are for
+
+    def build(self, target: Path, inputs: dict[str, str]) -> tuple[Stamp, Work]:
+        from edgefirst_assets.pipeline.builders.predictions import import_predictions
+
+        config, annotations = self.project.config, self.stored(ANNOTATIONS)
+        built = import_predictions(target, inputs, self.session, self.model, config, annotations)
+        if self.inputs() != inputs:
+            raise SessionChangedError(f"The results in {self.model.source} changed while they were read.")
+        return built

@@ -1,0 +1,63 @@
+"""What each truth and each result of one model matched, in a session."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from edgefirst_assets.metrics.settings import SCORING_VERSION
+from edgefirst_assets.models.spec import ModelSpec
+from edgefirst_assets.pipeline.facts import SessionFacts
+from edgefirst_assets.pipeline.names import ANNOTATIONS, predictions_name, session_metrics_name
+from edgefirst_assets.pipeline.step import Built, Plan, Step
+from edgefirst_assets.pipeline.stored import Work
+from edgefirst_assets.plugins import plugin_inputs
+from edgefirst_assets.storage.hashing import hash_value
+from edgefirst_assets.storage.store import Stamp
+
+
+class ScoringStep(Step):
+    group = "metrics"
+    work_count = "frames_scored"
+    path = "session_metrics/{model.name}/{session}.arrow"
+
+    def __init__(self, plan: Plan, model: ModelSpec) -> None:
+        super().__init__(plan)
+        self.model, self.name = model, session_metrics_name(model.name)
+        self.upstream = ANNOTATIONS, predictions_name(model.name)
+        self.description = f"One row per frame, with what each truth and each result of `{model.name}` matched."
+
+    @classmethod
+    def declare(cls, plan: Plan) -> Iterable[Self]:
+        return [cls(plan, model) for model in plan.project.models.values()]
+
+    def own_inputs(self) -> dict[str, str]:
+        config = self.project.config
+        annotations, predictions = (self.stored(name).require() for name in self.upstream)
+        settings = [SCORING_VERSION, self.model.label_offset, self.model.config.window, config.aliases]
+        return {
+            "annotations": annotations.key,
+            "predictions": predictions.key,
+            "groups": SessionFacts.of(annotations).pixels_in_scored_groups(config),
+            "scoring settings": hash_value(settings),
+            **plugin_inputs("tasks"),
+        }
+
+    def build(self, target: Path, inputs: dict[str, str]) -> tuple[Stamp, Work]:
+        from edgefirst_assets.pipeline.builders.session_metrics import build_session_metrics
+
+        return build_session_metrics(target, inputs, self.model, self.project.config, *map(self.stored, self.upstream))
+
+    def column_meanings(self) -> Mapping[str, str]:
+        from edgefirst_assets.metrics.tasks.registry import record_columns
+        from edgefirst_assets.schema import meanings_of
+
+        return meanings_of(record_columns())
+
+    def preview(self, built: Built) -> dict[str, Any]:
+        from edgefirst_assets.metrics.validation import session_summary
+
+        return {"threshold": self.model.threshold, **session_summary(self.output.path, self.model.threshold)}
+
+    def data_version(self, key: str) -> str:
+        """The records hold for any threshold, but the figures in the preview do not."""
+        return f"{key}@{self.model.threshold}"
