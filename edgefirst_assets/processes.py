@@ -11,7 +11,7 @@ import re
 import signal
 import threading
 from collections.abc import Iterator
-from concurrent.futures import Future
+from concurrent.futures import BrokenExecutor, Future
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -21,7 +21,7 @@ from edgefirst_assets.parallel import set_core_share
 
 _ENVIRONMENT = {
     # Frames are what we spread over the cores, so the libraries must not start threads of their own.
-    **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"), "1"),
+    **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS", "OPENCV_FOR_THREADS_NUM"), "1"),
     "PYTHONSAFEPATH": "1",  # or a file in the user's working directory could shadow a module
     "PYTHONFAULTHANDLER": "",  # a crash is reported by the parent, in a sentence
 }
@@ -42,7 +42,11 @@ class Worker:
 
     def submit(self, function: str, *arguments: object) -> Future[Any]:
         """`function` is written as module:name, so that only the worker imports it."""
-        future: Future[Any] = self._executor.submit(_call, function, *arguments)
+        future: Future[Any] = Future()
+        try:
+            future = self._executor.submit(_call, function, *arguments)
+        except BrokenExecutor as error:  # it died while it was idle
+            future.set_exception(error)
         return future
 
     def share_cores(self, cores: int) -> None:

@@ -1,97 +1,149 @@
 """The sensor that reacts to captures, and the schedule that catches up on what it missed."""
 
-import json
 import time
+from datetime import UTC, datetime
+from typing import Any
 
 import dagster as dg
-from filelock import Timeout
+from pydantic import BaseModel, ValidationError
 
 from edgefirst_assets.errors import EdgeFirstError
-from edgefirst_assets.orchestration.names import AUTOMATED_TAG, VALIDATION_JOB
-from edgefirst_assets.orchestration.resources import ProjectResource
-from edgefirst_assets.orchestration.syncing import AUTOMATION_LOCK
+from edgefirst_assets.orchestration.names import AUTOMATED_TAG, PROJECT_RESOURCE, SESSION_JOB, VALIDATION_JOB, Names
+from edgefirst_assets.orchestration.resources import resource_of
+from edgefirst_assets.orchestration.runs import remember_location
+from edgefirst_assets.orchestration.shown import misshown_sessions, observe_sessions, register_sessions, shown_version
 from edgefirst_assets.pipeline.failures import MAX_ATTEMPTS
+from edgefirst_assets.pipeline.liveness import has_live_run
+from edgefirst_assets.pipeline.names import VALIDATION_METRICS
 from edgefirst_assets.pipeline.planning.due import Due, what_is_due
-from edgefirst_assets.pipeline.planning.reload_advice import record_loaded_graph, reload_advice
-from edgefirst_assets.pipeline.planning.survey import problems, survey
+from edgefirst_assets.pipeline.planning.reload_advice import graph_of, record_loaded_graph, reload_advice
+from edgefirst_assets.pipeline.planning.survey import survey
 from edgefirst_assets.pipeline.project import Project
+from edgefirst_assets.pipeline.status import Statuses, problems
+from edgefirst_assets.pipeline.stored import StoredFile
+from edgefirst_assets.storage.hashing import hash_value
+from edgefirst_assets.text import some_of
 
 _TAGS = {AUTOMATED_TAG: "sensor"}
 _HASHING_SECONDS = 20  # of a tick's 60; the next tick goes on from there
-_SILENT_RUN_SECONDS = 120
+_STARTING_SECONDS = 120
 _LONGEST_INTERVAL_SECONDS = 30
+_MOST_ROUNDS = 3  # of session runs before a roll-up, so that steady arrivals cannot put the verdict off for ever
 
 
-def capture_sensor(loaded_graph: list[str], settle_seconds: float) -> dg.SensorDefinition:
+class _Cursor(BaseModel):
+    """It takes the place of run keys. One of those is spent for good, and would skip a change that is undone."""
+
+    asked: set[str] = set()  # a hash of each session, in the state in which it was given a run
+    rounds: int = 0
+    situation: str = ""
+    roll_ups: int = 0  # in that situation
+
+
+def capture_sensor(loaded: Project, names: Names, *jobs: Any) -> dg.SensorDefinition:
+    loaded_graph = graph_of(loaded)
+
     @dg.sensor(
-        name="capture_sensor",
-        job_name=VALIDATION_JOB,
+        name=names.of("capture_sensor"),
+        jobs=jobs,
+        required_resource_keys={names.of(PROJECT_RESOURCE)},
         default_status=dg.DefaultSensorStatus.RUNNING,
-        minimum_interval_seconds=max(1, min(_LONGEST_INTERVAL_SECONDS, int(settle_seconds / 2))),
+        minimum_interval_seconds=max(1, min(_LONGEST_INTERVAL_SECONDS, int(loaded.config.settle_seconds / 2))),
     )
-    def sensor(
-        context: dg.SensorEvaluationContext, edgefirst: ProjectResource
-    ) -> dg.RunRequest | dg.SkipReason:
-        """Runs the pipeline once for each burst of new, changed or deleted sessions or models."""
+    def sensor(context: dg.SensorEvaluationContext) -> list[dg.RunRequest] | dg.SkipReason:
+        """Runs each new or changed session, and then the roll-up, once for a burst of changes."""
         try:
-            project = edgefirst.load()
+            project = resource_of(context, names).load()
             record_loaded_graph(project, loaded_graph)
+            remember_location(project.store, context)
             advice = reload_advice(project, loaded_graph)
-            decision = _decide(context, project)
+            # The loaded session job would have the wrong assets, and the roll-up loads its own.
+            requests, reason = _decide(context, names, project, may_run_sessions=advice is None)
         except EdgeFirstError as error:
             raise dg.Failure(str(error)) from None
-        if isinstance(decision, str):
-            return dg.SkipReason(f"{advice} {decision}" if advice else decision)
-        context.log.info(f"{advice or ''} Running because {decision.reason}.".strip())
-        # No run key: one is spent for good, which would skip content that goes from A to B and back.
-        return dg.RunRequest(tags=_TAGS)
+        message = f"{advice} {reason}" if advice else reason
+        if requests:
+            context.log.info(message)
+        return requests or dg.SkipReason(message)
 
     return sensor
 
 
-def catch_up_schedule(cron: str) -> dg.ScheduleDefinition:
+def catch_up_schedule(cron: str, names: Names) -> dg.ScheduleDefinition:
     return dg.ScheduleDefinition(
-        name="catch_up_schedule",
+        name=names.of("catch_up_schedule"),
         description="Runs whatever is stale, in case the sensor missed it or gave up on it.",
-        job_name=VALIDATION_JOB,
+        job_name=names.of(VALIDATION_JOB),
         cron_schedule=cron,
         default_status=dg.DefaultScheduleStatus.RUNNING,
         tags={AUTOMATED_TAG: "schedule"},
     )
 
 
-def _decide(context: dg.SensorEvaluationContext, project: Project) -> Due | str:
-    """What to run for, or why not to run."""
-    if _is_run_under_way(context.instance, project):
-        return "A run is under way."
+def _decide(
+    context: dg.SensorEvaluationContext, names: Names, project: Project, *, may_run_sessions: bool
+) -> tuple[list[dg.RunRequest], str]:
+    """The runs to start, and why, or why there is none."""
+    instance = context.instance
+    if has_live_run(project.store) or _has_starting_run(instance, names):
+        return [], "A run is under way."
     try:
         statuses = survey(project, wait_to_settle=True, deadline=time.monotonic() + _HASHING_SECONDS)
     except TimeoutError:
-        return "Still hashing changed files."
-    due = what_is_due(project, statuses)
+        return [], "Still hashing changed files."
+    register_sessions(instance, names, project, statuses)
+    observe_sessions(instance, names, statuses)
+    misshown = [] if instance.is_ephemeral else misshown_sessions(instance, names, project, statuses)
+    due = what_is_due(project, statuses) or _due_to_be_shown(instance, names, project, misshown)
     if due is None:
         context.update_cursor(None)
-        return " ".join(["Nothing to do.", *problems(statuses.values())[:5]])
-    situation, attempts = json.loads(context.cursor or '["", 0]')
-    attempts = attempts if situation == due.situation else 0
-    if attempts >= MAX_ATTEMPTS:
-        return f"{attempts} runs changed nothing, though {due.reason}. See their logs."
-    context.update_cursor(json.dumps([due.situation, attempts + 1]))
-    return due
+        return [], " ".join(["Nothing to do.", *problems(statuses.values())[:5]])
+
+    cursor = _read_cursor(context)
+    wanted = {
+        hash_value([name, status.digest]): name
+        for name, status in statuses.items()
+        if status.due_steps(retry_all=False) or name in misshown
+    }
+    sessions = [name for state, name in wanted.items() if state not in cursor.asked]
+    if sessions and may_run_sessions and cursor.rounds < _MOST_ROUNDS:
+        cursor.asked, cursor.rounds = set(wanted), cursor.rounds + 1
+        context.update_cursor(cursor.model_dump_json())
+        requests = [dg.RunRequest(job_name=names.of(SESSION_JOB), partition_key=name, tags=_TAGS) for name in sessions]
+        return requests, f"Running {some_of(sessions)}, because {due.reason}."
+
+    # The roll-up also takes over any session whose own run changed nothing.
+    roll_ups = cursor.roll_ups if cursor.situation == due.situation else 0
+    if roll_ups >= MAX_ATTEMPTS:
+        return [], f"{roll_ups} runs changed nothing, though {due.reason}. See their logs."
+    context.update_cursor(_Cursor(asked=set(wanted), situation=due.situation, roll_ups=roll_ups + 1).model_dump_json())
+    return [dg.RunRequest(job_name=names.of(VALIDATION_JOB), tags=_TAGS)], f"Running because {due.reason}."
 
 
-def _is_run_under_way(instance: dg.DagsterInstance, project: Project) -> bool:
-    """A killed run stays "started" for ever, so past a short while only a held lock proves one alive."""
-    status = dg.DagsterRunStatus
-    unfinished = [status.QUEUED, status.NOT_STARTED, status.STARTING, status.STARTED]
-    records = instance.get_run_records(dg.RunsFilter(job_name=VALIDATION_JOB, statuses=unfinished))
-    for record in records:
-        is_recent = time.time() - record.update_timestamp.timestamp() < _SILENT_RUN_SECONDS
-        if is_recent or record.dagster_run.status is status.QUEUED:
-            return True
+def _due_to_be_shown(
+    instance: dg.DagsterInstance, names: Names, project: Project, misshown: list[str]
+) -> Due | None:
+    stamp = StoredFile(project.store, project.store.metrics).stamp()
+    if instance.is_ephemeral or stamp is None:
+        return None
+    if not misshown and shown_version(instance, names.asset(VALIDATION_METRICS)) == stamp.key:
+        return None
+    return Due("Dagster does not show what the store holds", hash_value([stamp.key, misshown]))
+
+
+def _read_cursor(context: dg.SensorEvaluationContext) -> _Cursor:
     try:
-        syncing, pooling = project.store.named_lock(AUTOMATION_LOCK), project.store.lock(None)
-        with syncing.acquire(blocking=False), pooling.acquire(blocking=False):
-            return False
-    except Timeout:
-        return True
+        return _Cursor.model_validate_json(context.cursor or "{}")
+    except ValidationError:  # it was edited in the UI, or an earlier release wrote it
+        return _Cursor()
+
+
+def _has_starting_run(instance: dg.DagsterInstance, names: Names) -> bool:
+    """One that has no lock yet to show that it is alive. A killed run stays "started", so that counts only briefly."""
+    status, lately = dg.DagsterRunStatus, datetime.fromtimestamp(time.time() - _STARTING_SECONDS, UTC)
+    begun = [status.NOT_STARTED, status.STARTING, status.STARTED]
+    return any(
+        instance.get_runs_count(dg.RunsFilter(job_name=names.of(job), statuses=statuses, updated_after=since))
+        for job in (SESSION_JOB, VALIDATION_JOB)
+        for statuses, since in (([status.QUEUED], None), (begun, lately))
+    )

@@ -1,87 +1,128 @@
-"""Asset checks: each session's findings, and the two that decide a run's exit code."""
+"""Asset checks: the sessions' findings, and the two that decide a run's exit code."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import dagster as dg
 
 from edgefirst_assets.errors import StoreError
-from edgefirst_assets.orchestration.metadata import conclusion_of, findings_table
-from edgefirst_assets.orchestration.resources import ProjectResource, as_failures
+from edgefirst_assets.orchestration.metadata import conclusion_of, table
+from edgefirst_assets.orchestration.names import PARTITION_TAG, PROJECT_RESOURCE, Names
+from edgefirst_assets.orchestration.resources import as_failures, resource_of
 from edgefirst_assets.pipeline.conclusion import Conclusion
-from edgefirst_assets.pipeline.facts import SessionFacts
-from edgefirst_assets.pipeline.pooled_steps import VALIDATION_METRICS, ValidationStep
-from edgefirst_assets.pipeline.names import ANNOTATIONS, AnnotationsStep
-from edgefirst_assets.text import counted
+from edgefirst_assets.pipeline.failures import read_failures
+from edgefirst_assets.pipeline.names import ANNOTATIONS, VALIDATION_METRICS
+from edgefirst_assets.pipeline.planning.survey import project_plan
+from edgefirst_assets.pipeline.project import Project
+from edgefirst_assets.pipeline.step import Plan
+from edgefirst_assets.pipeline.steps.annotations import AnnotationsStep
+from edgefirst_assets.text import counted, some_of
+
+_FINDINGS_CHECKS = {
+    "usable_frames": "No session has a frame that had to be excluded.",
+    "clean_labels": "No session has a finding that is a warning or worse.",
+}
+_SHOWN_SESSIONS = 50
 
 
-@dg.multi_asset_check(
-    name="session_findings",
-    specs=[
-        dg.AssetCheckSpec("usable_frames", asset=ANNOTATIONS, description="No frame had to be excluded."),
-        dg.AssetCheckSpec("clean_labels", asset=ANNOTATIONS, description="No finding is a warning or worse."),
-    ],
-    can_subset=True,
-)
-def session_findings(
-    context: dg.AssetCheckExecutionContext, edgefirst: ProjectResource
-) -> Iterator[dg.AssetCheckResult]:
-    with as_failures():
-        step = AnnotationsStep(edgefirst.load(), context.run.tags["dagster/partition"])
-        facts = SessionFacts.of(step.output.require())
-    grave = facts.findings.get("error", 0) + facts.findings.get("warning", 0)
-    found, limit = facts.frames + facts.excluded, step.project.config.max_excluded
-    results = {
-        "usable_frames": (
-            facts.excluded == 0,
-            f"{facts.excluded} of {found} frames excluded; `max_excluded` is {limit:g}.",
-        ),
-        "clean_labels": (grave == 0, f"{counted(grave, 'finding')} to look at."),
-    }
-    for key in sorted(context.selected_asset_check_keys):
-        passed, description = results[key.name]
-        yield dg.AssetCheckResult(
-            check_name=key.name,
-            passed=passed,
-            severity=dg.AssetCheckSeverity.WARN,
-            description=description,
-            metadata={"session": step.session, **({} if passed else {"findings": findings_table(step)})},
-        )
+def findings_checks(names: Names) -> dg.AssetChecksDefinition:
+    """Dagster shows only a check's latest result, so each result covers every session."""
+
+    @dg.multi_asset_check(
+        name=names.of("session_findings"),
+        specs=[
+            dg.AssetCheckSpec(name, asset=names.asset(ANNOTATIONS), description=description)
+            for name, description in _FINDINGS_CHECKS.items()
+        ],
+        required_resource_keys={names.of(PROJECT_RESOURCE)},
+        can_subset=True,
+    )
+    def session_findings(context: dg.AssetCheckExecutionContext) -> Iterator[dg.AssetCheckResult]:
+        with as_failures():
+            results = _findings_results(resource_of(context, names).load(), context.run.tags.get(PARTITION_TAG))
+        for key in sorted(context.selected_asset_check_keys):
+            yield dg.AssetCheckResult(check_name=key.name, **results[key.name])
+
+    return session_findings
 
 
-@dg.asset_check(asset=VALIDATION_METRICS, blocking=True)
-def complete(context: dg.AssetCheckExecutionContext, edgefirst: ProjectResource) -> dg.AssetCheckResult:
-    """Every session is current or unlabelled, and every model could be scored."""
-    conclusion = _conclusion(context, edgefirst)
-    problems = conclusion.incomplete
-    for warning in conclusion.warnings:
-        context.log.warning(warning)
-    for problem in problems:
-        context.log.error(problem)
-    return dg.AssetCheckResult(passed=not problems, description=" ".join(problems) or "Nothing is missing.")
+def report_findings(instance: dg.DagsterInstance, names: Names, project: Project) -> None:
+    """Evaluate those checks outside a session's run: a session may have gone, or failed before its checks."""
+    for name, result in _findings_results(project, None).items():
+        instance.report_runless_asset_event(dg.AssetCheckEvaluation(names.asset(ANNOTATIONS), name, **result))
 
 
-@dg.asset_check(asset=VALIDATION_METRICS, blocking=True)
-def gate(context: dg.AssetCheckExecutionContext, edgefirst: ProjectResource) -> dg.AssetCheckResult:
-    """The gate's verdict is ship, or the config has no gate."""
-    conclusion = _conclusion(context, edgefirst)
-    if conclusion.verdict is None:
-        return dg.AssetCheckResult(passed=True, description="The config has no gate.")
-    passed = conclusion.verdict == "ship"
-    description = f"Verdict: {conclusion.verdict}. {' '.join(conclusion.reasons)} {conclusion.evidence}"
-    (context.log.info if passed else context.log.error)(description)
-    return dg.AssetCheckResult(
-        passed=passed, description=description, metadata={"verdict": conclusion.verdict}
+def _findings_results(project: Project, session: str | None) -> dict[str, dict[str, Any]]:
+    """By check, the fields of its result. `session` is the one that the run is for."""
+    steps = {name: AnnotationsStep(Plan(project, name)) for name in project.sessions}
+    faults = {name: _faults(step) for name, step in steps.items()}
+    results = {}
+    for check, description in _FINDINGS_CHECKS.items():
+        failing = {name: found[check] for name, found in faults.items() if check in found}
+        metadata: dict[str, Any] = {"session": session, "session_passed": session not in failing} if session else {}
+        if failing:
+            description = f"{some_of([f'{name}: {fault}' for name, fault in failing.items()])}."
+            rows = [{"session": name, "fault": fault} for name, fault in failing.items()]
+            metadata["sessions"] = table(rows[:_SHOWN_SESSIONS])
+        if session in failing and steps[session].findings.stamp():
+            metadata["findings"] = table(steps[session].gravest_findings())
+        severity = dg.AssetCheckSeverity.WARN
+        results[check] = {"passed": not failing, "severity": severity, "description": description, "metadata": metadata}
+    return results
+
+
+def _faults(step: AnnotationsStep) -> dict[str, str]:
+    """By the check that the session fails, as it was last read."""
+    if step.name in read_failures(step.project.store, step.session):
+        return dict.fromkeys(_FINDINGS_CHECKS, "it could not be read")
+    if step.output.stamp() is None:
+        return {}
+    facts, faults = step.facts(), {}
+    if facts.excluded:
+        faults["usable_frames"] = f"{facts.excluded:,} of {facts.frames + facts.excluded:,} frames excluded"
+    if grave := facts.findings.get("error", 0) + facts.findings.get("warning", 0):
+        faults["clean_labels"] = f"{counted(grave, 'finding')} to look at"
+    return faults
+
+
+def verdict_checks(names: Names) -> list[dg.AssetChecksDefinition]:
+    blocking = dg.asset_check(
+        asset=names.asset(VALIDATION_METRICS), blocking=True, required_resource_keys={names.of(PROJECT_RESOURCE)}
     )
 
+    @blocking
+    def complete(context: dg.AssetCheckExecutionContext) -> dg.AssetCheckResult:
+        """Every session is current or unlabelled, and every model could be scored."""
+        conclusion = _conclusion(context, names)
+        problems = conclusion.incomplete
+        for warning in conclusion.warnings:
+            context.log.warning(warning)
+        for problem in problems:
+            context.log.error(problem)
+        return dg.AssetCheckResult(passed=not problems, description=" ".join(problems) or "Nothing is missing.")
 
-def _conclusion(context: dg.AssetCheckExecutionContext, edgefirst: ProjectResource) -> Conclusion:
+    @blocking
+    def gate(context: dg.AssetCheckExecutionContext) -> dg.AssetCheckResult:
+        """The gate's verdict is ship, or the config has no gate."""
+        conclusion = _conclusion(context, names)
+        if conclusion.verdict is None:
+            return dg.AssetCheckResult(passed=True, description="The config has no gate.")
+        passed = conclusion.verdict == "ship"
+        description = f"Verdict: {conclusion.verdict}. {' '.join(conclusion.reasons)} {conclusion.evidence}"
+        (context.log.info if passed else context.log.error)(description)
+        return dg.AssetCheckResult(passed=passed, description=description, metadata={"verdict": conclusion.verdict})
+
+    return [complete, gate]
+
+
+def _conclusion(context: dg.AssetCheckExecutionContext, names: Names) -> Conclusion:
     for entry in context.instance.all_logs(context.run.run_id, dg.DagsterEventType.ASSET_MATERIALIZATION):
         made = entry.asset_materialization
-        if made and made.asset_key == dg.AssetKey(VALIDATION_METRICS):
+        if made and made.asset_key == names.asset(VALIDATION_METRICS):
             return conclusion_of(made)
     # A check that runs by itself must not vouch for old results.
     with as_failures():
-        step = ValidationStep(edgefirst.load(), wait_to_settle=False)
+        step = project_plan(resource_of(context, names).load()).steps[VALIDATION_METRICS]
         if reason := step.why_stale(step.inputs()):
             raise StoreError(f"`{VALIDATION_METRICS}` is stale: {reason}. Materialize it first.")
         return Conclusion.of(step.output.require())

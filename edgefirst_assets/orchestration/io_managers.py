@@ -1,44 +1,49 @@
-"""Store an asset's lazy value, building it only if its key has changed, and load it for other assets."""
+"""Store a step's output, building it only if its key has changed, or a user's own table; and load either."""
 
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import dagster as dg
 
-from edgefirst_assets.orchestration.metadata import describe_outcome
+from edgefirst_assets.errors import ConfigError
+from edgefirst_assets.orchestration.metadata import describe_built
 from edgefirst_assets.orchestration.resources import ProjectResource, as_failures
 from edgefirst_assets.pipeline.failures import ensure_recording_failure
-from edgefirst_assets.pipeline.step import Output, Step
-from edgefirst_assets.storage.store import Store
+from edgefirst_assets.pipeline.step import Step
+from edgefirst_assets.pipeline.stored import StoredFile
+from edgefirst_assets.storage.hashing import hash_value
+from edgefirst_assets.storage.store import Stamp, Store, publishing
 
-# Where an asset's files are, relative to the store, with {session} in it if it is partitioned.
+# In the metadata of our assets: the path in the store, with {session} in it if the asset is partitioned.
 LOCATION = "edgefirst_assets/location"
-LAYOUT = Store(Path())  # gives such paths
 
 
 class _StoreIOManager(dg.ConfigurableIOManager):
     project: ProjectResource
 
-    def handle_output(self, context: dg.OutputContext, obj: Step) -> None:
+    def handle_output(self, context: dg.OutputContext, obj: Any) -> None:
         with as_failures():
-            outcome = ensure_recording_failure(obj)
-        context.add_output_metadata(describe_outcome(obj, outcome, context.log.warning))
+            if isinstance(obj, Step):
+                context.add_output_metadata(describe_built(obj, ensure_recording_failure(obj), context.log.warning))
+            elif obj is not None:
+                context.add_output_metadata(_store_table(self.project.load().store, context, obj))
 
     def load_input(self, context: dg.InputContext) -> Any:
-        """An input annotated `Output` gets a handle that reads nothing yet; any other gets the content."""
         assert context.upstream_output is not None
-        location = str(context.upstream_output.definition_metadata[LOCATION])
+        location = context.upstream_output.definition_metadata.get(LOCATION)
         with as_failures():
             store = self.project.load().store
             # An unpartitioned consumer is handed every registered session, also those that never built.
-            sessions = context.asset_partition_keys if context.has_asset_partitions else [""]
-            outputs = [Output(store, store.root / location.format(session=name)) for name in sorted(sessions)]
-            if context.dagster_type.typing_type is Output:
-                return outputs[0]
-            intact = [output for output in outputs if output.stamp() is not None]
-            if not intact and outputs:
-                outputs[0].require()
-            return self._load([output.path for output in intact])
+            partitions = sorted(context.asset_partition_keys) if context.has_asset_partitions else [""]
+            paths = [
+                store.root / location.format(session=name) if location else _own_path(store, context.asset_key, name)
+                for name in partitions
+            ]
+            intact = [path for path in paths if StoredFile(store, path).stamp() is not None]
+            if paths and not intact:
+                StoredFile(store, paths[0]).require()
+            return self._load(intact) if location else _load_tables(intact)
 
     def _load(self, paths: list[Path]) -> Any:
         raise NotImplementedError
@@ -48,11 +53,7 @@ class ArrowIOManager(_StoreIOManager):
     """Arrow IPC files, loaded as one polars DataFrame."""
 
     def _load(self, paths: list[Path]) -> Any:
-        import polars as pl
-
-        from edgefirst_assets.storage.tables import read_table
-
-        return pl.concat([read_table(path) for path in paths] or [pl.DataFrame()], how="diagonal_relaxed")
+        return _load_tables(paths)
 
 
 class LmdbIOManager(_StoreIOManager):
@@ -64,3 +65,36 @@ class LmdbIOManager(_StoreIOManager):
         if len(paths) == 1:
             return open_cache(paths[0])
         return open_cache(paths[0].parent, sessions=[path.stem for path in paths])
+
+
+def _own_path(store: Store, key: dg.AssetKey, partition: str) -> Path:
+    """Of a user's own asset. Dagster accepts any text as a partition's key, so each part is quoted."""
+    folder = store.root / "user_assets" / quote(key.to_user_string(), safe="")
+    return folder / f"{quote(partition, safe=' ')}.arrow" if partition else folder.with_name(f"{folder.name}.arrow")
+
+
+def _store_table(store: Store, context: dg.OutputContext, obj: Any) -> dict[str, Any]:
+    import polars as pl
+
+    from edgefirst_assets.storage.tables import write_table
+
+    partitions = context.asset_partition_keys if context.has_asset_partitions else [""]
+    # polars, pandas and pyarrow all mark their tables so.
+    if not hasattr(obj, "__arrow_c_stream__") or len(partitions) != 1:
+        raise ConfigError(
+            f"`{context.asset_key.to_user_string()}` returned a {type(obj).__name__}. This IO manager stores "
+            "one DataFrame, for one partition at a time. Return that, or set another `io_manager_key`."
+        )
+    table, path = pl.DataFrame(obj), _own_path(store, context.asset_key, partitions[0])
+    with store.named_lock(hash_value(str(path))), publishing(path) as target:
+        write_table(target, [table], Stamp({}))
+    schema = dg.TableSchema([dg.TableColumn(name, str(dtype)) for name, dtype in table.schema.items()])
+    return {"path": dg.MetadataValue.path(path), "dagster/row_count": table.height, "dagster/column_schema": schema}
+
+
+def _load_tables(paths: list[Path]) -> Any:
+    import polars as pl
+
+    from edgefirst_assets.storage.tables import read_table
+
+    return pl.concat([read_table(path) for path in paths] or [pl.DataFrame()], how="diagonal_relaxed")

@@ -1,26 +1,28 @@
-"""Hand sessions to the instance's run launcher, which spreads them over several machines."""
+"""Hand sessions to Celery workers, from a run that waits for them."""
 
+import pkgutil
+import sys
 import time
+from pathlib import Path
 from collections.abc import Generator, Sequence
 from typing import Any
 
 import dagster as dg
 
-from edgefirst_assets.orchestration.names import SESSION_JOB
-from edgefirst_assets.orchestration.runs import tags_for_sessions
-from edgefirst_assets.orchestration.session_run import SessionRun, count_work
+from edgefirst_assets.orchestration.names import PARTITION_TAG, SESSION_JOB, Names
+from edgefirst_assets.config import load_config
+from edgefirst_assets.orchestration.runs import Location, create_run, frames_built, location_for, tags_for_sessions
+from edgefirst_assets.pipeline.planning.scheduling import SessionRun
 from edgefirst_assets.pipeline.project import Project
 
 _POLL_SECONDS = 0.5
 _REMINDER_SECONDS = 60
 
 
-def has_remote_launcher(instance: dg.DagsterInstance) -> bool:
+def has_celery_launcher(instance: dg.DagsterInstance) -> bool:
     """Other launchers need a code location from a workspace, which a running step does not have."""
-    if instance.is_ephemeral:
-        return False
-    launcher = instance.get_ref().run_launcher_data
-    return launcher is not None and launcher.class_name == "CeleryRunLauncher"
+    launcher, celery = instance.run_launcher, sys.modules.get("dagster_celery.launcher")
+    return celery is not None and isinstance(launcher, celery.CeleryRunLauncher)
 
 
 def run_on_launcher(
@@ -30,7 +32,7 @@ def run_on_launcher(
     job = dg.build_reconstructable_job(__name__, session_job.__name__, (str(project.config_path),))
     try:
         for session in sessions:
-            running[_launch(context, job, session)] = session
+            running[_launch(context, job, location_for(project.store, context.run), session)] = session
         last_news = time.monotonic()
         while running:
             time.sleep(_POLL_SECONDS)
@@ -49,18 +51,15 @@ def run_on_launcher(
 
 
 def session_job(config_path: str) -> dg.JobDefinition:
-    """What a Celery worker calls to load the job, so that it needs no config of its own."""
-    from edgefirst_assets.orchestration.graph import build_definitions
+    """What a worker calls to load the job, so that it needs no config of its own."""
+    # By its name, since the definitions import this module.
+    definitions: dg.Definitions = pkgutil.resolve_name(f"{__package__}.graph:build_definitions")(config_path)
+    return definitions.resolve_job_def(Names(load_config(Path(config_path)).name).of(SESSION_JOB))
 
-    return build_definitions(config_path).resolve_job_def(SESSION_JOB)
 
-
-def _launch(context: dg.AssetExecutionContext, job: Any, session: str) -> str:
-    run: dg.DagsterRun = context.instance.create_run_for_job(
-        job.get_definition(),
-        tags={"dagster/partition": session, **tags_for_sessions(context.run)},
-        job_code_origin=job.get_python_origin(),
-    )
+def _launch(context: dg.AssetExecutionContext, job: Any, location: Location, session: str) -> str:
+    tags = {PARTITION_TAG: session, **tags_for_sessions(context.run)}
+    run = create_run(context.instance, job.get_definition(), location, tags, job_code_origin=job.get_python_origin())
     no_workspace: Any = None
     context.instance.launch_run(run.run_id, no_workspace)
     return run.run_id
@@ -73,5 +72,5 @@ def _result(instance: dg.DagsterInstance, run: dg.DagsterRun, session: str) -> S
     has_failed_step = len(materializations) < len(entries)
     crash = f"Its run {run.run_id} ended early on a Celery worker. See that worker's log."
     return SessionRun(
-        session, count_work(materializations), None if run.is_success or has_failed_step else crash
+        session, frames_built(materializations), None if run.is_success or has_failed_step else crash
     )

@@ -11,10 +11,11 @@ from edgefirst_assets.errors import DiskError, EdgeFirstError
 from edgefirst_assets.orchestration.disk_faults import explaining_disk_faults
 from edgefirst_assets.orchestration.graph import build_definitions
 from edgefirst_assets.orchestration.metadata import conclusion_of, rows_of
-from edgefirst_assets.orchestration.names import QUIET_RUN, SESSIONS, VALIDATION_JOB
+from edgefirst_assets.orchestration.names import VALIDATION_JOB, Names
+from edgefirst_assets.orchestration.runs import execute_here, location_for
 from edgefirst_assets.orchestration.resources import INPUT_ERROR
 from edgefirst_assets.pipeline.conclusion import Conclusion
-from edgefirst_assets.pipeline.pooled_steps import SYNCED_SESSIONS, VALIDATION_METRICS
+from edgefirst_assets.pipeline.names import SYNCED_SESSIONS, VALIDATION_METRICS
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.storage.store import publish_bytes
 
@@ -27,6 +28,11 @@ compute_logs:  # the steps print nothing, and capturing starts four more process
   module: dagster._core.storage.noop_compute_log_manager
   class: NoOpComputeLogManager
 """
+_QUEUE_SETTINGS = b"""\
+concurrency:  # each session's run spreads its frames over all cores
+  runs:
+    max_concurrent_runs: 2
+"""
 
 
 def run_pipeline(project: Project) -> tuple[Conclusion, dict[str, int], list[dict[str, Any]]]:
@@ -36,14 +42,15 @@ def run_pipeline(project: Project) -> tuple[Conclusion, dict[str, int], list[dic
     """
     project.store.mark()
     with explaining_disk_faults(project.store), _instance(project) as instance:
-        job = build_definitions(project.config_path).resolve_job_def(VALIDATION_JOB)
-        result = job.execute_in_process(QUIET_RUN, instance=instance, raise_on_error=False)
-        made = {event.step_key: event.materialization for event in result.get_asset_materialization_events()}
+        job = build_definitions(project.config_path).resolve_job_def(Names(project.config.name).of(VALIDATION_JOB))
+        result = execute_here(instance, job, location_for(project.store), {})
+        events = result.get_asset_materialization_events()
+        made = {event.materialization.asset_key.path[-1]: event.materialization for event in events}
         if VALIDATION_METRICS not in made:
             _raise_first_failure(result)
     counts = {name: entry.value for name, entry in made[SYNCED_SESSIONS].metadata.items()}
     work = {name: value for name, value in counts.items() if isinstance(value, int)}
-    return conclusion_of(made[VALIDATION_METRICS]), work, rows_of(made[SYNCED_SESSIONS].metadata[SESSIONS])
+    return conclusion_of(made[VALIDATION_METRICS]), work, rows_of(made[SYNCED_SESSIONS].metadata["sessions"])
 
 
 def open_ui(project: Project, port: int) -> NoReturn:
@@ -54,7 +61,7 @@ def open_ui(project: Project, port: int) -> NoReturn:
     os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
     command = ["dev", "-m", "edgefirst_assets.definitions", "--host", "127.0.0.1", "--port", str(port)]
     sys.stdout.flush()
-    os.execv(sys.executable, [sys.executable, "-W", "ignore", "-m", "dagster", *command])
+    os.execv(sys.executable, [sys.executable, "-m", "dagster", *command])
 
 
 def _instance(project: Project) -> dg.DagsterInstance:
@@ -62,12 +69,14 @@ def _instance(project: Project) -> dg.DagsterInstance:
     with project.store.named_lock("instance"):  # two first runs would both create its tables
         if not os.environ.get("DAGSTER_HOME"):
             os.environ["DAGSTER_HOME"] = str(project.store.dagster_home)
-            if not (settings := project.store.dagster_home / "dagster.yaml").exists():
-                publish_bytes(settings, _INSTANCE_SETTINGS)
+            settings = project.store.dagster_home / "dagster.yaml"
+            # An earlier release wrote only the first part. A file that the user has edited stays as it is.
+            if not settings.exists() or settings.read_bytes() == _INSTANCE_SETTINGS:
+                publish_bytes(settings, _INSTANCE_SETTINGS + _QUEUE_SETTINGS)
         return dg.DagsterInstance.get()
 
 
-def _raise_first_failure(result: dg.ExecuteInProcessResult) -> NoReturn:
+def _raise_first_failure(result: dg.JobExecutionResult) -> NoReturn:
     for event in result.get_step_failure_events():
         failure = event.step_failure_data
         if failure.user_failure_data and INPUT_ERROR in failure.user_failure_data.metadata:

@@ -1,14 +1,13 @@
-"""The names that tie the definitions together."""
+"""The names of the definitions. A project's `name` goes in front of each, so that projects can share an instance."""
+
+from dataclasses import dataclass
 
 import dagster as dg
-
-SESSIONS = "sessions"
-SESSION_PARTITIONS = dg.DynamicPartitionsDefinition(name=SESSIONS)
 
 RAW_SESSIONS = "raw_sessions"
 SESSION_JOB = "process_session"
 VALIDATION_JOB = "validate_sessions"
-
+PROJECT_RESOURCE = "edgefirst"
 ARROW_IO_MANAGER = "arrow_io_manager"
 LMDB_IO_MANAGER = "lmdb_io_manager"
 
@@ -16,5 +15,26 @@ LMDB_IO_MANAGER = "lmdb_io_manager"
 AUTOMATED_TAG = "edgefirst_assets/automated"
 # On a session's run: the run that started it.
 PARENT_TAG = "edgefirst_assets/started_by"
+PARTITION_TAG = "dagster/partition"
+DATA_VERSION_TAG = "dagster/data_version"
 
-QUIET_RUN = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+
+@dataclass(frozen=True)
+class Names:
+    project: str | None
+
+    def of(self, name: str) -> str:
+        """For a job, a sensor, a schedule, a resource or a group."""
+        return f"{self.project}_{name}" if self.project else name
+
+    def asset(self, step: str) -> dg.AssetKey:
+        return dg.AssetKey([self.project, step] if self.project else step)
+
+    @property
+    def sessions(self) -> str:
+        """The name of the partitions."""
+        return self.of("sessions")
+
+    @property
+    def partitions(self) -> dg.DynamicPartitionsDefinition:
+        return dg.DynamicPartitionsDefinition(name=self.sessions)

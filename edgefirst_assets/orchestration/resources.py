@@ -3,10 +3,15 @@
 import contextlib
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any, Self
 
 import dagster as dg
 
-from edgefirst_assets.errors import EdgeFirstError
+from edgefirst_assets.errors import ConfigError, EdgeFirstError
+from edgefirst_assets.config import load_config
+from edgefirst_assets.orchestration.names import PROJECT_RESOURCE, Names
+from edgefirst_assets.pipeline.liveness import marked_alive
+from edgefirst_assets.storage.store import Store
 from edgefirst_assets.pipeline.project import Project
 
 # In the metadata of a failure that the user can mend.
@@ -24,6 +29,21 @@ class ProjectResource(dg.ConfigurableResource[None]):
 
     def load(self) -> Project:
         return Project(self.path)
+
+    @contextlib.contextmanager
+    def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[Self]:
+        """A run shows the sensor that it is alive, for as long as it has this resource."""
+        with contextlib.ExitStack() as held:
+            if context.run_id is not None:
+                with contextlib.suppress(ConfigError):  # the steps report it
+                    held.enter_context(marked_alive(Store(load_config(self.path).store)))
+            yield self
+
+
+def resource_of(context: Any, names: Names) -> ProjectResource:
+    """From the context of an asset, a check or a sensor."""
+    resource: ProjectResource = getattr(context.resources, names.of(PROJECT_RESOURCE))
+    return resource
 
 
 @contextlib.contextmanager

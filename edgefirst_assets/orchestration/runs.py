@@ -1,10 +1,59 @@
-"""What kind of run a step is part of."""
+"""Starting runs that the UI can show and re-execute, and telling what kind of run a step is part of.
 
-from pathlib import Path
+Dagster's public ways to run a job give the run no code location, and the UI needs one for both. So this is the one
+module that imports from `dagster._core`.
+"""
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 import dagster as dg
+from dagster._core.definitions.job_base import InMemoryJob
+from dagster._core.execution.api import execute_run
+from dagster._core.remote_origin import RegisteredCodeLocationOrigin, RemoteRepositoryOrigin
 
-from edgefirst_assets.orchestration.names import AUTOMATED_TAG, PARENT_TAG
+from edgefirst_assets.orchestration.metadata import FRAMES_BUILT
+from edgefirst_assets.orchestration.names import AUTOMATED_TAG, PARENT_TAG, VALIDATION_JOB
+from edgefirst_assets.storage.store import Store
+
+Location = tuple[str, str]  # the names of a code location and of its repository
+_MODULE_LOCATION = "edgefirst_assets.definitions", "__repository__"  # as `dagster dev -m` names them
+_QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+
+
+def remember_location(store: Store, context: dg.SensorEvaluationContext) -> None:
+    """For the commands, which cannot see the workspace that will show their runs."""
+    if context.code_location_origin and context.repository_name:
+        store.memo.put("loaded", "location", [context.code_location_origin.location_name, context.repository_name])
+
+
+def location_for(store: Store, parent: dg.DagsterRun | None = None) -> Location:
+    if parent is not None and parent.remote_job_origin is not None:
+        origin = parent.remote_job_origin
+        return origin.location_name, origin.repository_origin.repository_name
+    location, repository = store.memo.get("loaded", "location") or _MODULE_LOCATION
+    return location, repository
+
+
+def create_run(
+    instance: dg.DagsterInstance, job: dg.JobDefinition, location: Location, tags: Mapping[str, str], **options: Any
+) -> dg.DagsterRun:
+    origin = RemoteRepositoryOrigin(RegisteredCodeLocationOrigin(location[0]), location[1]).get_job_origin(job.name)
+    return instance.create_run_for_job(job, tags={**job.run_tags, **tags}, remote_job_origin=origin, **options)
+
+
+def execute_here(
+    instance: dg.DagsterInstance, job: dg.JobDefinition, location: Location, tags: Mapping[str, str], run_id: str | None = None
+) -> dg.JobExecutionResult:
+    """In this process, and without a log on the console."""
+    run = create_run(instance, job, location, tags, run_id=run_id, run_config=_QUIET)
+    return execute_run(InMemoryJob(job), run, instance)
+
+
+def frames_built(materializations: Iterable[dg.AssetMaterialization]) -> dict[str, int]:
+    """By step."""
+    return {made.asset_key.path[-1]: int(str(made.metadata[FRAMES_BUILT].value)) for made in materializations}
 
 
 def is_automated(run: dg.DagsterRun) -> bool:
@@ -17,7 +66,9 @@ def tags_for_sessions(run: dg.DagsterRun) -> dict[str, str]:
 
 
 def is_thrown_away(context: dg.AssetExecutionContext) -> bool:
-    """Whether the instance is the temporary one of a single command, whose history nobody can look at."""
-    if context.instance.is_ephemeral or context.run.remote_job_origin is not None:
-        return False
-    return Path(context.instance.root_directory).name.startswith(".tmp_dagster_home")
+    """Whether the instance lasts for one command only, so that nobody can look at its history.
+
+    Without DAGSTER_HOME, `dagster asset materialize` makes such a one, and runs no job of ours by its name.
+    """
+    is_lone_command = context.run.remote_job_origin is None and not context.job_name.endswith(VALIDATION_JOB)
+    return context.instance.is_ephemeral or (is_lone_command and not os.environ.get("DAGSTER_HOME"))

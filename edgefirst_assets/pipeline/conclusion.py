@@ -23,7 +23,9 @@ class Conclusion:
     @property
     def label(self) -> str:
         """The outcome in a word or two."""
-        return self.verdict or ("incomplete" if self.incomplete else "no gate")
+        if self.verdict is None:
+            return "incomplete" if self.incomplete else "no gate"
+        return "inconclusive" if self.incomplete and self.verdict == "ship" else self.verdict
 
     @property
     def headlines(self) -> dict[str, dict[str, float]]:

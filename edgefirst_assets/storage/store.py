@@ -78,21 +78,25 @@ class Store:
     def memo(self) -> Memo:
         return Memo(self.root / "memo")
 
+    @property
+    def locks(self) -> Path:
+        return self.root / "locks"
+
     def mark(self) -> None:
         """Locks and folders are made again on demand, so only a file of its own shows that the store went."""
-        (self.root / "locks").mkdir(parents=True, exist_ok=True)
-        (self.root / "locks" / "present").touch()
+        self.locks.mkdir(parents=True, exist_ok=True)
+        (self.locks / "present").touch()
 
     def is_marked(self) -> bool:
-        return (self.root / "locks" / "present").exists()
+        return (self.locks / "present").exists()
 
     def lock(self, session: str | None) -> BaseFileLock:
         """The lock on a session's outputs, or on the pooled ones. The system frees it if its holder dies."""
         return self.named_lock("pooled" if session is None else f"session-{hash_value(session)}")
 
     def named_lock(self, name: str) -> BaseFileLock:
-        (self.root / "locks").mkdir(parents=True, exist_ok=True)
-        return FileLock(self.root / "locks" / f"{name}.lock")
+        self.locks.mkdir(parents=True, exist_ok=True)
+        return FileLock(self.locks / f"{name}.lock")
 
 
 @contextlib.contextmanager

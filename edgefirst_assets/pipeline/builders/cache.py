@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from edgefirst_assets.cache.writer import write_cache
 from edgefirst_assets.captures.frames.loading import SourceFrame, frame_refs, load_frames
 from edgefirst_assets.imaging.geometry import plan_transform
-from edgefirst_assets.imaging.process import prepare_for_frames
 from edgefirst_assets.parallel import parallel_map
 from edgefirst_assets.pipeline.progress import tracked
 from edgefirst_assets.captures.files.source import SessionSource
@@ -36,7 +35,6 @@ def build_cache(
         images = parallel_map(fit, load_frames(source, frames))
         return tracked(images, source.name, f"decoding for {recipe.name}", len(frames))
 
-    prepare_for_frames()
     stamp = Stamp(inputs, {"frames": facts.frames})
     decoded, _ = write_cache(
         target,

@@ -9,7 +9,6 @@ import polars as pl
 
 from edgefirst_assets.cache.reader import cached_pixels
 from edgefirst_assets.errors import SessionChangedError, StoreError
-from edgefirst_assets.imaging.process import prepare_for_frames
 from edgefirst_assets.models.imported.reading import read_imported
 from edgefirst_assets.models.predictor import Predictor
 from edgefirst_assets.models.spec import ModelSpec
@@ -46,7 +45,6 @@ def infer_predictions(
     frames = frames.with_columns(is_new=~pl.col("pixels").is_in(earlier.pixel_ids.implode()))
     new_pixels = frames.filter("is_new")["pixels"]
     predictor = _predictor(model)
-    prepare_for_frames()
     names = (f"{session}/{file}" for file in frames.filter("is_new")["file"])
     named = zip(cached_pixels(cache, new_pixels), names, strict=True)
     results = parallel_map(lambda item: predictor.predict(*item[0], item[1]), named)

@@ -46,13 +46,18 @@ def run_due(
     *,
     wait_to_settle: bool,
     retry_all: bool = True,
+    also: Sequence[str] = (),
     log: Callable[[str], object] = lambda line: None,
 ) -> dict[str, int]:
-    """Run the sessions that are due, and again after a transient fault. Updates `statuses`, and counts the work."""
+    """Run the sessions that are due, and again after a transient fault. Updates `statuses`, and counts the work.
+
+    `also` are sessions to run though they need no work.
+    """
     work = Counter({kind.work_count: 0 for kind in step_kinds().values() if kind.work_count})
     counts = {name: step.work_count for name, step in session_plan(project).steps.items() if step.work_count}
     due = [name for name, status in statuses.items() if status.due_steps(retry_all=retry_all)]
     work["sessions_run"] = len(due)
+    due = list(dict.fromkeys([*due, *also]))
     for _ in range(MAX_ATTEMPTS):
         if not due:
             break
