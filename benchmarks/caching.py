@@ -11,8 +11,8 @@ from benchmarks.first_run import CASES, FLOOR
 from benchmarks.measuring import Measurement, from_empty_store, in_turn, judge, measure
 from benchmarks.workloads import write_photo_sessions
 from edgefirst_assets import open_cache
+from edgefirst_assets.pipeline.planning.graph import session_plan
 from edgefirst_assets.pipeline.project import Project
-from edgefirst_assets.pipeline.session_steps import AnnotationsStep, session_steps
 
 FRAMES = 3000
 VALIDATOR_FRAMES = 129  # enough to weigh its cache
@@ -27,7 +27,7 @@ def caching(scratch: Path, repeats: int) -> None:
     def cache_step() -> Measurement:
         """From the annotations to the published file, fsync included."""
         shutil.rmtree(project / "store", ignore_errors=True)
-        annotations, cache = session_steps(AnnotationsStep(Project(config), "s000"))
+        annotations, cache = session_plan(Project(config), "s000").steps.values()
         annotations.ensure()
         started = time.perf_counter()
         cache.ensure()

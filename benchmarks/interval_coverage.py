@@ -21,18 +21,19 @@ import numpy as np
 from benchmarks.measuring import SHARED
 from benchmarks.populations import CLASSES, pedestrian_clips, simulated
 from edgefirst_assets.config import Gate, Rule
-from edgefirst_assets.metrics.evaluation import evaluate
 from edgefirst_assets.metrics.evidence.vocabulary import ClassSettings
 from edgefirst_assets.metrics.gate.limits import judge_change, judge_value
 from edgefirst_assets.metrics.gate.measurements import Resampled
 from edgefirst_assets.metrics.pooling.pool import ScoredModel, ScoredSession, pool_model
 from edgefirst_assets.metrics.statistics.units import MIN_UNITS, Units
+from edgefirst_assets.metrics.tasks.registry import task_of
 from edgefirst_assets.metrics.validation import validate
 from edgefirst_assets.storage.store import Stamp
 from edgefirst_assets.storage.tables import write_table
 
 POPULATION = 4000
 METRICS = ("box.ap", "box.recall")
+BOX = task_of(METRICS[0])
 SINGLE_LOOKS, LAST_LOOK, LONGEST_WAIT = (3, 5, 10, 20), 40, 160
 MOST_WRONG = 0.035
 CLEAR_MARGIN, MOST_TRIALS = 0.1, 100
@@ -64,7 +65,7 @@ class Population:
         pools = [pool_model(model, VOCABULARY) for model in self.models(range(self.size))]
         rules = []
         for metric in METRICS:
-            worse, better = (measure(pool, pool.evidence["box"], metric) for pool in pools)
+            worse, better = (measure(pool, pool.evidence[BOX], metric) for pool in pools)
             rules.append(Rule(metric=metric, max_drop=better - worse + margin))
             rules.append(Rule(metric=metric, min=better - margin, with_interval=True))
         return rules
@@ -74,7 +75,7 @@ class Population:
 
 
 def measure(pool, evidence, metric):
-    return evaluate(evidence, "box", pool.threshold, [metric.partition(".")[2]])[metric]
+    return BOX.evaluate(evidence, pool.threshold, [metric])[metric]
 
 
 class Trial:
@@ -130,7 +131,7 @@ class Trial:
         self._folds.cache_clear()
 
     def _evidence(self, model, sessions):
-        return self._pools[model].evidence["box"].of_frames(self._session < sessions)
+        return self._pools[model].evidence[BOX].of_frames(self._session < sessions)
 
     def _folds(self, sessions):
         evidence = self._evidence(0, sessions)

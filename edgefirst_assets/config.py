@@ -71,7 +71,9 @@ def _cron(expression: str) -> str:
 
 def _installed_decoder(name: str) -> str:
     if name not in (known := registered("decoders")):
-        raise ValueError(f"there is no decoder {name!r}. Install its plugin, or use one of: {', '.join(known)}")
+        raise ValueError(
+            f"there is no decoder {name!r}. Install its plugin, or use one of: {', '.join(known)}"
+        )
     return name
 
 

@@ -34,6 +34,8 @@ def load_json(content: bytes, *, lazy_key: str | None = None) -> Any:
         if lazy_key is None:
             return LazyList(text)
         fields = msgspec.json.decode(text, type=dict[str, msgspec.Raw])
-        return {key: LazyList(raw) if key == lazy_key else msgspec.json.decode(raw) for key, raw in fields.items()}
+        return {
+            key: LazyList(raw) if key == lazy_key else msgspec.json.decode(raw) for key, raw in fields.items()
+        }
     except (msgspec.MsgspecError, RecursionError):
         return json.loads(text)  # for other shapes, for the NaN that Python writes, and for its line numbers

@@ -1,7 +1,7 @@
 """Formats, decoders, runtimes, steps and tasks, as packages register them. Ours register the same way."""
 
 import functools
-from importlib.metadata import EntryPoint, EntryPoints, entry_points
+from importlib.metadata import EntryPoint, entry_points
 from typing import Any, Literal
 
 from edgefirst_assets.errors import PluginError
@@ -50,7 +50,8 @@ def plugin_inputs(kind: PluginKind, name: str | None = None) -> dict[str, str]:
 
 
 @functools.cache
-def _installed() -> EntryPoints:
+def _installed() -> Any:
+    """All groups, since each search reads every installed package."""
     return entry_points()
 
 

@@ -21,7 +21,9 @@ from edgefirst_assets.parallel import set_core_share
 
 _ENVIRONMENT = {
     # Frames are what we spread over the cores, so the libraries must not start threads of their own.
-    **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS", "OPENCV_FOR_THREADS_NUM"), "1"),
+    **dict.fromkeys(
+        ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS", "OPENCV_FOR_THREADS_NUM"), "1"
+    ),
     "PYTHONSAFEPATH": "1",  # or a file in the user's working directory could shadow a module
     "PYTHONFAULTHANDLER": "",  # a crash is reported by the parent, in a sentence
 }

@@ -50,7 +50,9 @@ ANNOTATION_COLUMNS = {
     "label": Column(pl.String(), "The class's name"),
     "label_index": Column(pl.UInt64(), "The source's number of the class"),
     "group": Column(pl.String(), "The split, such as train or val"),
-    "box2d": Column(pl.Array(pl.Float32, 4), "Centre x, centre y, width and height, as fractions of the frame"),
+    "box2d": Column(
+        pl.Array(pl.Float32, 4), "Centre x, centre y, width and height, as fractions of the frame"
+    ),
     "polygon": Column(pl.List(pl.List(pl.Float32)), "Rings of x, y, x, y, as fractions of the frame"),
     "mask": Column(pl.Binary(), "A PNG of the object's mask or, in a semantic row, of class indices"),
     "size": Column(pl.Array(pl.UInt32, 2), "The upright frame's width and height in pixels"),

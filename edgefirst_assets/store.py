@@ -3,9 +3,24 @@
 from pathlib import Path
 
 from edgefirst_assets.storage import store
-from edgefirst_assets.storage.store import FORMAT_VERSION, PARTIAL_SUFFIX, Stamp, check_format, publish_bytes, publishing
+from edgefirst_assets.storage.store import (
+    FORMAT_VERSION,
+    PARTIAL_SUFFIX,
+    Stamp,
+    check_format,
+    publish_bytes,
+    publishing,
+)
 
-__all__ = ["FORMAT_VERSION", "PARTIAL_SUFFIX", "Stamp", "Store", "check_format", "publish_bytes", "publishing"]
+__all__ = [
+    "FORMAT_VERSION",
+    "PARTIAL_SUFFIX",
+    "Stamp",
+    "Store",
+    "check_format",
+    "publish_bytes",
+    "publishing",
+]
 
 
 class Store(store.Store):

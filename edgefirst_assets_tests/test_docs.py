@@ -14,7 +14,7 @@ import yaml
 from edgefirst_assets.captures.files.settings import ReaderSettings
 from edgefirst_assets.cli.commands import app
 from edgefirst_assets.config import Config, Gate, GeometryConfig, ModelConfig, Rule
-from edgefirst_assets.metrics.settings import check_gate
+from edgefirst_assets.metrics.gate.rule_checks import check_gate
 from edgefirst_assets_tests.toy import STOCK_COMMAND
 
 ROOT = Path(__file__).parents[1]

@@ -9,7 +9,7 @@ import edgefirst_assets
 from edgefirst_assets.cli.commands import ExitCode, app
 from edgefirst_assets.config import Config, Gate, GeometryConfig, ModelConfig, Rule
 from edgefirst_assets.imaging.recipe import Recipe
-from edgefirst_assets.metrics.settings import METRICS
+from edgefirst_assets.metrics.tasks.registry import all_metrics
 
 RECIPE_KEYS = "size fit window crop_fraction interpolation fill reduced_decode"
 CONFIG_KEYS = {
@@ -77,7 +77,7 @@ def test_python_names(name):
 
 def test_metric_names():
     assert {f"{task}.{name}" for task, names in METRIC_NAMES.items() for name in names.split()} <= set(
-        METRICS
+        all_metrics()
     )
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from edgefirst_assets import open_cache
-from edgefirst_assets.pipeline.step import Output
+from edgefirst_assets.pipeline.stored import StoredFile
 from edgefirst_assets.storage.tables import read_table
 from edgefirst_assets_tests.toy import numbers
 
@@ -21,8 +21,8 @@ def test_every_output_opens_whole(released):
     store = released.project().store
     outputs = [*store.root.rglob("*.arrow"), *store.root.rglob("*.db")]
     assert len(outputs) == 12
-    assert all(Output(store, path).stamp() is not None for path in outputs)
-    assert read_table(store.annotations("a"))["label"].to_list() == ["cat", "dog", "cat", "dog"]
+    assert all(StoredFile(store, path).stamp() is not None for path in outputs)
+    assert read_table(store.root / "annotations/a.arrow")["label"].to_list() == ["cat", "dog", "cat", "dog"]
     cache = open_cache(store.root / "lmdb_cache/letterbox_64x64")
     assert (len(cache), cache[0].boxes.tolist()) == (4, [[0, 0, 16, 16], [0, 32, 16, 48]])
     assert cache[0].image[8, 8].tolist() == [230, 0, 0]

@@ -16,11 +16,10 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 from PIL import Image
 
-from edgefirst_assets.errors import EdgeFirstError
-from edgefirst_assets.pipeline.failures import ensure_recording_failure
-from edgefirst_assets.pipeline.planning.survey import survey, survey_session
-from edgefirst_assets.pipeline.pooled_steps import ValidationStep
+from edgefirst_assets.pipeline.planning.scheduling import run_due, run_session
+from edgefirst_assets.pipeline.planning.survey import project_plan, survey
 from edgefirst_assets.pipeline.project import Project
+from edgefirst_assets.pipeline.steps.validation_metrics import validation_of
 
 CLASSES = ["cat", "dog"]
 CELL, GRID = 16, 4
@@ -124,20 +123,15 @@ class Toy:
         return {name: status.state for name, status in self.survey(**options).items()}
 
     def run_steps(self, *, wait_to_settle=False):
-        """The job's work in this process and without Dagster, which is many times quicker."""
-        project, tried = self.project(), set()
-        for session in project.sessions:
-            while True:
-                status = survey_session(project, session, wait_to_settle=wait_to_settle)
-                due = [step for step in status.due_steps(retry_all=True) if step.output.path not in tried]
-                if not due:
-                    break
-                tried.add(due[0].output.path)
-                try:
-                    ensure_recording_failure(due[0])
-                except EdgeFirstError:
-                    continue
-        ValidationStep(project, wait_to_settle=wait_to_settle).ensure()
+        """The job's own scheduling, in this process and without Dagster, which is many times quicker."""
+        project, settling = self.project(), {"wait_to_settle": wait_to_settle}
+        run_due(
+            project,
+            survey(project, **settling),
+            lambda sessions: (run_session(project, name, **settling) for name in sessions),
+            **settling,
+        )
+        validation_of(project_plan(project, **settling)).ensure()
         return self.results()
 
     def results(self):

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from edgefirst_assets.cache.batches import as_numpy, as_torch
-from edgefirst_assets.cache.chain import Slot, SampleTransform
+from edgefirst_assets.cache.chain import SampleTransform, Slot
 from edgefirst_assets.cache.class_ids import NO_CLASS
 from edgefirst_assets.cache.sample import OBJECT_KEYS
 from edgefirst_assets.config import Interpolation

@@ -1,8 +1,8 @@
 """What a file is, going by its name. Paths here are relative, with `/` between their parts."""
 
-from posixpath import basename, dirname, splitext
 import re
 import unicodedata
+from posixpath import basename, splitext
 
 SETTINGS_NAME = "session.toml"
 LMDB_NAME = "data.mdb"

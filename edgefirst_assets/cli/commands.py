@@ -19,8 +19,8 @@ from edgefirst_assets.pipeline import exporting, pruning
 from edgefirst_assets.pipeline.conclusion import Conclusion
 from edgefirst_assets.pipeline.planning.reload_advice import reload_advice
 from edgefirst_assets.pipeline.planning.survey import project_plan, survey
-from edgefirst_assets.pipeline.steps.validation_metrics import validation_of
 from edgefirst_assets.pipeline.project import Project
+from edgefirst_assets.pipeline.steps.validation_metrics import validation_of
 from edgefirst_assets.pipeline.withdrawal import results_withheld
 from edgefirst_assets.text import counted
 

@@ -13,9 +13,17 @@ from rich.text import Text
 
 from edgefirst_assets.config import CONFIG_NAME
 from edgefirst_assets.pipeline.conclusion import Conclusion
-from edgefirst_assets.pipeline.status import SessionStatus, State, Statuses, StepStatus, advisory_notes, each_step, problems
 from edgefirst_assets.pipeline.progress import Progress, listening, now_and_then
 from edgefirst_assets.pipeline.project import Project
+from edgefirst_assets.pipeline.status import (
+    SessionStatus,
+    State,
+    Statuses,
+    StepStatus,
+    advisory_notes,
+    each_step,
+    problems,
+)
 from edgefirst_assets.text import counted
 
 _COLOURS = {"current": "green", "ship": "green", "no gate": "green", "failed": "red", "block": "red"}
@@ -82,7 +90,11 @@ def show_sessions(statuses: Sequence[SessionStatus]) -> None:
 
 
 def show_advisory_steps(statuses: Statuses, project_steps: Mapping[str, StepStatus]) -> None:
-    notes = [note for state in (State.FAILED, State.STALE) for note in advisory_notes(statuses, project_steps, state)]
+    notes = [
+        note
+        for state in (State.FAILED, State.STALE)
+        for note in advisory_notes(statuses, project_steps, state)
+    ]
     for note in notes:
         say(note, style="yellow")
     advisory = [each for _, each in each_step(statuses, project_steps) if not each.step.gates]

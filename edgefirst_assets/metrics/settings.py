@@ -5,10 +5,7 @@ from dataclasses import dataclass
 from importlib.metadata import version
 
 from edgefirst_assets.classes import SessionClasses
-from edgefirst_assets.config import WILDCARD, Gate, Rule
 from edgefirst_assets.plugins import plugin_inputs
-from edgefirst_assets.errors import ConfigError
-from edgefirst_assets.text import nearest
 
 # Raise these when the same inputs would give other records, or other pooled results.
 SCORING_VERSION = 3

@@ -9,6 +9,7 @@ from edgefirst_assets.metrics.account import Account, gap, warning
 from edgefirst_assets.metrics.evidence.vocabulary import ClassSettings
 from edgefirst_assets.metrics.gate.lost_objects import compare_outcomes
 from edgefirst_assets.metrics.gate.model_checks import model_warnings, results_account
+from edgefirst_assets.metrics.gate.rule_checks import check_gate
 from edgefirst_assets.metrics.gate.verdict import judge_gate
 from edgefirst_assets.metrics.gate.witness import Witness, absent_witness, witness_of
 from edgefirst_assets.metrics.pooling import diagnostics
@@ -16,7 +17,6 @@ from edgefirst_assets.metrics.pooling.pool import Pool, ScoredModel, ScoredSessi
 from edgefirst_assets.metrics.pooling.slice_memo import SliceMemo
 from edgefirst_assets.metrics.pooling.slices import all_slices, hidden_attributes
 from edgefirst_assets.metrics.results import GateResult, Metrics, ModelResult, Validation
-from edgefirst_assets.metrics.gate.rule_checks import check_gate
 from edgefirst_assets.metrics.tasks.task import Task
 from edgefirst_assets.parallel import parallel_map
 from edgefirst_assets.storage.memo import Memo
@@ -94,7 +94,11 @@ def _overall(pool: Pool) -> Metrics:
         return task.evaluate(pool.evidence[task], pool.threshold, names) if names else {}
 
     parts = [(task, is_sliced) for is_sliced in (True, False) for task in pool.evidence]
-    return {name: value for found in parallel_map(lambda part: evaluate(*part), parts) for name, value in found.items()}
+    return {
+        name: value
+        for found in parallel_map(lambda part: evaluate(*part), parts)
+        for name, value in found.items()
+    }
 
 
 def _model_result(model: ScoredModel, pool: Pool, memo: Memo | None) -> ModelResult:

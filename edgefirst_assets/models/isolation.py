@@ -1,4 +1,4 @@
-"""Call a function in another process, so that a model that crashes or hangs its runtime ends only that one."""
+"""Call a function in another process, so that a model that crashes or hangs ends only that one."""
 
 import functools
 import os

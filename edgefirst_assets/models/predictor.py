@@ -17,8 +17,8 @@ from edgefirst_assets.models.decoders.head import Head
 from edgefirst_assets.models.decoders.registry import fit_decoders
 from edgefirst_assets.models.prediction import FramePrediction, to_source
 from edgefirst_assets.models.probing import tensor_settings
-from edgefirst_assets.models.runtimes.registry import runtime_for
 from edgefirst_assets.models.runtimes.loaded_model import LoadedModel
+from edgefirst_assets.models.runtimes.registry import runtime_for
 from edgefirst_assets.models.spec import ModelSpec
 from edgefirst_assets.models.time_limit import TimeLimited
 from edgefirst_assets.storage.hashing import hash_file

@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from edgefirst_assets.classes import distinct_names, read_names
 from edgefirst_assets.config import ModelConfig
@@ -13,7 +13,6 @@ from edgefirst_assets.models.advice import advise
 from edgefirst_assets.models.declaration import Declaration, Decoding, Record
 from edgefirst_assets.models.isolation import call_isolated
 from edgefirst_assets.models.runtimes.registry import runtime_for, runtime_name
-from edgefirst_assets.plugins import plugin_inputs
 from edgefirst_assets.models.settings import (
     DEFAULT_THRESHOLD,
     DEFAULT_TIMEOUT_SECONDS,
@@ -21,6 +20,7 @@ from edgefirst_assets.models.settings import (
     Settings,
     resolve_settings,
 )
+from edgefirst_assets.plugins import plugin_inputs
 from edgefirst_assets.storage.hashing import hash_value
 from edgefirst_assets.storage.memo import Memo
 

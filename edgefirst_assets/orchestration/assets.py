@@ -1,4 +1,4 @@
-"""An asset for each step of the plans. It hands its step to an IO manager, which builds and stores the output."""
+"""An asset for each step. It hands its step to an IO manager, which builds and stores the output."""
 
 import contextlib
 import warnings
@@ -9,7 +9,13 @@ import dagster as dg
 from edgefirst_assets.errors import ConfigError
 from edgefirst_assets.orchestration.io_managers import LOCATION
 from edgefirst_assets.orchestration.metadata import table
-from edgefirst_assets.orchestration.names import ARROW_IO_MANAGER, LMDB_IO_MANAGER, PROJECT_RESOURCE, RAW_SESSIONS, Names
+from edgefirst_assets.orchestration.names import (
+    ARROW_IO_MANAGER,
+    LMDB_IO_MANAGER,
+    PROJECT_RESOURCE,
+    RAW_SESSIONS,
+    Names,
+)
 from edgefirst_assets.orchestration.resources import as_failures, resource_of
 from edgefirst_assets.orchestration.runs import is_automated
 from edgefirst_assets.orchestration.shown import observe, raw_version
@@ -48,11 +54,12 @@ def session_assets(project: Project, names: Names) -> list[dg.AssetsDefinition]:
 
 
 def project_assets(project: Project, names: Names) -> list[dg.AssetsDefinition]:
-    """The verdict shows the other steps' results, so they go first. A link would let their failure skip it."""
+    """The verdict shows the other steps' results. They go first, but unlinked, or a failure would skip it."""
     plan = project_plan(project)
     first = steps_before_the_verdict(plan)
     return [
-        _asset(names, step, _synced) if name == SYNCED_SESSIONS
+        _asset(names, step, _synced)
+        if name == SYNCED_SESSIONS
         else _asset(names, step, _of_project, after=[SYNCED_SESSIONS], priority=int(step in first))
         for name, step in plan.steps.items()
     ]
@@ -65,7 +72,7 @@ def _asset(
 
     @dg.asset(
         key=names.asset(name),
-        # Dagster marks only the direct children of a change as stale, so every asset follows the raw sessions.
+        # Dagster marks only the children of a change as stale, so every asset follows the raw sessions.
         deps=[names.asset(each) for each in dict.fromkeys([RAW_SESSIONS, *after, *step.upstream])],
         description=step.description,
         group_name=names.of(step.group),
@@ -104,14 +111,18 @@ def _synced(context: dg.AssetExecutionContext, names: Names, name: str) -> dg.Ou
     with results_withheld(resource.path) if leads_to_verdict else contextlib.nullcontext():
         project = resource.load()
         statuses, work, tags = sync_sessions(context, names, project)
-    context.add_asset_metadata({**work, "sessions": table([status.to_line() for status in statuses.values()])})
+    context.add_asset_metadata(
+        {**work, "sessions": table([status.to_line() for status in statuses.values()])}
+    )
     step = project_plan(project, statuses).steps[name]
     return _output(step, step.claim(), tags)
 
 
 def _step_of(plan: Plan, name: str) -> Step:
     if name not in plan.steps:
-        raise ConfigError(f"The config or a model has changed, and `{name}` is gone. Reload the code location.")
+        raise ConfigError(
+            f"The config or a model has changed, and `{name}` is gone. Reload the code location."
+        )
     return plan.steps[name]
 
 

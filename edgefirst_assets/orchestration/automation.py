@@ -1,6 +1,7 @@
 """The sensor that reacts to captures, and the schedule that catches up on what it missed."""
 
 import time
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -8,10 +9,21 @@ import dagster as dg
 from pydantic import BaseModel, ValidationError
 
 from edgefirst_assets.errors import EdgeFirstError
-from edgefirst_assets.orchestration.names import AUTOMATED_TAG, PROJECT_RESOURCE, SESSION_JOB, VALIDATION_JOB, Names
+from edgefirst_assets.orchestration.names import (
+    AUTOMATED_TAG,
+    PROJECT_RESOURCE,
+    SESSION_JOB,
+    VALIDATION_JOB,
+    Names,
+)
 from edgefirst_assets.orchestration.resources import resource_of
 from edgefirst_assets.orchestration.runs import remember_location
-from edgefirst_assets.orchestration.shown import misshown_sessions, observe_sessions, register_sessions, shown_version
+from edgefirst_assets.orchestration.shown import (
+    misshown_sessions,
+    observe_sessions,
+    register_sessions,
+    shown_version,
+)
 from edgefirst_assets.pipeline.failures import MAX_ATTEMPTS
 from edgefirst_assets.pipeline.liveness import has_live_run
 from edgefirst_assets.pipeline.names import VALIDATION_METRICS
@@ -19,7 +31,7 @@ from edgefirst_assets.pipeline.planning.due import Due, what_is_due
 from edgefirst_assets.pipeline.planning.reload_advice import graph_of, record_loaded_graph, reload_advice
 from edgefirst_assets.pipeline.planning.survey import survey
 from edgefirst_assets.pipeline.project import Project
-from edgefirst_assets.pipeline.status import Statuses, problems
+from edgefirst_assets.pipeline.status import problems
 from edgefirst_assets.pipeline.stored import StoredFile
 from edgefirst_assets.storage.hashing import hash_value
 from edgefirst_assets.text import some_of
@@ -28,11 +40,13 @@ _TAGS = {AUTOMATED_TAG: "sensor"}
 _HASHING_SECONDS = 20  # of a tick's 60; the next tick goes on from there
 _STARTING_SECONDS = 120
 _LONGEST_INTERVAL_SECONDS = 30
-_MOST_ROUNDS = 3  # of session runs before a roll-up, so that steady arrivals cannot put the verdict off for ever
+_MOST_ROUNDS = (
+    3  # of session runs before a roll-up, so that steady arrivals cannot put the verdict off for ever
+)
 
 
 class _Cursor(BaseModel):
-    """It takes the place of run keys. One of those is spent for good, and would skip a change that is undone."""
+    """In place of run keys, which are spent for good and would skip a change that is undone."""
 
     asked: set[str] = set()  # a hash of each session, in the state in which it was given a run
     rounds: int = 0
@@ -40,7 +54,7 @@ class _Cursor(BaseModel):
     roll_ups: int = 0  # in that situation
 
 
-def capture_sensor(loaded: Project, names: Names, *jobs: Any) -> dg.SensorDefinition:
+def capture_sensor(loaded: Project, names: Names, jobs: Sequence[Any]) -> dg.SensorDefinition:
     loaded_graph = graph_of(loaded)
 
     @dg.sensor(
@@ -48,7 +62,9 @@ def capture_sensor(loaded: Project, names: Names, *jobs: Any) -> dg.SensorDefini
         jobs=jobs,
         required_resource_keys={names.of(PROJECT_RESOURCE)},
         default_status=dg.DefaultSensorStatus.RUNNING,
-        minimum_interval_seconds=max(1, min(_LONGEST_INTERVAL_SECONDS, int(loaded.config.settle_seconds / 2))),
+        minimum_interval_seconds=max(
+            1, min(_LONGEST_INTERVAL_SECONDS, int(loaded.config.settle_seconds / 2))
+        ),
     )
     def sensor(context: dg.SensorEvaluationContext) -> list[dg.RunRequest] | dg.SkipReason:
         """Runs each new or changed session, and then the roll-up, once for a burst of changes."""
@@ -109,14 +125,18 @@ def _decide(
     if sessions and may_run_sessions and cursor.rounds < _MOST_ROUNDS:
         cursor.asked, cursor.rounds = set(wanted), cursor.rounds + 1
         context.update_cursor(cursor.model_dump_json())
-        requests = [dg.RunRequest(job_name=names.of(SESSION_JOB), partition_key=name, tags=_TAGS) for name in sessions]
+        requests = [
+            dg.RunRequest(job_name=names.of(SESSION_JOB), partition_key=name, tags=_TAGS) for name in sessions
+        ]
         return requests, f"Running {some_of(sessions)}, because {due.reason}."
 
     # The roll-up also takes over any session whose own run changed nothing.
     roll_ups = cursor.roll_ups if cursor.situation == due.situation else 0
     if roll_ups >= MAX_ATTEMPTS:
         return [], f"{roll_ups} runs changed nothing, though {due.reason}. See their logs."
-    context.update_cursor(_Cursor(asked=set(wanted), situation=due.situation, roll_ups=roll_ups + 1).model_dump_json())
+    context.update_cursor(
+        _Cursor(asked=set(wanted), situation=due.situation, roll_ups=roll_ups + 1).model_dump_json()
+    )
     return [dg.RunRequest(job_name=names.of(VALIDATION_JOB), tags=_TAGS)], f"Running because {due.reason}."
 
 
@@ -139,7 +159,7 @@ def _read_cursor(context: dg.SensorEvaluationContext) -> _Cursor:
 
 
 def _has_starting_run(instance: dg.DagsterInstance, names: Names) -> bool:
-    """One that has no lock yet to show that it is alive. A killed run stays "started", so that counts only briefly."""
+    """One that holds no lock yet. A killed run stays "started", so that status counts only briefly."""
     status, lately = dg.DagsterRunStatus, datetime.fromtimestamp(time.time() - _STARTING_SECONDS, UTC)
     begun = [status.NOT_STARTED, status.STARTING, status.STARTED]
     return any(

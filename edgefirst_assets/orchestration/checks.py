@@ -39,7 +39,9 @@ def findings_checks(names: Names) -> dg.AssetChecksDefinition:
     )
     def session_findings(context: dg.AssetCheckExecutionContext) -> Iterator[dg.AssetCheckResult]:
         with as_failures():
-            results = _findings_results(resource_of(context, names).load(), context.run.tags.get(PARTITION_TAG))
+            results = _findings_results(
+                resource_of(context, names).load(), context.run.tags.get(PARTITION_TAG)
+            )
         for key in sorted(context.selected_asset_check_keys):
             yield dg.AssetCheckResult(check_name=key.name, **results[key.name])
 
@@ -59,7 +61,9 @@ def _findings_results(project: Project, session: str | None) -> dict[str, dict[s
     results = {}
     for check, description in _FINDINGS_CHECKS.items():
         failing = {name: found[check] for name, found in faults.items() if check in found}
-        metadata: dict[str, Any] = {"session": session, "session_passed": session not in failing} if session else {}
+        metadata: dict[str, Any] = (
+            {"session": session, "session_passed": session not in failing} if session else {}
+        )
         if failing:
             description = f"{some_of([f'{name}: {fault}' for name, fault in failing.items()])}."
             rows = [{"session": name, "fault": fault} for name, fault in failing.items()]
@@ -67,7 +71,12 @@ def _findings_results(project: Project, session: str | None) -> dict[str, dict[s
         if session in failing and steps[session].findings.stamp():
             metadata["findings"] = table(steps[session].gravest_findings())
         severity = dg.AssetCheckSeverity.WARN
-        results[check] = {"passed": not failing, "severity": severity, "description": description, "metadata": metadata}
+        results[check] = {
+            "passed": not failing,
+            "severity": severity,
+            "description": description,
+            "metadata": metadata,
+        }
     return results
 
 
@@ -87,7 +96,9 @@ def _faults(step: AnnotationsStep) -> dict[str, str]:
 
 def verdict_checks(names: Names) -> list[dg.AssetChecksDefinition]:
     blocking = dg.asset_check(
-        asset=names.asset(VALIDATION_METRICS), blocking=True, required_resource_keys={names.of(PROJECT_RESOURCE)}
+        asset=names.asset(VALIDATION_METRICS),
+        blocking=True,
+        required_resource_keys={names.of(PROJECT_RESOURCE)},
     )
 
     @blocking
@@ -99,7 +110,9 @@ def verdict_checks(names: Names) -> list[dg.AssetChecksDefinition]:
             context.log.warning(warning)
         for problem in problems:
             context.log.error(problem)
-        return dg.AssetCheckResult(passed=not problems, description=" ".join(problems) or "Nothing is missing.")
+        return dg.AssetCheckResult(
+            passed=not problems, description=" ".join(problems) or "Nothing is missing."
+        )
 
     @blocking
     def gate(context: dg.AssetCheckExecutionContext) -> dg.AssetCheckResult:
@@ -110,7 +123,9 @@ def verdict_checks(names: Names) -> list[dg.AssetChecksDefinition]:
         passed = conclusion.verdict == "ship"
         description = f"Verdict: {conclusion.verdict}. {' '.join(conclusion.reasons)} {conclusion.evidence}"
         (context.log.info if passed else context.log.error)(description)
-        return dg.AssetCheckResult(passed=passed, description=description, metadata={"verdict": conclusion.verdict})
+        return dg.AssetCheckResult(
+            passed=passed, description=description, metadata={"verdict": conclusion.verdict}
+        )
 
     return [complete, gate]
 

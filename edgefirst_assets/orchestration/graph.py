@@ -4,7 +4,7 @@ from pathlib import Path
 
 import dagster as dg
 
-from edgefirst_assets.config import find_config
+from edgefirst_assets.config import find_config, load_config
 from edgefirst_assets.errors import ConfigError
 from edgefirst_assets.orchestration.assets import project_assets, raw_sessions_asset, session_assets
 from edgefirst_assets.orchestration.automation import capture_sensor, catch_up_schedule
@@ -37,19 +37,21 @@ def build_definitions(config_path: Path | str | None = None) -> dg.Definitions:
         raise
     names, resource = Names(project.config.name), ProjectResource(config_path=str(path))
     of_sessions, of_project = session_assets(project, names), project_assets(project, names)
-    session_job, validation_job = (
+    jobs = [
         # A step in a process of its own costs seconds, so we spread sessions and frames instead.
-        dg.define_asset_job(names.of(name), assets, description=description, executor_def=dg.in_process_executor)
+        dg.define_asset_job(
+            names.of(name), assets, description=description, executor_def=dg.in_process_executor
+        )
         for name, assets, description in (
             (SESSION_JOB, of_sessions, "Bring one session's outputs up to date."),
             (VALIDATION_JOB, of_project, "Run every stale session, pool the results and judge the gate."),
         )
-    )
+    ]
     return dg.Definitions(
         assets=[raw_sessions_asset(names), *of_sessions, *of_project],
         asset_checks=[findings_checks(names), *verdict_checks(names)],
-        jobs=[session_job, validation_job],
-        sensors=[capture_sensor(project, names, session_job, validation_job)],
+        jobs=jobs,
+        sensors=[capture_sensor(project, names, jobs)],
         schedules=[catch_up_schedule(project.config.schedule, names)],
         resources={
             names.of(PROJECT_RESOURCE): resource,
@@ -57,3 +59,9 @@ def build_definitions(config_path: Path | str | None = None) -> dg.Definitions:
             names.of(LMDB_IO_MANAGER): LmdbIOManager(project=resource),
         },
     )
+
+
+def session_job(config_path: str) -> dg.JobDefinition:
+    """What a worker calls to load the job, so that it needs no config of its own."""
+    names = Names(load_config(Path(config_path)).name)
+    return build_definitions(config_path).resolve_job_def(names.of(SESSION_JOB))

@@ -2,27 +2,15 @@
 
 import functools
 import importlib
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from edgefirst_assets.models.time_limit import has_stuck_thread
 from edgefirst_assets.orchestration.disk_faults import explaining_disk_faults
+from edgefirst_assets.orchestration.worker_setup import Setup
 from edgefirst_assets.pipeline.planning.scheduling import SessionRun, run_session
 from edgefirst_assets.pipeline.progress import listening
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.processes import tell_parent
-from edgefirst_assets.storage.store import Store
-
-
-@dataclass(frozen=True)
-class Setup:
-    config: Path
-    store: Store
-    wait_to_settle: bool
-    instance: str | None  # a serialised reference to the one that records the runs
-    location: tuple[str, str]
-    tags: tuple[tuple[str, str], ...]
 
 
 def warm_up(setup: Setup) -> None:
@@ -53,7 +41,7 @@ def _recorded(setup: Setup, session: str, run_id: str) -> SessionRun:
 def _instance_and_job(setup: Setup) -> tuple[Any, Any]:
     import dagster as dg
 
-    from edgefirst_assets.orchestration.launching import session_job
+    from edgefirst_assets.orchestration.graph import session_job
 
     reference: Any = dg.deserialize_value(str(setup.instance))
     return dg.DagsterInstance.from_ref(reference), session_job(str(setup.config))

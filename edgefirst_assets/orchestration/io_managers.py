@@ -25,7 +25,9 @@ class _StoreIOManager(dg.ConfigurableIOManager):
     def handle_output(self, context: dg.OutputContext, obj: Any) -> None:
         with as_failures():
             if isinstance(obj, Step):
-                context.add_output_metadata(describe_built(obj, ensure_recording_failure(obj), context.log.warning))
+                context.add_output_metadata(
+                    describe_built(obj, ensure_recording_failure(obj), context.log.warning)
+                )
             elif obj is not None:
                 context.add_output_metadata(_store_table(self.project.load().store, context, obj))
 
@@ -37,7 +39,9 @@ class _StoreIOManager(dg.ConfigurableIOManager):
             # An unpartitioned consumer is handed every registered session, also those that never built.
             partitions = sorted(context.asset_partition_keys) if context.has_asset_partitions else [""]
             paths = [
-                store.root / location.format(session=name) if location else _own_path(store, context.asset_key, name)
+                store.root / location.format(session=name)
+                if location
+                else _own_path(store, context.asset_key, name)
                 for name in partitions
             ]
             intact = [path for path in paths if StoredFile(store, path).stamp() is not None]
@@ -70,7 +74,11 @@ class LmdbIOManager(_StoreIOManager):
 def _own_path(store: Store, key: dg.AssetKey, partition: str) -> Path:
     """Of a user's own asset. Dagster accepts any text as a partition's key, so each part is quoted."""
     folder = store.root / "user_assets" / quote(key.to_user_string(), safe="")
-    return folder / f"{quote(partition, safe=' ')}.arrow" if partition else folder.with_name(f"{folder.name}.arrow")
+    return (
+        folder / f"{quote(partition, safe=' ')}.arrow"
+        if partition
+        else folder.with_name(f"{folder.name}.arrow")
+    )
 
 
 def _store_table(store: Store, context: dg.OutputContext, obj: Any) -> dict[str, Any]:
@@ -89,7 +97,11 @@ def _store_table(store: Store, context: dg.OutputContext, obj: Any) -> dict[str,
     with store.named_lock(hash_value(str(path))), publishing(path) as target:
         write_table(target, [table], Stamp({}))
     schema = dg.TableSchema([dg.TableColumn(name, str(dtype)) for name, dtype in table.schema.items()])
-    return {"path": dg.MetadataValue.path(path), "dagster/row_count": table.height, "dagster/column_schema": schema}
+    return {
+        "path": dg.MetadataValue.path(path),
+        "dagster/row_count": table.height,
+        "dagster/column_schema": schema,
+    }
 
 
 def _load_tables(paths: list[Path]) -> Any:

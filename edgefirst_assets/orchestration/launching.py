@@ -1,17 +1,20 @@
 """Hand sessions to Celery workers, from a run that waits for them."""
 
-import pkgutil
 import sys
 import time
-from pathlib import Path
 from collections.abc import Generator, Sequence
 from typing import Any
 
 import dagster as dg
 
-from edgefirst_assets.orchestration.names import PARTITION_TAG, SESSION_JOB, Names
-from edgefirst_assets.config import load_config
-from edgefirst_assets.orchestration.runs import Location, create_run, frames_built, location_for, tags_for_sessions
+from edgefirst_assets.orchestration.names import PARTITION_TAG
+from edgefirst_assets.orchestration.runs import (
+    Location,
+    create_run,
+    frames_built,
+    location_for,
+    tags_for_sessions,
+)
 from edgefirst_assets.pipeline.planning.scheduling import SessionRun
 from edgefirst_assets.pipeline.project import Project
 
@@ -29,7 +32,7 @@ def run_on_launcher(
     context: dg.AssetExecutionContext, project: Project, sessions: Sequence[str]
 ) -> Generator[SessionRun]:
     instance, running = context.instance, dict[str, str]()
-    job = dg.build_reconstructable_job(__name__, session_job.__name__, (str(project.config_path),))
+    job = dg.build_reconstructable_job(f"{__package__}.graph", "session_job", (str(project.config_path),))
     try:
         for session in sessions:
             running[_launch(context, job, location_for(project.store, context.run), session)] = session
@@ -50,16 +53,11 @@ def run_on_launcher(
                 instance.report_run_canceled(run, "The run that started this one was stopped.")
 
 
-def session_job(config_path: str) -> dg.JobDefinition:
-    """What a worker calls to load the job, so that it needs no config of its own."""
-    # By its name, since the definitions import this module.
-    definitions: dg.Definitions = pkgutil.resolve_name(f"{__package__}.graph:build_definitions")(config_path)
-    return definitions.resolve_job_def(Names(load_config(Path(config_path)).name).of(SESSION_JOB))
-
-
 def _launch(context: dg.AssetExecutionContext, job: Any, location: Location, session: str) -> str:
     tags = {PARTITION_TAG: session, **tags_for_sessions(context.run)}
-    run = create_run(context.instance, job.get_definition(), location, tags, job_code_origin=job.get_python_origin())
+    run = create_run(
+        context.instance, job.get_definition(), location, tags, job_code_origin=job.get_python_origin()
+    )
     no_workspace: Any = None
     context.instance.launch_run(run.run_id, no_workspace)
     return run.run_id

@@ -12,8 +12,8 @@ from edgefirst_assets.orchestration.disk_faults import explaining_disk_faults
 from edgefirst_assets.orchestration.graph import build_definitions
 from edgefirst_assets.orchestration.metadata import conclusion_of, rows_of
 from edgefirst_assets.orchestration.names import VALIDATION_JOB, Names
-from edgefirst_assets.orchestration.runs import execute_here, location_for
 from edgefirst_assets.orchestration.resources import INPUT_ERROR
+from edgefirst_assets.orchestration.runs import execute_here, location_for
 from edgefirst_assets.pipeline.conclusion import Conclusion
 from edgefirst_assets.pipeline.names import SYNCED_SESSIONS, VALIDATION_METRICS
 from edgefirst_assets.pipeline.project import Project
@@ -42,7 +42,9 @@ def run_pipeline(project: Project) -> tuple[Conclusion, dict[str, int], list[dic
     """
     project.store.mark()
     with explaining_disk_faults(project.store), _instance(project) as instance:
-        job = build_definitions(project.config_path).resolve_job_def(Names(project.config.name).of(VALIDATION_JOB))
+        job = build_definitions(project.config_path).resolve_job_def(
+            Names(project.config.name).of(VALIDATION_JOB)
+        )
         result = execute_here(instance, job, location_for(project.store), {})
         events = result.get_asset_materialization_events()
         made = {event.materialization.asset_key.path[-1]: event.materialization for event in events}

@@ -22,7 +22,9 @@ def describe_built(step: Step, built: Built, warn: Callable[[str], None]) -> dic
     conclusion = Conclusion.of(built.stamp) if _CONCLUSION in summary else None
     metadata: dict[str, Any] = {"verdict": conclusion.label} if conclusion else {}
     try:
-        metadata |= {name: _as_value(value) for name, value in step.preview(built).items()} | _shape(step, built)
+        metadata |= {name: _as_value(value) for name, value in step.preview(built).items()} | _shape(
+            step, built
+        )
     except Exception as error:
         fault = f"The preview of {step.name} could not be made ({describe(error)}). The output is whole."
         warn(fault)

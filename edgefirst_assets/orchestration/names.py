@@ -1,4 +1,4 @@
-"""The names of the definitions. A project's `name` goes in front of each, so that projects can share an instance."""
+"""The names of the definitions. A project's `name` goes first, so that projects can share an instance."""
 
 from dataclasses import dataclass
 

@@ -7,18 +7,18 @@ from typing import Any, Self
 
 import dagster as dg
 
-from edgefirst_assets.errors import ConfigError, EdgeFirstError
 from edgefirst_assets.config import load_config
+from edgefirst_assets.errors import ConfigError, EdgeFirstError
 from edgefirst_assets.orchestration.names import PROJECT_RESOURCE, Names
 from edgefirst_assets.pipeline.liveness import marked_alive
-from edgefirst_assets.storage.store import Store
 from edgefirst_assets.pipeline.project import Project
+from edgefirst_assets.storage.store import Store
 
 # In the metadata of a failure that the user can mend.
 INPUT_ERROR = "kind"
 
 
-class ProjectResource(dg.ConfigurableResource[None]):
+class ProjectResource(dg.ConfigurableResource["ProjectResource"]):
     """The config file. It is read anew for each step and tick, so an edit needs no restart."""
 
     config_path: str

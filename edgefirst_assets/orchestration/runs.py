@@ -1,7 +1,7 @@
 """Starting runs that the UI can show and re-execute, and telling what kind of run a step is part of.
 
-Dagster's public ways to run a job give the run no code location, and the UI needs one for both. So this is the one
-module that imports from `dagster._core`.
+Dagster's public ways to run a job give the run no code location, and the UI needs one for both.
+So this is the one module that imports from `dagster._core`.
 """
 
 import os
@@ -25,7 +25,9 @@ _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 def remember_location(store: Store, context: dg.SensorEvaluationContext) -> None:
     """For the commands, which cannot see the workspace that will show their runs."""
     if context.code_location_origin and context.repository_name:
-        store.memo.put("loaded", "location", [context.code_location_origin.location_name, context.repository_name])
+        store.memo.put(
+            "loaded", "location", [context.code_location_origin.location_name, context.repository_name]
+        )
 
 
 def location_for(store: Store, parent: dg.DagsterRun | None = None) -> Location:
@@ -37,14 +39,26 @@ def location_for(store: Store, parent: dg.DagsterRun | None = None) -> Location:
 
 
 def create_run(
-    instance: dg.DagsterInstance, job: dg.JobDefinition, location: Location, tags: Mapping[str, str], **options: Any
+    instance: dg.DagsterInstance,
+    job: dg.JobDefinition,
+    location: Location,
+    tags: Mapping[str, str],
+    **options: Any,
 ) -> dg.DagsterRun:
-    origin = RemoteRepositoryOrigin(RegisteredCodeLocationOrigin(location[0]), location[1]).get_job_origin(job.name)
-    return instance.create_run_for_job(job, tags={**job.run_tags, **tags}, remote_job_origin=origin, **options)
+    origin = RemoteRepositoryOrigin(RegisteredCodeLocationOrigin(location[0]), location[1]).get_job_origin(
+        job.name
+    )
+    return instance.create_run_for_job(
+        job, tags={**job.run_tags, **tags}, remote_job_origin=origin, **options
+    )
 
 
 def execute_here(
-    instance: dg.DagsterInstance, job: dg.JobDefinition, location: Location, tags: Mapping[str, str], run_id: str | None = None
+    instance: dg.DagsterInstance,
+    job: dg.JobDefinition,
+    location: Location,
+    tags: Mapping[str, str],
+    run_id: str | None = None,
 ) -> dg.JobExecutionResult:
     """In this process, and without a log on the console."""
     run = create_run(instance, job, location, tags, run_id=run_id, run_config=_QUIET)

@@ -12,7 +12,9 @@ from edgefirst_assets.pipeline.pruning import stored_sessions
 from edgefirst_assets.pipeline.status import SessionStatus, State, Statuses
 
 
-def register_sessions(instance: dg.DagsterInstance, names: Names, project: Project, statuses: Statuses) -> None:
+def register_sessions(
+    instance: dg.DagsterInstance, names: Names, project: Project, statuses: Statuses
+) -> None:
     """A partition is deleted only if it was this project's, since another may use the same instance."""
     memo, known = project.store.memo, set(instance.get_dynamic_partitions(names.sessions))
     arrived = [name for name, status in statuses.items() if status.state is not State.ARRIVING]
@@ -53,7 +55,9 @@ def observe(instance: dg.DagsterInstance, names: Names, versions: Mapping[str, s
     return {f"dagster/input_event_pointer/{key.to_user_string()}": str(each.storage_id) for each in latest}
 
 
-def misshown_sessions(instance: dg.DagsterInstance, names: Names, project: Project, statuses: Statuses) -> list[str]:
+def misshown_sessions(
+    instance: dg.DagsterInstance, names: Names, project: Project, statuses: Statuses
+) -> list[str]:
     """Those with a failure that is not red, or a current output that is red, missing or of another version.
 
     That happens when another instance has used the store, and when a fault shows before any run has met it.

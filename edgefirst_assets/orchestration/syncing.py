@@ -23,7 +23,7 @@ from edgefirst_assets.pipeline.status import Statuses
 def sync_sessions(
     context: dg.AssetExecutionContext, names: Names, project: Project
 ) -> tuple[Statuses, dict[str, int], dict[str, str]]:
-    """Returns each session's status afterwards, counts of the work done, and the tags that `observe` gives."""
+    """Returns each session's status afterwards, counts of the work, and the tags that `observe` gives."""
     instance, automated, is_seen = context.instance, is_automated(context.run), not is_thrown_away(context)
     with _runner(context, project) as runner, listening(now_and_then(context.log.info)):
         statuses = survey(project, wait_to_settle=automated)

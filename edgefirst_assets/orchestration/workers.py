@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import dagster as dg
 
 from edgefirst_assets.errors import DiskError
-from edgefirst_assets.orchestration import in_worker
 from edgefirst_assets.orchestration.runs import is_automated, is_thrown_away, location_for, tags_for_sessions
+from edgefirst_assets.orchestration.worker_setup import Setup
 from edgefirst_assets.parallel import core_count
 from edgefirst_assets.pipeline.failures import describe
 from edgefirst_assets.pipeline.planning.scheduling import SessionRun
@@ -40,7 +40,7 @@ class Workers:
 
     def __init__(self, context: dg.AssetExecutionContext, project: Project) -> None:
         self._instance, self._cores = context.instance, project.config.workers or core_count()
-        self._setup = in_worker.Setup(
+        self._setup = Setup(
             project.config_path,
             project.store,
             is_automated(context.run),
@@ -51,7 +51,7 @@ class Workers:
         )
         project.store.mark()
         self._idle = [Worker()]
-        self._idle[0].submit(f"{in_worker.__name__}:warm_up", self._setup)
+        self._idle[0].submit(f"{__package__}.in_worker:warm_up", self._setup)
 
     def close(self) -> None:
         while self._idle:
@@ -73,12 +73,16 @@ class Workers:
             for each in busy.values():
                 each.worker.stop()  # outputs are published by rename, so no moment is a bad one
                 if unfinished := self._unfinished_run(each):
-                    self._instance.report_run_canceled(unfinished, "The run that started this one was stopped.")
+                    self._instance.report_run_canceled(
+                        unfinished, "The run that started this one was stopped."
+                    )
 
     def _hand_out(self, waiting: deque[str], busy: dict[Future[Any], _Busy]) -> None:
         while waiting and len(busy) < self._cores:
             each = _Busy(self._idle.pop() if self._idle else Worker(), waiting.popleft(), str(uuid.uuid4()))
-            busy[each.worker.submit(f"{in_worker.__name__}:run", self._setup, each.session, each.run_id)] = each
+            busy[
+                each.worker.submit(f"{__package__}.in_worker:run", self._setup, each.session, each.run_id)
+            ] = each
 
     def _result(self, call: Future[Any], done: _Busy, *, is_needed: bool) -> SessionRun:
         error = call.exception()
@@ -94,8 +98,10 @@ class Workers:
             raise error
         message = describe(error)
         if isinstance(error, BrokenExecutor):
-            cause = cause_of_death(error)
-            message = f"The session's worker process died ({cause}). If memory ran out, lower `workers` in the config."
+            message = (
+                f"The session's worker process died ({cause_of_death(error)}). "
+                "If memory ran out, lower `workers` in the config."
+            )
         if unfinished := self._unfinished_run(done):
             self._instance.report_run_failed(unfinished, message)
         return SessionRun(done.session, crash=message)

@@ -6,9 +6,9 @@ from pathlib import Path
 from edgefirst_assets.errors import ConfigError
 from edgefirst_assets.pipeline.facts import SessionFacts
 from edgefirst_assets.pipeline.failures import ensure_recording_failure
-from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.names import ANNOTATIONS, cache_name
 from edgefirst_assets.pipeline.planning.graph import session_plan
+from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.step import Step
 
 
@@ -43,9 +43,7 @@ def export_sessions(project: Project, out: Path, sessions: Sequence[str] | None)
     return export_dataset(out, [(project.source(step.session), step.output.path) for step in steps])
 
 
-def _current_annotations(
-    project: Project, out: Path, sessions: Sequence[str] | None
-) -> list[Step]:
+def _current_annotations(project: Project, out: Path, sessions: Sequence[str] | None) -> list[Step]:
     if out.resolve().is_relative_to(project.config.sessions.resolve()):
         raise ConfigError(f"{out} is inside the sessions folder, which is only ever read. Export elsewhere.")
     steps = [

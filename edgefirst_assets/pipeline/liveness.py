@@ -1,4 +1,4 @@
-"""Whether any run is working on a store. A killed run cannot say that it ended, but the system frees its lock."""
+"""Whether any run is working on a store. Each holds a lock, which the system frees if the run is killed."""
 
 import contextlib
 import time

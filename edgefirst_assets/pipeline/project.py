@@ -12,8 +12,8 @@ from edgefirst_assets.config import Gate, load_config
 from edgefirst_assets.errors import ConfigError, SessionError
 from edgefirst_assets.imaging.recipe import Recipe
 from edgefirst_assets.metrics.settings import pooling_release
-from edgefirst_assets.storage.hashing import hash_value
 from edgefirst_assets.models.spec import ModelSpec, resolve_model
+from edgefirst_assets.storage.hashing import hash_value
 from edgefirst_assets.storage.store import Store
 
 
@@ -28,7 +28,7 @@ class Project:
             self._check_rules(self.config.gate)
 
     def _check_rules(self, gate: Gate) -> None:
-        """Sound rules are remembered, since checking them imports the tasks, and with them the array libraries."""
+        """Sound rules are remembered, since checking them imports the tasks and their array libraries."""
         question = hash_value([pooling_release(), gate.model_dump(mode="json")])
         if self.store.memo.get("gate", "checked") != question:
             from edgefirst_assets.metrics.gate.rule_checks import check_gate

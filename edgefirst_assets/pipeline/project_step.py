@@ -33,7 +33,9 @@ class ProjectStep(Step, ABC):
         return {
             name: self.stored(name).require().key
             if name in self.plan.steps
-            else hash_value({each: self.plan.statuses[each].steps[name].key for each in self.of_sessions(name)})
+            else hash_value(
+                {each: self.plan.statuses[each].steps[name].key for each in self.of_sessions(name)}
+            )
             for name in self.upstream
         }
 

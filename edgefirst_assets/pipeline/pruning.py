@@ -28,7 +28,10 @@ class Unneeded:
 
 
 def find_unneeded(project: Project) -> list[Unneeded]:
-    store, plans = project.store, [*(session_plan(project, name) for name in project.sessions), project_plan(project)]
+    store, plans = (
+        project.store,
+        [*(session_plan(project, name) for name in project.sessions), project_plan(project)],
+    )
     needed = {store.failure(name) for name in project.sessions} | {
         store.root / step.location(template)
         for plan in plans
@@ -71,8 +74,8 @@ def sweep_partial_files(store: Store) -> None:
 
 def _templates() -> set[str]:
     """With the default paths, under which a step that is no longer installed may have left files."""
-    kinds: list[type[Step]] = [Step, ProjectStep, *step_kinds().values()]
-    return {_FAILURES, *(template for kind in kinds for template in (kind.path, *kind.side_paths))}
+    declared = (template for kind in step_kinds().values() for template in (kind.path, *kind.side_paths))
+    return {_FAILURES, Step.path, ProjectStep.path, *declared}
 
 
 def _pattern(template: str) -> str:

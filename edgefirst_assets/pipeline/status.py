@@ -101,7 +101,9 @@ def problems(statuses: Iterable[SessionStatus]) -> list[str]:
     return sentences
 
 
-def each_step(statuses: Statuses, project_steps: Mapping[str, StepStatus]) -> Iterator[tuple[str | None, StepStatus]]:
+def each_step(
+    statuses: Statuses, project_steps: Mapping[str, StepStatus]
+) -> Iterator[tuple[str | None, StepStatus]]:
     """With its session, or None."""
     for name, status in statuses.items():
         yield from ((name, step) for step in status.steps.values())
@@ -127,7 +129,9 @@ def survey_steps(plan: Plan, steps: Iterable[Step]) -> dict[str, StepStatus]:
     failures, found = read_failures(plan.project.store, plan.session), dict[str, StepStatus]()
     for step in steps:
         is_ready = all(found[name].state is State.CURRENT for name in step.upstream if name in found)
-        found[step.name] = survey_step(step, failures.get(step.name)) if is_ready else StepStatus(step, State.STALE)
+        found[step.name] = (
+            survey_step(step, failures.get(step.name)) if is_ready else StepStatus(step, State.STALE)
+        )
     return found
 
 
@@ -144,5 +148,3 @@ def survey_step(step: Step, failure: Failure | None) -> StepStatus:
     if failure is not None and failure.key == key:
         return StepStatus(step, State.FAILED, failure.message, key, failure)
     return StepStatus(step, State.STALE, f"{step.name}: {reason}", key)
-
-

@@ -1,4 +1,4 @@
-"""What a step declares, and the rule of reuse: build only what is absent, damaged or made from other inputs."""
+"""What a step declares, and the rule of reuse: build only what is absent, damaged or of other inputs."""
 
 import contextlib
 import time
@@ -156,7 +156,9 @@ class Step(ABC):
                 return Built(stamp, None, Work(reused=stamp.summary.get("frames", 0)))
             self.attempted = inputs
             if self.plan.wait_to_settle and self.is_unsettled():
-                raise SessionChangedError(f"The files of {self.session} are changing again, so it has to wait.")
+                raise SessionChangedError(
+                    f"The files of {self.session} are changing again, so it has to wait."
+                )
             with publishing(self.output.path) as target:
                 stamp, work = self.build(target, inputs)
             self.output.remember(stamp)

@@ -54,5 +54,3 @@ class Work:
 
     built: int = 0
     reused: int = 0
-
-

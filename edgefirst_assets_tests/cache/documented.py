@@ -6,9 +6,8 @@ from pathlib import Path
 
 from PIL import Image
 
-from edgefirst_assets.imaging.recipe import Recipe
+from edgefirst_assets.pipeline.planning.graph import session_plan
 from edgefirst_assets.pipeline.project import Project
-from edgefirst_assets.pipeline.session_steps import AnnotationsStep, CacheStep
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -36,6 +35,5 @@ def build_project(folder):
     (folder / "edgefirst-assets.toml").touch()
     project = Project(folder / "edgefirst-assets.toml")
     for session in project.sessions:
-        annotations = AnnotationsStep(project, session)
-        annotations.ensure()
-        CacheStep(project, session, Recipe(), annotations.output).ensure()
+        for step in session_plan(project, session).steps.values():
+            step.ensure()

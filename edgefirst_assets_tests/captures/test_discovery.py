@@ -9,8 +9,8 @@ import zipfile
 import polars as pl
 import pytest
 
-from edgefirst_assets.captures.files import hashes
 from edgefirst_assets.captures.discovery.sessions import session_name
+from edgefirst_assets.captures.files import hashes
 from edgefirst_assets.captures.files.settings import read_attributes
 from edgefirst_assets.captures.frames import inventory
 from edgefirst_assets.errors import ConfigError, SessionError
@@ -101,7 +101,7 @@ def test_a_fingerprint_holds_no_path(project, tmp_path):
 
 def test_a_label_fix_opens_no_image(project, settled, monkeypatch):
     project.read(FILES)
-    hashed, hash_file = [], snapshot.hash_file
+    hashed, hash_file = [], hashes.hash_file
     monkeypatch.setattr(hashes, "hash_file", lambda path: hashed.append(path) or hash_file(path))
     monkeypatch.setattr(inventory, "read_header", None)
     project.add({"a.txt": "1 0.5 0.5 0.2 0.2\n"})

@@ -86,8 +86,9 @@ def test_a_signal_stops_the_workers_and_fails_the_command(toy, undisturbed, tmp_
 def test_the_session_of_a_worker_that_dies_is_run_again(toy, undisturbed, tmp_path):
     with running(RUN, toy.folder, tmp_path / "log") as process:
         wait_for_first_output(toy)
-        for child in process.children():
-            if "edgefirst_assets.orchestration.worker" in child.cmdline():
-                child.kill()
+        workers = [child for child in process.children() if "popen_loky_posix" in " ".join(child.cmdline())]
+        assert workers
+        for worker in workers:
+            worker.kill()
         assert process.wait() == 0
     assert outcome(toy) == undisturbed

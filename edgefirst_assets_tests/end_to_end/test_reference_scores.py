@@ -6,7 +6,7 @@ import shutil
 import pytest
 from PIL import Image
 
-from edgefirst_assets.metrics.settings import COCO_STATISTICS
+from edgefirst_assets.metrics.statistics.coco import COCO_STATISTICS
 from edgefirst_assets_tests.photos import deal_coco, deal_photos, deal_results, materialize, model_block
 from edgefirst_assets_tests.toy import run_command
 

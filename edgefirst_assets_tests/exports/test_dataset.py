@@ -11,8 +11,8 @@ from edgefirst_assets.captures.files.settings import read_attributes
 from edgefirst_assets.errors import ConfigError
 from edgefirst_assets.imaging.masks import decode_class_map
 from edgefirst_assets.pipeline.exporting import export_sessions
+from edgefirst_assets.pipeline.planning.graph import session_plan
 from edgefirst_assets.pipeline.project import Project
-from edgefirst_assets.pipeline.session_steps import AnnotationsStep
 from edgefirst_assets.storage.tables import read_table
 
 SCORED = [
@@ -38,7 +38,7 @@ def project(folder, sessions):
 
 def read(project):
     """Each session's table and facts."""
-    steps = {name: AnnotationsStep(project, name) for name in project.sessions}
+    steps = {name: session_plan(project, name).steps["annotations"] for name in project.sessions}
     for step in steps.values():
         step.ensure()
     return {

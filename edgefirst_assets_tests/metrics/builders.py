@@ -14,7 +14,8 @@ from edgefirst_assets.classes import SessionClasses
 from edgefirst_assets.config import Gate
 from edgefirst_assets.metrics.pooling.pool import ScoredModel, ScoredSession
 from edgefirst_assets.metrics.scoring.session import score_session
-from edgefirst_assets.metrics.settings import COCO_STATISTICS, ScoringSettings
+from edgefirst_assets.metrics.settings import ScoringSettings
+from edgefirst_assets.metrics.statistics.coco import COCO_STATISTICS
 from edgefirst_assets.metrics.validation import validate
 from edgefirst_assets.schema import ANNOTATIONS, PREDICTIONS
 from edgefirst_assets.storage.store import Stamp

@@ -5,7 +5,7 @@ import pytest
 from pycocotools import mask as coco_mask
 
 from edgefirst_assets.metrics.pooling.pool import ScoredModel
-from edgefirst_assets.metrics.settings import COCO_STATISTICS
+from edgefirst_assets.metrics.statistics.coco import COCO_STATISTICS
 from edgefirst_assets_tests.metrics.builders import (
     coco_frames,
     pycocotools_statistics,

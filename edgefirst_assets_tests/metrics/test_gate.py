@@ -6,9 +6,10 @@ from scipy import stats
 
 from edgefirst_assets.config import Gate
 from edgefirst_assets.errors import ConfigError
+from edgefirst_assets.metrics.gate.rule_checks import check_gate
 from edgefirst_assets.metrics.pooling.pool import ScoredModel
 from edgefirst_assets.metrics.results import LostObject
-from edgefirst_assets.metrics.settings import METRICS, check_gate
+from edgefirst_assets.metrics.tasks.registry import all_metrics
 from edgefirst_assets_tests.metrics.builders import A, B, found, result, run, session, truth
 
 
@@ -169,7 +170,9 @@ def test_incomplete_data_never_ships_but_can_block(tmp_path):
 
 def test_every_box_metric_can_be_gated_and_written_as_json(tmp_path):
     new, old = model(tmp_path, "new", [9, 2, 7], stray=1), model(tmp_path, "old", [8, 8, 8])
-    names = [name for name in METRICS if name.startswith(("box", "validator")) and "threshold" not in name]
+    names = [
+        name for name in all_metrics() if name.startswith(("box", "validator")) and "threshold" not in name
+    ]
     rules = [{"metric": name, "max_drop": 0.1} for name in names]
     validation = run([new, old], {"candidate": "new", "baseline": "old", "rules": rules})
     metrics = result(*new.sessions).metrics

@@ -3,11 +3,11 @@ import pytest
 
 from edgefirst_assets.errors import StoreError
 from edgefirst_assets.imaging.masks import encode_rle
-from edgefirst_assets.metrics.matching.records import RECORDS
 from edgefirst_assets.metrics.results import ConfusionCell, FrameErrors
 from edgefirst_assets.metrics.scoring.session import score_session
+from edgefirst_assets.metrics.tasks.registry import record_columns
 from edgefirst_assets.metrics.validation import session_summary
-from edgefirst_assets.schema import ANNOTATIONS, PREDICTIONS
+from edgefirst_assets.schema import ANNOTATIONS, PREDICTIONS, schema_of
 from edgefirst_assets_tests.metrics.builders import (
     SIZE,
     A,
@@ -216,7 +216,7 @@ def test_records_have_one_schema(frames):
         [[truth("car", A, rle=filled(A))], [{"kind": "class", "label": "car"}]][:frames], ANNOTATIONS
     )
     (batch,) = score_session(truths, predictions, settings(tasks=BOTH | {"semantic"}))
-    assert (batch.schema, len(batch)) == (RECORDS, frames)
+    assert (batch.schema, len(batch)) == (schema_of(record_columns()), frames)
 
 
 @pytest.mark.parametrize("predicted", [[[]], [[], [], []], [[], [{"name": "other"}]]])

@@ -6,24 +6,12 @@ import pytest
 
 from edgefirst_assets.orchestration import automation
 from edgefirst_assets.orchestration.graph import build_definitions
+from edgefirst_assets.pipeline.builders import cache as caching
 from edgefirst_assets.pipeline.planning.reload_advice import reload_advice
+from edgefirst_assets_tests.orchestration.driving import Sensor
 from edgefirst_assets_tests.toy import MODEL, write_detector
 
-RUN = "run"
-
-
-class Sensor:
-    def __init__(self, toy):
-        self.definitions = build_definitions(toy.config)
-        self.instance, self.cursor = dg.DagsterInstance.ephemeral(), None
-
-    def tick(self):
-        """RUN, or the reason for not running."""
-        options = {"resources": self.definitions.resources, "definitions": self.definitions}
-        with dg.build_sensor_context(self.instance, self.cursor, **options) as context:
-            result = self.definitions.resolve_sensor_def("capture_sensor").evaluate_tick(context)
-        self.cursor = result.cursor
-        return RUN if result.run_requests else result.skip_message
+RUN = "validate_sessions"
 
 
 @pytest.fixture
@@ -34,22 +22,36 @@ def sensor(toy, no_report):
     return Sensor(toy)
 
 
-def test_each_kind_of_change_is_run_once(toy, sensor):
+def test_each_kind_of_change_runs_its_sessions_and_then_one_roll_up(toy, sensor):
     changes = [
-        lambda: toy.add_session("b"),
-        lambda: toy.write_labels("b", {"f000": {}, "f001": {}}),
-        lambda: write_detector(toy.folder / "toy.onnx", channels=(0, 2)),
-        lambda: (toy.sessions / "a/session.toml").write_text('site = "north"'),
-        lambda: toy.labels("a").write_text("{"),
-        lambda: shutil.rmtree(toy.sessions / "b"),
-        lambda: toy.add_session("a"),
-        lambda: (toy.store / "validation_metrics/report.html").unlink(),
+        (lambda: [toy.add_session(name) for name in "bc"], "b c"),
+        (lambda: toy.write_labels("b", {"f000": {}, "f001": {}}), "b"),
+        (lambda: write_detector(toy.folder / "toy.onnx", channels=(0, 2)), "a b c"),
+        (lambda: (toy.sessions / "a/session.toml").write_text('site = "north"'), None),
+        (lambda: toy.labels("a").write_text("{"), "a"),
+        (lambda: shutil.rmtree(toy.sessions / "b"), None),
+        (lambda: toy.add_session("a"), "a"),
+        (lambda: (toy.store / "validation_metrics/report.html").unlink(), None),
     ]
-    for change in changes:
+    for change, sessions in changes:
         assert sensor.tick().startswith("Nothing to do")
         change()
+        if sessions:
+            assert sensor.tick() == sessions
+            assert all(run.tags["edgefirst_assets/automated"] == "sensor" for run in sensor.execute())
         assert sensor.tick() == RUN
         toy.run_steps(wait_to_settle=True)
+
+
+def test_steady_arrivals_do_not_put_the_verdict_off_for_ever(toy, sensor):
+    ticks = [toy.add_session(name) and sensor.tick() for name in "bcdef"]
+    assert ticks == ["b", "c", "d", RUN, "f"]
+
+
+def test_a_cursor_of_an_earlier_release_is_started_afresh(toy, sensor):
+    sensor.cursor = '["0123abcd", 2]'
+    toy.add_session("b")
+    assert sensor.tick() == "b"
 
 
 def test_an_arriving_session_neither_starts_a_run_nor_holds_one_back(toy, sensor):
@@ -57,14 +59,14 @@ def test_an_arriving_session_neither_starts_a_run_nor_holds_one_back(toy, sensor
     toy.configure("settle_seconds = 600")
     assert "b is arriving" in sensor.tick()
     write_detector(toy.folder / "toy.onnx", channels=(0, 2))
-    assert sensor.tick() == RUN
+    assert sensor.tick() == "a"
 
 
 def test_fruitless_runs_are_bounded_until_something_changes(toy, sensor):
     toy.add_session("b")
-    assert [sensor.tick() == RUN for _ in range(5)] == [True, True, True, False, False]
+    assert [sensor.tick()[:22] for _ in range(6)] == ["b", RUN, RUN, RUN, *["3 runs changed nothing"] * 2]
     toy.add_session("c")
-    assert sensor.tick() == RUN
+    assert [sensor.tick(), sensor.tick()] == ["c", RUN]
 
 
 def test_a_run_under_way_holds_the_sensor_back_but_a_killed_one_does_not(toy, sensor, monkeypatch):
@@ -74,9 +76,25 @@ def test_a_run_under_way_holds_the_sensor_back_but_a_killed_one_does_not(toy, se
     assert sensor.tick() == "A run is under way."
     later = time.time() + 600
     monkeypatch.setattr(time, "time", lambda: later)
-    with toy.project().store.named_lock("automation"):
-        assert sensor.tick() == "A run is under way."
-    assert sensor.tick() == RUN
+    assert sensor.tick() == "b"
+
+
+def test_a_run_started_by_hand_holds_the_sensor_back_however_long_it_lasts(toy, sensor, monkeypatch):
+    def tick_much_later(*arguments):
+        with monkeypatch.context() as patch:
+            later = time.time() + 600
+            patch.setattr(time, "time", lambda: later)
+            ticks.append(sensor.tick())
+        return build(*arguments)
+
+    toy.add_session("b")
+    ticks, build = [], caching.build_cache
+    monkeypatch.setattr(caching, "build_cache", tick_much_later)
+    sensor.instance.add_dynamic_partitions("sessions", ["b"])
+    by_hand = sensor.definitions.resolve_implicit_global_asset_job_def()
+    keys = [dg.AssetKey(name) for name in ("annotations", "lmdb_cache_letterbox_64x64")]
+    by_hand.execute_in_process(instance=sensor.instance, partition_key="b", asset_selection=keys)
+    assert (ticks, sensor.tick()) == (["A run is under way."], "b")
 
 
 def test_hashing_yields_before_the_tick_ends(toy, sensor, monkeypatch):
@@ -87,6 +105,7 @@ def test_hashing_yields_before_the_tick_ends(toy, sensor, monkeypatch):
 
 def test_a_changed_graph_asks_for_a_reload(toy, sensor):
     toy.configure("settle_seconds = 0", MODEL + MODEL.replace("models.toy", "models.twin"))
+    assert sensor.tick() == RUN  # the loaded session job lacks the new model
     toy.run_steps()
     assert "predictions_twin, session_metrics_twin. Reload the code location" in sensor.tick()
     assert "Reload the code location" in reload_advice(toy.project())

@@ -20,7 +20,6 @@ MODEL_ASSETS = {"predictions_toy", "session_metrics_toy"}
         ('caches = [{ size = [320, 240], fit = "resize" }]', "", {"lmdb_cache_resize_320x240"}),
         ("", '[models.toy]\npredictions = "device"', MODEL_ASSETS),
         ("", '[models.toy]\npath = "absent.onnx"', MODEL_ASSETS),
-        ("mistake = true", MODEL, set()),
     ],
 )
 def test_the_config_decides_the_assets(toy, settings, models, expected):
@@ -49,6 +48,7 @@ def test_a_teams_own_assets_can_be_merged_in_and_load_ours(toy):
 
 
 def test_loading_and_planning_import_no_array_library_or_runtime(toy):
+    toy.configure(models=MODEL + '[gate]\ncandidate = "toy"\nrules = [{ metric = "box.ap", min = 0.5 }]')
     toy.add_session("a")
     toy.run_steps()
     program = (

@@ -2,29 +2,9 @@ import shutil
 
 import dagster as dg
 import polars as pl
-import pytest
 
 from edgefirst_assets.orchestration.graph import build_definitions
-
-
-@pytest.fixture
-def instance():
-    with dg.instance_for_test({"telemetry": {"enabled": False}}) as instance:
-        yield instance
-
-
-def execute(toy, instance, job="validate_sessions", **options):
-    job = build_definitions(toy.config).resolve_job_def(job)
-    return job.execute_in_process(instance=instance, raise_on_error=False, **options)
-
-
-def metadata(result, asset):
-    (materialization,) = result.asset_materializations_for_node(asset)
-    return {name: entry.value for name, entry in materialization.metadata.items()}
-
-
-def checks(result):
-    return {check.check_name: check.passed for check in result.get_asset_check_evaluations()}
+from edgefirst_assets_tests.orchestration.driving import checks, execute, metadata
 
 
 def test_each_stale_session_gets_a_run_and_a_broken_one_fails_only_the_check(toy, instance):

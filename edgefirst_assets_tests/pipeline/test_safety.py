@@ -13,7 +13,7 @@ from edgefirst_assets.pipeline import pruning
 from edgefirst_assets.pipeline.builders import annotations as annotating
 from edgefirst_assets.pipeline.builders import predictions as predicting
 from edgefirst_assets.pipeline.failures import MAX_ATTEMPTS, ensure_recording_failure
-from edgefirst_assets.pipeline.session_steps import AnnotationsStep, session_steps
+from edgefirst_assets.pipeline.planning.graph import session_plan
 from edgefirst_assets.storage.tables import read_table, verified_stamp, write_table
 from edgefirst_assets_tests.toy import MODEL, numbers
 
@@ -41,7 +41,7 @@ def built(toy, run):
 
 
 def steps_of(toy):
-    return session_steps(AnnotationsStep(toy.project(), "a"))
+    return list(session_plan(toy.project(), "a").steps.values())
 
 
 @pytest.mark.parametrize("damage", [flip_a_bit, lambda content: content[: len(content) // 2], lambda _: b""])
@@ -90,7 +90,7 @@ def test_a_disk_that_takes_no_more_leaves_earlier_outputs_whole(built, run):
     assert (run(built), built.metric("box.ap")) == ((40, 40), 1)
 
 
-def test_a_passing_fault_is_retried_a_bounded_number_of_times(toy, monkeypatch):
+def test_a_transient_fault_is_retried_a_bounded_number_of_times(toy, monkeypatch):
     def failing_disk(*arguments):
         raise OSError(errno.EIO, "Input/output error")
 
@@ -176,7 +176,7 @@ def test_prune_keeps_the_cache_of_a_model_that_cannot_be_read(built):
 def test_an_automated_run_checks_again_that_the_session_has_settled(toy):
     toy.add_session("a")
     step = steps_of(toy)[0]
-    step.wait_to_settle = True
+    step.plan.wait_to_settle = True
     with pytest.raises(SessionChangedError):
         step.ensure()
     assert toy.files() == {}

@@ -1,9 +1,9 @@
 """Give each label its frame, and each frame its name."""
 
-from posixpath import basename, dirname, splitext
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from posixpath import dirname
 
 import polars as pl
 

@@ -11,8 +11,8 @@ from edgefirst_assets.captures.annotations.joining import FrameName, join_labels
 from edgefirst_assets.captures.annotations.semantic import check_class_maps
 from edgefirst_assets.captures.annotations.shapes import place_shapes
 from edgefirst_assets.captures.annotations.sizes import with_sizes
-from edgefirst_assets.captures.files.hashes import file_hashes
 from edgefirst_assets.captures.filenames import printable
+from edgefirst_assets.captures.files.hashes import file_hashes
 from edgefirst_assets.captures.files.listing import Listing
 from edgefirst_assets.captures.files.session_files import SessionFiles
 from edgefirst_assets.captures.files.settings import read_settings

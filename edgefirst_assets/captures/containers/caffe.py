@@ -4,8 +4,6 @@ import functools
 import os
 import subprocess
 import sys
-import threading
-import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,11 +15,11 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message, message_fa
 from numpy.typing import NDArray
 
 from edgefirst_assets.captures.filenames import LMDB_NAME
-from edgefirst_assets.storage.lmdb_reading import open_shared
 from edgefirst_assets.errors import SessionError
 from edgefirst_assets.imaging.decoding import decode_image
 from edgefirst_assets.imaging.headers import Header, ImageError, check_size, read_header
-from edgefirst_assets.storage.hashing import hash_bytes, hash_value, signature
+from edgefirst_assets.storage.hashing import hash_bytes, hash_value
+from edgefirst_assets.storage.lmdb_reading import open_shared
 
 _Field = descriptor_pb2.FieldDescriptorProto
 _FIELDS = {

@@ -41,7 +41,9 @@ class CameraMessages:
         self.topic = chosen[0]
 
     def __iter__(self) -> Iterator[tuple[str | None, bytes]]:
-        schemas = {number: schema for number, (topic, schema) in self._channels.items() if topic == self.topic}
+        schemas = {
+            number: schema for number, (topic, schema) in self._channels.items() if topic == self.topic
+        }
         for record in self._records():
             if isinstance(record, Message) and record.channel_id in schemas:
                 yield _picture(record.data, schemas[record.channel_id])

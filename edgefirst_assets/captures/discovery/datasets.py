@@ -1,12 +1,20 @@
 """A sessions folder that is itself one EdgeFirst dataset, split by sequence."""
 
-from posixpath import basename, dirname, splitext
 import os
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from edgefirst_assets.captures.filenames import TABLE_SUFFIXES, composed, is_archive, is_hidden, is_image, is_recording, suffix_of, without_suffix
+from edgefirst_assets.captures.filenames import (
+    TABLE_SUFFIXES,
+    composed,
+    is_archive,
+    is_hidden,
+    is_image,
+    is_recording,
+    suffix_of,
+    without_suffix,
+)
 from edgefirst_assets.captures.files.settings import read_settings
 from edgefirst_assets.captures.files.source import Dataset, SessionSource, Share
 from edgefirst_assets.captures.limits import MAX_FOLDER_DEPTH

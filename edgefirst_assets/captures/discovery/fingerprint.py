@@ -1,20 +1,16 @@
 """What a session holds right now, as hashes of its content."""
 
-import time
-from collections.abc import Iterator
-
 from edgefirst_assets.captures.discovery.datasets import table_summary
-from edgefirst_assets.captures.filenames import holds_frames, holds_labels
+from edgefirst_assets.captures.filenames import holds_frames
+from edgefirst_assets.captures.files.hashes import UNREADABLE, file_hashes
 from edgefirst_assets.captures.files.listing import Listing
 from edgefirst_assets.captures.files.settings import read_settings
 from edgefirst_assets.captures.files.source import SessionSource
 from edgefirst_assets.captures.version import READER_VERSION
 from edgefirst_assets.config import Config
 from edgefirst_assets.plugins import plugin_inputs
-from edgefirst_assets.parallel import parallel_map
-from edgefirst_assets.storage.hashing import hash_file, hash_value, is_rememberable, signature
+from edgefirst_assets.storage.hashing import hash_value
 from edgefirst_assets.storage.memo import Memo
-from edgefirst_assets.captures.files.hashes import UNREADABLE, file_hashes
 
 
 def fingerprint(
@@ -26,7 +22,9 @@ def fingerprint(
     """
     shared = [READER_VERSION, config.aliases, config.max_excluded]
     plugins = plugin_inputs("formats")
-    key = hash_value([listing.digest, shared, config.columns, config.frame_stride, config.ready_marker, plugins])
+    key = hash_value(
+        [listing.digest, shared, config.columns, config.frame_stride, config.ready_marker, plugins]
+    )
     known = memo.get("fingerprints", source.name)
     if known is not None and known["key"] == key:
         return dict(known["hashes"])
@@ -46,5 +44,3 @@ def fingerprint(
     if listing.rememberable and UNREADABLE not in hashes.values():
         memo.put("fingerprints", source.name, {"key": key, "hashes": result})
     return result
-
-

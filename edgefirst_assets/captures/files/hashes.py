@@ -3,15 +3,11 @@
 import time
 from collections.abc import Iterator
 
-from edgefirst_assets.captures.discovery.datasets import table_summary
 from edgefirst_assets.captures.filenames import holds_frames, holds_labels
 from edgefirst_assets.captures.files.listing import Listing
-from edgefirst_assets.captures.files.settings import read_settings
 from edgefirst_assets.captures.files.source import SessionSource
-from edgefirst_assets.captures.version import READER_VERSION
-from edgefirst_assets.config import Config
 from edgefirst_assets.parallel import parallel_map
-from edgefirst_assets.storage.hashing import hash_file, hash_value, is_rememberable, signature
+from edgefirst_assets.storage.hashing import hash_file, is_rememberable, signature
 from edgefirst_assets.storage.memo import Memo
 
 UNREADABLE = "unreadable"  # in place of a hash

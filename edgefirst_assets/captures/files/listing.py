@@ -1,6 +1,5 @@
 """A session's files and their signatures, from stat alone."""
 
-from posixpath import basename, dirname, splitext
 import contextlib
 import functools
 import marshal
@@ -11,7 +10,15 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from edgefirst_assets.captures.filenames import LABEL_SUFFIXES, SETTINGS_NAME, holds_frames, is_hidden, is_image, is_recording, is_stray
+from edgefirst_assets.captures.filenames import (
+    LABEL_SUFFIXES,
+    SETTINGS_NAME,
+    holds_frames,
+    is_hidden,
+    is_image,
+    is_recording,
+    is_stray,
+)
 from edgefirst_assets.captures.files.source import Dataset, SessionSource, Share
 from edgefirst_assets.captures.limits import MAX_FOLDER_DEPTH
 from edgefirst_assets.config import Config

@@ -1,13 +1,23 @@
 """A session's files as the readers see them: archives are folders, and nothing else can be opened."""
 
-from posixpath import basename, dirname, splitext
 import json
 import os
 from collections.abc import Collection
+from posixpath import basename
 from typing import Any
 
 from edgefirst_assets.captures.containers.archive import Archive
-from edgefirst_assets.captures.filenames import SETTINGS_NAME, holds_frames, holds_labels, is_archive, is_image, is_stray, printable, suffix_of, without_suffix
+from edgefirst_assets.captures.filenames import (
+    SETTINGS_NAME,
+    holds_frames,
+    holds_labels,
+    is_archive,
+    is_image,
+    is_stray,
+    printable,
+    suffix_of,
+    without_suffix,
+)
 from edgefirst_assets.captures.files.listing import Listing
 from edgefirst_assets.captures.files.source import SessionSource
 from edgefirst_assets.captures.findings import Code, Findings, UnreadableFileError

@@ -1,10 +1,17 @@
 """Where a session's files are."""
 
-from posixpath import basename, dirname, splitext
 from dataclasses import dataclass, field
 from pathlib import Path
+from posixpath import basename, dirname
 
-from edgefirst_assets.captures.filenames import SETTINGS_NAME, composed, is_recording, sequence_of, stem_of, without_suffix
+from edgefirst_assets.captures.filenames import (
+    SETTINGS_NAME,
+    composed,
+    is_recording,
+    sequence_of,
+    stem_of,
+    without_suffix,
+)
 
 STANDALONE = ""  # in place of a sequence's name
 

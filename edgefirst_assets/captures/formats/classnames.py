@@ -1,9 +1,9 @@
 """A session's class names: where they are declared, and which one each label means."""
 
-from posixpath import basename, dirname, splitext
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from posixpath import basename
 from typing import Any
 
 import polars as pl

@@ -7,7 +7,14 @@ import polars as pl
 
 from edgefirst_assets.captures.findings import Code, UnreadableFileError
 from edgefirst_assets.captures.formats.classnames import distinct_by_id
-from edgefirst_assets.captures.formats.labels import BOX, LABEL_ROWS, LabelFormat, Labels, SessionView, with_fault
+from edgefirst_assets.captures.formats.labels import (
+    BOX,
+    LABEL_ROWS,
+    LabelFormat,
+    Labels,
+    SessionView,
+    with_fault,
+)
 from edgefirst_assets.captures.formats.values import (
     MALFORMED,
     explain,

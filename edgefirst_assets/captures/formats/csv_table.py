@@ -1,11 +1,11 @@
 """CSV labels, with or without a header, as any spreadsheet saves them."""
 
-from posixpath import basename, dirname, splitext
 import csv
 import io
 import itertools
 import re
 from dataclasses import dataclass, replace
+from posixpath import basename
 
 import polars as pl
 

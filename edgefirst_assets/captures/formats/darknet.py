@@ -1,7 +1,7 @@
 """Darknet and YOLO text: a file for each image, a class id and a normalised box or outline on each line."""
 
-from posixpath import basename, dirname, splitext
 import re
+from posixpath import dirname
 
 import polars as pl
 

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Mapping
 
 import polars as pl
 
-from edgefirst_assets.captures.formats.labels import LARGEST_FRACTION
 from edgefirst_assets.captures.filenames import is_image
 from edgefirst_assets.captures.findings import Code, UnreadableFileError
 from edgefirst_assets.captures.formats.classnames import declared_names
 from edgefirst_assets.captures.formats.labels import (
     BOX,
     FLAGS,
+    LARGEST_FRACTION,
     PASSED,
     Labels,
     SessionView,

@@ -1,13 +1,13 @@
 """Folders named by class."""
 
-from posixpath import basename, dirname, splitext
 import re
+from posixpath import basename, dirname
 
-from edgefirst_assets.captures.frames.inventory import is_in_sequence_folder
 from edgefirst_assets.captures.filenames import is_archive, is_image
 from edgefirst_assets.captures.findings import Code
 from edgefirst_assets.captures.formats.classnames import declared_names
 from edgefirst_assets.captures.formats.labels import LabelFormat, Labels, SessionView, label_rows
+from edgefirst_assets.captures.frames.inventory import is_in_sequence_folder
 from edgefirst_assets.schema import Kind
 from edgefirst_assets.text import some_of
 

@@ -1,8 +1,8 @@
 """Semantic masks: a PNG of class indices for each image."""
 
-from posixpath import basename, dirname, splitext
 import re
 from collections.abc import Sequence
+from posixpath import dirname
 from typing import Any
 
 from edgefirst_assets.captures.filenames import is_image, suffix_of, without_suffix

@@ -1,9 +1,5 @@
 """The registered label formats, and which of them a session is in."""
 
-import contextlib
-import gc
-from collections.abc import Iterator
-
 import polars as pl
 
 from edgefirst_assets.captures.filenames import without_suffix
@@ -11,10 +7,10 @@ from edgefirst_assets.captures.files.session_files import SessionFiles
 from edgefirst_assets.captures.files.settings import ReaderSettings
 from edgefirst_assets.captures.findings import Code
 from edgefirst_assets.captures.formats import masks
-from edgefirst_assets.plugins import load_plugins
 from edgefirst_assets.captures.formats.labels import LABEL_ROWS, LabelFormat, Labels, SessionView
 from edgefirst_assets.captures.formats.unread import unread_files
 from edgefirst_assets.errors import SessionError
+from edgefirst_assets.plugins import load_plugins
 from edgefirst_assets.text import nearest, some_of
 
 FORMATS: dict[str, LabelFormat] = load_plugins("formats")

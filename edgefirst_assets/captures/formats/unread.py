@@ -1,7 +1,7 @@
 """Which of the files that no reader took may hold labels."""
 
-from posixpath import basename, dirname, splitext
 import re
+from posixpath import basename
 
 from edgefirst_assets.captures.filenames import LABEL_SUFFIXES, names_labels, without_suffix
 from edgefirst_assets.captures.findings import UnreadableFileError

@@ -1,13 +1,20 @@
 """Every frame that a session holds, with its header checked."""
 
-from posixpath import basename, dirname, splitext
 from collections.abc import Callable, Collection, Iterator
+from posixpath import basename, dirname
 from typing import Any, NamedTuple
 
 from edgefirst_assets.captures.containers.recordings import Recording
+from edgefirst_assets.captures.filenames import (
+    composed,
+    is_image,
+    is_lmdb,
+    is_recording,
+    sequence_of,
+    stem_of,
+    without_suffix,
+)
 from edgefirst_assets.captures.files.hashes import UNREADABLE
-from edgefirst_assets.captures.filenames import sequence_of, composed
-from edgefirst_assets.captures.filenames import composed, is_image, is_lmdb, is_recording, stem_of, without_suffix
 from edgefirst_assets.captures.files.session_files import SessionFiles
 from edgefirst_assets.captures.files.settings import ReaderSettings
 from edgefirst_assets.captures.findings import Code, Findings, UnreadableFileError

@@ -1,8 +1,8 @@
 """Which frame a label means. References are only looked up, never opened, so none can leave the session."""
 
-from posixpath import basename, dirname, splitext
 from collections import defaultdict
 from collections.abc import Sequence
+from posixpath import basename
 from typing import NamedTuple
 
 from edgefirst_assets.captures.filenames import composed, sequence_of, stem_of, without_suffix

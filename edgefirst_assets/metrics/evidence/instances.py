@@ -30,7 +30,12 @@ def load_instances(
 
 
 def rank_instances(
-    truths: TrueObjects, detections: Detections, matches: Matches, frames: Array, renumber: Array, classes: Sequence[str]
+    truths: TrueObjects,
+    detections: Detections,
+    matches: Matches,
+    frames: Array,
+    renumber: Array,
+    classes: Sequence[str],
 ) -> Instances:
     """Keep the scored classes, and sort the detections by class and then by descending score."""
     count = len(classes)
@@ -65,5 +70,3 @@ def _descending(scores: Array) -> Array:
     ranked = scores.take(order)
     tie_group = np.cumsum(np.diff(ranked, prepend=ranked[:1]) != 0)
     return np.asarray(np.sort(tie_group << 32 | order) & 0xFFFFFFFF)
-
-

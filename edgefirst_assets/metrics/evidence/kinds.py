@@ -87,7 +87,12 @@ class Instances:
         starts = self.class_starts()
         for label, truths in enumerate(split_rows(self.truths.label, count)):
             detections = self.detections.between(starts[label], starts[label + 1])
-            yield self.with_changes(truths=self.truths.take(truths), detections=detections, origin=self.origin or self, label=label)
+            yield self.with_changes(
+                truths=self.truths.take(truths),
+                detections=detections,
+                origin=self.origin or self,
+                label=label,
+            )
 
     def split(self, part_of_frame: Array, count: int) -> Iterator["Instances"]:
         columns = (self.frames, self.truths.frame, self.detections.frame)

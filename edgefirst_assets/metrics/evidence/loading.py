@@ -8,9 +8,8 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from edgefirst_assets.metrics.evidence.columns import Cells, Detections, Matches, TrueObjects
 from edgefirst_assets.metrics.evidence.vocabulary import ClassNumbers
-from edgefirst_assets.metrics.matching.records import RECORDS, Array, unnest
+from edgefirst_assets.metrics.matching.records import Array, unnest
 from edgefirst_assets.parallel import parallel_map
 
 _FRAMES_PER_CHUNK = 2000
@@ -23,7 +22,9 @@ def load_frame_rows(paths: Sequence[Path], columns: Sequence[str]) -> pl.DataFra
     return _joined(sessions).with_columns(session=session)
 
 
-def load_lists(paths: Sequence[Path], columns: Sequence[str], numbers: ClassNumbers) -> list[dict[str, Array]]:
+def load_lists(
+    paths: Sequence[Path], columns: Sequence[str], numbers: ClassNumbers
+) -> list[dict[str, Array]]:
     """For each column of lists of structs: an array per field, and each item's `frame`, in canonical order.
 
     Text is taken for a class and becomes its number, and a null score becomes -inf. No file stays mapped.

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from edgefirst_assets.config import Rule
 from edgefirst_assets.metrics.gate.measurements import Resampled
 from edgefirst_assets.metrics.results import Comparison, RuleOutcome
-from edgefirst_assets.metrics.tasks.registry import all_metrics
 from edgefirst_assets.metrics.statistics.intervals import (
     Estimate,
     Interval,
@@ -18,6 +17,7 @@ from edgefirst_assets.metrics.statistics.intervals import (
     value_interval,
 )
 from edgefirst_assets.metrics.statistics.units import MIN_UNITS, Folds
+from edgefirst_assets.metrics.tasks.registry import all_metrics
 from edgefirst_assets.text import counted
 
 # A value that sits on its limit meets it, whatever rounding did to the last bits.
@@ -108,7 +108,14 @@ def _estimate(
         return None
     error, freedom = standard_error(defined), effective_freedom(folds.weights)
     return Estimate(
-        value, error, freedom, folds.units, folds.unit_share, cases, all_metrics()[rule.metric].is_fraction, sequential
+        value,
+        error,
+        freedom,
+        folds.units,
+        folds.unit_share,
+        cases,
+        all_metrics()[rule.metric].is_fraction,
+        sequential,
     )
 
 

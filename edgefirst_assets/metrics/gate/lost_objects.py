@@ -3,7 +3,6 @@
 import numpy as np
 import polars as pl
 
-from edgefirst_assets.metrics.evidence.kinds import Instances
 from edgefirst_assets.metrics.pooling.pool import Pool
 from edgefirst_assets.metrics.results import LostObject
 

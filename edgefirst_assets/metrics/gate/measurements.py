@@ -18,9 +18,9 @@ from edgefirst_assets.metrics.gate.rule_slices import (
 from edgefirst_assets.metrics.matching.records import Array
 from edgefirst_assets.metrics.pooling.pool import Pool
 from edgefirst_assets.metrics.pooling.slices import Slicer, Where
-from edgefirst_assets.metrics.tasks.registry import all_metrics, task_of
 from edgefirst_assets.metrics.statistics.operating_point import OperatingPoints
 from edgefirst_assets.metrics.statistics.units import MIN_UNITS, Folds, Units
+from edgefirst_assets.metrics.tasks.registry import all_metrics, task_of
 from edgefirst_assets.metrics.tasks.task import Metric
 from edgefirst_assets.parallel import parallel_map
 from edgefirst_assets.storage.hashing import hash_value

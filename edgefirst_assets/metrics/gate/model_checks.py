@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from edgefirst_assets.metrics.account import Account, Gap
-from edgefirst_assets.metrics.evidence.kinds import Instances
 from edgefirst_assets.metrics.gate.silences import find_silences, silent_frames
 from edgefirst_assets.metrics.pooling.pool import Pool, ScoredModel
 from edgefirst_assets.metrics.results import Metrics

@@ -44,5 +44,7 @@ def _size_problem(rule: Rule) -> str | None:
     if sizes == {"small", "large"}:
         return "small and large objects do not form one range of sizes. Write a rule for each."
     if sizes.isdisjoint(own_sizes):
-        return f"`{rule.metric}` covers only {own_sizes[0]} objects, which `where.size` leaves out. Remove it."
+        return (
+            f"`{rule.metric}` covers only {own_sizes[0]} objects, which `where.size` leaves out. Remove it."
+        )
     return None

@@ -11,8 +11,8 @@ from edgefirst_assets.metrics.gate.rule_slices import slice_name, where_of, wild
 from edgefirst_assets.metrics.gate.witness import Witness
 from edgefirst_assets.metrics.pooling.slices import Where
 from edgefirst_assets.metrics.results import WORST_FIRST, GateResult, RuleResult, Verdict
-from edgefirst_assets.metrics.tasks.registry import all_metrics
 from edgefirst_assets.metrics.statistics.units import MIN_UNITS
+from edgefirst_assets.metrics.tasks.registry import all_metrics
 from edgefirst_assets.text import counted, some_of
 
 _NOTHING = 0.005  # on a slice, where a sound model may well score low

@@ -2,16 +2,14 @@
 
 import numpy as np
 import polars as pl
-from hotcoco import mask as coco_mask
 
 from edgefirst_assets.classes import class_key
 from edgefirst_assets.metrics.matching.greedy import (
     NOBODY,
     match_as_coco,
-    match_as_validator,
     match_confusions,
 )
-from edgefirst_assets.metrics.matching.overlaps import Pairs, box_pairs, mask_pairs, masks_of
+from edgefirst_assets.metrics.matching.overlaps import Pairs
 from edgefirst_assets.metrics.matching.records import (
     DETECTION,
     MATCH,
@@ -21,7 +19,6 @@ from edgefirst_assets.metrics.matching.records import (
     nest,
     size_bits,
 )
-from edgefirst_assets.metrics.matching.truths import boxes_of
 
 EVERY_CLASS = -1
 

@@ -7,7 +7,6 @@ import numpy as np
 import polars as pl
 from hotcoco import mask as coco_mask
 
-from edgefirst_assets.imaging.masks import as_coco_rle
 from edgefirst_assets.metrics.matching.records import IOU_THRESHOLDS, Array
 from edgefirst_assets.metrics.matching.truths import boxes_of
 

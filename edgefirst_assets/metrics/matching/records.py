@@ -12,7 +12,6 @@ import polars as pl
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from edgefirst_assets.metrics.settings import TASKS
 from edgefirst_assets.schema import PREDICTION_COLUMNS, Column, annotation_columns
 
 Array = NDArray[Any]

@@ -3,13 +3,9 @@
 import numpy as np
 import polars as pl
 
-from edgefirst_assets.metrics.evidence.kinds import Evidence, Instances, Tally
 from edgefirst_assets.metrics.evidence.vocabulary import NO_LABEL
-from edgefirst_assets.metrics.matching.records import Array
 from edgefirst_assets.metrics.pooling.pool import Pool
 from edgefirst_assets.metrics.results import ConfusionCell, Curves, FrameErrors, Latency
-from edgefirst_assets.metrics.statistics.operating_point import OperatingPoints, right_and_wrong
-from edgefirst_assets.metrics.statistics.precision import RECALL_STEPS
 
 _WORST_FRAMES = 50
 _NANOSECONDS_PER_MILLISECOND = 1e6
@@ -27,7 +23,9 @@ def confusion(pool: Pool) -> dict[str, list[ConfusionCell]]:
     for task, evidence in pool.evidence.items():
         if task.is_secondary:
             continue
-        columns = dict(zip(("truth", "predicted", "count"), task.confusion(evidence, pool.threshold), strict=True))
+        columns = dict(
+            zip(("truth", "predicted", "count"), task.confusion(evidence, pool.threshold), strict=True)
+        )
         cells = pl.DataFrame(columns).group_by("truth", "predicted").sum().filter(pl.col("count") > 0)
         matrices[task.name] = [
             ConfusionCell(name(truth), name(predicted), count)

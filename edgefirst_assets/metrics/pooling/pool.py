@@ -1,19 +1,15 @@
 """Pooling one model's records over sessions, and applying the vocabulary to them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from edgefirst_assets.classes import BACKGROUND, apply_aliases, class_key
-from edgefirst_assets.metrics.evidence.columns import Cells, Detections, Matches, TrueObjects, split_rows
-from edgefirst_assets.metrics.evidence.kinds import Evidence, Instances, Tally
+from edgefirst_assets.metrics.evidence.kinds import Evidence, Instances
 from edgefirst_assets.metrics.evidence.loading import load_frame_rows
-from edgefirst_assets.metrics.tasks.registry import all_tasks, shared_columns
-from edgefirst_assets.metrics.tasks.task import Task
 from edgefirst_assets.metrics.evidence.vocabulary import (
     NO_LABEL,
     ClassNumbers,
@@ -23,9 +19,8 @@ from edgefirst_assets.metrics.evidence.vocabulary import (
 )
 from edgefirst_assets.metrics.matching.records import Array
 from edgefirst_assets.metrics.pooling.task_choice import choose_tasks
-from edgefirst_assets.metrics.settings import TASKS
-from edgefirst_assets.metrics.statistics.coco import CocoStatistics
-from edgefirst_assets.parallel import parallel_map
+from edgefirst_assets.metrics.tasks.registry import all_tasks, shared_columns
+from edgefirst_assets.metrics.tasks.task import Task
 
 
 @dataclass(frozen=True)
@@ -79,7 +74,11 @@ def pool_model(model: ScoredModel, settings: ClassSettings, *, every_class: bool
 
     known = all_tasks().values()
     predicted_tasks = [task for task in known if frames[f"predicts_{task.name}"].any()]
-    loaded = {task: task.load(paths, numbers) for task in predicted_tasks or known if predicted_tasks or task.is_default}
+    loaded = {
+        task: task.load(paths, numbers)
+        for task in predicted_tasks or known
+        if predicted_tasks or task.is_default
+    }
     true = {task: _present(each.true_labels) for task, each in loaded.items()}
     labelled = set[int]().union(*true.values())
     predicted = own.union(*(_present(each.predicted_labels) for each in loaded.values()))
@@ -106,7 +105,9 @@ def pool_model(model: ScoredModel, settings: ClassSettings, *, every_class: bool
     renumber = np.full(len(numbers.names) + 1, NO_LABEL, np.int32)
     renumber[[numbers.add(name) for name in classes]] = np.arange(len(classes))
     evidence = {
-        task: loaded.pop(task).evidence(frames[f"labelled_{task.name}"].arg_true().to_numpy(), renumber, classes)
+        task: loaded.pop(task).evidence(
+            frames[f"labelled_{task.name}"].arg_true().to_numpy(), renumber, classes
+        )
         for task in (() if errors else tasks)
     }
     return Pool(sessions, frames, model.threshold, classes, evidence, errors, warnings, misspelt)

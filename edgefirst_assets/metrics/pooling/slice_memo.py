@@ -21,7 +21,9 @@ class SliceMemo:
         self._memo, self._model, self._pool = memo, model, pool
         self._known = memo.get(_TOPIC, model) or {}
         self._keys: dict[tuple[str, str], str] = {}
-        self._settings = hash_value([pooling_release(), pool.classes, pool.threshold, [task.name for task in pool.evidence]])
+        self._settings = hash_value(
+            [pooling_release(), pool.classes, pool.threshold, [task.name for task in pool.evidence]]
+        )
 
     def recall(self, values: pl.Series) -> dict[str, SliceResult]:
         """The results that still hold, by value. `values` is a key's column, with a row per frame."""

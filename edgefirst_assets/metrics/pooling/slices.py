@@ -1,15 +1,12 @@
 """Cutting a pool into slices: every value of every key, or the one part that a rule names."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from edgefirst_assets.classes import class_key
-from edgefirst_assets.metrics.tasks.registry import all_metrics
-from edgefirst_assets.metrics.tasks.task import Task
 from edgefirst_assets.metrics.evidence.kinds import Evidence, Instances
 from edgefirst_assets.metrics.evidence.vocabulary import ClassSettings
 from edgefirst_assets.metrics.matching.records import Array, size_range
@@ -17,6 +14,8 @@ from edgefirst_assets.metrics.pooling.pool import Pool
 from edgefirst_assets.metrics.pooling.slice_memo import SliceMemo
 from edgefirst_assets.metrics.results import Metrics, SliceResult
 from edgefirst_assets.metrics.settings import SIZES
+from edgefirst_assets.metrics.tasks.registry import all_metrics
+from edgefirst_assets.metrics.tasks.task import Task
 from edgefirst_assets.parallel import parallel_map
 
 OBJECT_KEYS = ("label", "size")

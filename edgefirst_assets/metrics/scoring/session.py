@@ -7,14 +7,14 @@ from functools import cache, partial
 
 import polars as pl
 
-from edgefirst_assets.classes import apply_aliases, class_key
+from edgefirst_assets.classes import apply_aliases
 from edgefirst_assets.errors import ModelError, StoreError
 from edgefirst_assets.metrics.matching.overlaps import MAX_PAIRS, TooManyPairsError
-from edgefirst_assets.metrics.tasks.registry import all_tasks, record_columns
-from edgefirst_assets.metrics.tasks.task import Batch
-from edgefirst_assets.metrics.matching.truths import Truths, sort_truths, rename
+from edgefirst_assets.metrics.matching.truths import Truths, rename, sort_truths
 from edgefirst_assets.metrics.scoring.fingerprints import result_columns, scene_columns
 from edgefirst_assets.metrics.settings import ScoringSettings
+from edgefirst_assets.metrics.tasks.registry import all_tasks, record_columns
+from edgefirst_assets.metrics.tasks.task import Batch
 from edgefirst_assets.schema import FRAME_KEY, Kind, frame_position, schema_of
 
 _MISMATCH = (
@@ -72,9 +72,7 @@ def _score_in_parts(predictions: pl.DataFrame, truths: Truths, settings: Scoring
     for start, end in ((0, count // 2), (count // 2, count)):
         rows = predictions.filter(pl.col("position").is_between(start, end, closed="left"))
         rows = rows.with_columns(pl.col("position") - start)
-        halves.append(
-            _score_in_parts(rows, truths.part(start, end - start), settings)
-        )
+        halves.append(_score_in_parts(rows, truths.part(start, end - start), settings))
     return pl.concat(halves)
 
 
@@ -85,10 +83,10 @@ def _score_batch(predictions: pl.DataFrame, truths: Truths, settings: ScoringSet
         .sort("position", "score", descending=[False, True], maintain_order=True)
     )
     batch = Batch(truths, ranked, predictions.filter(kind=Kind.SEMANTIC), settings)
-    columns: dict[str, object] = {**result_columns(ranked, batch.class_maps, len(truths.frames))}
+    columns: dict[str, pl.Series | bool] = {**result_columns(ranked, batch.class_maps, len(truths.frames))}
     for name, task in all_tasks().items():
         columns[f"predicts_{name}"] = task.is_predicted(settings.tasks)
-        # Truths are recorded even for a task that is not predicted here: imported results may simply be empty.
+        # Also if it is not predicted here: this session's imported results may simply be empty.
         if truths.frames[f"labelled_{name}"].any():
             columns |= task.score(batch)
     records = truths.frames.with_columns(**columns, bare_numbers=settings.session.bare_numbers)

@@ -1,6 +1,5 @@
 """COCO's twelve statistics, as pycocotools computes them."""
 
-from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np

@@ -58,7 +58,10 @@ class Box(InstanceTask):
 
     def evaluate(self, evidence: Instances, threshold: float, names: Collection[str]) -> Metrics:
         values: Metrics = {}
-        for metrics, compute in (_VALIDATOR_PRECISION, validator_precision), (_VALIDATOR_COUNTS, validator_counts):
+        for metrics, compute in (
+            (_VALIDATOR_PRECISION, validator_precision),
+            (_VALIDATOR_COUNTS, validator_counts),
+        ):
             if metrics.keys() & names:
                 values |= {f"validator.{name}": value for name, value in compute(evidence).items()}
         values |= super().evaluate(evidence, threshold, [name for name in names if name not in values])

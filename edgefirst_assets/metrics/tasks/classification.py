@@ -67,7 +67,9 @@ class Classification(TallyTask):
         frames = pl.select(position=pl.int_range(frame_count, dtype=pl.Int32))
         for table in (best, tops):
             frames = frames.join(table, on="position", how="left", maintain_order="left")
-        return frames.select("top_class", true_class="label", class_rank=pl.col("rank").cast(pl.UInt32)).to_dict()
+        return frames.select(
+            "top_class", true_class="label", class_rank=pl.col("rank").cast(pl.UInt32)
+        ).to_dict()
 
     def load_cells(self, paths: Sequence[Path], numbers: ClassNumbers) -> Cells:
         rows = load_frame_rows(paths, list(self.columns)).with_row_index("position").drop_nulls("true_class")

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -11,7 +12,11 @@ import polars as pl
 from edgefirst_assets.metrics.evidence.instances import load_instances, rank_instances
 from edgefirst_assets.metrics.evidence.kinds import Instances
 from edgefirst_assets.metrics.evidence.vocabulary import NO_LABEL, ClassNumbers
-from edgefirst_assets.metrics.matching.instance_records import add_coco_matches, instance_columns, with_classes
+from edgefirst_assets.metrics.matching.instance_records import (
+    add_coco_matches,
+    instance_columns,
+    with_classes,
+)
 from edgefirst_assets.metrics.matching.overlaps import Pairs
 from edgefirst_assets.metrics.matching.records import DETECTION, MATCH, TRUTH, Array, size_bits
 from edgefirst_assets.metrics.matching.truths import Truths, boxes_of
@@ -20,7 +25,7 @@ from edgefirst_assets.metrics.settings import SIZES
 from edgefirst_assets.metrics.statistics.coco import COCO_STATISTICS, coco_statistic, size_range_of
 from edgefirst_assets.metrics.statistics.operating_point import OperatingPoints, right_and_wrong
 from edgefirst_assets.metrics.statistics.precision import RECALL_STEPS
-from edgefirst_assets.metrics.tasks.task import Batch, Loaded, Metric, Painter, Task
+from edgefirst_assets.metrics.tasks.task import Batch, Loaded, Metric, Painter, Prominence, Task
 from edgefirst_assets.schema import Column, Kind
 from edgefirst_assets.text import counted
 
@@ -48,7 +53,7 @@ class InstanceTask(Task):
     unit = "object"
     unpredicted = "missed"
     kind = Kind.OBJECT
-    headlines: tuple[str, ...] = ("ap",)  # this and the next: see Metric.prominence
+    headlines: tuple[str, ...] = ("ap",)
     key_statistics: tuple[str, ...] = ("ap50",)
 
     @abstractmethod
@@ -61,9 +66,10 @@ class InstanceTask(Task):
 
     @cached_property
     def metrics(self) -> Mapping[str, Metric]:
-        shown = dict.fromkeys(self.key_statistics, "key") | dict.fromkeys(self.headlines, "headline")
+        shown: dict[str, Prominence] = dict.fromkeys(self.key_statistics, "key")
+        shown.update(dict.fromkeys(self.headlines, "headline"))
         return {
-            f"{self.name}.{name}": Metric(**vars(metric) | {"prominence": shown.get(name, "other")})
+            f"{self.name}.{name}": replace(metric, prominence=shown.get(name, "other"))
             for name, metric in _STATISTICS.items()
         }
 
@@ -74,7 +80,10 @@ class InstanceTask(Task):
     @property
     def columns(self) -> Mapping[str, Column]:
         parts = {
-            "truths": (TRUTH, "The true objects, each with the score of what found it or was confused with it"),
+            "truths": (
+                TRUTH,
+                "The true objects, each with the score of what found it or was confused with it",
+            ),
             "detections": (DETECTION, "The detections, best score first"),
             "matches": (MATCH, "For a detection on an object, a bit for each size range and IoU threshold"),
         }
@@ -97,7 +106,9 @@ class InstanceTask(Task):
     def match_pairs(
         self, detections: pl.DataFrame, truths: pl.DataFrame, pairs: Pairs
     ) -> tuple[pl.DataFrame, pl.DataFrame]:
-        return add_coco_matches(detections.with_columns(sizes=size_bits(self.areas(detections))), truths, pairs)
+        return add_coco_matches(
+            detections.with_columns(sizes=size_bits(self.areas(detections))), truths, pairs
+        )
 
     def load(self, paths: Sequence[Path], numbers: ClassNumbers) -> Loaded:
         truths, detections, matches = load_instances(paths, list(self.columns), numbers)
@@ -122,7 +133,9 @@ class InstanceTask(Task):
         found = truths.found >= threshold
         confused = ~found & (truths.confused >= threshold)
         predicted = np.select([found, confused], [truths.label, truths.confused_label], NO_LABEL)
-        wrong = np.bincount(evidence.detections.label[_false_alarms(evidence, threshold)], minlength=class_count)
+        wrong = np.bincount(
+            evidence.detections.label[_false_alarms(evidence, threshold)], minlength=class_count
+        )
         on_nothing = wrong - np.bincount(truths.confused_label[confused], minlength=class_count)
         return (
             np.concatenate([truths.label, np.full(class_count, NO_LABEL)]),
@@ -130,10 +143,19 @@ class InstanceTask(Task):
             np.concatenate([np.ones(len(truths), int), on_nothing]),
         )
 
-    def frame_errors(self, evidence: Instances, threshold: float, frame_count: int) -> tuple[Array, Array, Array]:
-        truths, per_frame = evidence.truths.where(evidence.scored_truths()), partial(np.bincount, minlength=frame_count)
+    def frame_errors(
+        self, evidence: Instances, threshold: float, frame_count: int
+    ) -> tuple[Array, Array, Array]:
+        truths, per_frame = (
+            evidence.truths.where(evidence.scored_truths()),
+            partial(np.bincount, minlength=frame_count),
+        )
         false_alarms = evidence.detections.frame[_false_alarms(evidence, threshold)]
-        return per_frame(truths.frame), per_frame(truths.frame[truths.found < threshold]), per_frame(false_alarms)
+        return (
+            per_frame(truths.frame),
+            per_frame(truths.frame[truths.found < threshold]),
+            per_frame(false_alarms),
+        )
 
     def draw(self, errors: FrameErrors, painter: Painter) -> tuple[str, str]:
         title = f"{errors.misses:,} missed, {counted(errors.false_alarms, 'false alarm')}"

@@ -60,5 +60,3 @@ class Mask(InstanceTask):
 
 def _masks_of(rows: pl.DataFrame) -> list[dict[str, object]]:
     return [as_coco_rle(rle, size) for rle, size in rows.select("rle", "size").iter_rows()]
-
-

@@ -2,13 +2,13 @@
 
 import functools
 
+import polars as pl
+
 from edgefirst_assets.metrics.matching.records import FRAME_COLUMNS
 from edgefirst_assets.metrics.results import Metrics
 from edgefirst_assets.metrics.tasks.task import Metric, Task
 from edgefirst_assets.plugins import load_plugins
 from edgefirst_assets.schema import Column
-
-import polars as pl
 
 
 @functools.cache
@@ -45,7 +45,10 @@ def tasks_in(predictions: pl.DataFrame) -> list[str]:
 
 def shared_columns() -> dict[str, Column]:
     """The columns of a frame's record that are no task's own."""
-    flags = {"labelled": "Whether the frame can be scored for", "predicts": "Whether the model has results for"}
+    flags = {
+        "labelled": "Whether the frame can be scored for",
+        "predicts": "Whether the model has results for",
+    }
     return FRAME_COLUMNS | {
         f"{flag}_{name}": Column(pl.Boolean(), f"{meaning} `{name}`")
         for flag, meaning in flags.items()
@@ -54,4 +57,6 @@ def shared_columns() -> dict[str, Column]:
 
 
 def record_columns() -> dict[str, Column]:
-    return shared_columns() | {name: column for task in all_tasks().values() for name, column in task.columns.items()}
+    return shared_columns() | {
+        name: column for task in all_tasks().values() for name, column in task.columns.items()
+    }

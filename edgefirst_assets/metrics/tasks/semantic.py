@@ -3,26 +3,31 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from functools import cache, partial
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from edgefirst_assets.classes import BACKGROUND, class_key
+from edgefirst_assets.imaging.geometry import Rect, resize_labels
+from edgefirst_assets.imaging.masks import decode_class_map, decode_rle
 from edgefirst_assets.metrics.evidence.columns import Cells
 from edgefirst_assets.metrics.evidence.kinds import Tally
 from edgefirst_assets.metrics.evidence.loading import load_lists
 from edgefirst_assets.metrics.evidence.vocabulary import NO_LABEL, ClassNumbers
+from edgefirst_assets.metrics.matching.records import Array, nest
+from edgefirst_assets.metrics.matching.truths import (
+    Truths,
+    has_row_in,
+    name_of_pixel,
+    name_of_predicted_pixel,
+)
 from edgefirst_assets.metrics.results import FrameErrors, Metrics
+from edgefirst_assets.metrics.settings import ScoringSettings
 from edgefirst_assets.metrics.statistics.operating_point import ratio
 from edgefirst_assets.metrics.tasks.tally_task import TallyTask
 from edgefirst_assets.metrics.tasks.task import Batch, Metric, Painter
-from edgefirst_assets.imaging.geometry import Rect, resize_labels
-from edgefirst_assets.imaging.masks import decode_class_map, decode_rle
-from edgefirst_assets.metrics.matching.records import Array, nest
-from edgefirst_assets.metrics.matching.truths import Truths, has_row_in, name_of_pixel, name_of_predicted_pixel
-from edgefirst_assets.metrics.settings import ScoringSettings
 from edgefirst_assets.parallel import parallel_map
 from edgefirst_assets.schema import UNSEEN_PIXEL, Column, Kind
 
@@ -62,7 +67,9 @@ class Semantic(TallyTask):
 
     def load_cells(self, paths: Sequence[Path], numbers: ClassNumbers) -> Cells:
         (rows,) = load_lists(paths, list(self.columns), numbers)
-        return Cells(rows["frame"], rows["truth"], rows["predicted"], rows["count"], np.zeros_like(rows["truth"]))
+        return Cells(
+            rows["frame"], rows["truth"], rows["predicted"], rows["count"], np.zeros_like(rows["truth"])
+        )
 
     def tally(self, cells: Cells, frames: Array, renumber: Array, classes: Sequence[str]) -> Tally:
         # As with a detection, a class that is not scored is no mistake where nothing was labelled.
@@ -85,7 +92,10 @@ class Semantic(TallyTask):
         )
         union = true + predicted - both
         ious = both[union > 0] / union[union > 0]
-        return {"semantic.miou": ratio(ious.sum(), len(ious)), "semantic.pixel_accuracy": ratio(both.sum(), true.sum())}
+        return {
+            "semantic.miou": ratio(ious.sum(), len(ious)),
+            "semantic.pixel_accuracy": ratio(both.sum(), true.sum()),
+        }
 
     def draw(self, errors: FrameErrors, painter: Painter) -> tuple[str, str]:
         painter.draw_class_maps()

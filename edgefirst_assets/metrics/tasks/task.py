@@ -17,12 +17,14 @@ from edgefirst_assets.metrics.results import Curves, FrameErrors, Metrics
 from edgefirst_assets.metrics.settings import ScoringSettings
 from edgefirst_assets.schema import Column, Kind
 
+# The terminal shows the headlines. The report's first table and a session's metadata add the key ones.
+Prominence = Literal["headline", "key", "other"]
+
 
 @dataclass(frozen=True)
 class Metric:
     meaning: str  # for a reader who has not met it
-    # The terminal shows the headlines. The report's first table and a session's metadata add the key ones.
-    prominence: Literal["headline", "key", "other"] = "other"
+    prominence: Prominence = "other"
     per: Literal["truth", "detection", "frame"] = "truth"  # what it is a share of, or a rate per
     lower_is_better: bool = False
     is_count: bool = False
@@ -65,7 +67,7 @@ class Painter(Protocol):
     def draw_frame(self) -> None: ...
 
     def draw_outcomes(self) -> str:
-        """The objects that were found and missed, and the false alarms. Returns a note if some are left out."""
+        """Found and missed objects, and false alarms. Returns a note if some are left out."""
 
     def draw_class_maps(self) -> None:
         """The labelled class of each pixel, beside the predicted one."""

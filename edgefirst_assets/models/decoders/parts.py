@@ -24,7 +24,9 @@ class Part(NamedTuple):
 
 
 def find_parts(
-    outputs: Sequence[OutputTensor], widths: dict[Role, int], as_rows: Callable[[OutputTensor, int], Rows | None]
+    outputs: Sequence[OutputTensor],
+    widths: dict[Role, int],
+    as_rows: Callable[[OutputTensor, int], Rows | None],
 ) -> dict[Role, Part] | None:
     """Account for all of `outputs`: one with the roles side by side in order, or one for each role."""
     if len(outputs) == 1 and (joined := as_rows(outputs[0], sum(widths.values()))):

@@ -34,7 +34,9 @@ def fit(head: Head) -> Decoder | None:
     return box_decoder(detect, needs_nms=False)
 
 
-def _scores_and_classes(first: OutputTensor, second: OutputTensor, boxes: OutputTensor) -> tuple[OutputTensor, OutputTensor]:
+def _scores_and_classes(
+    first: OutputTensor, second: OutputTensor, boxes: OutputTensor
+) -> tuple[OutputTensor, OutputTensor]:
     for scores, classes in ((first, second), (second, first)):
         is_integer = "int" in classes.info.dtype and not classes.info.scale
         if scores.info.role == "scores" or "score" in scores.info.name.lower() or is_integer:

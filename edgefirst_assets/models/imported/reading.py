@@ -13,7 +13,7 @@ from edgefirst_assets.models.imported.join import FrameIndex, Target
 from edgefirst_assets.models.imported.yolo import read_yolo
 from edgefirst_assets.models.spec import ModelSpec
 from edgefirst_assets.models.table import on_frames
-from edgefirst_assets.schema import FRAME_KEY, Kind
+from edgefirst_assets.schema import FRAME_KEY
 
 _READERS = {".json": read_coco, ".arrow": read_edgefirst, FOLDER: read_yolo}
 

@@ -1,14 +1,9 @@
 """LiteRT, which runs .tflite files."""
 
-import contextlib
 import ctypes
-import os
 import re
-import tempfile
-import threading
 import zipfile
 import zlib
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from edgefirst_assets.config import ModelConfig
 from edgefirst_assets.errors import ModelError
 from edgefirst_assets.models.declaration import Graph, TensorInfo
-from edgefirst_assets.models.runtimes.runtime import CPU_PROVIDER
 from edgefirst_assets.models.runtimes.loaded_model import first_line
+from edgefirst_assets.models.runtimes.runtime import CPU_PROVIDER
 
 _DTYPES = {"float": "float32", "double": "float64"}
 _FATAL_ONLY = 4

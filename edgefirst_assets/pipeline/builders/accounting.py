@@ -9,8 +9,8 @@ from edgefirst_assets.config import Config, is_training
 from edgefirst_assets.metrics.account import Account, gap, warning
 from edgefirst_assets.metrics.evidence.vocabulary import ClassSettings
 from edgefirst_assets.pipeline.facts import SessionFacts
-from edgefirst_assets.pipeline.status import SessionStatus
 from edgefirst_assets.pipeline.project import Project
+from edgefirst_assets.pipeline.status import SessionStatus
 from edgefirst_assets.text import counted, near_miss, some_of
 
 Sessions = Mapping[str, SessionFacts]

@@ -23,6 +23,10 @@ def _plain(figures: object) -> dict[str, float | str | None]:
     """Whatever a step recorded, metrics.json stays valid JSON: NaN and infinity become null."""
     items = figures.items() if isinstance(figures, dict) else ()
     return {
-        name: (value if math.isfinite(value) else None) if isinstance(value, int | float) else None if value is None else str(value)
+        name: (value if math.isfinite(value) else None)
+        if isinstance(value, int | float)
+        else None
+        if value is None
+        else str(value)
         for name, value in items
     }

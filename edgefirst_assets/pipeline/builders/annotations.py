@@ -5,10 +5,10 @@ from pathlib import Path
 
 from edgefirst_assets.captures.annotations.reading import Capture, read_session
 from edgefirst_assets.captures.files.listing import Listing, list_session
-from edgefirst_assets.errors import SessionChangedError, SessionError
-from edgefirst_assets.pipeline.facts import SessionFacts
 from edgefirst_assets.captures.files.source import SessionSource
 from edgefirst_assets.config import Config
+from edgefirst_assets.errors import SessionChangedError, SessionError
+from edgefirst_assets.pipeline.facts import SessionFacts
 from edgefirst_assets.pipeline.stored import StoredFile, Work
 from edgefirst_assets.schema import FRAME_KEY, frames_of
 from edgefirst_assets.storage.hashing import hash_bytes, hash_file, hash_value

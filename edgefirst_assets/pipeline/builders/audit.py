@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from importlib.metadata import version
 from typing import Any
 
-from edgefirst_assets.pipeline.status import SessionStatus
-from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.names import ANNOTATIONS, predictions_name
+from edgefirst_assets.pipeline.project import Project
+from edgefirst_assets.pipeline.status import SessionStatus
 
 _SETTINGS = {"groups", "aliases", "columns", "frame_stride", "max_excluded", "gate"}
 

@@ -8,20 +8,25 @@ import polars as pl
 from numpy.typing import NDArray
 
 from edgefirst_assets.cache.writer import write_cache
+from edgefirst_assets.captures.files.source import SessionSource
 from edgefirst_assets.captures.frames.loading import SourceFrame, frame_refs, load_frames
 from edgefirst_assets.imaging.geometry import plan_transform
-from edgefirst_assets.parallel import parallel_map
-from edgefirst_assets.pipeline.progress import tracked
-from edgefirst_assets.captures.files.source import SessionSource
 from edgefirst_assets.imaging.recipe import Recipe
+from edgefirst_assets.parallel import parallel_map
 from edgefirst_assets.pipeline.facts import SessionFacts
+from edgefirst_assets.pipeline.progress import tracked
 from edgefirst_assets.pipeline.stored import StoredFile, Work
 from edgefirst_assets.storage.store import Stamp
 from edgefirst_assets.storage.tables import read_table
 
 
 def build_cache(
-    target: Path, inputs: dict[str, str], source: SessionSource, recipe: Recipe, table: StoredFile, reuse: Path | None
+    target: Path,
+    inputs: dict[str, str],
+    source: SessionSource,
+    recipe: Recipe,
+    table: StoredFile,
+    reuse: Path | None,
 ) -> tuple[Stamp, Work]:
     annotations, facts = read_table(table.path), SessionFacts.of(table.require())
 

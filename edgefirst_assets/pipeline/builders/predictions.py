@@ -8,16 +8,15 @@ from pathlib import Path
 import polars as pl
 
 from edgefirst_assets.cache.reader import cached_pixels
-from edgefirst_assets.errors import SessionChangedError, StoreError
+from edgefirst_assets.config import Config
+from edgefirst_assets.metrics.tasks.registry import tasks_in
 from edgefirst_assets.models.imported.reading import read_imported
 from edgefirst_assets.models.predictor import Predictor
 from edgefirst_assets.models.spec import ModelSpec
 from edgefirst_assets.models.table import predictions_table
 from edgefirst_assets.parallel import cpu_name, parallel_map
-from edgefirst_assets.pipeline.progress import tracked
-from edgefirst_assets.config import Config
-from edgefirst_assets.metrics.tasks.registry import tasks_in
 from edgefirst_assets.pipeline.facts import SessionFacts
+from edgefirst_assets.pipeline.progress import tracked
 from edgefirst_assets.pipeline.stored import StoredFile, Work
 from edgefirst_assets.schema import EDGEFIRST_SCHEMA_VERSION, FRAME_KEY, PREDICTIONS, frames_of, in_groups
 from edgefirst_assets.storage.hashing import hash_value
@@ -52,9 +51,7 @@ def infer_predictions(
 
     def predicted(batch: pl.DataFrame) -> pl.DataFrame:
         new, known = batch.filter("is_new"), batch.filter(~pl.col("is_new"))
-        table = predictions_table(
-            session, new, list(itertools.islice(results, new.height)), model.classes
-        )
+        table = predictions_table(session, new, list(itertools.islice(results, new.height)), model.classes)
         if known.is_empty():
             return table
         return pl.concat([table, earlier.rows_for(known)]).sort(FRAME_KEY, maintain_order=True)
@@ -65,15 +62,20 @@ def infer_predictions(
     return stamp, Work(len(new_pixels), frames.height - len(new_pixels))
 
 
-def import_predictions(target: Path, inputs: dict[str, str], session: str, model: ModelSpec, config: Config, annotations: StoredFile) -> tuple[Stamp, Work]:
+def import_predictions(
+    target: Path,
+    inputs: dict[str, str],
+    session: str,
+    model: ModelSpec,
+    config: Config,
+    annotations: StoredFile,
+) -> tuple[Stamp, Work]:
     facts = SessionFacts.of(annotations.require())
     summary = {"frames": facts.scored_frames(config), "runtime": "imported"}
     if not facts.scored_frames(config):
         return _write(target, [], inputs, summary, classes=(), tasks=()), Work()
     frames = frames_of(read_table(annotations.path))
-    imported = read_imported(
-        model, session, frames, facts.category_ids, excluded_ids=facts.excluded_ids
-    )
+    imported = read_imported(model, session, frames, facts.category_ids, excluded_ids=facts.excluded_ids)
     numbered = in_groups(frames, config.scores_group).select(FRAME_KEY).with_row_index("position")
     table = imported.table.join(numbered, on=FRAME_KEY, nulls_equal=True, maintain_order="left")
     batches = table.with_columns(pl.col("position") // _BATCH_FRAMES).partition_by(
@@ -81,7 +83,9 @@ def import_predictions(target: Path, inputs: dict[str, str], session: str, model
     )
     classes = imported.classes or model.classes
     labels = table["label"].drop_nulls().unique(maintain_order=True)
-    stamp = _write(target, batches, inputs, summary, classes=classes, tasks=tasks_in(imported.table), labels=labels)
+    stamp = _write(
+        target, batches, inputs, summary, classes=classes, tasks=tasks_in(imported.table), labels=labels
+    )
     return stamp, Work(built=numbered.height)
 
 

@@ -16,7 +16,14 @@ from edgefirst_assets.storage.store import Stamp
 from edgefirst_assets.storage.tables import read_batches, read_table, write_table
 
 
-def build_session_metrics(target: Path, inputs: dict[str, str], model: ModelSpec, config: Config, annotations: StoredFile, predictions: StoredFile) -> tuple[Stamp, Work]:
+def build_session_metrics(
+    target: Path,
+    inputs: dict[str, str],
+    model: ModelSpec,
+    config: Config,
+    annotations: StoredFile,
+    predictions: StoredFile,
+) -> tuple[Stamp, Work]:
     facts, predicted = SessionFacts.of(annotations.require()), predictions.require()
     frames = facts.scored_frames(config)
     if predicted.inputs["frames"] != inputs["groups"] or predicted.summary["frames"] < frames:

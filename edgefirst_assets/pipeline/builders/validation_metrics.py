@@ -15,18 +15,25 @@ from edgefirst_assets.captures.frames.duplicates import identical_frames
 from edgefirst_assets.errors import SessionChangedError
 from edgefirst_assets.metrics.pooling.pool import ScoredModel, ScoredSession
 from edgefirst_assets.metrics.results import Validation
+from edgefirst_assets.metrics.tasks.registry import all_metrics
 from edgefirst_assets.metrics.validation import validate
 from edgefirst_assets.models.spec import ModelSpec
 from edgefirst_assets.pipeline.builders.accounting import nothing_to_score, project_account
+from edgefirst_assets.pipeline.builders.advisory import advisories
 from edgefirst_assets.pipeline.builders.audit import audit_record
 from edgefirst_assets.pipeline.builders.session_metrics import scoring_settings
 from edgefirst_assets.pipeline.conclusion import Conclusion
 from edgefirst_assets.pipeline.failures import describe
-from edgefirst_assets.pipeline.status import SessionStatus, State, Statuses, StepStatus, advisory_notes, problems
-from edgefirst_assets.pipeline.builders.advisory import advisories
-from edgefirst_assets.metrics.tasks.registry import all_metrics
-from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.names import ANNOTATIONS, predictions_name, session_metrics_name
+from edgefirst_assets.pipeline.project import Project
+from edgefirst_assets.pipeline.status import (
+    SessionStatus,
+    State,
+    Statuses,
+    StepStatus,
+    advisory_notes,
+    problems,
+)
 from edgefirst_assets.pipeline.stored import StoredFile
 from edgefirst_assets.report.contents import ReportContents, SessionEntry
 from edgefirst_assets.report.formats.html import render_html
@@ -39,9 +46,12 @@ from edgefirst_assets.storage.store import FORMAT_VERSION, Stamp, Store, publish
 from edgefirst_assets.storage.tables import read_table, write_table
 
 
-
 def build_validation(
-    target: Path, inputs: dict[str, str], project: Project, statuses: Statuses, project_steps: Mapping[str, StepStatus]
+    target: Path,
+    inputs: dict[str, str],
+    project: Project,
+    statuses: Statuses,
+    project_steps: Mapping[str, StepStatus],
 ) -> tuple[Stamp, Callable[[Stamp], Stamp]]:
     """Publish the verdict's files and write `target`. The function returned adds the report afterwards."""
     incomplete = problems(statuses.values()) + nothing_to_score(project, statuses)

@@ -1,12 +1,11 @@
 """Whether automation has anything to do."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 from edgefirst_assets.pipeline.planning.survey import project_plan
+from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.status import State, Statuses
 from edgefirst_assets.pipeline.steps.validation_metrics import validation_of
-from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.storage.hashing import hash_value
 from edgefirst_assets.text import counted
 

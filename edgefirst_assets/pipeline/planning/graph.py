@@ -20,7 +20,11 @@ def step_kinds() -> dict[str, type[Step]]:
 
 
 def session_plan(
-    project: Project, session: str = ANY_SESSION, *, wait_to_settle: bool = False, deadline: float | None = None
+    project: Project,
+    session: str = ANY_SESSION,
+    *,
+    wait_to_settle: bool = False,
+    deadline: float | None = None,
 ) -> Plan:
     return with_steps(Plan(project, session, wait_to_settle, deadline))
 
@@ -47,7 +51,9 @@ def with_steps(plan: P, outside: Collection[Step] = ()) -> P:
     try:
         order = list(TopologicalSorter({name: step.upstream for name, step in steps.items()}).static_order())
     except CycleError as error:
-        raise PluginError(f"The steps {', '.join(error.args[1])} follow each other. Remove one link.") from None
+        raise PluginError(
+            f"The steps {', '.join(error.args[1])} follow each other. Remove one link."
+        ) from None
     # Advisory steps come last, so that not even a crash in one can keep the others from being built.
     ordered = sorted((steps[name] for name in order if name in steps), key=lambda step: not step.gates)
     plan.steps.update({step.name: step for step in ordered})

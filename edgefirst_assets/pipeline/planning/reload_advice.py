@@ -3,17 +3,19 @@
 from collections.abc import Collection
 
 from edgefirst_assets.pipeline.names import VALIDATION_METRICS
+from edgefirst_assets.pipeline.planning.graph import session_plan
 from edgefirst_assets.pipeline.planning.survey import project_plan
 from edgefirst_assets.pipeline.project import Project
-from edgefirst_assets.pipeline.planning.graph import session_plan
 
 _TOPIC = "loaded"
 
 
 def graph_of(project: Project) -> list[str]:
-    """One line for each thing that is fixed when the definitions load. What the verdict follows is implied."""
+    """One line for each thing that is fixed when the definitions load. The verdict's links are implied."""
     steps = session_plan(project).steps | project_plan(project).steps
-    edges = [f"{name} from {sorted(step.upstream)}" for name, step in steps.items() if name != VALIDATION_METRICS]
+    edges = [
+        f"{name} from {sorted(step.upstream)}" for name, step in steps.items() if name != VALIDATION_METRICS
+    ]
     return sorted([*edges, f"schedule {project.config.schedule}", f"name {project.config.name}"])
 
 

@@ -36,7 +36,9 @@ def run_steps(steps: Iterable[Step]) -> dict[str, int]:
 
 
 def run_session(project: Project, session: str, *, wait_to_settle: bool) -> SessionRun:
-    return SessionRun(session, run_steps(session_plan(project, session, wait_to_settle=wait_to_settle).steps.values()))
+    return SessionRun(
+        session, run_steps(session_plan(project, session, wait_to_settle=wait_to_settle).steps.values())
+    )
 
 
 def run_due(
@@ -49,9 +51,9 @@ def run_due(
     also: Sequence[str] = (),
     log: Callable[[str], object] = lambda line: None,
 ) -> dict[str, int]:
-    """Run the sessions that are due, and again after a transient fault. Updates `statuses`, and counts the work.
+    """Run the sessions that are due, and again after a transient fault. Returns counts of the work.
 
-    `also` are sessions to run though they need no work.
+    `statuses` are updated. `also` are sessions to run though they need no work.
     """
     work = Counter({kind.work_count: 0 for kind in step_kinds().values() if kind.work_count})
     counts = {name: step.work_count for name, step in session_plan(project).steps.items() if step.work_count}

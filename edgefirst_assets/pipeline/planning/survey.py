@@ -8,7 +8,14 @@ from edgefirst_assets.pipeline.names import ANNOTATIONS
 from edgefirst_assets.pipeline.planning.graph import session_plan, with_steps
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.project_step import ProjectPlan
-from edgefirst_assets.pipeline.status import SessionStatus, State, Statuses, StepStatus, survey_step, survey_steps
+from edgefirst_assets.pipeline.status import (
+    SessionStatus,
+    State,
+    Statuses,
+    StepStatus,
+    survey_step,
+    survey_steps,
+)
 from edgefirst_assets.pipeline.step import Step
 from edgefirst_assets.pipeline.steps.annotations import AnnotationsStep
 from edgefirst_assets.storage.store import Stamp
@@ -36,7 +43,9 @@ def survey_session(
         if not annotations.listing.ready:
             return SessionStatus(name, State.ARRIVING, [f"it has no {config.ready_marker} file yet"])
         if wait_to_settle and any(step.is_unsettled() and not _is_unchanged(step) for step in gating):
-            return SessionStatus(name, State.ARRIVING, [f"waiting for {config.settle_seconds:g} quiet seconds"])
+            return SessionStatus(
+                name, State.ARRIVING, [f"waiting for {config.settle_seconds:g} quiet seconds"]
+            )
         attributes = annotations.attributes
     steps = survey_steps(plan, plan.steps.values())
     facts = annotations.facts() if steps[ANNOTATIONS].state is State.CURRENT else None
@@ -53,7 +62,9 @@ def survey_session(
     )
 
 
-def project_plan(project: Project, statuses: Statuses | None = None, *, wait_to_settle: bool = False) -> ProjectPlan:
+def project_plan(
+    project: Project, statuses: Statuses | None = None, *, wait_to_settle: bool = False
+) -> ProjectPlan:
     """The steps that cover all sessions. Without `statuses`, it surveys them when it first needs to."""
     of_sessions = session_plan(project).steps.values()
     gating = [step for step in of_sessions if step.gates]
@@ -62,7 +73,9 @@ def project_plan(project: Project, statuses: Statuses | None = None, *, wait_to_
         None,
         wait_to_settle,
         survey=lambda: survey(project, wait_to_settle=wait_to_settle) if statuses is None else statuses,
-        final_steps=[step.name for step in gating if not any(step.name in other.upstream for other in gating)],
+        final_steps=[
+            step.name for step in gating if not any(step.name in other.upstream for other in gating)
+        ],
     )
     return with_steps(plan, of_sessions)
 

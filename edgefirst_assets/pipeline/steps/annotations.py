@@ -51,7 +51,9 @@ class AnnotationsStep(Step):
         from edgefirst_assets.pipeline.builders.annotations import build_annotations
 
         source, config = self.project.source(self.session), self.project.config
-        return build_annotations(target, inputs, source, config, self.listing, self.findings, self.output.stamp())
+        return build_annotations(
+            target, inputs, source, config, self.listing, self.findings, self.output.stamp()
+        )
 
     def column_meanings(self) -> Mapping[str, str]:
         from edgefirst_assets.schema import ANNOTATION_COLUMNS, meanings_of

@@ -24,7 +24,9 @@ class ScoringStep(Step):
         super().__init__(plan)
         self.model, self.name = model, session_metrics_name(model.name)
         self.upstream = ANNOTATIONS, predictions_name(model.name)
-        self.description = f"One row per frame, with what each truth and each result of `{model.name}` matched."
+        self.description = (
+            f"One row per frame, with what each truth and each result of `{model.name}` matched."
+        )
 
     @classmethod
     def declare(cls, plan: Plan) -> Iterable[Self]:
@@ -45,7 +47,9 @@ class ScoringStep(Step):
     def build(self, target: Path, inputs: dict[str, str]) -> tuple[Stamp, Work]:
         from edgefirst_assets.pipeline.builders.session_metrics import build_session_metrics
 
-        return build_session_metrics(target, inputs, self.model, self.project.config, *map(self.stored, self.upstream))
+        return build_session_metrics(
+            target, inputs, self.model, self.project.config, *map(self.stored, self.upstream)
+        )
 
     def column_meanings(self) -> Mapping[str, str]:
         from edgefirst_assets.metrics.tasks.registry import record_columns

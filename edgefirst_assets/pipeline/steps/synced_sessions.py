@@ -13,7 +13,9 @@ from edgefirst_assets.storage.store import Stamp
 
 class SessionsStep(ProjectStep):
     name = SYNCED_SESSIONS
-    description = "One row per session. Materializing it registers the sessions and runs those that are stale."
+    description = (
+        "One row per session. Materializing it registers the sessions and runs those that are stale."
+    )
     group = "captures"
     path = "synced_sessions.arrow"
 

@@ -54,7 +54,9 @@ class ValidationStep(ProjectStep):
                 config.gate and [config.gate.model_dump(mode="json"), project.gate_compares_one_model]
             ),
             "release": hash_value(pooling_release()),
-            "other steps": hash_value({name: [each.state, each.key, each.reason] for name, each in self.shown_steps.items()}),
+            "other steps": hash_value(
+                {name: [each.state, each.key, each.reason] for name, each in self.shown_steps.items()}
+            ),
         }
 
     def own_inputs(self) -> dict[str, str]:
@@ -86,7 +88,9 @@ class ValidationStep(ProjectStep):
         remove_results(self.project.store)
         from edgefirst_assets.pipeline.builders.validation_metrics import build_validation
 
-        stamp, self._add_report = build_validation(target, inputs, self.project, self.plan.statuses, self.shown_steps)
+        stamp, self._add_report = build_validation(
+            target, inputs, self.project, self.plan.statuses, self.shown_steps
+        )
         return stamp, Work()
 
     def finish(self, stamp: Stamp) -> Stamp:

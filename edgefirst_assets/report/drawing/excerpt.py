@@ -10,11 +10,11 @@ import polars as pl
 
 from edgefirst_assets.classes import apply_aliases, class_key
 from edgefirst_assets.metrics.matching.truths import Truths, in_window, rename
+from edgefirst_assets.metrics.results import ModelResult
 from edgefirst_assets.metrics.scoring.session import prepare_truths
+from edgefirst_assets.metrics.settings import ScoringSettings
 from edgefirst_assets.metrics.tasks.registry import all_tasks
 from edgefirst_assets.metrics.tasks.task import Task
-from edgefirst_assets.metrics.results import ModelResult
-from edgefirst_assets.metrics.settings import ScoringSettings
 from edgefirst_assets.report.contents import ReportContents
 from edgefirst_assets.schema import ANNOTATIONS, FRAME_KEY, frame_position
 from edgefirst_assets.storage.tables import read_batches

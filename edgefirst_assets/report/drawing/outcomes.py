@@ -7,9 +7,9 @@ from typing import Literal
 
 import polars as pl
 
-from edgefirst_assets.metrics.matching.instance_records import instance_columns, with_classes
+from edgefirst_assets.metrics.matching.instance_records import with_classes
+from edgefirst_assets.metrics.matching.records import MAX_DETECTIONS
 from edgefirst_assets.metrics.tasks.instance_task import InstanceTask
-from edgefirst_assets.metrics.matching.records import MAX_DETECTIONS, unnest
 from edgefirst_assets.report.drawing.excerpt import Excerpt, FrameId
 from edgefirst_assets.schema import Kind
 

@@ -37,7 +37,11 @@ class FramePainter:
     def draw_outcomes(self) -> str:
         self.panels.append(Panel(outcome_picture(self.rgb, self.view, self.objects)))
         self.style = "outcomes"
-        return f"{MOST_MARKS} of {len(self.objects):,} boxes are drawn." if len(self.objects) > MOST_MARKS else ""
+        return (
+            f"{MOST_MARKS} of {len(self.objects):,} boxes are drawn."
+            if len(self.objects) > MOST_MARKS
+            else ""
+        )
 
     def draw_class_maps(self) -> None:
         self.panels += class_map_panels(self.rgb, self.view, self.excerpt, self.frame)

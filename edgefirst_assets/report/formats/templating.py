@@ -6,8 +6,8 @@ import re
 import jinja2
 from markupsafe import Markup, escape
 
-from edgefirst_assets.report.formatting import metric_change, metric_value, printable, short_name
 from edgefirst_assets.metrics.tasks.registry import all_metrics
+from edgefirst_assets.report.formatting import metric_change, metric_value, printable, short_name
 from edgefirst_assets.text import counted
 
 

@@ -52,5 +52,10 @@ def confusion_matrix(task: str, cells: Sequence[ConfusionCell]) -> Matrix:
         for name, row in counts.items()
     )
     return Matrix(
-        f"{all_tasks()[task].unit}s", classes, len(mistakes), extra_columns, rows, false_alarms if any(counts[None]) else None
+        f"{all_tasks()[task].unit}s",
+        classes,
+        len(mistakes),
+        extra_columns,
+        rows,
+        false_alarms if any(counts[None]) else None,
     )

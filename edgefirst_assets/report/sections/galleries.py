@@ -3,7 +3,7 @@
 import contextlib
 import math
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -20,11 +20,10 @@ from edgefirst_assets.report.contents import ReportContents
 from edgefirst_assets.report.drawing.excerpt import Excerpt, FrameId
 from edgefirst_assets.report.drawing.outcomes import Judged
 from edgefirst_assets.report.drawing.painter import FramePainter, Style
-from edgefirst_assets.report.drawing.panels import MOST_MARKS, Panel, class_map_panels, outcome_picture
-from edgefirst_assets.report.drawing.pictures import as_picture, view_of, viewed
+from edgefirst_assets.report.drawing.panels import Panel, outcome_picture
+from edgefirst_assets.report.drawing.pictures import view_of, viewed
 from edgefirst_assets.report.formatting import frame_name, short_name
-from edgefirst_assets.schema import FRAME_KEY, Kind
-from edgefirst_assets.text import counted
+from edgefirst_assets.schema import FRAME_KEY
 
 _Found = TypeVar("_Found", LostObject, FrameErrors)
 _View = tuple[NDArray[np.uint8], Transform]
