@@ -61,6 +61,7 @@ class SessionFile:
 
 
 def read_pixels(file: LmdbFile, pixels_id: str) -> tuple[NDArray[np.uint8], Transform]:
+    """H x W x 3 RGB."""
     key = pixels_id.encode()
     transform = layout.unpack_transform(file.get(layout.TRANSFORMS, key))
     return file.borrow(layout.PIXELS, key).reshape(*transform.input_size[::-1], 3), transform

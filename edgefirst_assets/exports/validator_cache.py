@@ -93,9 +93,7 @@ def check_exportable(out: Path, spec: ModelSpec, *, validator: int) -> None:
     if spec.imported:
         raise ConfigError(f"`{spec.name}` is imported results and has no input. Name a model with a `path`.")
     if not (Box().is_predicted(spec.tasks) or Semantic().is_predicted(spec.tasks)):
-        raise ConfigError(
-            f"`{spec.name}` gives neither boxes nor class maps, so the validator cannot score it."
-        )
+        raise ConfigError(f"`{spec.name}` is a classifier, which the validator cannot score.")
 
 
 def _is_our_export(path: Path) -> bool:

@@ -39,6 +39,7 @@ def decode_image(
 
 
 def turn_upright(pixels: NDArray[Any], orientation: int) -> NDArray[np.uint8]:
+    """An H x W or H x W x C image, with an EXIF orientation (1 to 8) applied."""
     if orientation >= 5:
         pixels = cv2.transpose(pixels)
     if orientation in _FLIPS:
@@ -47,6 +48,7 @@ def turn_upright(pixels: NDArray[Any], orientation: int) -> NDArray[np.uint8]:
 
 
 def encode_png(rgb: NDArray[np.uint8]) -> bytes:
+    """From an H x W x 3 RGB image."""
     return cv2.imencode(".png", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))[1].tobytes()
 
 

@@ -60,23 +60,23 @@ class Transform:
         return Rect(left, top, min(right, self.input_size[0]) - left, min(bottom, self.input_size[1]) - top)
 
     def boxes_to_input(self, source_xyxy: NDArray[Any]) -> NDArray[np.float64]:
-        """Map N x 4 boxes and clip them to the content. A box that is out of view ends without area."""
+        """N x 4 xyxy, from source to input pixels, clipped to the content. One out of view has no area."""
         mapped = (source_xyxy - _twice(self.window[:2])) * _twice(self.scale)
         return clip_boxes(mapped + _twice(self.placed[:2]), self.content)
 
     def boxes_to_source(self, input_xyxy: NDArray[Any]) -> NDArray[np.float64]:
-        """Map N x 4 boxes back and clip them to the window."""
+        """N x 4 xyxy, from input to source pixels, clipped to the window."""
         mapped = (input_xyxy - _twice(self.placed[:2])) / _twice(self.scale)
         return clip_boxes(mapped + _twice(self.window[:2]), self.window)
 
     def labels_to_input(self, source_map: NDArray[Any], *, fill: int) -> NDArray[Any]:
-        """Map a mask or a map of class ids, which may have another size than the frame."""
+        """An H x W mask or map of class ids that covers the frame at any size, as one of the input."""
         if source_map.shape[::-1] != self.source_size:
             source_map = resize_labels(source_map, self.source_size)
         return self._place(resize_labels(source_map[self.window.slices], self.placed[2:]), fill)
 
     def labels_to_source(self, input_map: NDArray[Any], *, fill: int) -> NDArray[Any]:
-        """Map a mask or a map of class ids back. Pixels that the model did not see get `fill`."""
+        """An H x W mask or map of class ids over the input, as one of the frame. Unseen pixels get `fill`."""
         if input_map.shape[::-1] != self.input_size:
             input_map = resize_labels(input_map, self.input_size)
         placed = np.full((self.placed.height, self.placed.width), fill, input_map.dtype)
@@ -140,19 +140,23 @@ def resize_labels(labels: NDArray[Any], size: tuple[int, ...]) -> NDArray[Any]:
 
 
 def clip_boxes(xyxy: NDArray[Any], bounds: Rect) -> NDArray[np.float64]:
+    """N x 4 left, top, right, bottom, in the pixels that the rectangle is in."""
     left, top, right, bottom = bounds.xyxy
     return np.asarray(np.clip(xyxy, (left, top, left, top), (right, bottom, right, bottom)), np.float64)
 
 
 def xywh_to_xyxy(xywh: NDArray[Any]) -> NDArray[Any]:
+    """N x 4: left, top, width, height to left, top, right, bottom, in any unit."""
     return np.concatenate([xywh[:, :2], xywh[:, :2] + xywh[:, 2:]], axis=1)
 
 
 def xyxy_to_xywh(xyxy: NDArray[Any]) -> NDArray[Any]:
+    """N x 4: left, top, right, bottom to left, top, width, height, in any unit."""
     return np.concatenate([xyxy[:, :2], xyxy[:, 2:] - xyxy[:, :2]], axis=1)
 
 
 def cxcywh_to_xyxy(cxcywh: NDArray[Any]) -> NDArray[Any]:
+    """N x 4: centre x, centre y, width, height to left, top, right, bottom, in any unit."""
     centres, halves = cxcywh[:, :2], cxcywh[:, 2:] / 2
     return np.concatenate([centres - halves, centres + halves], axis=1)
 

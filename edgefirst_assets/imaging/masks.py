@@ -23,6 +23,7 @@ def rle_text(coco_rle: dict[str, Any]) -> str:
 
 
 def encode_rle(mask: NDArray[Any]) -> str:
+    """COCO's compressed counts of an H x W mask."""
     return rle_text(coco_mask.encode(np.asfortranarray(mask != 0)))
 
 

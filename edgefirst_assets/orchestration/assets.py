@@ -3,6 +3,7 @@
 import contextlib
 import warnings
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import dagster as dg
 
@@ -16,7 +17,7 @@ from edgefirst_assets.orchestration.names import (
     RAW_SESSIONS,
     Names,
 )
-from edgefirst_assets.orchestration.resources import as_failures, resource_of
+from edgefirst_assets.orchestration.resources import as_failures, liveness_resource, resource_of
 from edgefirst_assets.orchestration.runs import is_automated
 from edgefirst_assets.orchestration.shown import observe, raw_version
 from edgefirst_assets.orchestration.syncing import sync_sessions
@@ -38,35 +39,42 @@ def raw_sessions_asset(names: Names) -> dg.SourceAsset:
         registered = statuses.keys() & context.instance.get_dynamic_partitions(names.sessions)
         return dg.DataVersionsByPartition({name: raw_version(statuses[name]) for name in registered})
 
-    with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):
-        return dg.observable_source_asset(
-            key=names.asset(RAW_SESSIONS),
-            description="The captured frames and their labels, one folder per session. Only ever read.",
-            group_name=names.of("captures"),
-            partitions_def=names.partitions,
-            required_resource_keys={names.of(PROJECT_RESOURCE)},
-        )(observe_all)
+    return dg.observable_source_asset(
+        key=names.asset(RAW_SESSIONS),
+        description="The captured frames and their labels, one folder per session. Only ever read.",
+        group_name=names.of("captures"),
+        partitions_def=names.partitions,
+        required_resource_keys={names.of(PROJECT_RESOURCE)},
+    )(observe_all)
 
 
-def session_assets(project: Project, names: Names) -> list[dg.AssetsDefinition]:
-    steps = session_plan(project).steps.values()
-    return [_asset(names, step, _of_session, priority=0 if step.gates else -1) for step in steps]
-
-
-def project_assets(project: Project, names: Names) -> list[dg.AssetsDefinition]:
-    """The verdict shows the other steps' results. They go first, but unlinked, or a failure would skip it."""
-    plan = project_plan(project)
+def step_assets(
+    project: Project, names: Names
+) -> tuple[list[dg.AssetsDefinition], list[dg.AssetsDefinition]]:
+    """Those of a session, and those of the project."""
+    asset, plan = partial(_asset, names, liveness_resource(project.store)), project_plan(project)
+    of_sessions = [
+        asset(step, _of_session, priority=0 if step.gates else -1)
+        for step in session_plan(project).steps.values()
+    ]
+    # The verdict shows these steps' results, so they go first. With a link, their failure would skip it.
     first = steps_before_the_verdict(plan)
-    return [
-        _asset(names, step, _synced)
+    return of_sessions, [
+        asset(step, _synced)
         if name == SYNCED_SESSIONS
-        else _asset(names, step, _of_project, after=[SYNCED_SESSIONS], priority=int(step in first))
+        else asset(step, _of_project, after=[SYNCED_SESSIONS], priority=int(step in first))
         for name, step in plan.steps.items()
     ]
 
 
 def _asset(
-    names: Names, step: Step, materialize: _Materialize, *, after: Sequence[str] = (), priority: int = 0
+    names: Names,
+    liveness: dg.ResourceDefinition,
+    step: Step,
+    materialize: _Materialize,
+    *,
+    after: Sequence[str] = (),
+    priority: int = 0,
 ) -> dg.AssetsDefinition:
     name, is_cache = step.name, step.path.endswith(".db")
 
@@ -79,6 +87,7 @@ def _asset(
         partitions_def=names.partitions if step.scope == "session" else None,
         io_manager_key=names.of(LMDB_IO_MANAGER if is_cache else ARROW_IO_MANAGER),
         required_resource_keys={names.of(PROJECT_RESOURCE)},
+        resource_defs={names.of("edgefirst_liveness"): liveness},
         kinds={"lmdb" if is_cache else "arrow"},
         metadata={LOCATION: step.location()},
         op_tags={"dagster/priority": priority},
@@ -128,4 +137,5 @@ def _step_of(plan: Plan, name: str) -> Step:
 
 def _output(step: Step, key: str, tags: dict[str, str]) -> dg.Output[Step]:
     """`key` was taken under the step's lock, which is held until the output has that key."""
-    return dg.Output(step, data_version=dg.DataVersion(step.data_version(key)), tags=tags)
+    with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):
+        return dg.Output(step, data_version=dg.DataVersion(step.data_version(key)), tags=tags)

@@ -11,12 +11,11 @@ from pydantic import BaseModel, ValidationError
 from edgefirst_assets.errors import EdgeFirstError
 from edgefirst_assets.orchestration.names import (
     AUTOMATED_TAG,
-    PROJECT_RESOURCE,
+    PARTITION_TAG,
     SESSION_JOB,
     VALIDATION_JOB,
     Names,
 )
-from edgefirst_assets.orchestration.resources import resource_of
 from edgefirst_assets.orchestration.runs import remember_location
 from edgefirst_assets.orchestration.shown import (
     misshown_sessions,
@@ -60,7 +59,6 @@ def capture_sensor(loaded: Project, names: Names, jobs: Sequence[Any]) -> dg.Sen
     @dg.sensor(
         name=names.of("capture_sensor"),
         jobs=jobs,
-        required_resource_keys={names.of(PROJECT_RESOURCE)},
         default_status=dg.DefaultSensorStatus.RUNNING,
         minimum_interval_seconds=max(
             1, min(_LONGEST_INTERVAL_SECONDS, int(loaded.config.settle_seconds / 2))
@@ -69,7 +67,7 @@ def capture_sensor(loaded: Project, names: Names, jobs: Sequence[Any]) -> dg.Sen
     def sensor(context: dg.SensorEvaluationContext) -> list[dg.RunRequest] | dg.SkipReason:
         """Runs each new or changed session, and then the roll-up, once for a burst of changes."""
         try:
-            project = resource_of(context, names).load()
+            project = Project(loaded.config_path)
             record_loaded_graph(project, loaded_graph)
             remember_location(project.store, context)
             advice = reload_advice(project, loaded_graph)
@@ -125,8 +123,12 @@ def _decide(
     if sessions and may_run_sessions and cursor.rounds < _MOST_ROUNDS:
         cursor.asked, cursor.rounds = set(wanted), cursor.rounds + 1
         context.update_cursor(cursor.model_dump_json())
+        # With the tag, Dagster takes the key as it is. It cannot look one up in a hand-built context.
         requests = [
-            dg.RunRequest(job_name=names.of(SESSION_JOB), partition_key=name, tags=_TAGS) for name in sessions
+            dg.RunRequest(
+                job_name=names.of(SESSION_JOB), partition_key=name, tags={**_TAGS, PARTITION_TAG: name}
+            )
+            for name in sessions
         ]
         return requests, f"Running {some_of(sessions)}, because {due.reason}."
 

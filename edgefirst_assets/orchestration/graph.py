@@ -1,12 +1,13 @@
 """Assemble the Dagster definitions that a config file calls for."""
 
+import warnings
 from pathlib import Path
 
 import dagster as dg
 
 from edgefirst_assets.config import find_config, load_config
 from edgefirst_assets.errors import ConfigError
-from edgefirst_assets.orchestration.assets import project_assets, raw_sessions_asset, session_assets
+from edgefirst_assets.orchestration.assets import raw_sessions_asset, step_assets
 from edgefirst_assets.orchestration.automation import capture_sensor, catch_up_schedule
 from edgefirst_assets.orchestration.checks import findings_checks, verdict_checks
 from edgefirst_assets.orchestration.io_managers import ArrowIOManager, LmdbIOManager
@@ -36,7 +37,10 @@ def build_definitions(config_path: Path | str | None = None) -> dg.Definitions:
         withdraw_results(path, error)  # a command that ends here must not leave an earlier verdict standing
         raise
     names, resource = Names(project.config.name), ProjectResource(config_path=str(path))
-    of_sessions, of_project = session_assets(project, names), project_assets(project, names)
+    with warnings.catch_warnings(
+        action="ignore", category=dg.BetaWarning
+    ):  # nothing that a user could act on
+        raw_sessions, (of_sessions, of_project) = raw_sessions_asset(names), step_assets(project, names)
     jobs = [
         # A step in a process of its own costs seconds, so we spread sessions and frames instead.
         dg.define_asset_job(
@@ -48,7 +52,7 @@ def build_definitions(config_path: Path | str | None = None) -> dg.Definitions:
         )
     ]
     return dg.Definitions(
-        assets=[raw_sessions_asset(names), *of_sessions, *of_project],
+        assets=[raw_sessions, *of_sessions, *of_project],
         asset_checks=[findings_checks(names), *verdict_checks(names)],
         jobs=jobs,
         sensors=[capture_sensor(project, names, jobs)],

@@ -3,12 +3,11 @@
 import contextlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import dagster as dg
 
-from edgefirst_assets.config import load_config
-from edgefirst_assets.errors import ConfigError, EdgeFirstError
+from edgefirst_assets.errors import EdgeFirstError
 from edgefirst_assets.orchestration.names import PROJECT_RESOURCE, Names
 from edgefirst_assets.pipeline.liveness import marked_alive
 from edgefirst_assets.pipeline.project import Project
@@ -18,7 +17,7 @@ from edgefirst_assets.storage.store import Store
 INPUT_ERROR = "kind"
 
 
-class ProjectResource(dg.ConfigurableResource["ProjectResource"]):
+class ProjectResource(dg.ConfigurableResource[None]):
     """The config file. It is read anew for each step and tick, so an edit needs no restart."""
 
     config_path: str
@@ -30,18 +29,20 @@ class ProjectResource(dg.ConfigurableResource["ProjectResource"]):
     def load(self) -> Project:
         return Project(self.path)
 
-    @contextlib.contextmanager
-    def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[Self]:
-        """A run shows the sensor that it is alive, for as long as it has this resource."""
-        with contextlib.ExitStack() as held:
-            if context.run_id is not None:
-                with contextlib.suppress(ConfigError):  # the steps report it
-                    held.enter_context(marked_alive(Store(load_config(self.path).store)))
-            yield self
+
+def liveness_resource(store: Store) -> dg.ResourceDefinition:
+    """Shows the sensor that a run is alive. A resource lasts from its first step to its last."""
+
+    @dg.resource
+    def liveness() -> Iterator[None]:
+        with marked_alive(store):
+            yield
+
+    return liveness
 
 
 def resource_of(context: Any, names: Names) -> ProjectResource:
-    """From the context of an asset, a check or a sensor."""
+    """From the context of an asset or a check."""
     resource: ProjectResource = getattr(context.resources, names.of(PROJECT_RESOURCE))
     return resource
 

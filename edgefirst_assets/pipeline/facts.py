@@ -51,5 +51,5 @@ class SessionFacts:
         return self.frames_in_scored_groups(config) if self.labelled else 0
 
     def pixels_in_scored_groups(self, config: Config) -> str:
-        """A hash of those frames' names and pixels. Sums do not care which of the groups a frame is in."""
+        """A hash of those frames' names and pixels. Moving a frame between those groups keeps it."""
         return hash_value(sum(hashes for group, _, hashes in self.groups if config.scores_group(group)))

@@ -39,7 +39,28 @@ def test_a_running_daemon_follows_a_session_as_it_arrives_changes_and_goes(toy, 
         shutil.rmtree(toy.sessions / "slow")
         wait_for(lambda: frames_and_recall() == (2, 1), "the deletion")
         assert instance.get_dynamic_partitions("sessions") == ["first"]
-        assert len(instance.get_runs(dg.RunsFilter(job_name="validate_sessions"))) == 4
+        runs = instance.get_runs()[::-1]
+        assert [run.tags.get("dagster/partition", "roll-up") for run in runs] == [
+            *("first", "roll-up", "slow", "roll-up", "slow", "roll-up", "roll-up")
+        ]
+        # Each went through the daemon's queue and its launcher, and none was started by another.
+        assert all(run.tags["dagster/sensor_name"] == "capture_sensor" for run in runs)
+
+
+@pytest.mark.slow
+def test_a_running_daemon_ticks_the_schedule(toy, tmp_path):
+    toy.configure('settle_seconds = 3600\nschedule = "* * * * *"')
+    toy.add_session("a")
+    toy.run_steps()
+    home = dagster_home(tmp_path)
+    scheduled = dg.RunsFilter(tags={"dagster/schedule_name": "catch_up_schedule"})
+    with (
+        dg.DagsterInstance.from_config(str(home)) as instance,
+        serving(DEV, toy.folder, tmp_path / "log", DAGSTER_HOME=str(home)),
+    ):
+        run, *_ = wait_for(lambda: [run for run in instance.get_runs(scheduled) if run.is_finished], "a tick")
+        verdict = instance.get_records_for_run(run.run_id, of_type=dg.DagsterEventType.ASSET_CHECK_EVALUATION)
+    assert (run.is_success, run.job_name, len(verdict.records)) == (True, "validate_sessions", 2)
 
 
 def test_one_session_can_be_materialized_alone(toy, tmp_path):

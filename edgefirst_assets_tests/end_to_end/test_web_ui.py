@@ -1,8 +1,10 @@
 import re
 
+import dagster as dg
 import pytest
 
 from edgefirst_assets_tests.browser import browser_page  # noqa: F401
+from edgefirst_assets_tests.orchestration.driving import red
 from edgefirst_assets_tests.processes import serving, wait_for
 
 
@@ -42,3 +44,53 @@ def test_the_ui_shows_a_commands_run_and_materializes_one_session(toy, tmp_path,
         )
     assert toy.survey()["south"].frames == 3
     assert toy.survey()["north"].current("annotations") is None
+
+
+@pytest.mark.slow
+def test_the_buttons_work_on_what_a_command_left(toy, tmp_path, browser_page):  # noqa: F811
+    def finished(is_wanted):
+        # Routed requests only go out while Playwright has control.
+        def find():
+            page.wait_for_timeout(300)
+            return [run for run in instance.get_runs() if run.is_finished and is_wanted(run)]
+
+        return wait_for(find, "the run")[0]
+
+    page = browser_page
+    page.set_viewport_size({"width": 1500, "height": 1600})
+    page.set_default_timeout(150_000)
+    page.route(lambda url: not url.startswith("http://127.0.0.1"), lambda route: route.abort())
+    toy.configure('schedule = "0 0 29 2 *"')
+    toy.add_session("north")
+    assert toy.cli("run").returncode == 0
+    with (
+        dg.DagsterInstance.from_config(str(toy.store / "dagster")) as instance,
+        serving(["edgefirst-assets", "ui"], toy.folder, tmp_path / "log") as address,
+    ):
+        earlier = instance.get_runs()
+        assert [run.job_name for run in earlier] == ["process_session", "validate_sessions"]
+        page.goto(address)
+        page.get_by_text("validate_sessions").first.wait_for()
+        page.screenshot(path=tmp_path / "first_page.png")
+        for run in earlier:
+            page.goto(f"{address}/locations/edgefirst_assets.definitions/jobs/{run.job_name}/runs")
+            page.get_by_role("link", name=run.run_id[:8]).first.click()
+            page.get_by_role("button", name=re.compile("^Re-execute all")).click()
+            assert finished(lambda again, run=run: again.parent_run_id == run.run_id).is_success
+
+        page.goto(f"{address}/assets/annotations?view=checks")
+        page.get_by_role("button", name="Execute all").click()
+        assert finished(lambda run: run.asset_check_selection and not run.asset_selection).is_success
+        assert red(instance, "annotations") == set()
+
+        page.goto(f"{address}/assets/validation_metrics")
+        verdict, reason = (page.get_by_text(key, exact=True).first for key in ("verdict", "reason"))
+        reason.wait_for()
+        page.screenshot(path=tmp_path / "verdict.png")
+        assert verdict.bounding_box()["y"] < reason.bounding_box()["y"]
+
+        toy.configure("treshold = 0.5")
+        page.goto(f"{address}/deployment/locations")
+        page.get_by_role("button", name="Reload", exact=True).click()
+        page.get_by_text("View error", exact=False).first.click()
+        page.get_by_text("unknown key `treshold`").first.wait_for()

@@ -4,21 +4,24 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from edgefirst_assets import TensorSettings, open_cache
+from edgefirst_assets import open_cache
 from edgefirst_assets.classes import SessionClasses
 from edgefirst_assets.config import ModelConfig
 from edgefirst_assets.errors import ConfigError
 from edgefirst_assets.exports.validator_cache import export_validator_cache
+from edgefirst_assets.models.declaration import TensorInfo
 from edgefirst_assets.models.spec import resolve_model
 from edgefirst_assets.storage.memo import Memo
 from edgefirst_assets_tests.cache.sessions import RECIPE, Frame, build
 from edgefirst_assets_tests.cache.test_writer import stored
 
+INPUT = TensorInfo(name="images", shape=(1, 3, 64, 64), dtype="float32")
+SETTINGS = SimpleNamespace(channels="rgb", layout="nchw", normalize=None, input=INPUT)
 LEFT, RIGHT = (8, 8, 16, 16), (40, 8, 16, 16)
 
 
 def model(*tasks, classes=("dog", "Kitten"), **fields):
-    usual = {"name": "m", "error": None, "imported": False, "label_offset": 0, "tensor": TensorSettings()}
+    usual = {"name": "m", "error": None, "imported": False, "label_offset": 0, "settings": SETTINGS}
     return SimpleNamespace(**{**usual, **fields}, recipe=RECIPE, tasks=frozenset(tasks), classes=classes)
 
 
@@ -121,7 +124,7 @@ def test_only_an_earlier_export_is_replaced(caches, tmp_path):
         with pytest.raises(ConfigError, match="not an earlier export"):
             export(taken, caches, model("box"))
     with pytest.raises(AssertionError):  # fails half-way
-        export(tmp_path / "out.db", caches, model("box", tensor=None))
+        export(tmp_path / "out.db", caches, model("box", settings=None))
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 

@@ -10,6 +10,7 @@ from pycocotools import mask as coco_mask
 from edgefirst_assets.config import ModelConfig
 from edgefirst_assets.errors import ModelError
 from edgefirst_assets.imaging.masks import decode_class_map, encode_class_map
+from edgefirst_assets.metrics.tasks.registry import tasks_in
 from edgefirst_assets.models.imported.files import imported_fingerprint
 from edgefirst_assets.models.imported.reading import read_imported
 from edgefirst_assets.models.prediction import FramePrediction
@@ -56,7 +57,7 @@ def arrow(folder, columns, metadata=None, **config):
 def test_coco_numbers_and_order_are_kept_as_written(tmp_path):
     wide = {"image_id": 8, "category_id": 90, "score": 0.1 + 1e-12, "bbox": [-5.123456789012, 2, 900, 4]}
     imported = coco(tmp_path, [wide, {**RESULT, "image_id": 8.0}])
-    assert (imported.table.schema, imported.tasks) == (PREDICTIONS, {"box"})
+    assert (imported.table.schema, set(tasks_in(imported.table))) == (PREDICTIONS, {"box"})
     assert imported.table.select("name", "label", "score", "box_pixels").rows() == [
         ("a", None, None, None),
         ("b", "dog", wide["score"], wide["bbox"]),
@@ -66,7 +67,7 @@ def test_coco_numbers_and_order_are_kept_as_written(tmp_path):
 
 def test_no_results_are_no_detections(tmp_path):
     imported = coco(tmp_path, [])
-    assert (imported.table["kind"].to_list(), imported.tasks) == ([None, None], {"box"})
+    assert (imported.table["kind"].to_list(), set(tasks_in(imported.table))) == ([None, None], {"box"})
 
 
 @pytest.mark.parametrize(
@@ -79,7 +80,7 @@ def test_no_results_are_no_detections(tmp_path):
 )
 def test_a_mask_without_a_box_gets_its_own(tmp_path, segmentation):
     imported = coco(tmp_path, [{"image_id": 7, "category_id": 1, "score": 1, "segmentation": segmentation}])
-    assert imported.tasks == {"box", "mask"}
+    assert set(tasks_in(imported.table)) == {"box", "mask"}
     assert imported.table.select("box_pixels", "rle").row(0) == (BOX, RLE)
 
 
@@ -205,7 +206,7 @@ def test_arrow_with_score_columns(tmp_path, columns, metadata, rle, label):
 def test_arrow_class_maps_bring_their_names(tmp_path):
     metadata = {"mask_interpretation": "class_index", "labels": '["road"]', "ignore_index": "1"}
     imported = arrow(tmp_path, {"name": ["a"], "mask": [encode_class_map(MASK)]}, metadata)
-    assert (imported.tasks, imported.classes) == ({"semantic"}, ["road"])
+    assert (set(tasks_in(imported.table)), imported.classes) == ({"semantic"}, ["road"])
     np.testing.assert_array_equal(
         decode_class_map(imported.table["mask"][0]), MASK.astype(int) * UNSEEN_PIXEL
     )

@@ -67,8 +67,8 @@ class Sensor:
     def tick(self):
         """The sessions that it asks runs for, or the other job, or its reason for asking none."""
         options = {"resources": self.definitions.resources, "definitions": self.definitions}
-        context = dg.build_sensor_context(self.instance, self.cursor, **options)
-        result = self.definitions.resolve_sensor_def("capture_sensor").evaluate_tick(context)
+        with dg.build_sensor_context(self.instance, self.cursor, **options) as context:
+            result = self.definitions.resolve_sensor_def("capture_sensor").evaluate_tick(context)
         self.cursor, self.requests = result.cursor, result.run_requests
         return " ".join(each.partition_key or each.job_name for each in self.requests) or result.skip_message
 

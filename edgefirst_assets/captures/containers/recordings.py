@@ -38,6 +38,7 @@ class RecordedPicture:
         return Header((self.data.width, self.data.height), orientation)
 
     def rgb(self, orientation: int) -> NDArray[np.uint8]:
+        """H x W x 3 RGB."""
         if isinstance(self.data, bytes):
             return decode_image(self.data, orientation)
         from av.video.reformatter import VideoReformatter

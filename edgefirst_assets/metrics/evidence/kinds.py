@@ -54,6 +54,7 @@ class Instances:
         return replace(self, **{"origin": None, "label": None, "rankings": {}, **changes})
 
     def scored_truths(self) -> Array:
+        """A flag for each truth: whether it counts in this range of sizes."""
         return np.asarray(self.truths.sizes & (1 << self.size) > 0)
 
     def truth_frames(self) -> Array:

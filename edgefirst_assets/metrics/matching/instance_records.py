@@ -33,6 +33,7 @@ def with_classes(detections: pl.DataFrame, truths: pl.DataFrame) -> tuple[pl.Dat
 
 
 def same_class(pairs: Pairs, detections: pl.DataFrame, truths: pl.DataFrame) -> Array:
+    """A flag for each pair. A truth without a class has every detection's."""
     true_class = truths["class"].to_numpy()[pairs.truth]
     found_class = detections["class"].to_numpy()[pairs.detection]
     return np.asarray((true_class == found_class) | (true_class == EVERY_CLASS))
@@ -57,6 +58,7 @@ def add_coco_matches(
 def outcome_columns(
     detections: pl.DataFrame, finder: Array, confuser: Array, prefix: str = ""
 ) -> dict[str, pl.Series]:
+    """From each truth's row among the detections, or NOBODY, for what found it and what confused it."""
     finders, confusers = (pl.Series(rows).replace(NOBODY, None) for rows in (finder, confuser))
     return {
         f"{prefix}found": detections["score"].gather(finders),

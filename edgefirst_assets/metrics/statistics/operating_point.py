@@ -34,6 +34,7 @@ class OperatingPoints:
         return right, wrong
 
     def f1(self, thresholds: Array) -> Array:
+        """One value for each score threshold."""
         right, wrong = self.counts(thresholds)
         return np.asarray(2 * right / (right + wrong + self.truths))
 

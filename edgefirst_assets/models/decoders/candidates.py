@@ -57,7 +57,7 @@ def softmax(logits: NDArray[Any]) -> NDArray[Any]:
 
 
 def box_scale(output: OutputTensor, stored_boxes: NDArray[Any], head: Head) -> NDArray[np.float32]:
-    """What turns x, y, x, y into pixels. Exporters differ on fractions or pixels, and few declare which."""
+    """Four factors that turn x, y, x, y into input pixels. Exporters give fractions or pixels."""
     normalized = output.info.normalized
     if normalized is None:
         normalized = not stored_boxes.size or bool(output.real(stored_boxes.max()) < _LARGEST_FRACTION)
@@ -65,7 +65,7 @@ def box_scale(output: OutputTensor, stored_boxes: NDArray[Any], head: Head) -> N
 
 
 def class_indices(values: NDArray[Any], class_count: int) -> NDArray[np.intp]:
-    """Class ids that the model wrote as numbers."""
+    """N class ids, which the model may have written as floats."""
     if values.size and not -0.5 < values.min() <= values.max() < class_count - 0.5:
         raise ModelError(
             f"it gave class ids from {values.min():g} to {values.max():g}, but has names for 0 to "

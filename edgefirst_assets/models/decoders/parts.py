@@ -20,6 +20,7 @@ class Part(NamedTuple):
         return self.output.read(arrays)[:, self.columns]
 
     def real(self, arrays: Arrays, rows: NDArray[np.intp]) -> NDArray[np.float32]:
+        """These candidates x the width of the part, dequantised."""
         return self.output.real(self.read(arrays)[rows])
 
 

@@ -51,7 +51,7 @@ def view_of(frame_size: tuple[int, int], part: Rect, longest_side: int) -> Trans
 
 
 def viewed(rgb: NDArray[np.uint8], view: Transform) -> NDArray[np.uint8]:
-    """The picture's pixels, from the whole frame at any resolution."""
+    """The picture's H x W x 3 RGB pixels, from the whole frame at any resolution."""
     scale = np.tile(np.divide(rgb.shape[1::-1], view.source_size), 2)
     left, top, right, bottom = np.multiply(view.window.xyxy, scale).round().astype(int)
     part = rgb[top : max(bottom, top + 1), left : max(right, left + 1)]
