@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 PORT ?= 3000
 
-.PHONY: install demo ui test test-slow test-cluster test-interop test-wheel lint bench constraints
+.PHONY: install compiled demo ui test test-slow test-cluster test-interop test-wheel lint bench constraints
 
 install: $(INSTALLED)
 
@@ -20,10 +20,14 @@ demo: install
 ui: install
 	$(BIN)/edgefirst-assets demo --ui --port $(PORT)
 
-test: install
+# Tests start many processes, and each would compile the package where Python may not keep bytecode.
+compiled: install
+	@$(BIN)/python -m compileall -q edgefirst_assets
+
+test: compiled
 	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
 
-test-slow: install
+test-slow: compiled
 	$(BIN)/pytest -m slow --numprocesses 2 --dist loadscope
 
 test-cluster: install

@@ -3,7 +3,9 @@
 It is loky's: multiprocessing would import the user's script again in each worker.
 """
 
+import atexit
 import contextlib
+import gc
 import multiprocessing
 import os
 import pkgutil
@@ -37,6 +39,9 @@ class Worker:
     def __init__(self, *, idle_seconds: float | None = None) -> None:
         # A Celery worker is a daemon, which may have no children lest they be orphaned. Ours cannot be.
         multiprocessing.current_process().daemon = False
+        # Spares this process a last walk over all that Dagster imported: a tenth of a small run's time.
+        atexit.unregister(gc.freeze)
+        atexit.register(gc.freeze)
         self._channel, theirs = multiprocessing.Pipe()
         self._executor = loky.ProcessPoolExecutor(
             1, timeout=idle_seconds, initializer=_start, initargs=[theirs], env=_ENVIRONMENT

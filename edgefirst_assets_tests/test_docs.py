@@ -44,6 +44,9 @@ def test_config_examples_are_valid(text):
     if "session.toml" in text.splitlines()[0]:
         ReaderSettings.model_validate({key: table[key] for key in table.keys() & ReaderSettings.model_fields})
         return
+    for model in table.get("models", {}).values():
+        if model.get("decoder") == "nanodet":  # plugins/ installs that plugin, and runs this example
+            del model["decoder"]
     # An example of a gate may leave its models to the reader.
     named = [table["gate"].get(role) for role in ("candidate", "baseline")] if "gate" in table else []
     config = Config.model_validate({"models": {name: {"path": "m.onnx"} for name in named if name}} | table)

@@ -7,6 +7,7 @@ import traceback
 from enum import IntEnum
 from importlib.metadata import version
 from importlib.resources import files
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import Annotated
 
@@ -192,8 +193,12 @@ def _run(config: Path) -> ExitCode:
     with results_withheld(config.absolute()):
         project = Project(config)
         project.check_sources()
-        from edgefirst_assets.orchestration.local import run_pipeline
+        # A helper process reads any new model, on another core, while this one imports Dagster.
+        with ThreadPool(1) as side:
+            models = side.apply_async(lambda: project.models)
+            from edgefirst_assets.orchestration.local import run_pipeline
 
+            models.get()
         with display.progress_bars():
             conclusion, work, sessions = run_pipeline(project)
     display.show_run(project, sessions, conclusion, work)

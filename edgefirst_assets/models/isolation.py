@@ -46,3 +46,11 @@ def call_isolated(function: str, *arguments: object, seconds: float) -> Any:
     if error is None or isinstance(error, OSError | EdgeFirstError):
         return call.result()
     raise ModelError(f"it cannot be loaded ({type(error).__name__}: {error}). Export or copy it again.")
+
+
+def take_helper() -> Worker:
+    """For other work, which the caller stops. If it has read a model, much is imported there already."""
+    with _lock:
+        helper = _helper(os.getpid())
+        _helper.cache_clear()
+    return helper

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import dagster as dg
 
 from edgefirst_assets.errors import DiskError
+from edgefirst_assets.models.isolation import take_helper
 from edgefirst_assets.orchestration.runs import is_automated, is_thrown_away, location_for, tags_for_sessions
 from edgefirst_assets.orchestration.worker_setup import Setup
 from edgefirst_assets.parallel import core_count
@@ -50,7 +51,7 @@ class Workers:
             tuple(tags_for_sessions(context.run).items()),
         )
         project.store.mark()
-        self._idle = [Worker()]
+        self._idle = [take_helper()]
         self._idle[0].submit(f"{__package__}.in_worker:warm_up", self._setup)
 
     def close(self) -> None:

@@ -70,7 +70,7 @@ def restore_results(store: Store, inputs: dict[str, str]) -> None:
     stamp = StoredFile(store, store.set_aside / store.metrics.name).stamp()
     if stamp is not None and stamp.inputs == inputs and not store.metrics.exists():
         store.validation.mkdir(exist_ok=True)
-        _move(store.set_aside, store.validation, reversed(RESULT_FILES))
+        _move(store, store.set_aside, store.validation, reversed(RESULT_FILES))
 
 
 def has_notice(store: Store) -> bool:
@@ -90,17 +90,20 @@ def _set_aside(store: Store) -> None:
     if not has_notice(store):
         try:
             store.set_aside.mkdir(parents=True, exist_ok=True)
-            _move(store.validation, store.set_aside, RESULT_FILES)
+            _move(store, store.validation, store.set_aside, RESULT_FILES)
         except OSError:  # a full disk may refuse even a folder
             remove_results(store)
     with contextlib.suppress(OSError):
         _leave_notice(store, "has not finished")
 
 
-def _move(source: Path, target: Path, names: Iterable[str]) -> None:
+def _move(store: Store, source: Path, target: Path, names: Iterable[str]) -> None:
+    stamp = StoredFile(store, source / store.metrics.name).stamp()
     for name in names:
         with contextlib.suppress(FileNotFoundError):
             (source / name).replace(target / name)
+    if stamp is not None:  # or a run with nothing to do would import Arrow, to verify the file again
+        StoredFile(store, target / store.metrics.name).remember(stamp)
 
 
 def _leave_notice(store: Store, text: str) -> None:

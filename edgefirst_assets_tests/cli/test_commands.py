@@ -45,6 +45,7 @@ def test_status_tells_of_an_unusable_model_before_any_work(toy):
     assert toy.cli("status").stdout.count("holds no class names") == 1
 
 
+@pytest.mark.slow
 def test_a_broken_session_and_model_get_one_message_each_and_no_traceback(toy):
     toy.add_session("[bold]good")
     toy.add_session("broken")

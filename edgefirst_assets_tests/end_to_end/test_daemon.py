@@ -63,6 +63,7 @@ def test_a_running_daemon_ticks_the_schedule(toy, tmp_path):
     assert (run.is_success, run.job_name, len(verdict.records)) == (True, "validate_sessions", 2)
 
 
+@pytest.mark.slow
 def test_one_session_can_be_materialized_alone(toy, tmp_path):
     toy.add_session("a")
     toy.add_session("b")

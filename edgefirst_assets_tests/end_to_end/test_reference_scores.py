@@ -35,6 +35,7 @@ def gate(candidate, baseline, rule='metric = "box.ap", max_drop = 0.02'):
     return f'[gate]\ncandidate = "{candidate}"\nbaseline = "{baseline}"\nrules = [{{ {rule} }}]\n'
 
 
+@pytest.mark.slow
 def test_yolox_on_three_sessions(shared, tmp_path):
     deal_photos(shared, tmp_path, 3)
     results = materialize(tmp_path, model_block(shared, "yolox", MODELS["yolox"]))

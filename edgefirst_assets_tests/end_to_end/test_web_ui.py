@@ -91,6 +91,5 @@ def test_the_buttons_work_on_what_a_command_left(toy, tmp_path, browser_page):  
 
         toy.configure("treshold = 0.5")
         page.goto(f"{address}/deployment/locations")
-        page.get_by_role("button", name="Reload", exact=True).click()
-        page.get_by_text("View error", exact=False).first.click()
+        page.get_by_role("button", name=re.compile("Reload all")).click()
         page.get_by_text("unknown key `treshold`").first.wait_for()

@@ -54,6 +54,7 @@ def test_a_misnamed_config_exits_2_and_withdraws_the_verdict(shipped):
     assert files_that_say_ship(shipped.store) == []
 
 
+@pytest.mark.slow
 def test_without_any_config_the_output_says_so(toy):
     toy.add_session("a", frames=1)
     toy.config.unlink()
@@ -153,6 +154,7 @@ def test_a_store_that_goes_during_a_run_is_one_line(tmp_path):
     assert (code, "was deleted during the run" in line) == (4, True)
 
 
+@pytest.mark.slow
 def test_an_ascii_terminal_gets_the_message(rivals):
     rivals.add("Übung 東")
     rivals.labels("Übung 東").write_text("{")

@@ -85,6 +85,7 @@ def test_folder_names_do_not_stand_in_for_lost_labels(rivals):
     assert "has lost its labels" in rivals.judged()[1]
 
 
+@pytest.mark.slow
 def test_without_a_gate_unread_labels_are_a_warning_in_the_output(rivals):
     rivals.gate()
     LOSSES["renamed"](rivals.labels("a"))
@@ -95,6 +96,7 @@ def test_without_a_gate_unread_labels_are_a_warning_in_the_output(rivals):
     )
 
 
+@pytest.mark.slow
 def test_the_command_exits_3_for_lost_labels(held_back):
     held_back.labels("hard").unlink()
     finished = held_back.cli("run")

@@ -199,6 +199,7 @@ def test_an_unscorable_third_model_keeps_ship_out_of_the_files(rivals):
     assert (rivals.verdict(), rivals.results()["complete"]) == ("inconclusive", False)
 
 
+@pytest.mark.slow
 def test_what_is_left_out_stands_beside_the_verdict_everywhere(tmp_path):
     rivals = Rivals(tmp_path / "project")
     rivals.gate(DROP, top="max_excluded = 0.2")

@@ -61,6 +61,7 @@ def test_a_crash_or_a_hang_ends_only_the_helper(monkeypatch):
     assert isolation.call_isolated("math:sqrt", 4, seconds=60) == 2
 
 
+@pytest.mark.slow
 def test_a_model_that_aborts_its_runtime_is_named_by_status_and_run(toy, shared):
     content = bytearray((shared / "models/yolov8n_full_integer_quant_224.tflite").read_bytes())
     content[3196386 : 3196386 + 512] = bytes(512)
@@ -93,6 +94,7 @@ def write_endless_detector(path):
     onnx.save(model, path.with_name("endless.onnx"))
 
 
+@pytest.mark.slow
 def test_a_model_that_never_returns_is_given_up_with_its_frame(toy):
     write_endless_detector(toy.folder / "toy.onnx")
     endless = MODEL.replace("models.toy", "models.endless").replace("toy.onnx", "endless.onnx")

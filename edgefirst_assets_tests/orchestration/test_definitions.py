@@ -60,3 +60,20 @@ def test_loading_and_planning_import_no_array_library_or_runtime(toy):
     )
     outputs = [subprocess.check_output([sys.executable, "-c", program], cwd=toy.folder) for _ in range(2)]
     assert outputs[-1].strip() == b""
+
+
+def test_a_run_with_nothing_to_do_imports_no_array_library(toy):
+    toy.add_session("a")
+    toy.run_steps()
+    program = (
+        "import sys, pathlib\n"
+        "from edgefirst_assets.pipeline import project, withdrawal\n"
+        "from edgefirst_assets.pipeline.planning import survey\n"
+        "from edgefirst_assets.pipeline.steps import validation_metrics\n"
+        "path = pathlib.Path('edgefirst-assets.toml').absolute()\n"
+        "with withdrawal.results_withheld(path):\n"
+        "    plan = survey.project_plan(project.Project(path))\n"
+        "    assert validation_metrics.validation_of(plan).ensure().reason is None\n"
+        "print(*{'numpy', 'polars', 'pyarrow'} & sys.modules.keys())"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], cwd=toy.folder).strip() == b""

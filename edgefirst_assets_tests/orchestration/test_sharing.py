@@ -28,6 +28,7 @@ def test_a_project_deletes_only_its_own_partitions(toy, tmp_path, no_report):
     assert instance.get_dynamic_partitions("sessions") == list("abx")
 
 
+@pytest.mark.slow
 def test_named_projects_share_one_code_location_and_even_a_sessions_name(tmp_path, instance, no_report):
     dock, yard = (Toy(tmp_path / name, f'name = "{name}"') for name in ("dock", "yard"))
     dock.add_session("a", frames=2)
@@ -74,6 +75,7 @@ def test_a_teams_own_table_is_stored_and_loaded(toy, manager):
         dg.materialize([no_table], **options)
 
 
+@pytest.mark.slow
 def test_a_teams_own_asset_follows_the_sensors_runs_by_an_automation_condition(toy, instance, no_report):
     @dg.asset(partitions_def=SESSIONS, automation_condition=dg.AutomationCondition.eager())
     def label_counts(annotations: pl.DataFrame) -> None: ...

@@ -38,6 +38,7 @@ def materialize(toy, instance, session, *assets):
     return execute(toy, instance, "process_session", partition_key=session, asset_selection=keys)
 
 
+@pytest.mark.slow
 def test_an_edit_is_stale_from_annotations_on_and_a_needless_run_is_not(toy, instance, sensor):
     assert stale(toy, instance) == set()
     assert materialize(toy, instance, "a", "annotations").success
@@ -63,6 +64,7 @@ def test_an_edit_is_stale_from_annotations_on_and_a_needless_run_is_not(toy, ins
     assert stale(toy, instance) == set()
 
 
+@pytest.mark.slow
 def test_no_figure_outlives_its_threshold_or_a_run_on_another_instance(toy, instance, sensor):
     def recalls():
         of_session = latest_metadata(instance, "session_metrics_toy", "a")["box.recall"]
@@ -79,6 +81,7 @@ def test_no_figure_outlives_its_threshold_or_a_run_on_another_instance(toy, inst
     assert (sensor.settle(), recalls(), stale(toy, instance)) == (["a b", "validate_sessions"], (0, 0), set())
 
 
+@pytest.mark.slow
 def test_the_checks_fail_until_every_session_is_mended(toy, instance, sensor):
     frame = toy.sessions / "a/f001.png"
     whole = frame.read_bytes()
@@ -98,6 +101,7 @@ def test_the_checks_fail_until_every_session_is_mended(toy, instance, sensor):
     assert (sensor.settle(), latest_checks(instance)) == (["validate_sessions"], ["SUCCEEDED"] * 2)
 
 
+@pytest.mark.slow
 def test_a_fault_that_no_run_has_met_turns_its_partitions_red_until_it_is_mended(toy, instance, sensor):
     settings = toy.sessions / "a/session.toml"
     settings.write_text("site = ")

@@ -39,6 +39,7 @@ def shipping(toy):
     return toy
 
 
+@pytest.mark.slow
 def test_an_advisory_step_is_an_asset_and_shows_in_status_the_metrics_the_report_and_prune(
     shipping, tmp_path
 ):
@@ -78,9 +79,10 @@ def test_an_advisory_step_is_an_asset_and_shows_in_status_the_metrics_the_report
     [
         ("error", "out of fingers", ["edgefirst-assets", "run"]),
         ("planning", "out of ideas", STOCK_COMMAND),
-        pytest.param("crash", "died (aborted)", STOCK_COMMAND, marks=pytest.mark.slow),
+        ("crash", "died (aborted)", STOCK_COMMAND),
     ],
 )
+@pytest.mark.slow
 def test_an_advisory_step_fails_and_the_verdict_stands(shipping, tmp_path, fault, cause, command):
     toy, plugin = shipping, install(tmp_path / "site", "label_counts", "steps", f"{COUNTS}\n{TOTALS}")
     toy.add_session("d")
@@ -94,6 +96,7 @@ def test_an_advisory_step_fails_and_the_verdict_stands(shipping, tmp_path, fault
     assert all(cause in text for text in (finished.stdout, results["warnings"][0], report(toy)))
 
 
+@pytest.mark.slow
 def test_a_task_is_scored_sliced_gated_and_reported(shipping, tmp_path):
     toy, plugin = shipping, install(tmp_path / "site", "centre_task", "tasks", "centre = centre_task:Centre")
     # Six pixels off, the boxes overlap by 10/22, and still hold the detections' centres.

@@ -1,29 +1,34 @@
 """What an ONNX file holds that ONNX Runtime does not tell."""
 
+import runpy
 from collections.abc import Iterator
+from importlib.metadata import distribution
 from pathlib import Path
+from typing import Any
 
-import onnx
 from google.protobuf.message import DecodeError, Message
-from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 
 from edgefirst_assets.errors import ModelError
+
+# The protobuf classes alone. Importing the package `onnx` registers number types for over a second.
+_PROTOS = runpy.run_path(str(distribution("onnx").locate_file("onnx/onnx_ml_pb2.py")))
+_Tensor = _PROTOS["TensorProto"]
 
 
 def weights_of(path: Path) -> tuple[tuple[str, ...], bool]:
     """The files that hold external weights, and whether any weight is a signed byte."""
     try:
-        model = onnx.load(path, format="protobuf", load_external_data=False)
+        tensors = list(_tensors(_PROTOS["ModelProto"].FromString(path.read_bytes())))
     except DecodeError as error:
         raise ModelError("it is not a whole ONNX model. Export or copy it again.") from error
-    tensors = list(_tensors(model))
-    files = {ExternalDataInfo(tensor).location for tensor in tensors if uses_external_data(tensor)}
-    return tuple(sorted(files)), any(tensor.data_type == onnx.TensorProto.INT8 for tensor in tensors)
+    external = [tensor for tensor in tensors if tensor.data_location == _Tensor.EXTERNAL]
+    files = {entry.value for tensor in external for entry in tensor.external_data if entry.key == "location"}
+    return tuple(sorted(files)), any(tensor.data_type == _Tensor.INT8 for tensor in tensors)
 
 
-def _tensors(message: Message) -> Iterator[onnx.TensorProto]:
+def _tensors(message: Message) -> Iterator[Any]:
     """Those of subgraphs, functions and attributes too."""
-    if isinstance(message, onnx.TensorProto):
+    if isinstance(message, _Tensor):
         yield message
         return
     for field, value in message.ListFields():
