@@ -12,6 +12,8 @@ from edgefirst_assets.text import decode_text
 BACKGROUND = "background"
 
 _SPACING = re.compile(r"[\s_]+")
+_PLACEHOLDER = re.compile(r"(\?+|N/A)( \(\d+\))?")
+_NUMBERED = re.compile(r"([0-9]{1,5})(\s*[:,;=]\s*|\s+)[\"']?([^\d\s].*?)[\"']?,?")
 
 
 @dataclass(frozen=True)
@@ -49,8 +51,28 @@ def distinct_names(names: Iterable[str]) -> list[str]:
     return distinct
 
 
+def is_placeholder(name: str) -> bool:
+    """What a label map has for an id that no class uses."""
+    return bool(_PLACEHOLDER.fullmatch(name))
+
+
+def numbered_names(text: str) -> dict[int, str]:
+    """The names by the number that starts each line, as in `0: cat`. Empty if the lines are plain names."""
+    lines = [line.strip() for line in text.splitlines() if line.strip()]
+    found = [match for line in lines if (match := _NUMBERED.fullmatch(line))]
+    names = {int(match[1]): match[3] for match in found}
+    if not names or len(names) < len(lines) or list(names) != sorted(names):
+        return {}
+    # `20 mph` and `1 euro` are names, and so is the only line.
+    is_marked = all(match[2].strip(" ") for match in found)
+    is_counted = min(names) <= 1 and len(set(names.values())) == len(names) > 1
+    return names if is_marked or is_counted else {}
+
+
 def parse_names(text: str) -> list[str]:
-    """One class per line that is not blank; the position is the class id."""
+    """One class per line that is not blank. The position is the class id, unless the lines are numbered."""
+    if numbered := numbered_names(text):
+        return distinct_names(numbered.get(index, "???") for index in range(min(numbered), max(numbered) + 1))
     return distinct_names(line.strip() for line in text.splitlines() if line.strip())
 
 

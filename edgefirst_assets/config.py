@@ -29,13 +29,14 @@ from edgefirst_assets.text import decode_text, near_miss, nearest
 CONFIG_NAME = "edgefirst-assets.toml"
 CONFIG_VARIABLE = "EDGEFIRST_ASSETS_CONFIG"
 WILDCARD = "*"
+_ALSO_OF_A_SESSION = {"name", "columns", "frame_stride"}
 
 Fit = Literal["letterbox", "pad", "resize", "crop"]
 Interpolation = Literal["linear", "nearest", "cubic", "area"]
 Channels = Literal["rgb", "bgr", "rgba", "bgra", "grey", "yuyv"]
 NamedNormalization = Literal["unsigned", "signed", "raw", "imagenet"]
 Nms = Literal["per_class", "agnostic", "none"]
-TextFormat = Literal["cxcywh_score", "score_xyxy"]
+TextFormat = Literal["cxcywh_score", "score_xyxy", "xyxy_score", "xywh_score", "score_xywh", "score_cxcywh"]
 
 
 def _beside_config(path: Path, info: ValidationInfo) -> Path:
@@ -141,6 +142,8 @@ class ModelConfig(GeometryConfig):
     path: ConfigPath | None = None
     predictions: ConfigPath | None = None
     text_format: TextFormat | None = None  # the columns after the class in imported YOLO text
+    first_frame: Offset | None = None  # imported results' number for a sequence's first frame
+    first_class: Offset | None = None  # and for the first class
     labels: Names | None = None
     label_offset: Annotated[int, Field(strict=True)] | None = None
     decoder: DecoderName | None = None
@@ -161,6 +164,8 @@ class ModelConfig(GeometryConfig):
     def _has_one_source(self) -> Self:
         if (self.path is None) == (self.predictions is None):
             raise ValueError("set either `path` (a model file) or `predictions` (a folder of results)")
+        if self.path and (self.first_frame, self.first_class) != (None, None):
+            raise ValueError("`first_frame` and `first_class` are for imported `predictions`. Remove them")
         return self
 
 
@@ -223,6 +228,7 @@ class Config(_Table):
     schedule: Annotated[str, AfterValidator(_cron)] = "0 2 * * *"
     workers: Count | None = None
     caches: tuple[GeometryConfig, ...] = ()
+    session: dict[str, dict[str, Any]] = {}  # by a pattern of names: what session.toml takes
     models: dict[str, ModelConfig] = {}
     gate: Gate | None = None
 
@@ -230,6 +236,12 @@ class Config(_Table):
     def _is_consistent(self) -> Self:
         for name in self.models:
             _part_of_asset_names(name)
+        for pattern, table in self.session.items():
+            if misplaced := table.keys() & Config.model_fields.keys() - _ALSO_OF_A_SESSION:
+                raise ValueError(
+                    f'`{min(misplaced)}` is under [session."{pattern}"], and belongs above the first [table] '
+                    "of the file. Move it up"
+                )
         for role in ("candidate", "baseline") if self.gate else ():
             name = getattr(self.gate, role)
             if name is not None and name not in self.models:
@@ -246,7 +258,7 @@ class Config(_Table):
 
 
 def is_training(group: str | None) -> bool:
-    return class_key(group or "") == "train"
+    return bool(re.fullmatch(r"train(ing|val)?[0-9]*", class_key(group or "")))
 
 
 def find_config() -> Path:

@@ -46,7 +46,7 @@ UNSEEN_PIXEL = 65535
 ANNOTATION_COLUMNS = {
     "name": Column(pl.String(), "The image's name without its suffix, or the sequence's"),
     "frame": Column(pl.UInt32(), "The frame's number in its sequence; null for a single image"),
-    "object_id": Column(pl.String(), "The source's id of the object"),
+    "object_id": Column(pl.String(), "The source's id of the object. In a sequence, that of its track"),
     "label": Column(pl.String(), "The class's name"),
     "label_index": Column(pl.UInt64(), "The source's number of the class"),
     "group": Column(pl.String(), "The split, such as train or val"),
@@ -71,6 +71,17 @@ ANNOTATION_COLUMNS = {
     "box_pixels": Column(pl.Array(pl.Float64, 4), "Left, top, width and height in source pixels"),
     "area": Column(pl.Float64(), "In square pixels: the source's, or else the mask's, or else the box's"),
     "rle": Column(pl.String(), "The object's mask as COCO's compressed counts, at `size`"),
+    "whole_box": Column(pl.Array(pl.Float64, 4), "`box_pixels` as it was labelled, if that leaves the frame"),
+    "corners": Column(pl.Array(pl.Float64, 8), "A turned box's four corners, as x, y in source pixels"),
+    "rotation": Column(pl.Float64(), "Degrees clockwise from the x axis to that box's first side"),
+    "keypoints": Column(
+        pl.List(pl.Float64), "x and y in source pixels, then 0 unlabelled, 1 hidden or 2 seen"
+    ),
+    "keypoint_names": Column(pl.List(pl.String), "The name of each keypoint, where the source has names"),
+    "checked_classes": Column(pl.List(pl.String), "If not null, only these classes are scored on the frame"),
+    "pixel_range": Column(
+        pl.Array(pl.Float64, 2), "Black and white in a frame of over 8 bits, if they are set"
+    ),
 }
 ANNOTATIONS = schema_of(ANNOTATION_COLUMNS)
 
@@ -93,7 +104,7 @@ PREDICTION_COLUMNS = {
     "pixels": Column(pl.String(), "The id of the cached image that the model saw; null if imported"),
     # Float32 would tie imported scores that differ.
     "score": Column(pl.Float64(), "The model's confidence"),
-    **annotation_columns("box_pixels", "rle"),
+    **annotation_columns("box_pixels", "rle", "object_id"),
 }
 PREDICTIONS = schema_of(PREDICTION_COLUMNS)
 
@@ -122,7 +133,7 @@ SESSIONS = schema_of(SESSION_COLUMNS)
 
 _FRAME_COLUMNS = (
     *FRAME_KEY,
-    *("session", "group", "degradation", "size", "file", "content", "orientation", "image_id"),
+    *("session", "group", "degradation", "size", "file", "content", "orientation", "image_id", "pixel_range"),
 )
 
 
@@ -138,8 +149,9 @@ def in_groups(table: pl.DataFrame, is_chosen: Callable[[str | None], bool]) -> p
 
 def frames_of(annotations: pl.DataFrame) -> pl.DataFrame:
     """One row per frame, in canonical order, with the id of its upright `pixels`."""
+    ends = (pl.col("pixel_range").arr.get(end) for end in (0, 1))
     return (
         annotations.select(_FRAME_COLUMNS)
         .unique(FRAME_KEY, keep="first", maintain_order=True)
-        .with_columns(pixels=pl.format("{}-{}", "content", "orientation"))
+        .with_columns(pixels=pl.concat_str("content", "orientation", *ends, separator="-", ignore_nulls=True))
     )

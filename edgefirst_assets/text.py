@@ -39,3 +39,8 @@ def some_of(names: Sequence[str], most: int = 3, show: Callable[[str], str] = st
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def words_of(name: str) -> list[str]:
+    """In lower case, without numbers: `trainLabels_2017` has `train` and `labels`."""
+    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())

@@ -12,13 +12,26 @@ IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".webp", ".tif", ".tiff", ".ppm", ".pgm", ".pnm", ".gif"}
     | {".heic", ".heif", ".avif", ".jxl", ".jp2", ".dng"}
 )
-RECORDING_SUFFIXES = frozenset(
-    {".mcap", ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".mts", ".h264", ".h265"}
-)
+MESSAGE_SUFFIXES = frozenset({".mcap", ".bag", ".db3"})
+RECORDING_SUFFIXES = MESSAGE_SUFFIXES | {
+    *(".mp4", ".m4v", ".mov", ".qt", ".3gp", ".3g2", ".f4v", ".mj2", ".mkv", ".webm", ".avi", ".divx"),
+    *(".ts", ".mts", ".m2ts", ".m2t", ".mpg", ".mpeg", ".m1v", ".m2v", ".vob", ".mod", ".tod", ".flv"),
+    *(".wmv", ".asf", ".wtv", ".ogv", ".mxf", ".gxf", ".nut", ".dv", ".rm", ".rmvb", ".dav", ".y4m"),
+    *(".h264", ".264", ".avc", ".h265", ".265", ".hevc", ".h263", ".ivf", ".obu", ".mjpeg", ".mjpg"),
+}
 TABLE_SUFFIXES = frozenset({".arrow", ".ipc", ".feather", ".parquet"})
 NAMES_SUFFIXES = frozenset({".names", ".labels"})
 LABEL_SUFFIXES = TABLE_SUFFIXES | NAMES_SUFFIXES | {".json", ".txt", ".yaml", ".yml", ".xml", ".csv", ".tsv"}
 
+# Documents, code, logs, other sensors' data, and what cameras and trainers leave beside frames.
+_HARMLESS_SUFFIXES = frozenset(
+    {".toml", ".md", ".rst", ".pdf", ".html", ".htm", ".url", ".bib", ".cff", ".py", ".sh", ".ipynb", ".m"}
+    | {".log", ".cache", ".cfg", ".conf", ".ini", ".md5", ".sha1", ".sha256", ".lock", ".dvc", ".xmp"}
+    | {".pcd", ".ply", ".las", ".reflect", ".wav", ".mp3", ".flac", ".gpx", ".nmea", ".srt", ".thm", ".lrv"}
+)
+_HARMLESS_NAME = re.compile(
+    r"readme|licen[cs]e|copying|notice|changelog|lock\.mdb|_?(ready|done|success)$", re.I
+)
 _LEFT_BY_SYSTEMS = frozenset(
     {"__macosx", "thumbs.db", "ehthumbs.db", "desktop.ini", "$recycle.bin", "system volume information"}
     | {"lost+found", "@eadir", "#recycle", "icon\r"}
@@ -45,11 +58,20 @@ def printable(path: str) -> str:
 
 
 def suffix_of(path: str) -> str:
-    return splitext(path)[1].lower()
+    return splitext(_unpacked(path))[1].lower()
 
 
 def without_suffix(path: str) -> str:
-    return splitext(path)[0]
+    return splitext(_unpacked(path))[0]
+
+
+def is_gzipped(path: str) -> bool:
+    """A label file that is read as if it were unpacked."""
+    return path.endswith((".gz", ".GZ")) and splitext(path[:-3])[1].lower() in LABEL_SUFFIXES
+
+
+def _unpacked(path: str) -> str:
+    return path[:-3] if is_gzipped(path) else path
 
 
 def stem_of(path: str) -> str:
@@ -85,7 +107,7 @@ def holds_frames(path: str) -> bool:
 
 
 def holds_labels(path: str) -> bool:
-    return suffix_of(path) in LABEL_SUFFIXES or path.lower().endswith(".mask.png")
+    return suffix_of(path) in LABEL_SUFFIXES or path.lower().endswith((".mask.png", ".data", "seqinfo.ini"))
 
 
 def names_labels(path: str) -> bool:
@@ -103,7 +125,20 @@ def is_stray(path: str) -> bool:
     return names_labels(path) or bool(_LIKE_LABELS.search(basename(path)))
 
 
+def is_unknown(path: str) -> bool:
+    """Neither frames nor labels of a kind that is read, and not known to be harmless."""
+    if holds_frames(path) or holds_labels(path) or suffix_of(path) in IMAGE_SUFFIXES:
+        return False
+    return suffix_of(path) not in _HARMLESS_SUFFIXES and not _HARMLESS_NAME.match(basename(path))
+
+
 def sequence_of(stem: str) -> tuple[str, int] | None:
     """`s_001` may be frame 1 of the sequence `s`."""
     match = _NUMBERED.fullmatch(stem)
     return (match[1], int(match[2])) if match else None
+
+
+def unnamed_frame(stem: str) -> int | None:
+    """CVAT calls a video's first frame `frame_000000`, whatever the video's name."""
+    match = re.fullmatch(r"frame_([0-9]{1,9})", stem)
+    return int(match[1]) if match else None

@@ -31,8 +31,21 @@ class Code(Enum):
     UNLABELLED_IMAGE = ("warning", "Label them, or set `unlabelled_images` in session.toml.")
     IDENTICAL_IMAGES = ("warning", "Keep each image in one group and one session.")
     UNREAD_FILE = ("warning", "If it holds labels, convert it, or set `format` or `columns` in session.toml.")
+    UNREAD_FIELD = ("warning", "If it changes no label, list it under `ignore_fields` in session.toml.")
+    UNREAD_SHAPE = (
+        "warning",
+        "Draw objects as boxes, outlines or masks, or list the shape under `ignore_fields`.",
+    )
+    UNREAD_FRAMES = (
+        "warning",
+        "Save each page or stream as a file of its own, or list the file under `ignore_files`.",
+    )
+    DOUBTFUL = ("warning", "Set `format` in session.toml.")
+    UNLISTED_IMAGE = ("warning", "Add them to a split's list, or give them a `group` in session.toml.")
+    SEVERAL_CLASSES = ("warning", "Give each image one class, unless any of them is a right answer.")
+    FLAT_FRAME = ("warning", "Set `pixel_range` in session.toml.")
     CUT_RECORDING = ("warning", "Copy the recording again if it should be longer.")
-    VOID_MASKS = ("warning", "Store class indices, or set `ignore_index` in session.toml.")
+    VOID_MASKS = ("warning", "Name both classes in classes.txt, background first, or store class indices.")
     CROWD_MASKS = ("warning", "Set `iscrowd` to 0 on single objects, or export them as polygons.")
     LEFT_OUT = ("info", "Nothing, if that is intended.")
     ASSUMED = ("info", "If that is wrong, set `format` in session.toml.")

@@ -22,7 +22,7 @@ from edgefirst_assets.storage.tables import read_table, verified_stamp, with_cat
 
 _FILES = "exported files"  # in the table's stamp: a hash of every other file's place and content
 _VALIDATORS_TABLE = "dataset.arrow"  # the client wants the table named after its folder instead
-_ABOUT_THE_SOURCE = ("session", "file", "content", "orientation")
+_ABOUT_THE_SOURCE = ("session", "file", "content", "orientation", "pixel_range")
 
 
 def export_dataset(out: Path, sessions: Sequence[tuple[SessionSource, Path]]) -> int:

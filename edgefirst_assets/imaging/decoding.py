@@ -6,8 +6,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
+from PIL.TiffImagePlugin import BITSPERSAMPLE
 
-from edgefirst_assets.imaging.headers import ImageError, opened, upright_size
+from edgefirst_assets.imaging.headers import PNG_DEPTH, ImageError, opened, upright_size
 
 # The grey flags are those that set nothing but the reduction.
 _REDUCTIONS = {
@@ -17,22 +18,29 @@ _REDUCTIONS = {
 }
 # What follows the transposition that orientations 5 to 8 start with, in cv2.flip's codes.
 _FLIPS = {2: 1, 3: -1, 4: 0, 6: 1, 7: -1, 8: 0}
-_LEVELS_PER_BYTE = 257  # 65535 / 255
+
+PixelRange = tuple[float, float]  # the values that become black and white
 
 
 def decode_image(
-    content: bytes, orientation: int = 1, at_least: tuple[int, int] | None = None
+    content: bytes,
+    orientation: int = 1,
+    at_least: tuple[int, int] | None = None,
+    pixel_range: PixelRange | None = None,
 ) -> NDArray[np.uint8]:
     """H x W x 3 RGB with `orientation` applied, whatever the file's own EXIF says. Alpha is dropped.
 
     With `at_least` (upright width, height), a JPEG is decoded at 1/2, 1/4 or 1/8 if that is no smaller.
+    `pixel_range` applies to an image of more than 8 bits.
     """
     with opened(content) as image:
         if image.format in ("JPEG", "MPO") and image.mode in ("RGB", "L"):
             reduction = _reduction(upright_size(image.size, orientation), at_least)
             pixels = _decode_with_opencv(content, reduction)
+        elif (deep := deep_pixels(image, content)) is not None:
+            pixels = to_rgb(deep, pixel_range)
         elif image.format == "PNG" and image.mode in ("RGB", "RGBA"):
-            pixels = _to_bytes(_decode_with_opencv(content, cv2.IMREAD_ANYDEPTH))
+            pixels = _decode_with_opencv(content, 0)
         else:
             pixels = _decode_with_pillow(image)
     return turn_upright(pixels, orientation)
@@ -68,16 +76,33 @@ def _decode_with_opencv(content: bytes, flags: int) -> NDArray[Any]:
 
 
 def _decode_with_pillow(image: Image.Image) -> NDArray[np.uint8]:
-    if image.mode.startswith("I") or image.mode == "F":  # Pillow's own conversion would clip these
-        return np.repeat(_to_bytes(np.asarray(image))[..., None], 3, axis=2)
     if "transparency" in image.info:
         image = image.convert("RGBA")
     return np.array(image.convert("RGB"))
 
 
-def _to_bytes(pixels: NDArray[Any]) -> NDArray[np.uint8]:
+def deep_pixels(image: Image.Image, content: bytes) -> NDArray[Any] | None:
+    """H x W, or H x W x 3 RGB, as stored. None unless the image has more than 8 bits."""
+    if image.mode.startswith("I") or image.mode == "F":
+        return np.asarray(image)
+    # Pillow would keep only the high byte of a colour.
+    if image.format == "PNG":
+        bits = content[PNG_DEPTH]
+    else:
+        bits = np.max(getattr(image, "tag_v2", {}).get(BITSPERSAMPLE, 8))
+    is_deep = bits > 8 and image.mode in ("RGB", "RGBA")
+    return _decode_with_opencv(content, cv2.IMREAD_ANYDEPTH) if is_deep else None
+
+
+def full_range(pixels: NDArray[Any]) -> PixelRange:
     """Integers wider than a byte span 16 bits, and floats span 0 to 1."""
-    if pixels.dtype == np.uint8:
-        return pixels
-    scaled = np.nan_to_num(pixels) * 255 if pixels.dtype.kind == "f" else pixels / _LEVELS_PER_BYTE
-    return np.asarray(np.rint(scaled).clip(0, 255), np.uint8)
+    return (0, 1) if pixels.dtype.kind == "f" else (0, 65535)
+
+
+def to_rgb(pixels: NDArray[Any], pixel_range: PixelRange | None) -> NDArray[np.uint8]:
+    """H x W x 3 bytes, from H x W or H x W x 3 values of any depth."""
+    if pixels.dtype != np.uint8:
+        black, white = pixel_range or full_range(pixels)
+        scaled = (pixels.astype(np.float64) - black) / (white - black) * 255
+        pixels = np.rint(np.nan_to_num(scaled).clip(0, 255)).astype(np.uint8)
+    return pixels if pixels.ndim == 3 else np.repeat(pixels[..., None], 3, axis=2)

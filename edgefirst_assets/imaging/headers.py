@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 MAX_PIXELS = 80_000_000  # 8K has 33 million
+PNG_DEPTH = 24  # the offset of its header's bits per sample
 
 _FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "PPM", "GIF")
 _JPEG_END = b"\xff\xd9"

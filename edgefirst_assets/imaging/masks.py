@@ -10,6 +10,8 @@ from hotcoco import mask as coco_mask
 from numpy.typing import NDArray
 from PIL import Image
 
+from edgefirst_assets.imaging.headers import PNG_DEPTH
+
 # What marks a pixel without a class, by custom, in a map of 8 bits and of 16.
 VOID, WIDE_VOID = 255, 65535
 
@@ -60,6 +62,18 @@ def patch_to_rle(patch: NDArray[np.bool_], left: int, top: int, size: Sequence[i
     bounds = np.concatenate(([0], edges[edges < width * height], [width * height]))
     counts = bounds[1:] - bounds[:-1]
     return coco_mask.rle_to_string({"size": [height, width], "counts": counts.tolist()})
+
+
+def pixels_that_are_set(values: NDArray[Any], png: bytes, meaning: str | None = None) -> NDArray[np.bool_]:
+    """An instance's mask, from the H x W `values` of `png`. Confidences are cut at half of their range.
+
+    `meaning` is EdgeFirst's `mask_interpretation`. Without it, any grey beside the brightest shows them.
+    """
+    is_soft = meaning in ("confidence", "sigmoid", "logits") or (
+        meaning != "binary" and ((values > 0) & (values < values.max(initial=0))).any()
+    )
+    bits = png[PNG_DEPTH] if png.startswith(b"\x89PNG") else 8
+    return np.asarray(values >= 1 << (max(bits, 8) - 1) if is_soft and bits > 1 else values != 0)
 
 
 def encode_class_map(class_map: NDArray[Any]) -> bytes:

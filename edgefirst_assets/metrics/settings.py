@@ -8,7 +8,7 @@ from edgefirst_assets.classes import SessionClasses
 from edgefirst_assets.plugins import plugin_inputs
 
 # Raise these when the same inputs would give other records, or other pooled results.
-SCORING_VERSION = 3
+SCORING_VERSION = 4
 POOLING_VERSION = 4
 
 SIZES = ("small", "medium", "large")
@@ -25,6 +25,7 @@ class ScoringSettings:
     window: tuple[int, int, int, int] | None  # x, y, width, height
     session: SessionClasses
     imported: bool = False  # the results may then lie outside the window
+    overhangs: bool = False  # some results leave the frame, so they are compared with truths that do
 
 
 def pooling_release() -> list[object]:

@@ -8,7 +8,12 @@ from edgefirst_assets.config import Gate
 from edgefirst_assets.metrics.account import Account, gap, warning
 from edgefirst_assets.metrics.evidence.vocabulary import ClassSettings
 from edgefirst_assets.metrics.gate.lost_objects import compare_outcomes
-from edgefirst_assets.metrics.gate.model_checks import model_warnings, results_account
+from edgefirst_assets.metrics.gate.model_checks import (
+    floor_warnings,
+    model_warnings,
+    results_account,
+    score_profile,
+)
 from edgefirst_assets.metrics.gate.rule_checks import check_gate
 from edgefirst_assets.metrics.gate.verdict import judge_gate
 from edgefirst_assets.metrics.gate.witness import Witness, absent_witness, witness_of
@@ -43,7 +48,7 @@ def validate(
     roles = [name for name in (gate.candidate, gate.baseline) if name] if gate else []
     scored = {model.name: {session.name for session in model.sessions} for model in models}
     sessions = {name: scored.get(name, set()) for name in roles}
-    results, witnesses, unscorable = {}, {}, []
+    results, witnesses, profiles, unscorable = {}, {}, {}, []
     if gate:
         check_gate(gate)
         account += _unequal_sessions(sessions)
@@ -61,7 +66,10 @@ def validate(
         else:
             result = replace(result, warnings=[*result.warnings, *(each.reason for each in shortfall.gaps)])
         results[model.name] = result
+        if (profile := score_profile(pool)) is not None:
+            profiles[model.name] = profile
         del pool  # or two pools would be in memory while the next is read
+    account = sum(map(warning, floor_warnings(profiles)), account)
     if gate is None:
         return Validation(results, None, account)
     candidate, *baseline = (witnesses.get(name) or absent_witness(name, gate) for name in roles)

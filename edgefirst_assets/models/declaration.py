@@ -19,6 +19,10 @@ class TensorInfo(Record):
     zero_point: int = 0
     role: Role | None = None  # where the metadata gives it
     normalized: bool | None = None  # whether boxes are fractions of the input, where the metadata says
+    activated: bool | None = None  # whether scores have been through their sigmoid, where the metadata says
+    # Of a float output that was quantised last: the distance between its values, and the largest.
+    step: float = 0.0
+    reach: float = 0.0
 
     @property
     def shape_text(self) -> str:
@@ -39,6 +43,8 @@ class Metadata(Record):
     classes: tuple[str, ...] = ()
     outputs: tuple[TensorInfo, ...] = ()
     unsupported: str | None = None  # a kind of head that no decoder reads
+    is_tiled: bool = False  # on the device it sees a frame in tiles
+    warnings: tuple[str, ...] = ()
 
 
 class Declaration(Record):
@@ -57,3 +63,5 @@ class Decoding(Record):
     detects: bool
     needs_nms: bool
     warnings: tuple[str, ...]
+    defaults: dict[str, Any] = {}
+    version: int = 1

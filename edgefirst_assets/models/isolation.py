@@ -31,7 +31,7 @@ def call_isolated(function: str, *arguments: object, seconds: float) -> Any:
             is_usable = not isinstance(error, BrokenExecutor)
         except TimeoutError:
             raise ModelCrashError(
-                f"it was not loaded and tried on a blank frame within {seconds:g} seconds. "
+                f"it was not loaded and tried on a frame within {seconds:g} seconds. "
                 "Export it again, or raise `timeout_seconds`."
             ) from None
         finally:

@@ -1,13 +1,17 @@
 """Open a model file to learn what it declares and which decoder fits it."""
 
+import functools
 import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 
+import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from edgefirst_assets.config import ModelConfig
 from edgefirst_assets.errors import ModelError
+from edgefirst_assets.imaging.recipe import Recipe
 from edgefirst_assets.imaging.tensors import TensorSettings, to_tensor
 from edgefirst_assets.models.declaration import Declaration, Decoding, TensorInfo
 from edgefirst_assets.models.decoders.head import Head
@@ -40,21 +44,32 @@ def find_decoding(
         raise ModelError(
             f"no decoder reads its {metadata.unsupported} head. Run it elsewhere and import `predictions`."
         )
+    if metadata.is_tiled:
+        raise ModelError(
+            "its metadata says that the device runs it on tiles of each frame, which is not done here, so "
+            "its scores would not be the device's. Run it there, and import its `predictions`."
+        )
     # Built even where nothing runs, to refuse settings that can make no tensor.
-    blank = np.zeros((settings.recipe.height, settings.recipe.width, 3), np.uint8)
-    tensor = to_tensor(blank, tensor_settings(settings))
+    tensor = to_tensor(_trial_frame(settings.recipe), tensor_settings(settings))
+    trial = functools.cache(lambda: runtime_for(path).load()(path, config, settings.input).run(tensor))
     outputs = declaration.graph.outputs
     if declaration.graph.inputs[0] != settings.input or any(min(o.shape, default=-1) < 0 for o in outputs):
-        arrays = runtime_for(path).load()(path, config, settings.input).run(tensor)
-        outputs = tuple(o.model_copy(update={"shape": a.shape}) for o, a in zip(outputs, arrays, strict=True))
+        outputs = tuple(
+            o.model_copy(update={"shape": a.shape}) for o, a in zip(outputs, trial(), strict=True)
+        )
     outputs = tuple(_with_metadata(output, metadata.outputs) for output in outputs)
 
     fitting = fit_decoders(Head.of(outputs, classes, settings))
     wanted = config.decoder or metadata.settings.get("decoder")
+    origin = "output shapes"
+    if len(fitting) > 1 and wanted not in fitting and not config.decoder:
+        likely = {name: each for name, each in fitting.items() if not each.is_refuted_by(trial())} or fitting
+        fitting = {name: each for name, each in likely.items() if not each.is_fallback} or likely
+        origin = "output shapes and values"
     if wanted in fitting:
         name, origin = wanted, FROM_CONFIG if config.decoder else metadata.origin
     elif len(fitting) == 1 and not config.decoder:
-        name, origin = next(iter(fitting)), "output shapes"
+        name = next(iter(fitting))
     else:
         raise ModelError(_no_single_decoder(outputs, len(classes), config.decoder, list(fitting)))
     decoder = fitting[name]
@@ -66,6 +81,16 @@ def find_decoding(
         detects=decoder.detects,
         needs_nms=decoder.needs_nms,
         warnings=decoder.warnings,
+        defaults=dict(decoder.defaults),
+        version=decoder.version,
+    )
+
+
+def _trial_frame(recipe: Recipe) -> NDArray[np.uint8]:
+    """Height x width x 3 patches of colour, the same each time. A blank frame leaves many outputs empty."""
+    patches = np.random.default_rng(0).integers(0, 256, (12, 12, 3), np.uint8)
+    return np.asarray(
+        cv2.resize(patches, (recipe.width, recipe.height), interpolation=cv2.INTER_NEAREST), np.uint8
     )
 
 
@@ -84,7 +109,7 @@ def _with_metadata(output: TensorInfo, declared: Sequence[TensorInfo]) -> Tensor
         return output
     # ONNX tensors carry no quantisation of their own.
     lacks_scale = "int" in output.dtype and not output.scale
-    taken = {"role", "normalized"} | ({"scale", "zero_point"} if lacks_scale else set())
+    taken = {"role", "normalized", "activated"} | ({"scale", "zero_point"} if lacks_scale else set())
     return output.model_copy(update=matches[0].model_dump(include=taken))
 
 

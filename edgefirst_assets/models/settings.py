@@ -8,11 +8,11 @@ from pydantic import ValidationError
 from edgefirst_assets.config import Channels, GeometryConfig, MeanStd, ModelConfig, Nms, Normalization
 from edgefirst_assets.errors import ModelError
 from edgefirst_assets.imaging.recipe import Recipe
-from edgefirst_assets.models.declaration import Declaration, Graph, Record, TensorInfo
+from edgefirst_assets.models.declaration import Declaration, Decoding, Graph, Record, TensorInfo
 
 DEFAULT_THRESHOLD = 0.25
 DEFAULT_TIMEOUT_SECONDS = 60
-FROM_CONFIG, FROM_TENSOR, FROM_DEFAULT = "config", "input tensor", "default"
+FROM_CONFIG, FROM_TENSOR, FROM_DECODER, FROM_DEFAULT = "config", "input tensor", "decoder", "default"
 
 _CHANNEL_COUNTS = {"rgb": 3, "bgr": 3, "rgba": 4, "bgra": 4, "grey": 1, "yuyv": 2}
 _USUAL_CHANNELS = {1: "grey", 2: "yuyv", 4: "rgba"}
@@ -53,13 +53,16 @@ class Settings:
         }
 
 
-def resolve_settings(config: ModelConfig, declaration: Declaration) -> Settings:
+def resolve_settings(
+    config: ModelConfig, declaration: Declaration, decoding: Decoding | None = None
+) -> Settings:
     tensor = _image_input(declaration.graph)
     layout = _layout_of(tensor)
     depth, height, width = tensor.shape[1:] if layout == "nchw" else (tensor.shape[3], *tensor.shape[1:3])
     implied: dict[str, Any] = {"size": (width, height)} if min(width, height) > 0 else {}
     usual = {"channels": _USUAL_CHANNELS[depth]} if depth in _USUAL_CHANNELS else {}
     layers = (
+        (FROM_DECODER, decoding.defaults if decoding else {}),
         (FROM_TENSOR, usual),
         (declaration.metadata.origin, declaration.metadata.settings),
         (FROM_TENSOR, implied),

@@ -17,6 +17,7 @@ from edgefirst_assets.models.settings import (
     DEFAULT_THRESHOLD,
     DEFAULT_TIMEOUT_SECONDS,
     FROM_CONFIG,
+    FROM_DECODER,
     Settings,
     resolve_settings,
 )
@@ -24,10 +25,12 @@ from edgefirst_assets.plugins import plugin_inputs
 from edgefirst_assets.storage.hashing import hash_value
 from edgefirst_assets.storage.memo import Memo
 
-# Raise with any change that can alter what is read from a model or from imported results.
+# Raise with any change that can alter what a model predicts.
 PREDICTION_VERSION = 1
 # Raise when more is learnt from a model's file, though its predictions stay the same.
-_PROBING_VERSION = 3
+_PROBING_VERSION = 4
+# Raise when the same imported files would give other predictions.
+_IMPORT_VERSION = 2
 # A run resolves its models many times, and must not wait out a hang each time.
 _CRASH_REMEMBERED_SECONDS = 600
 
@@ -131,11 +134,17 @@ def _with_decoding(spec: ModelSpec, path: Path, memo: Memo) -> ModelSpec:
     question = [spec.files[path], settings.to_json(), spec.classes, config.decoder]
     arguments = (path, config, declaration, settings, spec.classes)
     decoding = _probed(spec, memo, Decoding, question, "find_decoding", *arguments)
+    settings = resolve_settings(config, declaration, decoding)
+    spec = replace(spec, settings=settings, recipe=settings.recipe)
     if not decoding.needs_nms and settings.origins.get("nms") != FROM_CONFIG:
         selection = settings.selection.model_copy(update={"nms": "none"})
-        origins = {**settings.origins, "nms": "decoder"}
+        origins = {**settings.origins, "nms": FROM_DECODER}
         spec = replace(spec, settings=replace(settings, selection=selection, origins=origins))
-    warnings = (*decoding.warnings, *advise(declaration, settings, decoding, spec.threshold))
+    warnings = (
+        *declaration.metadata.warnings,
+        *decoding.warnings,
+        *advise(declaration, settings, decoding, spec.threshold),
+    )
     return replace(spec, decoding=decoding, tasks=frozenset(decoding.tasks), warnings=warnings)
 
 
@@ -152,6 +161,8 @@ def _with_inputs(spec: ModelSpec, path: Path, memo: Memo) -> ModelSpec:
         **plugin_inputs("runtimes", runtime_name(path)),
         **plugin_inputs("decoders", spec.decoding.decoder),
     }
+    if spec.decoding.version > 1:
+        inputs["decoder"] = str(spec.decoding.version)
     if spec.declaration.graph.signed_weights:
         inputs["int8 arithmetic"] = "exact"  # predictions stored without this may have saturated
     audit = {**spec.audit, "file": path.name, "settings": effective, "runtime": runtime}
@@ -159,10 +170,10 @@ def _with_inputs(spec: ModelSpec, path: Path, memo: Memo) -> ModelSpec:
 
 
 def _as_imported(spec: ModelSpec) -> ModelSpec:
-    settings = {"text_format": spec.config.text_format}
+    settings = spec.config.model_dump(include={"text_format", "first_frame", "first_class"})
     inputs = {
         "model classes": hash_value(spec.classes),
-        "model settings": hash_value([PREDICTION_VERSION, settings]),
+        "model settings": hash_value([PREDICTION_VERSION, _IMPORT_VERSION, settings]),
     }
     used = {"predictions", "labels", "label_offset", "threshold", "window", "sparse", *settings}
     unused = [f"`{key}`" for key in spec.config.model_dump(exclude_none=True, exclude=used)]

@@ -5,7 +5,7 @@ import unicodedata
 from functools import cached_property
 from pathlib import Path
 
-from edgefirst_assets.captures.discovery.sessions import discover_sessions
+from edgefirst_assets.captures.discovery.sessions import discover_sessions, loose_files
 from edgefirst_assets.captures.files.source import SessionSource
 from edgefirst_assets.classes import distinct_names, read_names
 from edgefirst_assets.config import Gate, load_config
@@ -64,6 +64,10 @@ class Project:
                 "if it held some before, check that it is mounted. Stored results are untouched."
             )
         return sessions
+
+    @cached_property
+    def loose_files(self) -> list[str]:
+        return loose_files(self.config, self.sessions.values())
 
     @cached_property
     def vocabulary(self) -> list[str] | None:

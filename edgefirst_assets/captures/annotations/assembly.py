@@ -1,21 +1,30 @@
 """From labels that have found their frames to the annotation table."""
 
-import re
-
 import polars as pl
 
 from edgefirst_assets.captures.findings import Code, Findings
 from edgefirst_assets.captures.formats.labels import BOX, FLAGS, PASSED, SessionView
 from edgefirst_assets.schema import ANNOTATIONS, FRAME_KEY
 
-_OBJECT_COLUMNS = ("object_id", "label", "label_index", "polygon", "mask", "rle")
-_SPLIT_FOLDER = re.compile(r"(?:^|/)(train|val|test)(?:ing|id|idation)?[0-9]*(?=/)", re.IGNORECASE)
+_OBJECT_COLUMNS = (
+    "object_id",
+    "label",
+    "label_index",
+    "polygon",
+    "mask",
+    "rle",
+    "whole_box",
+    "corners",
+    "rotation",
+    "keypoints",
+    "keypoint_names",
+)
 
 
 def assemble(rows: pl.DataFrame, session: SessionView) -> pl.DataFrame:
     """ANNOTATIONS and the passed-through columns, in canonical order."""
     is_blank = pl.col("kind").is_null()
-    rows = _without_repeats(_with_groups(rows, session), session.findings)
+    rows = _without_repeats(rows, session.findings)
     rows = rows.with_columns(pl.col("degradation", "image_id").drop_nulls().first().over("position"))
     rows = rows.filter(~is_blank | (is_blank.all().over("position") & pl.col("position").is_first_distinct()))
     rows = rows.with_columns(
@@ -29,26 +38,9 @@ def assemble(rows: pl.DataFrame, session: SessionView) -> pl.DataFrame:
     return rows.select(*ANNOTATIONS, *passed).cast(ANNOTATIONS).sort(FRAME_KEY, maintain_order=True)
 
 
-def _with_groups(rows: pl.DataFrame, session: SessionView) -> pl.DataFrame:
-    group = pl.col("group")
-    torn = rows.filter(group.drop_nulls().n_unique().over("position") > 1)
-    for file, groups in torn.group_by("file").agg(group.drop_nulls().unique().sort()).iter_rows():
-        kept = "train" if "train" in groups else groups[0]
-        cause = f"It is in the groups {' and '.join(groups)}, and counts as {kept}"
-        session.findings.add(Code.IDENTICAL_IMAGES, file, cause)
-    stated = pl.when((group == "train").any()).then(pl.lit("train")).otherwise(group.min()).over("position")
-    folders = {
-        file: found[-1].lower() for file in rows["file"].unique() if (found := _SPLIT_FOLDER.findall(file))
-    }
-    if set(folders.values()) == {"train"}:  # With nothing held out, it is only the folder's name.
-        folders = {}
-    by_folder = pl.col("file").replace_strict(folders, default=None, return_dtype=pl.String)
-    return rows.with_columns(group=pl.coalesce(stated, pl.lit(session.settings.group, pl.String), by_folder))
-
-
 def _without_repeats(rows: pl.DataFrame, findings: Findings) -> pl.DataFrame:
     """Rows with ids of their own are kept, because the source counts them as different objects."""
-    same = ["position", "kind", "label", *BOX, "rle", *FLAGS]
+    same = ["position", "kind", "label", *BOX, "rle", "corners", *FLAGS]
     is_repeat = pl.col("kind").is_not_null() & ~pl.struct(same).is_first_distinct()
     rows = rows.with_columns(is_repeat=is_repeat)
     if not rows["is_repeat"].any():

@@ -40,6 +40,7 @@ class Expectation:
     unlabelled_images: str | None  # the setting
     unread: list[str]  # files that may hold labels and were not read
     omits_empty_files: bool  # in the format, deleting a frame's file is how one marks it as background
+    unlisted: int = 0  # frames that are left out for being in no split's list
 
 
 def reconciled(now: Coverage, before: Coverage, expected: Expectation) -> Coverage:
@@ -82,6 +83,10 @@ def reconciled(now: Coverage, before: Coverage, expected: Expectation) -> Covera
         cause = (
             f"has {counted(new.unmentioned, 'frame')} without labels, and {some_of(expected.unread)} unread"
         )
+    elif expected.unlisted:
+        cause = f"has {counted(expected.unlisted, 'frame')} in no split's list"
+        remedy = f'List them, or set group = "train" or "val" in its {expected.settings_file}.'
+        return replace(now, extent=extent, gap=f"{cause}. {remedy}")
     else:
         return replace(now, extent=extent)
     remedy = f'Restore the labels, or set unlabelled_images = "{fate}" in its {expected.settings_file}.'

@@ -9,7 +9,7 @@ from hotcoco import mask as coco_mask
 
 from edgefirst_assets.captures.formats.labels import BOX
 from edgefirst_assets.imaging.headers import opened
-from edgefirst_assets.imaging.masks import as_coco_rle, encode_rle, polygons_to_rle
+from edgefirst_assets.imaging.masks import as_coco_rle, encode_rle, pixels_that_are_set, polygons_to_rle
 from edgefirst_assets.parallel import parallel_map
 from edgefirst_assets.schema import Kind
 from edgefirst_assets.storage.tables import table_of_rows
@@ -70,7 +70,8 @@ def _measure_batch(batch: pl.DataFrame) -> pl.DataFrame:
 
 def _png_to_rle(png: bytes, size: tuple[int, int]) -> str:
     with opened(png) as image:
-        mask = np.asarray(image.convert("L") if len(image.getbands()) > 1 else image) != 0
+        values = np.asarray(image.convert("L") if len(image.getbands()) > 1 else image)
+        mask = pixels_that_are_set(values, png, "binary" if image.mode == "P" else None)
     if mask.shape != size[::-1]:
         return encode_rle(cv2.resize(mask.astype(np.uint8), size, interpolation=cv2.INTER_NEAREST_EXACT))
     return encode_rle(mask)

@@ -82,6 +82,8 @@ def name_frames(frames: Sequence[Frame], rows: pl.DataFrame, *, names_frames: bo
     """A distinct (name, frame number) for each frame."""
     stated = rows.filter(pl.col("position").is_not_null() & (pl.col("frame").is_not_null() | names_frames))
     numbers = dict(stated.select("position", "frame").unique("position", keep="first").iter_rows())
+    counted = rows.select("position", "sequence", "sequence_frame").drop_nulls().unique("position")
+    given = {position: (sequence, number) for position, sequence, number in counted.iter_rows()}
     names: list[FrameName] = []
     for position, frame in enumerate(frames):
         numbered = frame.recorded or sequence_of(frame.stem)
@@ -89,7 +91,7 @@ def name_frames(frames: Sequence[Frame], rows: pl.DataFrame, *, names_frames: bo
             in_sequence = numbers[position] is not None
         else:
             in_sequence = frame.recorded is not None or is_in_sequence_folder(frame)
-        names.append(numbered if numbered and in_sequence else (frame.stem, None))
+        names.append(given.get(position) or (numbered if numbered and in_sequence else (frame.stem, None)))
     for spelling in (_path_without_suffix, composed, str):
         uses = Counter(names)
         if len(uses) == len(names):

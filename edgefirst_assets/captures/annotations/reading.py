@@ -7,6 +7,7 @@ import polars as pl
 
 from edgefirst_assets.captures.annotations.assembly import assemble
 from edgefirst_assets.captures.annotations.coverage import Coverage, Expectation, Extent, reconciled
+from edgefirst_assets.captures.annotations.groups import frame_groups
 from edgefirst_assets.captures.annotations.joining import FrameName, join_labels, name_frames
 from edgefirst_assets.captures.annotations.semantic import check_class_maps
 from edgefirst_assets.captures.annotations.shapes import place_shapes
@@ -20,11 +21,12 @@ from edgefirst_assets.captures.files.source import SessionSource
 from edgefirst_assets.captures.findings import Code, Findings, UnreadableFileError, located
 from edgefirst_assets.captures.formats.classnames import name_classes
 from edgefirst_assets.captures.formats.labels import FLAGS, Labels, SessionView, with_all_columns
-from edgefirst_assets.captures.formats.registry import UNLABELLED, mask_files, read_labels
+from edgefirst_assets.captures.formats.registry import UNLABELLED, mask_files, read_labels, report_the_unread
 from edgefirst_assets.captures.formats.unread import unread_labels
 from edgefirst_assets.captures.frames.duplicates import identical_across_groups
-from edgefirst_assets.captures.frames.inventory import Frame, Inventory
+from edgefirst_assets.captures.frames.inventory import Inventory
 from edgefirst_assets.captures.frames.lookup import FrameLookup
+from edgefirst_assets.captures.frames.pixel_checks import check_pixels, range_of
 from edgefirst_assets.config import Config
 from edgefirst_assets.errors import SessionError
 from edgefirst_assets.schema import ANNOTATIONS, EDGEFIRST_SCHEMA_VERSION, FINDINGS, Kind, frames_of
@@ -34,6 +36,7 @@ from edgefirst_assets.text import counted, some_of
 _FRAMES = pl.Schema(
     {"file": pl.String(), "name": pl.String(), "number": pl.UInt32(), "content": pl.String()}
     | {name: pl.Int64() for name in ("stored_width", "stored_height", "orientation")}
+    | {name: ANNOTATIONS[name] for name in ("group", "pixel_range")}
 )
 
 
@@ -76,7 +79,7 @@ def read_session(
     findings = Findings(source.name)
     try:
         settings = read_settings(source, config)
-        files = SessionFiles(source, listing, findings)
+        files = SessionFiles(source, listing, settings, findings)
         inventory = Inventory(files, file_hashes(source, listing, memo), memo, findings)
         frames = inventory.frames(settings, not_frames=mask_files(files, settings))
         session = SessionView(files, settings, FrameLookup(frames), findings)
@@ -103,6 +106,9 @@ def _capture(session: SessionView, config: Config, before: Coverage) -> Capture:
     annotated = joined.rows.filter(pl.col("kind").is_not_null())["position"].drop_nulls().n_unique()
     extent = Extent(len(mentioned), len(frames) - len(mentioned), annotated, len(wanted) - annotated)
     wanted = [position for position in wanted if not frames[position].skipped]
+    groups = frame_groups(session, format_name, joined.rows, wanted)
+    wanted = [position for position in wanted if position not in groups.unlisted]
+    report_the_unread(session, format_name)
     unusable = joined.contested.intersection(wanted)
     for position in wanted:
         if problem := frames[position].probe.problem:
@@ -110,8 +116,9 @@ def _capture(session: SessionView, config: Config, before: Coverage) -> Capture:
             unusable.add(position)
 
     usable = [position for position in wanted if position not in unusable]
-    rows = _frame_table(usable, [frames[position] for position in usable], names)
-    rows = rows.join(joined.rows, on="position", how="left", maintain_order="left_right")
+    check_pixels([frames[position] for position in usable], session.settings, findings)
+    rows = _frame_table(session, usable, names, groups.of_frame)
+    rows = rows.join(joined.rows.drop("group"), on="position", how="left", maintain_order="left_right")
     joined = replace(joined, rows=joined.rows.select("position", "image_id"))
     rows = rows.with_columns(pl.col(*FLAGS, "normalised").fill_null(False))
     rows, classes = name_classes(rows, labels, config.aliases)
@@ -120,7 +127,7 @@ def _capture(session: SessionView, config: Config, before: Coverage) -> Capture:
         remedy = "If they are not, add classes.txt, or set `names_file` in session.toml."
         findings.add(Code.ASSUMED, None, cause, remedy=remedy)
     rows, ignore_index = check_class_maps(with_sizes(rows, findings), labels, findings)
-    rows = place_shapes(rows, findings)
+    rows = place_shapes(rows, findings, may_overhang=labels.may_overhang)
     faults = rows.filter(pl.col("fault").is_not_null())
     for position, source, line, cause, code, file in faults.select(
         "position", "source", "line", "fault", "fault_code", "file"
@@ -158,7 +165,10 @@ def _capture(session: SessionView, config: Config, before: Coverage) -> Capture:
         coverage=reconciled(
             coverage,
             before,
-            _expectation(session, labels, is_labelled=bool(mentioned), is_guessed=coverage.is_guessed),
+            replace(
+                _expectation(session, labels, is_labelled=bool(mentioned), is_guessed=coverage.is_guessed),
+                unlisted=len(groups.unlisted) * labelled,
+            ),
         ),
         failure=_failure(session.files.source, len(present), excluded, table, config),
     )
@@ -208,9 +218,19 @@ def _expectation(session: SessionView, labels: Labels, *, is_labelled: bool, is_
     )
 
 
-def _frame_table(positions: list[int], frames: list[Frame], names: list[FrameName]) -> pl.DataFrame:
+def _frame_table(
+    session: SessionView, positions: list[int], names: list[FrameName], groups: dict[int, str]
+) -> pl.DataFrame:
+    frames = session.frames.all
     records = [
-        (frame.file, *names[at], *frame.probe[:4]) for at, frame in zip(positions, frames, strict=True)
+        (
+            frames[at].file,
+            *names[at],
+            *frames[at].probe[:4],
+            groups.get(at),
+            range_of(frames[at], session.settings),
+        )
+        for at in positions
     ]
     table = pl.DataFrame(records, _FRAMES, orient="row")
     return table.with_columns(position=pl.Series(positions, dtype=pl.UInt32))

@@ -1,5 +1,6 @@
 """Boxes and outlines in pixels of the frame: converted, checked and clipped."""
 
+import numpy as np
 import polars as pl
 
 from edgefirst_assets.captures.annotations.instances import with_instance_masks
@@ -17,16 +18,18 @@ _SIDES = (pl.col("image_width"), pl.col("image_height")) * 2
 _IS_OBJECT = pl.col("kind").eq_missing(Kind.OBJECT)
 
 
-def place_shapes(rows: pl.DataFrame, findings: Findings) -> pl.DataFrame:
+def place_shapes(rows: pl.DataFrame, findings: Findings, *, may_overhang: bool = False) -> pl.DataFrame:
     """Add box2d, box_pixels, polygon, rle and area. An object without area loses its `kind`."""
     rows = _to_pixels(_check_numbers(rows), findings)
-    rows = _with_exported(with_instance_masks(rows).drop("rings", "runs"))
+    rows = _with_exported(_with_points(with_instance_masks(rows).drop("rings", "runs")))
     rows = with_fault(rows, _IS_OBJECT & _left.is_null(), Code.BAD_LABEL, "It has no box, outline or mask")
-    rows = _clip(rows, findings)
+    rows = _clip(rows, findings, is_usual=pl.lit(may_overhang) | pl.col("corners").is_not_null())
+    x, y, next_x, next_y = (pl.col("corners").arr.get(index) for index in range(4))
     centred = (_left + _width / 2, _top + _height / 2, _width, _height)
     box2d = pl.concat_arr([value / side for value, side in zip(centred, _SIDES, strict=True)])
     return rows.with_columns(
         box2d=pl.when(_IS_OBJECT).then(box2d.cast(ANNOTATIONS["box2d"])),
+        rotation=(pl.arctan2(next_y - y, next_x - x).degrees().round(4) % 360),
         box_pixels=pl.when(_IS_OBJECT).then(pl.concat_arr(BOX)),
         area=pl.when(_IS_OBJECT).then(pl.coalesce("area", "mask_area", _width * _height)),
     )
@@ -89,6 +92,36 @@ def _scaled_outlines(rows: pl.DataFrame, outlines: Outlines) -> pl.DataFrame:
     return pl.DataFrame({**shapes, **dict(zip(BOX, bounds, strict=True)), "too_short": outlines.too_short()})
 
 
+def _with_points(rows: pl.DataFrame) -> pl.DataFrame:
+    """Corners and keypoints in pixels."""
+    for name, period in (("corners", 2), ("keypoints", 3)):
+        values = pl.col(name)
+        broken = (values.list.len() % period != 0) | ~values.list.eval(
+            pl.element().is_finite().fill_null(False)
+        ).list.all()
+        rows = with_fault(
+            rows,
+            values.is_not_null() & broken,
+            Code.BAD_LABEL,
+            f"Its {name} are not groups of {period} numbers",
+        )
+        rows = rows.with_columns(pl.when(pl.col("fault").is_null()).then(values))
+        if rows.filter("normalised")[name].count():
+            scaled = [
+                points
+                and (
+                    snapped(np.array(points), np.resize((width, height, 1)[:period], len(points))).tolist()
+                    if is_fraction
+                    else points
+                )
+                for points, is_fraction, width, height in rows.select(
+                    name, "normalised", *_SIDES[:2]
+                ).iter_rows()
+            ]
+            rows = rows.with_columns(pl.Series(name, scaled, pl.List(pl.Float64)))
+    return rows.with_columns(pl.col("corners").cast(ANNOTATIONS["corners"]))
+
+
 def _with_exported(rows: pl.DataFrame) -> pl.DataFrame:
     exported = [pl.col("exported_box").arr.get(index) for index in range(4)]
     pairs = list(zip(BOX, exported, _SIDES, strict=True))
@@ -99,11 +132,17 @@ def _with_exported(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.with_columns(
         *(pl.when(same_box).then(old).otherwise(name).alias(name) for name, old, _ in pairs),
         area=pl.when(same_box & same_mask).then("exported_area").otherwise("area"),
+        whole_box=pl.when(same_box).then("exported_whole_box"),
+        **{
+            name: pl.coalesce(name, pl.when(same_box).then(f"exported_{name}"))
+            for name in ("corners", "keypoints")
+        },
     )
 
 
-def _clip(rows: pl.DataFrame, findings: Findings) -> pl.DataFrame:
-    rows = rows.with_columns(clipped=False)
+def _clip(rows: pl.DataFrame, findings: Findings, *, is_usual: pl.Expr) -> pl.DataFrame:
+    """Where it `is_usual` for a box to leave the frame, that gets no finding."""
+    rows = rows.with_columns(clipped=False, unclipped=pl.concat_arr(BOX))
     for start, length, side in (("left", "width", _SIDES[0]), ("top", "height", _SIDES[1])):
         low, high = pl.col(start), pl.col(start) + pl.col(length)
         outside = ((low < -_ROUNDING_PIXELS) | (high > side + _ROUNDING_PIXELS)).fill_null(False)
@@ -115,7 +154,14 @@ def _clip(rows: pl.DataFrame, findings: Findings) -> pl.DataFrame:
         )
     empty = _IS_OBJECT & (_width * _height == 0)
     findings.add_counts(
-        Code.CLIPPED_BOX, rows.filter(pl.col("clipped") & ~empty), "Boxes clipped to the image"
+        Code.CLIPPED_BOX, rows.filter("clipped", ~empty, ~is_usual), "Boxes clipped to the image"
     )
-    findings.add_counts(Code.EMPTY_BOX, rows.filter(empty), "Boxes without area inside the image, dropped")
-    return rows.with_columns(kind=pl.when(empty).then(None).otherwise("kind"))
+    findings.add_counts(
+        Code.EMPTY_BOX,
+        rows.filter(empty, ~(is_usual & pl.col("clipped"))),
+        "Boxes without area inside the image, dropped",
+    )
+    return rows.with_columns(
+        kind=pl.when(empty).then(None).otherwise("kind"),
+        whole_box=pl.when("clipped").then("unclipped").otherwise("whole_box"),
+    )

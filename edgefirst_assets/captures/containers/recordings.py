@@ -1,4 +1,4 @@
-"""The numbered frames of video files and MCAP recordings."""
+"""The numbered frames of video files, MCAP recordings and ROS bags."""
 
 import contextlib
 from collections.abc import Iterator
@@ -9,18 +9,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from edgefirst_assets.captures.filenames import suffix_of
+from edgefirst_assets.captures.filenames import MESSAGE_SUFFIXES, suffix_of
 from edgefirst_assets.errors import MissingExtraError, SessionError
-from edgefirst_assets.imaging.decoding import decode_image, turn_upright
+from edgefirst_assets.imaging.decoding import PixelRange, decode_image, to_rgb, turn_upright
 from edgefirst_assets.imaging.headers import MAX_PIXELS, Header, check_size, read_header
+from edgefirst_assets.imaging.raw import RawImage
+from edgefirst_assets.imaging.traits import Traits, traits_of_file, traits_of_pixels
 
 if TYPE_CHECKING:
     import av
 
-    from edgefirst_assets.captures.containers.mcap_camera import CameraMessages
+    from edgefirst_assets.captures.containers.camera_topics import CameraTopic
 
-# FFmpeg would otherwise go by the content, and follow a playlist to files outside the session.
-_DEMUXERS = "mov,matroska,avi,mpeg,mpegts,mpegvideo,h264,hevc"
+# FFmpeg goes by the content, and would follow a playlist to files and hosts outside the session.
+_CONTAINER_OPTIONS = {"protocol_whitelist": "none"}
 _DECODER_OPTIONS = {"max_pixels": str(MAX_PIXELS)}
 _ORIENTATION_OF_ROTATION = {90: 8, 180: 3, 270: 6}  # degrees anticlockwise
 
@@ -28,23 +30,42 @@ _ORIENTATION_OF_ROTATION = {90: 8, 180: 3, 270: 6}  # degrees anticlockwise
 @dataclass(frozen=True)
 class RecordedPicture:
     number: int
-    data: "av.VideoFrame | bytes"
+    data: "av.VideoFrame | RawImage | bytes"
 
     def header(self) -> Header:
         if isinstance(self.data, bytes):
             return read_header(self.data)
         check_size(self.data.width, self.data.height)
-        orientation = _ORIENTATION_OF_ROTATION.get(round(self.data.rotation) % 360, 1)
-        return Header((self.data.width, self.data.height), orientation)
+        rotation = 0 if isinstance(self.data, RawImage) else round(self.data.rotation) % 360
+        return Header((self.data.width, self.data.height), _ORIENTATION_OF_ROTATION.get(rotation, 1))
 
-    def rgb(self, orientation: int) -> NDArray[np.uint8]:
+    def traits(self) -> Traits:
+        if isinstance(self.data, bytes):
+            return traits_of_file(self.data)._replace(is_like_a_mask=False)
+        is_plain = not isinstance(self.data, RawImage) and not _is_deep_grey(self.data)
+        return Traits() if is_plain else traits_of_pixels(_pixels(self.data))
+
+    def rgb(self, orientation: int, pixel_range: PixelRange | None = None) -> NDArray[np.uint8]:
         """H x W x 3 RGB."""
         if isinstance(self.data, bytes):
-            return decode_image(self.data, orientation)
-        from av.video.reformatter import VideoReformatter
+            return decode_image(self.data, orientation, pixel_range=pixel_range)
+        return turn_upright(to_rgb(_pixels(self.data), pixel_range), orientation)
 
-        # The frame's own reformatter must not be shared between threads.
-        return turn_upright(VideoReformatter().reformat(self.data, format="rgb24").to_ndarray(), orientation)
+
+def _is_deep_grey(frame: "av.VideoFrame") -> bool:
+    """As a thermal camera records. Colour video of 10 bits uses its whole range."""
+    return frame.format.name in ("gray16le", "gray16be")
+
+
+def _pixels(data: "av.VideoFrame | RawImage") -> NDArray[Any]:
+    if isinstance(data, RawImage):
+        return data.pixels()
+    from av.video.reformatter import VideoReformatter
+
+    # The frame's own reformatter must not be shared between threads.
+    return (
+        VideoReformatter().reformat(data, format="gray16le" if _is_deep_grey(data) else "rgb24").to_ndarray()
+    )
 
 
 class Recording:
@@ -52,20 +73,21 @@ class Recording:
 
     def __init__(self, path: Path, topic: str | None = None) -> None:
         self.path = path
-        self.topic = topic  # of an MCAP; `pictures` chooses one if this is None
-        self.count = 0  # known once `pictures` is exhausted, as is `is_cut`
+        self.topic = topic  # `pictures` chooses one if this is None
+        self.count = 0  # known once `pictures` is exhausted, as are the next two
         self.is_cut = False
+        self.others: list[str] = []  # the topics or streams that are not read
 
     def pictures(self) -> Iterator[RecordedPicture]:
         try:
             import av
 
-            from edgefirst_assets.captures.containers.mcap_camera import CameraMessages
+            from edgefirst_assets.captures.containers.camera_topics import CameraTopic
         except ImportError as error:
             raise MissingExtraError(f"Reading {self.path}", "video") from error
         try:
-            if suffix_of(self.path.name) == ".mcap":
-                yield from self._from_messages(CameraMessages(self.path, self.topic))
+            if suffix_of(self.path.name) in MESSAGE_SUFFIXES:
+                yield from self._from_messages(CameraTopic(self.path, self.topic))
             else:
                 yield from self._from_video()
         except (av.FFmpegError, OSError) as error:
@@ -77,12 +99,17 @@ class Recording:
     def _video_stream(self) -> Iterator[Any]:
         import av
 
-        options = {"format_whitelist": _DEMUXERS}
-        with av.open(str(self.path.absolute()), options=options, metadata_errors="replace") as container:
-            if not container.streams.video or container.streams.video[0].codec_context is None:
+        with (
+            self.path.open("rb") as file,
+            av.open(file, "r", options=dict(_CONTAINER_OPTIONS), metadata_errors="replace") as container,
+        ):
+            cover = av.stream.Disposition.attached_pic
+            videos = [stream for stream in container.streams.video if not stream.disposition & cover]
+            self.others = [f"stream {stream.index}" for stream in videos[1:]]
+            if not videos or videos[0].codec_context is None:
                 raise SessionError(f"{self.path} holds no video that can be decoded. Convert or remove it.")
-            container.streams.video[0].codec_context.options = dict(_DECODER_OPTIONS)
-            yield container.streams.video[0]
+            videos[0].codec_context.options = dict(_DECODER_OPTIONS)
+            yield videos[0]
 
     def _from_video(self) -> Iterator[RecordedPicture]:
         with self._video_stream() as stream:
@@ -103,14 +130,14 @@ class Recording:
                 if number is not None and not frame.is_corrupt:
                     yield RecordedPicture(number, frame)
 
-    def _from_messages(self, messages: "CameraMessages") -> Iterator[RecordedPicture]:
+    def _from_messages(self, messages: "CameraTopic") -> Iterator[RecordedPicture]:
         import av
 
-        self.topic = messages.topic
+        self.topic, self.others = messages.topic, messages.others
         decoder: Any = None
-        for number, (codec, data) in enumerate(messages):
+        for number, (data, codec) in enumerate(messages):
             self.count = number + 1
-            if codec is None:
+            if codec is None or not isinstance(data, bytes):
                 yield RecordedPicture(number, data)
             elif data:
                 if decoder is None:

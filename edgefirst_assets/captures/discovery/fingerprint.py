@@ -23,7 +23,15 @@ def fingerprint(
     shared = [READER_VERSION, config.aliases, config.max_excluded]
     plugins = plugin_inputs("formats")
     key = hash_value(
-        [listing.digest, shared, config.columns, config.frame_stride, config.ready_marker, plugins]
+        [
+            listing.digest,
+            shared,
+            config.columns,
+            config.frame_stride,
+            config.ready_marker,
+            plugins,
+            repr(source.preset),
+        ]
     )
     known = memo.get("fingerprints", source.name)
     if known is not None and known["key"] == key:
@@ -31,7 +39,7 @@ def fingerprint(
     settings = read_settings(source, config)
     hashes = file_hashes(source, listing, memo, deadline=deadline)
     label_files = {file: content for file, content in hashes.items() if not holds_frames(file)}
-    labels: object = dict.fromkeys(listing.strays()) | label_files
+    labels: object = dict.fromkeys([*listing.strays(), *listing.unknown()]) | label_files
     if source.share:
         summary = table_summary(source.path, source.share.dataset.table, config, memo)
         labels = summary["rows"].get(source.share.sequence)

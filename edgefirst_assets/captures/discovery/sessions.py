@@ -2,12 +2,24 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import quote
 
 from edgefirst_assets.captures.discovery.datasets import find_table, split_dataset
-from edgefirst_assets.captures.filenames import composed, is_archive, is_hidden, is_recording, without_suffix
+from edgefirst_assets.captures.filenames import (
+    composed,
+    holds_frames,
+    holds_labels,
+    is_archive,
+    is_hidden,
+    is_recording,
+    is_unknown,
+    printable,
+    without_suffix,
+)
+from edgefirst_assets.captures.files.settings import matches
 from edgefirst_assets.captures.files.source import STANDALONE, SessionSource
 from edgefirst_assets.config import Config
 from edgefirst_assets.errors import ConfigError
@@ -40,8 +52,26 @@ def discover_sessions(config: Config, memo: Memo) -> dict[str, SessionSource]:
                 f"{sessions[source.name].path} and {source.path} would both be the session "
                 f"`{source.name}`. Rename one of them."
             )
-        sessions[source.name] = source
+        tables = [
+            table for pattern, table in config.session.items() if matches(source.name, [composed(pattern)])
+        ]
+        sessions[source.name] = replace(source, preset={key: each[key] for each in tables for key in each})
     return dict(sorted(sessions.items()))
+
+
+def loose_files(config: Config, sessions: Collection[SessionSource]) -> list[str]:
+    """Those in the sessions folder that may hold frames or labels, and are part of no session."""
+    if any(source.share for source in sessions):
+        return []
+    stems = {source.path.stem for source in sessions if source.is_file}
+    folders = {source.path.name for source in sessions}
+    return sorted(
+        printable(path.name)
+        for path in config.sessions.iterdir()
+        if path.name not in folders and path.stem not in stems and not is_hidden(path.name)
+        if not (is_archive(path.name) and path.stem in folders) and not path.name.lower().startswith("readme")
+        if holds_frames(path.name) or holds_labels(path.name) or is_unknown(path.name)
+    )
 
 
 def session_name(text: str) -> str:

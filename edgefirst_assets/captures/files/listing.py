@@ -18,6 +18,7 @@ from edgefirst_assets.captures.filenames import (
     is_image,
     is_recording,
     is_stray,
+    is_unknown,
 )
 from edgefirst_assets.captures.files.source import Dataset, SessionSource, Share
 from edgefirst_assets.captures.limits import MAX_FOLDER_DEPTH
@@ -47,6 +48,9 @@ class Listing:
             for file, status in self.files.items()
             if not holds_frames(file) and (stat.S_ISLNK(status.st_mode) or is_stray(file))
         )
+
+    def unknown(self) -> list[str]:
+        return sorted(filter(is_unknown, self.files))
 
 
 def list_session(source: SessionSource, config: Config) -> Listing:

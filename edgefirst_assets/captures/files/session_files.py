@@ -1,7 +1,10 @@
 """A session's files as the readers see them: archives are folders, and nothing else can be opened."""
 
+import gzip
+import io
 import json
 import os
+import zlib
 from collections.abc import Collection
 from posixpath import basename
 from typing import Any
@@ -12,24 +15,34 @@ from edgefirst_assets.captures.filenames import (
     holds_frames,
     holds_labels,
     is_archive,
+    is_gzipped,
     is_image,
     is_stray,
+    is_unknown,
     printable,
     suffix_of,
     without_suffix,
 )
 from edgefirst_assets.captures.files.listing import Listing
+from edgefirst_assets.captures.files.settings import ReaderSettings
 from edgefirst_assets.captures.files.source import SessionSource
 from edgefirst_assets.captures.findings import Code, Findings, UnreadableFileError
-from edgefirst_assets.captures.limits import MAX_IMAGE_BYTES, MAX_LABEL_BYTES
+from edgefirst_assets.captures.limits import (
+    FREE_EXPANSION_BYTES,
+    MAX_EXPANSION,
+    MAX_IMAGE_BYTES,
+    MAX_LABEL_BYTES,
+)
 from edgefirst_assets.errors import SessionChangedError
 from edgefirst_assets.large_json import load_json
 from edgefirst_assets.storage.hashing import signature
-from edgefirst_assets.text import decode_text
+from edgefirst_assets.text import counted, decode_text
 
 
 class SessionFiles:
-    def __init__(self, source: SessionSource, listing: Listing, findings: Findings) -> None:
+    def __init__(
+        self, source: SessionSource, listing: Listing, settings: ReaderSettings, findings: Findings
+    ) -> None:
         self.source = source
         self._root = str(source.root)
         self._stats = listing.files
@@ -37,7 +50,7 @@ class SessionFiles:
         self._documents: dict[str, Any] = {}
         names = []
         for file in listing.files:
-            if not (holds_frames(file) or holds_labels(file)):
+            if not (holds_frames(file) or holds_labels(file)) or settings.ignores(file):
                 continue
             if printable(file) != file:
                 raise UnreadableFileError(file, "Its name is not UTF-8", "Rename it.")
@@ -47,9 +60,20 @@ class SessionFiles:
                 findings.add(Code.LEFT_OUT, file, "The folder of the same name is read in its place")
             else:
                 names += self._open_archive(file, findings)
-        self.names = sorted(names)
-        # Files that may be labels, and that no reader opens.
-        self.strays = [] if source.share else [*listing.strays(), *filter(is_stray, self._members)]
+        self.names = sorted(file for file in names if not settings.ignores(file))
+        if ignored := sorted(filter(settings.ignores, [*listing.files, *self._members])):
+            findings.add(
+                Code.LEFT_OUT, ignored[0], f"`ignore_files` leaves out {counted(len(ignored), 'file')}"
+            )
+        # No reader opens these. The strays may be labels.
+        self.strays, self.unknown = (
+            [
+                file
+                for file in (*listed, *filter(is_such, self._members))
+                if not (source.share or settings.ignores(file))
+            ]
+            for listed, is_such in ((listing.strays(), is_stray), (listing.unknown(), is_unknown))
+        )
 
     def with_suffix(self, suffixes: Collection[str]) -> list[str]:
         return [file for file in self.names if suffix_of(file) in suffixes]
@@ -67,11 +91,11 @@ class SessionFiles:
             )
         try:
             if member:
-                return member[1].read(member[2])
+                return unpacked(file, member[1].read(member[2]))
             with open(f"{self._root}/{file}", "rb", buffering=0) as stream:  # noqa: PTH123
                 content = stream.readall()
                 self._check(file, os.fstat(stream.fileno()))
-                return content
+                return unpacked(file, content)
         except OSError as error:
             self.check_unchanged(member[0] if member else file)
             raise UnreadableFileError(file, f"It cannot be read: {error.strerror or error}") from error
@@ -125,6 +149,21 @@ class SessionFiles:
                 self._members[name] = (file, archive, member)
                 names.append(name)
         return names
+
+
+def unpacked(file: str, content: bytes) -> bytes:
+    """The content of a file that may be gzipped."""
+    if not is_gzipped(file):
+        return content
+    limit = min(MAX_LABEL_BYTES, max(FREE_EXPANSION_BYTES, MAX_EXPANSION * len(content)))
+    try:
+        with gzip.open(io.BytesIO(content)) as stream:
+            content = stream.read(limit + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        raise UnreadableFileError(file, f"It is not a whole gzip file ({error})") from error
+    if len(content) > limit:
+        raise UnreadableFileError(file, f"It unpacks to over {limit:,} bytes", "If you trust it, unpack it.")
+    return content
 
 
 def as_text(file: str, content: bytes) -> str:

@@ -1,23 +1,34 @@
 """session.toml: a few keys that steer the reader, and free attributes."""
 
 import difflib
+import fnmatch
 import tomllib
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from edgefirst_assets.captures.filenames import composed
 from edgefirst_assets.captures.files.source import SessionSource
-from edgefirst_assets.config import Config, Count, as_list
+from edgefirst_assets.config import Config, Count, Finite, as_list
 from edgefirst_assets.errors import SessionError
 from edgefirst_assets.text import decode_text
+
+_Texts = Annotated[tuple[str, ...], BeforeValidator(as_list)]
+
+
+def _ascending(ends: tuple[float, float]) -> tuple[float, float]:
+    if ends[0] >= ends[1]:
+        raise ValueError("the value for black must be below that for white")
+    return ends
 
 
 class ReaderSettings(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     format: str | None = None
-    label_files: Annotated[tuple[str, ...], BeforeValidator(as_list)] = ()
+    label_files: _Texts = ()
     names_file: str | None = None
     columns: dict[str, str] = {}
     group: str | None = None
@@ -25,6 +36,17 @@ class ReaderSettings(BaseModel):
     ignore_index: Annotated[int, Field(ge=0, le=65535, strict=True)] | None = None
     frame_stride: Count = 1
     camera_topic: str | None = None
+    pixel_range: Annotated[tuple[Finite, Finite], AfterValidator(_ascending)] | Literal["auto"] | None = None
+    class_level: Count | None = None
+    ignore_files: _Texts = ()
+    ignore_fields: _Texts = ()
+
+    def ignores(self, file: str) -> bool:
+        return matches(file, self.ignore_files)
+
+
+def matches(name: str, patterns: Iterable[str]) -> bool:
+    return any(name == each or fnmatch.fnmatchcase(name, each) for each in patterns)
 
 
 def read_settings(source: SessionSource, config: Config) -> ReaderSettings:
@@ -33,18 +55,22 @@ def read_settings(source: SessionSource, config: Config) -> ReaderSettings:
     for key in sorted(table.keys() - ReaderSettings.model_fields.keys()):
         if meant := _misspelt_setting(key):
             raise SessionError(
-                f"{source.settings_files[-1]}: `{key}` is no setting. "
-                f"Did you mean `{meant}`? If not, rename it."
+                f"{_place_of(key, source)}: `{key}` is no setting. Did you mean `{meant}`? If not, rename it."
             )
     try:
         settings = ReaderSettings.model_validate(table)
     except ValidationError as error:
         problem = error.errors()[0]
         raise SessionError(
-            f"{source.settings_files[-1]}: `{problem['loc'][0]}`: {problem['msg']}, "
+            f"{_place_of(str(problem['loc'][0]), source)}: `{problem['loc'][0]}`: {problem['msg']}, "
             f"not {problem['input']!r}. Correct it."
         ) from None
     return settings.model_copy(update={"columns": config.columns | settings.columns})
+
+
+def _place_of(key: str, source: SessionSource) -> object:
+    is_own = key in _read_table(replace(source, preset={})) or key not in source.preset
+    return source.settings_files[-1] if is_own else f'The config\'s [session."..."] for {source.name}'
 
 
 def _misspelt_setting(key: str) -> str | None:
@@ -60,7 +86,7 @@ def read_attributes(source: SessionSource) -> dict[str, str]:
 
 
 def _read_table(source: SessionSource) -> dict[str, Any]:
-    table: dict[str, Any] = {}
+    table = dict(source.preset)
     for path in source.settings_files:
         try:
             table |= tomllib.loads(decode_text(path.read_bytes())) if path.is_file() else {}

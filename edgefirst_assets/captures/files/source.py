@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 from posixpath import basename, dirname
+from typing import Any
 
 from edgefirst_assets.captures.filenames import (
     SETTINGS_NAME,
@@ -53,6 +54,7 @@ class SessionSource:
     path: Path  # a folder, a recording or archive, or the folder of the dataset that `share` is part of
     is_file: bool = False
     share: Share | None = None
+    preset: dict[str, Any] = field(default_factory=dict, hash=False)  # from the config's [session."..."]
 
     @property
     def root(self) -> Path:

@@ -1,8 +1,8 @@
 """The class ids inside a Caffe LMDB's records."""
 
 from edgefirst_assets.captures.filenames import is_lmdb
-from edgefirst_assets.captures.formats.classnames import declared_names
 from edgefirst_assets.captures.formats.labels import LabelFormat, Labels, SessionView, label_rows
+from edgefirst_assets.captures.formats.names_files import declared_names
 from edgefirst_assets.schema import Kind
 
 

@@ -1,12 +1,13 @@
 """COCO JSON: boxes, polygons and run lengths, in pixels."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import polars as pl
 
 from edgefirst_assets.captures.findings import Code, UnreadableFileError
-from edgefirst_assets.captures.formats.classnames import distinct_by_id
+from edgefirst_assets.captures.formats import regions
+from edgefirst_assets.captures.formats.fields import UnreadFields
 from edgefirst_assets.captures.formats.labels import (
     BOX,
     LABEL_ROWS,
@@ -15,6 +16,7 @@ from edgefirst_assets.captures.formats.labels import (
     SessionView,
     with_fault,
 )
+from edgefirst_assets.captures.formats.names_files import distinct_by_id
 from edgefirst_assets.captures.formats.values import (
     MALFORMED,
     explain,
@@ -33,34 +35,64 @@ from edgefirst_assets.text import counted
 _IMAGE_COLUMNS = ("image_id", "image", "declared_width", "declared_height")
 _OBJECT_COLUMNS = (
     *("image_id", "object_id", "label_index", *BOX, "area"),
-    *("iscrowd", "ignore", "rings", "runs", "rle", "fault"),
+    *("iscrowd", "ignore", "difficult", "rings", "runs", "rle", "corners", "keypoints", "fault"),
 )
+_OF_FILE = {"images", "annotations", "categories", "info", "licenses", "type", "videos"}
+_OF_IMAGE = {"id", "file_name", "width", "height", "not_exhaustive_category_ids", "neg_category_ids"}
+_OF_CATEGORY = {"id", "name", "supercategory", "keypoints", "skeleton", "isthing"}
+_OF_CATEGORY |= {"synset", "synonyms", "def", "frequency", "image_count", "instance_count"}  # LVIS's
+_OF_OBJECT = {"id", "image_id", "category_id", "bbox", "area", "segmentation", "iscrowd", "ignore"}
+_OF_OBJECT |= {"keypoints", "num_keypoints"}
+_OF_ATTRIBUTES = {"attributes", "rotation", "track_id", "keyframe", "isbbox"}
 _NO_BOX = (None,) * 4
 
 
 def find(session: SessionView) -> list[str]:
     documents = {file: session.files.json(file) for file in session.json_files(["file_name", "categories"])}
     found = [file for file, document in documents.items() if _is_coco(document)]
-    # COCO's own download repeats the people of instances_*.json in person_keypoints_*.json.
+    # COCO's own download has captions, and repeats the instances in files for keypoints and panoptic masks.
+    session.used.update(file for file, document in documents.items() if _is_like_coco(document))
+    found = [file for file in found if "segments_info" not in _first(documents[file])] or found
     return [file for file in found if "person_keypoints" not in file] or found
 
 
+def _is_like_coco(document: Any) -> bool:
+    return (
+        isinstance(document, dict)
+        and isinstance(document.get("annotations"), JSON_LISTS)
+        and "images" in document
+    )
+
+
 def _is_coco(document: Any) -> bool:
-    if not isinstance(document, dict) or not isinstance(
-        annotations := document.get("annotations"), JSON_LISTS
-    ):
-        return False
-    first = next(iter(annotations), None)
-    return "images" in document and not (isinstance(first, dict) and "caption" in first)
+    return _is_like_coco(document) and "caption" not in _first(document)
+
+
+def _first(document: Any) -> dict[str, Any]:
+    first = next(iter(document["annotations"]), None)
+    return first if isinstance(first, dict) else {}
 
 
 def read(session: SessionView, files: list[str]) -> Labels:
     tables, names, more = [], dict[int, str](), list[str]()
     for file in files:
         document = session.files.json(file)
+        if "segments_info" in _first(document):
+            remedy = "Convert it to COCO's instances format, or to a PNG of class indices for each image."
+            raise UnreadableFileError(file, "It is COCO panoptic JSON, which is not read", remedy)
         try:
             categories = _categories(_without_placeholder(document))
             images = _table(_IMAGE_COLUMNS, map(_image, document["images"]))
+            joints = {
+                whole_number(entry["id"]): [*map(text, entry["keypoints"])]
+                for entry in document.get("categories") or ()
+                if entry.get("keypoints")
+            }
+            partial, checked = _federated(document["images"], categories)
+            session.fields.check(file, document, _OF_FILE)
+            for key, known in (("images", _OF_IMAGE), ("categories", _OF_CATEGORY)):
+                for entry in document.get(key) or ():
+                    session.fields.check(file, entry, known)
         except MALFORMED as error:
             raise UnreadableFileError(
                 file, f"An entry of `images` or `categories` {explain(error)}"
@@ -68,7 +100,10 @@ def read(session: SessionView, files: list[str]) -> Labels:
         if (repeated := images.filter(pl.col("image_id").is_duplicated())).height:
             raise UnreadableFileError(file, f"Several images have the id {repeated['image_id'][0]}")
         entries = _reporting_cvat_masks(session, file, document["annotations"])
-        objects = _table(_OBJECT_COLUMNS, _objects(entries, _mask_sizes(images)))
+        objects = _table(_OBJECT_COLUMNS, _objects(entries, _mask_sizes(images), file, session.fields))
+        objects = pl.concat(
+            [objects, _table(("image_id", "label_index", *BOX, "iscrowd", "ignore"), partial)], how="diagonal"
+        )
         rows = images.join(
             objects.with_columns(kind=pl.lit(Kind.OBJECT.value)),
             on="image_id",
@@ -81,6 +116,14 @@ def read(session: SessionView, files: list[str]) -> Labels:
             source=pl.lit(file),
             label=index.replace_strict(categories, default=None, return_dtype=pl.String),
             fault_code=pl.lit(None, pl.String),
+            keypoint_names=pl.when(pl.col("keypoints").is_not_null()).then(_looked_up(index, joints)),
+        )
+        rows = rows.with_columns(
+            checked_classes=_looked_up(pl.col("image_id"), checked).list.set_union(
+                pl.col("label").drop_nulls().implode().over("image_id")
+            )
+            if checked
+            else pl.lit(None, LABEL_ROWS["checked_classes"])
         )
         orphan = pl.format("The image id {} is not in `images`", "image_id")
         rows = with_fault(rows, pl.col("image").is_null(), Code.BAD_LABEL, orphan)
@@ -96,6 +139,30 @@ def read(session: SessionView, files: list[str]) -> Labels:
 
 def _table(columns: tuple[str, ...], records: Iterable[tuple[Any, ...]]) -> pl.DataFrame:
     return table_of_rows(records, {name: LABEL_ROWS[name] for name in columns})
+
+
+def _looked_up(key: pl.Expr, lists: Mapping[Any, list[Any]]) -> pl.Expr:
+    names = pl.List(pl.String)
+    if not lists:
+        return pl.lit(None, names)
+    places = key.replace_strict(list(lists), range(len(lists)), default=None, return_dtype=pl.UInt32)
+    return pl.lit(pl.Series(list(lists.values()), dtype=names)).gather(places)
+
+
+def _federated(
+    images: list[Any], categories: Mapping[int, str]
+) -> tuple[list[tuple[Any, ...]], dict[str | None, list[str]]]:
+    """As LVIS says of each image: a crowd over all of it for each class that is only partly labelled, and the
+    classes that are known to be absent. A class that is neither labelled nor absent was not looked for.
+    """
+    crowds, absent = [], {}
+    for entry in images:
+        for category in entry.get("not_exhaustive_category_ids") or ():
+            sides = number(entry["width"]), number(entry["height"])
+            crowds.append((text(entry["id"]), whole_number(category), 0, 0, *sides, True, True))
+        if entry.get("neg_category_ids") is not None:
+            absent[text(entry["id"])] = [categories[whole_number(each)] for each in entry["neg_category_ids"]]
+    return crowds, absent
 
 
 def _without_placeholder(document: Any) -> list[Any]:
@@ -140,22 +207,44 @@ def _mask_sizes(images: pl.DataFrame) -> dict[str | None, list[float]]:
     return {image_id: size for image_id, *size in declared if all(size)}
 
 
-def _objects(entries: Iterable[Any], sizes: dict[str | None, list[float]]) -> Iterator[tuple[Any, ...]]:
+def _objects(
+    entries: Iterable[Any], sizes: dict[str | None, list[float]], file: str, fields: UnreadFields
+) -> Iterator[tuple[Any, ...]]:
     for position, entry in enumerate(entries):
         image_id = None
         try:
             image_id = text(entry["image_id"])
             left, top, width, height = map(number, entry["bbox"]) if entry.get("bbox") else _NO_BOX
-            crowd = flag(entry.get("iscrowd"))
+            box = left, top, width, height
+            more = {} if entry.keys() <= _OF_OBJECT else _beyond_the_standard(entry, box, file, fields)
+            crowd = flag(entry.get("iscrowd")) or "iscrowd" in more
             mask = _segmentation(entry.get("segmentation"), sizes.get(image_id))
+            points = [*map(number, entry["keypoints"])] if entry.get("keypoints") else None
             yield (
-                *(image_id, text(entry.get("id")), whole_number(entry["category_id"])),
-                *(left, top, width, height, optional_number(entry.get("area"))),
-                *(crowd, crowd or flag(entry.get("ignore")), *mask, None),
+                *(image_id, text(more.get("object_id", entry.get("id"))), whole_number(entry["category_id"])),
+                *([more[name] for name in BOX] if "corners" in more else box),
+                optional_number(entry.get("area")),
+                *(crowd, crowd or flag(entry.get("ignore")) or "ignore" in more, "difficult" in more),
+                *(*mask, more.get("corners"), points, None),
             )
         except MALFORMED as error:
             blank = (None,) * (len(_OBJECT_COLUMNS) - 2)
             yield image_id, *blank, text(f"`annotations[{position}]` {explain(error)}")
+
+
+def _beyond_the_standard(entry: Any, box: tuple[Any, ...], file: str, fields: UnreadFields) -> regions.Record:
+    """CVAT gives a turned box as it was before turning, with the angle among its `attributes`."""
+    own = {key: entry[key] for key in entry.keys() - _OF_OBJECT}
+    own |= entry["attributes"] if isinstance(entry.get("attributes"), dict) else {}
+    stated, others = regions.split_attributes(own)
+    fields.check(file, others, _OF_ATTRIBUTES)
+    if stated.get(regions.SCORE, 1) != 1:
+        fields.add(file, regions.SCORE)
+    if others.get("track_id") is not None:
+        stated["object_id"] = others["track_id"]
+    if box != _NO_BOX and (rotation := optional_number(others.get("rotation"))):
+        stated |= regions.rectangle(box[0], box[1], box[2], box[3], rotation)
+    return stated
 
 
 def _segmentation(

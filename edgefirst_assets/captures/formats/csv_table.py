@@ -87,7 +87,7 @@ def _read_file(session: SessionView, file: str) -> Labels:
         pl.any_horizontal(pl.all().str.contains(f"[\r\n].*[{layout.delimiter}]"))
     ).to_series()
     fault = (
-        pl.when(pl.Series(overlong, dtype=pl.Boolean))
+        pl.when(pl.col("line").is_in(list(itertools.compress(lines, overlong))))
         .then(pl.lit(f"The row has more than {width} cells"))
         .otherwise("fault")
     )

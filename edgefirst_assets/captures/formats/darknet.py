@@ -1,13 +1,15 @@
-"""Darknet and YOLO text: a file for each image, a class id and a normalised box or outline on each line."""
+"""Darknet and YOLO text: a file for each image, a class id and a normalised shape on each line."""
 
 import re
+from collections.abc import Mapping
 from posixpath import dirname
+from typing import Any
 
+import numpy as np
 import polars as pl
 
 from edgefirst_assets.captures.filenames import without_suffix
 from edgefirst_assets.captures.findings import Code, UnreadableFileError
-from edgefirst_assets.captures.formats.classnames import dataset_yamls, declared_names, is_names_file
 from edgefirst_assets.captures.formats.labels import (
     LabelFormat,
     Labels,
@@ -16,8 +18,12 @@ from edgefirst_assets.captures.formats.labels import (
     with_all_columns,
     with_fault,
 )
+from edgefirst_assets.captures.formats.names_files import dataset_yamls, declared_names, is_names_file
+from edgefirst_assets.captures.formats.text_lines import numbers_by_line
 from edgefirst_assets.schema import Kind
+from edgefirst_assets.text import counted
 
+_LINES_TO_LOOK_AT = 1000
 _LIKE_A_LABEL = re.compile(r"\s*[0-9][0-9.]*([ \t,;]+[-+0-9.eE]+){4}")
 
 
@@ -45,49 +51,88 @@ def read(session: SessionView, files: list[str]) -> Labels:
         {"source": files, "image": [*map(without_suffix, files)], "text": texts, "fault": faults},
         dict.fromkeys(("source", "image", "text", "fault"), pl.String),
     )
-    text = pl.col("text")
-    table = table.with_columns(text.str.replace_all("\r\n?", "\n").str.split("\n"))
-    table = table.with_columns(line=pl.int_ranges(1, text.list.len() + 1)).explode("text", "line")
-    table = table.with_columns(text.str.replace(r"#.*", "").str.strip_chars(" \t\u00a0\ufeff\x1a"))
-    table = table.filter((text != "") | (pl.col("line") == 1))
-    # Commas are decimal marks only where something else parts the fields and no number has a point.
-    has_decimal_commas = ~text.str.contains(".", literal=True) & text.str.contains(r"[0-9][\s;]+[-0-9]")
-    spelt = (
-        pl.when(has_decimal_commas).then(text.str.replace_all(r"([0-9]),([0-9])", "$1.$2")).otherwise(text)
-    )
-    fields = spelt.str.extract_all(r"[^\s,;]+").cast(pl.List(pl.Float64), strict=False)
-    table = table.with_columns(fields=fields)
-
+    table, text = numbers_by_line(table), pl.col("text")
     fields, count = pl.col("fields"), pl.col("fields").list.len()
     class_id, *box = (fields.list.get(index, null_on_oob=True) for index in range(5))
-    is_box = count >= 5 if _has_keypoints(session, table["fields"]) else count == 5
-    is_outline = ~is_box & (count >= 7) & (count % 2 == 1)
+    rest, settings = fields.list.slice(1), _dataset_settings(session)
+    shapes, is_sound = box_columns("cxcywh", *(pl.when(count == 5).then(value) for value in box)), count == 5
+    expected = "a box or an outline"
+    if per_point := _values_per_keypoint(settings, table["fields"]):
+        shapes = [*box_columns("cxcywh", *box), _keypoints(per_point).alias("keypoints")]
+        is_sound, expected = (count >= 5) & ((count - 5) % per_point == 0), "a box with keypoints"
+    elif settings.get("task") == "obb":
+        xs, ys = (rest.list.gather_every(2, offset) for offset in (0, 1))
+        shapes = box_columns("xyxy", xs.list.min(), ys.list.min(), xs.list.max(), ys.list.max())
+        shapes.append(pl.when(count == 9).then(rest).alias("corners"))
+        is_sound, expected = count == 9, "four corners"
+    else:
+        is_outline = (count >= 7) & (count % 2 == 1)
+        shapes.append(pl.when(is_outline).then(pl.list(rest)).alias("rings"))
+        is_sound |= is_outline
+        if "task" not in settings:
+            _doubt_outlines(session, table.filter(count > 5))
     rows = with_all_columns(
         table.with_columns(
-            *box_columns("cxcywh", *(pl.when(is_box).then(value) for value in box)),
-            rings=pl.when(is_outline).then(pl.list(fields.list.slice(1))),
+            *shapes,
             label_index=class_id.cast(pl.Int64, strict=False),
             kind=pl.when(text != "").then(pl.lit(Kind.OBJECT.value)),
             normalised=True,
         )
     )
-    is_sound = (is_box | is_outline) & (fields.list.drop_nulls().list.len() == count)
-    is_sound &= class_id == pl.col("label_index")
-    cause = pl.format("`{}` is not a class id and a box or an outline", text.str.slice(0, 80))
+    is_sound &= (fields.list.drop_nulls().list.len() == count) & (class_id == pl.col("label_index"))
+    cause = pl.format(f"`{{}}` is not a class id and {expected}", text.str.slice(0, 80))
     rows = with_fault(rows, (text != "") & ~is_sound.fill_null(False), Code.BAD_LABEL, cause)
-    rows = rows.drop("text", "fields")
-    return Labels(rows, declared_names(session), absent_is_background=True, omits_empty_files=True)
+    names = declared_names(session, rows["label_index"].drop_nulls().unique())
+    return Labels(rows.drop("text", "fields"), names, absent_is_background=True, omits_empty_files=True)
 
 
-def _has_keypoints(session: SessionView, lines: pl.Series) -> bool:
-    """Pose labels follow the box with x, y and a visibility of 0, 1 or 2, and no outline reaches 2."""
-    if any("kpt_shape" in document for document in dataset_yamls(session).values()):
-        return True
+def _dataset_settings(session: SessionView) -> dict[str, Any]:
+    return {key: value for document in dataset_yamls(session).values() for key, value in document.items()}
+
+
+def _values_per_keypoint(settings: Mapping[str, Any], lines: pl.Series) -> int:
+    """0 without keypoints. Undeclared, a visibility of 2 gives them away: no outline reaches it."""
+    if isinstance(shape := settings.get("kpt_shape"), list):
+        return 2 if shape[-1:] == ["2"] else 3
     longer = lines.filter(lines.list.len() > 5)
+    is_pose = settings.get("task") == "pose" or "kpt_shape" in settings
     if longer.is_empty() or (longer.list.len() % 3 != 2).any():
-        return False
+        return 2 * is_pose
     visibility = set(longer.list.gather_every(3, offset=7).explode().unique())
-    return 2 in visibility and visibility <= {0, 1, 2}
+    return 3 if visibility <= {0, 1, 2} and (is_pose or 2 in visibility) else 2 * is_pose
+
+
+def _keypoints(per_point: int) -> pl.Expr:
+    values = pl.when(pl.col("fields").list.len() > 5).then(pl.col("fields").list.slice(5))
+    if per_point == 3:
+        return values
+
+    def with_visibility(row: pl.Series) -> list[float]:
+        points = zip(row[::2], row[1::2], strict=False)
+        return [value for x, y in points for value in (x, y, 2.0 if x or y else 0.0)]
+
+    return values.map_elements(with_visibility, return_dtype=pl.List(pl.Float64))
+
+
+def _doubt_outlines(session: SessionView, lines: pl.DataFrame) -> None:
+    """Keypoints without visibility make a line that an outline could be.
+
+    Read so, they lie inside their box. An outline's points may too, but then so does its second point.
+    """
+    fields = lines["fields"].head(_LINES_TO_LOOK_AT)
+    if fields.list.len().n_unique() != 1 or len(fields[0]) % 2 == 0:
+        return
+    points = np.array(fields.to_list(), float)[:, 1:].reshape(len(fields), -1, 2)
+    with np.errstate(invalid="ignore"):
+        inside = (np.abs(points[:, 1:] - points[:, :1]) <= 0.55 * points[:, 1:2]).all(axis=2)
+    fits = (inside[:, 1:] | (points[:, 2:] == 0).all(axis=2)).all(axis=1)
+    if fits.mean() >= 0.9 and (~inside[:, 0]).mean() >= 0.3:
+        count = points.shape[1] - 2
+        cause = (
+            f"Its lines are read as outlines, and could as well be boxes with {counted(count, 'keypoint')}"
+        )
+        remedy = f"Say which in data.yaml: `task: segment`, or `kpt_shape: [{count}, 2]`."
+        session.findings.add(Code.DOUBTFUL, lines["source"][0], cause, lines["line"][0], remedy)
 
 
 def _text(session: SessionView, file: str) -> tuple[str, str | None]:

@@ -8,10 +8,9 @@ import polars as pl
 
 from edgefirst_assets.captures.filenames import TABLE_SUFFIXES, suffix_of, without_suffix
 from edgefirst_assets.captures.findings import Code, UnreadableFileError
-from edgefirst_assets.captures.formats.classnames import distinct_by_id
 from edgefirst_assets.captures.formats.edgefirst_files import json_entries, load_table, require_name
 from edgefirst_assets.captures.formats.edgefirst_sequences import load_sequence
-from edgefirst_assets.captures.formats.flat_table import flat_labels, is_flat, renamed
+from edgefirst_assets.captures.formats.flat_table import check_columns, flat_labels, is_flat, renamed
 from edgefirst_assets.captures.formats.labels import (
     BOX,
     FLAGS,
@@ -24,12 +23,25 @@ from edgefirst_assets.captures.formats.labels import (
     with_all_columns,
     with_fault,
 )
+from edgefirst_assets.captures.formats.names_files import distinct_by_id
 from edgefirst_assets.captures.formats.values import MALFORMED, explain, flag, text, whole_number
 from edgefirst_assets.imaging.masks import split_rings
 from edgefirst_assets.schema import ANNOTATIONS, Kind
 
 _SAME_NAME = ("frame", "object_id", "label", "label_index", "group", "degradation", "image_id")
 _EXPORTED = {"box_pixels": "exported_box", "rle": "exported_rle", "area": "exported_area"}
+_OURS_IN_PIXELS = ("corners", "keypoints")
+_USED = {*_SAME_NAME, *FLAGS, "name", "object_reference", "box2d", "polygon", "mask", "size"}
+_OF_THE_SCHEMA = {
+    "box3d",
+    "location",
+    "pose",
+    "truncation",
+    "occlusion",
+    "timing",
+    "category_frequency",
+    "visibility",
+}
 _OTHER_SENSOR = r"\.(mask|depth|radar|lidar)$"
 
 
@@ -38,6 +50,7 @@ def find(session: SessionView) -> list[str]:
     tables = sorted(session.files.with_suffix(TABLE_SUFFIXES))
     tables += [file for file in documents if json_entries(session.files.json(file)) is not None]
     # D.arrow, D.parquet and D.json are one table in three forms.
+    session.used.update(tables)
     forms = {without_suffix(file): file for file in reversed(tables) if session.may_read(file)}
     return sorted(forms.values())
 
@@ -63,7 +76,7 @@ def _read_file(session: SessionView, file: str) -> Labels:
         table, metadata = load_sequence(source.root / file, source.share.sequence, columns)
         session.files.check_unchanged(file)
     else:
-        table, metadata = load_table(file, session.files.read(file))
+        table, metadata = load_table(file, session.files.read(file), session.fields)
         table = renamed(table, columns, file)
     # Row numbers of a shared table would move with every edit of another sequence.
     has_lines = not source.share and suffix_of(file) != ".json"
@@ -71,6 +84,10 @@ def _read_file(session: SessionView, file: str) -> Labels:
     try:
         if is_flat(table):
             return flat_labels(session, table, table.select(lines).to_series() if has_lines else None, file)
+        is_ours = "box_pixels" in table
+        check_columns(
+            session, file, table, _USED | _OF_THE_SCHEMA | (set(ANNOTATIONS) if is_ours else {"kind"})
+        )
         rows = _label_rows(table, metadata, file).with_columns(source=pl.lit(file), line=lines)
         return _with_classes(
             rows.filter(~pl.col("image").str.contains(_OTHER_SENSOR).fill_null(False)), metadata
@@ -94,6 +111,13 @@ def _label_rows(table: pl.DataFrame, metadata: Mapping[str, str], file: str) -> 
     columns += [
         pl.col(name).alias(_EXPORTED[name]) for name in _EXPORTED if name in given and "box_pixels" in given
     ]
+    if "box_pixels" in given:
+        columns += [pl.col(name) for name in ("keypoint_names", "checked_classes") if name in given]
+        columns += [
+            pl.col(name).alias(f"exported_{name}")
+            for name in (*_OURS_IN_PIXELS, "whole_box")
+            if name in given
+        ]
     columns += [pl.col(name).alias(PASSED + name) for name in table.columns if name not in ANNOTATIONS]
     if "box2d" in given:
         columns += box_columns(metadata.get("box2d_format", "cxcywh"), *_items(table["box2d"], 4))

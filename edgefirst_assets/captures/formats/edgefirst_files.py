@@ -12,10 +12,25 @@ import pyarrow.parquet as pq
 from edgefirst_assets.captures.filenames import stem_of, suffix_of
 from edgefirst_assets.captures.files.session_files import parse_json
 from edgefirst_assets.captures.findings import UnreadableFileError
+from edgefirst_assets.captures.formats.fields import UnreadFields
 from edgefirst_assets.captures.formats.labels import LABEL_ROWS
 from edgefirst_assets.captures.formats.values import MALFORMED, explain, flag, number, text, whole_number
 
 _FLAGS = ("ignore", "iscrowd", "exclude")
+_JSON_KEYS = {
+    *("image_name", "name", "sequence_name", "frame_number", "frame", "group_name", "group", "degradation"),
+    *(
+        "width",
+        "height",
+        "annotations",
+        "object_id",
+        "object_reference",
+        "label_name",
+        "label",
+        "label_index",
+    ),
+    *("box2d", "box3d", "polygon", "mask", "files", "sensors", "timing", *_FLAGS),
+}
 _JSON_TABLE = pl.Schema(
     {name: pl.String() for name in ("name", "object_id", "label", "group", "degradation")}
     | {"frame": pl.Int64(), "label_index": pl.Int64(), "mask": pl.Binary(), "polygon": LABEL_ROWS["rings"]}
@@ -24,9 +39,11 @@ _JSON_TABLE = pl.Schema(
 )
 
 
-def load_table(file: str, content: bytes) -> tuple[pl.DataFrame, dict[str, str]]:
+def load_table(
+    file: str, content: bytes, fields: UnreadFields | None = None
+) -> tuple[pl.DataFrame, dict[str, str]]:
     if suffix_of(file) == ".json":
-        return _from_json(file, parse_json(file, content))
+        return _from_json(file, parse_json(file, content), fields or UnreadFields())
     try:
         if suffix_of(file) == ".parquet":
             parquet = pq.ParquetFile(pa.BufferReader(content))
@@ -65,7 +82,7 @@ def json_entries(document: Any) -> list[Any] | None:
     return entries if (names_frames and has_labels) or "schema_version" in document else None
 
 
-def _from_json(file: str, document: Any) -> tuple[pl.DataFrame, dict[str, str]]:
+def _from_json(file: str, document: Any, fields: UnreadFields) -> tuple[pl.DataFrame, dict[str, str]]:
     entries = json_entries(document)
     if entries is None:
         raise UnreadableFileError(file, "It is not EdgeFirst JSON")
@@ -73,6 +90,8 @@ def _from_json(file: str, document: Any) -> tuple[pl.DataFrame, dict[str, str]]:
     for position, entry in enumerate(entries):
         try:
             records += _records(entry)
+            for each in (entry, *(entry.get("annotations") or ())):
+                fields.check(file, each, _JSON_KEYS)
         except MALFORMED as error:
             raise UnreadableFileError(
                 file, f"Entry {position + 1} {explain(error)}", "Correct it."

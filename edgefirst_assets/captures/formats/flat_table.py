@@ -1,13 +1,12 @@
 """Tables with one plain value in each cell: a class for each image, or a box on each row."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 
 import polars as pl
 
 from edgefirst_assets.captures.filenames import is_image
 from edgefirst_assets.captures.findings import Code, UnreadableFileError
-from edgefirst_assets.captures.formats.classnames import declared_names
 from edgefirst_assets.captures.formats.labels import (
     BOX,
     FLAGS,
@@ -19,7 +18,9 @@ from edgefirst_assets.captures.formats.labels import (
     with_all_columns,
     with_fault,
 )
+from edgefirst_assets.captures.formats.names_files import declared_names
 from edgefirst_assets.captures.formats.values import flag_column
+from edgefirst_assets.captures.split_names import is_split_name
 from edgefirst_assets.schema import ANNOTATIONS, Kind
 
 # Headings without case or punctuation, the most telling first.
@@ -58,6 +59,7 @@ _COORDINATES = {"xmin", "ymin", "xmax", "ymax", "x", "y", "cx", "cy"}
 _EDGEFIRST_ONLY = ("box2d", "polygon", "mask")
 _MISSING = ["", "NA", "N/A", "#N/A", "n/a", "NaN", "nan", "NULL", "null", "-"]
 _ROWS_TO_LOOK_AT = 20
+_LIST_MARKS = re.compile(r"[;|,\[\]'\"]")
 _WHOLE = r"^[+-]?[0-9]{1,18}([.,]0*)?$"
 
 
@@ -105,6 +107,9 @@ def flat_labels(session: SessionView, table: pl.DataFrame, lines: pl.Series | No
             "Rename them with `columns` to file, label, and xmin, ymin, xmax, ymax or x, y, w, h.",
         )
     found["image"] = _image_column(session, table, found)
+    if "group" not in found and (splits := _split_column(table, found)):
+        found["group"] = splits
+    check_columns(session, file, table, {*found.values(), "name", "file", "filename"})
     if corners and "w" not in corners:  # Beside two corners, `width` and `height` are the image's.
         sides = {"declared_width": found.get("w", ""), "declared_height": found.get("h", "")}
         found = {
@@ -138,6 +143,7 @@ def flat_labels(session: SessionView, table: pl.DataFrame, lines: pl.Series | No
     )
     names = declared_names(session)
     rows = _with_class(rows, cells, names)
+    rows = _with_cells_split(session, rows, names, has_boxes=bool(corners))
     if not corners:
         return Labels(rows.with_columns(kind=pl.lit(Kind.CLASS.value)), names, only_declared=True)
     largest = pl.select(pl.max_horizontal(values[role].abs() for role in corners).median()).item()
@@ -152,6 +158,52 @@ def flat_labels(session: SessionView, table: pl.DataFrame, lines: pl.Series | No
         kind=pl.when(is_object).then(pl.lit(Kind.OBJECT.value)), normalised=(largest or 0) <= LARGEST_FRACTION
     )
     return Labels(rows, names, only_declared=True, absent_is_background=True)
+
+
+def check_columns(session: SessionView, file: str, table: pl.DataFrame, known: Set[str]) -> None:
+    for column in (table[name] for name in table.columns if name not in known):
+        values = column.drop_nulls()
+        plain = values.unique() if not column.dtype.is_nested() else values.head(1)
+        for value in plain.head(_ROWS_TO_LOOK_AT).to_list():
+            session.fields.check(file, {column.name: None if value in _MISSING else value}, known)
+
+
+def _split_column(table: pl.DataFrame, found: Mapping[str, str]) -> str | None:
+    """One that holds nothing but the names of splits, whatever its heading."""
+    for column in table.select(pl.col(pl.String)):
+        values = [value for value in column.drop_nulls().unique().head(_ROWS_TO_LOOK_AT) if value.strip()]
+        if column.name not in found.values() and values and all(map(is_split_name, values)):
+            return column.name
+    return None
+
+
+def _with_cells_split(
+    session: SessionView, rows: pl.DataFrame, names: Mapping[int, str], *, has_boxes: bool
+) -> pl.DataFrame:
+    """A cell like `mould crack` lists two classes if each of its words is also met without the others."""
+    labels = set(rows["label"].drop_nulls().unique())
+    parts = {label: [each for each in map(str.strip, _LIST_MARKS.split(label)) if each] for label in labels}
+    words = {label: [word for part in parts[label] for word in part.split()] for label in labels}
+    alone, declared = labels | set(names.values()), set(names.values())
+    lists = {}
+    for label in labels - declared:
+        if parts[label] != [label] and (re.search(r"[;|]|^\[", label) or alone.issuperset(parts[label])):
+            lists[label] = parts[label]
+        elif len(words[label]) > 1 and alone.issuperset(words[label]):
+            lists[label] = words[label]
+    if lists and has_boxes:
+        cause = pl.format("`{}` names several classes for one box", "label")
+        return with_fault(rows, pl.col("label").is_in(list(lists)), Code.BAD_LABEL, cause)
+    if lists:
+        each = pl.Series([lists.get(label, [label]) for label in rows["label"]], dtype=pl.List(pl.String))
+        rows = rows.with_columns(label=each).explode("label", empty_as_null=True)
+    several = pl.struct("label", "label_index").n_unique().over("image", "frame") > 1
+    if not has_boxes:
+        cause_text = "Images with several classes, any of which counts as right"
+        session.findings.add_counts(
+            Code.SEVERAL_CLASSES, rows.filter(several).unique("image", maintain_order=True), cause_text
+        )
+    return rows
 
 
 def _image_column(session: SessionView, table: pl.DataFrame, found: Mapping[str, str]) -> str:

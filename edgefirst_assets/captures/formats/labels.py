@@ -1,6 +1,5 @@
 """What a label format's reader hands over. Joining, checking and unit conversion happen after it."""
 
-import fnmatch
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,8 +7,9 @@ from typing import Any
 import polars as pl
 
 from edgefirst_assets.captures.files.session_files import SessionFiles
-from edgefirst_assets.captures.files.settings import ReaderSettings
-from edgefirst_assets.captures.findings import Code, Findings
+from edgefirst_assets.captures.files.settings import ReaderSettings, matches
+from edgefirst_assets.captures.findings import Code, Findings, UnreadableFileError
+from edgefirst_assets.captures.formats.fields import UnreadFields
 from edgefirst_assets.captures.frames.lookup import FrameLookup
 
 # A reader gives the columns that it knows. A row that names only its image declares a background frame.
@@ -20,15 +20,18 @@ LABEL_ROWS = pl.Schema(
         "image": pl.String(),  # a path or stem as the labels write it; with `frame`, a sequence
         "frame": pl.UInt32(),
         "image_id": pl.String(),
+        "sequence": pl.String(),  # with the next, names a frame whose image file's name does not
+        "sequence_frame": pl.UInt32(),
         "declared_width": pl.Float64(),
         "declared_height": pl.Float64(),
         "group": pl.String(),
+        "subset": pl.String(),  # a name that gives the group only if it is that of a split
         "degradation": pl.String(),
         "kind": pl.String(),
         "object_id": pl.String(),
         "label": pl.String(),
         "label_index": pl.Int64(),
-        "normalised": pl.Boolean(),  # whether the box and rings are fractions of the image, or pixels
+        "normalised": pl.Boolean(),  # whether the coordinates are fractions of the image, or pixels
         "left": pl.Float64(),
         "top": pl.Float64(),
         "width": pl.Float64(),
@@ -37,6 +40,10 @@ LABEL_ROWS = pl.Schema(
         "mask": pl.Binary(),  # PNG
         "runs": pl.List(pl.Int64),  # COCO's uncompressed counts
         "rle": pl.String(),
+        "corners": pl.List(pl.Float64),  # of a turned box, whose bounds are the box
+        "keypoints": pl.List(pl.Float64),  # x, y, visibility
+        "keypoint_names": pl.List(pl.String),
+        "checked_classes": pl.List(pl.String),
         "area": pl.Float64(),
         "ignore": pl.Boolean(),
         "iscrowd": pl.Boolean(),
@@ -46,10 +53,14 @@ LABEL_ROWS = pl.Schema(
         "exported_box": pl.Array(pl.Float64, 4),
         "exported_rle": pl.String(),
         "exported_area": pl.Float64(),
+        "exported_whole_box": pl.Array(pl.Float64, 4),
+        "exported_corners": pl.Array(pl.Float64, 8),
+        "exported_keypoints": pl.List(pl.Float64),
         "fault": pl.String(),  # why the row is unusable, which makes its frame unusable
         "fault_code": pl.String(),  # a Code's name; BAD_LABEL if null
     }
 )
+_HEAD_CHARACTERS = 1 << 16
 BOX = ("left", "top", "width", "height")
 FLAGS = ("ignore", "iscrowd", "exclude", "difficult")
 LARGEST_FRACTION = 2.0  # a larger coordinate is a pixel
@@ -64,10 +75,18 @@ class SessionView:
     settings: ReaderSettings
     frames: FrameLookup
     findings: Findings
+    fields: UnreadFields = field(default_factory=UnreadFields)
+    used: set[str] = field(default_factory=set)  # files that are accounted for; a reader adds its side files
 
     def may_read(self, file: str) -> bool:
-        patterns = self.settings.label_files
-        return not patterns or any(file == each or fnmatch.fnmatchcase(file, each) for each in patterns)
+        return not self.settings.label_files or matches(file, self.settings.label_files)
+
+    def head(self, file: str) -> str:
+        """How a file starts, to tell its format. Empty if it cannot be read."""
+        try:
+            return self.files.rough_text(file)[:_HEAD_CHARACTERS]
+        except UnreadableFileError:
+            return ""
 
     def json_files(self, keys: Iterable[str]) -> list[str]:
         """The JSON files that mention one of `keys`, and are not one frame's side file.
@@ -93,6 +112,8 @@ class Labels:
     absent_is_background: bool = False  # the format's convention for an image that it does not mention
     omits_empty_files: bool = False  # a frame has a file of its own, which is absent if it holds nothing
     names_frames: bool = False  # whether a row without `frame` says that its image is in no sequence
+    may_overhang: bool = False  # by the format's convention, boxes go on beyond the frame
+    mask_colours: Mapping[tuple[int, ...], int] = field(default_factory=dict)  # class indices by R, G, B
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,10 @@ from posixpath import dirname
 from typing import Any
 
 from edgefirst_assets.captures.filenames import is_image, suffix_of, without_suffix
-from edgefirst_assets.captures.findings import UnreadableFileError
-from edgefirst_assets.captures.formats.classnames import declared_names
+from edgefirst_assets.captures.findings import Code, UnreadableFileError
 from edgefirst_assets.captures.formats.labels import LabelFormat, Labels, SessionView, label_rows
+from edgefirst_assets.captures.formats.names_files import declared_colours, declared_names
+from edgefirst_assets.captures.frames.pixel_checks import mask_like_folders
 from edgefirst_assets.imaging.headers import ImageError, opened
 from edgefirst_assets.schema import Kind
 
@@ -17,6 +18,7 @@ _MASK_FOLDER = re.compile(
 )
 # Names that a class could have too, so they count only beside a folder of images.
 _MAYBE_MASK_FOLDER = re.compile(r"(^|/)(mask|label|gt|seg|segmentations?)(/|$)", re.I)
+_NAMED_FOR_MASKS = re.compile(r"(^|/)(Segmentation\w*|masks|ann_dir)(/|$)", re.I)
 _IMAGE_FOLDER = re.compile(r"(^|/)(images?|imgs?|rgb|JPEGImages)(/|$)", re.I)
 _PICTURE_FOLDER = re.compile(r"(^|/)Segmentation(Object\w*|ClassVisualization)(/|$)", re.I)
 _ENDING = re.compile(r"[._-](mask|seg|label|gt)$", re.I)
@@ -58,7 +60,25 @@ def read(session: SessionView, files: list[str]) -> Labels:
     count = min(max(names, default=-1), _LARGEST_INDEX) + 1
     by_index = tuple(names.get(index, f"class {index}") for index in range(count))
     scored = {index: name for index, name in names.items() if index != session.settings.ignore_index}
-    return Labels(label_rows(_record(session, file) for file in files), scored, semantic_labels=by_index)
+    rows = label_rows(_record(session, file) for file in files)
+    return Labels(rows, scored, semantic_labels=by_index, mask_colours=declared_colours(session))
+
+
+def doubt_frames(session: SessionView) -> None:
+    """Masks pass for frames if their images are elsewhere, or if they are no PNGs."""
+    frames = [frame for frame in session.frames.all if is_image(frame.file)]
+    named = {
+        dirname(frame.file): frame.file
+        for frame in reversed(frames)
+        if _NAMED_FOR_MASKS.search(dirname(frame.file)) and suffix_of(frame.file) not in (".jpg", ".jpeg")
+    }
+    for folder, file in (named | mask_like_folders(frames)).items():
+        cause = f"The images in {folder or 'the session'} look like masks, and are taken for camera frames"
+        remedy = (
+            "Put the frames in `images` and their masks as PNGs in `masks`, or list the masks under "
+            '`ignore_files` in session.toml. If they are frames, set `format` there, such as "images".'
+        )
+        session.findings.add(Code.DOUBTFUL, file, cause, remedy=remedy)
 
 
 def _record(session: SessionView, file: str) -> dict[str, Any]:

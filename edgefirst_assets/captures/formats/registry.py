@@ -1,14 +1,17 @@
 """The registered label formats, and which of them a session is in."""
 
+import contextlib
+from dataclasses import replace
+
 import polars as pl
 
 from edgefirst_assets.captures.filenames import without_suffix
 from edgefirst_assets.captures.files.session_files import SessionFiles
 from edgefirst_assets.captures.files.settings import ReaderSettings
-from edgefirst_assets.captures.findings import Code
+from edgefirst_assets.captures.findings import Code, Findings
 from edgefirst_assets.captures.formats import masks
 from edgefirst_assets.captures.formats.labels import LABEL_ROWS, LabelFormat, Labels, SessionView
-from edgefirst_assets.captures.formats.unread import unread_files
+from edgefirst_assets.captures.formats.unread import left_over, unread_files
 from edgefirst_assets.errors import SessionError
 from edgefirst_assets.plugins import load_plugins
 from edgefirst_assets.text import nearest, some_of
@@ -16,7 +19,12 @@ from edgefirst_assets.text import nearest, some_of
 FORMATS: dict[str, LabelFormat] = load_plugins("formats")
 UNLABELLED = "images"
 
-_OTHER_NAMES = {"yolo": "darknet"}
+_OTHER_NAMES = {
+    "yolo": "darknet",
+    "labelstudio": "label_studio",
+    "label-studio": "label_studio",
+    "motchallenge": "mot",
+}
 
 
 def mask_files(files: SessionFiles, settings: ReaderSettings) -> set[str]:
@@ -35,11 +43,35 @@ def read_labels(session: SessionView) -> tuple[str, Labels]:
         )
     for name, files in found.items():
         labels = FORMATS[name].read(session, files)
+        session.used.update(files)
         session.files.forget_documents()
         # In a shared table, a sequence without rows is one that is not labelled yet.
         if labels.rows.height or not session.files.source.share:
             return name, labels
     return UNLABELLED, Labels(pl.DataFrame(schema=LABEL_ROWS))
+
+
+def report_the_unread(session: SessionView, format_name: str) -> None:
+    """Once all readers have had their turn."""
+    findings, settings = session.findings, session.settings
+    session.fields.report(findings, settings.ignore_fields)
+    is_guess = format_name == UNLABELLED or FORMATS[format_name].is_fallback
+    if settings.format is None and is_guess:
+        masks.doubt_frames(session)
+    if unknown := [file for file in session.files.unknown if file not in session.files.strays]:
+        remedy = "Convert what holds frames or labels. List other files under `ignore_files` in session.toml."
+        findings.add(Code.UNREAD_FILE, unknown[0], f"No reader opens {some_of(unknown)}", remedy=remedy)
+    if format_name == UNLABELLED or session.files.source.share or (is_guess and settings.format is None):
+        return  # `_report_unread` has named them
+    files = left_over(session)
+    for other in FORMATS.keys() - {format_name} if files and settings.format else ():
+        with contextlib.suppress(SessionError):  # `format` chose between the two
+            claimed = set(FORMATS[other].find(replace(session, findings=Findings(""))))
+            files = [file for file in files if file not in claimed]
+    if files:
+        remedy = "Convert what holds labels or splits. List other files under `ignore_files` in session.toml."
+        cause = f"The labels are read as {format_name}, which leaves {some_of(files)} unread"
+        findings.add(Code.UNREAD_FILE, files[0], cause, remedy=remedy)
 
 
 def _detect(session: SessionView) -> dict[str, list[str]]:

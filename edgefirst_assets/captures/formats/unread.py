@@ -3,10 +3,10 @@
 import re
 from posixpath import basename
 
-from edgefirst_assets.captures.filenames import LABEL_SUFFIXES, names_labels, without_suffix
+from edgefirst_assets.captures.filenames import LABEL_SUFFIXES, names_labels, suffix_of, without_suffix
 from edgefirst_assets.captures.findings import UnreadableFileError
-from edgefirst_assets.captures.formats.classnames import is_names_file
 from edgefirst_assets.captures.formats.labels import SessionView
+from edgefirst_assets.captures.formats.names_files import is_names_file
 
 _NOTES = ("readme", "license", "licence")
 # What a capture rig leaves beside its frames.
@@ -16,7 +16,8 @@ _ABOUT_THE_CAPTURE = re.compile(
     re.IGNORECASE,
 )
 _LABEL_WORDS = re.compile(r"bbox|bndbox|box2d|\bxmin|annotations\W|\"shapes\"|category_id|polygon", re.I)
-_HEAD_CHARACTERS = 1 << 16
+# Beside a MOTChallenge sequence and in a trainer's folder.
+_OF_OTHER_TOOLS = re.compile(r"(^|/)(det/det\.txt|ImageSets/.*|requirements\.txt|args\.yaml)", re.IGNORECASE)
 
 
 def unread_files(session: SessionView) -> list[str]:
@@ -29,6 +30,24 @@ def unread_files(session: SessionView) -> list[str]:
     return sorted({*files, *session.files.strays})
 
 
+def left_over(session: SessionView) -> list[str]:
+    """In a labelled session, the files of a kind that labels come in and that nothing has accounted for."""
+    files = [
+        file
+        for file in unread_files(session)
+        if file not in session.used and not _OF_OTHER_TOOLS.search(file)
+    ]
+    chosen = [file for file in files if session.may_read(file) or file in session.files.strays]
+    return [
+        file for file in chosen if not _is_project_config(session, file) and may_hold_labels(session, file)
+    ]
+
+
+def _is_project_config(session: SessionView, file: str) -> bool:
+    """Label Studio's description of its editor."""
+    return suffix_of(file) == ".xml" and file not in session.files.strays and "<View" in session.head(file)
+
+
 def may_hold_labels(session: SessionView, file: str) -> bool:
     """True unless the file is known to be about something else."""
     is_known = _ABOUT_THE_CAPTURE.search(basename(file)) or session.frames.has(without_suffix(file))
@@ -39,7 +58,7 @@ def shows_boxes(session: SessionView, file: str) -> bool:
     if file in session.files.strays:
         return False  # not hashed, so its content must not matter
     try:
-        return bool(_LABEL_WORDS.search(session.files.rough_text(file), 0, _HEAD_CHARACTERS))
+        return bool(_LABEL_WORDS.search(session.files.rough_text(file), 0, 1 << 16))
     except UnreadableFileError:
         return True
 

@@ -1,19 +1,38 @@
 """Pascal VOC XML: a file for each image, with corners in pixels that are taken as written."""
 
-from collections.abc import Iterator
+import math
+import re
+from collections.abc import Iterator, Sequence
 from typing import Any
-from xml.etree.ElementTree import Element, ParseError
-
-from defusedxml import DefusedXmlException, ElementTree
+from xml.etree.ElementTree import Element
 
 from edgefirst_assets.captures.filenames import without_suffix
 from edgefirst_assets.captures.findings import Code, UnreadableFileError
-from edgefirst_assets.captures.formats.classnames import declared_names
+from edgefirst_assets.captures.formats import regions
+from edgefirst_assets.captures.formats.fields import UnreadFields
 from edgefirst_assets.captures.formats.labels import LabelFormat, Labels, SessionView, label_rows
-from edgefirst_assets.captures.formats.values import flag, number, optional_number
-from edgefirst_assets.schema import Kind
+from edgefirst_assets.captures.formats.names_files import declared_names
+from edgefirst_assets.captures.formats.values import number, optional_number
+from edgefirst_assets.captures.formats.xml_files import children_of, parse_xml, text_at
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_OF_FILE = {"object", "folder", "filename", "path", "source", "owner", "size", "segmented"}
+# A `part`, such as a hand, is no object in VOC's own evaluation.
+_OF_OBJECT = {
+    *(
+        "name",
+        "bndbox",
+        "robndbox",
+        "polygon",
+        "type",
+        "rotation",
+        "attributes",
+        "track_id",
+        "trackid",
+        "keyframe",
+    ),
+    *("part", "actions", "point", "generated"),
+}
 _MARKS = ("<annotation>", "<annotation ")
 
 
@@ -43,61 +62,58 @@ def read(session: SessionView, files: list[str]) -> Labels:
 def _records(session: SessionView, file: str) -> Iterator[dict[str, Any]]:
     frame: dict[str, Any] = {"source": file, "image": without_suffix(file)}
     try:
-        root = _parse(session, file)
+        root = parse_xml(file, session.files.read(file), "annotation")
         # The name inside often outlives a renaming, so the file's own name comes first.
         if not session.frames.has(frame["image"]):
-            frame["image"] = _text(root, "filename") or frame["image"]
-        frame["declared_width"] = optional_number(_text(root, "size/{*}width"))
-        frame["declared_height"] = optional_number(_text(root, "size/{*}height"))
+            frame["image"] = text_at(root, "filename") or frame["image"]
+        frame["declared_width"] = optional_number(text_at(root, "size/width"))
+        frame["declared_height"] = optional_number(text_at(root, "size/height"))
     except UnreadableFileError as error:
         yield frame | {"fault": error.cause, "line": error.line, "fault_code": Code.UNREADABLE_FILE.name}
         return
     except ValueError as error:
         yield frame | {"fault": f"Its size is malformed ({error})"}
         return
+    session.fields.check(file, children_of(root), _OF_FILE)
     yield frame
-    for position, element in enumerate(root.iterfind("{*}object"), 1):
+    for position, element in enumerate(root.iterfind("object"), 1):
         try:
-            yield frame | _object(element)
+            yield frame | _object(element, file, session.fields)
         except ValueError as error:
             yield frame | {"fault": f"Object {position} is malformed ({error})"}
 
 
-def _parse(session: SessionView, file: str) -> Element:
-    content = session.files.read(file)
-    try:
-        root = ElementTree.fromstring(content.lstrip(b" \t\r\n"))
-    except ParseError as error:
-        raise UnreadableFileError(file, f"It is not valid XML: {error}", line=error.position[0]) from error
-    except DefusedXmlException as error:
-        raise UnreadableFileError(file, "It declares XML entities, which are not expanded") from error
-    except (ValueError, LookupError) as error:
-        raise UnreadableFileError(file, "It declares an encoding that cannot be read. Use UTF-8") from error
-    if root.tag.rpartition("}")[2] != "annotation":
-        raise UnreadableFileError(file, "Its root element is not <annotation>")
-    return root
+def _object(element: Element, file: str, fields: UnreadFields) -> dict[str, Any]:
+    for tag in ("name", "bndbox", "robndbox"):
+        if len(element.findall(tag)) > 1:
+            raise ValueError(f"it has several <{tag}>. Give each an <object> of its own")
+    own = {text_at(each, "name"): text_at(each, "value") for each in element.iterfind("attributes/attribute")}
+    stated, others = regions.split_attributes(children_of(element) | own)
+    fields.check(file, others, _OF_OBJECT)
+    if element.find("robndbox") is not None:  # roLabelImg's, in radians
+        x, y, width, height, angle = _numbers(element, "robndbox", ("cx", "cy", "w", "h", "angle"))
+        shape = regions.rectangle(x - width / 2, y - height / 2, width, height, math.degrees(angle))
+    else:
+        left, top, right, bottom = _numbers(element, "bndbox", _CORNERS)
+        rotation = optional_number(others.get("rotation")) or 0
+        shape = regions.rectangle(left, top, right - left, bottom - top, rotation)
+        fields.check(file, children_of(element.findall("bndbox")[0]), set(_CORNERS))
+    if polygons := element.findall("polygon"):  # Roboflow's x1, y1, x2 and so on
+        shape["rings"] = [
+            [number(each.text or "") for each in ring if re.fullmatch(r"[xy]\d+", each.tag)]
+            for ring in polygons
+        ]
+    if regions.SCORE in stated:
+        fields.add(file, regions.SCORE)
+    track = own.get("track_id") or text_at(element, "trackid") or None
+    return shape | stated | {"label": text_at(element, "name"), "object_id": track}
 
 
-def _text(element: Element, path: str) -> str:
-    return element.findtext(f"{{*}}{path}", "").strip()
-
-
-def _object(element: Element) -> dict[str, Any]:
-    corners = [_text(element, f"bndbox/{{*}}{corner}") for corner in _CORNERS]
-    if "" in corners:
-        raise ValueError(f"it has no <{_CORNERS[corners.index('')]}> in a <bndbox>")
-    left, top, right, bottom = map(number, corners)
-    difficult = flag(_text(element, "difficult"))
-    return {
-        "kind": Kind.OBJECT.value,
-        "label": _text(element, "name"),
-        "left": left,
-        "top": top,
-        "width": right - left,
-        "height": bottom - top,
-        "ignore": difficult,
-        "difficult": difficult,
-    }
+def _numbers(element: Element, parent: str, tags: Sequence[str]) -> list[float]:
+    values = [text_at(element, f"{parent}/{tag}") for tag in tags]
+    if "" in values:
+        raise ValueError(f"it has no <{tags[values.index('')]}> in a <{parent}>")
+    return [*map(number, values)]
 
 
 FORMAT = LabelFormat(find, read)

@@ -1,6 +1,6 @@
 """Every frame that a session holds, with its header checked."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from posixpath import basename, dirname
 from typing import Any, NamedTuple
 
@@ -20,10 +20,11 @@ from edgefirst_assets.captures.files.settings import ReaderSettings
 from edgefirst_assets.captures.findings import Code, Findings, UnreadableFileError
 from edgefirst_assets.captures.version import READER_VERSION
 from edgefirst_assets.imaging.headers import Header, ImageError, read_header
+from edgefirst_assets.imaging.traits import Traits, traits_of_file
 from edgefirst_assets.parallel import parallel_map
 from edgefirst_assets.storage.hashing import hash_bytes, hash_value
 from edgefirst_assets.storage.memo import Memo
-from edgefirst_assets.text import counted
+from edgefirst_assets.text import counted, some_of
 
 _BATCH_IMAGES = 32
 
@@ -36,6 +37,12 @@ class Probe(NamedTuple):
     height: int = 0
     orientation: int = 1
     problem: str | None = None
+    traits: Traits = Traits()
+
+    @classmethod
+    def of(cls, fields: Sequence[Any]) -> "Probe":
+        """From what JSON made of one."""
+        return cls(*fields[:5])._replace(traits=Traits(*fields[5]))
 
 
 class Frame(NamedTuple):
@@ -81,11 +88,13 @@ class Inventory:
                     content = self._files.read(file)
                 except UnreadableFileError as error:
                     return Probe(problem=error.cause)
-                found = _probe(hash_bytes(content), lambda: read_header(content))
+                found = _probe(
+                    hash_bytes(content), lambda: read_header(content), lambda: traits_of_file(content)
+                )
                 if not archive:
                     key = found.content
             else:
-                found = Probe(*self._known[key])
+                found = Probe.of(self._known[key])
             self._used[key] = found
             return found
 
@@ -119,21 +128,35 @@ class Inventory:
             return records
 
         for key, probe, label in self._remembered(file, None, scan):
-            yield Frame(f"{file}/{key}", stem_of(key.replace("/", "_")), Probe(*probe), stored_label=label)
+            yield Frame(f"{file}/{key}", stem_of(key.replace("/", "_")), Probe.of(probe), stored_label=label)
 
     def _recorded(self, file: str, settings: ReaderSettings) -> Iterator[Frame]:
-        def scan() -> tuple[str | None, bool, list[Probe | None]]:
+        def scan() -> tuple[str | None, bool, list[str], list[Probe | None]]:
             recording = Recording(self._files.source.root / file, settings.camera_topic)
-            probes = {picture.number: _probe("", picture.header) for picture in recording.pictures()}
-            return recording.topic, recording.is_cut, [probes.get(n) for n in range(recording.count)]
+            probes = {
+                picture.number: _probe("", picture.header, picture.traits) for picture in recording.pictures()
+            }
+            return (
+                recording.topic,
+                recording.is_cut,
+                recording.others,
+                [probes.get(n) for n in range(recording.count)],
+            )
 
-        topic, is_cut, probes = self._remembered(file, settings.camera_topic, scan)
+        topic, is_cut, others, probes = self._remembered(file, settings.camera_topic, scan)
         first = next((number for number, probe in enumerate(probes) if probe), None)
         if first is None:
             raise UnreadableFileError(file, "None of its frames can be decoded")
         if is_cut:
             self._findings.add(
                 Code.CUT_RECORDING, file, f"It breaks off after {counted(len(probes), 'frame')}"
+            )
+        if others and topic:
+            cause = f"The topic {topic} is read, and not {some_of(others)}"
+            self._findings.add(Code.LEFT_OUT, file, cause, remedy="To read another, set `camera_topic`.")
+        elif others:
+            self._findings.add(
+                Code.UNREAD_FRAMES, file, f"Only its first video is read, and not {some_of(others)}"
             )
         if first:
             self._findings.add(Code.LEFT_OUT, file, f"{counted(first, 'frame')} before the first keyframe")
@@ -142,7 +165,7 @@ class Inventory:
         sequence = composed(without_suffix(basename(file)))
         for number, known in enumerate(probes):
             member = f"{topic}/{number}" if topic else str(number)
-            probe = Probe(*known) if known else Probe(problem="It cannot be decoded")
+            probe = Probe.of(known) if known else Probe(problem="It cannot be decoded")
             yield Frame(
                 file=f"{file}/{member}",
                 stem=f"{sequence}_{number}",
@@ -152,12 +175,12 @@ class Inventory:
             )
 
 
-def _probe(content: str, read: Callable[[], Header]) -> Probe:
+def _probe(content: str, read: Callable[[], Header], look: Callable[[], Traits] = Traits) -> Probe:
     try:
-        header = read()
+        header, traits = read(), look()
     except ImageError as error:
         return Probe(content, problem=f"It {error}")
-    return Probe(content, *header.size, header.orientation)
+    return Probe(content, *header.size, header.orientation, traits=traits)
 
 
 def is_in_sequence_folder(frame: Frame) -> bool:

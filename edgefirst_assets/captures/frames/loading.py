@@ -17,7 +17,7 @@ from edgefirst_assets.captures.filenames import is_archive, is_lmdb, is_recordin
 from edgefirst_assets.captures.files.source import SessionSource
 from edgefirst_assets.captures.frames.inventory import recorded_content
 from edgefirst_assets.errors import SessionChangedError, SessionError
-from edgefirst_assets.imaging.decoding import decode_image, encode_png
+from edgefirst_assets.imaging.decoding import PixelRange, decode_image, encode_png
 from edgefirst_assets.imaging.headers import ImageError, opened, orientation_of
 from edgefirst_assets.storage.hashing import hash_bytes, hash_file, signature
 
@@ -35,11 +35,15 @@ class FrameRef:
     content: str
     orientation: int
     size: tuple[int, int]
+    pixel_range: PixelRange | None = None
 
 
 def frame_refs(frames: pl.DataFrame) -> list[FrameRef]:
-    rows = frames.select("file", "content", "orientation", "size").iter_rows()
-    return [FrameRef(file, content, turn, (width, height)) for file, content, turn, (width, height) in rows]
+    rows = frames.select("file", "content", "orientation", "size", "pixel_range").iter_rows()
+    return [
+        FrameRef(file, content, turn, tuple(size), ends and tuple(ends))
+        for file, content, turn, size, ends in rows
+    ]
 
 
 @dataclass(frozen=True)
@@ -69,12 +73,13 @@ class _ImageFrame(SourceFrame):
     def encoded(self) -> tuple[bytes, str]:
         with _reading(self.path), opened(content := self._verified()) as image:
             is_upright = self.ref.orientation == orientation_of(image) == 1
-            if is_upright and image.format in _PLAIN_FORMATS and image.mode in ("RGB", "L"):
-                return content, _PLAIN_FORMATS[image.format]
+            is_plain = image.format in _PLAIN_FORMATS and image.mode in ("RGB", "L")
+            if is_upright and is_plain and self.ref.pixel_range is None:
+                return content, _PLAIN_FORMATS[str(image.format)]
         return super().encoded()
 
     def _rgb(self, at_least: tuple[int, int] | None) -> NDArray[np.uint8]:
-        return decode_image(self._verified(), self.ref.orientation, at_least)
+        return decode_image(self._verified(), self.ref.orientation, at_least, self.ref.pixel_range)
 
     def _verified(self) -> bytes:
         content = self.read()
@@ -103,7 +108,7 @@ class _RecordedFrame(SourceFrame):
     picture: RecordedPicture
 
     def _rgb(self, at_least: tuple[int, int] | None) -> NDArray[np.uint8]:
-        return self.picture.rgb(self.ref.orientation)
+        return self.picture.rgb(self.ref.orientation, self.ref.pixel_range)
 
 
 _Opener = Callable[[FrameRef, str], SourceFrame]

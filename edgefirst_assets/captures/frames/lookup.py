@@ -1,11 +1,12 @@
 """Which frame a label means. References are only looked up, never opened, so none can leave the session."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from posixpath import basename
 from typing import NamedTuple
 
-from edgefirst_assets.captures.filenames import composed, sequence_of, stem_of, without_suffix
+from edgefirst_assets.captures.filenames import composed, sequence_of, stem_of, unnamed_frame, without_suffix
+from edgefirst_assets.captures.frames.footage import Footage, footage_near
 from edgefirst_assets.captures.frames.inventory import Frame
 
 _LABEL_FOLDERS = {"labels", "annotations"}
@@ -27,6 +28,8 @@ class FrameLookup:
             self._by_stem[frame.stem.casefold()].append(position)
             if numbered := frame.recorded or _numbered(frame.stem):
                 self._by_number[numbered].append(position)
+        recordings = {frame.recorded[0] for frame in frames if frame.recorded}
+        self._only_recording = recordings.pop() if len(recordings) == 1 else None
 
     def has(self, reference: str) -> bool:
         return bool(self._candidates(stem_of(_tidy(reference)), None))
@@ -45,11 +48,18 @@ class FrameLookup:
         best = max(fits.values(), default=())
         return Match([position for position, fit in fits.items() if fit == best], best)
 
+    def sequence_near(self, source: str, hints: Collection[str], name: str) -> Footage:
+        """The recording or folder that the label file `source` numbers. `name` is for a folder's frames."""
+        return footage_near(self.all, source, hints, name)
+
     def _candidates(self, stem: str, number: int | None) -> list[int]:
         if number is not None:
             return self._by_number.get((stem, number), [])
         # Zero padding differs between tools, and a spreadsheet drops it.
-        return self._by_stem.get(stem.casefold()) or self._by_number.get(_numbered(stem) or ("", -1), [])
+        found = self._by_stem.get(stem.casefold()) or self._by_number.get(_numbered(stem) or ("", -1), [])
+        if not found and self._only_recording and (index := unnamed_frame(stem)) is not None:
+            return self._by_number.get((self._only_recording, index), [])
+        return found
 
     def _fit(
         self, position: int, reference: str, stem: str, folders: list[str], source: str

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from edgefirst_assets.classes import BACKGROUND, apply_aliases, class_key
+from edgefirst_assets.classes import BACKGROUND, apply_aliases, class_key, is_placeholder
 from edgefirst_assets.metrics.matching.records import Array
 from edgefirst_assets.text import near_miss, nearest, some_of
 
@@ -69,7 +69,8 @@ def unmatched_names(
 ) -> tuple[list[str], list[str]]:
     """Errors and warnings. `complete`: `predicted` lists all the model's classes, not just those it found."""
     scored, true, predicted = (
-        [name for name in names if class_key(name) != BACKGROUND] for names in (scored, true, predicted)
+        [name for name in names if class_key(name) != BACKGROUND and not is_placeholder(name)]
+        for names in (scored, true, predicted)
     )
     lacking, unscored = _without(scored, predicted), _without(predicted, scored)
     remedy = "If two names mean one class, join them under `aliases`."

@@ -1,9 +1,12 @@
 """Signs that a model's pooled results are not those that were meant."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+
+import numpy as np
 
 from edgefirst_assets.metrics.account import Account, Gap
 from edgefirst_assets.metrics.gate.silences import find_silences, silent_frames
+from edgefirst_assets.metrics.matching.records import Array
 from edgefirst_assets.metrics.pooling.pool import Pool, ScoredModel
 from edgefirst_assets.metrics.results import Metrics
 from edgefirst_assets.text import counted, some_of
@@ -11,6 +14,9 @@ from edgefirst_assets.text import counted, some_of
 _HOPELESS = 0.005
 _SCORE_ROUNDING = 0.001
 _POOR_THRESHOLD = 0.5  # of the best F1
+_FEWEST_SCORES, _SAMPLED_SCORES = 2, 100_000
+_FAR_ABOVE = 0.04
+_CUT_PERCENT = 10  # of the rival's detections that such a floor would drop
 
 
 def model_warnings(model: ScoredModel, pool: Pool, metrics: Metrics) -> Iterator[str]:
@@ -68,3 +74,26 @@ def results_account(model: ScoredModel, pool: Pool) -> Account:
         )
         gaps.append(Gap("results", reason))
     return Account(tuple(gaps), {"frames_without_results": silent_frames(pool)})
+
+
+def score_profile(pool: Pool) -> Array | None:
+    """The percentiles 0 to 100 of a detector's scores, if it has enough and they are probabilities."""
+    scores = pool.main_instances[1].detections.score if pool.main_instances else np.zeros(0)
+    if len(scores) < _FEWEST_SCORES or scores.min() < 0 or scores.max() > 1 + _SCORE_ROUNDING:
+        return None
+    return np.append(
+        scores.min(), np.percentile(scores[:: 1 + len(scores) // _SAMPLED_SCORES], range(1, 101))
+    )
+
+
+def floor_warnings(profiles: Mapping[str, Array]) -> Iterator[str]:
+    """AP counts every detection, so a model whose low scores were cut off loses for that alone."""
+    for name, own in profiles.items():
+        for rival, other in profiles.items():
+            is_far_above = own[0] > max(2 * other[0], other[0] + _FAR_ABOVE)
+            if is_far_above and other[_CUT_PERCENT] < own[0]:
+                yield (
+                    f"`{name}` has no score under {own[0]:.3g}, and `{rival}` goes down to {other[0]:.3g}. "
+                    "A score floor lowers AP, so export or record both with the same low one."
+                )
+                break

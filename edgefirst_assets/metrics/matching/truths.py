@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from hotcoco import mask as coco_mask
 
-from edgefirst_assets.classes import apply_aliases
+from edgefirst_assets.classes import apply_aliases, class_key
 from edgefirst_assets.imaging.geometry import Rect, clip_boxes, xywh_to_xyxy, xyxy_to_xywh
 from edgefirst_assets.imaging.masks import as_coco_rle, polygons_to_rle, rle_text
 from edgefirst_assets.metrics.matching.records import Array
@@ -15,7 +15,7 @@ from edgefirst_assets.metrics.settings import ScoringSettings
 from edgefirst_assets.schema import FRAME_KEY, Kind, frame_position
 
 _COLUMNS = (
-    *("kind", "label", "size", "box_pixels", "area", "rle", "mask"),
+    *("kind", "label", "size", "box_pixels", "whole_box", "area", "rle", "mask"),
     *("ignore", "iscrowd", "exclude", "difficult"),
 )
 SCORED_COLUMNS = (
@@ -24,6 +24,7 @@ SCORED_COLUMNS = (
     "degradation",
     "content",
     "image_id",
+    "checked_classes",
     *_COLUMNS,
 )  # all that scoring reads
 
@@ -69,12 +70,14 @@ class Truths:
 def sort_truths(annotations: pl.DataFrame, settings: ScoringSettings) -> Truths:
     """Named, and sorted by their kind. They are not yet cut to the window."""
     rows = annotations.select(*_COLUMNS, position=frame_position())
+    if settings.overhangs:
+        rows = rows.with_columns(box_pixels=pl.coalesce("whole_box", "box_pixels"))
     if settings.session.bare_numbers:
         rows = rows.with_columns(rename(rows["label"], lambda number: name_of_number(number, settings)))
     objects = _objects(rows.filter(kind=Kind.OBJECT))
     class_maps = rows.filter(pl.col("mask").is_not_null(), kind=Kind.SEMANTIC).select("position", "mask")
     classes = rows.filter(pl.col("label").is_not_null(), kind=Kind.CLASS).select("position", "label")
-    frames = annotations.select(*FRAME_KEY, "group", "degradation", "size").filter(
+    frames = annotations.select(*FRAME_KEY, "group", "degradation", "size", "checked_classes").filter(
         rows["position"].is_first_distinct()
     )
     return Truths(frames, objects, class_maps, classes)
@@ -88,6 +91,17 @@ def in_window(predictions: pl.DataFrame, settings: ScoringSettings) -> pl.DataFr
     rows = predictions.with_row_index("order")
     objects = _clip(rows.filter(is_object).with_columns(area=1.0), Rect(*settings.window)).drop("area")
     return pl.concat([objects, rows.filter(~is_object)]).sort("order").drop("order")
+
+
+def of_checked_classes(results: pl.DataFrame, frames: pl.DataFrame) -> pl.DataFrame:
+    """Without the results of classes that nobody looked for on their frame, as LVIS scores."""
+    if not frames["checked_classes"].count():
+        return results
+    checked = frames.select("checked_classes", position=pl.int_range(pl.len(), dtype=pl.Int32)).drop_nulls()
+    pairs = checked.explode("checked_classes", empty_as_null=False)
+    keys = pairs.select(pl.struct("position", key=rename(pairs["checked_classes"], class_key))).to_series()
+    is_checked = pl.struct("position", key=rename(results["label"], class_key)).is_in(keys.implode())
+    return results.filter(is_checked | ~pl.col("position").is_in(checked["position"].implode()))
 
 
 def has_row_in(rows: pl.DataFrame) -> pl.Expr:

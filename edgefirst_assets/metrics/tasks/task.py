@@ -12,7 +12,7 @@ import polars as pl
 from edgefirst_assets.metrics.evidence.kinds import Evidence
 from edgefirst_assets.metrics.evidence.vocabulary import ClassNumbers
 from edgefirst_assets.metrics.matching.records import Array
-from edgefirst_assets.metrics.matching.truths import Truths, in_window
+from edgefirst_assets.metrics.matching.truths import Truths, in_window, of_checked_classes
 from edgefirst_assets.metrics.results import Curves, FrameErrors, Metrics
 from edgefirst_assets.metrics.settings import ScoringSettings
 from edgefirst_assets.schema import Column, Kind
@@ -49,7 +49,8 @@ class Batch:
 
     @cached_property
     def detections(self) -> pl.DataFrame:
-        return in_window(self.ranked.filter(kind=Kind.OBJECT), self.settings)
+        objects = of_checked_classes(self.ranked.filter(kind=Kind.OBJECT), self.truths.frames)
+        return in_window(objects, self.settings)
 
 
 class Loaded(NamedTuple):

@@ -64,6 +64,18 @@ def box_scale(output: OutputTensor, stored_boxes: NDArray[Any], head: Head) -> N
     return np.array(head.size * 2 if normalized else (1,) * 4, np.float32)
 
 
+def are_fractions(values: NDArray[Any]) -> bool:
+    """As against pixels."""
+    return bool(values.max(initial=0) < _LARGEST_FRACTION)
+
+
+def are_probabilities(values: NDArray[Any]) -> bool:
+    """As against logits, nearly all of which are negative in a detector."""
+    return bool(
+        values.min(initial=0) > 1 - _LARGEST_ROUNDED_SCORE and values.max(initial=0) <= _LARGEST_ROUNDED_SCORE
+    )
+
+
 def class_indices(values: NDArray[Any], class_count: int) -> NDArray[np.intp]:
     """N class ids, which the model may have written as floats."""
     if values.size and not -0.5 < values.min() <= values.max() < class_count - 0.5:
@@ -91,7 +103,10 @@ def box_decoder(
     needs_nms: bool,
     prototypes: Grid | None = None,
     warnings: tuple[str, ...] = (),
+    **traits: Any,
 ) -> Decoder:
+    """`traits` are further fields of the Decoder."""
+
     def decode(arrays: Arrays, selection: Selection) -> Decoded:
         found = detect(arrays, selection)
         if found.scores.max(initial=0) > _LARGEST_ROUNDED_SCORE:
@@ -104,20 +119,26 @@ def box_decoder(
         maps = prototypes.real(prototypes.read(arrays)).reshape(*prototypes.size[::-1], prototypes.width)
         return Decoded(Detections(found.xyxy, found.scores, found.class_ids, found.coefficients, maps))
 
-    return Decoder(decode, ("box", "mask") if prototypes else ("box",), needs_nms, warnings, detects=True)
+    return Decoder(
+        decode, ("box", "mask") if prototypes else ("box",), needs_nms, warnings, detects=True, **traits
+    )
 
 
 def step_warnings(head: Head, boxes: OutputTensor, scores: OutputTensor) -> tuple[str, ...]:
     """Warn where quantised outputs are too coarse to carry what the network computes."""
     warnings = []
-    side, scale = max(head.size), boxes.info.scale
+    side, scale, score_step = (
+        max(head.size),
+        boxes.info.scale or boxes.info.step,
+        scores.info.scale or scores.info.step,
+    )
     remedy = "Export boxes and scores as separate outputs, or in float."
     if scale:
-        reach = (np.iinfo(boxes.info.dtype).max - boxes.info.zero_point) * scale
+        reach = boxes.info.reach or (np.iinfo(boxes.info.dtype).max - boxes.info.zero_point) * scale
         normalized = reach < side / 4 if boxes.info.normalized is None else boxes.info.normalized
         step = scale * side if normalized else scale
         if step > _COARSE_BOX_STEP * side:
             warnings.append(f"Boxes move in steps of {step:.1f} pixels, which costs accuracy. {remedy}")
-    if scores.info.scale > _COARSE_SCORE_STEP:
-        warnings.append(f"Scores move in steps of {scores.info.scale:.3f}, so many tie. {remedy}")
+    if score_step > _COARSE_SCORE_STEP:
+        warnings.append(f"Scores move in steps of {score_step:.3f}, so many tie. {remedy}")
     return tuple(warnings)

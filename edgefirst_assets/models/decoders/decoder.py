@@ -1,7 +1,7 @@
 """What a decoder is, and what it returns. All coordinates here are in input pixels."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -38,3 +38,8 @@ class Decoder:
     needs_nms: bool = False
     warnings: tuple[str, ...] = ()
     detects: bool = False  # it gives `detections`, so thresholds and NMS apply
+    defaults: Mapping[str, Any] = field(default_factory=dict)  # settings that such models are trained with
+    version: int = 1  # raise it when the same outputs would decode differently
+    # Where several decoders fit the shapes: whether one frame's outputs show that this is the wrong one.
+    is_refuted_by: Callable[[Arrays], bool] = lambda arrays: False
+    is_fallback: bool = False  # chosen unasked only where every other is refuted

@@ -1,8 +1,13 @@
 """Models that select their own detections: rows of xyxy, score, class and perhaps mask coefficients."""
 
-import numpy as np
+from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
+from edgefirst_assets.errors import ModelError
 from edgefirst_assets.models.decoders.candidates import (
+    are_fractions,
     box_decoder,
     box_scale,
     class_indices,
@@ -12,6 +17,9 @@ from edgefirst_assets.models.decoders.candidates import (
 from edgefirst_assets.models.decoders.decoder import Decoder, Detections
 from edgefirst_assets.models.decoders.head import Arrays, Grid, Head, Rows, rows_of
 from edgefirst_assets.models.settings import Selection
+
+_CONFIDENT = 0.25
+_ROUNDING = 0.02
 
 
 def fit(head: Head) -> Decoder | None:
@@ -27,8 +35,25 @@ def _decoder(head: Head, output: Rows, prototypes: Grid | None) -> Decoder:
         stored = output.read(arrays)
         stored = stored[np.flatnonzero(output.real(stored[:, 4]) > selection.score_floor)]
         rows = output.real(stored)
+        if _are_not_corners(rows[rows[:, 4] > _CONFIDENT]):
+            raise ModelError(
+                'its boxes end before they start, so they are no corners. Try `decoder = "rtdetr"`.'
+            )
         xyxy = rows[:, :4] * box_scale(output, stored[:, :4], head)
         return Detections(xyxy, rows[:, 4], class_indices(rows[:, 5], len(head.classes)), rows[:, 6:])
 
     warnings = step_warnings(head, output, output)
-    return box_decoder(detect, needs_nms=False, prototypes=prototypes, warnings=warnings)
+    return box_decoder(
+        detect,
+        needs_nms=False,
+        prototypes=prototypes,
+        warnings=warnings,
+        is_refuted_by=lambda arrays: _are_not_corners(output.real(output.read(arrays))),
+    )
+
+
+def _are_not_corners(rows: NDArray[Any]) -> bool:
+    """A centre and a size, in fractions, nearly always have a size below a coordinate."""
+    boxes = rows[rows[:, :4].any(axis=1), :4]
+    is_inverted = (boxes[:, 2:] < boxes[:, :2] - _ROUNDING).any(axis=1)
+    return are_fractions(boxes) and bool(2 * is_inverted.sum() > len(boxes))

@@ -15,7 +15,7 @@ from edgefirst_assets.models.settings import Layout, Settings
 Arrays = Sequence[NDArray[Any]]  # one run's outputs, in the graph's order
 
 _NAME_HINTS: dict[Role, tuple[str, ...]] = {
-    "boxes": ("box",),
+    "boxes": ("box", "dets"),
     "scores": ("score", "logit", "cls", "conf"),
     "classes": ("class", "label", "categor"),
     "coefficients": ("coef",),

@@ -1,45 +1,38 @@
-"""TFLite's detection post-process: normalised ymin, xmin, ymax, xmax; classes; scores; their count."""
+"""TensorFlow's detection post-process: normalised ymin, xmin, ymax, xmax; classes; scores; their count."""
 
-import math
-
-import numpy as np
-
-from edgefirst_assets.classes import BACKGROUND, class_key
-from edgefirst_assets.models.decoders.candidates import box_decoder, class_indices
+from edgefirst_assets.classes import BACKGROUND, class_key, is_placeholder
+from edgefirst_assets.errors import ModelError
+from edgefirst_assets.models.decoders.candidates import are_fractions, box_decoder, class_indices
 from edgefirst_assets.models.decoders.decoder import Decoder, Detections
-from edgefirst_assets.models.decoders.head import Arrays, Head, OutputTensor, rows_of
+from edgefirst_assets.models.decoders.four_outputs import find_four_outputs
+from edgefirst_assets.models.decoders.head import Arrays, Head
 from edgefirst_assets.models.settings import Selection
 
 
 def fit(head: Head) -> Decoder | None:
-    boxes = next((rows for output in head.outputs if (rows := rows_of(output, 4))), None)
-    if boxes is None or len(head.outputs) != 4:
+    if (outputs := find_four_outputs(head)) is None:
         return None
-    others = head.without(boxes).outputs
-    count = min(others, key=lambda output: (math.prod(output.shape) != 1, len(output.shape), -output.index))
-    lists = [output for output in others if output is not count and output.shape == (1, boxes.count)]
-    if len(lists) != 2 or math.prod(count.shape) != 1:
-        return None
-    scores, classes = _scores_and_classes(lists[0], lists[1], boxes)
-    # The operator leaves the background out of its numbering, but label maps list it.
-    first = int(class_key(head.classes[0]) in (BACKGROUND, "???"))
+    # Label maps list the background. TFLite's operator leaves it out of its numbering, and the detection
+    # API's own graph, known by its names, counts from 1.
+    first = int(class_key(head.classes[0]) == BACKGROUND or is_placeholder(head.classes[0]))
+    start = int(outputs.classes.info.name.startswith("detection_classes"))
 
     def detect(arrays: Arrays, selection: Selection) -> Detections:
-        valid = slice(max(0, round(count.real(arrays[count.index]).item())))
-        values, ids = (each.real(arrays[each.index][0, valid]) for each in (scores, classes))
-        kept = np.flatnonzero(values > selection.score_floor)
-        xyxy = boxes.real(boxes.read(arrays)[kept])[:, [1, 0, 3, 2]] * (head.size * 2)
-        return Detections(xyxy, values[kept], first + class_indices(ids[kept], len(head.classes) - first))
+        boxes, scores, ids = outputs.above(arrays, selection.score_floor)
+        if not are_fractions(boxes):
+            raise ModelError('its boxes are in pixels, which no SSD gives. Try `decoder = "efficient_nms"`.')
+        if start and (ids < start).any():
+            raise ModelError(
+                'it gave the class 0, and TensorFlow counts from 1. Try `decoder = "efficient_nms"`.'
+            )
+        classes = first + class_indices(ids - start, len(head.classes) - first)
+        return Detections(boxes[:, [1, 0, 3, 2]] * (head.size * 2), scores, classes)
 
-    return box_decoder(detect, needs_nms=False)
+    def is_refuted_by(arrays: Arrays) -> bool:
+        return outputs.boxes.info.name.startswith("det_") or not are_fractions(
+            outputs.boxes.real(outputs.boxes.read(arrays))
+        )
 
-
-def _scores_and_classes(
-    first: OutputTensor, second: OutputTensor, boxes: OutputTensor
-) -> tuple[OutputTensor, OutputTensor]:
-    for scores, classes in ((first, second), (second, first)):
-        is_integer = "int" in classes.info.dtype and not classes.info.scale
-        if scores.info.role == "scores" or "score" in scores.info.name.lower() or is_integer:
-            return scores, classes
-    # TensorFlow 1 exports boxes, classes, scores, count; TensorFlow 2 scores, boxes, count, classes.
-    return (first, second) if first.index < boxes.index else (second, first)
+    return box_decoder(
+        detect, needs_nms=False, defaults={"fit": "resize"}, version=2, is_refuted_by=is_refuted_by
+    )

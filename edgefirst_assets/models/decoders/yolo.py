@@ -1,6 +1,7 @@
 """YOLOv8 and 11: cxcywh boxes, class scores and mask coefficients, in one tensor or in one each."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,10 +10,12 @@ from edgefirst_assets.imaging.geometry import cxcywh_to_xyxy
 from edgefirst_assets.models.declaration import Role
 from edgefirst_assets.models.decoders import yolo_strides
 from edgefirst_assets.models.decoders.candidates import (
+    are_probabilities,
     box_decoder,
     box_scale,
     pick,
     prototype_choices,
+    sigmoid,
     step_warnings,
 )
 from edgefirst_assets.models.decoders.decoder import Decoder, Detections
@@ -39,11 +42,23 @@ def _decoder(
 ) -> Decoder:
     boxes, scores = parts["boxes"], parts["scores"]
 
+    needs_sigmoid = scores.output.info.activated is False
+
+    def to_score(stored: NDArray[Any]) -> NDArray[Any]:
+        return sigmoid(scores.output.real(stored)) if needs_sigmoid else scores.output.real(stored)
+
     def detect(arrays: Arrays, selection: Selection) -> Detections:
-        found = pick(scores.read(arrays), selection, scores.output.real)
+        found = pick(scores.read(arrays), selection, to_score)
         cxcywh = boxes.real(arrays, found.rows) * box_scale(boxes.output, boxes.read(arrays), head)
         coefficients = parts["coefficients"].real(arrays, found.rows) if prototypes else None
         return Detections(cxcywh_to_xyxy(cxcywh), found.scores, class_ids[found.columns], coefficients)
 
     warnings = step_warnings(head, boxes.output, scores.output)
-    return box_decoder(detect, needs_nms=True, prototypes=prototypes, warnings=warnings)
+    return box_decoder(
+        detect,
+        needs_nms=True,
+        prototypes=prototypes,
+        warnings=warnings,
+        version=1 + needs_sigmoid,
+        is_refuted_by=lambda arrays: not are_probabilities(to_score(scores.read(arrays))),
+    )

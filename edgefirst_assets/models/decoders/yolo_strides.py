@@ -1,29 +1,42 @@
-"""YOLOv8 and 11 cut before their decoding: for each stride, maps of distance bins and class logits."""
+"""YOLO cut before its decoding: for each stride, maps of distances and class scores.
+
+YOLOv8 and 11 give each distance as bins, and YOLO26 as one number.
+"""
 
 from collections import defaultdict
+from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
 
 from edgefirst_assets.models.declaration import Role
-from edgefirst_assets.models.decoders.candidates import box_decoder, pick, prototype_choices, sigmoid, softmax
+from edgefirst_assets.models.decoders.candidates import (
+    are_probabilities,
+    box_decoder,
+    pick,
+    prototype_choices,
+    sigmoid,
+    softmax,
+)
 from edgefirst_assets.models.decoders.decoder import Decoder, Detections
 from edgefirst_assets.models.decoders.head import Arrays, Grid, Head, OutputTensor, Rows
 from edgefirst_assets.models.decoders.parts import Part, find_parts
 from edgefirst_assets.models.settings import Selection
 
 _BINS = np.arange(16, dtype=np.float32)  # a side's distance from its cell's centre, in cells
+_CELLS_TO_LOOK_AT = 32
 
 _Levels = dict[tuple[int, int], dict[Role, Part]]  # by the grid's columns and rows
 
 
 def fit(head: Head) -> Decoder | None:
     for rest, prototypes in prototype_choices(head):
-        for class_ids in head.class_choices:
-            widths: dict[Role, int] = {"boxes": 4 * len(_BINS), "scores": len(class_ids)}
+        for class_ids, per_side in product(head.class_choices, (len(_BINS), 1)):
+            widths: dict[Role, int] = {"boxes": 4 * per_side, "scores": len(class_ids)}
             if prototypes:
                 widths["coefficients"] = prototypes.width
-            if levels := _find_levels(rest, widths):
+            # One map of a few channels is more likely a class map.
+            if (levels := _find_levels(rest, widths)) and (per_side > 1 or len(levels) > 1):
                 return _decoder(head, levels, class_ids, prototypes)
     return None
 
@@ -49,9 +62,13 @@ def _decoder(head: Head, levels: _Levels, class_ids: NDArray[np.intp], prototype
     def detect_level(size: tuple[int, int], arrays: Arrays, selection: Selection) -> Detections:
         parts = levels[size]
         scores = parts["scores"]
-        found = pick(scores.read(arrays), selection, lambda stored: sigmoid(scores.output.real(stored)))
-        bins = parts["boxes"].real(arrays, found.rows).reshape(-1, 4, len(_BINS))
-        distances = (softmax(bins) * _BINS).sum(axis=2)
+        stored, real, is_activated = scores.read(arrays), scores.output.real, scores.output.info.activated
+        if is_activated is None:
+            is_activated = are_probabilities(real(stored[:_CELLS_TO_LOOK_AT]))
+        found = pick(stored, selection, real if is_activated else lambda values: sigmoid(real(values)))
+        distances = parts["boxes"].real(arrays, found.rows)
+        if distances.shape[1] > 4:
+            distances = (softmax(distances.reshape(-1, 4, len(_BINS))) * _BINS).sum(axis=2)
         row, column = np.divmod(found.rows, size[0])
         centres = np.stack([column, row, column, row], axis=1) + 0.5
         xyxy = (centres + distances * (-1, -1, 1, 1)) * np.divide(head.size * 2, size * 2)
@@ -68,4 +85,4 @@ def _decoder(head: Head, levels: _Levels, class_ids: NDArray[np.intp], prototype
             np.concatenate(coefficients) if coefficients else None,
         )
 
-    return box_decoder(detect, needs_nms=True, prototypes=prototypes)
+    return box_decoder(detect, needs_nms=True, prototypes=prototypes, version=2)

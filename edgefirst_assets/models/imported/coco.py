@@ -1,7 +1,8 @@
-"""COCO results: a JSON list of scored boxes, masks or both. Numbers are kept exactly as written."""
+"""COCO results: scored boxes, masks or both, as a list or in a whole COCO file. Numbers stay as written."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -9,42 +10,75 @@ from typing import Any
 import polars as pl
 from hotcoco import mask as coco_mask
 
+from edgefirst_assets.captures.files.session_files import unpacked
+from edgefirst_assets.captures.formats.label_studio import tasks_in
+from edgefirst_assets.captures.formats.values import MALFORMED, explain
 from edgefirst_assets.errors import ModelError
 from edgefirst_assets.imaging.masks import as_coco_rle, polygons_to_rle
 from edgefirst_assets.large_json import JSON_LISTS, load_json
 from edgefirst_assets.models.imported.join import Results, Target
+from edgefirst_assets.models.imported.tools import read_label_studio
 from edgefirst_assets.models.table import POSITION
 from edgefirst_assets.schema import PREDICTIONS, Kind
 from edgefirst_assets.storage.tables import table_of_rows
 
-_COLUMNS = {POSITION: pl.Int64()} | {n: PREDICTIONS[n] for n in ("label_index", "score", "box_pixels", "rle")}
+_COLUMNS = {POSITION: pl.Int64()} | {
+    n: PREDICTIONS[n] for n in ("label_index", "score", "box_pixels", "rle", "object_id")
+}
 _EXPECTED = 'Each result needs "image_id", "category_id", "score", and "bbox" or "segmentation".'
 
 
 def read_coco(path: Path, target: Target) -> Results:
     try:
-        results = load_json(path.read_bytes())
+        results = load_json(unpacked(path.name, path.read_bytes()))
     except ValueError as error:
         raise ModelError(f"this is not whole JSON in UTF-8: {error}. Write or copy it again.") from error
     except RecursionError:
         raise ModelError(f"its lists are nested too deeply to be results. {_EXPECTED}") from None
+    if isinstance(results, dict) and isinstance(results.get("annotations"), list) and "images" in results:
+        return _from_dataset(results, target)
     if not isinstance(results, JSON_LISTS):
         raise ModelError(f"this is not a list of COCO results. {_EXPECTED}")
-    table = table_of_rows(_rows(results, target), _COLUMNS)
+    if tasks_in([next(iter(results), None)]):
+        return read_label_studio(path.name, list(results), target)
+    return _as_results(_rows(results, target, {}), target)
+
+
+def _from_dataset(document: dict[str, Any], target: Target) -> Results:
+    """A whole COCO file, whose ids mean what its own `images` and `categories` say."""
+    try:
+        files = {_id_text(image["id"]): image["file_name"] for image in document.get("images") or ()}
+        names = {_id_text(entry["id"]): str(entry["name"]) for entry in document.get("categories") or ()}
+        if names and not target.labels:
+            target = replace(target, category_ids=dict(sorted(names.items(), key=lambda item: int(item[0]))))
+    except MALFORMED as error:
+        raise ModelError(f"an entry of `images` or `categories` {explain(error)}. Correct it.") from error
+    return _as_results(_rows(document["annotations"], target, files), target)
+
+
+def _as_results(rows: Iterable[tuple[Any, ...]], target: Target) -> Results:
+    table = table_of_rows(rows, _COLUMNS)
     return Results(target.with_labels(table).with_columns(kind=pl.lit(Kind.OBJECT.value)))
 
 
-def _rows(results: Iterable[Any], target: Target) -> Iterator[tuple[Any, ...]]:
+def _rows(results: Iterable[Any], target: Target, files: Mapping[str, str]) -> Iterator[tuple[Any, ...]]:
     by_id, by_name = cache(target.frames.by_id), cache(target.frames.by_name)
     for number, result in enumerate(results, 1):
         try:
-            named = "file_name" in result
-            position = by_name(result["file_name"]) if named else by_id(_id_text(result["image_id"]))
+            if "file_name" in result or files:
+                position = by_name(result.get("file_name") or files[_id_text(result["image_id"])])
+            else:
+                position = by_id(_id_text(result["image_id"]))
             if position is not None:
-                yield position, *_values(result, target.frames.sizes[position])
+                track = result.get("track_id")
+                yield (
+                    position,
+                    *_values(result, target.frames.sizes[position]),
+                    None if track is None else _id_text(track),
+                )
         except KeyError as error:
             raise ModelError(f"result {number} has no {error}. {_EXPECTED}") from error
-        except (TypeError, ValueError, OverflowError, RecursionError) as error:
+        except (*MALFORMED, RecursionError) as error:
             raise ModelError(f"result {number} is malformed: {error}. Correct or remove it.") from error
 
 

@@ -1,4 +1,4 @@
-"""EdgeFirst Arrow with score columns, which includes the predictions of another store."""
+"""An EdgeFirst table with score columns: edgefirst-profiler's, or the predictions of another store."""
 
 import json
 from collections.abc import Callable, Mapping
@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
 from hotcoco import mask as coco_mask
 
+from edgefirst_assets.captures.findings import UnreadableFileError
+from edgefirst_assets.captures.formats.edgefirst_files import load_table
 from edgefirst_assets.errors import ModelError
 from edgefirst_assets.imaging.geometry import cxcywh_to_xyxy, resize_labels, xyxy_to_xywh
 from edgefirst_assets.imaging.masks import (
@@ -18,6 +19,7 @@ from edgefirst_assets.imaging.masks import (
     decode_class_map,
     encode_class_map,
     encode_rle,
+    pixels_that_are_set,
     polygons_to_rle,
     split_rings,
 )
@@ -25,11 +27,13 @@ from edgefirst_assets.models.imported.join import Results, Target
 from edgefirst_assets.models.runtimes.loaded_model import first_line
 from edgefirst_assets.models.table import POSITION
 from edgefirst_assets.schema import ANNOTATIONS, PREDICTIONS, UNSEEN_PIXEL, Kind
-from edgefirst_assets.storage.tables import read_metadata
 
 _SCORES = ("score", "box2d_score", "mask_score", "polygon_score")
 _COLUMNS = {
-    **{name: PREDICTIONS[name] for name in ("name", "frame", "label", "label_index", "kind", "mask", "rle")},
+    **{
+        name: PREDICTIONS[name]
+        for name in ("name", "frame", "label", "label_index", "kind", "mask", "rle", "object_id")
+    },
     **{name: pl.Array(pl.Float64, 4) for name in ("box2d", "box_pixels")},
     **{name: ANNOTATIONS[name] for name in ("polygon", "size")},
     **dict.fromkeys(_SCORES, pl.Float64()),
@@ -39,27 +43,26 @@ _TO_XYWH: dict[str, Callable[[Any], Any]] = {
     "xyxy": xyxy_to_xywh,
     "ltwh": np.asarray,
 }
-_MASK_THRESHOLDS = {"confidence": 128, "sigmoid": 128, "logits": 128}  # of 8 bits; else any pixel that is set
+_STAGES = ("preprocess", "inference", "decode")
 
 
 def read_edgefirst(path: Path, target: Target) -> Results:
     try:
-        metadata = read_metadata(path)
-        rows = _with_positions(_standard_columns(pl.read_ipc(path.read_bytes())), target)
+        table, metadata = load_table(path.name, path.read_bytes())
+        rows = _with_positions(_standard_columns(table), target)
         sizes = np.array(target.frames.sizes).reshape(-1, 2)[rows[POSITION].to_numpy()]
         rows = _with_masks(_with_boxes(_with_kinds(rows, metadata), sizes, metadata), sizes, metadata)
         labels = [str(name) for name in json.loads(metadata.get("labels", "[]"))]
     except (
-        pa.ArrowException,
+        UnreadableFileError,
         pl.exceptions.PolarsError,
         ValueError,
         TypeError,
         KeyError,
         RecursionError,
     ) as error:
-        raise ModelError(
-            f"this is not a whole EdgeFirst table: {first_line(error)}. Write it again."
-        ) from error
+        cause = error.cause if isinstance(error, UnreadableFileError) else first_line(error)
+        raise ModelError(f"this is not a whole EdgeFirst table: {cause}. Write it again.") from error
     if not (rows["kind"] == Kind.SEMANTIC).any():
         labels = []
     elif not (labels or target.labels):
@@ -76,8 +79,21 @@ def read_edgefirst(path: Path, target: Target) -> Results:
             raise ModelError(f"a prediction on `{faulty['name'][0]}` has no {remedy}.")
     unnamed = rows.select(pl.when(pl.col("label").is_null()).then("label_index"))
     rows = rows.with_columns(label=rows["label"].fill_null(target.with_labels(unnamed)["label"]))
-    kept = (POSITION, "kind", "label", "label_index", "score", "box_pixels", "rle", "mask")
-    return Results(rows.filter(pl.col("kind").is_not_null()).select(kept), labels)
+    kept = (
+        POSITION,
+        "kind",
+        "label",
+        "label_index",
+        "score",
+        "box_pixels",
+        "rle",
+        "mask",
+        "object_id",
+        "timing",
+    )
+    # A frame without results may still have its timing.
+    is_only_row = pl.col("timing").is_not_null() & (pl.len().over(POSITION) == 1)
+    return Results(rows.filter(pl.col("kind").is_not_null() | is_only_row).select(kept), labels)
 
 
 def _standard_columns(table: pl.DataFrame) -> pl.DataFrame:
@@ -86,9 +102,17 @@ def _standard_columns(table: pl.DataFrame) -> pl.DataFrame:
     if table.schema.get("mask") == pl.List and "polygon" not in table.columns:
         rings = [flat and split_rings(np.array(flat, float)) for flat in table["mask"].to_list()]
         table = table.drop("mask").with_columns(polygon=pl.Series(rings, dtype=ANNOTATIONS["polygon"]))
+    timed = table["timing"].struct.fields if table.schema.get("timing") == pl.Struct else []
+    stages = [
+        pl.col("timing").struct[name] if name in timed else pl.lit(None).alias(name) for name in _STAGES
+    ]
+    timing = pl.when(pl.col("timing").is_not_null()).then(pl.struct(stages)) if timed else pl.lit(None)
     return table.select(
-        pl.col(name).cast(dtype) if name in table.columns else pl.lit(None, dtype).alias(name)
-        for name, dtype in _COLUMNS.items()
+        *(
+            pl.col(name).cast(dtype) if name in table else pl.lit(None, dtype).alias(name)
+            for name, dtype in _COLUMNS.items()
+        ),
+        timing=timing.cast(PREDICTIONS["timing"]),
     ).with_columns(score=pl.coalesce(_SCORES))
 
 
@@ -135,7 +159,7 @@ def _with_boxes(rows: pl.DataFrame, sizes: Any, metadata: Mapping[str, str]) -> 
 def _with_masks(rows: pl.DataFrame, sizes: Any, metadata: Mapping[str, str]) -> pl.DataFrame:
     if rows["mask"].is_null().all() and rows["polygon"].is_null().all():
         return rows
-    threshold = _MASK_THRESHOLDS.get(metadata.get("mask_interpretation", ""), 1)
+    meaning = metadata.get("mask_interpretation")
     columns = ("kind", "polygon", "mask", "rle", "box_pixels")
     done: list[tuple[bytes | None, str | None, list[float] | None]] = []
     for (kind, rings, png, rle, box), size in zip(
@@ -147,7 +171,7 @@ def _with_masks(rows: pl.DataFrame, sizes: Any, metadata: Mapping[str, str]) -> 
             done.append((encode_class_map(pixels), None, None))
             continue
         if rle is None and pixels is not None:
-            rle = encode_rle(pixels >= threshold)
+            rle = encode_rle(pixels_that_are_set(pixels, png, meaning))
         elif rle is None and rings:
             rle = polygons_to_rle(
                 [(np.reshape(ring, (-1, 2)) * size).ravel().tolist() for ring in rings], size

@@ -6,13 +6,16 @@ from itertools import product
 from pathlib import Path
 from urllib.parse import unquote
 
+from edgefirst_assets.captures.filenames import suffix_of
 from edgefirst_assets.errors import ModelError
 from edgefirst_assets.models.spec import ModelSpec
 from edgefirst_assets.storage.hashing import hash_file, hash_value, is_rememberable, signature
 from edgefirst_assets.storage.memo import Memo
 
-FOLDER = ""  # in place of a suffix: a folder of text files, one for each frame
-_SUFFIXES = (".json", ".arrow", FOLDER)
+FOLDER = ""  # in place of a suffix: a folder of files, one for each frame
+_SUFFIXES = (".json", ".arrow", ".parquet", ".xml", ".txt", ".json.gz", ".xml.gz", ".txt.gz", FOLDER)
+# What edgefirst-profiler, Ultralytics and MOTChallenge call the one file in a run's folder.
+_WHOLE_RUNS = ("predictions.parquet", "predictions.json", "det/det.txt", "det.txt")
 _NOT_RESULTS = ("classes.txt", "labels.txt", "class_names.txt")
 
 
@@ -34,21 +37,26 @@ def find_results(spec: ModelSpec, session: str) -> tuple[Path, str]:
             if path.is_dir() if suffix == FOLDER else path.is_file():
                 found.setdefault(suffix, path)
     if not found:
-        expected = f"{session}.json, {session}.arrow or {session}/<frame>.txt"
+        expected = (
+            f"{session}.json, {session}.arrow or {session}/<frame>.txt, or the same as .parquet, .xml or .txt"
+        )
         raise ModelError(spec.explain(f"there are no results for the session `{session}`. Add {expected}."))
     if len(found) > 1:
         rivals = " and ".join(path.name for path in found.values())
         raise ModelError(spec.explain(f"{rivals} both hold results for one session. Keep one."))
     ((suffix, path),) = found.items()
-    return path, suffix
+    if suffix == FOLDER and not (path / "labels").is_dir():
+        path = next((path / name for name in _WHOLE_RUNS if (path / name).is_file()), path)
+    return path, FOLDER if path.is_dir() else suffix_of(path.name)
 
 
-def text_files(folder: Path) -> list[Path]:
+def frame_files(folder: Path) -> list[Path]:
     """The result files of a folder, or of the `labels` folder that Ultralytics makes in it."""
     folder = folder / "labels" if (folder / "labels").is_dir() else folder
     with os.scandir(folder) as entries:
         names = sorted(entry.name for entry in entries if not entry.name.startswith("."))
     results = [name for name in names if name.lower().endswith(".txt") and name not in _NOT_RESULTS]
+    results = results or [name for name in names if name.lower().endswith(".json")]  # labelme's
     if names and not results:
         # An empty folder means that nothing was found. This is more likely the wrong folder.
         raise ModelError(
@@ -72,7 +80,7 @@ def unreadable(spec: ModelSpec, error: OSError) -> ModelError:
 
 def _folder_hash(folder: Path, memo: Memo) -> str:
     """One memo entry for the folder: an entry for each file would cost as much as the file."""
-    stats = {path: path.stat() for path in text_files(folder)}
+    stats = {path: path.stat() for path in frame_files(folder)}
     listing = hash_value([(path.name, signature(stat)) for path, stat in stats.items()])
     known = memo.get("imported", str(folder))
     if known and known["listing"] == listing:

@@ -1,27 +1,50 @@
 """One session's imported results, as the table that a model run here would give."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import polars as pl
 
+from edgefirst_assets.captures.findings import UnreadableFileError
 from edgefirst_assets.errors import ModelError
 from edgefirst_assets.models.imported.coco import read_coco
 from edgefirst_assets.models.imported.edgefirst import read_edgefirst
-from edgefirst_assets.models.imported.files import FOLDER, find_results, unreadable
-from edgefirst_assets.models.imported.join import FrameIndex, Target
+from edgefirst_assets.models.imported.files import FOLDER, find_results, frame_files, unreadable
+from edgefirst_assets.models.imported.join import FrameIndex, Results, Target
+from edgefirst_assets.models.imported.mot import read_mot
+from edgefirst_assets.models.imported.tools import read_cvat, read_labelme
 from edgefirst_assets.models.imported.yolo import read_yolo
 from edgefirst_assets.models.spec import ModelSpec
 from edgefirst_assets.models.table import on_frames
 from edgefirst_assets.schema import FRAME_KEY
 
-_READERS = {".json": read_coco, ".arrow": read_edgefirst, FOLDER: read_yolo}
+
+def _read_folder(folder: Path, target: Target) -> Results:
+    paths = frame_files(folder)
+    if paths and paths[0].suffix.lower() == ".json":
+        return read_labelme(paths, target)
+    if paths and all(path.stem in target.frames.sequences for path in paths):
+        return read_mot({path.stem: path for path in paths}, target)
+    return read_yolo(paths, target)
+
+
+_READERS: dict[str, Callable[[Path, Target], Results]] = {
+    ".json": read_coco,
+    ".arrow": read_edgefirst,
+    ".parquet": read_edgefirst,
+    ".xml": read_cvat,
+    ".txt": lambda path, target: read_mot({None: path}, target),
+    FOLDER: _read_folder,
+}
 
 
 @dataclass(frozen=True)
 class ImportedPredictions:
     table: pl.DataFrame
     classes: list[str]  # what the pixels of semantic rows index
+    warnings: Sequence[str] = ()
+    first_frame: int | None = None  # the results' number for a sequence's first frame; None without sequences
 
 
 def read_imported(
@@ -36,13 +59,19 @@ def read_imported(
     if spec.error:
         raise ModelError(spec.error)
     path, suffix = find_results(spec, session)
-    target = Target(FrameIndex(frames, excluded_ids), spec.classes, category_ids, spec.config.text_format)
+    config = spec.config
+    index = FrameIndex(frames, excluded_ids, config.first_frame)
+    target = Target(index, spec.classes, category_ids, config.text_format, config.first_class)
     try:
         results = _READERS[suffix](path, target)
     except OSError as error:
         raise unreadable(spec, error) from error
-    except ModelError as error:
+    except (ModelError, UnreadableFileError) as error:
         raise ModelError(f"Model `{spec.name}` ({path}): {error}") from error
     parts = [results.rows] if len(results.rows) else []
     table = on_frames(session, frames.select(*FRAME_KEY, "size"), parts)
-    return ImportedPredictions(table, list(results.semantic_labels or spec.classes))
+    firsts = (config.first_frame, results.first_frame, min(index.sequences.values(), default=None))
+    first_frame = next((number for number in firsts if number is not None), None)
+    return ImportedPredictions(
+        table, list(results.semantic_labels or spec.classes), results.warnings, first_frame
+    )

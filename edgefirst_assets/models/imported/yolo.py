@@ -1,5 +1,6 @@
-"""YOLO text: a file for each frame with detections, and a line of six numbers for each detection."""
+"""Results as text: a file for each frame with detections, and a line of six fields for each detection."""
 
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -7,109 +8,139 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from edgefirst_assets.captures.files.session_files import as_text
 from edgefirst_assets.config import TextFormat
 from edgefirst_assets.errors import ModelError
-from edgefirst_assets.imaging.geometry import cxcywh_to_xyxy, xyxy_to_xywh
-from edgefirst_assets.models.imported.files import text_files
+from edgefirst_assets.imaging.geometry import cxcywh_to_xyxy, xywh_to_xyxy, xyxy_to_xywh
 from edgefirst_assets.models.imported.join import Results, Target
 from edgefirst_assets.models.table import POSITION
 from edgefirst_assets.schema import Kind
-from edgefirst_assets.text import decode_text
 
 _FORMATS: dict[TextFormat, str] = {
     "cxcywh_score": "class cx cy w h score",
     "score_xyxy": "class score x1 y1 x2 y2",
+    "xyxy_score": "class x1 y1 x2 y2 score",
+    "xywh_score": "class x y w h score",
+    "score_xywh": "class score x y w h",
+    "score_cxcywh": "class score cx cy w h",
+}
+_USUAL_IN_FRACTIONS: tuple[TextFormat, ...] = ("cxcywh_score", "score_xyxy")
+_TO_XYXY: dict[str, Callable[[Any], Any]] = {
+    "cxcywh": cxcywh_to_xyxy,
+    "xywh": xywh_to_xyxy,
+    "xyxy": np.asarray,
 }
 _ROUNDING = 0.002  # how far rounding may push an edge of a clipped box outside the frame
-_OVERHANG = 1.0  # how far an unclipped box may reach outside; beyond it, the numbers are pixels
+_OVERHANG = 1.0  # how far an unclipped box may reach outside
+_LARGEST_FRACTION = 2.0
 
 
-def read_yolo(folder: Path, target: Target) -> Results:
-    positions, places, lines = [], [], []
+def read_yolo(paths: Sequence[Path], target: Target) -> Results:
+    positions, places, classes, lines = [], [], [], []
     files: dict[int, str] = {}
-    for path in text_files(folder):
+    for path in paths:
         if (position := target.frames.by_name(path.stem)) is None:
             continue
         if files.setdefault(position, path.name) != path.name:
             raise ModelError(f"{files[position]} and {path.name} are results for one frame. Keep one.")
-        for number, values in _lines(path).items():
+        for number, (name, values) in _lines(path).items():
             positions.append(position)
             places.append((path.name, number))
+            classes.append(name)
             lines.append(values)
     if not lines:
         return Results(pl.DataFrame())
-    if not target.labels and target.category_ids and "0" not in target.category_ids:
+    numbers, sides = np.array(lines), np.tile(np.array(target.frames.sizes)[positions], 2)
+    # A score may be on any scale, so it takes two large values on most lines.
+    in_pixels = np.median(np.sort(np.abs(numbers), axis=1)[:, -2]) > _LARGEST_FRACTION
+    text_format = _choose_format(numbers, sides if in_pixels else None, places, target.text_format)
+    xyxy, scores = _reading(numbers, text_format)
+    boxes = pl.Series(xyxy_to_xywh(xyxy if in_pixels else xyxy * sides))
+    rows = pl.DataFrame(
+        {POSITION: positions, "score": scores, "box_pixels": boxes, "kind": Kind.OBJECT.value}
+    )
+    if all(isinstance(name, str) for name in classes):
+        return Results(rows.with_columns(label=pl.Series(classes)))
+    if named := [place for place, name in zip(places, classes, strict=True) if isinstance(name, str)]:
         raise ModelError(
-            "YOLO counts classes from 0, but the session does not. Set `labels` to the model's class names."
+            f"{named[0][0]}, line {named[0][1]}: its class is no number, as the others are. Correct it."
         )
-    numbers = np.array(lines)
-    xyxy, scores = _reading(numbers, _choose_format(numbers, places, target.text_format))
-    rows = {
-        POSITION: positions,
-        "label_index": numbers[:, 0].astype(np.uint64),
-        "score": scores,
-        "box_pixels": pl.Series(xyxy_to_xywh(xyxy * np.tile(np.array(target.frames.sizes)[positions], 2))),
-        "kind": Kind.OBJECT.value,
-    }
-    return Results(target.with_labels(pl.DataFrame(rows)))
+    if target.first_class is None and target.own_first_class:
+        raise ModelError(
+            "YOLO counts classes from 0, but the session does not. Set `labels` to the model's class names, "
+            "or `first_class` to the results' number for the session's first class."
+        )
+    return Results(target.with_labels(rows.with_columns(label_index=pl.Series(classes, dtype=pl.UInt64))))
 
 
-def _lines(path: Path) -> dict[int, list[float]]:
-    try:
-        text = decode_text(path.read_bytes())
-    except UnicodeDecodeError as error:
-        raise ModelError(f"{path.name} is not UTF-8 text. Save it as UTF-8.") from error
-    lines = {}
-    for number, line in enumerate(text.splitlines(), 1):
+def _lines(path: Path) -> dict[int, tuple[int | str, list[float]]]:
+    """By line number, the class's number or name, and the five other values."""
+    lines: dict[int, tuple[int | str, list[float]]] = {}
+    for number, line in enumerate(as_text(path.name, path.read_bytes()).splitlines(), 1):
         if not (fields := line.replace(";", " ").split()):
             continue
         # Among six fields a comma is a decimal mark, unless it ends one; otherwise it separates them.
-        if len(fields) == 6:
+        if len(fields) >= 6:
             fields = [field.rstrip(",").replace(",", ".") for field in fields]
         else:
             fields = line.replace(",", " ").split()
         try:
-            values = list(map(float, fields))
+            lines[number] = _class_of(fields[:-5]), list(map(float, fields[-5:]))
         except ValueError:
-            values = []
-        if len(values) != 6 or not values[0].is_integer() or not 0 <= values[0] < 2**32:
             raise ModelError(
                 f"{path.name}, line {number}: {line[:80]!r} is not a class number, a box and a score. "
-                f"Write `{'` or `'.join(_FORMATS.values())}` (with Ultralytics, pass save_conf=True)."
-            )
-        lines[number] = values
+                f"Write `{_FORMATS['cxcywh_score']}` (with Ultralytics, pass save_conf=True), "
+                "or set `text_format`."
+            ) from None
     return lines
 
 
+def _class_of(words: list[str]) -> int | str:
+    if words and all(word[0].isalpha() for word in words) and words != ["nan"]:
+        return " ".join(words)
+    (value,) = map(float, words)
+    if not value.is_integer() or not 0 <= value < 2**32:
+        raise ValueError(value)
+    return int(value)
+
+
 def _reading(numbers: NDArray[Any], text_format: TextFormat) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Normalised xyxy boxes, and scores."""
-    if text_format == "score_xyxy":
-        return numbers[:, 2:], numbers[:, 1]
-    return cxcywh_to_xyxy(numbers[:, 1:5]), numbers[:, 5]
+    """N x 4 corners and N scores, from N x 5 values."""
+    first, second = text_format.split("_")
+    if first == "score":
+        return _TO_XYXY[second](numbers[:, 1:]), numbers[:, 0]
+    return _TO_XYXY[first](numbers[:, :4]), numbers[:, 4]
 
 
 def _choose_format(
-    numbers: NDArray[Any], places: list[tuple[str, int]], given: TextFormat | None
+    numbers: NDArray[Any], sides: NDArray[Any] | None, places: list[tuple[str, int]], given: TextFormat | None
 ) -> TextFormat:
-    """Unaided, exactly one order of columns must make every line of the session a box inside its frame."""
+    """Unaided, exactly one order of columns must make every line of the session a box inside its frame.
+
+    `sides` are N x 4 widths and heights of the frames, if the boxes are in pixels.
+    """
     faults = {}
-    for name in [given] if given else _FORMATS:
+    for name in [given] if given else _USUAL_IN_FRACTIONS if sides is None else _FORMATS:
         xyxy, scores = _reading(numbers, name)
-        margin, sides = _OVERHANG if given else _ROUNDING, xyxy[:, 2:] - xyxy[:, :2]
+        xyxy = xyxy if sides is None else xyxy / sides
+        margin, extents = _OVERHANG if given else _ROUNDING, xyxy[:, 2:] - xyxy[:, :2]
         valid = (np.abs(xyxy - 0.5) <= 0.5 + margin).all(axis=1) & (scores >= 0) & (scores <= 1.1)
         # Only clipping at the frame's edge leaves a detection without area.
         may_be_flat = bool(given) | (np.abs(xyxy[:, :2] - 0.5) >= 0.5 - _ROUNDING)
-        valid &= ((sides > 0) | ((sides == 0) & may_be_flat)).all(axis=1)
+        valid &= ((extents > 0) | ((extents == 0) & may_be_flat)).all(axis=1)
         faults[name] = None if valid.all() else places[valid.argmin()]
     fitting = [name for name, fault in faults.items() if fault is None]
     if len(fitting) == 1:
         return fitting[0]
-    choices = " or ".join(f'"{name}" for `{columns}`' for name, columns in _FORMATS.items())
+    choices = " or ".join(f'"{name}" for `{_FORMATS[name]}`' for name in fitting or _FORMATS)
     if fitting:
-        raise ModelError(f"its lines make sense in both orders of columns. Set `text_format` to {choices}.")
+        orders = "both" if len(fitting) == 2 else "several"
+        raise ModelError(
+            f"its lines make sense in {orders} orders of columns. Set `text_format` to {choices}."
+        )
     causes = "; ".join(
         f"as `{_FORMATS[name]}`, {fault[0]}, line {fault[1]} is no scored box in the frame"
-        for name, fault in faults.items()
+        for name, fault in list(faults.items())[:2]
         if fault
     )
-    raise ModelError(f"{causes}. Write fractions of the frame, and set `text_format` to {choices}.")
+    raise ModelError(f"{causes}. Set `text_format` to {choices}.")

@@ -45,7 +45,7 @@ def read_edgefirst(embedded: Mapping[str, bytes]) -> Metadata | None:
         "channels": "grey" if channels == "gray" else channels,
         "normalize": validation.get("normalization"),
         "decoder": "end2end" if model.get("end2end") else _DECODERS.get(document.get("decoder_version")),
-        "nms": "none" if validation.get("nms") == "none" else _NMS.get(nms, nms),
+        "nms": "none" if validation.get("nms") == "none" or model.get("end2end") else _NMS.get(nms, nms),
         "nms_iou": validation.get("iou"),
         "score_floor": validation.get("score"),
     }
@@ -60,6 +60,7 @@ def read_edgefirst(embedded: Mapping[str, bytes]) -> Metadata | None:
         classes=tuple(map(str, dataset.get("classes") or ())),
         outputs=tuple(_tensors(outputs, {})),
         unsupported="ModelPack detection" if is_modelpack else None,
+        is_tiled=(document.get("tiling") or {}).get("mode") == "tiled",
     )
 
 
@@ -89,4 +90,11 @@ def _tensors(outputs: list[dict[str, Any]], parent: dict[str, Any]) -> Iterator[
             zero_point=quantization[1],
             role=_ROLES.get(output.get("type", parent.get("type", ""))),
             normalized=output.get("normalized", parent.get("normalized")),
+            activated=_activated({**parent, **output}),
         )
+
+
+def _activated(output: dict[str, Any]) -> bool | None:
+    if output.get("activation_applied") == "sigmoid":
+        return True
+    return False if output.get("activation_required") == "sigmoid" else None

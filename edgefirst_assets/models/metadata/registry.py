@@ -26,7 +26,8 @@ def read_metadata(embedded: Mapping[str, bytes]) -> Metadata:
             f"its embedded metadata is malformed: {first_line(error)}. Export it again."
         ) from error
     settings = {key: value for each in reversed(found) for key, value in each.settings.items()}
-    return found[0].model_copy(update={"classes": classes, "settings": settings})
+    warnings = tuple(warning for each in found for warning in each.warnings)
+    return found[0].model_copy(update={"classes": classes, "settings": settings, "warnings": warnings})
 
 
 def _listed_names(embedded: Mapping[str, bytes]) -> tuple[str, ...]:

@@ -8,6 +8,8 @@ from typing import Any
 from edgefirst_assets.models.declaration import Metadata
 from edgefirst_assets.text import decode_text
 
+_BAKED_FLOOR = 0.25
+_HARMLESS_FLOOR = 0.01
 _TASKS: dict[str, dict[str, Any]] = {
     "detect": {"decoder": "yolo"},
     "segment": {"decoder": "yolo"},
@@ -24,8 +26,16 @@ def read_ultralytics(embedded: Mapping[str, bytes]) -> Metadata | None:
         by_index = {int(index): name for index, name in names.items()}
         names = [by_index[index] for index in range(len(names))]
     settings = {"normalize": "unsigned", **_TASKS.get(task or "", {})}
-    if document.get("end2end") or (document.get("args") or {}).get("nms"):
+    arguments, warnings = document.get("args") or {}, []
+    if document.get("end2end") or arguments.get("nms"):
         settings["decoder"] = "end2end"
+    if document.get("head") == "RTDETRDecoder" or "rtdetr" in str(document.get("description")).lower():
+        settings["decoder"] = "rtdetr"
+    elif arguments.get("nms") and (floor := float(arguments.get("conf") or _BAKED_FLOOR)) > _HARMLESS_FLOOR:
+        warnings.append(
+            f"It was exported with nms=True, which drops every score under {floor:g}, so its AP is lower "
+            "than the network's. To compare AP, export it with conf=0.001, or without NMS."
+        )
     if size := document.get("imgsz"):
         settings["size"] = size if isinstance(size, int) else list(reversed(size))
     return Metadata(
@@ -33,6 +43,7 @@ def read_ultralytics(embedded: Mapping[str, bytes]) -> Metadata | None:
         settings=settings,
         classes=tuple(map(str, names)),
         unsupported=task if task in ("pose", "obb") else None,
+        warnings=tuple(warnings),
     )
 
 
@@ -45,4 +56,4 @@ def _document(embedded: Mapping[str, bytes]) -> dict[str, Any]:
         return {}
     literals = [key for key in ("names", "imgsz", "end2end", "args") if key in embedded]
     document = {key: ast.literal_eval(decode_text(embedded[key])) for key in literals}
-    return {**document, "task": decode_text(embedded.get("task", b""))}
+    return document | {key: decode_text(embedded.get(key, b"")) for key in ("task", "head", "description")}

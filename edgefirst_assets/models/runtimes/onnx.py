@@ -31,15 +31,18 @@ class OnnxModel:
 
     @staticmethod
     def describe(path: Path) -> tuple[Graph, dict[str, bytes]]:
-        from edgefirst_assets.models.runtimes.onnx_file import weights_of  # inference needs no `onnx`
+        from edgefirst_assets.models.runtimes.onnx_file import OnnxFile  # inference needs no `onnx`
 
         session = _open(path, (CPU_PROVIDER,), ort.GraphOptimizationLevel.ORT_DISABLE_ALL)
-        companions, signed_weights = weights_of(path)
+        file = OnnxFile(path)
         graph = Graph(
             inputs=tuple(map(_tensor_info, session.get_inputs())),
-            outputs=tuple(map(_tensor_info, session.get_outputs())),
-            companions=companions,
-            signed_weights=signed_weights,
+            outputs=tuple(
+                _tensor_info(each).model_copy(update=file.quantization_of(each.name))
+                for each in session.get_outputs()
+            ),
+            companions=file.companions(),
+            signed_weights=file.has_signed_weights(),
         )
         properties = session.get_modelmeta().custom_metadata_map
         return graph, {key: value.encode() for key, value in properties.items()}

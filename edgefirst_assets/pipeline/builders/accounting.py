@@ -4,11 +4,14 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Literal
 
+from edgefirst_assets.captures.filenames import composed
+from edgefirst_assets.captures.files.settings import matches
 from edgefirst_assets.classes import class_key
 from edgefirst_assets.config import Config, is_training
 from edgefirst_assets.metrics.account import Account, gap, warning
 from edgefirst_assets.metrics.evidence.vocabulary import ClassSettings
 from edgefirst_assets.pipeline.facts import SessionFacts
+from edgefirst_assets.pipeline.names import predictions_name, session_metrics_name
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.status import SessionStatus
 from edgefirst_assets.text import counted, near_miss, some_of
@@ -22,7 +25,9 @@ def project_account(project: Project, statuses: Mapping[str, SessionStatus]) -> 
     labelled = {name: facts for name, facts in sessions.items() if facts.labelled}
     entries = (
         *(warning(f"`{name}`: {text}") for name, model in project.models.items() for text in model.warnings),
+        *_outside_sessions(project),
         *_sessions(config, sessions),
+        *_notes_on_results(project, statuses),
         _frames(config, labelled),
         *_groups(config, labelled),
         *_classes(project, labelled),
@@ -40,6 +45,31 @@ def nothing_to_score(project: Project, statuses: Mapping[str, SessionStatus]) ->
         f"No labelled frame is left to score: the frames' groups are {', '.join(present)}. "
         f"List those to score under `groups` in {project.config_path.name}."
     ]
+
+
+def _outside_sessions(project: Project) -> Iterator[Account]:
+    if loose := project.loose_files:
+        yield warning(
+            f"The sessions folder holds {some_of(loose)}, which no session reads. Put frames and their "
+            "labels in a folder of their own, unpack archives other than ZIP, and move the rest away."
+        )
+    for pattern in project.config.session:
+        if not any(matches(name, [composed(pattern)]) for name in project.sessions):
+            yield warning(
+                f'[session."{pattern}"] fits no session\'s name. Correct the pattern, or remove it.'
+            )
+
+
+def _notes_on_results(project: Project, statuses: Mapping[str, SessionStatus]) -> Iterator[Account]:
+    """What importing and scoring found doubtful, once for all the sessions that share it."""
+    sessions: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for model in (name for name, each in project.models.items() if each.imported):
+        for status in statuses.values():
+            for step in filter(status.current, (predictions_name(model), session_metrics_name(model))):
+                for note in status.steps[step].step.output.require().summary.get("warnings", ()):
+                    sessions[model, note].append(status.name)
+    for (model, note), names in sessions.items():
+        yield warning(f"`{model}`, in {some_of(names)}: {note}")
 
 
 def _sessions(config: Config, sessions: Sessions) -> Iterator[Account]:

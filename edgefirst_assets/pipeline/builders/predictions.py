@@ -24,6 +24,7 @@ from edgefirst_assets.storage.store import Stamp
 from edgefirst_assets.storage.tables import read_batches, read_table, write_table
 
 _BATCH_FRAMES = 256
+_ROUNDING_PIXELS = 0.5
 
 # Loading a model can take longer than a small session, so a worker keeps the latest of each name.
 _predictors: dict[str, tuple[str, Predictor]] = {}
@@ -75,6 +76,9 @@ def import_predictions(
     if not facts.scored_frames(config):
         return _write(target, [], inputs, summary, classes=(), tasks=()), Work()
     frames = frames_of(read_table(annotations.path))
+    frames = frames.with_columns(
+        is_scored=pl.col("file").is_in(in_groups(frames, config.scores_group)["file"].implode())
+    )
     imported = read_imported(model, session, frames, facts.category_ids, excluded_ids=facts.excluded_ids)
     numbered = in_groups(frames, config.scores_group).select(FRAME_KEY).with_row_index("position")
     table = imported.table.join(numbered, on=FRAME_KEY, nulls_equal=True, maintain_order="left")
@@ -82,11 +86,23 @@ def import_predictions(
         "position", include_key=False
     )
     classes = imported.classes or model.classes
+    summary |= {
+        "warnings": imported.warnings,
+        "first_frame": imported.first_frame,
+        "overhangs": _overhangs(table),
+    }
     labels = table["label"].drop_nulls().unique(maintain_order=True)
     stamp = _write(
         target, batches, inputs, summary, classes=classes, tasks=tasks_in(imported.table), labels=labels
     )
     return stamp, Work(built=numbered.height)
+
+
+def _overhangs(predictions: pl.DataFrame) -> bool:
+    """Whether any box leaves its frame, as no box of a model that clips its results does."""
+    left, top, width, height = (pl.col("box_pixels").arr.get(index) for index in range(4))
+    beyond = (-left, -top, left + width - pl.col("size").arr.get(0), top + height - pl.col("size").arr.get(1))
+    return bool(predictions.select((pl.max_horizontal(beyond) > _ROUNDING_PIXELS).any()).item())
 
 
 class _EarlierPredictions:
@@ -109,7 +125,7 @@ class _EarlierPredictions:
         rows = rows.join(wanted, on=FRAME_KEY, how="semi", nulls_equal=True, maintain_order="left")
         renamed = frames.select(*FRAME_KEY, "session", "pixels")
         rows = renamed.join(rows.drop(*FRAME_KEY, "session"), on="pixels", maintain_order="left_right")
-        return rows.select(PREDICTIONS.names())
+        return pl.concat([PREDICTIONS.to_frame(), rows], how="diagonal")  # an older table lacks a column
 
 
 def _predictor(model: ModelSpec) -> Predictor:

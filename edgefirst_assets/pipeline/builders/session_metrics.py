@@ -5,6 +5,7 @@ from pathlib import Path
 from edgefirst_assets.config import Config
 from edgefirst_assets.errors import ModelError, StoreError
 from edgefirst_assets.metrics.matching.truths import SCORED_COLUMNS
+from edgefirst_assets.metrics.scoring.offsets import Numbering, offset_warnings
 from edgefirst_assets.metrics.scoring.session import score_session
 from edgefirst_assets.metrics.settings import ScoringSettings
 from edgefirst_assets.models.spec import ModelSpec
@@ -32,12 +33,19 @@ def build_session_metrics(
             f"Materialize `{predictions_name(model.name)}` first."
         )
     settings = scoring_settings(config, model, facts, predicted)
+    warnings: list[str] = []
     if frames:
         truths = in_groups(read_table(annotations.path, SCORED_COLUMNS), config.scores_group)
         records = score_session(truths, read_batches(predictions.path), settings)
+        if model.imported:
+            names = dict(enumerate(model.classes)) or {
+                int(key): name for key, name in facts.category_ids.items()
+            }
+            numbering = Numbering(names, model.config.first_class, predicted.summary.get("first_frame"))
+            warnings = offset_warnings(truths, read_batches(predictions.path), settings, numbering)
     else:
         records = score_session(ANNOTATIONS.to_frame(), [], settings)
-    stamp = Stamp(inputs, {"frames": frames})
+    stamp = Stamp(inputs, {"frames": frames, "warnings": warnings})
     try:
         write_table(target, records, stamp)
     except ModelError as error:
@@ -56,4 +64,5 @@ def scoring_settings(
         window=model.config.window,
         session=facts.session_classes,
         imported=model.imported,
+        overhangs=predicted.summary.get("overhangs", False),
     )

@@ -113,6 +113,7 @@ def _with_report(
         finished = replace(stamp, summary=stamp.summary | added)
         with publishing(store.metrics) as target:
             write_table(target, [table], finished)
+        StoredFile(store, store.metrics).remember(finished)
         return finished
     except (Exception, pl.exceptions.PanicException) as error:
         fault = f"The report could not be made ({describe(error)}). The verdict and the metrics are whole."

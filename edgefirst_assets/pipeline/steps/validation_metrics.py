@@ -53,6 +53,7 @@ class ValidationStep(ProjectStep):
             "gate": hash_value(
                 config.gate and [config.gate.model_dump(mode="json"), project.gate_compares_one_model]
             ),
+            "loose files": hash_value([project.loose_files, list(config.session)]),
             "release": hash_value(pooling_release()),
             "other steps": hash_value(
                 {name: [each.state, each.key, each.reason] for name, each in self.shown_steps.items()}

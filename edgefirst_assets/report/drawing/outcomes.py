@@ -9,6 +9,7 @@ import polars as pl
 
 from edgefirst_assets.metrics.matching.instance_records import with_classes
 from edgefirst_assets.metrics.matching.records import MAX_DETECTIONS
+from edgefirst_assets.metrics.matching.truths import of_checked_classes
 from edgefirst_assets.metrics.tasks.instance_task import InstanceTask
 from edgefirst_assets.report.drawing.excerpt import Excerpt, FrameId
 from edgefirst_assets.schema import Kind
@@ -35,6 +36,7 @@ def judge(excerpt: Excerpt, frames: Iterable[FrameId]) -> dict[FrameId, list[Jud
         is_wanted, pl.col("score") >= excerpt.model.threshold, kind=Kind.OBJECT
     ).drop_nulls("label")
     detections = detections.filter(excerpt.is_scored(detections["label"]))
+    detections = of_checked_classes(detections, excerpt.truths.frames)
     truths = excerpt.truths.objects.filter(is_wanted)
     truths = truths.filter(excerpt.is_scored(truths["label"]).fill_null(True))
     detections, truths = task.match(*with_classes(detections, truths))

@@ -1,0 +1,105 @@
+"""Each frame's group, from wherever the session declares its splits."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from posixpath import basename
+from typing import NamedTuple
+
+import polars as pl
+
+from edgefirst_assets.captures.annotations.split_lists import listed_splits
+from edgefirst_assets.captures.filenames import is_archive, without_suffix
+from edgefirst_assets.captures.findings import Code
+from edgefirst_assets.captures.formats.labels import SessionView
+from edgefirst_assets.captures.split_names import TRAIN, TRAIN_AND_VAL, split_in
+from edgefirst_assets.config import is_training
+from edgefirst_assets.text import counted, some_of
+
+_Claims = Mapping[int, Collection[str]]  # the groups that one kind of source gives each frame
+
+
+class Groups(NamedTuple):
+    of_frame: dict[int, str]  # by position
+    unlisted: set[int]  # in a session with a held-out list, the frames that nothing gives a group
+
+
+def frame_groups(
+    session: SessionView, format_name: str, rows: pl.DataFrame, wanted: Collection[int]
+) -> Groups:
+    """`rows` are the labels, with their frames' `position`."""
+    lists, listed = listed_splits(session, format_name), defaultdict(list)
+    if lists.get(TRAIN) and lists[TRAIN] == lists.get("val"):
+        cause = "The training and the validation split are the same frames, which are scored"
+        remedy = "Hold some frames out. A model that was trained on these scores too well."
+        session.findings.add(
+            Code.IDENTICAL_IMAGES, session.frames.all[min(lists.pop(TRAIN))].file, cause, remedy=remedy
+        )
+    for split, positions in lists.items():
+        for position in positions:
+            listed[position].append(split)
+    named = _by_names(session, format_name, rows, wanted)
+    everywhere = {position: [session.settings.group] for position in wanted if session.settings.group}
+    found: dict[int, str] = {}
+    # With nothing held out, `train` is only a name: CVAT and Roboflow call a whole export so.
+    labelled = set(rows["position"].drop_nulls().unique()) or set(wanted)
+    splits = {at: {*listed.get(at, ()), *named.get(at, ())} for at in wanted}
+    has_held_out = any(each != {TRAIN} and (each or at in labelled) for at, each in splits.items())
+    sources = (listed, everywhere, named) if has_held_out else (everywhere,)
+    for claims in (_claims_in(rows, "group"), *sources):
+        found |= _settled(session, {at: claims[at] for at in wanted if at in claims and at not in found})
+    unlisted = {position for position in wanted if position not in found} if lists.keys() - {TRAIN} else set()
+    if unlisted:
+        files = [session.frames.all[position].file for position in sorted(unlisted)]
+        cause = f"{counted(len(files), 'image')} in no split's list, left out: {some_of(files)}"
+        session.findings.add(Code.UNLISTED_IMAGE, files[0], cause)
+    return Groups(found, unlisted)
+
+
+def _claims_in(rows: pl.DataFrame, column: str) -> dict[int, list[str]]:
+    pairs = rows.select("position", column).drop_nulls().unique()
+    return dict(pairs.group_by("position").agg(pl.col(column).sort()).iter_rows())
+
+
+def _by_names(session: SessionView, format_name: str, rows: pl.DataFrame, wanted: Collection[int]) -> _Claims:
+    """From the labels' subset, else the image's folders, else the name or the folders of its label file."""
+    subsets, sources = _claims_in(rows, "subset"), _claims_in(rows, "source")
+    known: dict[str, str | None] = {}
+
+    def innermost(names: list[str]) -> str | None:
+        for name in reversed(names):
+            if name not in known:
+                known[name] = split_in(without_suffix(name) if is_archive(name) else name)
+            if split := known[name]:
+                return TRAIN if split == TRAIN_AND_VAL else split
+        return None
+
+    claims = {}
+    for position in wanted:
+        frame = session.frames.all[position]
+        folders = (
+            frame.file.split("/")[:-1]
+            if not frame.recorded
+            else frame.file.split(frame.recorded[0])[0].split("/")
+        )
+        if format_name == "folders":  # a class may be called `train`
+            outer = next(filter(None, (innermost([folder]) for folder in folders[:-1])), None)
+            found = [outer]
+        else:
+            found = [innermost(subsets.get(position, [])) or innermost(folders)]
+        for source in sources.get(position, ()) if found == [None] and format_name != "folders" else ():
+            stem = without_suffix(basename(source))
+            found.append(innermost([*source.split("/")[:-1], *([] if session.frames.has(stem) else [stem])]))
+        if splits := [split for split in found if split]:
+            claims[position] = splits
+    return claims
+
+
+def _settled(session: SessionView, claims: _Claims) -> dict[int, str]:
+    """A frame that is in several groups counts as trained on, if it is."""
+    groups = {at: next(filter(is_training, each), min(each)) for at, each in claims.items()}
+    if torn := [at for at, each in claims.items() if len(set(each)) > 1]:
+        both = " and ".join(sorted(set(claims[torn[0]])))
+        cause = f"It is in the groups {both}, and counts as {groups[torn[0]]}"
+        more = f". So it is with {len(torn) - 1:,} more" if torn[1:] else ""
+        session.findings.add(Code.IDENTICAL_IMAGES, session.frames.all[torn[0]].file, cause + more)
+    return groups

@@ -1,0 +1,191 @@
+"""Label Studio's JSON and JSON-MIN exports: a list of tasks, each an image or a video."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from posixpath import basename, dirname, join
+from typing import Any
+from urllib.parse import parse_qs, unquote, urlsplit
+
+from edgefirst_assets.captures.filenames import is_image, is_recording, without_suffix
+from edgefirst_assets.captures.findings import Code, UnreadableFileError
+from edgefirst_assets.captures.formats import regions
+from edgefirst_assets.captures.formats.fields import UnreadFields
+from edgefirst_assets.captures.formats.label_studio_regions import along_track, geometry
+from edgefirst_assets.captures.formats.labels import LabelFormat, Labels, SessionView, label_rows
+from edgefirst_assets.captures.formats.names_files import declared_names
+from edgefirst_assets.captures.formats.regions import INDEX, PART_OF, SCORE, Record
+from edgefirst_assets.captures.formats.tool_labels import placed
+from edgefirst_assets.captures.formats.values import (
+    MALFORMED,
+    explain,
+    number,
+    optional_number,
+    text,
+    whole_number,
+)
+from edgefirst_assets.captures.limits import MAX_SEQUENCE_FRAMES
+from edgefirst_assets.schema import Kind
+from edgefirst_assets.text import some_of
+
+_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")
+_HARMLESS_RESULTS = ("relation", "textarea", "rating", "number", "datetime")
+_OF_RESULT = {
+    "value",
+    "id",
+    "type",
+    "from_name",
+    "to_name",
+    "origin",
+    "score",
+    "parentID",
+    "readonly",
+    "hidden",
+}
+_OF_RESULT |= {"original_width", "original_height", "image_rotation"}
+_OF_MIN = {"id", "annotator", "annotation_id", "created_at", "updated_at", "lead_time"}
+
+
+def find(session: SessionView) -> list[str]:
+    files = session.json_files(["from_name", "annotation_id", "was_cancelled", "completed_by"])
+    return [file for file in files if tasks_in(session.files.json(file))]
+
+
+def tasks_in(document: Any) -> list[Any]:
+    """Empty unless this is Label Studio's."""
+    tasks = document if isinstance(document, list) else [document]
+    marks = (
+        {"data", "annotations"},
+        {"data", "completions"},
+        {"data", "predictions"},
+        {"annotation_id", "annotator"},
+    )
+    return (
+        tasks
+        if any(isinstance(task, dict) and task.keys() >= mark for task in tasks for mark in marks)
+        else []
+    )
+
+
+def read(session: SessionView, files: list[str]) -> Labels:
+    rows = list[Record]()
+    for file in files:
+        disputed = []
+        for position, task in enumerate(tasks_in(session.files.json(file)), 1):
+            try:
+                media, answers = media_of(task, session.frames.has), _answers(task)
+            except MALFORMED as error:
+                raise UnreadableFileError(file, f"Task {position} {explain(error)}") from error
+            disputed += [media] if len(answers) > 1 else []
+            for results in answers[-1:]:
+                found = records(file, media, results, session.fields)
+                # A region that was accepted from a model keeps its score.
+                unscored = (each | {SCORE: 1} for each in found)
+                rows += placed(session, file, unscored, [without_suffix(basename(media))])
+        if disputed:
+            cause = f"Of the several annotations of {some_of(disputed)}, the latest is used"
+            session.findings.add(
+                Code.DOUBTFUL, file, cause, remedy="Mark one as ground truth, or delete the others."
+            )
+    return Labels(label_rows(rows), declared_names(session))
+
+
+def media_of(task: Any, exists: Callable[[str], bool]) -> str:
+    """The path of a task's image or video, without what an upload adds to its name unless that `exists`."""
+    values = {key: value for key, value in task.get("data", task).items() if isinstance(value, str)}
+    paths = {key: _path_of(value) for key, value in values.items()}
+    named = [path for key, path in paths.items() if key in ("image", "img", "video")]
+    found = named or [path for path in paths.values() if is_image(path) or is_recording(path)]
+    if len(found) != 1:
+        raise ValueError("its data must name exactly one image or video")
+    plain = join(dirname(found[0]), _UPLOAD_PREFIX.sub("", basename(found[0])))
+    return text(found[0] if exists(found[0]) else plain) or ""
+
+
+def records(file: str, media: str, results: Any, fields: UnreadFields) -> Iterator[Record]:
+    """Of one annotation or prediction."""
+    frame: Record = {"image": media}
+    try:
+        by_region = defaultdict(list)
+        for position, result in enumerate(results):
+            if result["type"] not in _HARMLESS_RESULTS:
+                fields.check(file, result, _OF_RESULT)
+                by_region[text(result.get("id")) or position].append(result)
+        parts = [part for same in by_region.values() for part in _parts(file, same, fields)]
+        counts = [whole_number(each[0]["value"].get("framesCount", 0)) for each in by_region.values()]
+        frames = [{INDEX: index} for index in range(min(max(counts, default=0), MAX_SEQUENCE_FRAMES))]
+    except MALFORMED as error:
+        yield frame | {"fault": text(f"A result for {media} {explain(error)}")}
+        return
+    yield from frames if is_recording(media) else [frame]
+    for found in regions.whole_objects(
+        parts, (parts[0]["declared_width"], parts[0]["declared_height"]) if parts else ()
+    ):
+        if "kind" not in found:
+            fields.add_shape(file, "keypointlabels")
+        elif is_recording(media) and INDEX not in found:
+            fields.add_shape(file, "choices")
+        else:
+            yield frame | found
+
+
+def _path_of(address: str) -> str:
+    if "://" not in address and "?d=" not in address:
+        return unquote(address) if address.startswith("/data/") else address
+    parts = urlsplit(address)
+    return parse_qs(parts.query).get("d", [unquote(parts.path)])[0]
+
+
+def _answers(task: Any) -> list[Any]:
+    """The results of each annotation that counts, the latest last."""
+    if "data" not in task:
+        return [list(_results_of_min(task))] if task.get("annotation_id") else []
+    done = [
+        each for each in task.get("annotations", task.get("completions", ())) if not each.get("was_cancelled")
+    ]
+    done = [each for each in done if each.get("ground_truth")] or done
+    return [each["result"] for each in sorted(done, key=lambda each: str(each.get("updated_at") or ""))]
+
+
+def _results_of_min(task: Any) -> Iterator[Any]:
+    """JSON-MIN has each control's values under its name."""
+    for name in task.keys() - _OF_MIN:
+        value = task[name]
+        if isinstance(value, list) and all(isinstance(each, dict) for each in value):
+            yield from (
+                {**{key: each[key] for key in each.keys() & _OF_RESULT}, "type": name, "value": each}
+                for each in value
+            )
+        elif "choice" in name:
+            yield {"type": "choices", "value": value if isinstance(value, dict) else {"choices": [value]}}
+
+
+def _parts(file: str, results: list[Any], fields: UnreadFields) -> list[Record]:
+    """`results` are all about one region: its shape, its label and its attributes may each have their own."""
+    first = results[0]
+    value = {key: each for result in results for key, each in result["value"].items()}
+    labels = list(dict.fromkeys(text(name) for key in value if key.endswith("labels") for name in value[key]))
+    size = optional_number(first.get("original_width")), optional_number(first.get("original_height"))
+    shared = {"declared_width": size[0], "declared_height": size[1], "label": next(iter(labels), None)}
+    shared |= {SCORE: number(first["score"])} if first.get("score") is not None else {}
+    choices = [text(name) or "" for name in value.get("choices", ())]
+    if len(labels) > 1:
+        raise ValueError(f"one region has the labels {labels[0]} and {labels[1]}")
+    if "sequence" in value:
+        shared["object_id"] = text(first.get("id"))
+        return [
+            shared | (geometry(box, size, None) or {}) | {INDEX: index} for index, box in along_track(value)
+        ]
+    if (shape := geometry(value, size, labels[0] if labels else None)) is not None:
+        stated, others = regions.split_attributes(dict.fromkeys(choices, True))
+        if others:
+            fields.check(file, {str(results[-1].get("from_name", "choices")): True}, set())
+        # A keypoint belongs to the region that it is nested under.
+        owner = first.get("id") if "kind" in shape else first.get("parentID")
+        return [shared | shape | stated | {PART_OF: text(owner)}]
+    if not choices:
+        fields.add_shape(file, str(first["type"]))
+    return [shared | {"kind": Kind.CLASS.value, "label": name} for name in choices]
+
+
+FORMAT = LabelFormat(find, read)

@@ -1,0 +1,28 @@
+"""Text files with numbers on each line, as any editor or spreadsheet saves them."""
+
+import polars as pl
+
+_BLANKS = " \t\u00a0\ufeff\x1a"
+
+
+def numbers_by_line(files: pl.DataFrame) -> pl.DataFrame:
+    """A row for each `line` of each `text`, with its `fields`, which are null where they are no numbers.
+
+    Blank lines are dropped, except a file's first.
+    """
+    text = pl.col("text")
+    lines = files.with_columns(text.str.replace_all("\r\n?", "\n").str.split("\n"))
+    lines = lines.with_columns(line=pl.int_ranges(1, text.list.len() + 1)).explode("text", "line")
+    lines = lines.with_columns(
+        text.str.replace(r"#.*", "").str.strip_chars(_BLANKS).str.strip_chars_end(f"{_BLANKS},;")
+    )
+    lines = lines.filter((text != "") | (pl.col("line") == 1))
+    # Commas are decimal marks only where something else parts the fields and no number has a point.
+    has_decimal_commas = ~text.str.contains(".", literal=True) & text.str.contains(r"[0-9][\s;]+[-0-9]")
+    spelt = (
+        pl.when(has_decimal_commas).then(text.str.replace_all(r"([0-9]),([0-9])", "$1.$2")).otherwise(text)
+    )
+    spelt = spelt.str.replace(r"[,;] *[,;]", ",?,")  # or an empty cell would shift the others
+    return lines.with_columns(
+        fields=spelt.str.extract_all(r'[^\s,;"]+').cast(pl.List(pl.Float64), strict=False)
+    )

@@ -1,0 +1,71 @@
+"""Frames that would be read as something other than they are."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from posixpath import dirname
+
+from edgefirst_assets.captures.files.settings import ReaderSettings
+from edgefirst_assets.captures.findings import Code, Findings
+from edgefirst_assets.captures.frames.inventory import Frame
+from edgefirst_assets.imaging.decoding import PixelRange
+from edgefirst_assets.text import counted, some_of
+
+# Of 255. Without a setting, 14-bit data, which reach a quarter of the range, must be noticed too.
+_FEWEST_LEVELS, _FEWEST_LEVELS_IF_SET = 65, 8
+
+
+def range_of(frame: Frame, settings: ReaderSettings) -> PixelRange | None:
+    """None for a frame of 8 bits, and where the type's whole range applies."""
+    values = frame.probe.traits.values
+    if values is None or settings.pixel_range != "auto":
+        return values and settings.pixel_range  # type: ignore[return-value]
+    return (values[0], values[1]) if values[0] < values[1] else None
+
+
+def check_pixels(frames: Sequence[Frame], settings: ReaderSettings, findings: Findings) -> None:
+    if paged := [frame for frame in frames if frame.probe.traits.pages > 1]:
+        cause = f"Only the first of {paged[0].probe.traits.pages:,} pages is read"
+        findings.add(
+            Code.UNREAD_FRAMES, paged[0].file, f"{cause}, in {some_of([each.file for each in paged])}"
+        )
+    if flat := [frame for frame in frames if _comes_out_flat(frame, settings)]:
+        ends = [end for frame in frames for end in frame.probe.traits.values or ()]
+        low, high = _rounded(min(ends), max(ends))
+        cause = (
+            f"{counted(len(flat), 'frame')} of more than 8 bits would come out nearly flat. "
+            f"The session's values run from {low:g} to {high:g}"
+        )
+        remedy = (
+            f"Set the range that the device uses in session.toml, such as pixel_range = [{low:g}, {high:g}], "
+            'or "auto" to stretch each frame.'
+        )
+        findings.add(Code.FLAT_FRAME, flat[0].file, cause, remedy=remedy)
+
+
+def mask_like_folders(frames: Sequence[Frame]) -> dict[str, str]:
+    """The folders in which most images look like masks, each with the first of those."""
+    folders = defaultdict(list)
+    for frame in frames:
+        folders[dirname(frame.file)].append(frame)
+    found = {
+        folder: [each for each in all_ if each.probe.traits.is_like_a_mask]
+        for folder, all_ in folders.items()
+    }
+    return {folder: masks[0].file for folder, masks in found.items() if 2 * len(masks) > len(folders[folder])}
+
+
+def _comes_out_flat(frame: Frame, settings: ReaderSettings) -> bool:
+    traits, chosen = frame.probe.traits, range_of(frame, settings)
+    if traits.values is None or traits.full_range is None or traits.values[0] == traits.values[1]:
+        return False
+    (low, high), (black, white) = traits.values, chosen or traits.full_range
+    shown = min(high, white) - max(low, black)
+    fewest = _FEWEST_LEVELS_IF_SET if chosen else _FEWEST_LEVELS
+    return 255 * shown / (white - black) < fewest or (not chosen and 2 * shown < high - low)
+
+
+def _rounded(low: float, high: float) -> PixelRange:
+    """Outwards, to a hundredth of their distance or finer."""
+    step = 10.0 ** math.floor(math.log10(high - low) - 2)
+    return math.floor(low / step) * step, math.ceil(high / step) * step
