@@ -5,6 +5,7 @@ import json
 import zlib
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 from PIL import Image
@@ -13,7 +14,7 @@ from edgefirst_assets.captures.annotations.reading import read_session
 from edgefirst_assets.captures.discovery.fingerprint import fingerprint
 from edgefirst_assets.captures.discovery.sessions import discover_sessions
 from edgefirst_assets.captures.files.listing import list_session
-from edgefirst_assets.captures.frames.loading import FrameRef, load_frames
+from edgefirst_assets.captures.frames.loading import frame_refs, load_frames
 from edgefirst_assets.config import Config
 from edgefirst_assets.schema import frames_of
 from edgefirst_assets.storage.memo import Memo
@@ -86,6 +87,10 @@ def codes(capture):
     return capture.findings["code"].to_list()
 
 
+def warnings(capture):
+    return capture.findings.filter(pl.col("severity") != "info")["code"].to_list()
+
+
 def finding(capture, code):
     (found,) = capture.findings.filter(code=code).to_dicts()
     return found
@@ -126,6 +131,5 @@ class Project:
         return read_session(source, listing, self.config(**settings), self.memo)
 
     def frames(self, capture, name="s", order=slice(None)):
-        rows = frames_of(capture.annotations).select("file", "content", "orientation", "size").rows()
-        refs = [FrameRef(*row[:3], tuple(row[3])) for row in rows]
+        refs = frame_refs(frames_of(capture.annotations))
         return list(load_frames(self.discover()[name], refs[order]))

@@ -10,7 +10,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from edgefirst_assets.schema import ANNOTATIONS
-from edgefirst_assets_tests.captures.building import PHOTO, SIZE, Project, coco, photo, table_bytes, voc
+from edgefirst_assets_tests.captures import tool_files as tools
+from edgefirst_assets_tests.captures.building import (
+    PHOTO,
+    SIZE,
+    Project,
+    coco,
+    photo,
+    table_bytes,
+    voc,
+    warnings,
+)
 
 CLASSES = ["cat", "traffic light", "été"]
 WIDTH, HEIGHT = SIZE
@@ -137,8 +147,77 @@ def as_flat_json(scene, outlines):
     }
 
 
-WITH_OUTLINES = [as_coco, as_darknet, as_arrow, as_old_parquet, as_json_array, as_json_object, as_flat_json]
-WRITERS = [*WITH_OUTLINES, as_voc, as_csv]
+def corners(x, y, w, h, scale=(1, 1)):
+    ring = triangle(x, y, w, h, scale)
+    return [ring[start : start + 2] for start in (0, 2, 4)]
+
+
+def as_cvat(scene, outlines):
+    def shape(label, *box):
+        points = ";".join(f"{x:.2f},{y:.2f}" for x, y in corners(*box))
+        return (
+            tools.tag("polygon", label=CLASSES[label], points=points)
+            if outlines
+            else tools.cvat_box(CLASSES[label], *box)
+        )
+
+    images = (
+        tools.cvat_image(f"f{at}.jpg", *(shape(*each) for each in frame)) for at, frame in enumerate(scene)
+    )
+    return {"annotations.xml": tools.cvat(*images)}
+
+
+def as_labelme(scene, outlines):
+    def shape(label, x, y, w, h):
+        points = corners(x, y, w, h) if outlines else [[x + w, y + h], [x, y]]
+        return tools.labelme_shape(CLASSES[label], "polygon" if outlines else "rectangle", *points)
+
+    files = {
+        f"images/f{at}.json": tools.labelme(f"f{at}.jpg", *(shape(*each) for each in frame))
+        for at, frame in enumerate(scene)
+    }
+    return json.loads(json.dumps(files))
+
+
+def as_label_studio(scene, outlines):
+    def result(label, *box):
+        outline = tools.studio_result("polygonlabels", CLASSES[label], {"points": corners(*box, (2, 1))})
+        return outline if outlines else tools.studio_box(CLASSES[label], *box)
+
+    return {
+        "project.json": [
+            tools.studio_task(f"/data/upload/3/0a1b2c3d-f{at}.jpg", *(result(*each) for each in frame))
+            for at, frame in enumerate(scene)
+        ]
+    }
+
+
+def as_mot(scene, outlines):
+    lines = [
+        ",".join(map(str, [at + 1, track, *box, 1, label + 1, 1]))
+        for at, frame in enumerate(scene)
+        for track, (label, *box) in enumerate(frame)
+    ]
+    return {
+        "gt/gt.txt": "\n".join(lines),
+        "gt/labels.txt": "\n".join(CLASSES),
+        "seqinfo.ini": tools.seqinfo(len(scene)),
+    }
+
+
+WITH_OUTLINES = [
+    as_cvat,
+    as_labelme,
+    as_label_studio,
+    as_coco,
+    as_darknet,
+    as_arrow,
+    as_old_parquet,
+    as_json_array,
+    as_json_object,
+    as_flat_json,
+]
+WRITERS = [*WITH_OUTLINES, as_voc, as_csv, as_mot]
 SCENE = [[(0, 10, 10, 40, 30), (2, 20.5, 5, 9, 9)], []]
 
 
@@ -157,7 +236,9 @@ def test_one_scene_gives_one_table_in_every_format(scene, outlines):
     for writer in WITH_OUTLINES if outlines else WRITERS:
         capture = read(writer(scene, outlines), len(scene))
         assert capture.labelled, writer
-        assert capture.annotations.select("name", "label", "box_pixels").rows() == expected, writer
+        name = pl.col("file").str.extract(r"(f\d)\.jpg")
+        assert capture.annotations.select(name, "label", "box_pixels").rows() == expected, writer
+        assert warnings(capture) == [], writer
         masks.add(tuple(capture.annotations["rle"]))
     assert len(masks) == 1
 
@@ -195,6 +276,33 @@ def test_mangled_bytes_get_an_answer(writer, edits, data):
     assert_answered(read(files | {name: spliced(files[name], edits)}, len(SCENE)))
 
 
+SAVINGS = {
+    "Notepad": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
+    "PowerShell": lambda text: text.replace('"utf-8"', '"utf-16"').encode("utf-16"),
+    "Windows-1252": lambda text: text.encode("cp1252"),
+}
+
+
+@pytest.mark.parametrize("saving", SAVINGS)
+@pytest.mark.parametrize("writer", [as_cvat, as_labelme, as_label_studio, as_mot])
+def test_a_file_saved_on_windows_reads_alike_or_names_the_cause(writer, saving):
+    texts = {
+        name: content if isinstance(content, str) else json.dumps(content, indent=1, ensure_ascii=False)
+        for name, content in writer(SCENE, False).items()
+    }
+    capture = read({name: SAVINGS[saving](text) for name, text in texts.items()}, len(SCENE))
+    if saving == "Windows-1252":
+        assert "not UTF-8" in capture.findings["cause"][0]
+    else:
+        assert capture.annotations.equals(read(texts, len(SCENE)).annotations)
+
+
+def test_mot_as_a_spreadsheet_of_another_locale_saves_it():
+    files = as_mot(SCENE, False)
+    local = files["gt/gt.txt"].replace(",", ";").replace(".", ",")
+    assert read(files | {"gt/gt.txt": local}, 2).annotations.equals(read(files, 2).annotations)
+
+
 wrong_values = st.sampled_from(
     [None, True, -1, 0, 1e300, 10**30, float("nan"), "", "x", "\ud800", [], [[]], [None], {}, {"a": 1}, [[1]]]
 )
@@ -209,12 +317,14 @@ def with_one_wrong_value(value, data):
     return changed
 
 
-@pytest.mark.parametrize("writer", [as_coco, as_json_array, as_json_object, as_flat_json])
+@pytest.mark.parametrize(
+    "writer", [as_coco, as_json_array, as_json_object, as_flat_json, as_labelme, as_label_studio]
+)
 @settings(max_examples=25)
 @given(data=st.data())
 @pytest.mark.slow
 def test_wrong_json_values_get_an_answer(writer, data):
-    ((name, document),) = writer(SCENE, True).items()
+    name, document = next(iter(writer(SCENE, True).items()))
     assert_answered(read({name: json.dumps(with_one_wrong_value(document, data))}, len(SCENE)))
 
 

@@ -24,9 +24,9 @@ def test_init_writes_a_config_whose_examples_are_valid_and_never_overwrites(tmp_
 @pytest.mark.parametrize(
     ("sessions", "candidate", "baseline", "exit_code", "word"),
     [
-        ("abc", "toy", "blind", 0, "SHIP"),
+        pytest.param("abc", "toy", "blind", 0, "SHIP", marks=pytest.mark.slow),
         ("abc", "blind", "toy", 1, "BLOCK"),
-        ("ab", "toy", "blind", 3, "INCONCLUSIVE"),
+        pytest.param("ab", "toy", "blind", 3, "INCONCLUSIVE", marks=pytest.mark.slow),
     ],
 )
 def test_run_exits_with_the_verdict(toy, sessions, candidate, baseline, exit_code, word):
@@ -127,6 +127,7 @@ def test_a_validator_cache_leaves_unlabelled_sessions_out(toy):
     assert (finished.returncode, finished.stdout.splitlines()[-1]) == (0, "Wrote 2 frames to out.db")
 
 
+@pytest.mark.slow
 def test_the_demo_ships_its_int8_model(tmp_path):
     finished = run_command(["edgefirst-assets", "demo", "here"], tmp_path)
     results = read_results(tmp_path / "here")

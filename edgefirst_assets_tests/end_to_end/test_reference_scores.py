@@ -43,7 +43,8 @@ def test_yolox_on_three_sessions(shared, tmp_path):
     assert results["models"]["yolox"]["metrics"]["box.ap"] == pytest.approx(0.3009, abs=0.005)
 
 
-@pytest.mark.parametrize("count", [3, *(pytest.param(count, marks=pytest.mark.slow) for count in (1, 7))])
+@pytest.mark.slow
+@pytest.mark.parametrize("count", [1, 3, 7])
 def test_imported_results_equal_pycocotools_however_split(shared, reference, tmp_path, count):
     detections = json.loads((shared / "data/detections/yolox_nano.json").read_text())
     deal_results(detections, tmp_path / "device", deal_photos(shared, tmp_path, count))
@@ -163,3 +164,30 @@ def test_scaled_scores_keep_their_map_and_are_blocked_on_recall(shared, tmp_path
     )
     assert statistics(results, "scaled", "box") == statistics(results, "plain", "box")
     assert results["gate"]["verdict"] == "block"
+
+
+@pytest.mark.slow
+def test_other_heads_need_only_their_path_and_names(shared, tmp_path):
+    reference = json.loads((shared / "data/more_reference_scores.json").read_text())
+    files = {
+        "ssd": ("ssd_mobilenet_v1_quant_postprocess.tflite", 'labels = "ssd_labelmap.txt"'),
+        "v5": ("yolov5n.onnx", 'labels = "coco_labels.txt"'),
+        "v5_int8": ("yolov5n-int8.tflite", 'labels = "coco_labels.txt"'),
+        "v26": ("yolo26n_int8_320.tflite", ""),
+    }
+    deal_photos(shared, tmp_path, 2)
+    results = materialize(tmp_path, "".join(model_block(shared, name, *each) for name, each in files.items()))
+    for name, (file, _) in files.items():
+        model, expected = results["models"][name], reference[file]["box on coco_val2017_129"][0]
+        assert (model["metrics"]["box.ap"], model["warnings"]) == (pytest.approx(expected, abs=0.005), []), (
+            name
+        )
+
+
+@pytest.mark.slow
+def test_the_profilers_own_results(shared, tmp_path):
+    deal_photos(shared, tmp_path, 1)
+    (tmp_path / "device").mkdir()
+    (tmp_path / "device/s0").symlink_to(shared / "data/exports/edgefirst_profiler")
+    results = materialize(tmp_path, '[models.m]\npredictions = "device"')
+    assert results["models"]["m"]["metrics"]["box.ap"] == pytest.approx(0.389456, abs=5e-5)

@@ -162,8 +162,8 @@ def test_text_that_reads_both_ways_needs_the_setting(tmp_path):
     ("content", "options", "message"),
     [
         ("\n0 0.5 0.5 0.2 0.2", {}, "a.txt, line 2.*save_conf"),
-        ("0 50 50 20 20 0.9", {}, "a.txt, line 1 is no scored box"),
-        ("0 50 50 20 20 0.9", {"text_format": "cxcywh_score"}, "a.txt, line 1 is no scored box"),
+        ("0 50 50 20 20 0.9", {}, "both orders.*xywh_score"),
+        ("0 950 50 20 20 0.9", {"text_format": "cxcywh_score"}, "a.txt, line 1 is no scored box"),
         ("0 nan 0.5 0.2 0.2 0.9", {}, "a.txt, line 1 is no scored box"),
         ("2 0.5 0.5 0.2 0.2 0.9", {"labels": ("cat", "dog")}, "class 2 is beyond `labels`"),
         ("1 0.5 0.5 0.2 0.2 0.9", {"categories": CATEGORIES}, "counts classes from 0"),

@@ -2,11 +2,13 @@ import shutil
 
 import dagster as dg
 import polars as pl
+import pytest
 
 from edgefirst_assets.orchestration.graph import build_definitions
 from edgefirst_assets_tests.orchestration.driving import checks, execute, metadata
 
 
+@pytest.mark.slow
 def test_each_stale_session_gets_a_run_and_a_broken_one_fails_only_the_check(toy, instance):
     for name in ("a", "Übung 2 | 東", "broken"):
         toy.add_session(name)
@@ -29,6 +31,7 @@ def test_each_stale_session_gets_a_run_and_a_broken_one_fails_only_the_check(toy
     assert "broken" not in instance.get_dynamic_partitions("sessions")
 
 
+@pytest.mark.slow
 def test_a_restored_store_shows_as_materialized_without_being_rebuilt(toy, instance):
     toy.add_session("a")
     toy.run_steps()

@@ -137,6 +137,7 @@ def test_a_failed_session_has_one_word_everywhere_and_the_verdict_comes_first(to
     assert f" {word.capitalize()}: " in shown["summary"].splitlines()[0]
 
 
+@pytest.mark.slow
 def test_every_column_has_a_description(toy, instance, sensor):
     assert execute(toy, instance).success  # also where nothing was rebuilt
     tables = [(asset, "a") for asset in OF_A_SESSION if "lmdb" not in asset]

@@ -107,7 +107,9 @@ def current_contents(toy):
     return contents
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize(
+    "seed", [0, 2, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (1, 3, 4, 5))]
+)
 def test_incremental_equals_from_scratch(toy, tmp_path, seed, no_report, monkeypatch):
     monkeypatch.setattr(predicting, "_BATCH_FRAMES", 2)  # so that reuse crosses batches
     editor = Editor(toy, seed)
