@@ -10,11 +10,12 @@ from benchmarks.archive import archive
 from benchmarks.caching import caching
 from benchmarks.first_run import CASES, first_run, splitting
 from benchmarks.measuring import SHARED
+from benchmarks.without_a_project import val
 from edgefirst_assets.parallel import core_count
 
 PARTS = {
     **{name: partial(first_run, case) for name, case in CASES.items()},
-    **{part.__name__: part for part in (splitting, caching, archive)},
+    **{part.__name__: part for part in (splitting, caching, archive, val)},
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

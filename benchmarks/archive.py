@@ -2,9 +2,19 @@
 
 import itertools
 import json
+import shutil
 from pathlib import Path
 
-from benchmarks.measuring import MATERIALIZE, STOCK, Measurement, from_empty_store, in_turn, judge, measure
+from benchmarks.measuring import (
+    COMMAND,
+    MATERIALIZE,
+    STOCK,
+    Measurement,
+    from_empty_store,
+    in_turn,
+    judge,
+    measure,
+)
 from benchmarks.workloads import write_archive_session
 
 SESSIONS, FRAMES = 100, 1000
@@ -64,3 +74,31 @@ def archive(scratch: Path, repeats: int) -> None:
                 at_most=allowance,
             )
         judge("the roll-up's heap in MB", max(change.heap_mb for change in changes.values()), at_most=2000)
+    listing(whole, repeats)
+
+
+def listing(project: Path, repeats: int) -> None:
+    def roll_up() -> Measurement:
+        shutil.rmtree(project / "store/validation_metrics")
+        return measure(STOCK, project)
+
+    errors = [
+        COMMAND,
+        "errors",
+        "--model",
+        "new",
+        "--label",
+        "class 7",
+        "--outcome",
+        "false_alarm",
+        "--csv",
+        "errors.csv",
+    ]
+    times = in_turn(
+        {"roll-up": roll_up, "one class's false alarms": lambda: measure(errors, project)}, repeats
+    )
+    judge(
+        "listing over a roll-up",
+        times["one class's false alarms"].seconds / times["roll-up"].seconds,
+        at_most=0.2,
+    )

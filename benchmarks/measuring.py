@@ -19,6 +19,7 @@ CHECKOUT = Path(__file__).parents[1]
 SHARED = Path(os.environ.get("EDGEFIRST_ASSETS_SHARED", CHECKOUT.parent / "shared"))
 VALIDATOR = CHECKOUT / ".venv-validator6/bin/edgefirst-validator"
 DAGSTER = Path(sys.executable).with_name("dagster")
+COMMAND = DAGSTER.with_name("edgefirst-assets")
 MATERIALIZE = [DAGSTER, "asset", "materialize"]
 STOCK = [*MATERIALIZE, "-m", "edgefirst_assets.definitions", "--select", "synced_sessions,validation_metrics"]
 

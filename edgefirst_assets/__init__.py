@@ -24,6 +24,10 @@ if TYPE_CHECKING:
     from edgefirst_assets.imaging.geometry import Transform as Transform
     from edgefirst_assets.imaging.tensors import TensorSettings as TensorSettings
     from edgefirst_assets.orchestration.graph import build_definitions as build_definitions
+    from edgefirst_assets.results.evaluating import evaluate as evaluate
+    from edgefirst_assets.results.opening import history as history
+    from edgefirst_assets.results.opening import open_results as open_results
+    from edgefirst_assets.results.results import Results as Results
 
 # Imported on first use: every command imports this package, and most need neither NumPy nor OpenCV.
 _PUBLIC = {
@@ -39,11 +43,14 @@ _PUBLIC = {
     "imaging.geometry": ("Transform",),
     "imaging.tensors": ("TensorSettings",),
     "orchestration.graph": ("build_definitions",),
+    "results.evaluating": ("evaluate",),
+    "results.opening": ("history", "open_results"),
+    "results.results": ("Results",),
 }
 _MODULE_OF = {name: module for module, names in _PUBLIC.items() for name in names}
 
-# A star import must not load Dagster.
-__all__ = [name for name, module in _MODULE_OF.items() if not module.startswith("orchestration")]
+# A star import must not load Dagster or polars.
+__all__ = [name for name, module in _MODULE_OF.items() if not module.startswith(("orchestration", "results"))]
 
 
 def __getattr__(name: str) -> Any:

@@ -28,8 +28,9 @@ from edgefirst_assets.text import decode_text, near_miss, nearest
 
 CONFIG_NAME = "edgefirst-assets.toml"
 CONFIG_VARIABLE = "EDGEFIRST_ASSETS_CONFIG"
+SET_VARIABLE = "EDGEFIRST_ASSETS_SET"
 WILDCARD = "*"
-_ALSO_OF_A_SESSION = {"name", "columns", "frame_stride"}
+_ALSO_OF_A_SESSION = {"name", "set", "columns", "frame_stride"}
 
 Fit = Literal["letterbox", "pad", "resize", "crop"]
 Interpolation = Literal["linear", "nearest", "cubic", "area"]
@@ -78,6 +79,14 @@ def _installed_decoder(name: str) -> str:
     return name
 
 
+def name_of_a_set(name: str) -> str:
+    if not re.fullmatch(r"\w[\w.-]{0,99}", name):
+        raise ValueError(
+            f"the set's name `{name}` becomes a file's. Use letters, digits, `.`, `-` and `_` only"
+        )
+    return name
+
+
 def _part_of_asset_names(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9_]+", name):
         raise ValueError(f"the name `{name}` becomes part of asset names. Use letters, digits and `_` only")
@@ -85,6 +94,7 @@ def _part_of_asset_names(name: str) -> str:
 
 
 DecoderName = Annotated[str, AfterValidator(_installed_decoder)]
+SetName = Annotated[str, AfterValidator(name_of_a_set)]
 ConfigPath = Annotated[Path, BeforeValidator(_not_an_address), AfterValidator(_beside_config)]
 Fraction = Annotated[float, Field(ge=0, le=1, strict=True)]
 Side = Annotated[int, Field(gt=0, le=16384, strict=True)]
@@ -95,9 +105,18 @@ Size = Annotated[tuple[Side, Side], BeforeValidator(_square)]
 Names = ConfigPath | tuple[str, ...]
 
 
-def _fraction_unless_imported(score: float, info: ValidationInfo) -> float:
+def _thresholds(setting: object, info: ValidationInfo) -> object:
     """Imported scores may be on any scale."""
-    return score if info.data.get("predictions") else TypeAdapter(Fraction).validate_python(score)
+    score: Any = Finite if info.data.get("predictions") else Fraction
+    if not isinstance(setting, dict):
+        return TypeAdapter(score | None).validate_python(setting)
+    if len(set(map(class_key, setting))) < len(setting):
+        raise ValueError("it names one class twice. Keep one")
+    return TypeAdapter(dict[str, score]).validate_python(setting)
+
+
+def _one_or_several(names: object) -> object:
+    return names[0] if isinstance(names, list | tuple) and len(names) == 1 else names
 
 
 class _Table(BaseModel):
@@ -154,7 +173,7 @@ class ModelConfig(GeometryConfig):
     score_floor: Fraction | None = None
     max_detections: Count | None = None
     multi_label: bool | None = None
-    threshold: Annotated[Finite, AfterValidator(_fraction_unless_imported)] | None = None
+    threshold: Annotated[float | dict[str, float] | None, BeforeValidator(_thresholds)] = None
     sparse: bool | None = None  # imported results may leave long stretches of frames without any
     timeout_seconds: Annotated[Finite, Field(gt=0, le=86400)] | None = None
     providers: Annotated[tuple[str, ...], BeforeValidator(as_list), Field(min_length=1)] | None = None
@@ -197,18 +216,24 @@ class Rule(_Table):
 
 
 class Gate(_Table):
-    candidate: str
+    candidate: Annotated[str | tuple[str, ...], BeforeValidator(_one_or_several)]
     baseline: str | None = None
     independent_frames: bool = False
     sequential: bool = False
     require_labels: bool = False
     rules: tuple[Rule, ...] = Field(min_length=1)
 
+    @property
+    def candidates(self) -> tuple[str, ...]:
+        return (self.candidate,) if isinstance(self.candidate, str) else self.candidate
+
     @model_validator(mode="after")
     def _can_compare(self) -> Self:
+        if len(set(self.candidates)) < max(1, len(self.candidates)):
+            raise ValueError("`candidate` is empty, or names a model twice. Name each candidate once")
         if self.baseline is None and any(rule.max_drop is not None for rule in self.rules):
             raise ValueError("`max_drop` compares two models. Set `baseline`")
-        if self.baseline == self.candidate:
+        if self.baseline in self.candidates:
             raise ValueError("`candidate` and `baseline` are the same model. Name two, or drop `baseline`")
         return self
 
@@ -217,6 +242,7 @@ class Config(_Table):
     name: Annotated[str, AfterValidator(_part_of_asset_names)] | None = None
     sessions: ConfigPath = Path("sessions")
     store: ConfigPath = Path("store")
+    set: SetName | None = None
     classes: Names | None = None
     groups: Annotated[tuple[str, ...], BeforeValidator(as_list), Field(min_length=1)] | None = None
     aliases: dict[str, str] = {}
@@ -242,11 +268,13 @@ class Config(_Table):
                     f'`{min(misplaced)}` is under [session."{pattern}"], and belongs above the first [table] '
                     "of the file. Move it up"
                 )
-        for role in ("candidate", "baseline") if self.gate else ():
-            name = getattr(self.gate, role)
-            if name is not None and name not in self.models:
+        gate = self.gate
+        for role, names in (("candidate", gate.candidates), ("baseline", [gate.baseline])) if gate else ():
+            if unknown := [each for each in names if each is not None and each not in self.models]:
                 known = ", ".join(self.models) or "none yet"
-                raise ValueError(f"`gate.{role}` is `{name}`, which is not under [models]. Models: {known}")
+                raise ValueError(
+                    f"`gate.{role}` is `{unknown[0]}`, which is not under [models]. Models: {known}"
+                )
         if self.store.is_relative_to(self.sessions) or self.sessions.is_relative_to(self.store):
             raise ValueError("`store` and `sessions` overlap, and sessions are only read. Move one of them")
         return self
@@ -269,6 +297,22 @@ def find_config() -> Path:
     return Path(named or CONFIG_NAME).absolute()
 
 
+def config_at(place: Path | None) -> Path:
+    """The config of a command. One that is named has to exist, or a slip would read as "no gate"."""
+    path = find_config() if place is None else config_in(place)
+    if place is not None and not path.is_file():
+        raise ConfigError(f"{path} does not exist. Name a project's config file, or its folder.")
+    return path
+
+
+def config_in(place: Path | str) -> Path:
+    """A config file, given itself or its folder."""
+    path = Path(place).expanduser().absolute()
+    if not path.exists():
+        raise ConfigError(f"{path} does not exist. Name a project's config file, or its folder.")
+    return path / CONFIG_NAME if path.is_dir() else path
+
+
 def load_config(path: Path) -> Config:
     """Read a config file. Without one, the defaults hold beside where it would be."""
     if meant := misnamed_config(path):
@@ -278,15 +322,22 @@ def load_config(path: Path) -> Config:
         )
     try:
         table = tomllib.loads(decode_text(path.read_bytes())) if path.exists() else {}
-        return Config.model_validate(table, context={"folder": path.absolute().parent})
     except OSError as error:
         raise ConfigError(f"{path}: {error.strerror}. Make it a readable file.") from error
     except UnicodeDecodeError as error:
         raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise ConfigError(f"{path} is not valid TOML: {error}. Correct that line.") from error
+    table |= {"set": os.environ[SET_VARIABLE]} if os.environ.get(SET_VARIABLE) else {}
+    return config_from(table, path.absolute().parent, str(path))
+
+
+def config_from(table: dict[str, Any], folder: Path, origin: str) -> Config:
+    """Paths are relative to `folder`, and errors name `origin`."""
+    try:
+        return Config.model_validate(table, context={"folder": folder})
     except ValidationError as error:
-        raise ConfigError(_explain(path, table, error)) from None
+        raise ConfigError(_explain(origin, table, error)) from None
 
 
 def misnamed_config(path: Path) -> Path | None:
@@ -328,7 +379,7 @@ def _rough_text(path: Path) -> str:
         return ""
 
 
-def _explain(path: Path, table: dict[str, Any], error: ValidationError) -> str:
+def _explain(path: str, table: dict[str, Any], error: ValidationError) -> str:
     problems: dict[str, str] = {}
     for problem in error.errors():
         key = _key_of(table, problem["loc"], missing=problem["type"] == "missing")

@@ -1,6 +1,7 @@
 """Users' text files, however their editor saved them."""
 
 import difflib
+import json
 import re
 from collections.abc import Callable, Iterable, Sequence
 
@@ -44,3 +45,12 @@ def counted(count: int, noun: str) -> str:
 def words_of(name: str) -> list[str]:
     """In lower case, without numbers: `trainLabels_2017` has `train` and `labels`."""
     return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+
+
+def toml_key(name: str) -> str:
+    """Quoted where TOML needs that. JSON's strings are TOML's too, but for one character."""
+    return (
+        name
+        if re.fullmatch(r"[A-Za-z0-9_-]+", name)
+        else json.dumps(name, ensure_ascii=False).replace("\x7f", "\\u007f")
+    )

@@ -29,12 +29,18 @@ COMMANDS = {
     "status": "",
     "inspect": "",
     "prune": "--yes --dry-run",
+    "errors": "--model --label --outcome --session --csv --json",
+    "history": "--json",
+    "thresholds": "--model --min-precision --min-recall",
+    "freeze": "--session",
+    "val": "--labels --out",
     "export dataset": "--session",
     "export validator-cache": "--model --validator --session",
 }
 NAMES = (
     "open_cache Cache Sample NO_CLASS Transform TensorSettings MeanStd collate collate_torch Chain Step "
-    "CropResize Keep Normalize Rename ToDevice ToNumpy EdgeFirstError build_definitions"
+    "CropResize Keep Normalize Rename ToDevice ToNumpy EdgeFirstError build_definitions "
+    "open_results history evaluate"
 )
 ARGUMENTS = {"open_cache": "path sessions groups", "build_definitions": "config_path"}
 COCO = "ap ap50 ap75 ap_small ap_medium ap_large ar1 ar10 ar100 ar_small ar_medium ar_large"

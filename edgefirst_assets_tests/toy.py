@@ -145,7 +145,8 @@ class Toy:
         return {
             path.relative_to(self.store).as_posix(): (path.stat().st_ino, path.stat().st_mtime_ns)
             for path in self.store.rglob("*")
-            if path.is_file() and path.relative_to(self.store).parts[0] not in ("memo", "locks", "dagster")
+            if path.is_file()
+            and path.relative_to(self.store).parts[0] not in ("memo", "locks", "dagster", "history")
         }
 
     def cli(self, *arguments, **options):

@@ -4,7 +4,6 @@ import io
 import signal
 import sys
 import traceback
-from enum import IntEnum
 from importlib.metadata import version
 from importlib.resources import files
 from multiprocessing.pool import ThreadPool
@@ -13,43 +12,36 @@ from typing import Annotated
 
 import typer
 
-from edgefirst_assets.cli import display
-from edgefirst_assets.config import CONFIG_NAME, find_config
+from edgefirst_assets.cli import display, questions
+from edgefirst_assets.cli.options import (
+    EXIT_CODES,
+    AsJson,
+    ConfigFile,
+    ExitCode,
+    Port,
+    Sessions,
+    SetName,
+    choose_set,
+)
+from edgefirst_assets.config import CONFIG_NAME, config_at, load_config
 from edgefirst_assets.errors import ConfigError, DiskError, EdgeFirstError
 from edgefirst_assets.pipeline import exporting, pruning
 from edgefirst_assets.pipeline.conclusion import Conclusion
+from edgefirst_assets.pipeline.freezing import freeze_set
 from edgefirst_assets.pipeline.planning.reload_advice import reload_advice
-from edgefirst_assets.pipeline.planning.survey import project_plan, survey
+from edgefirst_assets.pipeline.planning.survey import project_plan, survey, survey_session
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.steps.validation_metrics import validation_of
 from edgefirst_assets.pipeline.withdrawal import results_withheld
 from edgefirst_assets.text import counted
 
-
-class ExitCode(IntEnum):
-    SHIP = 0
-    BLOCK = 1
-    BAD_CALL = 2
-    INCONCLUSIVE = 3
-    CRASH = 4
-
-
-_EXIT_CODES = {
-    "ship": ExitCode.SHIP,
-    "no gate": ExitCode.SHIP,
-    "block": ExitCode.BLOCK,
-    "inconclusive": ExitCode.INCONCLUSIVE,
-    "incomplete": ExitCode.INCONCLUSIVE,
-}
+__all__ = ["ExitCode", "app", "main"]
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
 export_app = typer.Typer(no_args_is_help=True, help="Write sessions in the formats of EdgeFirst's own tools.")
 app.add_typer(export_app, name="export")
-
-Port = Annotated[int, typer.Option(help="The web UI's port on 127.0.0.1.")]
-Sessions = Annotated[list[str] | None, typer.Option("--session", help="Only this session; may be repeated.")]
 
 
 def _print_version(wanted: bool) -> None:
@@ -64,41 +56,98 @@ def _overview(
 ) -> None:
     """From camera sessions to a verdict: may this model ship?
 
-    Reads edgefirst-assets.toml in this folder, or the file that EDGEFIRST_ASSETS_CONFIG names.
+    Reads edgefirst-assets.toml in this folder, or the file that --config or EDGEFIRST_ASSETS_CONFIG names.
     """
 
 
 @app.command()
-def init() -> None:
+def init(config: ConfigFile = None) -> None:
     """Write a starter config and a sessions folder here."""
-    path = Path(CONFIG_NAME)
+    path = config if config and config.suffix == ".toml" else (config or Path()) / CONFIG_NAME
     if path.exists():
         raise ConfigError(f"{path.absolute()} exists already. Edit it, or run `init` in another folder.")
-    Path("sessions").mkdir(exist_ok=True)
+    (path.parent / "sessions").mkdir(parents=True, exist_ok=True)
     path.write_bytes((files(__package__) / "starter.toml").read_bytes())
     display.say(f"Wrote {path}. Put each session in a folder under sessions/, name your models in that file,")
     display.say("then run: edgefirst-assets run")
 
 
 @app.command()
-def run() -> None:
+def run(frozen_set: SetName = None, config: ConfigFile = None) -> None:
     """Bring everything up to date and print the verdict.
 
     Exits 0 for ship or no gate, 1 for block, 2 for a bad config or call, 3 for inconclusive or
     incomplete, 4 for a crash.
     """
-    raise typer.Exit(_run(find_config()))
+    choose_set(frozen_set)
+    raise typer.Exit(_run(config_at(config)))
+
+
+@app.command()
+def val(
+    model: Annotated[
+        str, typer.Argument(help="A model's file, a file of its results, or its name in --config.")
+    ],
+    data: Annotated[Path, typer.Argument(help="A folder of frames and labels, in any format of a session.")],
+    labels: Annotated[Path | None, typer.Option(metavar="FILE", help="The model's class names.")] = None,
+    setting: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=VALUE", help="A model's key of the config; may be repeated."),
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write metrics.json and report.html here.")
+    ] = None,
+    as_json: AsJson = False,
+    config: ConfigFile = None,
+) -> None:
+    """Score a model on a folder, with no project. Exits 3 if it could not be scored."""
+    from edgefirst_assets.pipeline.standalone import parse_settings, validate_folder
+
+    settings = parse_settings(setting or []) | ({"labels": labels} if labels else {})
+    base = load_config(config_at(config)) if config else None
+    with display.progress_bars():
+        findings, conclusion = validate_folder(model, data, settings, base, out)
+    if as_json:
+        parts = {key: getattr(conclusion, key) for key in ("metrics", "warnings", "incomplete")}
+        display.print_json(parts | {"findings": findings.to_dicts()})
+    else:
+        display.show_val(findings, conclusion, out)
+    raise typer.Exit(EXIT_CODES[conclusion.label])
+
+
+@app.command()
+def freeze(
+    name: Annotated[str, typer.Argument(help="The set's name.")],
+    session: Sessions = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace a set of that name.")] = False,
+    config: ConfigFile = None,
+) -> None:
+    """Write the sessions and their content hashes to sets/NAME.json, to be committed."""
+    path, count = freeze_set(Project(config_at(config)), name, session, force=force)
+    display.say(f"Froze {counted(count, 'session')} in {display.short(path)}. Commit that file.")
+    display.say(f"`edgefirst-assets run --set {name}` judges them alone.")
+
+
+for question in (questions.history, questions.errors, questions.thresholds):
+    app.command()(question)
 
 
 @app.command()
 def demo(
-    folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path("edgefirst-demo"),
+    folder: Annotated[Path | None, typer.Argument(metavar="[DIR]")] = None,
     ui: Annotated[bool, typer.Option("--ui", help="Then serve the Dagster web UI.")] = False,
     port: Port = 3000,
+    config: ConfigFile = None,
 ) -> None:
     """Generate sample sessions and models in DIR, and run the pipeline on them."""
     from edgefirst_assets.demo.project import create_demo
 
+    if config is not None and (folder or (config.suffix == ".toml" and config.name != CONFIG_NAME)):
+        raise ConfigError(
+            f"The demo writes its own {CONFIG_NAME}. Give it one folder, as DIR or as --config."
+        )
+    named = config.parent if config and config.name == CONFIG_NAME else config
+    folder = folder or named or Path("edgefirst-demo")
     display.say(f"Preparing the demo in {folder}")
     config = create_demo(folder)
     code = _run(config)
@@ -108,30 +157,48 @@ def demo(
 
 
 @app.command("ui")
-def serve(port: Port = 3000) -> None:
+def serve(port: Port = 3000, config: ConfigFile = None) -> None:
     """Serve the Dagster web UI, with the sensor and the schedule, on the instance that `run` uses."""
-    _serve(Project(find_config()), port)
+    _serve(Project(config_at(config)), port)
 
 
 @app.command()
 def status(
     session: Annotated[str | None, typer.Argument(help="Show all of this session's findings.")] = None,
+    frozen_set: SetName = None,
+    as_json: AsJson = False,
+    config: ConfigFile = None,
 ) -> None:
     """Show each session's state, and what is stale and why, without doing the work."""
-    project = Project(find_config())
+    choose_set(frozen_set)
+    project = Project(config_at(config))
     if session is not None:
         session = project.source(session).name
     statuses = survey(project, wait_to_settle=False)
-    shown = list(statuses.values()) if session is None else [statuses[session]]
+    shown = (
+        list(statuses.values())
+        if session is None
+        else [survey_session(project, session, wait_to_settle=False)]
+    )
+    pooled = validation_of(project_plan(project, statuses))
+    reason = pooled.why_stale(pooled.inputs())
+    outcome = None if reason else Conclusion.of(pooled.output.require()).label
+    if as_json:
+        sessions = [each.to_line() for each in shown]
+        display.print_json(
+            {"sessions": sessions, "set": project.departures_from_set, "stale": reason, "outcome": outcome}
+        )
+        return
     display.show_sessions(shown)
+    for departure in project.departures_from_set:
+        display.say(departure, style="yellow")
     display.show_model_errors(project, shown)
     display.show_findings(shown, everything=session is not None)
-    pooled = validation_of(project_plan(project, statuses))
     display.show_advisory_steps({each.name: each for each in shown}, pooled.shown_steps)
-    if reason := pooled.why_stale(pooled.inputs()):
+    if reason:
         display.say(f"\nvalidation_metrics is stale: {reason}. `edgefirst-assets run` brings it up to date.")
     else:
-        display.say(f"\nvalidation_metrics is current: {Conclusion.of(pooled.output.require()).label}.")
+        display.say(f"\nvalidation_metrics is current: {outcome}.")
     if advice := reload_advice(project):
         display.say(advice, style="yellow")
 
@@ -139,11 +206,12 @@ def status(
 @app.command()
 def inspect(
     model: Annotated[str, typer.Argument(help="A model file, or a model's name in the config.")],
+    config: ConfigFile = None,
 ) -> None:
     """Show a model's tensors and classes, and the settings that it would run with."""
     from edgefirst_assets.pipeline.inspecting import inspect_model
 
-    description, is_readable = inspect_model(Project(find_config()), model)
+    description, is_readable = inspect_model(Project(config_at(config)), model)
     display.say(description)
     raise typer.Exit(0 if is_readable else ExitCode.BAD_CALL)
 
@@ -152,21 +220,27 @@ def inspect(
 def prune(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Remove them without asking.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list them.")] = False,
+    keep_history: Annotated[
+        int | None, typer.Option(metavar="N", min=0, help="Also remove all but the last N kept results.")
+    ] = None,
+    as_json: AsJson = False,
+    config: ConfigFile = None,
 ) -> None:
     """List the stored outputs that nothing needs any more, then remove them. Asks first at a terminal."""
-    project = Project(find_config())
+    project = Project(config_at(config))
     unneeded = pruning.find_unneeded(project)
-    for item in unneeded:
-        display.say(f"{display.short(item.path)}  ({item.reason})")
+    unneeded += [] if keep_history is None else pruning.old_runs(project.store, keep_history)
     amount = f"{counted(len(unneeded), 'file')}, {sum(item.size for item in unneeded) / 1e6:,.1f} MB"
-    if not unneeded:
-        display.say("Nothing to remove.")
-    elif dry_run or not (yes or not sys.stdin.isatty() or typer.confirm(f"Remove {amount}?")):
-        display.say(f"Kept {amount}.")
+    for item in () if as_json else unneeded:
+        display.say(f"{display.short(item.path)}  ({item.reason})")
+    asks = sys.stdin.isatty() and not yes
+    removes = bool(unneeded) and not dry_run and (not asks or typer.confirm(f"Remove {amount}?", err=as_json))
+    for item in unneeded if removes else ():
+        pruning.remove(project.store, item)
+    if as_json:
+        display.print_json([{**vars(item), "path": str(item.path), "removed": removes} for item in unneeded])
     else:
-        for item in unneeded:
-            pruning.remove(project.store, item)
-        display.say(f"Removed {amount}.")
+        display.say(f"{'Removed' if removes else 'Kept'} {amount}." if unneeded else "Nothing to remove.")
 
 
 @export_app.command("validator-cache")
@@ -175,17 +249,22 @@ def export_validator_cache(
     model: Annotated[str, typer.Option(help="The model's name in the config.")],
     validator: Annotated[int, typer.Option(metavar="4|6", help="edgefirst-validator's major version.")],
     session: Sessions = None,
+    config: ConfigFile = None,
 ) -> None:
     """Merge sessions into one cache that edgefirst-validator opens."""
     with display.progress_bars():
-        frames = exporting.export_cache(Project(find_config()), out, model, validator, session)
+        frames = exporting.export_cache(Project(config_at(config)), out, model, validator, session)
     display.say(f"Wrote {counted(frames, 'frame')} to {out}")
 
 
 @export_app.command("dataset")
-def export_dataset(out: Annotated[Path, typer.Argument(metavar="OUT_DIR")], session: Sessions = None) -> None:
+def export_dataset(
+    out: Annotated[Path, typer.Argument(metavar="OUT_DIR")],
+    session: Sessions = None,
+    config: ConfigFile = None,
+) -> None:
     """Write sessions, whatever their format, as one EdgeFirst dataset."""
-    frames = exporting.export_sessions(Project(find_config()), out, session)
+    frames = exporting.export_sessions(Project(config_at(config)), out, session)
     display.say(f"Wrote {counted(frames, 'frame')} to {out}")
 
 
@@ -202,7 +281,7 @@ def _run(config: Path) -> ExitCode:
         with display.progress_bars():
             conclusion, work, sessions = run_pipeline(project)
     display.show_run(project, sessions, conclusion, work)
-    return _EXIT_CODES[conclusion.label]
+    return EXIT_CODES[conclusion.label]
 
 
 def _serve(project: Project, port: int) -> None:

@@ -1,10 +1,12 @@
 """What the commands print. Markup is off throughout, so that users' text stays text."""
 
 import contextlib
+import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich import box, progress
 from rich.console import Console
@@ -26,8 +28,12 @@ from edgefirst_assets.pipeline.status import (
 )
 from edgefirst_assets.text import counted
 
+if TYPE_CHECKING:
+    import polars as pl
+
 _COLOURS = {"current": "green", "ship": "green", "no gate": "green", "failed": "red", "block": "red"}
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_UNWRAPPED = 1000
 _LISTED_SESSIONS = 20
 _FINDINGS_PER_SESSION = 5
 
@@ -48,6 +54,32 @@ def say(text: str, *, style: str = "") -> None:
 
 def complain(text: str) -> None:
     _console(stderr=True).print(_plain(f"Error: {text}", "red"), soft_wrap=True)
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=1, default=datetime.isoformat))
+
+
+def show_table(rows: "pl.DataFrame") -> None:
+    """Without its empty columns."""
+    columns = [each for each in rows if each.count()]
+    table = _table([], [])
+    for each in columns:
+        heading = each.name.replace("_", " ")
+        table.add_column(heading, justify="right" if each.dtype.is_numeric() else "left", overflow="fold")
+    for row in zip(*columns, strict=True):
+        cells = (
+            "" if cell is None else f"{cell:.4f}" if isinstance(cell, float) else str(cell) for cell in row
+        )
+        table.add_row(*(_plain(cell) for cell in cells))
+    _print_whole(table)
+
+
+def _print_whole(table: Table) -> None:
+    """In a log or a pipe, a row stays on one line."""
+    console = _console()
+    console.width = console.width if console.is_terminal else _UNWRAPPED
+    console.print(table)
 
 
 def short(path: Path) -> Path:
@@ -118,15 +150,43 @@ def show_findings(statuses: Sequence[SessionStatus], *, everything: bool) -> Non
         from edgefirst_assets.pipeline.findings import read_findings
 
         findings = read_findings(status.findings)
-        shown = findings if everything else findings.head(_FINDINGS_PER_SESSION)
         say(f"\nFindings in {status.name}", style="bold")
-        for row in shown.iter_rows(named=True):
-            place = "".join(f"{part}:" for part in (row["file"], row["line"]) if part)
-            say(f"  {row['severity']}: {place} {row['cause']} {row['remedy'] or ''}".rstrip())
-        if shown.height < findings.height:
-            say(
-                f"  and {findings.height - shown.height:,} more: give `status` this session's name to see all"
-            )
+        _list_findings(findings, None if everything else "give `status` this session's name to see all")
+
+
+def _list_findings(findings: "pl.DataFrame", where_the_rest_is: str | None) -> None:
+    shown = findings.head(_FINDINGS_PER_SESSION) if where_the_rest_is else findings
+    for row in shown.iter_rows(named=True):
+        place = "".join(f"{part}:" for part in (row["file"], row["line"]) if part)
+        say(f"  {row['severity']}: {place} {row['cause']} {row['remedy'] or ''}".rstrip())
+    if shown.height < findings.height:
+        say(f"  and {findings.height - shown.height:,} more: {where_the_rest_is}")
+
+
+def show_val(findings: "pl.DataFrame", conclusion: Conclusion, out: Path | None) -> None:
+    if findings.height:
+        say("Findings", style="bold")
+        _list_findings(findings, "--json lists all")
+        say("")
+    show_metrics(conclusion)
+    for reason in conclusion.incomplete:
+        say(reason, style="yellow")
+    say(conclusion.evidence)
+    say(f"Report: {out / 'report.html'}" if out else "--out DIR writes every metric, and a report.")
+
+
+def show_metrics(conclusion: Conclusion) -> None:
+    if any(conclusion.headlines.values()):
+        _console().print(_metrics_table(conclusion.headlines), "")
+    if conclusion.ranking:
+        heading, *rows = conclusion.ranking
+        table = _table(heading[:2], heading[2:])
+        for row in rows:
+            table.add_row(*map(_plain, row))
+        _print_whole(table)
+        say("")
+    for warning in conclusion.warnings:
+        say(f"Warning: {warning}", style="yellow")
 
 
 def show_run(project: Project, sessions: _Lines, conclusion: Conclusion, work: Mapping[str, int]) -> None:
@@ -139,10 +199,7 @@ def show_run(project: Project, sessions: _Lines, conclusion: Conclusion, work: M
         _console().print(_sessions_table(sessions), "")
     if any(line["findings"] for line in sessions):
         say("`edgefirst-assets status` lists the findings.\n")
-    if any(conclusion.headlines.values()):
-        _console().print(_metrics_table(conclusion.headlines), "")
-    for warning in conclusion.warnings:
-        say(f"Warning: {warning}", style="yellow")
+    show_metrics(conclusion)
     no_gate = "the config has no gate"
     if not project.config_path.exists():
         no_gate = (
@@ -178,5 +235,5 @@ def _metrics_table(headlines: Mapping[str, Mapping[str, float]]) -> Table:
 def _table(texts: Sequence[str], numbers: Sequence[str]) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for heading in (*texts, *numbers):
-        table.add_column(heading, justify="left" if heading in texts else "right", overflow="fold")
+        table.add_column(_plain(heading), justify="left" if heading in texts else "right", overflow="fold")
     return table

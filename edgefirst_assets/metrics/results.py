@@ -105,12 +105,14 @@ class ModelResult:
     confusion: dict[str, list[ConfusionCell]] = field(default_factory=dict)  # by task
     latency: dict[str, Latency] = field(default_factory=dict)  # preprocess, inference, decode, total
     worst_frames: list[FrameErrors] = field(default_factory=list)  # worst first, at most 50
+    class_thresholds: dict[str, float] = field(default_factory=dict)  # where they differ from `threshold`
 
     def to_json(self) -> dict[str, Any]:
         """The numbers. Curves, confusion and frames are for the report."""
         return {
             "frames": self.frames,
             "threshold": self.threshold,
+            **({"class_thresholds": self.class_thresholds} if self.class_thresholds else {}),
             "tasks": self.tasks,
             "metrics": self.metrics,
             "latency_ms": {stage: asdict(latency) for stage, latency in self.latency.items()},
@@ -177,10 +179,40 @@ class GateResult:
 
 
 @dataclass(frozen=True)
+class Standing:
+    """One of several candidates, by the metric and the slice of the gate's first rule."""
+
+    gate: GateResult  # its own verdict
+    metric: str
+    slice: str
+    value: float | None
+    low: float | None  # the 95% interval of the value
+    high: float | None
+    comparison: Comparison | None
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self) | {
+            "gate": self.gate.to_json(),
+            "candidate": self.gate.candidate,
+            "verdict": self.gate.verdict,
+        }
+
+
+@dataclass(frozen=True)
 class Validation:
     models: dict[str, ModelResult]
-    gate: GateResult | None
+    gate: GateResult | None  # of several candidates: the worst verdict, with the rules of one that has it
     account: Account = field(default_factory=Account)
+    ranking: list[Standing] = field(default_factory=list)  # best first; empty with one candidate
+
+    @property
+    def gates(self) -> list[GateResult]:
+        """One for each candidate."""
+        return [each.gate for each in self.ranking] or ([self.gate] if self.gate else [])
+
+    def gate_json(self) -> dict[str, Any] | None:
+        several = {"candidates": [each.to_json() for each in self.ranking]} if self.ranking else {}
+        return self.gate.to_json() | several if self.gate else None
 
     @property
     def warnings(self) -> list[str]:

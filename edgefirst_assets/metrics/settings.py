@@ -8,8 +8,8 @@ from edgefirst_assets.classes import SessionClasses
 from edgefirst_assets.plugins import plugin_inputs
 
 # Raise these when the same inputs would give other records, or other pooled results.
-SCORING_VERSION = 4
-POOLING_VERSION = 4
+SCORING_VERSION = 5
+POOLING_VERSION = 5
 
 SIZES = ("small", "medium", "large")
 

@@ -1,5 +1,6 @@
 """From every session's records to each model's metrics and the gate's verdict."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +15,7 @@ from edgefirst_assets.metrics.gate.model_checks import (
     results_account,
     score_profile,
 )
+from edgefirst_assets.metrics.gate.ranking import joint_verdict, ranked
 from edgefirst_assets.metrics.gate.rule_checks import check_gate
 from edgefirst_assets.metrics.gate.verdict import judge_gate
 from edgefirst_assets.metrics.gate.witness import Witness, absent_witness, witness_of
@@ -26,6 +28,7 @@ from edgefirst_assets.metrics.tasks.task import Task
 from edgefirst_assets.parallel import parallel_map
 from edgefirst_assets.storage.memo import Memo
 from edgefirst_assets.text import counted
+from edgefirst_assets.thresholds import Thresholds
 
 
 def validate(
@@ -38,20 +41,23 @@ def validate(
     incomplete: Sequence[str],
     account: Account | None = None,
     memo: Memo | None = None,
+    voided_by: Sequence[str] = (),
 ) -> Validation:
     """Pool each model in turn, and judge the gate.
 
     `vocabulary` is the `classes` setting and `declared` the sessions' own classes. `incomplete` are
     sentences on failed or missing sessions, and `account` what is known of the evidence beforehand.
+    `voided_by` are sentences on why the data are not those that were meant, so that not even a block holds.
     """
     settings, account = ClassSettings(vocabulary, declared, aliases), account or Account()
-    roles = [name for name in (gate.candidate, gate.baseline) if name] if gate else []
+    roles = [name for name in (*gate.candidates, gate.baseline) if name] if gate else []
     scored = {model.name: {session.name for session in model.sessions} for model in models}
     sessions = {name: scored.get(name, set()) for name in roles}
     results, witnesses, profiles, unscorable = {}, {}, {}, []
+    own: dict[str, Account] = defaultdict(Account)  # what holds back only the verdicts that involve the model
     if gate:
         check_gate(gate)
-        account += _unequal_sessions(sessions)
+        own |= _unequal_sessions(sessions)
     for model in models:
         if not model.sessions:
             results[model.name] = ModelResult(model.name, model.threshold, frames=0)
@@ -62,7 +68,7 @@ def validate(
         if gate and model.name in roles:
             shared = set.intersection(*sessions.values())
             witnesses[model.name] = witness_of(model, pool, result.metrics, gate, shared, settings)
-            account += shortfall
+            own[model.name] += shortfall
         else:
             result = replace(result, warnings=[*result.warnings, *(each.reason for each in shortfall.gaps)])
         results[model.name] = result
@@ -72,20 +78,38 @@ def validate(
     account = sum(map(warning, floor_warnings(profiles)), account)
     if gate is None:
         return Validation(results, None, account)
-    candidate, *baseline = (witnesses.get(name) or absent_witness(name, gate) for name in roles)
-    return Validation(
-        results, *_judged(gate, candidate, *baseline, account=account, incomplete=[*incomplete, *unscorable])
-    )
+    seen = {name: witnesses.get(name) or absent_witness(name, gate) for name in roles}
+    baseline = seen[gate.baseline] if gate.baseline else None
+    account += own[gate.baseline or ""]
+    judged = [
+        _judged(
+            gate, seen[name], baseline, account=account + own[name], incomplete=[*incomplete, *unscorable]
+        )
+        for name in gate.candidates
+    ]
+    verdicts = [
+        replace(result, verdict="inconclusive", reasons=list(voided_by)) if voided_by else result
+        for result, _ in judged
+    ]
+    # Counts are not added up, since the candidates see the same frames.
+    account = sum((replace(each, explained={}, sessions=0, frames=0) for _, each in judged[1:]), judged[0][1])
+    if len(verdicts) == 1:
+        return Validation(results, verdicts[0], account)
+    ranking = ranked(gate, [seen[name] for name in gate.candidates], verdicts)
+    return Validation(results, joint_verdict(verdicts), account, ranking)
 
 
-def session_summary(path: Path, threshold: float) -> dict[str, float]:
+def session_summary(path: Path, threshold: Thresholds | float) -> dict[str, float]:
     """A few headline numbers of one session's records, over every class that is labelled or predicted."""
-    model = ScoredModel("", threshold, (), [ScoredSession("", path, {})])
+    thresholds = threshold if isinstance(threshold, Thresholds) else Thresholds(threshold, {})
+    model = ScoredModel(
+        "", thresholds.default, (), [ScoredSession("", path, {})], class_thresholds=thresholds.by_class
+    )
     pool = pool_model(model, ClassSettings(None, (), {}), every_class=True)
     return {
         name: value
         for task, evidence in pool.evidence.items()
-        for name, value in task.evaluate(evidence, threshold, _prominent(task)).items()
+        for name, value in task.evaluate(evidence, pool.threshold, _prominent(task)).items()
         if value is not None
     }
 
@@ -112,8 +136,9 @@ def _overall(pool: Pool) -> Metrics:
 def _model_result(model: ScoredModel, pool: Pool, memo: Memo | None) -> ModelResult:
     result = ModelResult(
         model.name,
-        pool.threshold,
+        model.threshold,
         len(pool.frames),
+        class_thresholds=dict(pool.thresholds.by_class),
         tasks=[task.name for task in pool.evidence],
         classes=pool.classes,
         errors=pool.errors,
@@ -134,13 +159,13 @@ def _model_result(model: ScoredModel, pool: Pool, memo: Memo | None) -> ModelRes
     )
 
 
-def _unequal_sessions(sessions: Mapping[str, set[str]]) -> Account:
-    account = Account()
+def _unequal_sessions(sessions: Mapping[str, set[str]]) -> dict[str, Account]:
+    accounts = {}
     for name, own in sessions.items():
         if missing := sorted(set[str]().union(*sessions.values()) - own):
             some = f"{counted(len(missing), 'session')}, such as `{missing[0]}`"
-            account += gap("results", f"`{name}` has no results for {some}.")
-    return account
+            accounts[name] = gap("results", f"`{name}` has no results for {some}.")
+    return accounts
 
 
 def _judged(

@@ -10,6 +10,7 @@ from typing import Any
 from edgefirst_assets.models.declaration import Graph, TensorInfo
 from edgefirst_assets.models.settings import FROM_CONFIG, FROM_DEFAULT, Selection
 from edgefirst_assets.models.spec import ModelSpec
+from edgefirst_assets.text import toml_key
 
 _CLASSES_SHOWN = 12
 _WIDTH = 100
@@ -58,7 +59,7 @@ def _settings(spec: ModelSpec) -> list[tuple[str, Any, str]]:
     rows = [("decoder", spec.decoding.decoder, spec.decoding.origin)] if spec.decoding else []
     values = spec.settings.to_json() if spec.settings else {}
     origins = spec.settings.origins if spec.settings else {}
-    values |= {"threshold": spec.threshold, "label_offset": spec.label_offset}
+    values |= {"threshold": spec.config.threshold or spec.threshold, "label_offset": spec.label_offset}
     idle = {"fill"} if values.get("fit") in ("crop", "resize") else set()
     idle |= {"crop_fraction"} if values.get("fit") != "crop" else set()
     idle |= {"nms_iou"} if values.get("nms") == "none" else set()
@@ -91,7 +92,7 @@ def _shown(value: Any) -> str:
 
 def _toml(value: Any) -> str:
     if isinstance(value, dict):
-        return "{ " + ", ".join(f"{key} = {_toml(each)}" for key, each in value.items()) + " }"
+        return "{ " + ", ".join(f"{toml_key(key)} = {_toml(each)}" for key, each in value.items()) + " }"
     if isinstance(value, Path):
         value = Path(os.path.relpath(value) if value.is_relative_to(Path.cwd()) else value).as_posix()
     return json.dumps(value, ensure_ascii=False)

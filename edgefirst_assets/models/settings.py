@@ -10,7 +10,6 @@ from edgefirst_assets.errors import ModelError
 from edgefirst_assets.imaging.recipe import Recipe
 from edgefirst_assets.models.declaration import Declaration, Decoding, Graph, Record, TensorInfo
 
-DEFAULT_THRESHOLD = 0.25
 DEFAULT_TIMEOUT_SECONDS = 60
 FROM_CONFIG, FROM_TENSOR, FROM_DECODER, FROM_DEFAULT = "config", "input tensor", "decoder", "default"
 

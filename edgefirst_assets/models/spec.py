@@ -14,7 +14,6 @@ from edgefirst_assets.models.declaration import Declaration, Decoding, Record
 from edgefirst_assets.models.isolation import call_isolated
 from edgefirst_assets.models.runtimes.registry import runtime_for, runtime_name
 from edgefirst_assets.models.settings import (
-    DEFAULT_THRESHOLD,
     DEFAULT_TIMEOUT_SECONDS,
     FROM_CONFIG,
     FROM_DECODER,
@@ -24,6 +23,7 @@ from edgefirst_assets.models.settings import (
 from edgefirst_assets.plugins import plugin_inputs
 from edgefirst_assets.storage.hashing import hash_value
 from edgefirst_assets.storage.memo import Memo
+from edgefirst_assets.thresholds import Thresholds
 
 # Raise with any change that can alter what a model predicts.
 PREDICTION_VERSION = 1
@@ -70,8 +70,13 @@ class ModelSpec:
         return self.config.label_offset or 0
 
     @property
+    def thresholds(self) -> Thresholds:
+        return Thresholds.of(self.config.threshold)
+
+    @property
     def threshold(self) -> float:
-        return DEFAULT_THRESHOLD if self.config.threshold is None else self.config.threshold
+        """That of the classes without one of their own."""
+        return self.thresholds.default
 
     @property
     def timeout_seconds(self) -> float:
@@ -143,7 +148,7 @@ def _with_decoding(spec: ModelSpec, path: Path, memo: Memo) -> ModelSpec:
     warnings = (
         *declaration.metadata.warnings,
         *decoding.warnings,
-        *advise(declaration, settings, decoding, spec.threshold),
+        *advise(declaration, settings, decoding, spec.thresholds.lowest),
     )
     return replace(spec, decoding=decoding, tasks=frozenset(decoding.tasks), warnings=warnings)
 

@@ -21,11 +21,11 @@ def register_sessions(
     if new := [name for name in arrived if name not in known]:
         instance.add_dynamic_partitions(names.sessions, new)
     ours = memo.get("loaded", "partitions") or []
-    if others := known - statuses.keys():
+    if others := known - project.sessions.keys():
         for name in others & {*ours, *stored_sessions(project.store)}:
             instance.delete_dynamic_partition(names.sessions, name)
-    if ours != list(statuses):
-        memo.put("loaded", "partitions", list(statuses))
+    if ours != list(project.sessions):
+        memo.put("loaded", "partitions", list(project.sessions))
 
 
 def raw_version(status: SessionStatus) -> str:

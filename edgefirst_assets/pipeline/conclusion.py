@@ -15,6 +15,9 @@ class Conclusion:
     metrics: dict[str, dict[str, float | None]]  # by model
     evidence: str = ""  # the line beside the verdict
     headline_metrics: list[str] = field(default_factory=list)
+    ranking: list[list[str]] = field(
+        default_factory=list
+    )  # of several candidates: a heading, then a row each
 
     @classmethod
     def of(cls, stamp: Stamp) -> Self:

@@ -5,10 +5,11 @@ import unicodedata
 from functools import cached_property
 from pathlib import Path
 
+from edgefirst_assets.captures.discovery.frozen import FrozenSet, departures, read_set, set_path
 from edgefirst_assets.captures.discovery.sessions import discover_sessions, loose_files
 from edgefirst_assets.captures.files.source import SessionSource
 from edgefirst_assets.classes import distinct_names, read_names
-from edgefirst_assets.config import Gate, load_config
+from edgefirst_assets.config import Config, Gate, load_config
 from edgefirst_assets.errors import ConfigError, SessionError
 from edgefirst_assets.imaging.recipe import Recipe
 from edgefirst_assets.metrics.settings import pooling_release
@@ -20,9 +21,9 @@ from edgefirst_assets.storage.store import Store
 class Project:
     """Reads each thing once, so make a new one for each run or tick."""
 
-    def __init__(self, config_path: Path) -> None:
+    def __init__(self, config_path: Path, config: Config | None = None) -> None:
         self.config_path = config_path.absolute()
-        self.config = load_config(self.config_path)
+        self.config = config or load_config(self.config_path)
         self.store = Store(self.config.store)
         if self.config.gate is not None:
             self._check_rules(self.config.gate)
@@ -67,7 +68,22 @@ class Project:
 
     @cached_property
     def loose_files(self) -> list[str]:
-        return loose_files(self.config, self.sessions.values())
+        return [] if self.frozen else loose_files(self.config, self.sessions.values())
+
+    @cached_property
+    def frozen(self) -> FrozenSet | None:
+        return read_set(set_path(self.config_path, self.config.set)) if self.config.set else None
+
+    @property
+    def judged_sessions(self) -> list[str]:
+        """All, or those of the frozen set. The others are neither run nor pruned."""
+        return [name for name in self.sessions if self.frozen is None or name in self.frozen.sessions]
+
+    @cached_property
+    def departures_from_set(self) -> list[str]:
+        if self.frozen is None:
+            return []
+        return departures(self.frozen, str(self.config.set), self.sessions, self.config, self.store.memo)
 
     @cached_property
     def vocabulary(self) -> list[str] | None:
@@ -78,20 +94,21 @@ class Project:
         return None if classes is None else distinct_names(classes)
 
     @property
-    def gate_compares_one_model(self) -> bool:
-        """Whether the candidate and the baseline name one path, with the same settings."""
+    def candidates_that_are_the_baseline(self) -> list[str]:
+        """Those that name the baseline's path, with the same settings."""
+
+        def identity(name: str) -> object:
+            model = self.models[name]
+            return os.path.realpath(model.source), model.inputs, model.thresholds, model.label_offset
+
         gate = self.config.gate
         if gate is None or gate.baseline is None:
-            return False
-        ours, theirs = (
-            (os.path.realpath(model.source), model.inputs, model.threshold, model.label_offset)
-            for model in (self.models[gate.candidate], self.models[gate.baseline])
-        )
-        return ours == theirs
+            return []
+        return [name for name in gate.candidates if identity(name) == identity(gate.baseline)]
 
     def check_sources(self) -> None:
         """Raise now what a run would only come to after its work."""
-        _ = self.sessions, self.vocabulary
+        _ = self.sessions, self.vocabulary, self.frozen
 
     def source(self, session: str) -> SessionSource:
         session = unicodedata.normalize("NFC", session)

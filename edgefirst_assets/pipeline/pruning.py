@@ -14,6 +14,7 @@ from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.project_step import ProjectStep
 from edgefirst_assets.pipeline.step import Step
 from edgefirst_assets.pipeline.stored import StoredFile
+from edgefirst_assets.results.history import History
 from edgefirst_assets.storage.store import PARTIAL_SUFFIX, Store
 
 _FAILURES = "failures/{session}.json"
@@ -51,6 +52,17 @@ def find_unneeded(project: Project) -> list[Unneeded]:
     return [unneeded[path] for path in sorted(unneeded)]
 
 
+def old_runs(store: Store, keep: int) -> list[Unneeded]:
+    """The kept results before the last `keep`. The current one stays, however old it is."""
+    history, published = History(store), (store.metrics, store.set_aside / store.metrics.name)
+    current = {stamp.summary.get("run") for path in published if (stamp := StoredFile(store, path).stamp())}
+    folders = [history.folder(run.id) for run in history.runs()[: -keep or None] if run.id not in current]
+    return [
+        Unneeded(folder, None, sum(each.stat().st_size for each in folder.iterdir()), "an earlier result")
+        for folder in folders
+    ]
+
+
 def stored_sessions(store: Store) -> set[str]:
     """The names of the sessions that the store holds any file of."""
     templates = [template for template in _templates() if "{session}" in template]
@@ -59,7 +71,10 @@ def stored_sessions(store: Store) -> set[str]:
 
 def remove(store: Store, unneeded: Unneeded) -> None:
     with store.lock(unneeded.session):
-        unneeded.path.unlink(missing_ok=True)
+        if unneeded.path.parent == store.history:
+            History(store).remove(unneeded.path.name)
+        else:
+            unneeded.path.unlink(missing_ok=True)
     if unneeded.path.parent.parent != store.root:
         with contextlib.suppress(OSError):  # still holds other sessions
             unneeded.path.parent.rmdir()

@@ -10,6 +10,7 @@ import polars as pl
 from edgefirst_assets.captures.files.source import SessionSource
 from edgefirst_assets.metrics.results import Validation
 from edgefirst_assets.metrics.settings import ScoringSettings
+from edgefirst_assets.results.history import Run
 
 
 @dataclass(frozen=True)
@@ -53,3 +54,4 @@ class ReportContents:
     warnings: Sequence[str]
     audit: Mapping[str, Any]  # JSON: release, settings, models, sessions
     advisories: Mapping[str, Advisory] = field(default_factory=dict)  # by step
+    runs: Sequence[Run] = ()  # the kept results, oldest first, and this one last

@@ -3,7 +3,7 @@
 import contextlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -66,6 +66,10 @@ class Store:
         return self.validation / "metrics.arrow"
 
     @property
+    def history(self) -> Path:
+        return self.root / "history"
+
+    @property
     def set_aside(self) -> Path:
         """Where the last results wait while a run finds out whether they still hold."""
         return self.memo.folder / "set-aside"
@@ -121,6 +125,16 @@ def publishing(path: Path) -> Iterator[Path]:
 def publish_bytes(path: Path, content: bytes) -> None:
     with publishing(path) as partial:
         partial.write_bytes(content)
+
+
+def publish_folder(path: Path, files: Mapping[str, bytes]) -> None:
+    """A new folder, which appears with all of its files or not at all."""
+    partial = path.with_name(f".{path.name}{PARTIAL_SUFFIX}")
+    for name, content in files.items():
+        publish_bytes(partial / name, content)
+    partial.rename(path)
+    if os.name == "posix":
+        _flush(path.parent, os.O_RDONLY)
 
 
 def _flush(path: Path, mode: int) -> None:

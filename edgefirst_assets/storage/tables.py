@@ -98,6 +98,11 @@ def read_batches(
             yield table.cast({name: pl.String for name in CATEGORICAL_COLUMNS if name in table.columns})
 
 
+def stamp_in(table: pa.Table, path: Path) -> Stamp:
+    """Of a file that was read whole, without checking its checksum."""
+    return Stamp.from_json(table.schema.metadata[_STAMP.encode()], path)
+
+
 def verified_stamp(path: Path) -> Stamp | None:
     """The file's stamp, or None if any byte of the file is not as it was written."""
     with path.open("rb") as file:

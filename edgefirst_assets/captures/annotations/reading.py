@@ -1,6 +1,7 @@
 """Read a session: every frame ends up in the table, left out by a rule, or excluded with a finding."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import polars as pl
@@ -83,7 +84,7 @@ def read_session(
         inventory = Inventory(files, file_hashes(source, listing, memo), memo, findings)
         frames = inventory.frames(settings, not_frames=mask_files(files, settings))
         session = SessionView(files, settings, FrameLookup(frames), findings)
-        return _capture(session, config, before or Coverage())
+        return capture_of(session, config, before or Coverage(), read_labels)
     except UnreadableFileError as error:
         findings.add(Code.UNREADABLE_FILE, error.file, error.cause, error.line, error.remedy)
         return Capture(findings=findings.table(), failure=f"{source.root}/{error}")
@@ -92,8 +93,10 @@ def read_session(
         return Capture(findings=findings.table(), failure=str(error))
 
 
-def _capture(session: SessionView, config: Config, before: Coverage) -> Capture:
-    format_name, labels = read_labels(session)
+def capture_of(
+    session: SessionView, config: Config, before: Coverage, read: Callable[[SessionView], tuple[str, Labels]]
+) -> Capture:
+    format_name, labels = read(session)
     frames, findings = session.frames.all, session.findings
     labelled = format_name != UNLABELLED
     if session.settings.ignore_index is not None:

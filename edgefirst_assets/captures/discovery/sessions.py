@@ -59,6 +59,13 @@ def discover_sessions(config: Config, memo: Memo) -> dict[str, SessionSource]:
     return dict(sorted(sessions.items()))
 
 
+def session_at(path: Path) -> SessionSource:
+    """A folder, a recording or an archive, by itself."""
+    for source in _entries(path.parent, {path.name: path.is_dir()}) if path.exists() else ():
+        return source
+    raise ConfigError(f"{path} is not a folder, a recording or an archive. Name the folder of the frames.")
+
+
 def loose_files(config: Config, sessions: Collection[SessionSource]) -> list[str]:
     """Those in the sessions folder that may hold frames or labels, and are part of no session."""
     if any(source.share for source in sessions):

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
@@ -10,12 +9,12 @@ from edgefirst_assets.metrics.evidence.columns import Detections, Matches, TrueO
 from edgefirst_assets.metrics.evidence.kinds import Instances
 from edgefirst_assets.metrics.evidence.loading import load_lists
 from edgefirst_assets.metrics.evidence.vocabulary import NO_LABEL, ClassNumbers
-from edgefirst_assets.metrics.matching.records import Array
+from edgefirst_assets.metrics.matching.records import Array, Records
 from edgefirst_assets.parallel import parallel_map
 
 
 def load_instances(
-    paths: Sequence[Path], columns: Sequence[str], numbers: ClassNumbers
+    paths: Sequence[Records], columns: Sequence[str], numbers: ClassNumbers
 ) -> tuple[TrueObjects, Detections, Matches]:
     """`columns` are those of the truths, the detections and the matches."""
     truths, rows, bits = load_lists(paths, columns, numbers)

@@ -2,20 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 
 from edgefirst_assets.metrics.evidence.vocabulary import ClassNumbers
-from edgefirst_assets.metrics.matching.records import Array, unnest
+from edgefirst_assets.metrics.matching.records import Array, Records, unnest
 from edgefirst_assets.parallel import parallel_map
 
 _FRAMES_PER_CHUNK = 2000
 
 
-def load_frame_rows(paths: Sequence[Path], columns: Sequence[str]) -> pl.DataFrame:
+def load_frame_rows(paths: Sequence[Records], columns: Sequence[str]) -> pl.DataFrame:
     """One row per frame, with `session`, an index into `paths`."""
     sessions = [pa.concat_batches(_batches(path, columns)) for path in paths]
     session = np.repeat(np.arange(len(paths), dtype=np.int32), list(map(len, sessions)))
@@ -23,7 +22,7 @@ def load_frame_rows(paths: Sequence[Path], columns: Sequence[str]) -> pl.DataFra
 
 
 def load_lists(
-    paths: Sequence[Path], columns: Sequence[str], numbers: ClassNumbers
+    paths: Sequence[Records], columns: Sequence[str], numbers: ClassNumbers
 ) -> list[dict[str, Array]]:
     """For each column of lists of structs: an array per field, and each item's `frame`, in canonical order.
 
@@ -52,7 +51,7 @@ def load_lists(
     return [{name: np.concatenate(parts.pop(name)) for name in list(parts)} for parts in loaded]
 
 
-def _chunks(paths: Sequence[Path], columns: Sequence[str]) -> Iterator[tuple[int, list[pa.RecordBatch]]]:
+def _chunks(paths: Sequence[Records], columns: Sequence[str]) -> Iterator[tuple[int, list[pa.RecordBatch]]]:
     """The records in chunks of a similar size, each after the number of frames that precede it."""
     start, held = 0, 0
     batches: list[pa.RecordBatch] = []
@@ -66,10 +65,17 @@ def _chunks(paths: Sequence[Path], columns: Sequence[str]) -> Iterator[tuple[int
     yield start, batches
 
 
-def _batches(path: Path, columns: Sequence[str]) -> list[pa.RecordBatch]:
+def records_table(records: Records) -> pa.Table:
+    """A file is mapped, so only the columns that are used get read."""
+    if isinstance(records, pa.Table):
+        return records
+    with pa.memory_map(str(records)) as source:
+        return pa.ipc.open_file(source).read_all()
+
+
+def _batches(path: Records, columns: Sequence[str]) -> list[pa.RecordBatch]:
     """At least one. They stay in Arrow, since converting each on its own would cost more than reading it."""
-    with pa.memory_map(str(path)) as source:
-        table = pa.ipc.open_file(source).read_all().select(columns)
+    table = records_table(path).select(columns)
     return table.to_batches() or [pa.RecordBatch.from_pylist([], table.schema)]
 
 

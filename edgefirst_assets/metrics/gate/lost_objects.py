@@ -22,7 +22,7 @@ def object_outcomes(pool: Pool) -> pl.DataFrame | None:
         session=pl.Series([session.name for session in pool.sessions]).gather(frames["session"]),
         label=pl.Series(pool.classes, dtype=pl.String).gather(truths.label),
         score=pl.Series(truths.found).replace(-np.inf, None),
-        found=truths.found >= pool.threshold,
+        found=truths.found >= pool.threshold[truths.label],
         **{name: vars(truths)[name] for name in ("index", *_BOX)},
     )
 

@@ -126,7 +126,7 @@ class Measurer:
         if metric.is_count:
             return 1
         if metric.per == "detection" and isinstance(evidence, Instances):
-            return int(np.sum(OperatingPoints(evidence).counts(np.array([self._pool.threshold]))))
+            return sum(OperatingPoints(evidence).at(self._pool.threshold))
         return len(evidence.frames) if metric.per == "frame" else evidence.object_count()
 
 

@@ -4,12 +4,13 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from edgefirst_assets.classes import class_key
 from edgefirst_assets.metrics.account import Account, Gap
 from edgefirst_assets.metrics.gate.silences import find_silences, silent_frames
 from edgefirst_assets.metrics.matching.records import Array
 from edgefirst_assets.metrics.pooling.pool import Pool, ScoredModel
 from edgefirst_assets.metrics.results import Metrics
-from edgefirst_assets.text import counted, some_of
+from edgefirst_assets.text import counted, nearest, some_of
 
 _HOPELESS = 0.005
 _SCORE_ROUNDING = 0.001
@@ -32,7 +33,7 @@ def model_warnings(model: ScoredModel, pool: Pool, metrics: Metrics) -> Iterator
         yield problem
     elif f1 is not None and best is not None and best > _HOPELESS and f1 < _POOR_THRESHOLD * best:
         yield (
-            f"At its threshold of {model.threshold:g}, `{task}.recall` is {recall:.4f} and `{task}.f1` "
+            f"At its threshold of {pool.thresholds}, `{task}.recall` is {recall:.4f} and `{task}.f1` "
             f"{f1:.4f}, where `{task}.best_f1` is {best:.4f}. AP does not show that. "
             "Check `threshold`, and the scores."
         )
@@ -62,6 +63,12 @@ def results_account(model: ScoredModel, pool: Pool) -> Account:
         )
         for name, twin in pool.misspelt.items()
     ]
+    known = [*pool.classes, *model.classes]
+    for name in (name for name in pool.thresholds.by_class if class_key(name) not in map(class_key, known)):
+        remedy = f"Did you mean `{guess}`?" if (guess := nearest(name, known)) else "Correct or remove it."
+        gaps.append(
+            Gap("classes", f"The `threshold` of `{model.name}` names `{name}`, which is no class. {remedy}")
+        )
     if not model.imported or not pool.evidence:
         return Account(tuple(gaps))
     if not model.sparse and (silences := find_silences(pool)):

@@ -39,7 +39,7 @@ def judge_gate(
     missing = [*dict.fromkeys([*incomplete, *(gap.reason for gap in account.gaps)]), *unsettled]
     verdict: Verdict = "block" if failed else "inconclusive" if missing else "ship"
     result = GateResult(
-        verdict, [*failed, *missing] or passed, rules, gate.candidate, gate.baseline, gate.sequential
+        verdict, [*failed, *missing] or passed, rules, candidate.name, gate.baseline, gate.sequential
     )
     return result, account
 

@@ -9,9 +9,9 @@ from edgefirst_assets.config import Gate
 from edgefirst_assets.metrics.account import Account
 from edgefirst_assets.metrics.evidence.vocabulary import ClassSettings
 from edgefirst_assets.metrics.gate.lost_objects import object_outcomes
-from edgefirst_assets.metrics.gate.measurements import Measurer, RuleMeasurements, unmeasured
+from edgefirst_assets.metrics.gate.measurements import Measurement, Measurer, RuleMeasurements, unmeasured
 from edgefirst_assets.metrics.gate.model_checks import odd_scores
-from edgefirst_assets.metrics.gate.rule_slices import sessions_without_keys
+from edgefirst_assets.metrics.gate.rule_slices import sessions_without_keys, wildcard_keys
 from edgefirst_assets.metrics.pooling.pool import Pool, ScoredModel
 from edgefirst_assets.metrics.results import Metrics
 from edgefirst_assets.metrics.tasks.registry import task_of
@@ -22,13 +22,14 @@ from edgefirst_assets.storage.hashing import hash_bytes
 class Witness:
     name: str
     rules: list[RuleMeasurements]  # in the gate's order
-    threshold: float = 0
+    threshold: tuple[float, ...] = ()  # of each class
     metrics: Metrics = field(default_factory=dict)  # on all frames
     odd_scores: str | None = None  # why its threshold means nothing
     shapes_hash: str = ""  # of all its results, but for their scores
     scores_hash: str = ""
     outcomes: pl.DataFrame | None = None  # see lost_objects.object_outcomes
     account: Account = field(default_factory=Account)  # what its rules leave out
+    standing: Measurement | None = None  # among several candidates: by the first rule, without its wildcard
 
     def has_same_results(self, other: "Witness") -> bool:
         return (self.shapes_hash, self.scores_hash) == (other.shapes_hash, other.scores_hash)
@@ -55,7 +56,7 @@ def witness_of(
     measurer = Measurer(model.name, pool, gate, shared_sessions, settings)
     rules = [
         measurer.measure(rule)
-        if model.name == gate.candidate or rule.max_drop is not None
+        if model.name in gate.candidates or rule.max_drop is not None
         else RuleMeasurements({})
         for rule in gate.rules
     ]
@@ -72,11 +73,22 @@ def witness_of(
     return Witness(
         model.name,
         rules,
-        model.threshold,
+        tuple(pool.threshold.tolist()),
         metrics,
         odd_scores(model, pool),
         shapes,
         scores,
         object_outcomes(pool) if gate.baseline else None,
         Account(explained=explained),
+        _standing(measurer, gate, rules[0])
+        if model.name in gate.candidates and gate.candidates[1:]
+        else None,
     )
+
+
+def _standing(measurer: Measurer, gate: Gate, measured: RuleMeasurements) -> Measurement:
+    rule = gate.rules[0]
+    if keys := wildcard_keys(rule):
+        where = {key: values for key, values in rule.where.items() if key not in keys}
+        measured = measurer.measure(rule.model_copy(update={"where": where}))
+    return next(iter(measured.slices.values()))

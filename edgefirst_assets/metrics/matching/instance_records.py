@@ -12,6 +12,7 @@ from edgefirst_assets.metrics.matching.greedy import (
 from edgefirst_assets.metrics.matching.overlaps import Pairs
 from edgefirst_assets.metrics.matching.records import (
     DETECTION,
+    DETECTION_BOX,
     MATCH,
     MAX_DETECTIONS,
     TRUTH,
@@ -85,4 +86,5 @@ def instance_columns(
         f"{task}_truths": nest(truths.filter(pl.col("label").is_not_null()), TRUTH, frame_count),
         f"{task}_detections": nest(detections, DETECTION, frame_count),
         f"{task}_matches": nest(matches, MATCH, frame_count),
+        f"{task}_boxes": nest(detections, DETECTION_BOX, frame_count),
     }

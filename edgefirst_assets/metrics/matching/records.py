@@ -5,6 +5,7 @@ in one integer. Bit `10 * range + threshold` stands for SIZE_RANGES[range] and I
 """
 
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ from numpy.typing import NDArray
 from edgefirst_assets.schema import PREDICTION_COLUMNS, Column, annotation_columns
 
 Array = NDArray[Any]
+Records = Path | pa.Table  # of one session: stored, or in memory
+Threshold = Array  # the shipped score threshold of each class of the vocabulary
 
 IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)
 THRESHOLD_BITS = (1 << len(IOU_THRESHOLDS)) - 1
@@ -53,6 +56,7 @@ DETECTION = pl.Schema(
         "rank": pl.UInt8(),  # by score among the frame's detections of its class, up to MAX_DETECTIONS
     }
 )
+DETECTION_BOX = pl.Schema({"box_pixels": pl.Array(pl.Float32, 4)})
 # Most detections touch nothing, so only the others carry these columns.
 MATCH = pl.Schema(
     {

@@ -1,8 +1,8 @@
 """Pooling one model's records over sessions, and applying the vocabulary to them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -17,16 +17,17 @@ from edgefirst_assets.metrics.evidence.vocabulary import (
     misspelt_names,
     unmatched_names,
 )
-from edgefirst_assets.metrics.matching.records import Array
+from edgefirst_assets.metrics.matching.records import Array, Records, Threshold
 from edgefirst_assets.metrics.pooling.task_choice import choose_tasks
 from edgefirst_assets.metrics.tasks.registry import all_tasks, shared_columns
 from edgefirst_assets.metrics.tasks.task import Task
+from edgefirst_assets.thresholds import Thresholds
 
 
 @dataclass(frozen=True)
 class ScoredSession:
     name: str
-    path: Path  # the stored records
+    path: Records
     attributes: Mapping[str, str]
     key: str | None = None  # what the records were made from; without it, no slice of theirs is remembered
 
@@ -40,6 +41,7 @@ class ScoredModel:
     imported: bool = False
     sparse: bool = False  # the setting
     has_threshold: bool = True  # as against the default
+    class_thresholds: Mapping[str, float] = field(default_factory=dict)  # as the config names the classes
 
 
 @dataclass(frozen=True)
@@ -48,12 +50,16 @@ class Pool:
 
     sessions: list[ScoredSession]  # in canonical order
     frames: pl.DataFrame  # see loading.load_frame_rows
-    threshold: float
+    thresholds: Thresholds  # by the vocabulary's names
     classes: list[str]  # the vocabulary, by number
     evidence: dict[Task, Evidence]  # in order of rank; empty if there are errors
     errors: list[str]
     warnings: list[str]
     misspelt: dict[str, str]  # scored classes that the model lacks, each with a name that is nearly it
+
+    @cached_property
+    def threshold(self) -> Threshold:
+        return np.array(self.thresholds.for_classes(self.classes), np.float64)
 
     @property
     def main_instances(self) -> tuple[Task, Instances] | None:
@@ -110,7 +116,8 @@ def pool_model(model: ScoredModel, settings: ClassSettings, *, every_class: bool
         )
         for task in (() if errors else tasks)
     }
-    return Pool(sessions, frames, model.threshold, classes, evidence, errors, warnings, misspelt)
+    thresholds = Thresholds(model.threshold, model.class_thresholds).renamed(settings.resolve)
+    return Pool(sessions, frames, thresholds, classes, evidence, errors, warnings, misspelt)
 
 
 def _present(labels: Array) -> set[int]:

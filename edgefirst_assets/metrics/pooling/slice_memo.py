@@ -22,7 +22,7 @@ class SliceMemo:
         self._known = memo.get(_TOPIC, model) or {}
         self._keys: dict[tuple[str, str], str] = {}
         self._settings = hash_value(
-            [pooling_release(), pool.classes, pool.threshold, [task.name for task in pool.evidence]]
+            [pooling_release(), pool.classes, pool.threshold.tolist(), [task.name for task in pool.evidence]]
         )
 
     def recall(self, values: pl.Series) -> dict[str, SliceResult]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import polars as pl
 
 from edgefirst_assets.classes import apply_aliases, class_key
+from edgefirst_assets.metrics.evidence.objects import box_iou
 from edgefirst_assets.metrics.matching.truths import rename, sort_truths
 from edgefirst_assets.metrics.settings import ScoringSettings
 from edgefirst_assets.schema import FRAME_KEY, Kind
@@ -57,22 +58,11 @@ def offset_warnings(
 
 def _pairs(truths: pl.DataFrame, results: pl.DataFrame, shift: int = 0) -> pl.DataFrame:
     """Each truth with each result of the frame `shift` later, and their `iou`."""
-    ours, theirs = (
-        [pl.col(name).arr.get(index) for index in range(4)] for name in ("true_box", "box_pixels")
-    )
-    width, height = (
-        (
-            pl.min_horizontal(ours[at] + ours[at + 2], theirs[at] + theirs[at + 2])
-            - pl.max_horizontal(ours[at], theirs[at])
-        ).clip(0)
-        for at in (0, 1)
-    )
-    union = ours[2] * ours[3] + theirs[2] * theirs[3] - width * height
     number = pl.col("frame").cast(pl.Int64)
     pairs = truths.with_columns(number + shift).join(
         results.with_columns(number), on=FRAME_KEY, nulls_equal=True
     )
-    return pairs.with_columns(iou=(width * height / union).fill_nan(0))
+    return pairs.with_columns(iou=box_iou("true_box", "box_pixels"))
 
 
 def _frames_off(truths: pl.DataFrame, results: pl.DataFrame, numbering: Numbering) -> str | None:

@@ -17,6 +17,7 @@ from edgefirst_assets.metrics.tasks.registry import all_tasks, record_columns
 from edgefirst_assets.metrics.tasks.task import Batch
 from edgefirst_assets.schema import FRAME_KEY, Kind, frame_position, schema_of
 
+_ROUNDING_PIXELS = 0.5
 _MISMATCH = (
     "the stored predictions do not cover exactly the session's frames. "
     "Delete the session's file under `predictions` in the store and run again."
@@ -55,6 +56,13 @@ def prepare_truths(annotations: pl.DataFrame, settings: ScoringSettings) -> Trut
     truths = sort_truths(annotations, settings)
     labelled = {f"labelled_{name}": task.labelled(truths) for name, task in all_tasks().items()}
     return replace(truths, frames=truths.frames.with_columns(**labelled)).in_window(settings)
+
+
+def leaves_its_frame(predictions: pl.DataFrame) -> bool:
+    """Whether any box leaves its frame, as no box of a model that clips its results does."""
+    left, top, width, height = (pl.col("box_pixels").arr.get(index) for index in range(4))
+    beyond = (-left, -top, left + width - pl.col("size").arr.get(0), top + height - pl.col("size").arr.get(1))
+    return bool(predictions.select((pl.max_horizontal(beyond) > _ROUNDING_PIXELS).any()).item())
 
 
 def _score_in_parts(predictions: pl.DataFrame, truths: Truths, settings: ScoringSettings) -> pl.DataFrame:

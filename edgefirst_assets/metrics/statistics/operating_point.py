@@ -3,7 +3,7 @@
 import numpy as np
 
 from edgefirst_assets.metrics.evidence.kinds import Instances
-from edgefirst_assets.metrics.matching.records import Array
+from edgefirst_assets.metrics.matching.records import Array, Threshold
 from edgefirst_assets.metrics.results import Metrics
 from edgefirst_assets.metrics.statistics.coco import match_bits
 
@@ -22,6 +22,7 @@ class OperatingPoints:
         right, wrong = right_and_wrong(instances)
         self.truths = int(instances.scored_truths().sum())
         self._frames = len(instances.frames)
+        self._detections, self._right_rows, self._is_wrong = instances.detections, right, wrong
         self._right = np.sort(instances.detections.score.take(right))
         self._wrong = instances.detections.score.compress(wrong)
         self._wrong.sort()
@@ -33,13 +34,30 @@ class OperatingPoints:
         )
         return right, wrong
 
+    def at(self, threshold: Threshold) -> tuple[int, int]:
+        """True positives and false alarms at each class's own threshold."""
+        if len(np.unique(threshold)) <= 1:
+            right, wrong = self.counts(np.append(threshold, 0)[:1])
+            return int(right[0]), int(wrong[0])
+        is_shipped = self._detections.score >= threshold.take(self._detections.label)
+        return int(is_shipped.take(self._right_rows).sum()), int((is_shipped & self._is_wrong).sum())
+
+    def steps(self) -> Array:
+        """The thresholds at which one more object is found, ascending."""
+        return np.unique(self._right)
+
+    def score_below(self, threshold: float) -> float:
+        """The best score that a threshold drops, or -inf."""
+        lower = [scores[: scores.searchsorted(threshold)][-1:] for scores in (self._right, self._wrong)]
+        return float(np.concatenate(lower).max(initial=-np.inf))
+
     def f1(self, thresholds: Array) -> Array:
         """One value for each score threshold."""
         right, wrong = self.counts(thresholds)
         return np.asarray(2 * right / (right + wrong + self.truths))
 
-    def statistics(self, threshold: float) -> Metrics:
-        right, wrong = (int(count[0]) for count in self.counts(np.array([threshold])))
+    def statistics(self, threshold: Threshold) -> Metrics:
+        right, wrong = self.at(threshold)
         best_f1, best_threshold = (0.0 if self.truths else None), None
         if len(self._right):
             f1 = self.f1(self._right)

@@ -10,6 +10,7 @@ from edgefirst_assets.metrics.evidence.kinds import Instances
 from edgefirst_assets.metrics.matching.greedy import match_as_validator, match_confusions
 from edgefirst_assets.metrics.matching.instance_records import EVERY_CLASS, outcome_columns, same_class
 from edgefirst_assets.metrics.matching.overlaps import Pairs, box_pairs
+from edgefirst_assets.metrics.matching.records import Threshold
 from edgefirst_assets.metrics.results import Metrics
 from edgefirst_assets.metrics.statistics.edgefirst_validator import validator_counts, validator_precision
 from edgefirst_assets.metrics.tasks.instance_task import InstanceTask
@@ -56,7 +57,7 @@ class Box(InstanceTask):
         truths = truths.with_columns(**outcome_columns(detections, finder, confuser, prefix="validator_"))
         return detections.with_columns(validator=matched), truths
 
-    def evaluate(self, evidence: Instances, threshold: float, names: Collection[str]) -> Metrics:
+    def evaluate(self, evidence: Instances, threshold: Threshold, names: Collection[str]) -> Metrics:
         values: Metrics = {}
         for metrics, compute in (
             (_VALIDATOR_PRECISION, validator_precision),

@@ -1,7 +1,6 @@
 """One class for the whole frame."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -11,6 +10,7 @@ from edgefirst_assets.metrics.evidence.columns import Cells
 from edgefirst_assets.metrics.evidence.kinds import Tally
 from edgefirst_assets.metrics.evidence.loading import load_frame_rows
 from edgefirst_assets.metrics.evidence.vocabulary import ClassNumbers
+from edgefirst_assets.metrics.matching.records import Records
 from edgefirst_assets.metrics.matching.truths import Truths, has_row_in, rename
 from edgefirst_assets.metrics.results import FrameErrors, Metrics
 from edgefirst_assets.metrics.statistics.operating_point import ratio
@@ -71,7 +71,7 @@ class Classification(TallyTask):
             "top_class", true_class="label", class_rank=pl.col("rank").cast(pl.UInt32)
         ).to_dict()
 
-    def load_cells(self, paths: Sequence[Path], numbers: ClassNumbers) -> Cells:
+    def load_cells(self, paths: Sequence[Records], numbers: ClassNumbers) -> Cells:
         rows = load_frame_rows(paths, list(self.columns)).with_row_index("position").drop_nulls("true_class")
         return Cells(
             frame=rows["position"].to_numpy(),

@@ -4,13 +4,15 @@ from abc import abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from pathlib import Path
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
+from edgefirst_assets.metrics.evidence.instance_objects import instance_objects
 from edgefirst_assets.metrics.evidence.instances import load_instances, rank_instances
 from edgefirst_assets.metrics.evidence.kinds import Instances
+from edgefirst_assets.metrics.evidence.objects import ObjectQuery
 from edgefirst_assets.metrics.evidence.vocabulary import NO_LABEL, ClassNumbers
 from edgefirst_assets.metrics.matching.instance_records import (
     add_coco_matches,
@@ -18,7 +20,16 @@ from edgefirst_assets.metrics.matching.instance_records import (
     with_classes,
 )
 from edgefirst_assets.metrics.matching.overlaps import Pairs
-from edgefirst_assets.metrics.matching.records import DETECTION, MATCH, TRUTH, Array, size_bits
+from edgefirst_assets.metrics.matching.records import (
+    DETECTION,
+    DETECTION_BOX,
+    MATCH,
+    TRUTH,
+    Array,
+    Records,
+    Threshold,
+    size_bits,
+)
 from edgefirst_assets.metrics.matching.truths import Truths, boxes_of
 from edgefirst_assets.metrics.results import Curves, FrameErrors, Metrics
 from edgefirst_assets.metrics.settings import SIZES
@@ -87,10 +98,13 @@ class InstanceTask(Task):
             "detections": (DETECTION, "The detections, best score first"),
             "matches": (MATCH, "For a detection on an object, a bit for each size range and IoU threshold"),
         }
-        return {
-            f"{self.name}_{part}": Column(pl.List(pl.Struct(schema)), meaning)
-            for part, (schema, meaning) in parts.items()
+        lists = {
+            part: Column(pl.List(pl.Struct(schema)), meaning) for part, (schema, meaning) in parts.items()
         }
+        lists["boxes"] = Column(
+            pl.List(pl.Struct(DETECTION_BOX)), "Each detection's box. Pooling does not read it"
+        )
+        return {f"{self.name}_{part}": column for part, column in lists.items()}
 
     def labelled(self, truths: Truths) -> pl.Expr:
         return pl.lit(truths.has_objects)
@@ -110,11 +124,11 @@ class InstanceTask(Task):
             detections.with_columns(sizes=size_bits(self.areas(detections))), truths, pairs
         )
 
-    def load(self, paths: Sequence[Path], numbers: ClassNumbers) -> Loaded:
-        truths, detections, matches = load_instances(paths, list(self.columns), numbers)
+    def load(self, paths: Sequence[Records], numbers: ClassNumbers) -> Loaded:
+        truths, detections, matches = load_instances(paths, list(self.columns)[:3], numbers)
         return Loaded(truths.label, detections.label, partial(rank_instances, truths, detections, matches))
 
-    def evaluate(self, evidence: Instances, threshold: float, names: Collection[str]) -> Metrics:
+    def evaluate(self, evidence: Instances, threshold: Threshold, names: Collection[str]) -> Metrics:
         wanted = [name.partition(".")[2] for name in names]
         values = {name: coco_statistic(evidence, name) for name in wanted if name in COCO_STATISTICS}
         if len(values) < len(wanted):
@@ -128,10 +142,10 @@ class InstanceTask(Task):
         precision = size_range_of(evidence, evidence.size).precision_by_recall(0).mean(axis=0)
         return Curves(steps.tolist(), precision.tolist(), OperatingPoints(evidence).f1(steps).tolist())
 
-    def confusion(self, evidence: Instances, threshold: float) -> tuple[Array, Array, Array]:
+    def confusion(self, evidence: Instances, threshold: Threshold) -> tuple[Array, Array, Array]:
         truths, class_count = evidence.truths.where(evidence.scored_truths()), evidence.class_count
-        found = truths.found >= threshold
-        confused = ~found & (truths.confused >= threshold)
+        found = truths.found >= threshold[truths.label]
+        confused = ~found & (truths.confused >= threshold[truths.confused_label])
         predicted = np.select([found, confused], [truths.label, truths.confused_label], NO_LABEL)
         wrong = np.bincount(
             evidence.detections.label[_false_alarms(evidence, threshold)], minlength=class_count
@@ -144,7 +158,7 @@ class InstanceTask(Task):
         )
 
     def frame_errors(
-        self, evidence: Instances, threshold: float, frame_count: int
+        self, evidence: Instances, threshold: Threshold, frame_count: int
     ) -> tuple[Array, Array, Array]:
         truths, per_frame = (
             evidence.truths.where(evidence.scored_truths()),
@@ -153,15 +167,21 @@ class InstanceTask(Task):
         false_alarms = evidence.detections.frame[_false_alarms(evidence, threshold)]
         return (
             per_frame(truths.frame),
-            per_frame(truths.frame[truths.found < threshold]),
+            per_frame(truths.frame[truths.found < threshold[truths.label]]),
             per_frame(false_alarms),
         )
+
+    def objects(self, records: pa.Table, query: ObjectQuery) -> pl.DataFrame:
+        return instance_objects(records.select(list(self.columns)), query)
 
     def draw(self, errors: FrameErrors, painter: Painter) -> tuple[str, str]:
         title = f"{errors.misses:,} missed, {counted(errors.false_alarms, 'false alarm')}"
         return title, f"{counted(errors.truths, 'labelled object')}. {painter.draw_outcomes()}".strip()
 
 
-def _false_alarms(instances: Instances, threshold: float) -> Array:
+def _false_alarms(instances: Instances, threshold: Threshold) -> Array:
     """A flag for each detection."""
-    return np.asarray(right_and_wrong(instances)[1] & (instances.detections.score >= threshold))
+    return np.asarray(
+        right_and_wrong(instances)[1]
+        & (instances.detections.score >= threshold.take(instances.detections.label))
+    )

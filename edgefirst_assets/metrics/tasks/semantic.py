@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -16,7 +15,7 @@ from edgefirst_assets.metrics.evidence.columns import Cells
 from edgefirst_assets.metrics.evidence.kinds import Tally
 from edgefirst_assets.metrics.evidence.loading import load_lists
 from edgefirst_assets.metrics.evidence.vocabulary import NO_LABEL, ClassNumbers
-from edgefirst_assets.metrics.matching.records import Array, nest
+from edgefirst_assets.metrics.matching.records import Array, Records, nest
 from edgefirst_assets.metrics.matching.truths import (
     Truths,
     has_row_in,
@@ -65,7 +64,7 @@ class Semantic(TallyTask):
             return {}
         return {"pixel_counts": _pixel_counts(batch.class_maps, batch.truths, batch.settings)}
 
-    def load_cells(self, paths: Sequence[Path], numbers: ClassNumbers) -> Cells:
+    def load_cells(self, paths: Sequence[Records], numbers: ClassNumbers) -> Cells:
         (rows,) = load_lists(paths, list(self.columns), numbers)
         return Cells(
             rows["frame"], rows["truth"], rows["predicted"], rows["count"], np.zeros_like(rows["truth"])

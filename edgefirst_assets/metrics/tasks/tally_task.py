@@ -4,14 +4,16 @@ from abc import abstractmethod
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 import numpy as np
+import polars as pl
+import pyarrow as pa
 
 from edgefirst_assets.metrics.evidence.columns import Cells
 from edgefirst_assets.metrics.evidence.kinds import Tally
+from edgefirst_assets.metrics.evidence.objects import FOUND, MISSED, ObjectQuery
 from edgefirst_assets.metrics.evidence.vocabulary import NO_LABEL, ClassNumbers
-from edgefirst_assets.metrics.matching.records import Array
+from edgefirst_assets.metrics.matching.records import Array, Records, Threshold
 from edgefirst_assets.metrics.results import Metrics
 from edgefirst_assets.metrics.tasks.task import Loaded, Task
 
@@ -21,13 +23,13 @@ class TallyTask(Task):
     answers_every_frame = True
 
     @abstractmethod
-    def load_cells(self, paths: Sequence[Path], numbers: ClassNumbers) -> Cells: ...
+    def load_cells(self, paths: Sequence[Records], numbers: ClassNumbers) -> Cells: ...
 
     @abstractmethod
     def measure(self, tally: Tally) -> Metrics:
         """Every metric, by its full name."""
 
-    def load(self, paths: Sequence[Path], numbers: ClassNumbers) -> Loaded:
+    def load(self, paths: Sequence[Records], numbers: ClassNumbers) -> Loaded:
         cells = self.load_cells(paths, numbers)
         return Loaded(cells.label, cells.predicted, partial(self.tally, cells))
 
@@ -35,15 +37,44 @@ class TallyTask(Task):
         cells = replace(cells, label=renumber[cells.label], predicted=renumber[cells.predicted])
         return Tally(frames, cells.where(cells.label != NO_LABEL), np.arange(len(classes)))
 
-    def evaluate(self, evidence: Tally, threshold: float, names: Collection[str]) -> Metrics:
+    def evaluate(self, evidence: Tally, threshold: Threshold, names: Collection[str]) -> Metrics:
         values = self.measure(evidence)
         return {name: values[name] for name in names}
 
-    def confusion(self, evidence: Tally, threshold: float) -> tuple[Array, Array, Array]:
+    def confusion(self, evidence: Tally, threshold: Threshold) -> tuple[Array, Array, Array]:
         return evidence.cells.label, evidence.cells.predicted, evidence.cells.count
 
-    def frame_errors(self, evidence: Tally, threshold: float, frame_count: int) -> tuple[Array, Array, Array]:
+    def frame_errors(
+        self, evidence: Tally, threshold: Threshold, frame_count: int
+    ) -> tuple[Array, Array, Array]:
         cells = evidence.cells
         per_frame = partial(np.bincount, cells.frame, minlength=frame_count)
         wrong = cells.count * (cells.label != cells.predicted)
         return per_frame(cells.count), per_frame(wrong), np.zeros(frame_count)
+
+    def objects(self, records: pa.Table, query: ObjectQuery) -> pl.DataFrame:
+        """A row for each frame's true class and each class that it was given."""
+        numbers = ClassNumbers()
+        numbers.add_all(query.classes)
+        cells = self.load_cells([records], numbers)
+        renumber = np.full(len(numbers.names) + 1, NO_LABEL)
+        renumber[: len(query.classes)] = np.arange(len(query.classes))
+        cells = self.tally(cells, np.empty(0, int), renumber, query.classes).cells
+        names = pl.Series([*query.classes, None], dtype=pl.String)
+        rows = pl.DataFrame(
+            {
+                "position": cells.frame,
+                "label": names[cells.label],
+                "predicted_label": names[cells.predicted],
+                "count": cells.count,
+            }
+        )
+        rows = rows.group_by("position", "label", "predicted_label", maintain_order=True).sum()
+        is_right, is_named = (
+            pl.col("label").eq_missing(pl.col("predicted_label")),
+            pl.col("predicted_label").is_not_null(),
+        )
+        return rows.with_columns(
+            outcome=pl.when(is_right).then(pl.lit(FOUND)).otherwise(pl.lit(MISSED)),
+            cause=pl.when(~is_named).then(pl.lit("not_seen")).when(~is_right).then(pl.lit("wrong_class")),
+        )

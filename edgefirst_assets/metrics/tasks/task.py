@@ -4,14 +4,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple, Protocol
 
 import polars as pl
+import pyarrow as pa
 
 from edgefirst_assets.metrics.evidence.kinds import Evidence
+from edgefirst_assets.metrics.evidence.objects import ObjectQuery
 from edgefirst_assets.metrics.evidence.vocabulary import ClassNumbers
-from edgefirst_assets.metrics.matching.records import Array
+from edgefirst_assets.metrics.matching.records import Array, Records, Threshold
 from edgefirst_assets.metrics.matching.truths import Truths, in_window, of_checked_classes
 from edgefirst_assets.metrics.results import Curves, FrameErrors, Metrics
 from edgefirst_assets.metrics.settings import ScoringSettings
@@ -126,20 +127,29 @@ class Task(ABC):
         """`columns`, with a row per frame. They may depend on neither the vocabulary nor the threshold."""
 
     @abstractmethod
-    def load(self, paths: Sequence[Path], numbers: ClassNumbers) -> Loaded:
+    def load(self, paths: Sequence[Records], numbers: ClassNumbers) -> Loaded:
         """Read `columns` from the sessions' records."""
 
     @abstractmethod
-    def evaluate(self, evidence: Any, threshold: float, names: Collection[str]) -> Metrics:
+    def evaluate(self, evidence: Any, threshold: Threshold, names: Collection[str]) -> Metrics:
         """The values of these metrics, by their full names."""
 
     @abstractmethod
-    def confusion(self, evidence: Any, threshold: float) -> tuple[Array, Array, Array]:
+    def confusion(self, evidence: Any, threshold: Threshold) -> tuple[Array, Array, Array]:
         """True classes, predicted classes and counts, all of one length. A pair of classes may repeat."""
 
     @abstractmethod
-    def frame_errors(self, evidence: Any, threshold: float, frame_count: int) -> tuple[Array, Array, Array]:
+    def frame_errors(
+        self, evidence: Any, threshold: Threshold, frame_count: int
+    ) -> tuple[Array, Array, Array]:
         """How many truths, misses and false alarms each frame of the pool has."""
+
+    @abstractmethod
+    def objects(self, records: pa.Table, query: ObjectQuery) -> pl.DataFrame:
+        """Some sessions' rows of the objects table, with `position` in place of their frames' names.
+
+        It need not leave out all that `query` does not ask for.
+        """
 
     def curves(self, evidence: Any) -> Curves | None:
         return None

@@ -128,7 +128,7 @@ def _with_kinds(rows: pl.DataFrame, metadata: Mapping[str, str]) -> pl.DataFrame
     kind = (
         pl.when(is_class_map)
         .then(pl.lit(Kind.SEMANTIC.value))
-        .when(has["box2d"] | has["mask"] | has["polygon"])
+        .when(has["box2d"] | has["box_pixels"] | has["mask"] | has["polygon"])
         .then(pl.lit(Kind.OBJECT.value))
         .when(has["label"] | has["label_index"])
         .then(pl.lit(Kind.CLASS.value))

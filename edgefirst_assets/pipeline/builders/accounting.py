@@ -7,9 +7,10 @@ from typing import Literal
 from edgefirst_assets.captures.filenames import composed
 from edgefirst_assets.captures.files.settings import matches
 from edgefirst_assets.classes import class_key
-from edgefirst_assets.config import Config, is_training
+from edgefirst_assets.config import Config, Gate, is_training
 from edgefirst_assets.metrics.account import Account, gap, warning
 from edgefirst_assets.metrics.evidence.vocabulary import ClassSettings
+from edgefirst_assets.models.spec import ModelSpec
 from edgefirst_assets.pipeline.facts import SessionFacts
 from edgefirst_assets.pipeline.names import predictions_name, session_metrics_name
 from edgefirst_assets.pipeline.project import Project
@@ -170,11 +171,14 @@ def _without(names: Collection[str], others: Collection[str]) -> list[str]:
 
 def _pairing(project: Project) -> Iterator[Account]:
     gate = project.config.gate
-    if gate is None or gate.baseline is None:
-        return
-    candidate, baseline = project.models[gate.candidate], project.models[gate.baseline]
+    for name in gate.candidates if gate else ():
+        if gate and gate.baseline:
+            yield from _pair(project, gate, project.models[name], project.models[gate.baseline])
+
+
+def _pair(project: Project, gate: Gate, candidate: ModelSpec, baseline: ModelSpec) -> Iterator[Account]:
     both = f"`{candidate.name}` and `{baseline.name}`"
-    if project.gate_compares_one_model:
+    if candidate.name in project.candidates_that_are_the_baseline:
         yield gap(
             "results",
             f"{both} are both {candidate.source.name}, with the same settings, so nothing is compared. "

@@ -18,6 +18,7 @@ def audit_record(project: Project, statuses: Mapping[str, SessionStatus]) -> dic
         "settings": {
             **project.config.model_dump(mode="json", include=_SETTINGS),
             "classes": project.vocabulary,
+            **({"set": project.config.set} if project.config.set else {}),
         },
         "models": {name: model.audit | _cpus(name, sessions) for name, model in project.models.items()},
         "sessions": sessions,

@@ -9,6 +9,7 @@ import polars as pl
 
 from edgefirst_assets.cache.reader import cached_pixels
 from edgefirst_assets.config import Config
+from edgefirst_assets.metrics.scoring.session import leaves_its_frame
 from edgefirst_assets.metrics.tasks.registry import tasks_in
 from edgefirst_assets.models.imported.reading import read_imported
 from edgefirst_assets.models.predictor import Predictor
@@ -24,7 +25,6 @@ from edgefirst_assets.storage.store import Stamp
 from edgefirst_assets.storage.tables import read_batches, read_table, write_table
 
 _BATCH_FRAMES = 256
-_ROUNDING_PIXELS = 0.5
 
 # Loading a model can take longer than a small session, so a worker keeps the latest of each name.
 _predictors: dict[str, tuple[str, Predictor]] = {}
@@ -89,20 +89,13 @@ def import_predictions(
     summary |= {
         "warnings": imported.warnings,
         "first_frame": imported.first_frame,
-        "overhangs": _overhangs(table),
+        "overhangs": leaves_its_frame(table),
     }
     labels = table["label"].drop_nulls().unique(maintain_order=True)
     stamp = _write(
         target, batches, inputs, summary, classes=classes, tasks=tasks_in(imported.table), labels=labels
     )
     return stamp, Work(built=numbered.height)
-
-
-def _overhangs(predictions: pl.DataFrame) -> bool:
-    """Whether any box leaves its frame, as no box of a model that clips its results does."""
-    left, top, width, height = (pl.col("box_pixels").arr.get(index) for index in range(4))
-    beyond = (-left, -top, left + width - pl.col("size").arr.get(0), top + height - pl.col("size").arr.get(1))
-    return bool(predictions.select((pl.max_horizontal(beyond) > _ROUNDING_PIXELS).any()).item())
 
 
 class _EarlierPredictions:

@@ -21,6 +21,7 @@ from edgefirst_assets.models.spec import ModelSpec
 from edgefirst_assets.pipeline.builders.accounting import nothing_to_score, project_account
 from edgefirst_assets.pipeline.builders.advisory import advisories
 from edgefirst_assets.pipeline.builders.audit import audit_record
+from edgefirst_assets.pipeline.builders.keeping import record_of
 from edgefirst_assets.pipeline.builders.session_metrics import scoring_settings
 from edgefirst_assets.pipeline.conclusion import Conclusion
 from edgefirst_assets.pipeline.failures import describe
@@ -40,6 +41,9 @@ from edgefirst_assets.report.formats.html import render_html
 from edgefirst_assets.report.formats.junit import render_junit
 from edgefirst_assets.report.formats.markdown import render_summary
 from edgefirst_assets.report.sections.curves import curves_markdown
+from edgefirst_assets.report.sections.ranking import ranking_rows
+from edgefirst_assets.results.history import History
+from edgefirst_assets.results.run_record import asked_before
 from edgefirst_assets.schema import FINDINGS
 from edgefirst_assets.storage.hashing import hash_bytes
 from edgefirst_assets.storage.store import FORMAT_VERSION, Stamp, Store, publish_bytes, publishing
@@ -54,7 +58,9 @@ def build_validation(
     project_steps: Mapping[str, StepStatus],
 ) -> tuple[Stamp, Callable[[Stamp], Stamp]]:
     """Publish the verdict's files and write `target`. The function returned adds the report afterwards."""
-    incomplete = problems(statuses.values()) + nothing_to_score(project, statuses)
+    incomplete = (
+        project.departures_from_set + problems(statuses.values()) + nothing_to_score(project, statuses)
+    )
     incomplete += [
         f"The step `{name}` is {each.state}: {each.reason or 'it waits for another'}"
         for name, each in project_steps.items()
@@ -69,10 +75,14 @@ def build_validation(
         incomplete=incomplete,
         account=project_account(project, statuses),
         memo=project.store.memo,
+        voided_by=project.departures_from_set,
     )
     incomplete += [
         f"`{name}`: {error}" for name, model in validation.models.items() for error in model.errors
     ]
+    audit, history = audit_record(project, statuses), History(project.store)
+    run = record_of(project, statuses, validation, audit, complete=not incomplete)
+    earlier = [each for each in history.runs() if each.id != run.id]
     contents = ReportContents(
         validation=validation,
         sessions=[_entry(project, status) for status in statuses.values()],
@@ -80,9 +90,14 @@ def build_validation(
         incomplete=incomplete,
         aliases=project.config.aliases,
         scores_group=project.config.scores_group,
-        warnings=[*validation.warnings, *advisory_notes(statuses, project_steps, State.FAILED)],
+        warnings=[
+            *validation.warnings,
+            *asked_before(run, earlier),
+            *advisory_notes(statuses, project_steps, State.FAILED),
+        ],
         advisories=advisories(statuses, project_steps),
-        audit=audit_record(project, statuses),
+        audit=audit,
+        runs=[*earlier, run],
     )
     files = {
         "summary.md": render_summary(contents),
@@ -90,8 +105,10 @@ def build_validation(
         "metrics.json": _metrics_json(project, statuses, contents),
     }
     _check_unchanged(statuses)
+    history.keep(run, {name: _encoded(files[name]) for name in ("metrics.json", "summary.md")})
     table = validation.table()
     summary = {
+        "run": run.id,
         "conclusion": asdict(_conclusion(validation, contents)),
         "sessions": {name: status.digest for name, status in statuses.items()},
         "companions": _publish(project.store, files),
@@ -108,6 +125,7 @@ def _with_report(
     """After a fault the stored stamp stays without a report, so that the next run tries again."""
     try:
         page = render_html(replace(contents, findings=_findings(statuses)))
+        History(store).add(stamp.summary["run"], "report.html", _encoded(page))
         companions = stamp.summary["companions"] | _publish(store, {"report.html": page})
         added = {"companions": companions, "curves": curves_markdown(contents.validation)}
         finished = replace(stamp, summary=stamp.summary | added)
@@ -130,10 +148,14 @@ def _publish(store: Store, files: Mapping[str, str]) -> dict[str, str]:
     """Returns the hash of each, by its path in the store."""
     hashes = {}
     for name, text in files.items():
-        path, content = store.validation / name, text.encode(errors="backslashreplace")
+        path, content = store.validation / name, _encoded(text)
         publish_bytes(path, content)
         hashes[path.relative_to(store.root).as_posix()] = hash_bytes(content)
     return hashes
+
+
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="backslashreplace")
 
 
 def _scored_model(project: Project, model: ModelSpec, statuses: Statuses) -> ScoredModel:
@@ -152,6 +174,7 @@ def _scored_model(project: Project, model: ModelSpec, statuses: Statuses) -> Sco
         imported=model.imported,
         sparse=bool(model.config.sparse),
         has_threshold=model.config.threshold is not None,
+        class_thresholds=model.thresholds.by_class,
     )
 
 
@@ -200,7 +223,8 @@ def _metrics_json(project: Project, statuses: Statuses, contents: ReportContents
         "complete": not contents.incomplete,
         "incomplete": contents.incomplete,
         "warnings": contents.warnings,
-        "gate": validation.gate and validation.gate.to_json(),
+        "run": contents.runs[-1].id,
+        "gate": validation.gate_json(),
         "evidence": validation.account.to_json(),
         "sessions": {name: session(status) for name, status in statuses.items()},
         "models": {name: model.to_json() for name, model in validation.models.items()},
@@ -222,6 +246,7 @@ def _conclusion(validation: Validation, contents: ReportContents) -> Conclusion:
         ],
         metrics={name: model.metrics for name, model in models.items()},
         evidence=validation.account.line if models else "",
+        ranking=ranking_rows(validation),
         headline_metrics=[name for name, metric in all_metrics().items() if metric.prominence == "headline"],
     )
 

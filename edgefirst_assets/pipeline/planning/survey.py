@@ -27,7 +27,7 @@ def survey(
     """Every session's status. Past `deadline` (time.monotonic), hashing stops with a TimeoutError."""
     return {
         name: survey_session(project, name, wait_to_settle=wait_to_settle, deadline=deadline)
-        for name in project.sessions
+        for name in project.judged_sessions
     }
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
+from edgefirst_assets.classes import apply_aliases
 from edgefirst_assets.metrics.settings import SCORING_VERSION
 from edgefirst_assets.models.spec import ModelSpec
 from edgefirst_assets.pipeline.facts import SessionFacts
@@ -60,8 +61,11 @@ class ScoringStep(Step):
     def preview(self, built: Built) -> dict[str, Any]:
         from edgefirst_assets.metrics.validation import session_summary
 
-        return {"threshold": self.model.threshold, **session_summary(self.output.path, self.model.threshold)}
+        aliases = self.project.config.aliases
+        thresholds = self.model.thresholds.renamed(lambda name: apply_aliases(name, aliases))
+        shown = str(thresholds) if thresholds.by_class else thresholds.default
+        return {"threshold": shown, **session_summary(self.output.path, thresholds)}
 
     def data_version(self, key: str) -> str:
         """The records hold for any threshold, but the figures in the preview do not."""
-        return f"{key}@{self.model.threshold}"
+        return f"{key}@{self.model.thresholds}"

@@ -19,6 +19,7 @@ from edgefirst_assets.pipeline.withdrawal import (
     restore_results,
     results_removed_on_failure,
 )
+from edgefirst_assets.results.history import History
 from edgefirst_assets.storage.hashing import hash_value
 from edgefirst_assets.storage.store import Stamp
 
@@ -29,6 +30,7 @@ class ValidationStep(ProjectStep):
     group = "metrics"
     path = "validation_metrics/metrics.arrow"
 
+    wants_report = True
     _add_report: Callable[[Stamp], Stamp]
 
     def __init__(self, plan: ProjectPlan) -> None:
@@ -51,9 +53,13 @@ class ValidationStep(ProjectStep):
             "classes": hash_value([project.vocabulary, config.aliases]),
             "settings": hash_value([config.groups, config.max_excluded, config.frame_stride, config.columns]),
             "gate": hash_value(
-                config.gate and [config.gate.model_dump(mode="json"), project.gate_compares_one_model]
+                config.gate
+                and [config.gate.model_dump(mode="json"), project.candidates_that_are_the_baseline]
             ),
             "loose files": hash_value([project.loose_files, list(config.session)]),
+            "set": hash_value(
+                [config.set, project.frozen and project.frozen.model_dump(), project.departures_from_set]
+            ),
             "release": hash_value(pooling_release()),
             "other steps": hash_value(
                 {name: [each.state, each.key, each.reason] for name, each in self.shown_steps.items()}
@@ -77,9 +83,11 @@ class ValidationStep(ProjectStep):
         earlier = StoredFile(self.project.store, self.project.store.set_aside / self.output.path.name).stamp()
         if earlier is not None:
             return changed_inputs(inputs, earlier.inputs)
-        return self.why_stale(inputs) or (
-            None if has_report(self.output.require()) else "the report is missing"
-        )
+        if reason := self.why_stale(inputs):
+            return reason
+        stamp = self.output.require()
+        is_kept = History(self.project.store).has(stamp.summary["run"], "report.html")
+        return None if has_report(stamp) and is_kept else "the report is missing"
 
     def ensure(self) -> Built:
         with results_removed_on_failure(self.project.config_path):
@@ -96,7 +104,7 @@ class ValidationStep(ProjectStep):
 
     def finish(self, stamp: Stamp) -> Stamp:
         """The verdict is published by now, so no fault in the report can withhold it."""
-        return self._add_report(stamp)
+        return self._add_report(stamp) if self.wants_report else stamp
 
     def column_meanings(self) -> Mapping[str, str]:
         from edgefirst_assets.metrics.results import METRIC_COLUMNS

@@ -13,6 +13,7 @@ from edgefirst_assets.metrics.matching.truths import of_checked_classes
 from edgefirst_assets.metrics.tasks.instance_task import InstanceTask
 from edgefirst_assets.report.drawing.excerpt import Excerpt, FrameId
 from edgefirst_assets.schema import Kind
+from edgefirst_assets.thresholds import Thresholds
 
 
 @dataclass(frozen=True)
@@ -32,9 +33,11 @@ def judge(excerpt: Excerpt, frames: Iterable[FrameId]) -> dict[FrameId, list[Jud
         return {}
     ids = {excerpt.positions[frame]: frame for frame in frames if frame in excerpt.positions}
     is_wanted = pl.col("position").is_in(list(ids))
-    detections = excerpt.predictions.filter(
-        is_wanted, pl.col("score") >= excerpt.model.threshold, kind=Kind.OBJECT
-    ).drop_nulls("label")
+    detections = excerpt.predictions.filter(is_wanted, kind=Kind.OBJECT).drop_nulls("label")
+    limits = Thresholds(excerpt.model.threshold, excerpt.model.class_thresholds).for_classes(
+        detections["label"]
+    )
+    detections = detections.filter(pl.col("score") >= pl.Series(limits, dtype=pl.Float64))
     detections = detections.filter(excerpt.is_scored(detections["label"]))
     detections = of_checked_classes(detections, excerpt.truths.frames)
     truths = excerpt.truths.objects.filter(is_wanted)

@@ -15,6 +15,8 @@ from edgefirst_assets.report.sections.curves import curve_images
 from edgefirst_assets.report.sections.findings import finding_groups
 from edgefirst_assets.report.sections.gauges import gauges_of
 from edgefirst_assets.report.sections.headline import headline_of, rules_by_urgency
+from edgefirst_assets.report.sections.ranking import ranking_rows
+from edgefirst_assets.report.sections.runs import run_trend
 from edgefirst_assets.storage.store import FORMAT_VERSION
 
 
@@ -28,6 +30,8 @@ def render_html(contents: ReportContents) -> str:
         headline=headline_of(contents),
         gate=validation.gate,
         rules=[(rule, gauges_of(rule)) for rule in rules_by_urgency(validation)],
+        ranking=ranking_rows(validation),
+        runs=run_trend(contents.runs, validation, models),
         models=models,
         model_count=len(validation.models),
         detailed_models=DETAILED_MODELS,

@@ -12,8 +12,8 @@ _COUNTED_TAGS = {"tests": "testcase", "failures": "failure", "errors": "error", 
 
 def render_junit(contents: ReportContents) -> str:
     root = ElementTree.Element("testsuites", name="edgefirst-assets")
-    if contents.validation.gate:
-        _add_gate(root, contents.validation.gate)
+    for gate in contents.validation.gates:
+        _add_gate(root, gate, f"gate.{gate.candidate}" if contents.validation.ranking else "gate")
     complete = _add_case(ElementTree.SubElement(root, "testsuite", name="run"), "complete")
     if contents.incomplete:
         _add_problem(complete, "error", "incomplete", contents.incomplete)
@@ -25,8 +25,8 @@ def render_junit(contents: ReportContents) -> str:
     return f'<?xml version="1.0" encoding="utf-8"?>\n{FORMAT_COMMENT}\n{body}\n'
 
 
-def _add_gate(root: ElementTree.Element, gate: GateResult) -> None:
-    suite = ElementTree.SubElement(root, "testsuite", name="gate")
+def _add_gate(root: ElementTree.Element, gate: GateResult, name: str) -> None:
+    suite = ElementTree.SubElement(root, "testsuite", name=name)
     verdict = _add_case(suite, f"{gate.candidate} may ship")
     if gate.verdict != "ship":
         _add_problem(verdict, "failure", gate.verdict, gate.reasons)

@@ -14,6 +14,7 @@ from edgefirst_assets.report.formatting import (
 )
 from edgefirst_assets.report.lineup import has_pair, line_up, metric_rows
 from edgefirst_assets.report.sections.headline import headline_of, rules_by_urgency
+from edgefirst_assets.report.sections.ranking import ranking_rows
 from edgefirst_assets.text import counted
 
 # GitHub takes 65,536 characters in a comment. Each of the summary's four lists gets this many bytes.
@@ -48,6 +49,7 @@ def render_summary(contents: ReportContents) -> str:
         escape_markdown(headline.scope),
         escape_markdown(headline.evidence),
         _bullets(headline.reasons),
+        _ranking_table(contents.validation),
         _rules_table(contents.validation),
         _models_table(contents.validation),
     ]
@@ -72,6 +74,14 @@ def _capped(lines: Sequence[str]) -> str:
         kept.pop()
     left_out = len(lines) - len(kept)
     return "\n".join([*kept, *(["", f"And {left_out:,} more in `metrics.json`."] if left_out else [])])
+
+
+def _ranking_table(validation: Validation) -> str:
+    if not (rows := ranking_rows(validation)) or validation.gate is None:
+        return ""
+    table = _capped(markdown_table(rows[0], "ll" + "r" * (len(rows[0]) - 2), rows[1:]))
+    shown = escape_markdown(validation.gate.candidate)
+    return f"{table}\n\nThe rules and the lost objects below are those of {shown}."
 
 
 def _rules_table(validation: Validation) -> str:

@@ -48,7 +48,7 @@ def curve_images(validation: Validation) -> dict[str, str]:
                 model.name,
                 model.colour,
                 model.result.threshold,
-                model.result.metrics.get(f"{name}.f1"),
+                None if model.result.class_thresholds else model.result.metrics.get(f"{name}.f1"),
                 *map(tuple, (curves.steps, curves.precision_by_recall, curves.f1_by_threshold)),
             )
             for model in line_up(validation)

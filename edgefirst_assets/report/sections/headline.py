@@ -31,6 +31,9 @@ def headline_of(contents: ReportContents) -> Headline:
     if gate:
         outcome, pattern = _VERDICTS[gate.verdict]
         word, sentence = gate.verdict.capitalize(), pattern.format(gate.candidate)
+        if ranking := contents.validation.ranking:
+            shipping = sum(each.gate.verdict == "ship" for each in ranking)
+            sentence = f"{shipping} of {len(ranking)} candidates may ship"
     elif contents.incomplete:
         word, outcome, sentence = "Incomplete", "inconclusive", "These results leave something out"
     elif models:
@@ -59,4 +62,6 @@ def _scope(contents: ReportContents) -> str:
         parts.append(f"{scored:,} scored")
     if gate and gate.baseline:
         parts.insert(0, f"Compared with {gate.baseline}")
+    if name := contents.audit.get("settings", {}).get("set"):
+        parts.append(f"the frozen set {name}")
     return " · ".join(parts)

@@ -1,0 +1,58 @@
+"""Labels whose images are not at hand. Each frame is taken as its labels describe it."""
+
+from pathlib import Path
+
+import polars as pl
+
+from edgefirst_assets.captures.annotations.coverage import Coverage
+from edgefirst_assets.captures.annotations.reading import Capture, capture_of
+from edgefirst_assets.captures.filenames import is_image, stem_of
+from edgefirst_assets.captures.files.listing import list_session
+from edgefirst_assets.captures.files.session_files import SessionFiles
+from edgefirst_assets.captures.files.settings import ReaderSettings
+from edgefirst_assets.captures.files.source import SessionSource
+from edgefirst_assets.captures.findings import Code, Findings
+from edgefirst_assets.captures.formats.labels import SessionView, with_all_columns
+from edgefirst_assets.captures.formats.registry import UNLABELLED, read_labels
+from edgefirst_assets.captures.frames.inventory import Frame, Probe
+from edgefirst_assets.captures.frames.lookup import FrameLookup
+from edgefirst_assets.config import Config
+from edgefirst_assets.errors import SessionError
+from edgefirst_assets.storage.hashing import hash_bytes
+
+_ANY_SIDE = 8192  # large enough to clip no box
+
+
+def read_without_frames(folder: Path, config: Config) -> Capture:
+    """The one label file in `folder`. Raises SessionError."""
+    source, findings = SessionSource(folder.name, folder), Findings(folder.name)
+    files = SessionFiles(source, list_session(source, config), ReaderSettings(), findings)
+    first = SessionView(files, ReaderSettings(), FrameLookup([]), findings)
+    name, labels = read_labels(first)
+    if name == UNLABELLED:
+        raise SessionError(
+            "The truth is in no format that is read without its images. Give COCO, or a table."
+        )
+    rows = with_all_columns(labels.rows).drop_nulls("image")
+    sides = (
+        pl.when(pl.col(side) > 0).then(side).max().cast(pl.Int64)
+        for side in ("declared_width", "declared_height")
+    )
+    described = rows.group_by("image", "frame", maintain_order=True).agg(*sides, pl.col("normalised").any())
+    if described.filter("normalised")["declared_width"].has_nulls():
+        cause = "Its boxes are fractions of frames of unknown size, so the metrics by size mean nothing"
+        findings.add(Code.DOUBTFUL, files.names[0], cause, remedy="Add a `size` column.")
+    frames = []
+    for image, number, width, height, _ in described.iter_rows():
+        stem = image.replace("\\", "/") + ("" if number is None else f"_{number}")
+        file = stem if is_image(stem) else f"{stem}.jpg"
+        frames.append(
+            Frame(
+                file, stem_of(file), Probe(hash_bytes(file.encode()), width or _ANY_SIDE, height or _ANY_SIDE)
+            )
+        )
+    session = SessionView(files, first.settings, FrameLookup(frames), findings, first.fields, first.used)
+    capture = capture_of(session, config, Coverage(), lambda _: (name, labels))
+    if capture.failure:
+        raise SessionError(capture.failure)
+    return capture

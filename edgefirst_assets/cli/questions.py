@@ -1,0 +1,141 @@
+"""The commands that question results. They only read, and import no Dagster."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from edgefirst_assets.cli import display
+from edgefirst_assets.cli.options import AsJson, ConfigFile, Sessions
+from edgefirst_assets.config import config_at, load_config
+from edgefirst_assets.errors import ConfigError
+from edgefirst_assets.storage.store import Store, publish_bytes
+from edgefirst_assets.text import counted
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from edgefirst_assets.results.results import Results
+
+Model = Annotated[str | None, typer.Option(help="The model's name in the config. By default, the candidate.")]
+RunId = Annotated[str | None, typer.Option("--run", metavar="ID", help="An earlier run, from `history`.")]
+
+_LISTED_OBJECTS = 50
+_SHOWN = (
+    "session",
+    "name",
+    "frame",
+    "label",
+    "change",
+    "outcome",
+    "cause",
+    "predicted_label",
+    "score",
+    "count",
+)
+
+
+def history(as_json: AsJson = False, config: ConfigFile = None) -> None:
+    """List every distinct result, oldest first."""
+    import polars as pl
+
+    from edgefirst_assets.results.opening import history_of
+
+    store = Store(load_config(config_at(config)).store)
+    runs = history_of(store)
+    if as_json:
+        display.print_json(runs.to_dicts())
+    elif runs.is_empty():
+        display.say("No results are kept yet. `edgefirst-assets run` makes one.")
+    else:
+        no_verdict = pl.when("complete").then(pl.lit("no gate")).otherwise(pl.lit("incomplete"))
+        time, verdict = pl.col("time").dt.strftime("%Y-%m-%d %H:%M"), pl.col("verdict").fill_null(no_verdict)
+        display.show_table(
+            runs.select("id", time.alias("time (UTC)"), verdict, "candidate", "baseline", "set", "sessions")
+        )
+        display.say(f"\nEach has its report and metrics.json in {display.short(store.history)}/ID.")
+
+
+def errors(
+    model: Model = None,
+    label: Annotated[list[str] | None, typer.Option(help="Only this class; may be repeated.")] = None,
+    outcome: Annotated[
+        list[str] | None,
+        typer.Option(help="missed, false_alarm, found or ignored; or, against the baseline, lost or gained."),
+    ] = None,
+    cause: Annotated[list[str] | None, typer.Option(help="Only this cause; may be repeated.")] = None,
+    session: Sessions = None,
+    task: Annotated[str | None, typer.Option(help="Such as mask. By default, the model's main task.")] = None,
+    run: RunId = None,
+    csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Write all of them to this file.")] = None,
+    as_json: AsJson = False,
+    config: ConfigFile = None,
+) -> None:
+    """List a model's missed objects and false alarms, each with its cause."""
+    import polars as pl
+
+    from edgefirst_assets.metrics.evidence.objects import FALSE_ALARM, MISSED
+    from edgefirst_assets.results.changes import CHANGES
+    from edgefirst_assets.results.spreadsheet import as_csv
+
+    if csv is not None and csv.resolve().is_relative_to(load_config(config_at(config)).sessions.resolve()):
+        raise ConfigError(f"{csv} is among the sessions, which are only read. Give --csv another place.")
+    results, outcomes = _results(config, run), outcome or [MISSED, FALSE_ALARM]
+    if set(outcomes).isdisjoint(CHANGES):
+        rows = results.objects(model, task=task, label=label, outcome=outcomes, cause=cause, session=session)
+    elif set(outcomes) <= set(CHANGES):
+        rows = results.changes(model, task=task, label=label, cause=cause, session=session)
+        rows = rows.filter(pl.col("change").is_in(outcomes))
+    else:
+        raise ConfigError("`lost` and `gained` compare two models. Ask for them apart from other outcomes.")
+    if csv is not None:
+        publish_bytes(csv, as_csv(rows))
+    if as_json:
+        display.print_json(rows.to_dicts())
+    elif csv is not None:
+        display.say(f"Wrote {counted(rows.height, 'row')} to {csv}")
+    else:
+        _show_objects(rows)
+
+
+def thresholds(
+    model: Model = None,
+    min_precision: Annotated[float | None, typer.Option(help="The precision to reach in each class.")] = None,
+    min_recall: Annotated[float | None, typer.Option(help="The recall to reach in each class.")] = None,
+    as_json: AsJson = False,
+    config: ConfigFile = None,
+) -> None:
+    """Propose a score threshold for each class: by default, for its best F1."""
+    proposal = _results(config, None).thresholds(model, min_precision=min_precision, min_recall=min_recall)
+    if as_json:
+        display.print_json({**vars(proposal), "classes": proposal.classes.to_dicts(), "toml": proposal.toml})
+        return
+    display.show_table(proposal.classes.drop("reached").cast({"threshold": str}))
+    figures = (
+        f"{proposal.task}.{name} {value:.4f}" for name, value in proposal.overall.items() if value is not None
+    )
+    display.say(f"\nAll classes: {', '.join(figures)}")
+    if short := proposal.classes.filter(reached=False)["label"].to_list():
+        display.say(f"No threshold reaches the aim for {', '.join(short)}. They keep theirs.", style="yellow")
+    display.say("These figures come from the frames that chose the thresholds, so expect less on new ones.")
+    display.say(f"\nIn place of the model's `threshold`:\n\n{proposal.toml}")
+
+
+def _results(config: Path | None, run: str | None) -> "Results":
+    from edgefirst_assets.results.opening import results_in
+
+    return results_in(Store(load_config(config_at(config)).store), run)
+
+
+def _show_objects(rows: "pl.DataFrame") -> None:
+    if rows.height:
+        shown = [name for name in _SHOWN if name in rows and (name != "count" or (rows[name] != 1).any())]
+        display.show_table(rows.head(_LISTED_OBJECTS).select(shown))
+        display.say("")
+    causes = (
+        rows["cause"].drop_nulls().value_counts(name="rows").sort("rows", "cause", descending=[True, False])
+    )
+    split = ", ".join(f"{count:,} {cause}" for cause, count in causes.rows())
+    display.say(f"{counted(rows.height, 'row')}{f': {split}' if split else ''}.")
+    if rows.height > _LISTED_OBJECTS:
+        display.say(f"The first {_LISTED_OBJECTS} are shown. --csv FILE writes them all.")

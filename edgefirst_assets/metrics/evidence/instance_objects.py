@@ -1,0 +1,178 @@
+"""A detector's rows of the objects table. Outcomes are the records' own, and causes follow from the boxes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from edgefirst_assets.classes import class_key
+from edgefirst_assets.metrics.evidence.objects import (
+    FALSE_ALARM,
+    FOUND,
+    IGNORED,
+    MISSED,
+    ObjectQuery,
+    box_iou,
+)
+from edgefirst_assets.metrics.evidence.vocabulary import NO_LABEL
+from edgefirst_assets.metrics.matching.records import ANY_SIZE, IOU_THRESHOLDS, Array, size_range
+from edgefirst_assets.metrics.settings import SIZES
+
+_NEAR_IOU = 0.1  # as in TIDE, a box that overlaps less is on the background
+_MOST_PAIRS = 2_000_000
+
+
+def instance_objects(records: pa.Table, query: ObjectQuery) -> pl.DataFrame:
+    """`records` has a task's truths, detections, matches and boxes, in that order."""
+    lists = [column.combine_chunks() for column in records.columns]
+    detections = _shipped_detections(*lists[1:], query=query)
+    is_explaining = np.zeros(len(records), bool)
+    is_explaining[detections.filter("is_wrong")["position"].to_numpy()] = FALSE_ALARM in query.outcomes
+    truths = _truths(lists[0], query, is_explaining)
+    parts = [_false_alarms(detections.filter("is_wrong"), truths)] if FALSE_ALARM in query.outcomes else []
+    if set(query.outcomes) - {FALSE_ALARM}:
+        parts.insert(0, _outcomes(truths.filter("is_wanted"), detections, query))
+    names = pl.Series(query.classes, dtype=pl.String)
+    sizes = (pl.when(pl.col("sizes") & (1 << size_range([size])) > 0).then(pl.lit(size)) for size in SIZES)
+    rows = pl.concat(parts, how="diagonal_relaxed").sort("position", maintain_order=True)
+    return rows.with_columns(
+        label=names.gather(rows["class"]),
+        predicted_label=names.gather(rows["predicted"]),
+        size=pl.coalesce(sizes),
+        box=pl.Series(rows["box"].to_numpy().reshape(-1, 4).astype(np.float64).round(3)),
+        count=1,
+    )
+
+
+def _class_numbers(labels: pa.Array, classes: Sequence[str]) -> Array:
+    """NO_LABEL for a null, and for a class that is not scored."""
+    by_key, coded = (
+        {class_key(name): number for number, name in enumerate(classes)},
+        pc.dictionary_encode(labels),
+    )
+    numbers = np.array(
+        [*(by_key.get(class_key(name), NO_LABEL) for name in coded.dictionary.to_pylist()), NO_LABEL]
+    )
+    return np.asarray(numbers.take(coded.indices.fill_null(-1).to_numpy()))
+
+
+def _shipped_detections(
+    detections: pa.Array, matches: pa.Array, boxes: pa.Array, *, query: ObjectQuery
+) -> pl.DataFrame:
+    """Those of the wanted classes. Rows are chosen in Arrow, since most are below the threshold."""
+    items, bits, starts = detections.flatten(), matches.flatten(), detections.offsets.to_numpy()
+    starts = starts - starts[0]
+    scores = items.field("score").to_numpy()
+    rows = np.flatnonzero(scores >= query.threshold[query.is_wanted].min(initial=np.inf))
+    classes = _class_numbers(items.field("label").take(rows), query.classes)
+    is_kept = np.append(query.is_wanted, False)[classes] & (
+        scores[rows] >= np.append(query.threshold, 0)[classes]
+    )
+    rows, classes = rows[is_kept], classes[is_kept]
+    is_settled = np.zeros(len(items), bool)
+    owners = starts[pc.list_parent_indices(matches).to_numpy()] + bits.field("detection").to_numpy()
+    is_settled[owners] = (bits.field("matched").to_numpy() | bits.field("ignored").to_numpy()) & 1 > 0
+    sizes = items.field("sizes").to_numpy()[rows]
+    return pl.DataFrame(
+        {
+            "position": starts.searchsorted(rows, side="right") - 1,
+            "class": classes,
+            "score": scores[rows],
+            "sizes": sizes,
+            "box": pl.Series(boxes.flatten().field("box_pixels").take(rows)),
+            "is_wrong": ~is_settled[rows] & (sizes & (1 << ANY_SIZE) > 0),
+        }
+    )
+
+
+def _truths(truths: pa.Array, query: ObjectQuery, is_explaining: Array) -> pl.DataFrame:
+    """Those that are asked for, and all on the frames where they may explain a false alarm."""
+    items, positions = truths.flatten(), pc.list_parent_indices(truths).to_numpy()
+    classes = _class_numbers(items.field("label"), query.classes)
+    is_wanted = np.append(query.is_wanted, False)[classes] & bool(set(query.outcomes) - {FALSE_ALARM})
+    rows = np.flatnonzero(is_wanted | is_explaining[positions])
+    fields = {
+        name: pl.Series(items.field(name).take(rows))
+        for name in ("index", "sizes", "found", "confused", "box_pixels")
+    }
+    rival = _class_numbers(items.field("confused_label").take(rows), query.classes)
+    own = {"position": positions[rows], "class": classes[rows], "rival": rival, "is_wanted": is_wanted[rows]}
+    return pl.DataFrame(own | fields).rename({"box_pixels": "box"})
+
+
+def _near(rows: pl.DataFrame, others: pl.DataFrame, on: list[str]) -> pl.DataFrame:
+    """Each `row` with each of `others` that overlaps it, most first. Their columns end in `_other`."""
+    others = others.rename(lambda name: name if name in on else f"{name}_other")
+    step = max(1, _MOST_PAIRS // max(1, int(others.group_by(on).len()["len"].to_numpy().max(initial=0))))
+    rows = rows.with_row_index("row")
+    pairs = [
+        part.join(others, on=on)
+        .with_columns(iou=box_iou("box", "box_other").cast(pl.Float64))
+        .filter(pl.col("iou") >= _NEAR_IOU)
+        for part in (rows.iter_slices(step) if rows.height else [rows])
+    ]
+    return pl.concat(pairs).sort("iou", descending=True)
+
+
+def _false_alarms(wrong: pl.DataFrame, truths: pl.DataFrame) -> pl.DataFrame:
+    pairs = _near(
+        wrong, truths.filter(pl.col("sizes") > 0).select("position", "class", "found", "box"), ["position"]
+    )
+    is_same, is_on = pl.col("class") == pl.col("class_other"), pl.col("iou") >= IOU_THRESHOLDS[0]
+    tests = {
+        "duplicate": is_same & is_on & (pl.col("found_other") >= pl.col("score")),
+        "wrong_class": ~is_same & is_on,
+        "poor_box": is_same,
+    }
+    explained = pl.concat(
+        pairs.filter(test).select("row", "iou", cause=pl.lit(cause)) for cause, test in tests.items()
+    )
+    rows = wrong.with_row_index("row").join(
+        explained.unique("row", keep="first"), on="row", how="left", maintain_order="left"
+    )
+    return rows.with_columns(
+        pl.col("cause").fill_null("background"), outcome=pl.lit(FALSE_ALARM), predicted="class"
+    )
+
+
+def _outcomes(truths: pl.DataFrame, detections: pl.DataFrame, query: ObjectQuery) -> pl.DataFrame:
+    limits = np.append(query.threshold, np.inf)
+    is_found = (pl.col("found") >= pl.Series(limits[truths["class"].to_numpy()])).fill_null(False)
+    is_confused = (pl.col("confused") >= pl.Series(limits[truths["rival"].to_numpy()])).fill_null(False)
+    truths = truths.with_columns(is_found=is_found, is_confused=is_confused)
+    pairs = _near(
+        truths, detections.select("position", "class", "score", "box", "is_wrong"), ["position", "class"]
+    )
+    # What found it, or else a false alarm of its class. A neighbour's detection explains nothing.
+    pairs = pairs.filter(
+        pl.when("is_found").then(pl.col("score_other") == pl.col("found")).otherwise("is_wrong_other")
+    )
+    nearest = pairs.unique("row", keep="first").select("row", "iou", "score_other")
+    rows = truths.with_row_index("row").join(nearest, on="row", how="left", maintain_order="left")
+    is_ignored, is_faint = pl.col("sizes") & (1 << ANY_SIZE) == 0, pl.col("found").is_not_null()
+    cause = (
+        pl.when(is_ignored | pl.col("is_found"))
+        .then(None)
+        .when("is_confused")
+        .then(pl.lit("wrong_class"))
+        .when(is_faint)
+        .then(pl.lit("low_score"))
+        .when(pl.col("iou").is_not_null())
+        .then(pl.lit("poor_box"))
+        .otherwise(pl.lit("not_seen"))
+    )
+    rows = rows.with_columns(cause=cause)
+    is_other = pl.col("cause").eq_missing("wrong_class")
+    score = pl.when(is_other).then("confused").when(~is_ignored).then(pl.coalesce("found", "score_other"))
+    return rows.with_columns(
+        outcome=pl.when(is_ignored)
+        .then(pl.lit(IGNORED))
+        .when("is_found")
+        .then(pl.lit(FOUND))
+        .otherwise(pl.lit(MISSED)),
+        score=score,
+        predicted=pl.when(is_other).then("rival").when(score.is_not_null()).then("class"),
+        iou=pl.when(~is_ignored & (pl.col("is_found") | pl.col("cause").eq_missing("poor_box"))).then("iou"),
+    )

@@ -1,0 +1,51 @@
+"""Several candidates: their order, and the verdict of them all."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from edgefirst_assets.config import Gate
+from edgefirst_assets.metrics.gate.limits import judge_value
+from edgefirst_assets.metrics.gate.rule_slices import slice_name
+from edgefirst_assets.metrics.gate.witness import Witness
+from edgefirst_assets.metrics.results import GateResult, Standing
+from edgefirst_assets.metrics.tasks.registry import all_metrics
+
+_WORST_FIRST = ("block", "inconclusive", "ship")
+
+
+def ranked(gate: Gate, witnesses: Sequence[Witness], results: Sequence[GateResult]) -> list[Standing]:
+    sign = 1 if all_metrics()[gate.rules[0].metric].lower_is_better else -1
+    standings = [_standing(gate, *pair) for pair in zip(witnesses, results, strict=True)]
+    return sorted(standings, key=lambda each: (each.value is None, sign * (each.value or 0)))
+
+
+def joint_verdict(results: Sequence[GateResult]) -> GateResult:
+    """The run ships only if every candidate does. A reason that all share is given once."""
+    ordered = sorted(results, key=lambda result: _WORST_FIRST.index(result.verdict))
+    shared = [reason for reason in ordered[0].reasons if all(reason in each.reasons for each in ordered)]
+    own = [
+        f"`{each.candidate}` ({each.verdict}): {reason}"
+        for each in ordered
+        for reason in each.reasons
+        if reason not in shared
+    ]
+    return replace(ordered[0], reasons=[*own, *shared])
+
+
+def _standing(gate: Gate, witness: Witness, result: GateResult) -> Standing:
+    rule, measured = gate.rules[0], witness.standing
+    part = slice_name(measured.where if measured else {}) or "all"
+    low = high = None
+    if measured and measured.own and measured.value is not None:
+        interval = judge_value(rule, measured.own, measured.objects, sequential=gate.sequential).interval
+        low, high = interval or (None, None)
+    alike = (each.comparison for each in result.rules if (each.metric, each.slice) == (rule.metric, part))
+    return Standing(
+        result,
+        rule.metric,
+        part,
+        measured.value if measured else None,
+        low,
+        high,
+        next(filter(None, alike), None),
+    )

@@ -1,0 +1,103 @@
+"""Score one model on one folder: the pipeline's own steps, in this process, on a temporary store."""
+
+import re
+import tempfile
+import tomllib
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from edgefirst_assets.captures.discovery.sessions import session_at
+from edgefirst_assets.captures.filenames import holds_labels, is_gzipped, suffix_of
+from edgefirst_assets.config import CONFIG_NAME, Config, ModelConfig, config_from
+from edgefirst_assets.errors import ConfigError, ModelError
+from edgefirst_assets.pipeline.conclusion import Conclusion
+from edgefirst_assets.pipeline.findings import read_findings
+from edgefirst_assets.pipeline.planning.scheduling import run_due, run_session
+from edgefirst_assets.pipeline.planning.survey import project_plan, survey
+from edgefirst_assets.pipeline.project import Project
+from edgefirst_assets.pipeline.steps.validation_metrics import validation_of
+from edgefirst_assets.schema import FINDINGS
+from edgefirst_assets.storage.store import publish_bytes
+
+_KEPT = ("metrics.json", "report.html")
+
+
+def validate_folder(
+    model: str, data: Path, settings: dict[str, Any], base: Config | None, out: Path | None
+) -> tuple[pl.DataFrame, Conclusion]:
+    """Returns the folder's findings, and the conclusion.
+
+    `base` lends its classes, aliases and groups, and its models by name. `settings` are a model's keys.
+    """
+    source = session_at(data.expanduser().resolve())
+    if out is not None and out.resolve().is_relative_to(source.path):
+        raise ConfigError(f"{out} is inside {data}, which is only read. Give --out another folder.")
+    if out is not None:
+        out.mkdir(parents=True, exist_ok=True)  # a refusal should come before the work
+    with tempfile.TemporaryDirectory(prefix="edgefirst-val-") as scratch:
+        folder, base = Path(scratch), base or Config()
+        own: dict[str, Any] = {
+            "sessions": source.path,
+            "store": folder / "store",
+            "set": None,
+            "gate": None,
+            "caches": (),
+        }
+        own["models"] = _model(model, settings, base, folder / "results" / source.name)
+        project = Project(folder / CONFIG_NAME, base.model_copy(update=own))
+        project.sessions, project.loose_files = {source.name: source}, []
+        for each in project.models.values():
+            if each.error:
+                raise ModelError(f"{each.error}\nTo `val`, give a model's keys as --setting KEY=VALUE.")
+        statuses = survey(project, wait_to_settle=False)
+        run_due(
+            project,
+            statuses,
+            lambda names: (run_session(project, name, wait_to_settle=False) for name in names),
+            wait_to_settle=False,
+        )
+        step = validation_of(project_plan(project, statuses))
+        step.wants_report = out is not None
+        conclusion = Conclusion.of(step.ensure().stamp)
+        if not (conclusion.incomplete or any(conclusion.headlines.values())):
+            problem = f"Nothing in {data} could be scored. Check that it has labels for this model's task."
+            conclusion = replace(conclusion, incomplete=[problem])
+        if out is not None:
+            for name in _KEPT:
+                publish_bytes(out / name, (project.store.validation / name).read_bytes())
+        findings = statuses[source.name].findings
+        return read_findings(findings) if findings else FINDINGS.to_frame(), conclusion
+
+
+def parse_settings(pairs: Sequence[str]) -> dict[str, Any]:
+    """KEY=VALUE, where the value is TOML or a bare word."""
+    settings = {}
+    for key, sign, value in (pair.partition("=") for pair in pairs):
+        if not sign:
+            raise ConfigError(f"The setting `{key}` has no value. Write it as {key}=VALUE.")
+        try:
+            settings[key.strip()] = tomllib.loads(f"value = {value}")["value"]
+        except tomllib.TOMLDecodeError:
+            settings[key.strip()] = value.strip()
+    return settings
+
+
+def _model(model: str, settings: dict[str, Any], base: Config, results: Path) -> dict[str, ModelConfig]:
+    path = Path(model).expanduser().absolute()
+    name = re.sub(r"\W", "_", path.stem, flags=re.ASCII)
+    if model in base.models:
+        name, table = model, base.models[model].model_dump(exclude_none=True)
+    elif not path.exists():
+        raise ConfigError(f"{path} does not exist. Name a model's file, or a file of its results.")
+    elif path.is_dir() or holds_labels(path.name):
+        suffix = "" if path.is_dir() else suffix_of(path.name) + ".gz" * is_gzipped(path.name)
+        results.parent.mkdir()
+        results.with_name(results.name + suffix).symlink_to(path)
+        table = {"predictions": results.parent}
+    else:
+        table = {"path": path}
+    return config_from({"models": {name: table | settings}}, Path.cwd(), "--setting").models

@@ -1,0 +1,1 @@
+"""The one way to question results, for the commands, the report and Python."""

@@ -1,0 +1,98 @@
+"""A project's results, from its store."""
+
+import json
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+
+from edgefirst_assets.config import config_in, load_config
+from edgefirst_assets.errors import StoreError
+from edgefirst_assets.metrics.evidence.loading import records_table
+from edgefirst_assets.results.history import History, Run
+from edgefirst_assets.results.results import Results
+from edgefirst_assets.storage.store import Store, check_format
+from edgefirst_assets.storage.tables import stamp_in
+
+_HASHES = ("candidate", "baseline", "data", "settings")
+_HISTORY = pl.Schema(
+    {"id": pl.String(), "time": pl.Datetime("us", "UTC")}
+    | dict.fromkeys(("verdict", "candidate", "baseline"), pl.String())
+    | {"hashes": pl.Struct(dict.fromkeys(_HASHES, pl.String)), "set": pl.String(), "complete": pl.Boolean()}
+    | {"sessions": pl.Int64(), "frames": pl.Int64(), "report": pl.String()}
+)
+
+
+def open_results(project: Path | str = ".", run: str | None = None) -> Results:
+    """The last run's results, or an earlier one's. `project` is a folder or a config file."""
+    return results_in(_store_of(project), run)
+
+
+def history(project: Path | str = ".") -> pl.DataFrame:
+    """One row per distinct result, oldest first."""
+    return history_of(_store_of(project))
+
+
+def results_in(store: Store, run: str | None = None) -> Results:
+    kept = History(store)
+    record = None if run is None else kept.find(run)
+    folder = kept.folder(record.id) if record else store.validation
+    document = _document(folder / "metrics.json")
+    if record is None and kept.has(document.get("run", "")):
+        record = kept.find(document["run"])
+    report = folder / "report.html"
+    return Results(document, record, partial(_records, store, record), report if report.is_file() else None)
+
+
+def history_of(store: Store) -> pl.DataFrame:
+    kept, rows = History(store), []
+    for run in kept.runs():
+        hashes = [
+            ", ".join(run.models[name].hash for name in names if name) or None
+            for names in (run.verdicts, [run.baseline])
+        ]
+        report = str(kept.folder(run.id) / "report.html") if kept.has(run.id, "report.html") else None
+        rows.append(
+            run.model_dump(include=set(_HISTORY))
+            | {"candidate": ", ".join(run.verdicts) or None, "report": report}
+            | {"hashes": dict(zip(_HASHES, [*hashes, run.data_hash, run.settings_hash], strict=True))}
+        )
+    return pl.from_dicts(rows, _HISTORY)
+
+
+def _store_of(project: Path | str) -> Store:
+    return Store(load_config(config_in(project)).store)
+
+
+def _document(path: Path) -> dict[str, Any]:
+    try:
+        document: dict[str, Any] = json.loads(path.read_bytes())
+        check_format(document["format"], path)
+    except FileNotFoundError:
+        raise StoreError(
+            f"{path} does not exist: there has been no run, or the last one failed or is under way. "
+            "`edgefirst-assets run` makes results, and `edgefirst-assets history` lists earlier ones."
+        ) from None
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise StoreError(f"{path} is damaged. Restore it, or run again if it is the latest.") from error
+    return document
+
+
+def _records(store: Store, run: Run | None, model: str, session: str) -> pa.Table:
+    assert run is not None
+    kept = run.models[model].sessions[session]
+    path = store.root / kept.records
+    try:
+        table = records_table(path)
+        stamp = stamp_in(table, path)
+    except (OSError, pa.ArrowException, KeyError, ValueError):
+        stamp = None
+    if stamp is None or stamp.key != kept.records_key:
+        raise StoreError(
+            f"The objects of run {run.id} are no longer in the store: the records of `{model}` for {session} "
+            "have been replaced or removed since. Its metrics and its report are kept. To list its objects, "
+            "restore its models and data, and run again."
+        )
+    return table

@@ -1,0 +1,79 @@
+"""A validation, as the record that the history keeps of it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from edgefirst_assets.metrics.results import Validation
+from edgefirst_assets.results.history import KeptModel, KeptSession, Run
+from edgefirst_assets.storage.hashing import hash_value
+
+_ID_LENGTH = 12
+
+
+def run_of(
+    validation: Validation,
+    sessions: Mapping[str, Mapping[str, KeptSession]],
+    *,
+    model_hashes: Mapping[str, str],
+    data_hash: str,
+    settings: Mapping[str, Any],
+    complete: bool,
+) -> Run:
+    """`sessions` are by model. The id follows from the content, so an equal result has an equal id."""
+    gate = validation.gate
+    models = {
+        name: KeptModel(
+            hash=model_hashes[name],
+            threshold=model.threshold,
+            class_thresholds=model.class_thresholds,
+            tasks=model.tasks,
+            classes=model.classes,
+            metrics=model.metrics,
+            sessions=dict(sessions[name]),
+        )
+        for name, model in validation.models.items()
+    }
+    run = Run(
+        verdict=gate and gate.verdict,
+        complete=complete,
+        verdicts={each.candidate: each.verdict for each in validation.gates},
+        baseline=gate and gate.baseline,
+        sequential=bool(gate and gate.sequential),
+        set=settings.get("set"),
+        sessions=validation.account.sessions,
+        frames=validation.account.frames,
+        data_hash=data_hash,
+        settings_hash=hash_value(settings),
+        settings=dict(settings),
+        models=models,
+    )
+    return run.model_copy(update={"id": hash_value(run.model_dump(mode="json"))[:_ID_LENGTH]})
+
+
+def asked_before(run: Run, earlier: list[Run]) -> list[str]:
+    """A warning for each candidate that was judged against the same baseline on fewer sessions."""
+
+    def is_same(name: str | None, old: Run, old_name: str | None) -> bool:
+        if name is None or old_name is None:
+            return name == old_name
+        ours, theirs = run.models[name].sessions, old.models[old_name].sessions
+        shared = ours.keys() & theirs.keys()
+        return bool(shared) and all(
+            ours[each].predictions_key == theirs[each].predictions_key for each in shared
+        )
+
+    warnings = []
+    for name in () if run.sequential else run.verdicts:
+        looks = [
+            old.sessions
+            for old in earlier
+            if old.sessions < run.sessions and is_same(run.baseline, old, old.baseline)
+            if any(is_same(name, old, candidate) for candidate in old.verdicts)
+        ]
+        if looks:
+            warnings.append(
+                f"`{name}` has been judged before on fewer sessions ({max(looks):,}, and now "
+                f"{run.sessions:,}). Asking again as sessions arrive makes a wrong ship likelier than the "
+                "intervals say. Set sequential = true under [gate], or judge one frozen set."
+            )
+    return warnings

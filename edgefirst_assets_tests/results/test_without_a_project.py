@@ -1,0 +1,88 @@
+"""`val`, `--config`, and the manual's examples."""
+
+import json
+import shlex
+import subprocess
+import sys
+
+import pytest
+import typer
+
+from edgefirst_assets.cli.commands import app
+from edgefirst_assets_tests.cache.documented import DOCS, examples
+from edgefirst_assets_tests.results.conftest import BLIND, gate
+from edgefirst_assets_tests.test_docs import blocks
+from edgefirst_assets_tests.toy import MODEL
+
+WITHOUT_DAGSTER = """
+import sys
+sys.modules["dagster"] = None
+from edgefirst_assets.cli import main
+main()
+"""
+
+
+def test_val_needs_no_dagster_and_leaves_only_what_was_asked_for(toy, tmp_path):
+    toy.add_session("a")
+    (tmp_path / "names.txt").write_text("cat\ndog\n")
+    before = set(tmp_path.rglob("*"))
+    arguments = ["val", "project/toy.onnx", "project/sessions/a", "--labels", "names.txt", "--out", "out"]
+    arguments += ["--setting", "decoder=yolo", "--setting", "threshold=0.5"]
+    finished = subprocess.run(
+        [sys.executable, "-c", WITHOUT_DAGSTER, *arguments], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert (finished.returncode, "1.0000" in finished.stdout) == (0, True), finished.stderr
+    assert {path.name for path in set(tmp_path.rglob("*")) - before} == {"out", "metrics.json", "report.html"}
+    assert json.loads((tmp_path / "out/metrics.json").read_text())["models"]["toy"]["metrics"]["box.ap"] == 1
+
+
+def test_val_explains_what_it_cannot_score(toy, command):
+    toy.add_session("a")
+    data, named = toy.sessions / "a", ["--config", toy.config]
+    assert json.loads(command("val", "toy", data, *named, "--json")[1])["metrics"]["toy"]["box.ap"] == 1
+    for arguments, code, said in [
+        ([toy.folder / "toy.onnx", data], 2, "class names"),
+        (["absent.onnx", data], 2, "absent.onnx does not exist"),
+        (["toy", toy.folder / "absent", *named], 2, "not a folder"),
+        (["toy", data, *named, "--setting", "fitt=pad"], 2, "Did you mean `fit`?"),
+        (["toy", data, *named, "--out", data / "out"], 2, "only read"),
+    ]:
+        ended, printed = command("val", *arguments)
+        assert (ended, said in printed) == (code, True), printed
+    toy.labels("a").unlink()
+    assert command("val", "toy", data, *named)[0] == 3
+
+
+def test_every_command_takes_a_config_and_none_takes_a_wrong_one_for_no_gate(toy, command, tmp_path):
+    top = typer.main.get_command(app).commands
+    for each in [*top.values(), *top["export"].commands.values()]:
+        assert each is top["export"] or any("--config" in parameter.opts for parameter in each.params), (
+            each.name
+        )
+    assert [command("run", "--config", path)[0] for path in (tmp_path, tmp_path / "absent.toml")] == [2, 2]
+    assert command("init", "--config", tmp_path / "new/own.toml")[0] == 0
+    assert {path.name for path in (tmp_path / "new").iterdir()} == {"own.toml", "sessions"}
+
+
+@pytest.mark.usefixtures("no_report")
+def test_the_examples_of_the_manual_run(rivals, monkeypatch, command):
+    models = MODEL.replace("models.toy", "models.fielded") + BLIND.replace("models.blind", "models.candidate")
+    rivals.configure(models=models + gate("candidate", "fielded"))
+    rivals.run_steps()
+    monkeypatch.chdir(rivals.folder)
+    names, code_blocks = {}, examples("results.md", with_torch=False)
+    for block in code_blocks:
+        exec(block, names)
+    assert len(code_blocks) == 3
+    lines = [
+        line for line in examples_of_commands() if line[0] in ("errors", "history", "thresholds", "freeze")
+    ]
+    assert len(lines) >= 5
+    for words in lines:
+        code, printed = command(*words)
+        assert code == 0, printed
+
+
+def examples_of_commands():
+    lines = (line for block in blocks(DOCS / "results.md", "sh") for line in block.splitlines())
+    return [shlex.split(line, comments=True)[1:] for line in lines]
