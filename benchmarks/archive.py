@@ -5,6 +5,7 @@ import json
 import shutil
 from pathlib import Path
 
+from benchmarks.exploring import exploring
 from benchmarks.measuring import (
     COMMAND,
     MATERIALIZE,
@@ -75,6 +76,7 @@ def archive(scratch: Path, repeats: int) -> None:
             )
         judge("the roll-up's heap in MB", max(change.heap_mb for change in changes.values()), at_most=2000)
     listing(whole, repeats)
+    exploring(whole)
 
 
 def listing(project: Path, repeats: int) -> None:

@@ -28,6 +28,7 @@ from edgefirst_assets.text import decode_text, near_miss, nearest
 
 CONFIG_NAME = "edgefirst-assets.toml"
 CONFIG_VARIABLE = "EDGEFIRST_ASSETS_CONFIG"
+EXPLORER_VARIABLE = "EDGEFIRST_ASSETS_EXPLORER_URL"
 SET_VARIABLE = "EDGEFIRST_ASSETS_SET"
 WILDCARD = "*"
 _ALSO_OF_A_SESSION = {"name", "set", "columns", "frame_stride"}
@@ -77,6 +78,14 @@ def _installed_decoder(name: str) -> str:
             f"there is no decoder {name!r}. Install its plugin, or use one of: {', '.join(known)}"
         )
     return name
+
+
+def _origin(url: str) -> str:
+    if not re.fullmatch(r"https?://[A-Za-z0-9.-]+(:\d{1,5})?/?", url):
+        raise ValueError(
+            f"{url!r} is not the address of a host. Write it like 'https://explorer.example.com'"
+        )
+    return url.removesuffix("/")
 
 
 def name_of_a_set(name: str) -> str:
@@ -253,6 +262,7 @@ class Config(_Table):
     ready_marker: Annotated[str, Field(min_length=1)] | None = None
     schedule: Annotated[str, AfterValidator(_cron)] = "0 2 * * *"
     workers: Count | None = None
+    explorer_url: Annotated[str, AfterValidator(_origin)] = "http://127.0.0.1:3001"
     caches: tuple[GeometryConfig, ...] = ()
     session: dict[str, dict[str, Any]] = {}  # by a pattern of names: what session.toml takes
     models: dict[str, ModelConfig] = {}
@@ -328,7 +338,8 @@ def load_config(path: Path) -> Config:
         raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise ConfigError(f"{path} is not valid TOML: {error}. Correct that line.") from error
-    table |= {"set": os.environ[SET_VARIABLE]} if os.environ.get(SET_VARIABLE) else {}
+    overrides = {"set": os.environ.get(SET_VARIABLE), "explorer_url": os.environ.get(EXPLORER_VARIABLE)}
+    table |= {key: value for key, value in overrides.items() if value}
     return config_from(table, path.absolute().parent, str(path))
 
 

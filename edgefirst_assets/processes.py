@@ -12,6 +12,7 @@ import pkgutil
 import re
 import signal
 import threading
+import warnings
 from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor, Future
 from multiprocessing.connection import Connection
@@ -42,6 +43,8 @@ class Worker:
         # Spares this process a last walk over all that Dagster imported: a tenth of a small run's time.
         atexit.unregister(gc.freeze)
         atexit.register(gc.freeze)
+        # loky replaces a worker that has grown, as ours does by loading a model. No work is lost.
+        warnings.filterwarnings("ignore", "A worker was restarted", module="loky")
         self._channel, theirs = multiprocessing.Pipe()
         self._executor = loky.ProcessPoolExecutor(
             1, timeout=idle_seconds, initializer=_start, initargs=[theirs], env=_ENVIRONMENT

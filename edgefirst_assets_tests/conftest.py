@@ -32,6 +32,7 @@ def _clean_environment(monkeypatch):
     monkeypatch.delenv("DAGSTER_HOME", raising=False)
     monkeypatch.delenv("EDGEFIRST_ASSETS_CONFIG", raising=False)
     monkeypatch.delenv("EDGEFIRST_ASSETS_SET", raising=False)
+    monkeypatch.delenv("EDGEFIRST_ASSETS_EXPLORER_URL", raising=False)
     monkeypatch.setenv("DAGSTER_DISABLE_TELEMETRY", "1")
 
 

@@ -24,6 +24,17 @@ dagster asset materialize -m edgefirst_assets.definitions --select synced_sessio
     { cat log; exit 1; }
 grep -q '"verdict": "ship"' store/validation_metrics/metrics.json
 
+python - <<'PYTHON'
+from pathlib import Path
+
+from starlette.requests import Request
+
+from edgefirst_assets.explorer.app import create_app
+
+first_page = create_app(Path("edgefirst-assets.toml")).routes[0].endpoint
+assert b"may ship" in first_page(Request({"type": "http", "query_string": b""})).body
+PYTHON
+
 printf '\x1c\0\0\0TFL3' >model.tflite
 { edgefirst-assets inspect model.tflite 2>&1 || true; } | grep "'tflite' extra"
 echo "The $2 install works on $(python --version)."

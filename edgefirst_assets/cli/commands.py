@@ -1,6 +1,7 @@
 """The commands. Each imports what it needs when it runs, so that `--help` and `status` start quickly."""
 
 import io
+import os
 import signal
 import sys
 import traceback
@@ -18,13 +19,15 @@ from edgefirst_assets.cli.options import (
     AsJson,
     ConfigFile,
     ExitCode,
+    ExplorerPort,
     Port,
     Sessions,
     SetName,
     choose_set,
 )
-from edgefirst_assets.config import CONFIG_NAME, config_at, load_config
+from edgefirst_assets.config import CONFIG_NAME, EXPLORER_VARIABLE, config_at, load_config
 from edgefirst_assets.errors import ConfigError, DiskError, EdgeFirstError
+from edgefirst_assets.explorer import listening, serving
 from edgefirst_assets.pipeline import exporting, pruning
 from edgefirst_assets.pipeline.conclusion import Conclusion
 from edgefirst_assets.pipeline.freezing import freeze_set
@@ -135,7 +138,7 @@ for question in (questions.history, questions.errors, questions.thresholds):
 @app.command()
 def demo(
     folder: Annotated[Path | None, typer.Argument(metavar="[DIR]")] = None,
-    ui: Annotated[bool, typer.Option("--ui", help="Then serve the Dagster web UI.")] = False,
+    ui: Annotated[bool, typer.Option("--ui", help="Then serve the Dagster web UI and the explorer.")] = False,
     port: Port = 3000,
     config: ConfigFile = None,
 ) -> None:
@@ -157,9 +160,21 @@ def demo(
 
 
 @app.command("ui")
-def serve(port: Port = 3000, config: ConfigFile = None) -> None:
-    """Serve the Dagster web UI, with the sensor and the schedule, on the instance that `run` uses."""
-    _serve(Project(config_at(config)), port)
+def serve(port: Port = 3000, explorer_port: ExplorerPort = None, config: ConfigFile = None) -> None:
+    """Serve the Dagster web UI, with the sensor and the schedule, and the explorer beside it."""
+    _serve(Project(config_at(config)), port, explorer_port)
+
+
+@app.command()
+def explore(
+    port: Annotated[int | None, typer.Option(help="The port on 127.0.0.1. By default 3001.")] = None,
+    config: ConfigFile = None,
+) -> None:
+    """Serve the explorer: from the verdict to every object and frame behind it."""
+    path = config_at(config)
+    listener = listening.listen(listening.port_of(load_config(path)) if port is None else port)
+    display.say(f"The explorer is at {listening.address_of(listener)}. Ctrl-C stops it.")
+    serving.serve(path, listener)
 
 
 @app.command()
@@ -284,10 +299,25 @@ def _run(config: Path) -> ExitCode:
     return EXIT_CODES[conclusion.label]
 
 
-def _serve(project: Project, port: int) -> None:
+def _serve(project: Project, port: int, explorer_port: int | None = None) -> None:
     from edgefirst_assets.orchestration.local import open_ui
 
-    display.say(f"\nStarting the Dagster web UI at http://127.0.0.1:{port}. Ctrl-C stops it.")
+    usual = listening.port_of(project.config)
+    try:
+        listener = listening.listen(explorer_port or (0 if usual == port else usual))
+    except ConfigError:
+        if explorer_port:
+            raise
+        listener = listening.listen(0)
+    address = listening.address_of(listener)
+    display.say(f"\nStarting the Dagster web UI at http://127.0.0.1:{port}")
+    display.say(f"and the explorer at {address}. Ctrl-C stops both.")
+    if listener.getsockname()[1] != usual:
+        os.environ[EXPLORER_VARIABLE] = address
+        display.say(
+            f"The links of earlier runs lead to port {usual}, and those of new runs here.", style="yellow"
+        )
+    serving.serve_beside(project.config_path, listener)
     open_ui(project, port)
 
 

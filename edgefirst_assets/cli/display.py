@@ -212,6 +212,7 @@ def show_run(project: Project, sessions: _Lines, conclusion: Conclusion, work: M
     if conclusion.evidence:
         say(f"  {conclusion.evidence}")
     say(f"\nReport: {short(project.store.validation / 'report.html')}")
+    say("`edgefirst-assets explore` shows the objects and frames behind it.")
 
 
 def _sessions_table(sessions: _Lines) -> Table:

@@ -31,6 +31,9 @@ ConfigFile = Annotated[
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Port = Annotated[int, typer.Option(help="The web UI's port on 127.0.0.1.")]
+ExplorerPort = Annotated[
+    int | None, typer.Option(help="The explorer's port. By default 3001, if it is free.")
+]
 Sessions = Annotated[list[str] | None, typer.Option("--session", help="Only this session; may be repeated.")]
 SetName = Annotated[str | None, typer.Option("--set", metavar="NAME", help="Only this frozen set.")]
 

@@ -1,5 +1,6 @@
 """What validation finds. Values are fractions unless named otherwise, and None where undefined."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
@@ -160,6 +161,8 @@ class RuleResult:
     unit: str = "session"
     units: int = 0  # those that hold what the metric is about
     with_interval: bool = False  # whether `min` and `max` were judged by the interval
+    where: dict[str, list[str]] = field(default_factory=dict)  # the slice, spelt as the data spell it
+    baseline_value: float | None = None
 
 
 @dataclass(frozen=True)
@@ -173,9 +176,10 @@ class GateResult:
     lost: list[LostObject] = field(default_factory=list)  # the clearest losses first, at most 100
     lost_count: int = 0
     gained_count: int = 0  # truths that only the candidate found
+    lost_by_class: dict[str, int] = field(default_factory=dict)
 
     def to_json(self) -> dict[str, Any]:
-        return {key: value for key, value in asdict(self).items() if key != "lost"}
+        return {key: value for key, value in asdict(self).items() if key not in ("lost", "lost_by_class")}
 
 
 @dataclass(frozen=True)
@@ -204,6 +208,8 @@ class Validation:
     gate: GateResult | None  # of several candidates: the worst verdict, with the rules of one that has it
     account: Account = field(default_factory=Account)
     ranking: list[Standing] = field(default_factory=list)  # best first; empty with one candidate
+    # The same for one rule's objects alone. It pools again, so it is left for the report to ask.
+    narrowed_to: Callable[[RuleResult], "Validation"] | None = field(default=None, compare=False)
 
     @property
     def gates(self) -> list[GateResult]:

@@ -3,18 +3,20 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from edgefirst_assets.config import Gate
 from edgefirst_assets.metrics.account import Account, gap, warning
 from edgefirst_assets.metrics.evidence.vocabulary import ClassSettings
-from edgefirst_assets.metrics.gate.lost_objects import compare_outcomes
+from edgefirst_assets.metrics.gate.lost_objects import with_losses
 from edgefirst_assets.metrics.gate.model_checks import (
     floor_warnings,
     model_warnings,
     results_account,
     score_profile,
 )
+from edgefirst_assets.metrics.gate.narrowing import narrowed
 from edgefirst_assets.metrics.gate.ranking import joint_verdict, ranked
 from edgefirst_assets.metrics.gate.rule_checks import check_gate
 from edgefirst_assets.metrics.gate.verdict import judge_gate
@@ -93,10 +95,9 @@ def validate(
     ]
     # Counts are not added up, since the candidates see the same frames.
     account = sum((replace(each, explained={}, sessions=0, frames=0) for _, each in judged[1:]), judged[0][1])
-    if len(verdicts) == 1:
-        return Validation(results, verdicts[0], account)
-    ranking = ranked(gate, [seen[name] for name in gate.candidates], verdicts)
-    return Validation(results, joint_verdict(verdicts), account, ranking)
+    ranking = ranked(gate, [seen[name] for name in gate.candidates], verdicts) if verdicts[1:] else []
+    validation = Validation(results, joint_verdict(verdicts) if ranking else verdicts[0], account, ranking)
+    return replace(validation, narrowed_to=partial(narrowed, validation, models, settings))
 
 
 def session_summary(path: Path, threshold: Thresholds | float) -> dict[str, float]:
@@ -183,7 +184,4 @@ def _judged(
             "check that the right files are in place."
         )
     result, account = judge_gate(gate, candidate, baseline, account, incomplete)
-    if baseline is None or candidate.outcomes is None or baseline.outcomes is None:
-        return result, account
-    lost, lost_count, gained = compare_outcomes(candidate.outcomes, baseline.outcomes)
-    return replace(result, lost=lost, lost_count=lost_count, gained_count=gained), account
+    return with_losses(result, candidate.outcomes, baseline.outcomes if baseline else None), account

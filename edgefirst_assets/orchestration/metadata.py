@@ -4,12 +4,13 @@ from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlencode
 
 import dagster as dg
 
 from edgefirst_assets.pipeline.conclusion import Conclusion
 from edgefirst_assets.pipeline.failures import describe
-from edgefirst_assets.pipeline.step import Built, Markdown, Step
+from edgefirst_assets.pipeline.step import Built, Link, Markdown, Step
 
 FRAMES_BUILT = "frames_built"
 PREVIEW_FAULT = "preview_fault"
@@ -21,6 +22,9 @@ def describe_built(step: Step, built: Built, warn: Callable[[str], None]) -> dic
     path, summary = step.output.path, built.stamp.summary
     conclusion = Conclusion.of(built.stamp) if _CONCLUSION in summary else None
     metadata: dict[str, Any] = {"verdict": conclusion.label} if conclusion else {}
+    if step.scope == "session":
+        address = f"{step.project.config.explorer_url}/session?{urlencode({'session': step.session})}"
+        metadata["explorer"] = dg.MetadataValue.url(address)
     try:
         metadata |= {name: _as_value(value) for name, value in step.preview(built).items()} | _shape(
             step, built
@@ -64,6 +68,8 @@ def rows_of(value: Any) -> list[dict[str, Any]]:
 def _as_value(value: Any) -> Any:
     if isinstance(value, Markdown):
         return dg.MetadataValue.md(str(value))
+    if isinstance(value, Link):
+        return dg.MetadataValue.url(str(value))
     if isinstance(value, Path):
         return dg.MetadataValue.path(value)
     return table(value) if isinstance(value, list) else value

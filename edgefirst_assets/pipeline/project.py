@@ -21,10 +21,10 @@ from edgefirst_assets.storage.store import Store
 class Project:
     """Reads each thing once, so make a new one for each run or tick."""
 
-    def __init__(self, config_path: Path, config: Config | None = None) -> None:
+    def __init__(self, config_path: Path, config: Config | None = None, store: Store | None = None) -> None:
         self.config_path = config_path.absolute()
         self.config = config or load_config(self.config_path)
-        self.store = Store(self.config.store)
+        self.store = store or Store(self.config.store)
         if self.config.gate is not None:
             self._check_rules(self.config.gate)
 

@@ -15,6 +15,10 @@ from edgefirst_assets.storage.hashing import hash_value
 from edgefirst_assets.storage.store import Stamp, publishing
 
 
+class Link(str):
+    """A preview that is an address."""
+
+
 class Markdown(str):
     """In a preview, text that is to be rendered."""
 
@@ -84,7 +88,7 @@ class Step(ABC):
         return {}
 
     def preview(self, built: Built) -> dict[str, Any]:
-        """For the Dagster UI: numbers, text, Markdown, paths, and lists of rows."""
+        """For the Dagster UI: numbers, text, Markdown, links, paths, and lists of rows."""
         return dict(built.stamp.summary.get("figures", {}))
 
     def data_version(self, key: str) -> str:

@@ -35,6 +35,8 @@ def frame_name(name: str, frame: int | None) -> str:
 def metric_value(value: float | None, metric: str = "") -> str:
     if value is None:
         return UNDEFINED
+    if metric and all_metrics()[metric].is_score:
+        return repr(value)  # rounded either way, a threshold could keep other results
     return f"{value:,.0f}" if _is_count(metric) else f"{value:.3f}"
 
 

@@ -2,7 +2,8 @@
 
 MODEL_COLOURS = ("#2563eb", "#d97706", "#7c3aed", "#0891b2", "#db2777", "#65a30d", "#78350f", "#475569")
 
-RIGHT, MISSED, FALSE_ALARM, IGNORED = "#4ade80", "#ff6b6b", "#fde047", "#cbd5e1"
+RIGHT, MISSED, FALSE_ALARM, IGNORED = "#38bdf8", "#ff6b6b", "#fde047", "#cbd5e1"
+LAYER_COLOURS = ("#ffffff", "#38bdf8", "#fbbf24")  # the labels, and two models
 
 # Light, since they are drawn on photographs and written on in black.
 _CLASS_COLOURS = (

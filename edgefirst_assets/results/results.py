@@ -88,6 +88,10 @@ class Results:
         ]
         return pl.DataFrame(rows, schema_of(METRIC_COLUMNS), orient="row")
 
+    def sessions(self, model: str | None = None) -> list[str]:
+        """Those that a model was scored on."""
+        return sorted(self._kept(model)[1].sessions)
+
     def objects(
         self,
         model: str | None = None,

@@ -1,26 +1,29 @@
 """Tables as CSV that a spreadsheet shows as it is."""
 
 import codecs
+from collections.abc import Iterator
 
 import polars as pl
+import polars.selectors as cs
 
 _BOX = ("left", "top", "width", "height")
+_FORMULA = r"^(\s*[=+\-@\uFF1D\uFF0B\uFF0D\uFF20]|[\t\r\n])"
+_ROWS_AT_ONCE = 50_000
 
 
 def as_csv(table: pl.DataFrame) -> bytes:
+    return b"".join(csv_parts(table))
+
+
+def csv_parts(table: pl.DataFrame) -> Iterator[bytes]:
     """Text that would start a formula gets an apostrophe before it. A box becomes four columns."""
-    columns = [
-        part
-        for name in table.columns
-        for part in (
-            [pl.col(name).arr.get(at).alias(side) for at, side in enumerate(_BOX)]
-            if name == "box"
-            else [pl.col(name)]
-        )
-    ]
-    safe = table.select(columns).with_columns(
-        pl.col(pl.String).str.replace(r"^(\s*[=+\-@\uFF1D\uFF0B\uFF0D\uFF20]|[\t\r\n])", "'${1}")
-    )
-    text = safe.write_csv(quote_style="non_numeric")
+    texts = cs.string(include_categorical=True) | cs.enum()
     # Excel takes a file without the mark for the system's own encoding.
-    return text.encode() if text.isascii() else codecs.BOM_UTF8 + text.encode()
+    if not all(str(text).isascii() for column in table.select(texts) for text in column.unique()):
+        yield codecs.BOM_UTF8
+    sides = [pl.col("box").arr.get(at).alias(side) for at, side in enumerate(_BOX)]
+    columns = [part for name in table.columns for part in (sides if name == "box" else [pl.col(name)])]
+    for start in range(0, table.height or 1, _ROWS_AT_ONCE):
+        rows = table.slice(start, _ROWS_AT_ONCE).select(columns)
+        safe = rows.with_columns(texts.cast(pl.String).str.replace(_FORMULA, "'${1}"))
+        yield safe.write_csv(quote_style="non_numeric", include_header=not start).encode()

@@ -3,7 +3,7 @@
 import contextlib
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -54,3 +54,17 @@ class Memo:
 
     def _path(self, topic: str, name: str) -> Path:
         return self.folder / topic / hash_value(name)
+
+
+@dataclass(frozen=True)
+class UnwrittenMemo(Memo):
+    """Reads the folder, and keeps what it learns to itself."""
+
+    learnt: dict[tuple[str, str], str] = field(default_factory=dict, compare=False)
+
+    def get(self, topic: str, name: str) -> Any:
+        body = self.learnt.get((topic, name))
+        return super().get(topic, name) if body is None else json.loads(body)
+
+    def put(self, topic: str, name: str, value: object) -> None:
+        self.learnt[topic, name] = json.dumps(value)

@@ -12,7 +12,7 @@ from filelock import BaseFileLock, FileLock
 
 from edgefirst_assets.errors import NewerFormatError
 from edgefirst_assets.storage.hashing import hash_value
-from edgefirst_assets.storage.memo import Memo
+from edgefirst_assets.storage.memo import Memo, UnwrittenMemo
 
 FORMAT_VERSION = 1
 PARTIAL_SUFFIX = ".partial"
@@ -53,6 +53,7 @@ class Store:
     """Each step declares the path of its own output."""
 
     root: Path
+    unwritten_memo: UnwrittenMemo | None = None  # for a reader that must leave no trace
 
     def failure(self, session: str | None) -> Path:
         return self.root / ("failures.json" if session is None else f"failures/{session}.json")
@@ -80,7 +81,7 @@ class Store:
 
     @property
     def memo(self) -> Memo:
-        return Memo(self.root / "memo")
+        return self.unwritten_memo or Memo(self.root / "memo")
 
     @property
     def locks(self) -> Path:

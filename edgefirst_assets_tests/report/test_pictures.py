@@ -30,7 +30,7 @@ def test_boxes_and_masks_are_drawn_where_the_objects_are(blocked):
         FALSE_ALARM: Rect(220, 20, 80, 60),
     }
     image = pixels(picture.uri)
-    assert (image[240, 100].argmax(), image[240, 420].argmax()) == (1, 0)
+    assert (image[240, 100].argmax(), image[240, 420].argmax()) == (2, 0)
     assert abs(image[340, 270] - 60).max() < 4
 
 

@@ -77,8 +77,10 @@ def test_junit_reports_an_incomplete_run_without_a_gate(awkward):
 
 def test_curves_name_the_models(blocked):
     markdown = curves_markdown(blocked.validation)
-    assert markdown.count("![") == 2
-    assert {"new", "old", "Recall", "F1"} <= set(svg_texts(markdown))
+    images = markdown.split("![")[1:]
+    assert len(images) == 4
+    for image, axis in zip(images, ["Recall", "F1"] * 2, strict=True):
+        assert {"new", "old", axis} <= set(svg_texts(image))
 
 
 def test_the_histogram_shows_the_commonest_classes():

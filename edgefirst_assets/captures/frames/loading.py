@@ -24,6 +24,8 @@ from edgefirst_assets.storage.hashing import hash_bytes, hash_file, signature
 if TYPE_CHECKING:
     from edgefirst_assets.captures.containers.caffe import CaffeLmdb
 
+FRAME_COLUMNS = ("name", "frame", "file", "content", "orientation", "size", "pixel_range")
+
 _PLAIN_FORMATS = {"JPEG": ".jpeg", "PNG": ".png"}
 
 
@@ -116,17 +118,27 @@ _Opener = Callable[[FrameRef, str], SourceFrame]
 
 def load_frames(source: SessionSource, frames: Sequence[FrameRef]) -> Iterator[SourceFrame]:
     """Lazily, in the order given. A recording is quickest in ascending order, as it is decoded here."""
-    container, open_member = None, None
-    for ref in frames:
-        if not (container and ref.file.startswith(f"{container}/")):
-            container = _container_of(source.root, ref.file)
-            with _reading(str(source.root / (container or ""))):
-                open_member = _open_container(source.root / container) if container else None
-        if open_member:
-            yield open_member(ref, ref.file.removeprefix(f"{container}/"))
-        else:
-            path = source.root / ref.file
-            yield _ImageFrame(ref, str(path), path.read_bytes)
+    return map(FrameLoader(source).load, frames)
+
+
+class FrameLoader:
+    """Keeps the last container open, so that a recording goes on from where it was. For one thread."""
+
+    def __init__(self, source: SessionSource) -> None:
+        self._root = source.root
+        self._container: str | None = None
+        self._open_member: _Opener | None = None
+
+    def load(self, ref: FrameRef) -> SourceFrame:
+        if not (self._container and ref.file.startswith(f"{self._container}/")):
+            container = _container_of(self._root, ref.file)
+            with _reading(str(self._root / (container or ""))):
+                self._open_member = _open_container(self._root / container) if container else None
+            self._container = container
+        if self._open_member:
+            return self._open_member(ref, ref.file.removeprefix(f"{self._container}/"))
+        path = self._root / ref.file
+        return _ImageFrame(ref, str(path), path.read_bytes)
 
 
 def _container_of(root: Path, file: str) -> str | None:
@@ -159,16 +171,19 @@ class _Player:
         self._signature = signature(path.stat())
         self._hash = hash_file(path)
         self._pictures: Iterator[RecordedPicture] = iter(())
+        self._last: tuple[str, int] | None = None  # the topic and the number
 
     def frame(self, ref: FrameRef, member: str) -> SourceFrame:
         topic, _, number = member.rpartition("/")
         if recorded_content(self._hash, member) != ref.content:
             raise _changed(str(self._path))
         with _reading(f"{self._path}/{member}"):
-            picture = self._advance(int(number))
-            if picture is None:
+            is_ahead = self._last is not None and topic == self._last[0] and int(number) > self._last[1]
+            if not is_ahead:
                 self._pictures = Recording(self._path, topic or None).pictures()
-                picture = self._advance(int(number))
+            self._last = None
+            picture = self._advance(int(number))
+            self._last = (topic, int(number)) if picture else None
             if signature(self._path.stat()) != self._signature:
                 raise _changed(str(self._path))
             if picture is None:

@@ -1,10 +1,12 @@
 """The objects that one model finds and the other does not."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 
 from edgefirst_assets.metrics.pooling.pool import Pool
-from edgefirst_assets.metrics.results import LostObject
+from edgefirst_assets.metrics.results import GateResult, LostObject
 
 _LOST_SHOWN = 100
 _KEY = ("session", "name", "frame", "index")
@@ -27,8 +29,12 @@ def object_outcomes(pool: Pool) -> pl.DataFrame | None:
     )
 
 
-def compare_outcomes(candidate: pl.DataFrame, baseline: pl.DataFrame) -> tuple[list[LostObject], int, int]:
-    """The clearest losses, how many truths were lost, and how many gained."""
+def with_losses(
+    gate: GateResult, candidate: pl.DataFrame | None, baseline: pl.DataFrame | None
+) -> GateResult:
+    """Adds the clearest losses, and how many truths were lost and gained."""
+    if candidate is None or baseline is None:
+        return replace(gate, lost=[], lost_count=0, gained_count=0, lost_by_class={})
     both = baseline.join(
         candidate.select(*_KEY, candidate_score="score", candidate_found="found"),
         on=_KEY,
@@ -44,4 +50,10 @@ def compare_outcomes(candidate: pl.DataFrame, baseline: pl.DataFrame) -> tuple[l
         LostObject(session, name, frame, label, (left, top, width, height), score, candidate_score)
         for session, name, frame, label, left, top, width, height, score, candidate_score in rows.iter_rows()
     ]
-    return objects, len(lost), len(both.filter("candidate_found", ~pl.col("found")))
+    gained, by_class = (
+        len(both.filter("candidate_found", ~pl.col("found"))),
+        lost["label"].value_counts().rows(),
+    )
+    return replace(
+        gate, lost=objects, lost_count=len(lost), gained_count=gained, lost_by_class=dict(by_class)
+    )

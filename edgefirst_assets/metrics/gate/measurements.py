@@ -1,7 +1,7 @@
 """Measuring a model for each rule of the gate, so that its pool need not be kept for the verdict."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -47,6 +47,7 @@ class Measurement:
     own: Resampled | None = None  # on all of the model's frames
     paired: Resampled | None = None  # on the sessions that both models have
     whole: Folds | None = None  # the units of all the model's frames, whatever the slice
+    spelt: Where = field(default_factory=dict)  # `where`, as the data spell it
 
     @property
     def value(self) -> float | None:
@@ -75,7 +76,7 @@ class Measurer:
         is_shared = np.array([session.name in shared_sessions for session in pool.sessions])
         self._is_shared = is_shared[pool.frames["session"].to_numpy()]
 
-    def measure(self, rule: Rule) -> RuleMeasurements:
+    def measure(self, rule: Rule, *, intervals: bool = True) -> RuleMeasurements:
         task = task_of(rule.metric)
         if task not in self._pool.evidence:
             return unmeasured(rule, f"`{self._name}` has no `{task.name}.*` results.")
@@ -87,7 +88,8 @@ class Measurer:
             evidence = self.slicer.select(task, where)
             # A wildcard stands for the values that the data has, not for a class with no objects yet.
             if evidence is not None and (not wildcard_keys(rule) or len(_case_frames(evidence, rule))):
-                slices[slice_name(where)] = replace(self._on_slice(evidence, rule, where), whole=whole)
+                measured = self._on_slice(evidence, rule, where, intervals=intervals)
+                slices[slice_name(where)] = replace(measured, whole=whole, spelt=self.slicer.spelt(where))
         if not slices:
             return unmeasured(rule, "The slice is empty.", doubts)
         shared = self._pool.frames[everything.frames[self._is_shared[everything.frames]]]
@@ -98,8 +100,8 @@ class Measurer:
         )
         return RuleMeasurements(slices, tuple(doubts), frames)
 
-    def _on_slice(self, evidence: Evidence, rule: Rule, where: Where) -> Measurement:
-        own = paired = self._resampled(evidence, rule)
+    def _on_slice(self, evidence: Evidence, rule: Rule, where: Where, *, intervals: bool) -> Measurement:
+        own = paired = self._resampled(evidence, rule, intervals=intervals)
         if rule.max_drop is not None and not self._is_shared.all():
             paired = self._resampled(evidence.of_frames(self._is_shared), rule)
         problem = (
@@ -107,7 +109,7 @@ class Measurer:
         )
         return Measurement(where, problem, len(evidence.frames), evidence.object_count(), own, paired)
 
-    def _resampled(self, evidence: Evidence, rule: Rule) -> Resampled:
+    def _resampled(self, evidence: Evidence, rule: Rule, *, intervals: bool = True) -> Resampled:
         folds = self.units.deal(evidence.frames, _case_frames(evidence, rule))
         task, metric = task_of(rule.metric), all_metrics()[rule.metric]
 
@@ -119,7 +121,9 @@ class Measurer:
             # A count shrinks with the data, so it is scaled back to the whole.
             return value * folds.count / (folds.count - 1) if value and metric.is_count else value
 
-        left_out = list(parallel_map(without, range(folds.count))) if folds.units >= MIN_UNITS else []
+        left_out = (
+            list(parallel_map(without, range(folds.count))) if intervals and folds.units >= MIN_UNITS else []
+        )
         return Resampled(value_of(evidence), folds, left_out, self._cases(evidence, metric))
 
     def _cases(self, evidence: Evidence, metric: Metric) -> int:

@@ -109,6 +109,7 @@ class _RuleJudge:
                 )
         judgements.sort(key=lambda judgement: WORST_FIRST.index(judgement.outcome))
         low, high = next((each.interval for each in judgements if each.interval), (None, None))
+        theirs = self.baseline.rules[self.index].slices.get(slice_name(ours.where)) if self.baseline else None
         return RuleResult(
             name=self._name(ours.where),
             metric=rule.metric,
@@ -127,6 +128,8 @@ class _RuleJudge:
             unit=own.folds.unit if own else "session",
             units=own.folds.units if own else 0,
             with_interval=rule.with_interval,
+            where={key: list(values) for key, values in (ours.spelt or ours.where).items()},
+            baseline_value=theirs.value if theirs else None,
         )
 
     def _judge_drop(self, measurement: Measurement) -> list[Judgement]:

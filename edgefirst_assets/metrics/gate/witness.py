@@ -54,12 +54,8 @@ def witness_of(
     settings: ClassSettings,
 ) -> Witness:
     measurer = Measurer(model.name, pool, gate, shared_sessions, settings)
-    rules = [
-        measurer.measure(rule)
-        if model.name in gate.candidates or rule.max_drop is not None
-        else RuleMeasurements({})
-        for rule in gate.rules
-    ]
+    is_judged = model.name in gate.candidates
+    rules = [measurer.measure(rule, intervals=is_judged or rule.max_drop is not None) for rule in gate.rules]
     judged = [pool.evidence[task] for rule in gate.rules if (task := task_of(rule.metric)) in pool.evidence]
     explained = {
         "copied_units": measurer.units.copies,

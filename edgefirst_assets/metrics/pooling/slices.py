@@ -119,6 +119,9 @@ class Slicer:
             )
         return matches
 
+    def spelt(self, where: Where) -> Where:
+        return {self._column(key): self.matching(key, names) for key, names in where.items()}
+
     def select(self, task: Task, where: Where) -> Evidence | None:
         """The part where every key has one of its values, or None if that holds no frame or no class."""
         evidence, keep = self._pool.evidence[task], np.ones(len(self._frames), bool)

@@ -3,14 +3,14 @@
 from abc import ABC
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from edgefirst_assets.errors import ModelError, SessionChangedError, StoreError
 from edgefirst_assets.models.imported.files import find_results, imported_fingerprint
 from edgefirst_assets.models.spec import ModelSpec
 from edgefirst_assets.pipeline.facts import SessionFacts
 from edgefirst_assets.pipeline.names import ANNOTATIONS, cache_name, predictions_name
-from edgefirst_assets.pipeline.step import Plan, Step
+from edgefirst_assets.pipeline.step import Built, Markdown, Plan, Step
 from edgefirst_assets.pipeline.steps.lmdb_cache import pixel_settings
 from edgefirst_assets.pipeline.stored import Work
 from edgefirst_assets.plugins import plugin_inputs
@@ -44,6 +44,18 @@ class _PredictionsStep(Step, ABC):
         if self.model.error is not None:
             raise ModelError(self.model.error)
         return {**self.model.inputs, "frames": self.facts().pixels_in_scored_groups(self.project.config)}
+
+    def preview(self, built: Built) -> dict[str, Any]:
+        from edgefirst_assets.report.formats.previews import predictions_sheet
+
+        sheet = predictions_sheet(
+            self.project.source(self.session),
+            self.stored(ANNOTATIONS).path,
+            self.output.path,
+            built.stamp.summary["classes"],
+            self.model.thresholds,
+        )
+        return {"contact_sheet": Markdown(sheet)}
 
     def column_meanings(self) -> Mapping[str, str]:
         from edgefirst_assets.schema import PREDICTION_COLUMNS, meanings_of

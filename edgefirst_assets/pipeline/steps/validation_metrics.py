@@ -10,7 +10,7 @@ from edgefirst_assets.pipeline.conclusion import Conclusion
 from edgefirst_assets.pipeline.names import SYNCED_SESSIONS, VALIDATION_METRICS
 from edgefirst_assets.pipeline.project_step import ProjectPlan, ProjectStep
 from edgefirst_assets.pipeline.status import StepStatus, survey_steps
-from edgefirst_assets.pipeline.step import Built, Markdown, Step
+from edgefirst_assets.pipeline.step import Built, Link, Markdown, Step
 from edgefirst_assets.pipeline.stored import StoredFile, Work, changed_inputs
 from edgefirst_assets.pipeline.withdrawal import (
     check_results_format,
@@ -114,10 +114,13 @@ class ValidationStep(ProjectStep):
 
     def preview(self, built: Built) -> dict[str, Any]:
         folder, headlines = self.project.store.validation, Conclusion.of(built.stamp).headlines
+        explorer, run = self.project.config.explorer_url, built.stamp.summary["run"]
         return {
             "summary": Markdown((folder / "summary.md").read_text(encoding="utf-8")),
+            "explorer": Link(f"{explorer}/runs/{run}"),
+            "report": Link(f"{explorer}/history/{run}/report.html"),
             **{f"{model} {name}": value for model in headlines for name, value in headlines[model].items()},
-            "report": folder / "report.html",
+            "report_file": folder / "report.html",
             "curves": Markdown(built.stamp.summary.get("curves", "")),
         }
 

@@ -19,8 +19,8 @@ from edgefirst_assets.report.contents import ReportContents
 from edgefirst_assets.schema import ANNOTATIONS, FRAME_KEY, frame_position
 from edgefirst_assets.storage.tables import read_batches
 
-_TRUTH_COLUMNS = [name for name in ANNOTATIONS if name not in ("polygon", "box2d", "object_id")]
-_PREDICTION_COLUMNS = (*FRAME_KEY, "kind", "label", "score", "box_pixels", "rle", "mask", "size")
+TRUTH_COLUMNS = [name for name in ANNOTATIONS if name not in ("polygon", "box2d", "object_id")]
+PREDICTION_COLUMNS = (*FRAME_KEY, "kind", "label", "score", "box_pixels", "rle", "mask", "size")
 
 
 class FrameId(NamedTuple):
@@ -58,7 +58,7 @@ class ExcerptReader:
         for frame in wanted:
             self._wanted[frame.session].add(frame)
         self.annotations = {
-            session.name: _rows_of(session.annotations, _TRUTH_COLUMNS, self._wanted[session.name])
+            session.name: rows_of(session.annotations, TRUTH_COLUMNS, self._wanted[session.name])
             for session in contents.sessions
             if session.annotations and session.name in self._wanted
         }
@@ -74,8 +74,8 @@ class ExcerptReader:
             settings[session.name] = session.scoring[model.name]
             truths = prepare_truths(self.annotations[session.name], settings[session.name])
             keys = truths.frames.select(*FRAME_KEY, position=frame_position())
-            predictions = _rows_of(
-                session.predictions[model.name], _PREDICTION_COLUMNS, self._wanted[session.name]
+            predictions = rows_of(
+                session.predictions[model.name], PREDICTION_COLUMNS, self._wanted[session.name]
             ).join(keys, on=FRAME_KEY, nulls_equal=True, maintain_order="left")
             predictions = in_window(predictions, settings[session.name])
             tables = (truths.objects, truths.class_maps, truths.classes, predictions)
@@ -92,7 +92,7 @@ class ExcerptReader:
         return Excerpt(model, positions, Truths(*truth_tables), predictions, settings)
 
 
-def _rows_of(path: Path, columns: Sequence[str], frames: Collection[FrameId]) -> pl.DataFrame:
+def rows_of(path: Path, columns: Sequence[str], frames: Collection[FrameId]) -> pl.DataFrame:
     """Only the batches that hold one of the frames are read in full."""
     names, numbers = list({frame.name for frame in frames}), list({frame.frame for frame in frames})
     is_near = pl.col("name").is_in(names) & pl.col("frame").is_in(

@@ -15,6 +15,9 @@ from edgefirst_assets.report.formatting import data_uri
 _MAX_JPEG_BYTES = 40_000
 _JPEG_QUALITIES = (78, 55, 30, 10, 1)
 _MASK_OPACITY = 0.45
+_CLOSE_UP_SIDE = 360
+_CLOSE_UP_MARGIN = 2.2  # times the object's size
+_SMALLEST_CLOSE_UP = 72  # source pixels
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,15 @@ def view_of(frame_size: tuple[int, int], part: Rect, longest_side: int) -> Trans
     scale = longest_side / max(part.width, part.height)
     width, height = (max(1, round(side * scale)) for side in part[2:])
     return Transform(frame_size, (width, height), part, Rect(0, 0, width, height))
+
+
+def close_up(size: tuple[int, int], box: Sequence[float]) -> Transform:
+    """A view of a box (left, top, width, height) with some of its surroundings."""
+    left, top, width, height = box
+    across = max(_SMALLEST_CLOSE_UP, _CLOSE_UP_MARGIN * max(width, height * 4 / 3))
+    sides = np.minimum((round(across), round(across * 3 / 4)), size)
+    corner = np.clip((left + width / 2, top + height / 2) - sides / 2, 0, size - sides).astype(int)
+    return view_of(size, Rect(*corner.tolist(), *sides.tolist()), _CLOSE_UP_SIDE)
 
 
 def viewed(rgb: NDArray[np.uint8], view: Transform) -> NDArray[np.uint8]:

@@ -13,6 +13,7 @@ from edgefirst_assets.report.sections.close_look import DETAILED_MODELS, look_cl
 from edgefirst_assets.report.sections.confusion import confusion_matrix
 from edgefirst_assets.report.sections.curves import curve_images
 from edgefirst_assets.report.sections.findings import finding_groups
+from edgefirst_assets.report.sections.focus import focus_of
 from edgefirst_assets.report.sections.gauges import gauges_of
 from edgefirst_assets.report.sections.headline import headline_of, rules_by_urgency
 from edgefirst_assets.report.sections.ranking import ranking_rows
@@ -23,6 +24,7 @@ from edgefirst_assets.storage.store import FORMAT_VERSION
 def render_html(contents: ReportContents) -> str:
     validation = contents.validation
     models = line_up(validation)
+    focus = focus_of(validation)
     key_rows, other_rows = metric_rows(validation)
     return render(
         "report.html",
@@ -38,8 +40,9 @@ def render_html(contents: ReportContents) -> str:
         paired=has_pair(models),
         key_rows=key_rows,
         other_rows=other_rows,
-        look=look_closely(contents, models),
-        breakdowns=breakdowns(validation, models),
+        look=look_closely(contents, models, focus),
+        breakdowns=breakdowns(focus.validation, line_up(focus.validation)),
+        focus=focus,
         curves=curve_images(validation),
         matrices=[
             (model, confusion_matrix(task, cells))

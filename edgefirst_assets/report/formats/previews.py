@@ -1,15 +1,23 @@
 """Small Markdown previews of one session, for the Dagster UI."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import cv2
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from edgefirst_assets.cache.reader import open_cache
 from edgefirst_assets.cache.sample import Sample
+from edgefirst_assets.captures.filenames import is_recording
+from edgefirst_assets.captures.files.source import SessionSource
+from edgefirst_assets.captures.frames.loading import FRAME_COLUMNS, frame_refs, load_frames
 from edgefirst_assets.classes import BACKGROUND, class_key
-from edgefirst_assets.imaging.geometry import Rect, resize_labels
+from edgefirst_assets.imaging.fitted_masks import masks_to_input
+from edgefirst_assets.imaging.geometry import Rect, Transform, resize_labels
+from edgefirst_assets.imaging.masks import decode_class_map
+from edgefirst_assets.report.drawing.excerpt import PREDICTION_COLUMNS, FrameId, rows_of
 from edgefirst_assets.report.drawing.pictures import (
     Mark,
     Picture,
@@ -22,10 +30,12 @@ from edgefirst_assets.report.drawing.pictures import (
 )
 from edgefirst_assets.report.formats.markdown import markdown_table
 from edgefirst_assets.report.formats.templating import render
-from edgefirst_assets.report.formatting import data_uri, short_name
+from edgefirst_assets.report.formatting import data_uri, frame_name, short_name
 from edgefirst_assets.report.palette import IGNORED, class_colour
-from edgefirst_assets.schema import Kind
+from edgefirst_assets.schema import FRAME_KEY, Kind
+from edgefirst_assets.storage.tables import read_table
 from edgefirst_assets.text import counted
+from edgefirst_assets.thresholds import Thresholds
 
 _SHOWN_CLASSES = 20
 _BAR_LENGTH = 24
@@ -34,6 +44,7 @@ _TILES = 6
 _TILE_COLUMNS = 3
 _TILE_SIDE = 192
 _OBJECTS_PER_TILE = 20
+_RECORDED_FRAMES = 60  # a recording is decoded from its start
 
 
 def class_histogram(annotations: pl.DataFrame) -> str:
@@ -65,6 +76,67 @@ def contact_sheet(cache: Path) -> str:
         f"{len(tiles)} of {counted(len(samples), 'frame')}, as cached, with their labels.\n\n"
         f"![Cached frames]({data_uri('image/svg+xml', svg.encode())})"
     )
+
+
+def predictions_sheet(
+    source: SessionSource,
+    annotations: Path,
+    predictions: Path,
+    classes: Sequence[str],
+    thresholds: Thresholds,
+) -> str:
+    """Frames from across the session, with what a model makes of them at its threshold."""
+    predicted = read_table(predictions, FRAME_KEY).unique()
+    frames = read_table(annotations, FRAME_COLUMNS).unique(FRAME_KEY, maintain_order=True)
+    frames = frames.join(predicted, on=FRAME_KEY, how="semi", nulls_equal=True, maintain_order="left")
+    if frames.is_empty():
+        return "The model has no results on this session."
+    is_recorded = any(map(is_recording, frames["file"][0].split("/")))
+    reach = min(frames.height, _RECORDED_FRAMES) if is_recorded else frames.height
+    chosen = frames[np.linspace(0, reach - 1, min(_TILES, reach)).round().astype(int)]
+    ids = [FrameId(source.name, *key) for key in chosen.select(FRAME_KEY).rows()]
+    rows = rows_of(predictions, PREDICTION_COLUMNS, ids).sort("score", descending=True, nulls_last=True)
+    tiles = []
+    for key, frame in zip(ids, load_frames(source, frame_refs(chosen)), strict=True):
+        view = view_of(frame.ref.size, Rect(0, 0, *frame.ref.size), _TILE_SIDE)
+        own = rows.filter(pl.col("name") == key.name, pl.col("frame").eq_missing(key.frame))
+        picture = _predicted(viewed(frame.rgb(view.input_size), view), view, own, classes, thresholds)
+        guess = own.filter(kind=Kind.CLASS).drop_nulls("score").head(1).select("label", "score").rows()
+        tiles.append(
+            (frame_name(*key[1:]) + "".join(f": {label} {score:.2f}" for label, score in guess), picture)
+        )
+    svg = render("contact_sheet.svg", tiles=tiles, columns=min(_TILE_COLUMNS, len(tiles)))
+    return (
+        f"{len(tiles)} of {counted(frames.height, 'frame')}, with the results at the model's threshold.\n\n"
+        f"![Predictions]({data_uri('image/svg+xml', svg.encode())})"
+    )
+
+
+def _predicted(
+    rgb: NDArray[np.uint8],
+    view: Transform,
+    rows: pl.DataFrame,
+    classes: Sequence[str],
+    thresholds: Thresholds,
+) -> Picture:
+    for png in rows.filter(kind=Kind.SEMANTIC)["mask"].drop_nulls().head(1):
+        by_class = [
+            None if class_key(name) == BACKGROUND else class_colour(n) for n, name in enumerate(classes)
+        ]
+        rgb = tint_classes(rgb, resize_labels(decode_class_map(png), view.input_size), by_class)
+    objects = rows.filter(kind=Kind.OBJECT).drop_nulls(["label", "score", "box_pixels"])
+    limits = pl.Series(thresholds.for_classes(objects["label"]), dtype=pl.Float64)
+    objects = objects.filter(pl.col("score") >= limits).head(_OBJECTS_PER_TILE)
+    colours: dict[str, str] = {}
+    marks = []
+    for label, score, (left, top, width, height) in objects.select("label", "score", "box_pixels").rows():
+        text = "" if label in colours else f"{label} {score:.2f}"
+        colour = colours.setdefault(label, class_colour(len(colours)))
+        marks.append(Mark(box_in_view((left, top, left + width, top + height), view), colour, text))
+    if (outlined := objects.drop_nulls("rle")).height:
+        masks = masks_to_input(outlined["rle"].to_list(), view)
+        rgb = tint_masks(rgb, masks, [colours[label] for label in outlined["label"]])
+    return as_picture(rgb, marks)
 
 
 def _tile(sample: Sample, classes: tuple[str, ...]) -> tuple[str, Picture]:

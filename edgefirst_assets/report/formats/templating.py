@@ -12,13 +12,16 @@ from edgefirst_assets.text import counted
 
 
 def render(template: str, **values: object) -> str:
-    return _environment().get_template(template).render(values)
+    return environment_of().get_template(template).render(values)
 
 
 @functools.cache
-def _environment() -> jinja2.Environment:
+def environment_of(*packages: str) -> jinja2.Environment:
+    """With the templates of these packages beside the report's."""
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("edgefirst_assets.report"),
+        loader=jinja2.ChoiceLoader(
+            [jinja2.PackageLoader(each) for each in (*packages, "edgefirst_assets.report")]
+        ),
         autoescape=True,
         finalize=_bounded,
         undefined=jinja2.StrictUndefined,

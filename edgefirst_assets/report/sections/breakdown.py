@@ -2,8 +2,8 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from edgefirst_assets.metrics.results import SliceResult, Validation
 from edgefirst_assets.metrics.tasks.registry import all_metrics, main_metric
@@ -23,6 +23,7 @@ class SliceRow:
     frames: int
     truths: int
     metrics: MetricRow
+    lost: int | None = None  # objects, for a class
 
 
 @dataclass(frozen=True)
@@ -40,12 +41,26 @@ class Breakdown:
     tables: list[SliceTable]  # worst first, by the first model
     keys: int
     trend: SliceTable  # the last sessions, in order of name
+    by_change: bool = False  # slices are in order of their drop, since that is what the rule is about
 
     @property
     def full_scale(self) -> float:
         """The value of a whole bar."""
         rows = [row for table in (*self.tables, self.trend) for row in table.rows]
         return max(1, math.ceil(max((value or 0 for row in rows for value in row.metrics.values), default=0)))
+
+    @property
+    def trend_range(self) -> tuple[float, float]:
+        """Round numbers about the sessions' values, in four equal steps."""
+        values = [value for row in self.trend.rows for value in row.metrics.values if value is not None] or [
+            0
+        ]
+        steps = (digit * 10.0**power for power in range(-2, 9) for digit in (1, 2, 2.5, 5))
+        step = next(each for each in steps if (min(values) // each + 4) * each >= max(values))
+        low = min(values) // step * step
+        if all_metrics()[self.metric].is_fraction:
+            low = max(0, min(low, 1 - 4 * step))
+        return low, low + 4 * step
 
 
 def breakdowns(validation: Validation, models: Sequence[Entrant]) -> list[Breakdown]:
@@ -56,13 +71,21 @@ def breakdowns(validation: Validation, models: Sequence[Entrant]) -> list[Breakd
         own = [name for name in (*metrics, *gated) if model.result.metrics.get(name) is not None]
         if (metric := next(iter(own), main_metric(model.result.metrics))) and metric not in metrics:
             metrics.append(metric)
+    urgent = [rule for rule in rules_by_urgency(validation)[:1] if rule.outcome != "pass" and rule.comparison]
+    dropped = urgent[0].metric if urgent else None
+    lost = validation.gate.lost_by_class if validation.gate else {}
     return [
-        _breakdown(metric, [model for model in models if model.result.metrics.get(metric) is not None])
+        _breakdown(
+            metric,
+            [model for model in models if model.result.metrics.get(metric) is not None],
+            lost,
+            by_change=metric == dropped,
+        )
         for metric in metrics[:_MOST_METRICS]
     ]
 
 
-def _breakdown(metric: str, models: list[Entrant]) -> Breakdown:
+def _breakdown(metric: str, models: list[Entrant], lost: Mapping[str, int], *, by_change: bool) -> Breakdown:
     paired = has_pair(models)
     parts: defaultdict[tuple[str, str], dict[str, SliceResult]] = defaultdict(dict)
     for model in models:
@@ -73,20 +96,34 @@ def _breakdown(metric: str, models: list[Entrant]) -> Breakdown:
         first = next(iter(by_model.values()))
         metrics = [by_model[model.name].metrics if model.name in by_model else {} for model in models]
         row = SliceRow(name, first.frames, first.truths, metric_row(metric, metrics, paired=paired))
+        row = replace(row, lost=lost.get(name, 0)) if key == "label" and lost and paired else row
         if any(value is not None for value in row.metrics.values):
             by_key[key].append(row)
 
-    def goodness(row: SliceRow) -> float:
-        value = row.metrics.values[0]
-        return math.inf if value is None else -value if all_metrics()[metric].lower_is_better else value
+    def goodness(row: SliceRow) -> tuple[float, ...]:
+        value, sign = row.metrics.values[0], -1 if all_metrics()[metric].lower_is_better else 1
+        return sign * (row.metrics.change or 0) * by_change, math.inf if value is None else sign * value
+
+    def harm(row: SliceRow) -> tuple[float, ...]:
+        """A class of one object can have the worst value, and matter least."""
+        value, change = row.metrics.values[0], row.metrics.change
+        if not all_metrics()[metric].is_fraction:
+            return goodness(row)
+        if value is None:
+            return (math.inf,)
+        return -(row.lost or 0), row.truths * min(change or 0, 0), row.truths * (value - 1), value
 
     # A key with one value for all frames only repeats the whole.
     keys = [key for key, rows in by_key.items() if len(rows) > 1 or rows[0].frames < models[0].result.frames]
     keys.sort(key=lambda key: _KEY_ORDER.index(key) if key in _KEY_ORDER else len(_KEY_ORDER))
     tables = [
-        SliceTable(key, sorted(by_key[key], key=goodness)[:_MOST_ROWS], len(by_key[key]))
+        SliceTable(
+            key,
+            sorted(by_key[key], key=harm if key == "label" else goodness)[:_MOST_ROWS],
+            len(by_key[key]),
+        )
         for key in keys[:_MOST_KEYS]
     ]
     sessions = sorted(by_key["session"], key=lambda row: row.name)
     trend = SliceTable("session", sessions[-_TREND_SESSIONS:], len(sessions))
-    return Breakdown(metric, models, paired, tables, len(keys), trend)
+    return Breakdown(metric, models, paired, tables, len(keys), trend, by_change and paired)

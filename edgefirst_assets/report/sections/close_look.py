@@ -1,14 +1,16 @@
 """The parts of the report that go back to single frames: the pictures and the kinds of error."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from edgefirst_assets.classes import class_key
 from edgefirst_assets.metrics.results import FrameErrors, LostObject
 from edgefirst_assets.report.contents import ReportContents
 from edgefirst_assets.report.drawing.excerpt import ExcerptReader
-from edgefirst_assets.report.drawing.outcomes import judge
+from edgefirst_assets.report.drawing.outcomes import Judged, judge
 from edgefirst_assets.report.lineup import Entrant
 from edgefirst_assets.report.sections.error_sample import SampledErrors, sample_frames, sampled_errors
+from edgefirst_assets.report.sections.focus import Focus
 from edgefirst_assets.report.sections.galleries import (
     Figure,
     choose_lost,
@@ -30,11 +32,15 @@ class CloseLook:
     unloaded: int  # pictures left out
 
 
-def look_closely(contents: ReportContents, models: Sequence[Entrant]) -> CloseLook:
+def look_closely(
+    contents: ReportContents, models: Sequence[Entrant], focus: Focus | None = None
+) -> CloseLook:
     """`models` start with the gate's candidate and baseline."""
+    focus = focus or Focus(contents.validation)
     models = [model for model in models[:DETAILED_MODELS] if model.result.tasks]
-    lost, sample = choose_lost(contents.validation.gate), sample_frames(contents)
-    worst = {model.name: choose_worst(model.result) for model in models}
+    lost, sample = choose_lost(focus.validation.gate), sample_frames(contents)
+    followed = {model.name: focus.validation.models.get(model.name) for model in models}
+    worst = {name: choose_worst(result) if result else [] for name, result in followed.items()}
     pictured: list[LostObject | FrameErrors] = [
         *lost,
         *(errors for frames in worst.values() for errors in frames),
@@ -46,9 +52,10 @@ def look_closely(contents: ReportContents, models: Sequence[Entrant]) -> CloseLo
     for model in models:
         if (excerpt := reader.read(model.result)) is None:
             continue
-        by_role[model.role] = judged = judge(excerpt, map(id_of, views))
+        pictured_as = replace(excerpt, model=followed[model.name] or model.result)
+        by_role[model.role] = judged = judge(pictured_as, map(id_of, views))
         if figures := [
-            worst_figure(frame, views[frame], excerpt, judged.get(id_of(frame), []))
+            worst_figure(frame, views[frame], pictured_as, _of_classes(judged.get(id_of(frame), []), focus))
             for frame in worst[model.name]
             if frame in views
         ]:
@@ -62,3 +69,8 @@ def look_closely(contents: ReportContents, models: Sequence[Entrant]) -> CloseLo
         if found in views
     ]
     return CloseLook(losses, galleries, errors, sum(found not in views for found in pictured))
+
+
+def _of_classes(objects: Sequence[Judged], focus: Focus) -> list[Judged]:
+    wanted = set(map(class_key, focus.where.get("label", ())))
+    return [each for each in objects if not wanted or class_key(each.label or "") in wanted]

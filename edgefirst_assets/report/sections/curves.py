@@ -10,13 +10,13 @@ from edgefirst_assets.metrics.tasks.registry import all_tasks
 from edgefirst_assets.report.formatting import data_uri, short_name
 from edgefirst_assets.report.lineup import line_up
 
-_LEGEND_COLUMNS = 4
+_LEGEND_COLUMNS = 2
 
 _STYLE = {
     "svg.hashsalt": "edgefirst-assets",
     "svg.fonttype": "none",
     "text.parse_math": False,
-    "font.size": 9.5,
+    "font.size": 10.5,
     "font.sans-serif": ["DejaVu Sans"],
     "axes.grid": True,
     "axes.spines.top": False,
@@ -39,8 +39,8 @@ class _Line(NamedTuple):
     f1_by_threshold: tuple[float, ...]
 
 
-def curve_images(validation: Validation) -> dict[str, str]:
-    """A data URI for each task that has curves, by its title."""
+def curve_images(validation: Validation) -> dict[str, list[str]]:
+    """Two data URIs for each task that has curves, by its title."""
     images = {}
     for name, task in all_tasks().items():
         lines = tuple(
@@ -55,43 +55,44 @@ def curve_images(validation: Validation) -> dict[str, str]:
             if (curves := model.result.curves.get(name))
         )
         if lines:
-            images[task.title] = _draw(lines)
+            images[task.title] = [_draw(lines, by_threshold=each) for each in (False, True)]
     return images
 
 
 def curves_markdown(validation: Validation) -> str:
     blocks = [
-        f"**{title}**, at IoU 0.5. A dot marks the threshold that a model ships with.\n\n![{title}]({image})"
-        for title, image in curve_images(validation).items()
+        f"**{title}**, at IoU 0.5. A dot marks the threshold that a model ships with.\n\n"
+        + " ".join(f"![{title}]({image})" for image in images)
+        for title, images in curve_images(validation).items()
     ]
     return "\n\n".join(blocks) or "There are no curves: no model was scored on labelled objects."
 
 
 # The report and the Dagster UI show the same figures.
 @functools.lru_cache(maxsize=8)
-def _draw(lines: Sequence[_Line]) -> str:
+def _draw(lines: Sequence[_Line], *, by_threshold: bool) -> str:
     # Slow to import, and only detectors need it.
     from matplotlib import style
     from matplotlib.figure import Figure
 
     legend_inches = 0.25 * -(-len(lines) // _LEGEND_COLUMNS)
     height = 3.4 + legend_inches
-    margins = {"left": 0.06, "right": 0.98, "bottom": 0.5 / height, "top": 3.2 / height, "wspace": 0.18}
+    margins = {"left": 0.13, "right": 0.97, "bottom": 0.5 / height, "top": 3.2 / height}
+    across, up = ("Score threshold", "F1") if by_threshold else ("Recall", "Precision")
     with style.context(["default", _STYLE]):
-        figure = Figure(figsize=(10, height))
-        by_recall, by_threshold = figure.subplots(1, 2, gridspec_kw=margins)
-        by_recall.set(xlabel="Recall", ylabel="Precision", xlim=(0, 1), ylim=(0, 1.02))
-        by_threshold.set(xlabel="Score threshold", ylabel="F1", xlim=(0, 1), ylim=(0, 1.02))
+        figure = Figure(figsize=(4.6, height))
+        axes = figure.subplots(gridspec_kw=margins)
+        axes.set(xlabel=across, ylabel=up, xlim=(0, 1), ylim=(0, 1.02))
         # Later models are dashed, so that an equal curve does not hide the first.
         for index, line in enumerate(lines):
-            look = (line.colour, "--" if index else "-")
-            for axes, values in ((by_recall, line.precision_by_recall), (by_threshold, line.f1_by_threshold)):
-                axes.plot(line.steps, values, color=look[0], linestyle=look[1], linewidth=1.8)
-            if line.shipped_f1 is not None:
-                by_threshold.plot(line.threshold, line.shipped_f1, "o", color=line.colour, clip_on=False)
+            values = line.f1_by_threshold if by_threshold else line.precision_by_recall
+            axes.plot(line.steps, values, color=line.colour, linestyle="--" if index else "-", linewidth=1.8)
         # Without the space, a name that starts with an underscore would be left out.
-        names = [f" {short_name(line.name, 24)}" for line in lines]
-        figure.legend(list(by_recall.lines), names, loc="upper center", ncols=_LEGEND_COLUMNS)
+        names = [f" {short_name(line.name, 20)}" for line in lines]
+        figure.legend(list(axes.lines), names, loc="upper center", ncols=_LEGEND_COLUMNS)
+        for line in lines:
+            if by_threshold and line.shipped_f1 is not None:
+                axes.plot(line.threshold, line.shipped_f1, "o", color=line.colour, clip_on=False)
         svg = io.BytesIO()
         figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
     return data_uri("image/svg+xml", svg.getvalue())

@@ -7,16 +7,22 @@ import polars as pl
 from edgefirst_assets.schema import GRAVEST_FIRST
 
 _EXAMPLES = 5
+_NAMED_FILES = 200
 
 
 def finding_groups(findings: pl.DataFrame) -> list[dict[str, Any]]:
-    """Gravest first: severity, code, count, sessions, and a few examples with their cause and remedy."""
+    """Gravest first: severity, code, count, sessions, a few examples in full, and further files."""
     return (
         findings.group_by("severity", "code")
         .agg(
             count=pl.len(),
             sessions=pl.col("session").n_unique(),
             examples=pl.struct("session", "file", "line", "cause", "remedy").head(_EXAMPLES),
+            files=pl.concat_str("session", "file", separator="/")
+            .slice(_EXAMPLES)
+            .drop_nulls()
+            .unique(maintain_order=True)
+            .head(_NAMED_FILES),
         )
         .sort(
             GRAVEST_FIRST,

@@ -13,6 +13,7 @@ from hotcoco import mask as coco_mask
 from numpy.typing import NDArray
 
 from edgefirst_assets.captures.frames.loading import frame_refs, load_frames
+from edgefirst_assets.classes import class_key
 from edgefirst_assets.errors import EdgeFirstError
 from edgefirst_assets.imaging.geometry import Rect, Transform
 from edgefirst_assets.metrics.results import FrameErrors, GateResult, LostObject, ModelResult
@@ -21,7 +22,7 @@ from edgefirst_assets.report.drawing.excerpt import Excerpt, FrameId
 from edgefirst_assets.report.drawing.outcomes import Judged
 from edgefirst_assets.report.drawing.painter import FramePainter, Style
 from edgefirst_assets.report.drawing.panels import Panel, outcome_picture
-from edgefirst_assets.report.drawing.pictures import view_of, viewed
+from edgefirst_assets.report.drawing.pictures import close_up, view_of, viewed
 from edgefirst_assets.report.formatting import frame_name, short_name
 from edgefirst_assets.schema import FRAME_KEY
 
@@ -30,11 +31,8 @@ _View = tuple[NDArray[np.uint8], Transform]
 
 _LOST_SHOWN = 6
 _WORST_SHOWN = 6
-_CLOSE_UP_SIDE = 360
 _FRAME_SIDE = 540
-_CLOSE_UP_MARGIN = 2.2  # times the object's size
-_SMALLEST_CLOSE_UP = 72  # source pixels
-_NEAR_IOU = 0.1
+_NEAR_IOU, _MATCH_IOU = 0.1, 0.5
 
 
 @dataclass(frozen=True)
@@ -93,12 +91,16 @@ def lost_figure(
 ) -> Figure:
     """The detection that found it, beside the missed object and the candidate's nearest false alarm."""
     before = _nearest(baseline, "right", lost)
-    instead = _nearest(candidate, "false alarm", lost)
+    others = [each for each in candidate if class_key(each.label or "") != class_key(lost.label)]
+    confused = _nearest(others, "false alarm", lost, _MATCH_IOU)
+    instead = confused or _nearest([each for each in candidate if each not in others], "false alarm", lost)
     after = [*_nearest(candidate, "missed", lost), *instead]
-    if lost.candidate_score is not None:
+    if confused:
+        fate = f"the candidate calls it {short_name(confused[0].label or '')}, at {confused[0].score:.3f}"
+    elif lost.candidate_score is not None:
         fate = f"the candidate only {lost.candidate_score:.3f}, below its threshold"
     elif instead:
-        fate = "the candidate has the wrong class or place"
+        fate = "the candidate's box is too far off"
     else:
         fate = "the candidate does not see it"
     panels = [
@@ -130,19 +132,17 @@ def _varied(ranked: Sequence[_Found], group_of: Callable[[_Found], Hashable]) ->
 def _view(found: LostObject | FrameErrors, size: tuple[int, int]) -> Transform:
     if isinstance(found, FrameErrors):
         return view_of(size, Rect(0, 0, *size), _FRAME_SIDE)
-    left, top, width, height = found.box_pixels
-    across = max(_SMALLEST_CLOSE_UP, _CLOSE_UP_MARGIN * max(width, height * 4 / 3))
-    sides = np.minimum((round(across), round(across * 3 / 4)), size)
-    corner = np.clip((left + width / 2, top + height / 2) - sides / 2, 0, size - sides).astype(int)
-    return view_of(size, Rect(*corner.tolist(), *sides.tolist()), _CLOSE_UP_SIDE)
+    return close_up(size, found.box_pixels)
 
 
-def _nearest(objects: Sequence[Judged], outcome: str, lost: LostObject) -> list[Judged]:
+def _nearest(
+    objects: Sequence[Judged], outcome: str, lost: LostObject, least: float = _NEAR_IOU
+) -> list[Judged]:
     """The one with this outcome that overlaps the lost object most, if any is near."""
     objects = [found for found in objects if found.outcome == outcome]
     boxes = np.array([found.box_pixels for found in objects]).reshape(-1, 4)
     overlaps = coco_mask.bbox_iou(boxes, np.array([lost.box_pixels]), [False]).ravel()
-    return [objects[overlaps.argmax()]] if overlaps.max(initial=0) >= _NEAR_IOU else []
+    return [objects[overlaps.argmax()]] if overlaps.max(initial=0) >= least else []
 
 
 def _place(found: LostObject | FrameErrors) -> str:

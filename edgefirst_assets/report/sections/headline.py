@@ -6,7 +6,7 @@ from edgefirst_assets.metrics.results import WORST_FIRST, RuleResult, Validation
 from edgefirst_assets.report.contents import ReportContents
 from edgefirst_assets.text import counted
 
-_VERDICTS = {
+VERDICTS = {
     "ship": ("pass", "{} may ship"),
     "block": ("fail", "{} must not ship"),
     "inconclusive": ("inconclusive", "{} is not yet shown fit to ship"),
@@ -29,7 +29,7 @@ def headline_of(contents: ReportContents) -> Headline:
     reasons = [*(gate.reasons if gate else ())]
     reasons += [problem for problem in contents.incomplete if not any(problem in said for said in reasons)]
     if gate:
-        outcome, pattern = _VERDICTS[gate.verdict]
+        outcome, pattern = VERDICTS[gate.verdict]
         word, sentence = gate.verdict.capitalize(), pattern.format(gate.candidate)
         if ranking := contents.validation.ranking:
             shipping = sum(each.gate.verdict == "ship" for each in ranking)

@@ -1,0 +1,1 @@
+"""A local web app that leads from a verdict to its objects and frames. It only reads."""

@@ -1,0 +1,93 @@
+"""One result's objects, held compactly so that any filter is quick."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+import polars as pl
+
+from edgefirst_assets.errors import ConfigError
+from edgefirst_assets.metrics.evidence.objects import CAUSES, OUTCOMES
+from edgefirst_assets.metrics.settings import SIZES
+from edgefirst_assets.metrics.tasks.registry import all_tasks
+from edgefirst_assets.results.results import Results
+from edgefirst_assets.text import some_of
+
+_TABLES_HELD = 4
+_SESSIONS_AT_ONCE = 10
+_COMPACT: dict[Any, Any] = {
+    **dict.fromkeys(("session", "name", "label", "predicted_label", "group", "degradation"), pl.Categorical),
+    "outcome": pl.Enum(OUTCOMES),
+    "cause": pl.Enum(CAUSES),
+    "size": pl.Enum(SIZES),
+}
+
+
+class Catalog:
+    def __init__(self, results: Results) -> None:
+        self.results = results
+        self.sessions: Mapping[str, Any] = results.document["sessions"]
+        self.gate: Mapping[str, Any] = results.document["gate"] or {}
+        self.scored = [name for name, model in results.document["models"].items() if model["tasks"]]
+        # By table, so that two pages never both read a large one.
+        self._locks: defaultdict[object, threading.Lock] = defaultdict(threading.Lock)
+        self._table = lru_cache(_TABLES_HELD)(self._read)
+
+    def model(self, name: str | None) -> str:
+        """By default the candidate, or else the first."""
+        if name is None and self.scored:
+            return (
+                str(self.gate["candidate"]) if self.gate.get("candidate") in self.scored else self.scored[0]
+            )
+        if name not in self.scored:
+            raise ConfigError(
+                f"`{name}` is not a scored model. These are: {some_of(self.scored, 10) or 'none'}."
+            )
+        return str(name)
+
+    def tasks(self, model: str) -> list[str]:
+        known = all_tasks()
+        return [
+            name
+            for name in self.results.document["models"][model]["tasks"]
+            if name in known and not known[name].is_secondary
+        ]
+
+    def baseline_for(self, model: str, task: str) -> str | None:
+        baseline = self.results.baseline
+        return (
+            baseline
+            if baseline and baseline != model and baseline in self.scored and task in self.tasks(baseline)
+            else None
+        )
+
+    def objects(self, model: str, task: str, *, changes: bool = False) -> pl.DataFrame:
+        with self._locks[model, task, changes]:
+            return self._table(model, task, changes)
+
+    def warm_up(self) -> None:
+        if self.scored:
+            task = self.tasks(model := self.model(None))[0]
+            self.objects(model, task)
+            if baseline := self.baseline_for(model, task):
+                self.objects(model, task, changes=True)
+                self.objects(baseline, task)
+
+    def _read(self, model: str, task: str, changes: bool) -> pl.DataFrame:
+        """A few sessions at a time, since the plain table is several times larger."""
+        baseline = self.baseline_for(model, task)
+        if changes and baseline is None:
+            raise ConfigError(f"`{model}` has no baseline to have lost or gained objects against.")
+        sessions = self.results.sessions(model)
+        if changes:
+            sessions = [each for each in sessions if each in self.results.sessions(baseline)]
+        parts = []
+        for start in range(0, len(sessions) or 1, _SESSIONS_AT_ONCE):
+            some = sessions[start : start + _SESSIONS_AT_ONCE]
+            if changes:
+                parts.append(self.results.changes(model, baseline, task=task, session=some).cast(_COMPACT))
+            else:
+                parts.append(self.results.objects(model, task=task, session=some).cast(_COMPACT))
+        return pl.concat(parts, rechunk=False)

@@ -1,0 +1,123 @@
+"""Which objects a view shows. All of it is in the address."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlencode
+
+import polars as pl
+from markupsafe import Markup, escape
+
+from edgefirst_assets.classes import class_key
+from edgefirst_assets.errors import ConfigError
+from edgefirst_assets.explorer.catalog import Catalog
+from edgefirst_assets.metrics.evidence.objects import CAUSES, FALSE_ALARM, FOUND, MISSED, OUTCOMES
+from edgefirst_assets.metrics.gate.narrowing import objects_of
+from edgefirst_assets.metrics.pooling.slices import BUILT_IN_KEYS, Where
+from edgefirst_assets.metrics.settings import SIZES
+from edgefirst_assets.metrics.tasks.registry import all_metrics, task_of
+from edgefirst_assets.results.changes import CHANGES
+
+ATTRIBUTE = "attribute."  # before a key of session.toml
+
+_COLUMNS = {name: name for name in (*BUILT_IN_KEYS, "outcome", "cause", "change")} | {
+    "predicted": "predicted_label"
+}
+_FIXED: dict[str, Sequence[str]] = {"outcome": OUTCOMES, "cause": CAUSES, "size": SIZES, "change": CHANGES}
+_SCORES = ("min_score", "max_score")
+_OUTCOMES_PER = {"truth": [FOUND, MISSED], "detection": [FOUND, FALSE_ALARM], "frame": [FALSE_ALARM]}
+
+
+def link(path: str, given: Mapping[str, Any] | None = None, /, **more: Any) -> Markup:
+    """An address, ready for an attribute. A value of None is left out."""
+    query = urlencode(
+        {key: value for key, value in {**(given or {}), **more}.items() if value is not None}, doseq=True
+    )
+    return escape(f"{path}?{query}" if query else path)
+
+
+def slice_query(where: Where) -> dict[str, Any]:
+    return {key if key in BUILT_IN_KEYS else ATTRIBUTE + key: values for key, values in where.items()}
+
+
+def metric_query(model: str, metric: str, where: Where) -> dict[str, Any]:
+    """The objects that a metric is a share of, or a rate of."""
+    task = task_of(metric)
+    query = {"model": model, "task": None if task.is_secondary else task.name}
+    return (
+        query | slice_query(objects_of(metric, where)) | {"outcome": _OUTCOMES_PER[all_metrics()[metric].per]}
+    )
+
+
+@dataclass(frozen=True)
+class View:
+    catalog: Catalog
+    model: str
+    task: str
+    filters: dict[str, list[str]]  # any of a key's values, and every key
+
+    @classmethod
+    def of(cls, catalog: Catalog, pairs: Iterable[tuple[str, str]]) -> "View":
+        given = defaultdict(list)
+        for key, value in pairs:
+            # A form sends several values of one field as one.
+            for each in filter(None, value.split("\x1f")) if key != "page" else ():
+                given["change" if key == "outcome" and each in CHANGES else key].append(each)
+        model = catalog.model(given.pop("model", [None])[0])
+        task = given.pop("task", catalog.tasks(model))[0]
+        if task not in catalog.tasks(model):
+            raise ConfigError(
+                f"`{model}` has no `{task}` results. It has: {', '.join(catalog.tasks(model))}."
+            )
+        return cls(catalog, model, task, dict(given))
+
+    @property
+    def query(self) -> dict[str, Any]:
+        return {"model": self.model, "task": self.task, **self.filters}
+
+    @property
+    def baseline(self) -> str | None:
+        return self.catalog.baseline_for(self.model, self.task)
+
+    def rows(self) -> pl.DataFrame:
+        table = self.catalog.objects(self.model, self.task, changes="change" in self.filters)
+        return table.filter(True, *(self._test(table, key, values) for key, values in self.filters.items()))
+
+    def choices(self) -> dict[str, list[str]]:
+        """The values that each filter offers. Those with none are left out."""
+        choices: dict[str, list[str]] = defaultdict(list, outcome=list(OUTCOMES), cause=list(CAUSES))
+        choices["change"] += CHANGES if self.baseline else ()
+        for name in self.catalog.results.document["models"][self.model]["slices"]:
+            key, _, value = name.partition("=")
+            choices[next(iter(slice_query({key: ()})))].append(value)
+        order = ["outcome", "change", "cause", "label", "size", "session"]
+        keys = dict.fromkeys([*order, *choices, *self.filters.keys() - set(_SCORES)])
+        return {key: choices[key] for key in keys if choices[key] or key in self.filters}
+
+    def _test(self, table: pl.DataFrame, key: str, values: list[str]) -> pl.Expr:
+        if key in _SCORES:
+            try:
+                limit = float(values[0])
+            except ValueError:
+                raise ConfigError(f"`{values[0]}` is not a score. Give a number, such as 0.5.") from None
+            return pl.col("score") >= limit if key == "min_score" else pl.col("score") <= limit
+        wanted = set(map(class_key, values))
+        if key.startswith(ATTRIBUTE):
+            sessions = [
+                name
+                for name, session in self.catalog.sessions.items()
+                for own, value in session["attributes"].items()
+                if class_key(own) == class_key(key.removeprefix(ATTRIBUTE)) and class_key(value) in wanted
+            ]
+            return pl.col("session").is_in(sessions)
+        if key not in _COLUMNS:
+            known = ", ".join([*_COLUMNS, *_SCORES, f"{ATTRIBUTE}KEY"])
+            raise ConfigError(f"There is no filter `{key}`. There are: {known}.")
+        if key in _FIXED and (unknown := set(values).difference(_FIXED[key])):
+            raise ConfigError(f"`{min(unknown)}` is no {key}. There are: {', '.join(_FIXED[key])}.")
+        if key not in (*_FIXED, "session"):  # two sessions may differ in no more than case
+            values = [
+                each for each in table[_COLUMNS[key]].unique().drop_nulls() if class_key(each) in wanted
+            ]
+        return pl.col(_COLUMNS[key]).is_in(values)

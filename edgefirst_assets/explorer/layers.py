@@ -1,0 +1,135 @@
+"""One frame's truth and results, as shapes in its own pixels."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import cv2
+import numpy as np
+import polars as pl
+from PIL import ImageColor
+
+from edgefirst_assets.classes import BACKGROUND, apply_aliases, class_key
+from edgefirst_assets.explorer.frames import annotations_of
+from edgefirst_assets.imaging.masks import decode_class_map, decode_rle
+from edgefirst_assets.metrics.matching.truths import name_of_pixel, name_of_predicted_pixel, sort_truths
+from edgefirst_assets.metrics.settings import ScoringSettings
+from edgefirst_assets.pipeline.builders.session_metrics import scoring_settings
+from edgefirst_assets.pipeline.facts import SessionFacts
+from edgefirst_assets.pipeline.names import predictions_name
+from edgefirst_assets.pipeline.planning.graph import session_plan
+from edgefirst_assets.pipeline.project import Project
+from edgefirst_assets.report.drawing.excerpt import PREDICTION_COLUMNS, TRUTH_COLUMNS, FrameId, rows_of
+from edgefirst_assets.report.formatting import data_uri
+from edgefirst_assets.report.palette import LAYER_COLOURS, class_colour
+from edgefirst_assets.schema import UNSEEN_PIXEL, Kind
+
+_MOST_SHAPES = 1000
+_MOST_OUTLINES = 100
+_GUESSES = 5
+
+
+@dataclass(frozen=True)
+class Shape:
+    label: str
+    box: list[float]
+    outline: str  # an SVG path, or empty
+    score: float | None = None
+    is_shipped: bool = True
+    is_ignored: bool = False
+
+
+@dataclass(frozen=True)
+class Layer:
+    title: str
+    colour: str
+    shapes: list[Shape] = field(default_factory=list)
+    class_map: str = ""  # a data URI
+    classes: Sequence[tuple[str, float | None]] = ()  # of the whole frame
+    threshold: float | None = None
+    note: str = ""
+
+
+class FrameLayers:
+    def __init__(self, project: Project, frame: FrameId, size: tuple[int, int], models: list[str]) -> None:
+        self._project, self._frame, self._size = project, frame, size
+        self.legend: dict[str, str] = {}  # the colour of each class of a class map, the same in every layer
+        annotations = annotations_of(project, frame.session)
+        self._facts = facts = SessionFacts.of(annotations.require())
+        # A source's bare numbers get their names from a model.
+        self._settings = ScoringSettings(
+            frozenset(), (), 0, project.config.aliases, None, facts.session_classes
+        )
+        results = [
+            self._results(*each) for each in reversed(list(zip(models, LAYER_COLOURS[1:], strict=False)))
+        ]
+        self.layers = [self._truth(rows_of(annotations.path, TRUTH_COLUMNS, [frame])), *reversed(results)]
+
+    def _truth(self, rows: pl.DataFrame) -> Layer:
+        layer = Layer("Labels", LAYER_COLOURS[0])
+        if not self._facts.labelled:
+            return replace(layer, note="This session has no labels.")
+        truths = sort_truths(rows, self._settings)
+        objects = truths.objects.drop_nulls("box_pixels").select("label", "box_pixels", "rle", "ignored")
+        shapes = [
+            Shape(label or "ignored", box, self._outline(rle, rank), is_ignored=ignored)
+            for rank, (label, box, rle, ignored) in enumerate(objects.head(_MOST_SHAPES).rows())
+        ]
+        class_map = self._class_map(truths.class_maps, partial(name_of_pixel, settings=self._settings))
+        classes = [(label, None) for label in truths.classes["label"]]
+        return replace(layer, shapes=shapes, class_map=class_map, classes=classes, note=_cut(objects.height))
+
+    def _results(self, name: str, colour: str) -> Layer:
+        model, config = self._project.model(name), self._project.config
+        stored = session_plan(self._project, self._frame.session).steps[predictions_name(name)].output
+        if (stamp := stored.stamp()) is None:
+            return Layer(name, colour, note="It has no results for this session yet.")
+        self._settings = scoring_settings(config, model, self._facts, stamp)
+        rows = rows_of(stored.path, PREDICTION_COLUMNS, [self._frame])
+        ranked = rows.drop_nulls(["label", "score"]).sort("score", descending=True, maintain_order=True)
+        objects = ranked.filter(kind=Kind.OBJECT).drop_nulls("box_pixels")
+        aliased = partial(apply_aliases, aliases=config.aliases)
+        limits = model.thresholds.renamed(aliased).for_classes([aliased(each) for each in objects["label"]])
+        shapes = [
+            Shape(aliased(label), box, self._outline(rle, rank), score, score >= limits[rank])
+            for rank, (label, box, rle, score) in enumerate(
+                objects.head(_MOST_SHAPES).select("label", "box_pixels", "rle", "score").rows()
+            )
+        ]
+        class_map = self._class_map(
+            rows.filter(kind=Kind.SEMANTIC), partial(name_of_predicted_pixel, settings=self._settings)
+        )
+        guesses = ranked.filter(kind=Kind.CLASS).head(_GUESSES).select("label", "score").rows()
+        note = _cut(objects.height) if shapes or class_map or guesses else "It has no results on this frame."
+        return Layer(
+            name,
+            colour,
+            shapes,
+            class_map,
+            [(aliased(label), score) for label, score in guesses],
+            model.threshold,
+            note,
+        )
+
+    def _outline(self, rle: str | None, rank: int) -> str:
+        if rle is None or rank >= _MOST_OUTLINES:
+            return ""
+        rings, _ = cv2.findContours(decode_rle(rle, self._size), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
+        return "".join(f"M{' '.join(map(str, (ring.ravel() + 0.5).tolist()))}z" for ring in rings)
+
+    def _class_map(self, rows: pl.DataFrame, name_of: Callable[[int], str | None]) -> str:
+        for png in rows["mask"].drop_nulls().head(1):
+            class_map = decode_class_map(png)
+            table = np.zeros((int(class_map.max()) + 1, 4), np.uint8)
+            for value in np.unique(class_map).tolist():
+                name = None if value == UNSEEN_PIXEL else name_of(value)
+                if name is not None and class_key(name) != BACKGROUND:
+                    name = next((each for each in self.legend if class_key(each) == class_key(name)), name)
+                    colour = self.legend.setdefault(name, class_colour(len(self.legend)))
+                    table[value] = (*ImageColor.getrgb(colour)[2::-1], 255)
+            return data_uri("image/png", cv2.imencode(".png", table[class_map])[1].tobytes())
+        return ""
+
+
+def _cut(total: int) -> str:
+    return f"The first {_MOST_SHAPES:,} of {total:,} objects are drawn." if total > _MOST_SHAPES else ""

@@ -1,0 +1,147 @@
+"""What the first page shows: the verdict, and the numbers that lead to objects."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any
+
+import polars as pl
+
+from edgefirst_assets.errors import StoreError
+from edgefirst_assets.explorer.catalog import Catalog
+from edgefirst_assets.explorer.filters import View
+from edgefirst_assets.metrics.evidence.objects import FALSE_ALARM, FOUND, IGNORED, MISSED
+from edgefirst_assets.metrics.results import WORST_FIRST, Comparison, ConfusionCell, RuleResult
+from edgefirst_assets.metrics.tasks.registry import all_metrics, all_tasks, task_of
+from edgefirst_assets.report.lineup import MetricRow, metric_row
+from edgefirst_assets.report.sections.confusion import confusion_matrix
+from edgefirst_assets.report.sections.gauges import gauges_of
+from edgefirst_assets.report.sections.headline import VERDICTS, Headline
+from edgefirst_assets.results.changes import GAINED, LOST
+from edgefirst_assets.schema import Kind
+from edgefirst_assets.text import counted
+
+_TALLIES = (FOUND, MISSED, FALSE_ALARM, LOST, GAINED)
+
+
+def overview(catalog: Catalog, pairs: list[tuple[str, str]]) -> dict[str, Any]:
+    view = View.of(catalog, pairs) if catalog.scored else None
+    own = [
+        each["gate"]
+        for each in catalog.gate.get("candidates", ())
+        if view and each["candidate"] == view.model
+    ]
+    gate = own[0] if own else catalog.gate
+    rules = sorted(map(_rule, gate.get("rules", ())), key=lambda rule: WORST_FIRST.index(rule.outcome))
+    page = {
+        "headline": _headline(catalog),
+        "gate": gate,
+        "rules": [(rule, gauges_of(rule)) for rule in rules],
+    }
+    page |= {
+        "finds_objects": lambda metric: task_of(metric).kind is Kind.OBJECT,
+        "ranking": [],
+        "view": view,
+        "unlisted": None,
+    }
+    if view is None:
+        return page
+    models = [view.model, *filter(None, [view.baseline])]
+    documents = [catalog.results.document["models"][name] for name in models]
+    key = [name for name, metric in all_tasks()[view.task].metrics.items() if metric.prominence != "other"]
+    metric = next((rule.metric for rule in rules if rule.metric in all_tasks()[view.task].metrics), key[0])
+    page |= {"models": models, "metric": metric, "slices": _slices(metric, documents)}
+    page["metrics"] = [
+        metric_row(name, [each["metrics"] for each in documents], paired=len(models) > 1) for name in key
+    ]
+    try:
+        return page | {"classes": _classes(view), "matrix": _matrix(view)}
+    except StoreError as error:
+        return page | {"unlisted": str(error)}
+
+
+def _rule(stored: Mapping[str, Any]) -> RuleResult:
+    known = {each.name: stored[each.name] for each in fields(RuleResult) if each.name in stored}
+    known["comparison"] = stored["comparison"] and Comparison(**stored["comparison"])
+    return RuleResult(**known)
+
+
+def _headline(catalog: Catalog) -> Headline:
+    results, sessions = catalog.results, catalog.sessions
+    word, outcome, sentence = "No gate", "none", f"{counted(len(results.models), 'model')} measured"
+    if results.verdict:
+        word, (outcome, pattern) = results.verdict.capitalize(), VERDICTS[results.verdict]
+        verdicts = list(results.verdicts.values())
+        several = f"{verdicts.count('ship')} of {len(verdicts)} candidates may ship"
+        sentence = several if verdicts[1:] else pattern.format(catalog.gate["candidate"])
+    elif not results.document["complete"]:
+        word, outcome, sentence = "Incomplete", "inconclusive", "These results leave something out"
+    scope = [f"Compared with {results.baseline}"] * bool(results.baseline)
+    scope += [
+        counted(len(sessions), "session"),
+        counted(sum(each["frames"] for each in sessions.values()), "frame"),
+    ]
+    evidence = results.document.get("evidence", {}).get("line", "") if results.models else ""
+    return Headline(word, outcome, sentence, " · ".join(scope), evidence, results.reasons, results.warnings)
+
+
+def _slices(metric: str, models: list[Mapping[str, Any]]) -> dict[str, list[tuple[str, int, MetricRow]]]:
+    """By key: each value, its labels and its metric, the worst first. Classes have a table of their own."""
+    tables = defaultdict(list)
+    for name, part in models[0]["slices"].items():
+        key, _, value = name.partition("=")
+        metrics = [each["slices"].get(name, {}).get("metrics", {}) for each in models]
+        row = metric_row(metric, metrics, paired=len(models) > 1)
+        if key != "label" and row.values[0] is not None:
+            tables[key].append((value, part["truths"], row))
+    sign = -1 if all_metrics()[metric].lower_is_better else 1
+    return {
+        key: sorted(rows, key=lambda row: (sign * (row[2].change or 0), sign * (row[2].values[0] or 0)))
+        for key, rows in tables.items()
+    }
+
+
+def _classes(view: View) -> list[tuple[str, dict[str, int]]]:
+    """Those that lost most first, then those with most mistakes."""
+    counts: defaultdict[str, dict[str, int]] = defaultdict(lambda: dict.fromkeys((*_TALLIES, IGNORED), 0))
+    for column in ("outcome", *(["change"] if view.baseline else [])):
+        table = view.catalog.objects(view.model, view.task, changes=column == "change")
+        for label, what, count in (
+            table.group_by("label", column).agg(pl.col("count").sum()).drop_nulls().rows()
+        ):
+            counts[label][what] = count
+    return sorted(
+        counts.items(), key=lambda row: (-row[1][LOST], -row[1][MISSED] - row[1][FALSE_ALARM], row[0])
+    )
+
+
+def _matrix(view: View) -> dict[str, Any] | None:
+    """Counted from the objects, so that each cell's link lists exactly what the cell says."""
+    table = view.catalog.objects(view.model, view.task).lazy().filter(pl.col("outcome") != IGNORED)
+    is_missed, is_confused = pl.col("outcome") == MISSED, pl.col("cause").eq_missing("wrong_class")
+    truth = pl.when(pl.col("outcome") != FALSE_ALARM).then("label").alias("truth")
+    predicted = pl.when(~is_missed | is_confused).then("predicted_label").alias("predicted")
+    rows = table.group_by(truth, predicted).agg(pl.col("count").sum()).collect().rows()
+    cells = [ConfusionCell(*row) for row in sorted(rows, key=str)]
+    if not cells:
+        return None
+    matrix = confusion_matrix(view.task, cells)
+
+    def query(label: str | None, column: int) -> dict[str, Any]:
+        shown = matrix.classes
+        others = [
+            each.predicted for each in cells if each.truth == label and each.predicted not in (None, *shown)
+        ]
+        taken_for = shown[column : column + 1] or others
+        if label is None:
+            return {"outcome": FALSE_ALARM, "label": taken_for}
+        if (
+            column >= len(shown)
+            and matrix.extra_columns[column - len(shown)] == all_tasks()[view.task].unpredicted
+        ):
+            return {"outcome": MISSED, "label": label, "cause": ["low_score", "poor_box", "not_seen"]}
+        if taken_for == [label]:
+            return {"outcome": FOUND, "label": label}
+        return {"outcome": MISSED, "label": label, "cause": "wrong_class", "predicted": taken_for}
+
+    return {**vars(matrix), "query": query}

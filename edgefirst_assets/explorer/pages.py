@@ -1,0 +1,238 @@
+"""The pages. Each is a plain function of the address, run in a thread."""
+
+import contextlib
+from collections.abc import Mapping
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import cv2
+import polars as pl
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import (
+    FileResponse,
+    HTMLResponse,
+    JSONResponse,
+    RedirectResponse,
+    Response,
+    StreamingResponse,
+)
+
+from edgefirst_assets.captures.frames.loading import FrameRef, frame_refs
+from edgefirst_assets.errors import ConfigError, EdgeFirstError, StoreError
+from edgefirst_assets.explorer.filters import ATTRIBUTE, View, link, metric_query, slice_query
+from edgefirst_assets.explorer.frames import Frames, frames_in, place_of, why_gone
+from edgefirst_assets.explorer.layers import FrameLayers
+from edgefirst_assets.explorer.overview import overview
+from edgefirst_assets.explorer.sessions import findings_of, session_lines
+from edgefirst_assets.explorer.tiles import Page, frame_tiles, object_tiles
+from edgefirst_assets.explorer.watching import Watcher
+from edgefirst_assets.metrics.tasks.registry import all_tasks
+from edgefirst_assets.report.drawing.excerpt import FrameId
+from edgefirst_assets.report.formats.templating import environment_of
+from edgefirst_assets.report.formatting import data_uri, frame_name
+from edgefirst_assets.results.history import History
+from edgefirst_assets.results.opening import history_of
+from edgefirst_assets.results.spreadsheet import csv_parts
+
+_OBJECTS_A_PAGE, _FRAMES_A_PAGE, _FINDINGS_A_PAGE = 30, 20, 200
+_KEPT_FILES = ("report.html", "metrics.json")
+_REPORT_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; frame-ancestors 'none'"
+_JPEG_QUALITY = 92
+
+
+class Pages:
+    def __init__(self, config_path: Path) -> None:
+        self.watcher, self._frames = Watcher(config_path), Frames()
+        self._templates = environment_of(__package__)
+
+    def verdict(self, request: Request) -> Response:
+        self.watcher.refresh()
+        if self.watcher.catalog is None or not self.watcher.is_published:
+            said = ""
+            with contextlib.suppress(OSError):
+                said = (self.watcher.project.store.validation / "summary.md").read_text("utf-8", "replace")
+            return self._page("no_verdict", said=said.removeprefix("## ").splitlines())
+        return self._page("overview", **overview(self.watcher.catalog, request.query_params.multi_items()))
+
+    def objects(self, request: Request) -> Response:
+        view = self._view(request)
+        rows = view.rows()
+        page = Page.of(request.query_params.get("page"), _OBJECTS_A_PAGE, rows.height)
+        outcomes, causes = (
+            dict(rows.group_by(column).agg(pl.col("count").sum()).drop_nulls().sort(column).rows())
+            for column in ("outcome", "cause")
+        )
+        is_of_pixels = all_tasks()[view.task].unit == "pixel"
+        truths = rows.select("session", "name", "frame", "label").n_unique() if is_of_pixels else rows.height
+        tiles = object_tiles(self.watcher.project, self._frames, view, page.cut(rows))
+        return self._page(
+            "objects",
+            view=view,
+            page=page,
+            tiles=tiles,
+            outcomes=outcomes,
+            causes=causes,
+            truths=truths,
+            is_of_pixels=is_of_pixels,
+        )
+
+    def objects_csv(self, request: Request) -> Response:
+        headers = {"Content-Disposition": 'attachment; filename="objects.csv"'}
+        return StreamingResponse(
+            csv_parts(self._view(request).rows()), media_type="text/csv", headers=headers
+        )
+
+    def frame(self, request: Request) -> Response:
+        self.watcher.refresh()
+        asked, project = request.query_params, self.watcher.project
+        frame = _frame_id(asked)
+        table = frames_in(project, frame.session)
+        place = place_of(table, frame)
+        (ref,) = frame_refs(table.slice(place, 1))
+        gate = project.config.gate
+        first = asked.get("model") or (gate.candidates[0] if gate else None)
+        preferred = [first, asked.get("other"), *((gate.baseline, *gate.candidates) if gate else ())]
+        models = list(dict.fromkeys(filter(None, [*preferred, *project.config.models])))[:2]
+        drawn = FrameLayers(project, frame, ref.size, models)
+        kept = {
+            "session": frame.session,
+            "view": asked.get("view"),
+            **dict(zip(("model", "other"), models, strict=False)),
+        }
+        steps = {
+            way: link("/frame", kept | table.select("name", "frame").row(place + step, named=True))
+            for way, step in (("previous", -1), ("next", 1))
+            if 0 <= place + step < table.height
+        }
+        image, gone = self._image(frame, ref)
+        return self._page(
+            "frame",
+            frame=frame,
+            title=frame_name(frame.name, frame.frame),
+            size=ref.size,
+            image=image,
+            gone=gone,
+            drawn=drawn,
+            models=models,
+            all_models=list(project.config.models),
+            steps=steps,
+            place=place + 1,
+            total=table.height,
+            side_by_side=asked.get("view") == "side"
+            if asked.get("view")
+            else any(each.class_map for each in drawn.layers),
+            box=_box(asked.get("box", "")),
+        )
+
+    def sessions(self, request: Request) -> Response:
+        self.watcher.refresh()
+        return self._page("sessions", lines=session_lines(self.watcher))
+
+    def session(self, request: Request) -> Response:
+        self.watcher.refresh()
+        asked, project = request.query_params, self.watcher.project
+        name = project.source(asked.get("session", "")).name
+        try:
+            table = frames_in(project, name)
+        except EdgeFirstError:  # the session's own line says why
+            table = pl.DataFrame()
+        findings = findings_of(project, name)
+        frames = Page.of(asked.get("page"), _FRAMES_A_PAGE, table.height)
+        listed = Page.of(asked.get("findings"), _FINDINGS_A_PAGE, findings.height)
+        return self._page(
+            "session",
+            line=session_lines(self.watcher)[name],
+            page=frames,
+            tiles=frame_tiles(project, self._frames, name, frames.cut(table)),
+            findings_page=listed,
+            findings=listed.cut(findings),
+        )
+
+    def history(self, request: Request) -> Response:
+        self.watcher.refresh()
+        return self._page("history", runs=history_of(self.watcher.project.store).reverse().to_dicts())
+
+    def run(self, request: Request) -> Response:
+        """Where Dagster's link leads: to the first page, unless a later result has taken that one's place."""
+        self.watcher.refresh()
+        run = History(self.watcher.project.store).find(request.path_params["run"])
+        is_current = self._state()["run"] == run.id
+        return RedirectResponse("/" if is_current else f"/history/{run.id}/report.html")
+
+    def kept_file(self, request: Request) -> Response:
+        history, name = History(self.watcher.project.store), request.path_params["name"]
+        run = history.find(request.path_params["run"])
+        if name not in _KEPT_FILES or not history.has(run.id, name):
+            raise HTTPException(404, f"Run {run.id} has no such file.")
+        return FileResponse(
+            history.folder(run.id) / name, headers={"Content-Security-Policy": _REPORT_POLICY}
+        )
+
+    def state(self, request: Request) -> Response:
+        """What an open page asks every few seconds."""
+        self.watcher.refresh(patient=True)
+        self.watcher.warm_up()
+        return JSONResponse(self._state())
+
+    def problem(self, request: Request, error: Exception) -> Response:
+        if isinstance(error, HTTPException):
+            return self._page("problem", error.status_code, message=error.detail)
+        status = 400 if isinstance(error, ConfigError) else 409 if isinstance(error, StoreError) else 404
+        return self._page("problem", status, message=str(error))
+
+    def _view(self, request: Request) -> View:
+        self.watcher.refresh()
+        if self.watcher.catalog is None or not self.watcher.catalog.scored:
+            raise HTTPException(
+                404, "No model has been scored yet. Name one in the config, and run `edgefirst-assets run`."
+            )
+        return View.of(self.watcher.catalog, request.query_params.multi_items())
+
+    def _image(self, frame: FrameId, ref: FrameRef) -> tuple[str, str]:
+        """A data URI, or why there is none."""
+        try:
+            rgb = self._frames.load(self.watcher.project.source(frame.session), ref).rgb()
+        except EdgeFirstError as error:
+            return "", why_gone(error)
+        jpeg = cv2.imencode(
+            ".jpg", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), (cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY)
+        )[1]
+        return data_uri("image/jpeg", jpeg.tobytes()), ""
+
+    def _state(self) -> dict[str, str]:
+        catalog = self.watcher.catalog
+        run = catalog.results.id if catalog and self.watcher.is_published else None
+        return {"run": run or "", "notice": self.watcher.notice}
+
+    def _page(self, name: str, status: int = 200, /, **values: Any) -> Response:
+        shared: dict[str, Any] = {
+            "link": link,
+            "slice_query": slice_query,
+            "metric_query": metric_query,
+            "attribute": ATTRIBUTE,
+        }
+        shared |= {
+            "state": self._state(),
+            "catalog": self.watcher.catalog,
+            "release": version("edgefirst-assets"),
+        }
+        text = self._templates.get_template(f"pages/{name}.html").render(shared | values)
+        return HTMLResponse(text.encode(errors="backslashreplace"), status)
+
+
+def _frame_id(asked: Mapping[str, str]) -> FrameId:
+    number = asked.get("frame") or None
+    if number is not None and not (number.isdecimal() and len(number) < 10):
+        raise ConfigError(f"`{number}` is not a frame's number.")
+    return FrameId(asked.get("session", ""), asked.get("name", ""), None if number is None else int(number))
+
+
+def _box(text: str) -> list[float] | None:
+    """The object to point at."""
+    try:
+        box = [float(each) for each in text.split(",")]
+    except ValueError:
+        return None
+    return box if len(box) == 4 and all(0 <= abs(each) < 1e9 for each in box) and min(box[2:]) >= 0 else None

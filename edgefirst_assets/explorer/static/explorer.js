@@ -1,0 +1,141 @@
+"use strict";
+
+const all = (selector) => [...document.querySelectorAll(selector)];
+const one = (selector) => document.querySelector(selector);
+const settings = new URLSearchParams(location.search);
+
+// What the frame view keeps from one frame to the next. It is in the address, so it can be sent.
+function carried(address) {
+  const url = new URL(address, location);
+  for (const key of ["threshold", "hide"]) if (settings.get(key)) url.searchParams.set(key, settings.get(key));
+  return url;
+}
+
+function remember(key, value) {
+  settings.set(key, value);
+  history.replaceState(null, "", `?${settings}`);
+}
+
+for (const field of all("form [name]")) {
+  field.addEventListener("change", () => {
+    const query = new URLSearchParams();
+    for (const [key, value] of new FormData(field.form)) {
+      const belongsToOtherModel = field.name === "model" && ["task", "change"].includes(key);
+      if (value && !belongsToOtherModel) for (const each of value.split("\x1f")) query.append(key, each);
+    }
+    location = carried(`${field.form.action}?${query}`);
+  });
+}
+
+async function follow() {
+  const notice = one("#notice");
+  const say = (text) => {
+    notice.textContent = text.replaceAll("`", "");
+    notice.hidden = !text;
+  };
+  try {
+    if (!document.hidden) {
+      const state = await (await fetch("/state")).json();
+      const isNew = state.run !== document.body.dataset.run;
+      if (isNew && document.body.dataset.follows) return location.reload();
+      say(isNew && state.run ? "A run has finished since this page was made. Reload it to see the new results." : state.notice);
+    }
+  } catch {
+    say("The explorer does not answer, so this page may be stale.");
+  }
+  setTimeout(follow, 3000);
+}
+setTimeout(follow, 1000);
+
+function frameView(stage) {
+  const panes = all("#stage svg");
+  const [width, height] = [stage.dataset.width, stage.dataset.height].map(Number);
+  const view = { x: 0, y: 0, share: 1 };
+  const within = (value, low, high) => Math.min(Math.max(value, low), high);
+
+  function draw() {
+    view.x = within(view.x, 0, width * (1 - view.share));
+    view.y = within(view.y, 0, height * (1 - view.share));
+    for (const pane of panes) pane.setAttribute("viewBox", [view.x, view.y, width * view.share, height * view.share].join(" "));
+    stage.style.setProperty("--scale", 1 / panes[0].getScreenCTM().a);
+    stage.classList.toggle("zoomed", view.share < 1);
+  }
+
+  function zoom(factor, about) {
+    const chosen = view.share === 1 && one(".pointer");
+    about ??= chosen
+      ? { x: chosen.cx.baseVal.value, y: chosen.cy.baseVal.value }
+      : { x: view.x + (width * view.share) / 2, y: view.y + (height * view.share) / 2 };
+    const share = within(view.share * factor, 1 / 64, 1);
+    view.x = about.x - ((about.x - view.x) * share) / view.share;
+    view.y = about.y - ((about.y - view.y) * share) / view.share;
+    view.share = share;
+    draw();
+  }
+
+  for (const pane of panes) {
+    const pointOf = (event) => new DOMPoint(event.clientX, event.clientY).matrixTransform(pane.getScreenCTM().inverse());
+    let held = null;
+    pane.addEventListener("wheel", (event) => {
+      if (view.share < 1 || event.deltaY < 0) event.preventDefault();
+      zoom(event.deltaY < 0 ? 0.8 : 1.25, pointOf(event));
+    }, { passive: false });
+    pane.addEventListener("pointerdown", (event) => {
+      pane.setPointerCapture(event.pointerId);
+      held = pointOf(event);
+    });
+    pane.addEventListener("lostpointercapture", () => (held = null));
+    pane.addEventListener("pointermove", (event) => {
+      if (!held) return;
+      const now = pointOf(event);
+      view.x += held.x - now.x;
+      view.y += held.y - now.y;
+      draw();
+    });
+  }
+  for (const button of all("[data-zoom]")) button.addEventListener("click", () => zoom(Number(button.dataset.zoom)));
+
+  const slider = one("#threshold");
+  function applyThreshold() {
+    for (const shape of all("[data-score]")) shape.classList.toggle("below", Number(shape.dataset.score) < Number(slider.value));
+    one("#threshold-shown").value = slider.value;
+  }
+  slider?.addEventListener("input", applyThreshold);
+  slider?.addEventListener("change", () => remember("threshold", slider.value));
+  if (slider && settings.get("threshold")) {
+    slider.value = settings.get("threshold");
+    applyThreshold();
+  }
+
+  const toggles = all("[data-hides]");
+  for (const toggle of toggles) {
+    const apply = () => stage.classList.toggle(`without-${toggle.dataset.hides}`, !toggle.checked);
+    toggle.checked = !(settings.get("hide") ?? "").split(",").includes(toggle.dataset.hides);
+    apply();
+    toggle.addEventListener("change", () => {
+      apply();
+      remember("hide", toggles.filter((each) => !each.checked).map((each) => each.dataset.hides).join(","));
+    });
+  }
+
+  for (const step of all("#previous, #next")) step.addEventListener("click", () => (step.href = carried(step.href)));
+  const keys = {
+    ArrowLeft: () => one("#previous")?.click(),
+    ArrowRight: () => one("#next")?.click(),
+    "+": () => zoom(0.5),
+    "=": () => zoom(0.5),
+    "-": () => zoom(2),
+    0: () => zoom(Infinity),
+  };
+  addEventListener("keydown", (event) => {
+    const isTaken = event.altKey || event.ctrlKey || event.metaKey || event.target.matches("select, [type=range]:focus-visible");
+    if (!isTaken && keys[event.key]) {
+      event.preventDefault();
+      keys[event.key]();
+    }
+  });
+  addEventListener("resize", draw);
+  draw();
+}
+
+if (one("#stage")) frameView(one("#stage"));

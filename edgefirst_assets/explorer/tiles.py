@@ -1,0 +1,118 @@
+"""The grid's pictures."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+from markupsafe import Markup
+
+from edgefirst_assets.explorer.filters import View, link
+from edgefirst_assets.explorer.frames import Frames, Seen
+from edgefirst_assets.metrics.evidence.objects import FALSE_ALARM, FOUND, IGNORED, MISSED
+from edgefirst_assets.pipeline.project import Project
+from edgefirst_assets.report import palette
+from edgefirst_assets.report.drawing.excerpt import FrameId
+from edgefirst_assets.report.drawing.pictures import Mark, Picture, as_picture, box_in_view
+from edgefirst_assets.report.formatting import frame_name
+
+_COLOURS = {
+    FOUND: palette.RIGHT,
+    MISSED: palette.MISSED,
+    FALSE_ALARM: palette.FALSE_ALARM,
+    IGNORED: palette.IGNORED,
+}
+_CAUSES = {
+    (MISSED, "low_score"): "Its score is under the threshold",
+    (MISSED, "poor_box"): "The result is too far off",
+    (MISSED, "not_seen"): "The model does not see it",
+    (FALSE_ALARM, "wrong_class"): "It lies on an object of another class",
+    (FALSE_ALARM, "poor_box"): "It is too far off its object",
+    (FALSE_ALARM, "duplicate"): "Its object was already found",
+    (FALSE_ALARM, "background"): "Nothing is labelled there",
+}
+
+
+@dataclass(frozen=True)
+class Page:
+    number: int  # from 1
+    size: int
+    total: int  # rows
+
+    @classmethod
+    def of(cls, asked: str | None, size: int, total: int) -> "Page":
+        """A page past the end is the last, since a view may have shrunk since its address was sent."""
+        number = int(asked) if asked and asked.isdecimal() and len(asked) < 10 else 1
+        return cls(max(1, min(number, math.ceil(total / size))), size, total)
+
+    @property
+    def last(self) -> int:
+        return max(1, math.ceil(self.total / self.size))
+
+    def cut(self, rows: pl.DataFrame) -> list[dict[str, Any]]:
+        return rows.slice((self.number - 1) * self.size, self.size).to_dicts()
+
+
+@dataclass(frozen=True)
+class Tile:
+    href: Markup
+    picture: Picture | str  # or why there is none
+    title: str
+    outcome: str = ""
+    detail: str = ""
+    place: str = ""
+
+
+def object_tiles(project: Project, frames: Frames, view: View, rows: list[dict[str, Any]]) -> list[Tile]:
+    ids = [FrameId(row["session"], row["name"], row["frame"]) for row in rows]
+    seen = frames.views(project, [(frame, row["box"]) for frame, row in zip(ids, rows, strict=True)])
+    return [
+        Tile(
+            link(
+                "/frame",
+                frame._asdict(),
+                model=view.model,
+                box=row["box"] and ",".join(f"{each:g}" for each in row["box"]),
+            ),
+            _picture(each, row),
+            row["label"] or "any class",
+            row.get("change") or row["outcome"],
+            _detail(row),
+            f"{frame.session} / {frame_name(frame.name, frame.frame)}",
+        )
+        for frame, row, each in zip(ids, rows, seen, strict=True)
+    ]
+
+
+def frame_tiles(project: Project, frames: Frames, session: str, rows: list[dict[str, Any]]) -> list[Tile]:
+    ids = [FrameId(session, row["name"], row["frame"]) for row in rows]
+    return [
+        Tile(link("/frame", frame._asdict()), _picture(each, {}), frame_name(frame.name, frame.frame))
+        for frame, each in zip(ids, frames.views(project, [(frame, None) for frame in ids]), strict=True)
+    ]
+
+
+def _picture(seen: Seen, row: Mapping[str, Any]) -> Picture | str:
+    if isinstance(seen, str):
+        return seen
+    if not row.get("box"):
+        return as_picture(seen[0])
+    left, top, width, height = row["box"]
+    box = box_in_view((left, top, left + width, top + height), seen[1])
+    rgb = seen[0] // 5 * 3  # dimmed, so that the object stands out in a crowd
+    inside = np.s_[max(box.y, 0) : max(box.y + box.height, 0), max(box.x, 0) : max(box.x + box.width, 0)]
+    rgb[inside] = seen[0][inside]
+    return as_picture(rgb, [Mark(box, _COLOURS[row["outcome"]], dashed=row["outcome"] in (MISSED, IGNORED))])
+
+
+def _detail(row: Mapping[str, Any]) -> str:
+    is_confused = (row["outcome"], row["cause"]) == (MISSED, "wrong_class")
+    cause = (
+        f"Taken for {row['predicted_label']}" if is_confused else _CAUSES.get((row["outcome"], row["cause"]))
+    )
+    figures = [f"{row['count']:,} pixels"] * (row["count"] > 1)
+    for name, column in (("score", "score"), ("IoU", "iou"), ("baseline's score", "baseline_score")):
+        figures += [] if row.get(column) is None else [f"{name} {row[column]:.2f}"]
+    return " · ".join(filter(None, [cause, *figures]))

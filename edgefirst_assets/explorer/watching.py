@@ -1,0 +1,109 @@
+"""The project and its results as they are now."""
+
+import contextlib
+import threading
+import time
+from pathlib import Path
+
+from edgefirst_assets.config import load_config
+from edgefirst_assets.errors import EdgeFirstError, StoreError
+from edgefirst_assets.explorer.catalog import Catalog
+from edgefirst_assets.pipeline.planning.survey import project_plan, survey
+from edgefirst_assets.pipeline.project import Project
+from edgefirst_assets.pipeline.status import Statuses
+from edgefirst_assets.pipeline.steps.validation_metrics import validation_of
+from edgefirst_assets.results.opening import results_in
+from edgefirst_assets.storage.hashing import signature
+from edgefirst_assets.storage.memo import UnwrittenMemo
+from edgefirst_assets.storage.store import Store
+
+_FEW_FRAMES = 5000  # so few that every page can afford a survey
+_SURVEY_SECONDS = 20
+_REST = 15  # times a survey's duration, before the next
+
+
+class Watcher:
+    def __init__(self, config_path: Path) -> None:
+        self._config_path = config_path
+        config = load_config(config_path)
+        self._memo = UnwrittenMemo(Store(config.store).memo.folder)
+        self.project = Project(config_path, config, Store(config.store, self._memo))
+        self.catalog: Catalog | None = (
+            None  # the last results that were seen, even while a run withholds them
+        )
+        self.is_published = False
+        self.statuses: Statuses = {}
+        self.stale: str | None = None
+        self._seen: object = None
+        self._warmed: Catalog | None = None
+        self._due = 0.0
+        self._following, self._surveying = threading.Lock(), threading.Lock()
+
+    @property
+    def notice(self) -> str:
+        """Why what is shown may not be so any more."""
+        if not self.is_published:
+            return (
+                "These are earlier results: a run is under way, or the last one failed."
+                if self.catalog
+                else ""
+            )
+        return (
+            f"These results are stale: {self.stale}. `edgefirst-assets run` brings them up to date."
+            if self.stale
+            else ""
+        )
+
+    def refresh(self, *, patient: bool = False) -> None:
+        """A survey of a large archive takes seconds, so only a `patient` caller waits for one."""
+        self._follow()
+        frames = sum(each["frames"] for each in self.catalog.sessions.values()) if self.catalog else 0
+        is_cheap = frames <= _FEW_FRAMES
+        if (is_cheap or (patient and time.monotonic() >= self._due)) and self._surveying.acquire(is_cheap):
+            try:
+                self._survey()
+            finally:
+                self._surveying.release()
+
+    def _follow(self) -> None:
+        with self._following:
+            store = self.project.store
+            try:
+                seen = signature((store.validation / "metrics.json").stat())
+                if seen != self._seen:
+                    results = results_in(store)
+                    if self.catalog is None or results.id is None or results.id != self.catalog.results.id:
+                        self.catalog = Catalog(results)
+                    self._seen, self.stale, self._due = seen, None, 0
+                self.is_published = True
+            except (OSError, StoreError):
+                self.is_published = False
+
+    def _survey(self) -> None:
+        started = time.monotonic()
+        try:
+            config = load_config(self._config_path)
+            if config.store != self.project.store.root:
+                self._memo, self.catalog, self._seen = (
+                    UnwrittenMemo(Store(config.store).memo.folder),
+                    None,
+                    None,
+                )
+            self.project = project = Project(self._config_path, config, Store(config.store, self._memo))
+            self.statuses = survey(project, wait_to_settle=False, deadline=started + _SURVEY_SECONDS)
+            pooled = validation_of(project_plan(project, self.statuses))
+            self.stale = pooled.why_stale(pooled.inputs())
+        except TimeoutError:
+            self.stale = "many files are new or changed"
+        except (EdgeFirstError, OSError) as error:
+            self.stale = str(error).removesuffix(".")
+        self._due = time.monotonic() + _REST * (time.monotonic() - started)
+
+    def warm_up(self) -> None:
+        """Read the objects that the first pages need. A fault is met again, and shown, by those pages."""
+        self._follow()
+        catalog = self.catalog
+        if catalog is not None and catalog is not self._warmed:
+            self._warmed = catalog
+            with contextlib.suppress(EdgeFirstError):
+                catalog.warm_up()

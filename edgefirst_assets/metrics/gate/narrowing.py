@@ -1,0 +1,58 @@
+"""The gate's two models on one rule's objects alone, so that the report can follow that rule."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from edgefirst_assets.metrics.evidence.vocabulary import ClassSettings
+from edgefirst_assets.metrics.gate.lost_objects import object_outcomes, with_losses
+from edgefirst_assets.metrics.pooling.diagnostics import worst_frames
+from edgefirst_assets.metrics.pooling.pool import ScoredModel, pool_model
+from edgefirst_assets.metrics.pooling.slices import OBJECT_KEYS, Slicer, Where, all_slices
+from edgefirst_assets.metrics.results import RuleResult, Validation
+from edgefirst_assets.metrics.settings import SIZES
+from edgefirst_assets.metrics.tasks.registry import all_metrics, all_tasks, task_of
+
+
+def objects_of(metric: str, where: Where) -> Where:
+    """A rule's `where`, with the sizes that its metric is about."""
+    sizes = all_metrics()[metric].sizes
+    if set(sizes) in (set(), set(SIZES)):
+        return where
+    return {**where, "size": [each for each in where.get("size", sizes) if each in sizes]}
+
+
+def narrowed(
+    validation: Validation, models: Sequence[ScoredModel], settings: ClassSettings, rule: RuleResult
+) -> Validation:
+    """Their slices, worst frames and lost objects. `validation` itself where there is nothing to narrow."""
+    gate, where, task = validation.gate, objects_of(rule.metric, rule.where), task_of(rule.metric)
+    if gate is None or gate.candidate not in validation.models or not validation.models[gate.candidate].tasks:
+        return validation
+    main = all_tasks()[validation.models[gate.candidate].tasks[0]]
+    task = main if task.is_secondary else task
+    if task is main and not where:
+        return validation
+    results, outcomes = {}, {}
+    for model in models:
+        result = validation.models[model.name]
+        if model.name not in (gate.candidate, gate.baseline) or task.name not in result.tasks:
+            continue
+        pool = pool_model(model, settings)
+        if (evidence := Slicer(pool, settings).select(task, where)) is None:
+            continue
+        pool = replace(pool, evidence={task: evidence})
+        metrics = task.evaluate(
+            evidence, pool.threshold, [name for name, each in task.metrics.items() if each.is_sliced]
+        )
+        slices = [
+            part
+            for part in all_slices(pool, metrics, None)
+            if part.key not in OBJECT_KEYS or part.value in where.get(part.key, [part.value])
+        ]
+        results[model.name] = replace(
+            result, tasks=[task.name], metrics=metrics, slices=slices, worst_frames=worst_frames(pool)
+        )
+        outcomes[model.name] = object_outcomes(pool)
+    if gate.candidate not in results:
+        return validation
+    return Validation(results, with_losses(gate, outcomes[gate.candidate], outcomes.get(gate.baseline or "")))
