@@ -147,7 +147,7 @@ def test_the_report_opens_offline(awkward, tmp_path, browser_page):  # noqa: F81
 
     assert browser_page.inner_text("h1") == "new must not ship"
     assert AWKWARD.replace("\x07", "\\x07") in browser_page.inner_text("#lost")
-    assert browser_page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True]
+    assert browser_page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True, True]
     for width in (1280, 400):
         browser_page.set_viewport_size({"width": width, "height": 900})
         assert browser_page.evaluate("document.documentElement.scrollWidth") <= width
