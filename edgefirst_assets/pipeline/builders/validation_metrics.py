@@ -92,8 +92,8 @@ def build_validation(
         scores_group=project.config.scores_group,
         warnings=[
             *validation.warnings,
-            *asked_before(run, earlier),
             *advisory_notes(statuses, project_steps, State.FAILED),
+            *asked_before(run, earlier),
         ],
         advisories=advisories(statuses, project_steps),
         audit=audit,
