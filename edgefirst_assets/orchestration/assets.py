@@ -8,6 +8,7 @@ from functools import partial
 import dagster as dg
 
 from edgefirst_assets.errors import ConfigError
+from edgefirst_assets.orchestration.interrupts import remembering_interrupts
 from edgefirst_assets.orchestration.io_managers import LOCATION
 from edgefirst_assets.orchestration.metadata import table
 from edgefirst_assets.orchestration.names import (
@@ -93,7 +94,7 @@ def _asset(
         op_tags={"dagster/priority": priority},
     )
     def asset(context: dg.AssetExecutionContext) -> dg.Output:  # type: ignore[type-arg]
-        with as_failures():
+        with as_failures(), remembering_interrupts():
             return materialize(context, names, name)
 
     return asset

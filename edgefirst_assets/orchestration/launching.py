@@ -7,6 +7,7 @@ from typing import Any
 
 import dagster as dg
 
+from edgefirst_assets.orchestration.interrupts import repeat_lost_interrupt
 from edgefirst_assets.orchestration.names import PARTITION_TAG
 from edgefirst_assets.orchestration.runs import (
     Location,
@@ -39,6 +40,7 @@ def run_on_launcher(
         last_news = time.monotonic()
         while running:
             time.sleep(_POLL_SECONDS)
+            repeat_lost_interrupt()
             for run in instance.get_runs(dg.RunsFilter(run_ids=list(running))):
                 if run.is_finished:
                     last_news = time.monotonic()

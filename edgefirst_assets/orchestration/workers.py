@@ -13,6 +13,7 @@ import dagster as dg
 
 from edgefirst_assets.errors import DiskError
 from edgefirst_assets.models.isolation import take_helper
+from edgefirst_assets.orchestration.interrupts import repeat_lost_interrupt
 from edgefirst_assets.orchestration.runs import is_automated, is_thrown_away, location_for, tags_for_sessions
 from edgefirst_assets.orchestration.worker_setup import Setup
 from edgefirst_assets.parallel import core_count
@@ -115,6 +116,7 @@ class Workers:
 def _next_finished(busy: dict[Future[Any], _Busy]) -> Future[Any]:
     """Passes on the workers' progress meanwhile."""
     while True:
+        repeat_lost_interrupt()
         finished, _ = wait(busy, _POLL_SECONDS, FIRST_COMPLETED)
         for each in busy.values():
             for progress in each.worker.messages():

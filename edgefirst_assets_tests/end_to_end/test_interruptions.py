@@ -3,6 +3,7 @@ import os
 import random
 import shutil
 import signal
+import sys
 import time
 
 import psutil
@@ -92,3 +93,26 @@ def test_the_session_of_a_worker_that_dies_is_run_again(toy, undisturbed, tmp_pa
             worker.kill()
         assert process.wait() == 0
     assert outcome(toy) == undisturbed
+
+
+SIGNAL_IN_A_FINALIZER = """
+import signal, sys
+from edgefirst_assets.cli import main
+from edgefirst_assets.orchestration import workers
+
+class Garbage:
+    def __del__(self):
+        signal.raise_signal(signal.SIGTERM)
+
+workers._preload_roll_up = Garbage
+sys.argv[1:] = ["run"]
+main()
+"""
+
+
+def test_a_signal_that_comes_during_a_finalizer_is_not_lost(toy, tmp_path):
+    toy.add_session("a")
+    command, log = [sys.executable, "-c", SIGNAL_IN_A_FINALIZER], tmp_path / "log"
+    with toy.project().store.lock("a"), running(command, toy.folder, log) as process:
+        assert process.wait(60) != 0
+    assert "Exception ignored in" in log.read_text()
