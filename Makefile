@@ -47,7 +47,7 @@ lint: install
 	$(BIN)/lint-imports
 
 bench: install
-	scripts/install_interop.sh
+	scripts/install_interop.sh --peers
 	$(BIN)/python -m benchmarks $(ONLY)
 
 # Records the installed versions as the tested ones.

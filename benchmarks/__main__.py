@@ -1,4 +1,4 @@
-"""Measure the speed targets. Needs the reference data and `scripts/install_interop.sh`."""
+"""Measure the targets. Needs the reference data and `scripts/install_interop.sh --peers`."""
 
 import argparse
 import platform
@@ -6,16 +6,21 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
+from benchmarks.advisory_cost import advisory
 from benchmarks.archive import archive
 from benchmarks.caching import caching
 from benchmarks.first_run import CASES, first_run, splitting
+from benchmarks.label_mistakes import suspects
 from benchmarks.measuring import SHARED
+from benchmarks.unlabelled import drift, picking
 from benchmarks.without_a_project import val
 from edgefirst_assets.parallel import core_count
 
 PARTS = {
     **{name: partial(first_run, case) for name, case in CASES.items()},
-    **{part.__name__: part for part in (splitting, caching, archive, val)},
+    **{
+        part.__name__: part for part in (splitting, caching, archive, val, advisory, drift, picking, suspects)
+    },
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

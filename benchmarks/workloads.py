@@ -8,6 +8,11 @@ import numpy as np
 
 from benchmarks.measuring import SHARED
 from edgefirst_assets.parallel import parallel_map
+from edgefirst_assets.pipeline.planning.scheduling import run_advisory_steps, run_due, run_session
+from edgefirst_assets.pipeline.planning.survey import project_plan, survey
+from edgefirst_assets.pipeline.project import Project
+from edgefirst_assets.pipeline.status import Statuses
+from edgefirst_assets.pipeline.steps.validation_metrics import validation_of
 
 PHOTOS = SHARED / "data/coco_val2017_129"
 _BIT_PIXELS = 2
@@ -106,3 +111,20 @@ def write_archive_session(
         (project / device).mkdir(exist_ok=True)
         rows = coco_rows(found, np.hstack([classes, alarm_classes]), "score", scores)
         (project / device / f"{name}.json").write_text(json.dumps(rows))
+
+
+def run_here(folder: Path) -> Statuses:
+    """The whole job in this process, without Dagster or the report."""
+    project = Project(folder / "edgefirst-assets.toml")
+    statuses = survey(project, wait_to_settle=False)
+    run_due(
+        project,
+        statuses,
+        lambda names: (run_session(project, name, wait_to_settle=False) for name in names),
+        wait_to_settle=False,
+    )
+    plan = project_plan(project, statuses)
+    run_advisory_steps(plan)
+    validation_of(plan).wants_report = False
+    validation_of(plan).ensure()
+    return statuses

@@ -131,7 +131,7 @@ SESSION_COLUMNS = {
 }
 SESSIONS = schema_of(SESSION_COLUMNS)
 
-_FRAME_COLUMNS = (
+FRAME_COLUMNS = (
     *FRAME_KEY,
     *("session", "group", "degradation", "size", "file", "content", "orientation", "image_id", "pixel_range"),
 )
@@ -151,7 +151,7 @@ def frames_of(annotations: pl.DataFrame) -> pl.DataFrame:
     """One row per frame, in canonical order, with the id of its upright `pixels`."""
     ends = (pl.col("pixel_range").arr.get(end) for end in (0, 1))
     return (
-        annotations.select(_FRAME_COLUMNS)
+        annotations.select(FRAME_COLUMNS)
         .unique(FRAME_KEY, keep="first", maintain_order=True)
         .with_columns(pixels=pl.concat_str("content", "orientation", *ends, separator="-", ignore_nulls=True))
     )

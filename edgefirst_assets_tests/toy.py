@@ -16,7 +16,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 from PIL import Image
 
-from edgefirst_assets.pipeline.planning.scheduling import run_due, run_session
+from edgefirst_assets.pipeline.planning.scheduling import run_advisory_steps, run_due, run_session
 from edgefirst_assets.pipeline.planning.survey import project_plan, survey
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.steps.validation_metrics import validation_of
@@ -131,7 +131,9 @@ class Toy:
             lambda sessions: (run_session(project, name, **settling) for name in sessions),
             **settling,
         )
-        validation_of(project_plan(project, **settling)).ensure()
+        plan = project_plan(project, **settling)
+        run_advisory_steps(plan)
+        validation_of(plan).ensure()
         return self.results()
 
     def results(self):

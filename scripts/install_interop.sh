@@ -3,6 +3,7 @@
 #   .venv-validator4  edgefirst-validator 4.2.1
 #   .venv-validator6  edgefirst-validator 6.0.9 and the edgefirst-client command
 #   .venv-torch       PyTorch, on top of everything in .venv
+#   .venv-cleanlab    cleanlab, with --peers only, since just the benchmark compares with it
 # A venv that already has what is asked for is left alone. Run `make install` first.
 set -eu
 cd "$(dirname "$0")/.."
@@ -39,6 +40,8 @@ for version in 6.0.9 4.2.1; do
     : >"$shim/__init__.py"
     echo 'from ai_edge_litert.interpreter import Interpreter, load_delegate' >"$shim/interpreter.py"
 done
+
+[ "${1:-}" != --peers ] || install .venv-cleanlab cleanlab==2.9.0 matplotlib
 
 install .venv-torch torch==2.13.0
 .venv/bin/python -c 'import sys; print(f"import site; site.addsitedir({sys.argv[1]!r})")' "$(site_packages .venv)" \

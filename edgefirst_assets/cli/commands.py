@@ -36,7 +36,7 @@ from edgefirst_assets.pipeline.planning.survey import project_plan, survey, surv
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.steps.validation_metrics import validation_of
 from edgefirst_assets.pipeline.withdrawal import results_withheld
-from edgefirst_assets.text import counted
+from edgefirst_assets.text import counted, some_of
 
 __all__ = ["ExitCode", "app", "main"]
 
@@ -131,8 +131,42 @@ def freeze(
     display.say(f"`edgefirst-assets run --set {name}` judges them alone.")
 
 
-for question in (questions.history, questions.errors, questions.thresholds):
+for question in (
+    questions.history,
+    questions.errors,
+    questions.thresholds,
+    questions.profiles,
+    questions.suspects,
+):
     app.command()(question)
+
+
+@app.command()
+def pick(
+    out: Annotated[Path, typer.Argument(metavar="OUT_DIR", help="A new folder.")],
+    count: Annotated[int, typer.Option(metavar="N", min=1, help="How many frames.")],
+    random: Annotated[bool, typer.Option("--random", help="A fair sample, as a test set needs.")] = False,
+    seed: Annotated[int, typer.Option(min=0, help="For --random.")] = 0,
+    session: Sessions = None,
+    model: questions.Model = None,
+    config: ConfigFile = None,
+) -> None:
+    """Write the unlabelled frames most worth labelling, with pre-labels for CVAT and Label Studio."""
+    from edgefirst_assets.pipeline.picking import pick_frames
+
+    project = Project(config_at(config))
+    picked = pick_frames(project, out, count, sessions=session, model=model, seed=seed if random else None)
+    frames, sessions = picked.frames.height, picked.frames["session"].n_unique()
+    labels = f", model-labelled by `{picked.model}`" if picked.model else ""
+    display.say(f"Wrote {counted(frames, 'frame')} of {counted(sessions, 'session')} to {out}{labels}.")
+    if frames < count:
+        display.say("There are no more." if random else "The others are black, or near repeats of these.")
+    if picked.left_out:
+        display.say(f"Left out, as failed or still arriving: {some_of(picked.left_out)}.", style="yellow")
+    if not random:
+        display.say(
+            "These are the hard frames, so metrics on them are biased. --random gives a fair test set."
+        )
 
 
 @app.command()

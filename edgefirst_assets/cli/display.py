@@ -129,7 +129,11 @@ def show_advisory_steps(statuses: Statuses, project_steps: Mapping[str, StepStat
     ]
     for note in notes:
         say(note, style="yellow")
-    advisory = [each for _, each in each_step(statuses, project_steps) if not each.step.gates]
+    advisory = [
+        each
+        for _, each in each_step(statuses, project_steps)
+        if not (each.step.gates or each.step.has_own_section)
+    ]
     for name in dict.fromkeys(each.step.name for each in advisory):
         if all(each.state is State.CURRENT for each in advisory if each.step.name == name):
             say(f"The advisory step `{name}` is current.")
@@ -211,6 +215,8 @@ def show_run(project: Project, sessions: _Lines, conclusion: Conclusion, work: M
         say(f"  {reason}")
     if conclusion.evidence:
         say(f"  {conclusion.evidence}")
+    for note in conclusion.notes:
+        say(f"  {note}")
     say(f"\nReport: {short(project.store.validation / 'report.html')}")
     say("`edgefirst-assets explore` shows the objects and frames behind it.")
 

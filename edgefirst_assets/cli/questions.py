@@ -19,8 +19,17 @@ if TYPE_CHECKING:
 
 Model = Annotated[str | None, typer.Option(help="The model's name in the config. By default, the candidate.")]
 RunId = Annotated[str | None, typer.Option("--run", metavar="ID", help="An earlier run, from `history`.")]
+CsvFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Write all of them to this file.")]
 
-_LISTED_OBJECTS = 50
+_LISTED_ROWS = 50
+_PROFILE_SHOWN = (
+    "session",
+    "brightness",
+    "sharpness",
+    "detections_per_frame",
+    "agreement.f1",
+    "flicker.rate",
+)
 _SHOWN = (
     "session",
     "name",
@@ -67,7 +76,7 @@ def errors(
     session: Sessions = None,
     task: Annotated[str | None, typer.Option(help="Such as mask. By default, the model's main task.")] = None,
     run: RunId = None,
-    csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Write all of them to this file.")] = None,
+    csv: CsvFile = None,
     as_json: AsJson = False,
     config: ConfigFile = None,
 ) -> None:
@@ -76,10 +85,7 @@ def errors(
 
     from edgefirst_assets.metrics.evidence.objects import FALSE_ALARM, MISSED
     from edgefirst_assets.results.changes import CHANGES
-    from edgefirst_assets.results.spreadsheet import as_csv
 
-    if csv is not None and csv.resolve().is_relative_to(load_config(config_at(config)).sessions.resolve()):
-        raise ConfigError(f"{csv} is among the sessions, which are only read. Give --csv another place.")
     results, outcomes = _results(config, run), outcome or [MISSED, FALSE_ALARM]
     if set(outcomes).isdisjoint(CHANGES):
         rows = results.objects(model, task=task, label=label, outcome=outcomes, cause=cause, session=session)
@@ -88,14 +94,43 @@ def errors(
         rows = rows.filter(pl.col("change").is_in(outcomes))
     else:
         raise ConfigError("`lost` and `gained` compare two models. Ask for them apart from other outcomes.")
-    if csv is not None:
-        publish_bytes(csv, as_csv(rows))
-    if as_json:
-        display.print_json(rows.to_dicts())
-    elif csv is not None:
-        display.say(f"Wrote {counted(rows.height, 'row')} to {csv}")
-    else:
+    if not _written(rows, config, csv, as_json=as_json):
         _show_objects(rows)
+
+
+def suspects(
+    kind: Annotated[
+        list[str] | None, typer.Option(help="missing, wrong_class, bad_box or spurious; may be repeated.")
+    ] = None,
+    session: Sessions = None,
+    csv: CsvFile = None,
+    as_json: AsJson = False,
+    config: ConfigFile = None,
+) -> None:
+    """List the labels that the models give reason to doubt, the likeliest first. No label is changed."""
+    rows = _results(config, None).suspects(kind=kind, session=session)
+    if not _written(rows, config, csv, as_json=as_json):
+        _show_rows(rows.drop("box", "suggested_box"), "suspect", "kind")
+        display.say("`edgefirst-assets explore` shows each with its picture.")
+
+
+def profiles(
+    model: Model = None, csv: CsvFile = None, as_json: AsJson = False, config: ConfigFile = None
+) -> None:
+    """List each session's measures, labelled or not, and in what it has drifted."""
+    import polars as pl
+
+    results = _results(config, None)
+    rows = results.profiles(model)
+    mix = pl.format("{} {}", pl.element().struct["label"], pl.element().struct["share"].round(3))
+    flat = rows.with_columns(
+        pl.col("reasons").list.join(" "), pl.col("classes").list.eval(mix).list.join(", ")
+    )
+    if not _written(rows, config, csv, as_json=as_json, for_csv=flat):
+        display.show_table(rows.select(_PROFILE_SHOWN))
+        for name, reasons in rows.filter("drifted").select("session", "reasons").rows():
+            display.say("\n  ".join([f"\n{name}", *reasons]))
+        display.say(f"\n{results.document.get('drift', {}).get('line', '')}".rstrip())
 
 
 def thresholds(
@@ -127,15 +162,44 @@ def _results(config: Path | None, run: str | None) -> "Results":
     return results_in(Store(load_config(config_at(config)).store), run)
 
 
+def _written(
+    rows: "pl.DataFrame",
+    config: Path | None,
+    csv: Path | None,
+    *,
+    as_json: bool,
+    for_csv: "pl.DataFrame | None" = None,
+) -> bool:
+    """As CSV, as JSON or as both. False if neither was asked for."""
+    from edgefirst_assets.results.spreadsheet import as_csv
+
+    if csv is not None:
+        if csv.resolve().is_relative_to(load_config(config_at(config)).sessions.resolve()):
+            raise ConfigError(f"{csv} is among the sessions, which are only read. Give --csv another place.")
+        publish_bytes(csv, as_csv(rows if for_csv is None else for_csv))
+    if as_json:
+        display.print_json(rows.to_dicts())
+    elif csv is not None:
+        display.say(f"Wrote {counted(rows.height, 'row')} to {csv}")
+    return as_json or csv is not None
+
+
 def _show_objects(rows: "pl.DataFrame") -> None:
+    shown = [name for name in _SHOWN if name in rows and (name != "count" or (rows[name] != 1).any())]
+    _show_rows(rows.select(shown), "row", "cause")
+
+
+def _show_rows(rows: "pl.DataFrame", noun: str, counted_by: str) -> None:
     if rows.height:
-        shown = [name for name in _SHOWN if name in rows and (name != "count" or (rows[name] != 1).any())]
-        display.show_table(rows.head(_LISTED_OBJECTS).select(shown))
+        display.show_table(rows.head(_LISTED_ROWS))
         display.say("")
-    causes = (
-        rows["cause"].drop_nulls().value_counts(name="rows").sort("rows", "cause", descending=[True, False])
+    counts = (
+        rows[counted_by]
+        .drop_nulls()
+        .value_counts(name="rows")
+        .sort("rows", counted_by, descending=[True, False])
     )
-    split = ", ".join(f"{count:,} {cause}" for cause, count in causes.rows())
-    display.say(f"{counted(rows.height, 'row')}{f': {split}' if split else ''}.")
-    if rows.height > _LISTED_OBJECTS:
-        display.say(f"The first {_LISTED_OBJECTS} are shown. --csv FILE writes them all.")
+    split = ", ".join(f"{count:,} {value}" for value, count in counts.rows())
+    display.say(f"{counted(rows.height, noun)}{f': {split}' if split else ''}.")
+    if rows.height > _LISTED_ROWS:
+        display.say(f"The first {_LISTED_ROWS} are shown. --csv FILE writes them all.")

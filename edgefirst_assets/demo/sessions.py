@@ -13,6 +13,7 @@ from edgefirst_assets.demo.weather import WEATHERS
 FRAMES_PER_SESSION = 48
 
 _CLASSES = list(ROAD_USERS)
+_SLIPPED_FRAME = 5
 
 Files = Iterator[tuple[str, bytes]]  # relative path and content
 _Labels = dict[str, list[Label]]  # by the frame's stem
@@ -52,12 +53,31 @@ def _darknet(frames: _Labels) -> Files:
         yield f"labels/{stem}.txt", "".join(lines).encode()
 
 
+def _largest_last(labels: list[Label]) -> list[Label]:
+    return sorted(labels, key=lambda label: label.box[2] * label.box[3])
+
+
+def _forgotten(labels: list[Label]) -> list[Label]:
+    return _largest_last(labels)[:-1]
+
+
+def _misnamed(labels: list[Label]) -> list[Label]:
+    *others, (name, box) = _largest_last(labels)
+    return [*others, Label(_CLASSES[_CLASSES.index(name) - 1], box)]
+
+
+def _misplaced(labels: list[Label]) -> list[Label]:
+    *others, (name, (left, top, width, height)) = _largest_last(labels)
+    return [*others, Label(name, (left, round(top - height / 2, 2), width, height))]
+
+
 class DemoSession(NamedTuple):
     seed: int
     site: str
     conditions: str
     light: str
-    write_labels: Callable[[_Labels], Files]
+    write_labels: Callable[[_Labels], Files] | None
+    slip: Callable[[list[Label]], list[Label]] | None = None  # a mistake in the labels of one frame
 
     @property
     def name(self) -> str:
@@ -71,19 +91,20 @@ class DemoSession(NamedTuple):
             drive(self.seed, WEATHERS[self.conditions], FRAMES_PER_SESSION)
         ):
             stem = f"{self.name}_{index:03}"
-            frames[stem] = labels
+            frames[stem] = self.slip(labels) if self.slip and index == _SLIPPED_FRAME else labels
             jpeg = cv2.imencode(
                 ".jpg", cv2.cvtColor(image, cv2.COLOR_RGB2BGR), (cv2.IMWRITE_JPEG_QUALITY, 90)
             )[1]
             yield f"images/{stem}.jpg", jpeg.tobytes()
-        yield from self.write_labels(frames)
+        yield from self.write_labels(frames) if self.write_labels else ()
 
 
 SESSIONS = (
-    DemoSession(1, "harbour", "day", "good", _coco),
+    DemoSession(1, "harbour", "day", "good", _coco, _forgotten),
     DemoSession(2, "harbour", "fog", "poor", _coco),
-    DemoSession(3, "market", "dusk", "good", _coco),
+    DemoSession(3, "market", "dusk", "good", _coco, _misnamed),
     DemoSession(4, "market", "rain", "poor", _darknet),
-    DemoSession(5, "station", "overcast", "good", _darknet),
+    DemoSession(5, "station", "overcast", "good", _darknet, _misplaced),
     DemoSession(6, "station", "night", "poor", _coco),
+    DemoSession(7, "station", "defocused", "good", None),
 )

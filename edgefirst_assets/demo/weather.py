@@ -41,5 +41,6 @@ WEATHERS = {
     "dusk": Weather(((90, 80, 170), (255, 170, 110)), (0.8, 0.6, 0.56), lit_windows=0.3, noise=4),
     "night": Weather(((15, 18, 50), (60, 60, 110)), (0.27, 0.29, 0.4), lit_windows=0.5, blur=0.9, noise=8),
     "rain": Weather(_GREY_SKY, (0.66, 0.7, 0.76), lit_windows=0.1, fog=0.15, rain=380, blur=0.9, noise=4),
+    "defocused": Weather(blur=3.5, noise=1),
     "fog": Weather(_GREY_SKY, fog=0.8, blur=1.2, noise=4),
 }

@@ -16,7 +16,7 @@ from edgefirst_assets.metrics.tasks.registry import all_metrics, all_tasks, task
 from edgefirst_assets.report.lineup import MetricRow, metric_row
 from edgefirst_assets.report.sections.confusion import confusion_matrix
 from edgefirst_assets.report.sections.gauges import gauges_of
-from edgefirst_assets.report.sections.headline import VERDICTS, Headline
+from edgefirst_assets.report.sections.headline import Headline, opening
 from edgefirst_assets.results.changes import GAINED, LOST
 from edgefirst_assets.schema import Kind
 from edgefirst_assets.text import counted
@@ -40,6 +40,7 @@ def overview(catalog: Catalog, pairs: list[tuple[str, str]]) -> dict[str, Any]:
     }
     page |= {
         "finds_objects": lambda metric: task_of(metric).kind is Kind.OBJECT,
+        "needs_labels": lambda metric: all_metrics()[metric].needs_labels,
         "ranking": [],
         "view": view,
         "unlisted": None,
@@ -50,9 +51,10 @@ def overview(catalog: Catalog, pairs: list[tuple[str, str]]) -> dict[str, Any]:
     documents = [catalog.results.document["models"][name] for name in models]
     key = [name for name, metric in all_tasks()[view.task].metrics.items() if metric.prominence != "other"]
     metric = next((rule.metric for rule in rules if rule.metric in all_tasks()[view.task].metrics), key[0])
-    page |= {"models": models, "metric": metric, "slices": _slices(metric, documents)}
+    paired = len(models) > 1 and _sessions_of(documents[0]) == _sessions_of(documents[1])
+    page |= {"models": models, "metric": metric, "slices": _slices(metric, documents, paired=paired)}
     page["metrics"] = [
-        metric_row(name, [each["metrics"] for each in documents], paired=len(models) > 1) for name in key
+        metric_row(name, [each["metrics"] for each in documents], paired=paired) for name in key
     ]
     try:
         return page | {"classes": _classes(view), "matrix": _matrix(view)}
@@ -68,30 +70,29 @@ def _rule(stored: Mapping[str, Any]) -> RuleResult:
 
 def _headline(catalog: Catalog) -> Headline:
     results, sessions = catalog.results, catalog.sessions
-    word, outcome, sentence = "No gate", "none", f"{counted(len(results.models), 'model')} measured"
-    if results.verdict:
-        word, (outcome, pattern) = results.verdict.capitalize(), VERDICTS[results.verdict]
-        verdicts = list(results.verdicts.values())
-        several = f"{verdicts.count('ship')} of {len(verdicts)} candidates may ship"
-        sentence = several if verdicts[1:] else pattern.format(catalog.gate["candidate"])
-    elif not results.document["complete"]:
-        word, outcome, sentence = "Incomplete", "inconclusive", "These results leave something out"
+    words = opening(results.verdicts, complete=results.document["complete"], models=len(results.models))
     scope = [f"Compared with {results.baseline}"] * bool(results.baseline)
     scope += [
         counted(len(sessions), "session"),
         counted(sum(each["frames"] for each in sessions.values()), "frame"),
     ]
     evidence = results.document.get("evidence", {}).get("line", "") if results.models else ""
-    return Headline(word, outcome, sentence, " · ".join(scope), evidence, results.reasons, results.warnings)
+    return Headline(*words, " · ".join(scope), evidence, results.reasons, results.warnings, results.notes)
 
 
-def _slices(metric: str, models: list[Mapping[str, Any]]) -> dict[str, list[tuple[str, int, MetricRow]]]:
+def _sessions_of(model: Mapping[str, Any]) -> list[str]:
+    return [name for name in model["slices"] if name.startswith("session=")]
+
+
+def _slices(
+    metric: str, models: list[Mapping[str, Any]], *, paired: bool
+) -> dict[str, list[tuple[str, int, MetricRow]]]:
     """By key: each value, its labels and its metric, the worst first. Classes have a table of their own."""
     tables = defaultdict(list)
     for name, part in models[0]["slices"].items():
         key, _, value = name.partition("=")
         metrics = [each["slices"].get(name, {}).get("metrics", {}) for each in models]
-        row = metric_row(metric, metrics, paired=len(models) > 1)
+        row = metric_row(metric, metrics, paired=paired)
         if key != "label" and row.values[0] is not None:
             tables[key].append((value, part["truths"], row))
     sign = -1 if all_metrics()[metric].lower_is_better else 1

@@ -25,18 +25,24 @@ from edgefirst_assets.explorer.filters import ATTRIBUTE, View, link, metric_quer
 from edgefirst_assets.explorer.frames import Frames, frames_in, place_of, why_gone
 from edgefirst_assets.explorer.layers import FrameLayers
 from edgefirst_assets.explorer.overview import overview
+from edgefirst_assets.explorer.profiles import ORDER_OF_MEASURE, frame_measures, sessions_by
 from edgefirst_assets.explorer.sessions import findings_of, session_lines
-from edgefirst_assets.explorer.tiles import Page, frame_tiles, object_tiles
+from edgefirst_assets.explorer.tiles import Page, frame_tiles, object_tiles, suspect_tiles
 from edgefirst_assets.explorer.watching import Watcher
+from edgefirst_assets.insight.suspects.table import KINDS
 from edgefirst_assets.metrics.tasks.registry import all_tasks
+from edgefirst_assets.report import palette
 from edgefirst_assets.report.drawing.excerpt import FrameId
 from edgefirst_assets.report.formats.templating import environment_of
 from edgefirst_assets.report.formatting import data_uri, frame_name
 from edgefirst_assets.results.history import History
 from edgefirst_assets.results.opening import history_of
+from edgefirst_assets.results.results import Results
 from edgefirst_assets.results.spreadsheet import csv_parts
+from edgefirst_assets.schema import FRAME_KEY
 
-_OBJECTS_A_PAGE, _FRAMES_A_PAGE, _FINDINGS_A_PAGE = 30, 20, 200
+_OBJECTS_A_PAGE, _FRAMES_A_PAGE, _FINDINGS_A_PAGE, _SESSIONS_A_PAGE = 30, 20, 200, 200
+_SUSPECT_FILTERS = ("kind", "session")
 _KEPT_FILES = ("report.html", "metrics.json")
 _REPORT_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; frame-ancestors 'none'"
 _JPEG_QUALITY = 92
@@ -79,10 +85,7 @@ class Pages:
         )
 
     def objects_csv(self, request: Request) -> Response:
-        headers = {"Content-Disposition": 'attachment; filename="objects.csv"'}
-        return StreamingResponse(
-            csv_parts(self._view(request).rows()), media_type="text/csv", headers=headers
-        )
+        return _download("objects.csv", self._view(request).rows())
 
     def frame(self, request: Request) -> Response:
         self.watcher.refresh()
@@ -138,17 +141,61 @@ class Pages:
             table = frames_in(project, name)
         except EdgeFirstError:  # the session's own line says why
             table = pl.DataFrame()
-        findings = findings_of(project, name)
+        model, order = asked.get("model"), asked.get("order")
+        measures = frame_measures(project, name, model)
+        orders = measures.columns[len(FRAME_KEY) :] if table.height else []
+        if order in orders:
+            table = measures.select(*FRAME_KEY, figure=order).sort(
+                "figure", descending=True, nulls_last=True, maintain_order=True
+            )
+        catalog, findings = self.watcher.catalog, findings_of(project, name)
+        profile = catalog.results.profiles(model).filter(session=name).to_dicts() if catalog else []
         frames = Page.of(asked.get("page"), _FRAMES_A_PAGE, table.height)
         listed = Page.of(asked.get("findings"), _FINDINGS_A_PAGE, findings.height)
         return self._page(
             "session",
             line=session_lines(self.watcher)[name],
             page=frames,
-            tiles=frame_tiles(project, self._frames, name, frames.cut(table)),
+            tiles=frame_tiles(project, self._frames, name, frames.cut(table), model, order),
+            model=model,
+            order=order if order in orders else None,
+            orders=orders,
+            profiles=profile,
             findings_page=listed,
             findings=listed.cut(findings),
         )
+
+    def profiles(self, request: Request) -> Response:
+        results, asked = self._results(), request.query_params
+        rows = sessions_by(results.profiles(asked.get("model")), asked.get("by"))
+        page = Page.of(asked.get("page"), _SESSIONS_A_PAGE, rows.height)
+        return self._page(
+            "profiles",
+            rows=page.cut(rows),
+            page=page,
+            model=rows["model"].first(),
+            by=asked.get("by"),
+            order=ORDER_OF_MEASURE.get(asked.get("by", "")),
+            line=results.document.get("drift", {}).get("line", ""),
+        )
+
+    def suspects(self, request: Request) -> Response:
+        rows, asked = self._suspects(request), request.query_params
+        page = Page.of(asked.get("page"), _OBJECTS_A_PAGE, rows.height)
+        return self._page(
+            "suspects",
+            page=page,
+            tiles=suspect_tiles(self.watcher.project, self._frames, page.cut(rows)),
+            query={key: asked.get(key) or None for key in _SUSPECT_FILTERS},
+            choices={
+                "kind": KINDS,
+                "session": self._results().suspects()["session"].unique().sort().to_list(),
+            },
+            palette=palette,
+        )
+
+    def suspects_csv(self, request: Request) -> Response:
+        return _download("suspects.csv", self._suspects(request))
 
     def history(self, request: Request) -> Response:
         self.watcher.refresh()
@@ -181,6 +228,17 @@ class Pages:
             return self._page("problem", error.status_code, message=error.detail)
         status = 400 if isinstance(error, ConfigError) else 409 if isinstance(error, StoreError) else 404
         return self._page("problem", status, message=str(error))
+
+    def _results(self) -> Results:
+        self.watcher.refresh()
+        if self.watcher.catalog is None:
+            raise HTTPException(404, "There are no results yet. `edgefirst-assets run` makes them.")
+        return self.watcher.catalog.results
+
+    def _suspects(self, request: Request) -> pl.DataFrame:
+        return self._results().suspects(
+            **{key: request.query_params.get(key) or None for key in _SUSPECT_FILTERS}
+        )
 
     def _view(self, request: Request) -> View:
         self.watcher.refresh()
@@ -220,6 +278,11 @@ class Pages:
         }
         text = self._templates.get_template(f"pages/{name}.html").render(shared | values)
         return HTMLResponse(text.encode(errors="backslashreplace"), status)
+
+
+def _download(name: str, rows: pl.DataFrame) -> Response:
+    headers = {"Content-Disposition": f'attachment; filename="{name}"'}
+    return StreamingResponse(csv_parts(rows), media_type="text/csv", headers=headers)
 
 
 def _frame_id(asked: Mapping[str, str]) -> FrameId:

@@ -17,6 +17,8 @@ from edgefirst_assets.report import palette
 from edgefirst_assets.report.drawing.excerpt import FrameId
 from edgefirst_assets.report.drawing.pictures import Mark, Picture, as_picture, box_in_view
 from edgefirst_assets.report.formatting import frame_name
+from edgefirst_assets.report.sections.galleries import id_of, place_of
+from edgefirst_assets.report.sections.suspects import spot_of, suspect_marks, suspect_words
 
 _COLOURS = {
     FOUND: palette.RIGHT,
@@ -74,7 +76,7 @@ def object_tiles(project: Project, frames: Frames, view: View, rows: list[dict[s
                 "/frame",
                 frame._asdict(),
                 model=view.model,
-                box=row["box"] and ",".join(f"{each:g}" for each in row["box"]),
+                box=_box_text(row["box"]),
             ),
             _picture(each, row),
             row["label"] or "any class",
@@ -86,12 +88,48 @@ def object_tiles(project: Project, frames: Frames, view: View, rows: list[dict[s
     ]
 
 
-def frame_tiles(project: Project, frames: Frames, session: str, rows: list[dict[str, Any]]) -> list[Tile]:
+def frame_tiles(
+    project: Project,
+    frames: Frames,
+    session: str,
+    rows: list[dict[str, Any]],
+    model: str | None,
+    order: str | None,
+) -> list[Tile]:
+    """A row has a `figure` if the frames are in an `order`."""
     ids = [FrameId(session, row["name"], row["frame"]) for row in rows]
     return [
-        Tile(link("/frame", frame._asdict()), _picture(each, {}), frame_name(frame.name, frame.frame))
-        for frame, each in zip(ids, frames.views(project, [(frame, None) for frame in ids]), strict=True)
+        Tile(
+            link("/frame", frame._asdict(), model=model),
+            _picture(each, {}),
+            frame_name(frame.name, frame.frame),
+            detail="" if row.get("figure") is None else f"{order} {row['figure']:.3g}",
+        )
+        for frame, row, each in zip(
+            ids, rows, frames.views(project, [(frame, None) for frame in ids]), strict=True
+        )
     ]
+
+
+def suspect_tiles(project: Project, frames: Frames, rows: list[dict[str, Any]]) -> list[Tile]:
+    spots = [spot_of(row) for row in rows]
+    seen = frames.views(project, [(id_of(spot), spot.box_pixels) for spot in spots])
+    return [
+        Tile(
+            link("/frame", id_of(spot)._asdict(), box=_box_text(row["box"])),
+            each if isinstance(each, str) else as_picture(each[0], suspect_marks(row, each[1])),
+            title,
+            row["kind"],
+            sentence,
+            place_of(spot),
+        )
+        for row, spot, each in zip(rows, spots, seen, strict=True)
+        for title, sentence in [suspect_words(row)]
+    ]
+
+
+def _box_text(box: list[float] | None) -> str | None:
+    return ",".join(f"{each:g}" for each in box) if box else None
 
 
 def _picture(seen: Seen, row: Mapping[str, Any]) -> Picture | str:

@@ -25,6 +25,7 @@ _LEFT_OUT = {
 _ASSUMED = {
     "background_images": ("image", " without labels taken as background"),
     "frames_without_results": ("frame", " with objects and no imported result taken as missed"),
+    "footage_frames": ("frame", " judged by the rules that need no labels"),
     "copied_units": ("repeated unit", " not counted as further evidence"),
 }
 

@@ -1,7 +1,7 @@
 """From every session's records to each model's metrics and the gate's verdict."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -9,6 +9,7 @@ from pathlib import Path
 from edgefirst_assets.config import Gate
 from edgefirst_assets.metrics.account import Account, gap, warning
 from edgefirst_assets.metrics.evidence.vocabulary import ClassSettings
+from edgefirst_assets.metrics.gate.footage_rules import uses_footage, with_footage
 from edgefirst_assets.metrics.gate.lost_objects import with_losses
 from edgefirst_assets.metrics.gate.model_checks import (
     floor_warnings,
@@ -22,6 +23,7 @@ from edgefirst_assets.metrics.gate.rule_checks import check_gate
 from edgefirst_assets.metrics.gate.verdict import judge_gate
 from edgefirst_assets.metrics.gate.witness import Witness, absent_witness, witness_of
 from edgefirst_assets.metrics.pooling import diagnostics
+from edgefirst_assets.metrics.pooling.footage import Footage
 from edgefirst_assets.metrics.pooling.pool import Pool, ScoredModel, ScoredSession, pool_model
 from edgefirst_assets.metrics.pooling.slice_memo import SliceMemo
 from edgefirst_assets.metrics.pooling.slices import all_slices, hidden_attributes
@@ -44,12 +46,14 @@ def validate(
     account: Account | None = None,
     memo: Memo | None = None,
     voided_by: Sequence[str] = (),
+    footage: Callable[[], Footage] | None = None,
 ) -> Validation:
     """Pool each model in turn, and judge the gate.
 
     `vocabulary` is the `classes` setting and `declared` the sessions' own classes. `incomplete` are
     sentences on failed or missing sessions, and `account` what is known of the evidence beforehand.
     `voided_by` are sentences on why the data are not those that were meant, so that not even a block holds.
+    `footage` is called only if a rule needs no labels.
     """
     settings, account = ClassSettings(vocabulary, declared, aliases), account or Account()
     roles = [name for name in (*gate.candidates, gate.baseline) if name] if gate else []
@@ -81,6 +85,9 @@ def validate(
     if gate is None:
         return Validation(results, None, account)
     seen = {name: witnesses.get(name) or absent_witness(name, gate) for name in roles}
+    if footage and uses_footage(gate):
+        seen = with_footage(seen, gate, footage(), settings)
+        results |= {name: replace(results[name], metrics=each.metrics) for name, each in seen.items()}
     baseline = seen[gate.baseline] if gate.baseline else None
     account += own[gate.baseline or ""]
     judged = [

@@ -24,13 +24,18 @@ from edgefirst_assets.orchestration.shown import observe, raw_version
 from edgefirst_assets.orchestration.syncing import sync_sessions
 from edgefirst_assets.pipeline.names import ANNOTATIONS, SYNCED_SESSIONS, VALIDATION_METRICS
 from edgefirst_assets.pipeline.planning.graph import session_plan
+from edgefirst_assets.pipeline.planning.scheduling import run_advisory_steps
 from edgefirst_assets.pipeline.planning.survey import project_plan, survey
 from edgefirst_assets.pipeline.project import Project
+from edgefirst_assets.pipeline.status import Statuses
 from edgefirst_assets.pipeline.step import Plan, Step
 from edgefirst_assets.pipeline.steps.validation_metrics import steps_before_the_verdict
 from edgefirst_assets.pipeline.withdrawal import results_withheld
 
 _Materialize = Callable[[dg.AssetExecutionContext, Names, str], dg.Output[Step]]
+
+# The latest run's survey, by its id. It spares each advisory step a look at every session's files.
+_surveys: dict[str, Statuses] = {}
 
 
 def raw_sessions_asset(names: Names) -> dg.SourceAsset:
@@ -111,12 +116,16 @@ def _of_session(context: dg.AssetExecutionContext, names: Names, name: str) -> d
 def _of_project(context: dg.AssetExecutionContext, names: Names, name: str) -> dg.Output[Step]:
     resource = resource_of(context, names)
     with results_withheld(resource.path) if name == VALIDATION_METRICS else contextlib.nullcontext():
-        step = _step_of(project_plan(resource.load(), wait_to_settle=is_automated(context.run)), name)
+        project, settles = resource.load(), is_automated(context.run)
+        step = _step_of(project_plan(project, wait_to_settle=settles), name)
+        if not step.gates and (statuses := _surveys.get(context.run.run_id)):
+            step = project_plan(project, statuses, wait_to_settle=settles).steps[name]
         return _output(step, step.claim(), {})
 
 
 def _synced(context: dg.AssetExecutionContext, names: Names, name: str) -> dg.Output[Step]:
     resource = resource_of(context, names)
+    selected = {key.path[-1] for key in context.job_def.asset_layer.selected_asset_keys}
     leads_to_verdict = names.asset(VALIDATION_METRICS) in context.job_def.asset_layer.selected_asset_keys
     with results_withheld(resource.path) if leads_to_verdict else contextlib.nullcontext():
         project = resource.load()
@@ -124,8 +133,12 @@ def _synced(context: dg.AssetExecutionContext, names: Names, name: str) -> dg.Ou
     context.add_asset_metadata(
         {**work, "sessions": table([status.to_line() for status in statuses.values()])}
     )
-    step = project_plan(project, statuses).steps[name]
-    return _output(step, step.claim(), tags)
+    _surveys.clear()
+    _surveys[context.run.run_id] = statuses
+    plan = project_plan(project, statuses)
+    if leads_to_verdict:  # the report shows them, whether or not the command names them
+        run_advisory_steps(plan, but_for=selected)
+    return _output(plan.steps[name], plan.steps[name].claim(), tags)
 
 
 def _step_of(plan: Plan, name: str) -> Step:

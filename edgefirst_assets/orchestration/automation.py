@@ -28,9 +28,10 @@ from edgefirst_assets.pipeline.liveness import has_live_run
 from edgefirst_assets.pipeline.names import VALIDATION_METRICS
 from edgefirst_assets.pipeline.planning.due import Due, what_is_due
 from edgefirst_assets.pipeline.planning.reload_advice import graph_of, record_loaded_graph, reload_advice
-from edgefirst_assets.pipeline.planning.survey import survey
+from edgefirst_assets.pipeline.planning.survey import project_plan, survey
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.status import problems
+from edgefirst_assets.pipeline.steps.validation_metrics import steps_before_the_verdict
 from edgefirst_assets.pipeline.stored import StoredFile
 from edgefirst_assets.storage.hashing import hash_value
 from edgefirst_assets.text import some_of
@@ -148,7 +149,13 @@ def _due_to_be_shown(
     stamp = StoredFile(project.store, project.store.metrics).stamp()
     if instance.is_ephemeral or stamp is None:
         return None
-    if not misshown and shown_version(instance, names.asset(VALIDATION_METRICS)) == stamp.key:
+    # A command that selects only the verdict builds the advisory steps too, unseen by Dagster.
+    advisory = [step for step in steps_before_the_verdict(project_plan(project)) if not step.gates]
+    versions = {step.name: step.data_version(own.key) for step in advisory if (own := step.output.stamp())}
+    versions[VALIDATION_METRICS] = stamp.key
+    if not misshown and all(
+        shown_version(instance, names.asset(name)) == versions[name] for name in versions
+    ):
         return None
     return Due("Dagster does not show what the store holds", hash_value([stamp.key, misshown]))
 

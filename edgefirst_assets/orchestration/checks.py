@@ -11,11 +11,13 @@ from edgefirst_assets.orchestration.names import PARTITION_TAG, PROJECT_RESOURCE
 from edgefirst_assets.orchestration.resources import as_failures, resource_of
 from edgefirst_assets.pipeline.conclusion import Conclusion
 from edgefirst_assets.pipeline.failures import read_failures
-from edgefirst_assets.pipeline.names import ANNOTATIONS, VALIDATION_METRICS
+from edgefirst_assets.pipeline.names import ANNOTATIONS, DRIFT, VALIDATION_METRICS
 from edgefirst_assets.pipeline.planning.survey import project_plan
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.step import Plan
 from edgefirst_assets.pipeline.steps.annotations import AnnotationsStep
+from edgefirst_assets.pipeline.steps.drift import drifted_rows
+from edgefirst_assets.storage.store import Stamp
 from edgefirst_assets.text import counted, some_of
 
 _FINDINGS_CHECKS = {
@@ -130,14 +132,40 @@ def verdict_checks(names: Names) -> list[dg.AssetChecksDefinition]:
     return [complete, gate]
 
 
+def drift_check(names: Names) -> dg.AssetChecksDefinition:
+    @dg.asset_check(asset=names.asset(DRIFT), required_resource_keys={names.of(PROJECT_RESOURCE)})
+    def no_drift(context: dg.AssetCheckExecutionContext) -> dg.AssetCheckResult:
+        """Every session without labels is like those that the verdict rests on."""
+        stamp = _stamp(context, names, DRIFT, is_fresh=_made_in_run(context, names, DRIFT) is not None)
+        return dg.AssetCheckResult(
+            passed=not stamp.summary["drifted"],
+            severity=dg.AssetCheckSeverity.WARN,
+            description=stamp.summary["line"] or "There is nothing to compare.",
+            metadata={"sessions": table(drifted_rows(stamp))},
+        )
+
+    return no_drift
+
+
 def _conclusion(context: dg.AssetCheckExecutionContext, names: Names) -> Conclusion:
-    for entry in context.instance.all_logs(context.run.run_id, dg.DagsterEventType.ASSET_MATERIALIZATION):
-        made = entry.asset_materialization
-        if made and made.asset_key == names.asset(VALIDATION_METRICS):
-            return conclusion_of(made)
-    # A check that runs by itself must not vouch for old results.
+    made = _made_in_run(context, names, VALIDATION_METRICS)
+    return conclusion_of(made) if made else Conclusion.of(_stamp(context, names, VALIDATION_METRICS))
+
+
+def _made_in_run(
+    context: dg.AssetCheckExecutionContext, names: Names, name: str
+) -> dg.AssetMaterialization | None:
+    entries = context.instance.all_logs(context.run.run_id, dg.DagsterEventType.ASSET_MATERIALIZATION)
+    made = (entry.asset_materialization for entry in entries)
+    return next((each for each in made if each and each.asset_key == names.asset(name)), None)
+
+
+def _stamp(
+    context: dg.AssetCheckExecutionContext, names: Names, name: str, *, is_fresh: bool = False
+) -> Stamp:
+    """A check that runs by itself must not vouch for old results."""
     with as_failures():
-        step = project_plan(resource_of(context, names).load()).steps[VALIDATION_METRICS]
-        if reason := step.why_stale(step.inputs()):
-            raise StoreError(f"`{VALIDATION_METRICS}` is stale: {reason}. Materialize it first.")
-        return Conclusion.of(step.output.require())
+        step = project_plan(resource_of(context, names).load()).steps[name]
+        if not is_fresh and (reason := step.why_stale(step.inputs())):
+            raise StoreError(f"`{name}` is stale: {reason}. Materialize it first.")
+        return step.output.require()

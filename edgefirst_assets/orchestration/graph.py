@@ -9,7 +9,7 @@ from edgefirst_assets.config import find_config, load_config
 from edgefirst_assets.errors import ConfigError
 from edgefirst_assets.orchestration.assets import raw_sessions_asset, step_assets
 from edgefirst_assets.orchestration.automation import capture_sensor, catch_up_schedule
-from edgefirst_assets.orchestration.checks import findings_checks, verdict_checks
+from edgefirst_assets.orchestration.checks import drift_check, findings_checks, verdict_checks
 from edgefirst_assets.orchestration.io_managers import ArrowIOManager, LmdbIOManager
 from edgefirst_assets.orchestration.names import (
     ARROW_IO_MANAGER,
@@ -53,7 +53,7 @@ def build_definitions(config_path: Path | str | None = None) -> dg.Definitions:
     ]
     return dg.Definitions(
         assets=[raw_sessions, *of_sessions, *of_project],
-        asset_checks=[findings_checks(names), *verdict_checks(names)],
+        asset_checks=[findings_checks(names), *verdict_checks(names), drift_check(names)],
         jobs=jobs,
         sensors=[capture_sensor(project, names, jobs)],
         schedules=[catch_up_schedule(project.config.schedule, names)],

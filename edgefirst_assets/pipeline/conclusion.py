@@ -14,6 +14,7 @@ class Conclusion:
     warnings: list[str]
     metrics: dict[str, dict[str, float | None]]  # by model
     evidence: str = ""  # the line beside the verdict
+    notes: list[str] = field(default_factory=list)  # the advisory lines after it
     headline_metrics: list[str] = field(default_factory=list)
     ranking: list[list[str]] = field(
         default_factory=list

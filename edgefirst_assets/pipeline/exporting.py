@@ -43,9 +43,13 @@ def export_sessions(project: Project, out: Path, sessions: Sequence[str] | None)
     return export_dataset(out, [(project.source(step.session), step.output.path) for step in steps])
 
 
-def _current_annotations(project: Project, out: Path, sessions: Sequence[str] | None) -> list[Step]:
+def check_outside_sessions(project: Project, out: Path) -> None:
     if out.resolve().is_relative_to(project.config.sessions.resolve()):
         raise ConfigError(f"{out} is inside the sessions folder, which is only ever read. Export elsewhere.")
+
+
+def _current_annotations(project: Project, out: Path, sessions: Sequence[str] | None) -> list[Step]:
+    check_outside_sessions(project, out)
     steps = [
         session_plan(project, project.source(name).name).steps[ANNOTATIONS]
         for name in sorted(set(sessions or project.sessions))

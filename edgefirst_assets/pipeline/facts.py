@@ -1,10 +1,11 @@
 """What an annotation table's stamp says about its session, so that planning need not open the table."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, Self
 
 from edgefirst_assets.captures.annotations.coverage import Coverage, Extent
-from edgefirst_assets.classes import SessionClasses
+from edgefirst_assets.classes import SessionClasses, class_key, is_placeholder
 from edgefirst_assets.config import Config
 from edgefirst_assets.storage.hashing import hash_value
 from edgefirst_assets.storage.store import Stamp
@@ -53,3 +54,11 @@ class SessionFacts:
     def pixels_in_scored_groups(self, config: Config) -> str:
         """A hash of those frames' names and pixels. Moving a frame between those groups keeps it."""
         return hash_value(sum(hashes for group, _, hashes in self.groups if config.scores_group(group)))
+
+
+def classes_in(sessions: Sequence[SessionFacts]) -> list[str] | None:
+    """Those that the labels declare or use. None if some are bare numbers, which could be any class."""
+    if any(each.bare_numbers for each in sessions):
+        return None
+    names = sorted({name for each in sessions for name in (*each.classes, *each.used_classes)})
+    return list({class_key(name): name for name in names if not is_placeholder(name)}.values())

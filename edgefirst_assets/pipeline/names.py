@@ -3,6 +3,9 @@
 ANNOTATIONS = "annotations"
 SYNCED_SESSIONS = "synced_sessions"
 VALIDATION_METRICS = "validation_metrics"
+SESSION_PROFILE = "session_profile"
+DRIFT = "drift"
+LABEL_SUSPECTS = "label_suspects"
 
 
 def cache_name(recipe: str) -> str:

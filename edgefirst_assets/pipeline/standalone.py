@@ -16,7 +16,7 @@ from edgefirst_assets.config import CONFIG_NAME, Config, ModelConfig, config_fro
 from edgefirst_assets.errors import ConfigError, ModelError
 from edgefirst_assets.pipeline.conclusion import Conclusion
 from edgefirst_assets.pipeline.findings import read_findings
-from edgefirst_assets.pipeline.planning.scheduling import run_due, run_session
+from edgefirst_assets.pipeline.planning.scheduling import run_advisory_steps, run_due, run_session
 from edgefirst_assets.pipeline.planning.survey import project_plan, survey
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.steps.validation_metrics import validation_of
@@ -60,6 +60,8 @@ def validate_folder(
             lambda names: (run_session(project, name, wait_to_settle=False) for name in names),
             wait_to_settle=False,
         )
+        if out is not None:
+            run_advisory_steps(project_plan(project, statuses))
         step = validation_of(project_plan(project, statuses))
         step.wants_report = out is not None
         conclusion = Conclusion.of(step.ensure().stamp)

@@ -11,6 +11,7 @@ from edgefirst_assets.pipeline.facts import SessionFacts
 from edgefirst_assets.pipeline.failures import Failure, describe, read_failures
 from edgefirst_assets.pipeline.step import Plan, Step
 from edgefirst_assets.storage.hashing import hash_value
+from edgefirst_assets.storage.store import Stamp
 from edgefirst_assets.text import some_of
 
 
@@ -29,6 +30,10 @@ class StepStatus:
     reason: str | None = None
     key: str | None = None  # what the output should be made from; None while that cannot be known
     failure: Failure | None = None
+
+    def stamp(self) -> Stamp | None:
+        """The output's, if it is current."""
+        return self.step.output.stamp() if self.state is State.CURRENT else None
 
     def is_due(self, *, retry_all: bool) -> bool:
         """Whether a run could start on it. The sensor leaves alone what is sure to fail again."""
@@ -54,6 +59,10 @@ class SessionStatus:
     @property
     def frames(self) -> int:
         return self.facts.frames if self.facts else 0
+
+    @property
+    def is_labelled(self) -> bool:
+        return bool(self.facts and self.facts.labelled)
 
     def current(self, step: str) -> Path | None:
         """The step's output, if it is current."""

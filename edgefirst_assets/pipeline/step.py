@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
-from edgefirst_assets.errors import DiskError, SessionChangedError
+from edgefirst_assets.errors import DiskError, SessionChangedError, StoreError
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.stored import StoredFile, Work, changed_inputs
 from edgefirst_assets.storage.hashing import hash_value
@@ -46,6 +46,7 @@ class Step(ABC):
 
     scope: ClassVar[Literal["session", "project"]] = "session"
     gates: ClassVar[bool] = True  # otherwise it is advisory: its faults are shown, and decide nothing
+    has_own_section: ClassVar[bool] = False  # in the report, so that only its faults go with the others'
     group: ClassVar[str] = "insight"  # in Dagster's graph
     work_count: ClassVar[str | None] = None  # the count of `synced_sessions` that its built frames add to
     # Relative to the store. A field is the session, or an attribute of the step.
@@ -134,6 +135,12 @@ class Step(ABC):
             if not path.is_file() or self.project.store.memo.file_hash(path) != content:
                 return f"{name} is missing or damaged"
         return None
+
+    def require_current(self) -> Path:
+        """The output, for a step whose own key does not follow this one's."""
+        if (reason := self.why_stale(self.inputs())) is not None:
+            raise StoreError(f"{self.output.path} is stale: {reason}. Materialize `{self.name}` first.")
+        return self.output.path
 
     def why_build(self, inputs: dict[str, str]) -> str | None:
         """As `why_stale`, but under the lock and about to act on the answer."""

@@ -44,6 +44,29 @@ class Advisory:
 
 
 @dataclass(frozen=True)
+class Insight:
+    """What the profiles, drift and the suspect labels came to."""
+
+    model: str | None = None  # whose results are watched for drift
+    profiles: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # by session
+    drift: str = ""  # the lines beside the verdict
+    suspects: str = ""
+    suspects_key: str | None = None
+    suspects_path: Path | None = None
+
+    @property
+    def lines(self) -> list[str]:
+        return [line for line in (self.drift, self.suspects) if line]
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "drift": {"line": self.drift, "model": self.model},
+            "suspects": {"line": self.suspects, "key": self.suspects_key},
+            "profiles": self.profiles,
+        }
+
+
+@dataclass(frozen=True)
 class ReportContents:
     validation: Validation
     sessions: Sequence[SessionEntry]
@@ -54,4 +77,5 @@ class ReportContents:
     warnings: Sequence[str]
     audit: Mapping[str, Any]  # JSON: release, settings, models, sessions
     advisories: Mapping[str, Advisory] = field(default_factory=dict)  # by step
+    insight: Insight = field(default_factory=Insight)
     runs: Sequence[Run] = ()  # the kept results, oldest first, and this one last

@@ -14,9 +14,11 @@ from edgefirst_assets.captures.annotations.reading import Capture
 from edgefirst_assets.captures.annotations.without_frames import read_without_frames
 from edgefirst_assets.captures.filenames import is_gzipped, suffix_of
 from edgefirst_assets.captures.formats.flat_table import roles
-from edgefirst_assets.classes import SessionClasses
+from edgefirst_assets.classes import SessionClasses, apply_aliases
 from edgefirst_assets.config import Config, ModelConfig
 from edgefirst_assets.errors import ConfigError, EdgeFirstError
+from edgefirst_assets.insight.suspects.finding import Voter, find_suspects
+from edgefirst_assets.insight.suspects.table import likeliest_first
 from edgefirst_assets.metrics.pooling.pool import ScoredModel, ScoredSession
 from edgefirst_assets.metrics.scoring.session import leaves_its_frame, score_session
 from edgefirst_assets.metrics.settings import ScoringSettings
@@ -123,7 +125,13 @@ def _scored(capture: Capture, model: ModelSpec, config: Config) -> Results:
     }
     kept = {MODEL: {SESSION: KeptSession(records="", records_key="", predictions_key="")}}
     run = run_of(validation, kept, model_hashes={MODEL: ""}, data_hash="", settings={}, complete=True)
-    return Results(document, run, lambda *_: records)
+    voter = Voter(records, [apply_aliases(name, config.aliases) for name in model.classes])
+    return Results(
+        document,
+        run,
+        lambda *_: records,
+        lambda: likeliest_first(find_suspects(SESSION, [voter], result.classes)),
+    )
 
 
 def _as_truth(truth: Data) -> Data:

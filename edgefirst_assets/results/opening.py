@@ -10,6 +10,8 @@ import pyarrow as pa
 
 from edgefirst_assets.config import config_in, load_config
 from edgefirst_assets.errors import StoreError
+from edgefirst_assets.insight.settings import SUSPECTS_PATH
+from edgefirst_assets.insight.suspects.table import SUSPECTS
 from edgefirst_assets.metrics.evidence.loading import records_table
 from edgefirst_assets.results.history import History, Run
 from edgefirst_assets.results.results import Results
@@ -43,7 +45,8 @@ def results_in(store: Store, run: str | None = None) -> Results:
     if record is None and kept.has(document.get("run", "")):
         record = kept.find(document["run"])
     report = folder / "report.html"
-    return Results(document, record, partial(_records, store, record), report if report.is_file() else None)
+    records, suspects = partial(_records, store, record), partial(_suspects, store, document)
+    return Results(document, record, records, suspects, report if report.is_file() else None)
 
 
 def history_of(store: Store) -> pl.DataFrame:
@@ -83,16 +86,29 @@ def _document(path: Path) -> dict[str, Any]:
 def _records(store: Store, run: Run | None, model: str, session: str) -> pa.Table:
     assert run is not None
     kept = run.models[model].sessions[session]
-    path = store.root / kept.records
-    try:
-        table = records_table(path)
-        stamp = stamp_in(table, path)
-    except (OSError, pa.ArrowException, KeyError, ValueError):
-        stamp = None
-    if stamp is None or stamp.key != kept.records_key:
+    if (table := _with_key(store.root / kept.records, kept.records_key)) is None:
         raise StoreError(
             f"The objects of run {run.id} are no longer in the store: the records of `{model}` for {session} "
             "have been replaced or removed since. Its metrics and its report are kept. To list its objects, "
             "restore its models and data, and run again."
         )
     return table
+
+
+def _suspects(store: Store, document: dict[str, Any]) -> pl.DataFrame:
+    if not document["models"]:
+        return SUSPECTS.to_frame()
+    if (table := _with_key(store.root / SUSPECTS_PATH, document.get("suspects", {}).get("key"))) is None:
+        raise StoreError(
+            "The store has no suspect labels for these results: it keeps only the latest list. "
+            "`edgefirst-assets run` makes that, and `edgefirst-assets status` says why if it cannot."
+        )
+    return pl.DataFrame(table)
+
+
+def _with_key(path: Path, key: str | None) -> pa.Table | None:
+    try:
+        table = records_table(path)
+        return table if stamp_in(table, path).key == key else None
+    except (OSError, pa.ArrowException, KeyError, ValueError):
+        return None

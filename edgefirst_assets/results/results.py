@@ -12,6 +12,8 @@ import pyarrow as pa
 
 from edgefirst_assets.classes import class_key
 from edgefirst_assets.errors import ConfigError, StoreError
+from edgefirst_assets.insight.session_table import session_table
+from edgefirst_assets.insight.suspects.table import KINDS
 from edgefirst_assets.metrics.evidence.objects import CAUSES, FOUND, MISSED, OBJECTS, OUTCOMES, ObjectQuery
 from edgefirst_assets.metrics.results import METRIC_COLUMNS
 from edgefirst_assets.metrics.tasks.registry import all_metrics, all_tasks
@@ -35,11 +37,16 @@ class Results:
     """From `open_results` or `evaluate`."""
 
     def __init__(
-        self, document: Mapping[str, Any], run: Run | None, records_of: RecordsOf, report: Path | None = None
+        self,
+        document: Mapping[str, Any],
+        run: Run | None,
+        records_of: RecordsOf,
+        suspects: Callable[[], pl.DataFrame],
+        report: Path | None = None,
     ) -> None:
         self.document = document  # metrics.json
         self.report = report  # report.html, if it was kept
-        self._run, self._records_of = run, records_of
+        self._run, self._records_of, self._suspects = run, records_of, suspects
 
     @property
     def id(self) -> str | None:
@@ -166,6 +173,24 @@ class Results:
         records = {session: self._records_of(name, session) for session in kept.sessions}
         return propose_thresholds(name, kept, records, min_precision=min_precision, min_recall=min_recall)
 
+    def suspects(self, *, kind: Choice = None, session: Choice = None) -> pl.DataFrame:
+        """Labels that are likely missing, of the wrong class, misplaced or spurious, the likeliest first."""
+        rows = self._suspects().filter(pl.col("kind").is_in(_chosen("kind of suspect", kind, KINDS)))
+        known = self.document.get("sessions") or rows["session"].unique().to_list()
+        return rows.filter(pl.col("session").is_in(_chosen("session", session, known)))
+
+    def profiles(self, model: str | None = None) -> pl.DataFrame:
+        """One row per session, with the figures of one model: by default, the candidate."""
+        name = (
+            _chosen("model", model, self.models)[0] if model else self.document.get("drift", {}).get("model")
+        )
+        return session_table(self.document.get("profiles", {}), name)
+
+    @property
+    def notes(self) -> list[str]:
+        """The advisory lines beside the verdict."""
+        return [line for key in ("drift", "suspects") if (line := self.document.get(key, {}).get("line"))]
+
     def headlines(self) -> dict[str, dict[str, float]]:
         """The few metrics that sum each model up."""
         names = [name for name, metric in all_metrics().items() if metric.prominence == "headline"]
@@ -179,7 +204,7 @@ class Results:
             f"{model}: " + ", ".join(f"{name} {value:.4f}" for name, value in each.items())
             for model, each in self.headlines().items()
         ]
-        return "\n  ".join([f"Results: {self._title}", *lines, *self.reasons])
+        return "\n  ".join([f"Results: {self._title}", *lines, *self.reasons, *self.notes])
 
     def _repr_html_(self) -> str:
         """For notebooks."""
@@ -204,7 +229,7 @@ class Results:
         )
         notes = "".join(
             f"<li>{html.escape(note)}</li>"
-            for note in (*self.reasons, *(f"Warning: {each}" for each in self.warnings))
+            for note in (*self.reasons, *self.notes, *(f"Warning: {each}" for each in self.warnings))
         )
         title = html.escape(self._title.capitalize())
         return f"<div><h4>{title}</h4><table>{table}</table><ul>{notes}</ul></div>"

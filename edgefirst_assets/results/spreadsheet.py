@@ -21,9 +21,14 @@ def csv_parts(table: pl.DataFrame) -> Iterator[bytes]:
     # Excel takes a file without the mark for the system's own encoding.
     if not all(str(text).isascii() for column in table.select(texts) for text in column.unique()):
         yield codecs.BOM_UTF8
-    sides = [pl.col("box").arr.get(at).alias(side) for at, side in enumerate(_BOX)]
-    columns = [part for name in table.columns for part in (sides if name == "box" else [pl.col(name)])]
+    columns = [part for name in table.columns for part in _columns(name)]
     for start in range(0, table.height or 1, _ROWS_AT_ONCE):
         rows = table.slice(start, _ROWS_AT_ONCE).select(columns)
         safe = rows.with_columns(texts.cast(pl.String).str.replace(_FORMULA, "'${1}"))
         yield safe.write_csv(quote_style="non_numeric", include_header=not start).encode()
+
+
+def _columns(name: str) -> list[pl.Expr]:
+    if not name.endswith("box"):
+        return [pl.col(name)]
+    return [pl.col(name).arr.get(at).alias(name.removesuffix("box") + side) for at, side in enumerate(_BOX)]

@@ -27,6 +27,8 @@ from edgefirst_assets.captures.formats.xml_files import children_of, parse_xml, 
 from edgefirst_assets.captures.limits import MAX_SEQUENCE_FRAMES
 from edgefirst_assets.schema import Kind
 
+MODEL_LABELLED = "model_labelled"  # under `meta` in our own pre-labels. CVAT does not pass it on
+
 _ROOT = re.compile(r"<annotations[\s>]")
 _OF_FILE = {"version", "meta", "image", "track"}
 _OF_IMAGE = {"id", "name", "width", "height", "subset", "task_id"}
@@ -57,6 +59,11 @@ def read(session: SessionView, files: list[str]) -> Labels:
     rows, classes = list[Record](), list[str]()
     for file in files:
         root = parse_xml(file, session.files.read(file), "annotations")
+        if root.find(f"meta/{MODEL_LABELLED}") is not None:
+            cause = "It holds a model's pre-labels from `pick`, which nobody has checked"
+            raise UnreadableFileError(
+                file, cause, "Correct them in CVAT, and use its export in place of this file."
+            )
         names = [without_suffix(basename(each)) for each in (text_at(root, "meta//source"), file)]
         rows += placed(session, file, records(file, root, session.fields), names)
         labels = root.iterfind("meta//labels/label")

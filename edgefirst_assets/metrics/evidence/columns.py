@@ -76,6 +76,14 @@ class Cells(Rows):
     rank: Array  # of the true class among a classifier's answers
 
 
+@dataclass(frozen=True)
+class Cases(Rows):
+    """Detections, each with what it adds above and below the line of a share."""
+
+    part: Array
+    whole: Array
+
+
 def split_rows(keys: Array, count: int) -> Iterator[Array]:
     """For each key below `count`, the rows that have it, in their order."""
     # NumPy sorts integers of up to 16 bits in linear time.

@@ -1,12 +1,20 @@
 """What one task's metrics are computed from, for all frames or for a slice."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, Self
 
 import numpy as np
 
-from edgefirst_assets.metrics.evidence.columns import Cells, Detections, Matches, TrueObjects, split_rows
+from edgefirst_assets.metrics.evidence.columns import (
+    Cases,
+    Cells,
+    Detections,
+    Matches,
+    TrueObjects,
+    split_rows,
+)
 from edgefirst_assets.metrics.matching.records import ANY_SIZE, Array
 
 
@@ -141,3 +149,29 @@ class Tally:
         parts = (split_rows(part_of_frame.take(frames), count) for frames in (self.frames, self.cells.frame))
         for frames, cells in zip(*parts, strict=True):
             yield Tally(self.frames[frames], self.cells.take(cells), self.labels)
+
+
+@dataclass(frozen=True)
+class Shares:
+    """Of footage without truths, where detections take their place as what a metric rests on."""
+
+    frames: Array
+    cases: Cases
+
+    def truth_frames(self) -> Array:
+        return self.cases.frame
+
+    def object_count(self) -> int:
+        return math.ceil(float(self.cases.whole.sum()))
+
+    def of_frames(self, keep: Array) -> "Shares":
+        return Shares(self.frames[keep[self.frames]], self.cases.where(keep.take(self.cases.frame)))
+
+    def of_classes(self, labels: Array) -> "Shares":
+        return Shares(self.frames, self.cases.where(np.isin(self.cases.label, labels)))
+
+    def split_by_class(self, count: int) -> Iterator["Shares"]:
+        return (self.of_classes(np.array([label])) for label in range(count))
+
+    def split(self, part_of_frame: Array, count: int) -> Iterator["Shares"]:
+        return (self.of_frames(part_of_frame == part) for part in range(count))

@@ -16,11 +16,11 @@ from edgefirst_assets.metrics.gate.rule_slices import (
     wildcard_keys,
 )
 from edgefirst_assets.metrics.matching.records import Array
-from edgefirst_assets.metrics.pooling.pool import Pool
+from edgefirst_assets.metrics.pooling.pool import Pooled
 from edgefirst_assets.metrics.pooling.slices import Slicer, Where
 from edgefirst_assets.metrics.statistics.operating_point import OperatingPoints
 from edgefirst_assets.metrics.statistics.units import MIN_UNITS, Folds, Units
-from edgefirst_assets.metrics.tasks.registry import all_metrics, task_of
+from edgefirst_assets.metrics.tasks.registry import all_metrics, family_of
 from edgefirst_assets.metrics.tasks.task import Metric
 from edgefirst_assets.parallel import parallel_map
 from edgefirst_assets.storage.hashing import hash_value
@@ -68,24 +68,23 @@ def unmeasured(rule: Rule, problem: str, doubts: Collection[str] = ()) -> RuleMe
 
 class Measurer:
     def __init__(
-        self, name: str, pool: Pool, gate: Gate, shared_sessions: Collection[str], settings: ClassSettings
+        self, name: str, pool: Pooled, gate: Gate, shared_sessions: Collection[str], settings: ClassSettings
     ) -> None:
         self._name, self._pool, self._gate = name, pool, gate
         self.slicer = Slicer(pool, settings)
         self.units = Units(pool.frames, independent_frames=gate.independent_frames)
-        is_shared = np.array([session.name in shared_sessions for session in pool.sessions])
+        is_shared = np.array([session.name in shared_sessions for session in pool.sessions], bool)
         self._is_shared = is_shared[pool.frames["session"].to_numpy()]
 
     def measure(self, rule: Rule, *, intervals: bool = True) -> RuleMeasurements:
-        task = task_of(rule.metric)
-        if task not in self._pool.evidence:
-            return unmeasured(rule, f"`{self._name}` has no `{task.name}.*` results.")
-        everything = self._pool.evidence[task]
+        family = family_of(rule.metric)
+        if (everything := self._pool.evidence_for(family)) is None:
+            return unmeasured(rule, f"`{self._name}` has no `{family.name}.*` results.")
         doubts = doubts_about(where_of(rule), self.slicer, self._gate.rules)
         whole = self.units.deal(everything.frames, _case_frames(everything, rule))
         slices = {}
         for where in expanded(rule, self.slicer):
-            evidence = self.slicer.select(task, where)
+            evidence = self.slicer.select(family, where)
             # A wildcard stands for the values that the data has, not for a class with no objects yet.
             if evidence is not None and (not wildcard_keys(rule) or len(_case_frames(evidence, rule))):
                 measured = self._on_slice(evidence, rule, where, intervals=intervals)
@@ -111,10 +110,10 @@ class Measurer:
 
     def _resampled(self, evidence: Evidence, rule: Rule, *, intervals: bool = True) -> Resampled:
         folds = self.units.deal(evidence.frames, _case_frames(evidence, rule))
-        task, metric = task_of(rule.metric), all_metrics()[rule.metric]
+        family, metric = family_of(rule.metric), all_metrics()[rule.metric]
 
         def value_of(part: Evidence) -> float | None:
-            return task.evaluate(part, self._pool.threshold, [rule.metric])[rule.metric]
+            return family.evaluate(part, self._pool.threshold, [rule.metric])[rule.metric]
 
         def without(fold: int) -> float | None:
             value = value_of(evidence.of_frames(folds.of_frame != fold))

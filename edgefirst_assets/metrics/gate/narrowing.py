@@ -25,6 +25,8 @@ def narrowed(
     validation: Validation, models: Sequence[ScoredModel], settings: ClassSettings, rule: RuleResult
 ) -> Validation:
     """Their slices, worst frames and lost objects. `validation` itself where there is nothing to narrow."""
+    if not all_metrics()[rule.metric].needs_labels:
+        return validation
     gate, where, task = validation.gate, objects_of(rule.metric, rule.where), task_of(rule.metric)
     if gate is None or gate.candidate not in validation.models or not validation.models[gate.candidate].tasks:
         return validation

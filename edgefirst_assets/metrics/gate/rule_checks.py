@@ -3,13 +3,14 @@
 from edgefirst_assets.config import WILDCARD, Gate, Rule
 from edgefirst_assets.errors import ConfigError
 from edgefirst_assets.metrics.settings import SIZES
+from edgefirst_assets.metrics.tasks.footage import AGREEMENT, FLICKER
 from edgefirst_assets.metrics.tasks.registry import all_metrics
 from edgefirst_assets.text import nearest
 
 
 def check_gate(gate: Gate) -> None:
     for index, rule in enumerate(gate.rules):
-        if problem := _metric_problem(rule) or _size_problem(rule):
+        if problem := _metric_problem(rule) or _size_problem(rule) or _agreement_problem(rule, gate):
             raise ConfigError(f"`gate.rules[{index}]`: {problem}")
 
 
@@ -21,12 +22,20 @@ def _metric_problem(rule: Rule) -> str | None:
     if rule.max is not None and rule.max < 0:
         return f"`{rule.metric}` is never negative, so no model could meet `max`. Raise it."
     for key, limit in (("min", rule.min), ("max", rule.max), ("max_drop", rule.max_drop)):
-        if metric.is_fraction and limit is not None and limit > 1:
+        if (metric.is_fraction or rule.metric == FLICKER) and limit is not None and limit > 1:
             return f"`{rule.metric}` is a fraction from 0 to 1, but `{key}` is {limit:g}. Write 40% as 0.4."
     if rule.max_drop is not None and metric.is_score:
         return f"`{rule.metric}` is neither better nor worse when it drops. Use `min` and `max`."
     if rule.with_interval and metric.is_score:
         return f"`{rule.metric}` has no interval. Remove `with_interval`."
+    return None
+
+
+def _agreement_problem(rule: Rule, gate: Gate) -> str | None:
+    if rule.metric == AGREEMENT and gate.baseline is None:
+        return f"`{AGREEMENT}` compares the candidate with another model. Set `baseline`."
+    if rule.metric == AGREEMENT and rule.max_drop is not None:
+        return f"`{AGREEMENT}` is a comparison with the baseline already. Use `min` in place of `max_drop`."
     return None
 
 

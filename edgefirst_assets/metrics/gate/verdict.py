@@ -104,9 +104,8 @@ class _RuleJudge:
             if rule.max_drop is not None:
                 judgements += self._judge_drop(ours)
             elif not rule.with_interval and ours.whole is not None and ours.whole.units < MIN_UNITS:
-                judgements.append(
-                    Judgement("inconclusive", f"The labelled objects are in {too_few(ours.whole)}")
-                )
+                cases = "labelled objects" if all_metrics()[rule.metric].needs_labels else "detections"
+                judgements.append(Judgement("inconclusive", f"The {cases} are in {too_few(ours.whole)}"))
         judgements.sort(key=lambda judgement: WORST_FIRST.index(judgement.outcome))
         low, high = next((each.interval for each in judgements if each.interval), (None, None))
         theirs = self.baseline.rules[self.index].slices.get(slice_name(ours.where)) if self.baseline else None
@@ -180,7 +179,8 @@ class _RuleJudge:
 
     def _are_alike(self, baseline: Witness, objects: int) -> bool:
         ours, theirs = self.candidate, baseline
-        if ours.shapes_hash != theirs.shapes_hash:
+        # The hashes are of the labelled frames alone.
+        if ours.shapes_hash != theirs.shapes_hash or not all_metrics()[self.rule.metric].needs_labels:
             return False
         if all_metrics()[self.rule.metric].at_threshold:
             return ours.has_same_results(theirs) and ours.threshold == theirs.threshold

@@ -14,7 +14,7 @@ from edgefirst_assets.metrics.gate.model_checks import odd_scores
 from edgefirst_assets.metrics.gate.rule_slices import sessions_without_keys, wildcard_keys
 from edgefirst_assets.metrics.pooling.pool import Pool, ScoredModel
 from edgefirst_assets.metrics.results import Metrics
-from edgefirst_assets.metrics.tasks.registry import task_of
+from edgefirst_assets.metrics.tasks.registry import all_metrics, family_of, task_of
 from edgefirst_assets.storage.hashing import hash_bytes
 
 
@@ -36,6 +36,8 @@ class Witness:
 
     def soundness(self, metric: str) -> dict[str, float]:
         """The figures that are far from zero if the model works at all, as far as `metric` is concerned."""
+        if not all_metrics()[metric].needs_labels:
+            return {}
         task = task_of(metric)
         names = [task.soundness, *([f"{task.name}.recall"] if task.metrics[metric].at_threshold else [])]
         return {name: value for name in names if (value := self.metrics.get(name)) is not None}
@@ -56,7 +58,7 @@ def witness_of(
     measurer = Measurer(model.name, pool, gate, shared_sessions, settings)
     is_judged = model.name in gate.candidates
     rules = [measurer.measure(rule, intervals=is_judged or rule.max_drop is not None) for rule in gate.rules]
-    judged = [pool.evidence[task] for rule in gate.rules if (task := task_of(rule.metric)) in pool.evidence]
+    judged = [each for rule in gate.rules if (each := pool.evidence_for(family_of(rule.metric))) is not None]
     explained = {
         "copied_units": measurer.units.copies,
         "sessions_without_attribute": sessions_without_keys(gate.rules, measurer.slicer),
@@ -76,13 +78,13 @@ def witness_of(
         scores,
         object_outcomes(pool) if gate.baseline else None,
         Account(explained=explained),
-        _standing(measurer, gate, rules[0])
+        standing_of(measurer, gate, rules[0])
         if model.name in gate.candidates and gate.candidates[1:]
         else None,
     )
 
 
-def _standing(measurer: Measurer, gate: Gate, measured: RuleMeasurements) -> Measurement:
+def standing_of(measurer: Measurer, gate: Gate, measured: RuleMeasurements) -> Measurement:
     rule = gate.rules[0]
     if keys := wildcard_keys(rule):
         where = {key: values for key, values in rule.where.items() if key not in keys}

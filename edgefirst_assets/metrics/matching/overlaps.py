@@ -37,7 +37,11 @@ def box_pairs(detections: pl.DataFrame, truths: pl.DataFrame, crowd: Array) -> P
 
 
 def find_pairs(
-    detections: pl.DataFrame, truths: pl.DataFrame, overlaps: Callable[[slice, slice], Array]
+    detections: pl.DataFrame,
+    truths: pl.DataFrame,
+    overlaps: Callable[[slice, slice], Array],
+    least: float = IOU_THRESHOLDS[0],
+    most_pairs: int | None = None,
 ) -> Pairs:
     """`overlaps` takes the rows of D detections and T truths of one frame, and gives D x T values up to 1."""
     positions = [rows["position"].to_numpy() for rows in (detections, truths)]
@@ -49,9 +53,9 @@ def find_pairs(
         step = max(1, _MATRIX_CELLS // (last_truth - first_truth))
         for start in range(first, last, step):
             ious = overlaps(slice(start, min(start + step, last)), slice(first_truth, last_truth))
-            (places,) = (ious.ravel() >= IOU_THRESHOLDS[0]).nonzero()
+            (places,) = (ious.ravel() >= least).nonzero()
             held += len(places)
-            if held > MAX_PAIRS:
+            if held > (most_pairs or MAX_PAIRS):
                 raise TooManyPairsError
             rows, columns = np.divmod(places, last_truth - first_truth)
             parts.append((rows + start, columns + first_truth, ious.take(places)))

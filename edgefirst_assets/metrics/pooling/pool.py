@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 import polars as pl
@@ -19,6 +20,7 @@ from edgefirst_assets.metrics.evidence.vocabulary import (
 )
 from edgefirst_assets.metrics.matching.records import Array, Records, Threshold
 from edgefirst_assets.metrics.pooling.task_choice import choose_tasks
+from edgefirst_assets.metrics.tasks.family import MetricFamily
 from edgefirst_assets.metrics.tasks.registry import all_tasks, shared_columns
 from edgefirst_assets.metrics.tasks.task import Task
 from edgefirst_assets.thresholds import Thresholds
@@ -44,6 +46,25 @@ class ScoredModel:
     class_thresholds: Mapping[str, float] = field(default_factory=dict)  # as the config names the classes
 
 
+class Pooled(Protocol):
+    """What a rule can be measured on."""
+
+    @property
+    def sessions(self) -> Sequence[ScoredSession]: ...
+
+    @property
+    def frames(self) -> pl.DataFrame:
+        """At least FRAME_KEY, `session` as an index, `group`, `degradation` and `scene`."""
+
+    @property
+    def classes(self) -> list[str]: ...
+
+    @property
+    def threshold(self) -> Threshold: ...
+
+    def evidence_for(self, family: MetricFamily) -> Evidence | None: ...
+
+
 @dataclass(frozen=True)
 class Pool:
     """One model's records over all sessions."""
@@ -60,6 +81,9 @@ class Pool:
     @cached_property
     def threshold(self) -> Threshold:
         return np.array(self.thresholds.for_classes(self.classes), np.float64)
+
+    def evidence_for(self, family: MetricFamily) -> Evidence | None:
+        return self.evidence.get(family) if isinstance(family, Task) else None
 
     @property
     def main_instances(self) -> tuple[Task, Instances] | None:

@@ -10,10 +10,11 @@ from edgefirst_assets.classes import class_key
 from edgefirst_assets.metrics.evidence.kinds import Evidence, Instances
 from edgefirst_assets.metrics.evidence.vocabulary import ClassSettings
 from edgefirst_assets.metrics.matching.records import Array, size_range
-from edgefirst_assets.metrics.pooling.pool import Pool
+from edgefirst_assets.metrics.pooling.pool import Pool, Pooled
 from edgefirst_assets.metrics.pooling.slice_memo import SliceMemo
 from edgefirst_assets.metrics.results import Metrics, SliceResult
 from edgefirst_assets.metrics.settings import SIZES
+from edgefirst_assets.metrics.tasks.family import MetricFamily
 from edgefirst_assets.metrics.tasks.registry import all_metrics
 from edgefirst_assets.metrics.tasks.task import Task
 from edgefirst_assets.parallel import parallel_map
@@ -30,7 +31,7 @@ class _Part(NamedTuple):
     evidence: Mapping[Task, Evidence]
 
 
-def frame_values(pool: Pool) -> pl.DataFrame:
+def frame_values(pool: Pooled) -> pl.DataFrame:
     """One row per frame, with a column for each key that slices whole frames."""
     spelling = _first_spellings(key for session in pool.sessions for key in session.attributes)
     attributes = [{spelling[key]: value for key, value in each.attributes.items()} for each in pool.sessions]
@@ -98,7 +99,7 @@ def all_slices(pool: Pool, overall: Metrics, memo: SliceMemo | None) -> list[Sli
 class Slicer:
     """Cuts out the part of a pool that a rule's `where` names."""
 
-    def __init__(self, pool: Pool, settings: ClassSettings) -> None:
+    def __init__(self, pool: Pooled, settings: ClassSettings) -> None:
         self._pool, self._settings, self._frames = pool, settings, frame_values(pool)
         self._values = {column.name: _distinct(column) for column in self._frames}
         self._values |= {"label": pool.classes, "size": list(SIZES)}
@@ -122,9 +123,10 @@ class Slicer:
     def spelt(self, where: Where) -> Where:
         return {self._column(key): self.matching(key, names) for key, names in where.items()}
 
-    def select(self, task: Task, where: Where) -> Evidence | None:
+    def select(self, family: MetricFamily, where: Where) -> Evidence | None:
         """The part where every key has one of its values, or None if that holds no frame or no class."""
-        evidence, keep = self._pool.evidence[task], np.ones(len(self._frames), bool)
+        evidence, keep = self._pool.evidence_for(family), np.ones(len(self._frames), bool)
+        assert evidence is not None
         for key, names in where.items():
             if not (values := self.matching(key, names)):
                 return None

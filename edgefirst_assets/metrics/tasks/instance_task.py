@@ -36,7 +36,8 @@ from edgefirst_assets.metrics.settings import SIZES
 from edgefirst_assets.metrics.statistics.coco import COCO_STATISTICS, coco_statistic, size_range_of
 from edgefirst_assets.metrics.statistics.operating_point import OperatingPoints, right_and_wrong
 from edgefirst_assets.metrics.statistics.precision import RECALL_STEPS
-from edgefirst_assets.metrics.tasks.task import Batch, Loaded, Metric, Painter, Prominence, Task
+from edgefirst_assets.metrics.tasks.family import Prominence
+from edgefirst_assets.metrics.tasks.task import Batch, Loaded, Metric, Painter, Task
 from edgefirst_assets.schema import Column, Kind
 from edgefirst_assets.text import counted
 

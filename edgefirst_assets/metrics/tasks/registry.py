@@ -6,6 +6,8 @@ import polars as pl
 
 from edgefirst_assets.metrics.matching.records import FRAME_COLUMNS
 from edgefirst_assets.metrics.results import Metrics
+from edgefirst_assets.metrics.tasks.family import MetricFamily
+from edgefirst_assets.metrics.tasks.footage import FOOTAGE_FAMILIES
 from edgefirst_assets.metrics.tasks.task import Metric, Task
 from edgefirst_assets.plugins import load_plugins
 from edgefirst_assets.schema import Column
@@ -21,12 +23,21 @@ def all_tasks() -> dict[str, Task]:
 @functools.cache
 def all_metrics() -> dict[str, Metric]:
     """In the order in which they are shown."""
-    metrics = [item for task in all_tasks().values() for item in task.metrics.items()]
+    metrics = [item for family in _families() for item in family.metrics.items()]
     return dict(sorted(metrics, key=lambda item: not item[1].is_sliced))
 
 
+def family_of(metric: str) -> MetricFamily:
+    return next(family for family in _families() if metric in family.metrics)
+
+
 def task_of(metric: str) -> Task:
+    """Of a metric that needs labels."""
     return next(task for task in all_tasks().values() if metric in task.metrics)
+
+
+def _families() -> list[MetricFamily]:
+    return [*all_tasks().values(), *FOOTAGE_FAMILIES]
 
 
 def main_metric(metrics: Metrics) -> str | None:

@@ -1,10 +1,10 @@
 """What a task is: its metrics, its records, and how it is scored, pooled and drawn."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, Literal, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import polars as pl
 import pyarrow as pa
@@ -14,29 +14,11 @@ from edgefirst_assets.metrics.evidence.objects import ObjectQuery
 from edgefirst_assets.metrics.evidence.vocabulary import ClassNumbers
 from edgefirst_assets.metrics.matching.records import Array, Records, Threshold
 from edgefirst_assets.metrics.matching.truths import Truths, in_window, of_checked_classes
-from edgefirst_assets.metrics.results import Curves, FrameErrors, Metrics
+from edgefirst_assets.metrics.results import Curves, FrameErrors
 from edgefirst_assets.metrics.settings import ScoringSettings
+from edgefirst_assets.metrics.tasks.family import Metric as Metric
+from edgefirst_assets.metrics.tasks.family import MetricFamily
 from edgefirst_assets.schema import Column, Kind
-
-# The terminal shows the headlines. The report's first table and a session's metadata add the key ones.
-Prominence = Literal["headline", "key", "other"]
-
-
-@dataclass(frozen=True)
-class Metric:
-    meaning: str  # for a reader who has not met it
-    prominence: Prominence = "other"
-    per: Literal["truth", "detection", "frame"] = "truth"  # what it is a share of, or a rate per
-    lower_is_better: bool = False
-    is_count: bool = False
-    is_score: bool = False  # a score threshold, which is neither good nor bad, and has no interval
-    at_threshold: bool = False  # it depends on the score threshold that the model ships with
-    sizes: tuple[str, ...] = ()  # the sizes of object that it covers, if it tells them apart
-    is_sliced: bool = True  # otherwise it is reported for all frames only
-
-    @property
-    def is_fraction(self) -> bool:
-        return not (self.is_count or self.lower_is_better)
 
 
 @dataclass(frozen=True)
@@ -78,10 +60,9 @@ class Painter(Protocol):
         """The classes of the whole frame, in words: the labelled ones, and the model's best guesses."""
 
 
-class Task(ABC):
+class Task(MetricFamily):
     """`evidence` is always what the task's own `load` led to, or a slice of that."""
 
-    name: ClassVar[str]  # as it is registered, and the first part of its metrics' names
     title: ClassVar[str]
     needs: ClassVar[str]  # the labels that it is scored on, in words
     unit: ClassVar[str]  # what its confusion matrix counts, as a singular noun
@@ -94,11 +75,6 @@ class Task(ABC):
     is_default: ClassVar[bool] = False  # the task of imported results that are empty throughout
     is_secondary: ClassVar[bool] = False  # another task sees the same mistakes, so they are not shown twice
     has_error_kinds: ClassVar[bool] = False  # TIDE, which goes by boxes, explains its errors
-
-    @property
-    @abstractmethod
-    def metrics(self) -> Mapping[str, Metric]:
-        """By their full names. The first is the one that best sums a model up."""
 
     @property
     def soundness(self) -> str:
@@ -129,10 +105,6 @@ class Task(ABC):
     @abstractmethod
     def load(self, paths: Sequence[Records], numbers: ClassNumbers) -> Loaded:
         """Read `columns` from the sessions' records."""
-
-    @abstractmethod
-    def evaluate(self, evidence: Any, threshold: Threshold, names: Collection[str]) -> Metrics:
-        """The values of these metrics, by their full names."""
 
     @abstractmethod
     def confusion(self, evidence: Any, threshold: Threshold) -> tuple[Array, Array, Array]:

@@ -19,6 +19,10 @@ _WHOLE_RUNS = ("predictions.parquet", "predictions.json", "det/det.txt", "det.tx
 _NOT_RESULTS = ("classes.txt", "labels.txt", "class_names.txt")
 
 
+class NoResultsError(ModelError):
+    pass
+
+
 def find_results(spec: ModelSpec, session: str) -> tuple[Path, str]:
     """The session's one file or folder of results, and its suffix."""
     folder = spec.config.predictions
@@ -40,7 +44,9 @@ def find_results(spec: ModelSpec, session: str) -> tuple[Path, str]:
         expected = (
             f"{session}.json, {session}.arrow or {session}/<frame>.txt, or the same as .parquet, .xml or .txt"
         )
-        raise ModelError(spec.explain(f"there are no results for the session `{session}`. Add {expected}."))
+        raise NoResultsError(
+            spec.explain(f"there are no results for the session `{session}`. Add {expected}.")
+        )
     if len(found) > 1:
         rivals = " and ".join(path.name for path in found.values())
         raise ModelError(spec.explain(f"{rivals} both hold results for one session. Keep one."))

@@ -9,6 +9,7 @@ import polars as pl
 
 from edgefirst_assets.cache.reader import cached_pixels
 from edgefirst_assets.config import Config
+from edgefirst_assets.errors import ModelError
 from edgefirst_assets.metrics.scoring.session import leaves_its_frame
 from edgefirst_assets.metrics.tasks.registry import tasks_in
 from edgefirst_assets.models.imported.reading import read_imported
@@ -72,14 +73,20 @@ def import_predictions(
     annotations: StoredFile,
 ) -> tuple[Stamp, Work]:
     facts = SessionFacts.of(annotations.require())
-    summary = {"frames": facts.scored_frames(config), "runtime": "imported"}
-    if not facts.scored_frames(config):
+    summary: dict[str, object] = {"frames": 0, "runtime": "imported"}
+    if "imported files" not in inputs:
         return _write(target, [], inputs, summary, classes=(), tasks=()), Work()
     frames = frames_of(read_table(annotations.path))
     frames = frames.with_columns(
         is_scored=pl.col("file").is_in(in_groups(frames, config.scores_group)["file"].implode())
     )
-    imported = read_imported(model, session, frames, facts.category_ids, excluded_ids=facts.excluded_ids)
+    try:
+        imported = read_imported(model, session, frames, facts.category_ids, excluded_ids=facts.excluded_ids)
+    except ModelError as error:
+        if facts.labelled:
+            raise
+        summary["warnings"] = [f"Its profile goes without these results. {error}"]
+        return _write(target, [], inputs, summary, classes=(), tasks=()), Work()
     numbered = in_groups(frames, config.scores_group).select(FRAME_KEY).with_row_index("position")
     table = imported.table.join(numbered, on=FRAME_KEY, nulls_equal=True, maintain_order="left")
     batches = table.with_columns(pl.col("position") // _BATCH_FRAMES).partition_by(
@@ -87,6 +94,7 @@ def import_predictions(
     )
     classes = imported.classes or model.classes
     summary |= {
+        "frames": numbered.height,
         "warnings": imported.warnings,
         "first_frame": imported.first_frame,
         "overhangs": leaves_its_frame(table),

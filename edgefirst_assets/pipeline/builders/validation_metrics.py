@@ -19,8 +19,9 @@ from edgefirst_assets.metrics.tasks.registry import all_metrics
 from edgefirst_assets.metrics.validation import validate
 from edgefirst_assets.models.spec import ModelSpec
 from edgefirst_assets.pipeline.builders.accounting import nothing_to_score, project_account
-from edgefirst_assets.pipeline.builders.advisory import advisories
+from edgefirst_assets.pipeline.builders.advisory import advisories, insight_of
 from edgefirst_assets.pipeline.builders.audit import audit_record
+from edgefirst_assets.pipeline.builders.footage import footage_of
 from edgefirst_assets.pipeline.builders.keeping import record_of
 from edgefirst_assets.pipeline.builders.session_metrics import scoring_settings
 from edgefirst_assets.pipeline.conclusion import Conclusion
@@ -76,6 +77,7 @@ def build_validation(
         account=project_account(project, statuses),
         memo=project.store.memo,
         voided_by=project.departures_from_set,
+        footage=partial(footage_of, project, statuses),
     )
     incomplete += [
         f"`{name}`: {error}" for name, model in validation.models.items() for error in model.errors
@@ -96,6 +98,7 @@ def build_validation(
             *asked_before(run, earlier),
         ],
         advisories=advisories(statuses, project_steps),
+        insight=insight_of(project, statuses, project_steps),
         audit=audit,
         runs=[*earlier, run],
     )
@@ -229,6 +232,7 @@ def _metrics_json(project: Project, statuses: Statuses, contents: ReportContents
         "sessions": {name: session(status) for name, status in statuses.items()},
         "models": {name: model.to_json() for name, model in validation.models.items()},
         "advisory": {name: asdict(advisory) for name, advisory in contents.advisories.items()},
+        **contents.insight.to_json(),
         "audit": contents.audit,
     }
     return json.dumps(document, indent=1, allow_nan=False) + "\n"
@@ -246,6 +250,7 @@ def _conclusion(validation: Validation, contents: ReportContents) -> Conclusion:
         ],
         metrics={name: model.metrics for name, model in models.items()},
         evidence=validation.account.line if models else "",
+        notes=contents.insight.lines,
         ranking=ranking_rows(validation),
         headline_metrics=[name for name, metric in all_metrics().items() if metric.prominence == "headline"],
     )

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import Counter
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from edgefirst_assets.pipeline.failures import MAX_ATTEMPTS, ensure_recording_failure, record_failure
@@ -10,8 +10,10 @@ from edgefirst_assets.pipeline.planning.graph import session_plan, step_kinds
 from edgefirst_assets.pipeline.planning.survey import survey_session
 from edgefirst_assets.pipeline.progress import tracked
 from edgefirst_assets.pipeline.project import Project
+from edgefirst_assets.pipeline.project_step import ProjectPlan
 from edgefirst_assets.pipeline.status import SessionStatus
 from edgefirst_assets.pipeline.step import Step
+from edgefirst_assets.pipeline.steps.validation_metrics import steps_before_the_verdict
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,11 @@ def run_session(project: Project, session: str, *, wait_to_settle: bool) -> Sess
     )
 
 
+def run_advisory_steps(plan: ProjectPlan, but_for: Collection[str] = ()) -> None:
+    """Those of the project that the verdict shows. Their faults are recorded, and not raised."""
+    run_steps(step for step in steps_before_the_verdict(plan) if not step.gates and step.name not in but_for)
+
+
 def run_due(
     project: Project,
     statuses: dict[str, SessionStatus],
@@ -58,7 +65,9 @@ def run_due(
     work = Counter({kind.work_count: 0 for kind in step_kinds().values() if kind.work_count})
     counts = {name: step.work_count for name, step in session_plan(project).steps.items() if step.work_count}
     due = [name for name, status in statuses.items() if status.due_steps(retry_all=retry_all)]
-    work["sessions_run"] = len(due)
+    work["sessions_run"] = sum(
+        any(step.gates for step in statuses[name].due_steps(retry_all=retry_all)) for name in due
+    )
     due = list(dict.fromkeys([*due, *also]))
     for _ in range(MAX_ATTEMPTS):
         if not due:

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
-from edgefirst_assets.errors import ModelError, SessionChangedError, StoreError
-from edgefirst_assets.models.imported.files import find_results, imported_fingerprint
+from edgefirst_assets.errors import ModelError, SessionChangedError
+from edgefirst_assets.models.imported.files import NoResultsError, find_results, imported_fingerprint
 from edgefirst_assets.models.spec import ModelSpec
 from edgefirst_assets.pipeline.facts import SessionFacts
 from edgefirst_assets.pipeline.names import ANNOTATIONS, cache_name, predictions_name
@@ -80,9 +80,7 @@ class InferenceStep(_PredictionsStep):
 
         annotations, cache = (self.plan.steps[name] for name in self.upstream)
         # Predictions are keyed by the annotations' frames, so the cache must hold exactly those.
-        if (reason := cache.why_stale(cache.inputs())) is not None:
-            raise StoreError(f"{cache.output.path} is stale: {reason}. Materialize `{cache.name}` first.")
-        paths = annotations.output.path, cache.output.path, self.reusable(inputs, but_for="frames")
+        paths = annotations.output.path, cache.require_current(), self.reusable(inputs, but_for="frames")
         return infer_predictions(target, inputs, self.session, self.model, self.project.config, *paths)
 
 
@@ -98,8 +96,17 @@ class ImportStep(_PredictionsStep):
 
     def own_inputs(self) -> dict[str, str]:
         inputs, facts = super().own_inputs(), self.facts()
-        if facts.scored_frames(self.project.config):
-            inputs["imported files"] = imported_fingerprint(self.model, self.session, self.project.store.memo)
+        try:
+            if facts.frames_in_scored_groups(self.project.config):
+                memo = self.project.store.memo
+                inputs["imported files"] = imported_fingerprint(self.model, self.session, memo)
+        except ModelError as error:
+            if facts.labelled:
+                raise
+            if not isinstance(error, NoResultsError):  # the builder meets it again, and warns
+                inputs["imported files"] = hash_value(str(error))
+        if not facts.labelled and "imported files" in inputs:
+            inputs["labels"] = "none"  # with labels, results that cannot be read must fail the session
         inputs["image and category ids"] = hash_value([facts.image_ids, facts.category_ids])
         return inputs | plugin_inputs("tasks")  # the stamp names the tasks that the results are for
 

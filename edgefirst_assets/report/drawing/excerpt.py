@@ -69,7 +69,11 @@ class ExcerptReader:
         parts: list[list[pl.DataFrame]] = []
         settings = {}
         for session in self._contents.sessions:
-            if session.name not in self.annotations or model.name not in session.predictions:
+            if (
+                session.name not in self.annotations
+                or model.name not in session.predictions
+                or session.state == "unlabelled"
+            ):
                 continue
             settings[session.name] = session.scoring[model.name]
             truths = prepare_truths(self.annotations[session.name], settings[session.name])

@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from edgefirst_assets.insight.session_table import session_table
 from edgefirst_assets.report import palette
 from edgefirst_assets.report.contents import ReportContents
 from edgefirst_assets.report.formats.templating import render
@@ -56,6 +57,8 @@ def render_html(contents: ReportContents) -> str:
             contents.sessions, key=lambda entry: (entry.state != "failed", entry.state == "current")
         ),
         advisories=contents.advisories,
+        insight=contents.insight,
+        profiles=session_table(contents.insight.profiles, contents.insight.model).to_dicts(),
         release=contents.audit.get("release"),
         audit=_audit_tables(contents.audit, [model.name for model in models]),
         palette=palette,

@@ -48,6 +48,7 @@ def render_summary(contents: ReportContents) -> str:
         f"## {_SIGNS[headline.outcome]} {headline.word}: {escape_markdown(headline.sentence)}",
         escape_markdown(headline.scope),
         escape_markdown(headline.evidence),
+        *map(escape_markdown, headline.notes),
         _bullets(headline.reasons),
         _ranking_table(contents.validation),
         _rules_table(contents.validation),

@@ -9,10 +9,12 @@ from edgefirst_assets.report.contents import ReportContents
 from edgefirst_assets.report.drawing.excerpt import ExcerptReader
 from edgefirst_assets.report.drawing.outcomes import Judged, judge
 from edgefirst_assets.report.lineup import Entrant
+from edgefirst_assets.report.sections.drift import choose_drifted, drifted_figure
 from edgefirst_assets.report.sections.error_sample import SampledErrors, sample_frames, sampled_errors
 from edgefirst_assets.report.sections.focus import Focus
 from edgefirst_assets.report.sections.galleries import (
     Figure,
+    Pictured,
     choose_lost,
     choose_worst,
     id_of,
@@ -20,6 +22,7 @@ from edgefirst_assets.report.sections.galleries import (
     lost_figure,
     worst_figure,
 )
+from edgefirst_assets.report.sections.suspects import choose_suspects, spot_of, suspect_figure
 
 DETAILED_MODELS = 3
 
@@ -30,6 +33,8 @@ class CloseLook:
     worst: list[tuple[Entrant, list[Figure]]]  # of the models that make mistakes
     errors: list[tuple[Entrant, SampledErrors]]
     unloaded: int  # pictures left out
+    suspects: list[Figure]
+    drifted: list[Figure]
 
 
 def look_closely(
@@ -45,15 +50,17 @@ def look_closely(
         *lost,
         *(errors for frames in worst.values() for errors in frames),
     ]
-    reader = ExcerptReader(contents, [*sample, *map(id_of, pictured)])
-    views = load_views(contents, reader.annotations, pictured)
+    suspects, drifted = choose_suspects(contents.insight), choose_drifted(contents)
+    wanted: list[Pictured] = [*pictured, *map(spot_of, suspects), *drifted]
+    reader = ExcerptReader(contents, [*sample, *map(id_of, wanted)])
+    views = load_views(contents, reader.annotations, wanted)
 
     galleries, errors, by_role = [], [], {}
     for model in models:
         if (excerpt := reader.read(model.result)) is None:
             continue
         pictured_as = replace(excerpt, model=followed[model.name] or model.result)
-        by_role[model.role] = judged = judge(pictured_as, map(id_of, views))
+        by_role[model.role] = judged = judge(pictured_as, (id_of(each) for each in pictured if each in views))
         if figures := [
             worst_figure(frame, views[frame], pictured_as, _of_classes(judged.get(id_of(frame), []), focus))
             for frame in worst[model.name]
@@ -68,7 +75,14 @@ def look_closely(
         for found in lost
         if found in views
     ]
-    return CloseLook(losses, galleries, errors, sum(found not in views for found in pictured))
+    return CloseLook(
+        losses,
+        galleries,
+        errors,
+        sum(found not in views for found in pictured),
+        [suspect_figure(each, views[spot_of(each)]) for each in suspects if spot_of(each) in views],
+        [drifted_figure(spot, views[spot]) for spot in drifted if spot in views],
+    )
 
 
 def _of_classes(objects: Sequence[Judged], focus: Focus) -> list[Judged]:

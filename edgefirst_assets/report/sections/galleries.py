@@ -5,7 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import polars as pl
@@ -27,12 +27,24 @@ from edgefirst_assets.report.formatting import frame_name, short_name
 from edgefirst_assets.schema import FRAME_KEY
 
 _Found = TypeVar("_Found", LostObject, FrameErrors)
-_View = tuple[NDArray[np.uint8], Transform]
+View = tuple[NDArray[np.uint8], Transform]
 
 _LOST_SHOWN = 6
 _WORST_SHOWN = 6
 _FRAME_SIDE = 540
 _NEAR_IOU, _MATCH_IOU = 0.1, 0.5
+
+
+class Spot(NamedTuple):
+    """Any other thing to picture: a box, or without one its whole frame."""
+
+    session: str
+    name: str
+    frame: int | None
+    box_pixels: tuple[float, ...] | None = None
+
+
+Pictured = LostObject | FrameErrors | Spot
 
 
 @dataclass(frozen=True)
@@ -44,7 +56,7 @@ class Figure:
     style: Style = "outcomes"
 
 
-def id_of(found: LostObject | FrameErrors) -> FrameId:
+def id_of(found: Pictured) -> FrameId:
     return FrameId(found.session, found.name, found.frame)
 
 
@@ -60,10 +72,10 @@ def choose_worst(model: ModelResult) -> list[FrameErrors]:
 def load_views(
     contents: ReportContents,
     annotations: Mapping[str, pl.DataFrame],
-    wanted: Sequence[LostObject | FrameErrors],
-) -> dict[LostObject | FrameErrors, _View]:
+    wanted: Sequence[Pictured],
+) -> dict[Pictured, View]:
     """A close-up of each lost object and a whole picture of each frame, for the frames that still load."""
-    views: dict[LostObject | FrameErrors, _View] = {}
+    views: dict[Pictured, View] = {}
     for session in contents.sessions:
         here = [found for found in wanted if found.session == session.name]
         if not here or session.name not in annotations:
@@ -87,7 +99,7 @@ def load_views(
 
 
 def lost_figure(
-    lost: LostObject, view: _View, baseline: Sequence[Judged], candidate: Sequence[Judged]
+    lost: LostObject, view: View, baseline: Sequence[Judged], candidate: Sequence[Judged]
 ) -> Figure:
     """The detection that found it, beside the missed object and the candidate's nearest false alarm."""
     before = _nearest(baseline, "right", lost)
@@ -108,14 +120,14 @@ def lost_figure(
         Panel(outcome_picture(*view, after), "Candidate"),
     ]
     return Figure(
-        lost.label, f"The baseline scores it {lost.baseline_score:.3f}; {fate}.", _place(lost), panels
+        lost.label, f"The baseline scores it {lost.baseline_score:.3f}; {fate}.", place_of(lost), panels
     )
 
 
-def worst_figure(errors: FrameErrors, view: _View, excerpt: Excerpt, objects: Sequence[Judged]) -> Figure:
+def worst_figure(errors: FrameErrors, view: View, excerpt: Excerpt, objects: Sequence[Judged]) -> Figure:
     painter = FramePainter(*view, excerpt, id_of(errors), objects)
     title, detail = excerpt.task.draw(errors, painter)
-    return Figure(title, detail, _place(errors), painter.panels, painter.style)
+    return Figure(title, detail, place_of(errors), painter.panels, painter.style)
 
 
 def _varied(ranked: Sequence[_Found], group_of: Callable[[_Found], Hashable]) -> list[_Found]:
@@ -129,8 +141,8 @@ def _varied(ranked: Sequence[_Found], group_of: Callable[[_Found], Hashable]) ->
     return sorted(ranked, key=turn)
 
 
-def _view(found: LostObject | FrameErrors, size: tuple[int, int]) -> Transform:
-    if isinstance(found, FrameErrors):
+def _view(found: Pictured, size: tuple[int, int]) -> Transform:
+    if isinstance(found, FrameErrors) or found.box_pixels is None:
         return view_of(size, Rect(0, 0, *size), _FRAME_SIDE)
     return close_up(size, found.box_pixels)
 
@@ -145,5 +157,5 @@ def _nearest(
     return [objects[overlaps.argmax()]] if overlaps.max(initial=0) >= least else []
 
 
-def _place(found: LostObject | FrameErrors) -> str:
+def place_of(found: Pictured) -> str:
     return f"{short_name(found.session)} / {short_name(frame_name(found.name, found.frame))}"

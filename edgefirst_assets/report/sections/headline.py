@@ -1,15 +1,16 @@
 """What every format says first."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from edgefirst_assets.metrics.results import WORST_FIRST, RuleResult, Validation
 from edgefirst_assets.report.contents import ReportContents
 from edgefirst_assets.text import counted
 
-VERDICTS = {
-    "ship": ("pass", "{} may ship"),
+_VERDICTS = {  # the worst first
     "block": ("fail", "{} must not ship"),
     "inconclusive": ("inconclusive", "{} is not yet shown fit to ship"),
+    "ship": ("pass", "{} may ship"),
 }
 
 
@@ -22,30 +23,40 @@ class Headline:
     evidence: str
     reasons: list[str]
     warnings: list[str]
+    notes: list[str]  # the advisory lines
+
+
+def opening(verdicts: Mapping[str, str], *, complete: bool, models: int) -> tuple[str, str, str]:
+    """A headline's word, outcome and sentence. `verdicts` are by candidate."""
+    if verdicts:
+        worst = next(each for each in _VERDICTS if each in verdicts.values())
+        outcome, pattern = _VERDICTS[worst]
+        several = f"{list(verdicts.values()).count('ship')} of {len(verdicts)} candidates may ship"
+        return worst.capitalize(), outcome, several if len(verdicts) > 1 else pattern.format(*verdicts)
+    if not complete:
+        return "Incomplete", "inconclusive", "These results leave something out"
+    if models:
+        return "No gate", "none", f"{counted(models, 'model')} measured"
+    return "No models", "none", "There is no model to measure yet"
 
 
 def headline_of(contents: ReportContents) -> Headline:
     gate, models = contents.validation.gate, contents.validation.models.values()
     reasons = [*(gate.reasons if gate else ())]
     reasons += [problem for problem in contents.incomplete if not any(problem in said for said in reasons)]
-    if gate:
-        outcome, pattern = VERDICTS[gate.verdict]
-        word, sentence = gate.verdict.capitalize(), pattern.format(gate.candidate)
-        if ranking := contents.validation.ranking:
-            shipping = sum(each.gate.verdict == "ship" for each in ranking)
-            sentence = f"{shipping} of {len(ranking)} candidates may ship"
-    elif contents.incomplete:
-        word, outcome, sentence = "Incomplete", "inconclusive", "These results leave something out"
-    elif models:
-        word, outcome, sentence = "No gate", "none", f"{counted(len(models), 'model')} measured"
-        reasons = ["Add a `[gate]` to the config file to get a verdict on whether a model may ship."]
-    else:
-        word, outcome, sentence = "No models", "none", "There is no model to measure yet"
-        reasons = ["Add one under `[models]` in the config file."]
+    if not (gate or reasons):
+        no_gate = "Add a `[gate]` to the config file to get a verdict on whether a model may ship."
+        reasons = [no_gate if models else "Add one under `[models]` in the config file."]
+    verdicts = {each.candidate: each.verdict for each in contents.validation.gates}
     of_models = [f"`{model.name}`: {text}" for model in models for text in model.warnings]
-    warnings = dict.fromkeys([*contents.warnings, *of_models])
-    evidence = contents.validation.account.line if models else ""
-    return Headline(word, outcome, sentence, _scope(contents), evidence, reasons, list(warnings))
+    return Headline(
+        *opening(verdicts, complete=not contents.incomplete, models=len(models)),
+        _scope(contents),
+        contents.validation.account.line if models else "",
+        reasons,
+        list(dict.fromkeys([*contents.warnings, *of_models])),
+        contents.insight.lines,
+    )
 
 
 def rules_by_urgency(validation: Validation) -> list[RuleResult]:

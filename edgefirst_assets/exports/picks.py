@@ -1,0 +1,79 @@
+"""Write picked frames as a folder that a labelling tool imports."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from edgefirst_assets.captures.files.source import SessionSource
+from edgefirst_assets.captures.frames.loading import frame_refs, load_frames
+from edgefirst_assets.errors import ConfigError
+from edgefirst_assets.exports.prelabels import LabelledImage, Prelabel, prelabel_files
+from edgefirst_assets.exports.staging import staging
+from edgefirst_assets.parallel import parallel_map
+from edgefirst_assets.results.spreadsheet import as_csv
+from edgefirst_assets.schema import FRAME_KEY, Kind
+
+_LONGEST_PART = 100  # bytes of a file's name
+
+
+@dataclass(frozen=True)
+class PickedSession:
+    source: SessionSource
+    frames: pl.DataFrame  # the picked ones in canonical order, with FRAME_COLUMNS
+    boxes: pl.DataFrame | None  # the model's, by `position` in `frames`
+
+
+def check_free(out: Path) -> None:
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise ConfigError(f"{out} is not empty, and may hold someone's labels. Name a new folder.")
+
+
+def write_picks(
+    out: Path,
+    picks: pl.DataFrame,
+    session_of: Callable[[str], PickedSession],
+    classes: Sequence[str],
+    model: str,
+) -> None:
+    """`classes` are offered to whoever labels, beside any that the pre-labels have."""
+    images: dict[tuple[object, ...], LabelledImage] = {}
+    with staging(out) as scratch:
+        folder = scratch / "picks"
+        (folder / "images").mkdir(parents=True)
+        for name in picks["session"].unique().sort():
+            images |= dict(_write_images(folder / "images", session_of(name), images))
+        ordered = [images[key] for key in picks.select("session", *FRAME_KEY).iter_rows()]
+        used = sorted({each.label for image in ordered for each in image.labels})
+        files = prelabel_files(ordered, list(dict.fromkeys([*classes, *used])), model)
+        listed = picks.select(pl.Series("file", [image.file for image in ordered], pl.String), pl.all())
+        for name, content in (files | {"picks.csv": as_csv(listed)}).items():
+            (folder / name).write_bytes(content)
+        folder.replace(out)
+
+
+def _write_images(
+    folder: Path, session: PickedSession, written: Mapping[tuple[object, ...], LabelledImage]
+) -> Iterator[tuple[tuple[object, ...], LabelledImage]]:
+    refs, name = frame_refs(session.frames), session.source.name
+    taken = {Path(image.file).stem.casefold() for image in written.values()}
+    encoded = parallel_map(lambda frame: frame.encoded(), load_frames(session.source, refs))
+    for position, (key, (content, suffix)) in enumerate(
+        zip(session.frames.select(FRAME_KEY).rows(), encoded, strict=True)
+    ):
+        stem = "_".join(_plain(str(part)) for part in (name, *key) if part is not None)
+        stem += f"~{len(taken)}" if stem.casefold() in taken else ""
+        taken.add(stem.casefold())
+        (folder / f"{stem}{suffix}").write_bytes(content)
+        rows = [] if session.boxes is None else session.boxes.filter(position=position).to_dicts()
+        labels = [
+            Prelabel(row["label"], row["score"], row["box_pixels"] if row["kind"] == Kind.OBJECT else None)
+            for row in rows
+        ]
+        yield (name, *key), LabelledImage(f"{stem}{suffix}", refs[position].size, labels)
+
+
+def _plain(part: str) -> str:
+    return re.sub(r"[^\w-]", "_", part).encode()[-_LONGEST_PART:].decode(errors="ignore")

@@ -1,0 +1,59 @@
+"""Tables of boxes, as models give them: a frame's `position`, a `label`, a `score` and `box_pixels`."""
+
+import numpy as np
+import polars as pl
+from hotcoco import mask as coco_mask
+
+from edgefirst_assets.classes import class_key
+from edgefirst_assets.errors import ModelError
+from edgefirst_assets.metrics.matching.overlaps import MAX_PAIRS, Pairs, TooManyPairsError, find_pairs
+from edgefirst_assets.metrics.matching.records import Array
+from edgefirst_assets.metrics.matching.truths import boxes_of, rename
+
+_PAIRS_A_BOX = 20
+_ROUNDING = 0.001
+
+
+def with_keys(boxes: pl.DataFrame) -> pl.DataFrame:
+    """Add `key`, which is equal where two labels mean the same class."""
+    return boxes.with_columns(key=rename(boxes["label"], class_key))
+
+
+def is_probability(scores: pl.Series) -> bool:
+    return bool(scores.is_between(-_ROUNDING, 1 + _ROUNDING).all())
+
+
+def as_chances(scores: pl.Series) -> pl.Series:
+    """Imported scores may be logits or percentages. Their ranks then stand in for them."""
+    return scores.clip(0, 1) if is_probability(scores) else scores.rank() / len(scores)
+
+
+def overlapping(ones: pl.DataFrame, others: pl.DataFrame, least: float) -> Pairs:
+    """The pairs on one frame with at least this IoU. Both tables are sorted by `position`."""
+    ours, theirs, no_crowd = boxes_of(ones), boxes_of(others), np.zeros(len(others), bool)
+
+    def ious(one: slice, other: slice) -> Array:
+        return coco_mask.bbox_iou(ours[one], theirs[other], no_crowd[other])
+
+    try:
+        return find_pairs(ones, others, ious, least, MAX_PAIRS + _PAIRS_A_BOX * len(ones))
+    except TooManyPairsError:
+        raise ModelError("Too many results overlap. Apply NMS to them, or raise `threshold`.") from None
+
+
+def partnered(ones: pl.DataFrame, others: pl.DataFrame, least: float) -> tuple[Array, Array]:
+    """Pair boxes of one class off, the closest first. Returns a flag for each row of each table."""
+    pairs = overlapping(ones, others, least)
+    pairs = pairs.where((ones["key"].gather(pairs.detection) == others["key"].gather(pairs.truth)).to_numpy())
+    pairs = pairs.where(np.argsort(-pairs.iou, kind="stable"))
+    ours, theirs = np.zeros(len(ones), bool), np.zeros(len(others), bool)
+    while len(pairs.iou):
+        # A pair that is the best left to both of its boxes is one that a greedy pass would take.
+        taken = pairs.where(_is_first(pairs.detection) & _is_first(pairs.truth))
+        ours[taken.detection] = theirs[taken.truth] = True
+        pairs = pairs.where(~ours[pairs.detection] & ~theirs[pairs.truth])
+    return ours, theirs
+
+
+def _is_first(rows: Array) -> Array:
+    return pl.Series(rows).is_first_distinct().to_numpy()

@@ -1,0 +1,91 @@
+"""What a model finds on a session, whether another agrees, and whether it holds from frame to frame."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from edgefirst_assets.classes import apply_aliases, class_key
+from edgefirst_assets.insight.boxes import is_probability, partnered, with_keys
+from edgefirst_assets.metrics.matching.records import Array
+from edgefirst_assets.metrics.matching.truths import rename
+from edgefirst_assets.schema import FRAME_KEY, Kind
+from edgefirst_assets.thresholds import Thresholds
+
+RESULT_COLUMNS = (*FRAME_KEY, "kind", "label", "score", "box_pixels")
+
+_AGREEING_IOU = 0.5
+_FOLLOWING_IOU = 0.3  # lower, since an object moves between frames
+_LONGEST_GAP = 2  # frames
+_DOUBTFUL = 0.05  # a lower score is next to no sign of an object
+_WHOLE_FRAME = pl.lit([0.0, 0.0, 1.0, 1.0], pl.Array(pl.Float64, 4))
+
+
+@dataclass(frozen=True)
+class Shipping:
+    """Which of a model's results count."""
+
+    thresholds: Thresholds  # by the classes' names after aliases
+    aliases: Mapping[str, str]
+    classes: Sequence[str] | None  # None for all
+
+
+@dataclass(frozen=True)
+class Detected:
+    boxes: pl.DataFrame  # at the threshold. A classifier's first guess is one box, the same on every frame
+    doubt: Array  # for each frame: the mistakes that the scores themselves lead one to expect
+    has_odd_scores: bool
+
+
+def detected(results: Iterable[pl.DataFrame], frames: pl.DataFrame, shipping: Shipping) -> Detected:
+    """`results` are batches of RESULT_COLUMNS, and `frames` has the FRAME_KEY of those wanted."""
+    is_class, floor = pl.col("kind") == Kind.CLASS.value, min(_DOUBTFUL, shipping.thresholds.lowest)
+    rows = pl.concat(batch.filter((pl.col("score") >= floor) | is_class) for batch in results)
+    rows = rows.drop_nulls(["label", "score"])
+    objects = rows.filter(kind=Kind.OBJECT).drop_nulls("box_pixels")
+    if objects.is_empty():
+        guesses = rows.filter(is_class).sort("score", descending=True, maintain_order=True)
+        objects = guesses.unique(FRAME_KEY, keep="first").with_columns(box_pixels=_WHOLE_FRAME)
+    places = frames.select(*FRAME_KEY, position=pl.int_range(pl.len(), dtype=pl.Int32))
+    rows = objects.join(places, on=FRAME_KEY, nulls_equal=True, maintain_order="left")
+    rows = rows.sort("position", maintain_order=True)
+    rows = with_keys(
+        rows.with_columns(rename(rows["label"], lambda name: apply_aliases(name, shipping.aliases)))
+    )
+    if shipping.classes is not None:
+        rows = rows.filter(pl.col("key").is_in([class_key(name) for name in shipping.classes]))
+    keys = rows["key"].unique().to_list()
+    threshold = pl.col("key").replace_strict(
+        keys, shipping.thresholds.for_classes(keys), return_dtype=pl.Float64
+    )
+    rows = rows.with_columns(ships=(pl.col("score") >= threshold) | is_class)
+    is_odd = not is_probability(rows["score"])
+    chance = pl.lit(0.5) if is_odd else pl.col("score")
+    wrong = rows.select(pl.when("ships").then(1 - chance).otherwise(0 if is_odd else chance)).to_series()
+    return Detected(
+        rows.filter("ships").select("position", "kind", "label", "key", "score", "box_pixels"),
+        np.bincount(rows["position"].to_numpy(), wrong.to_numpy(), len(frames)),
+        is_odd,
+    )
+
+
+def agreed(boxes: pl.DataFrame, baseline: pl.DataFrame) -> Array:
+    """A flag for each box: whether the baseline has one of its own for it, of that class."""
+    return partnered(boxes, baseline, _AGREEING_IOU)[0]
+
+
+def flickers(boxes: pl.DataFrame, frames: pl.DataFrame) -> pl.Series:
+    """For each box, whether it is gone from the next frame or two and then back. Null outside a sequence."""
+    sequence = frames.select(pl.when(pl.col("frame").is_not_null()).then(pl.col("name").rle_id())).to_series()
+    # Sequences are moved apart, so that no step leads from one into the next.
+    apart = pl.col("position") + (_LONGEST_GAP + 1) * sequence.gather(boxes["position"]).cast(pl.Int32)
+    rows = boxes.with_columns(position=apart).with_row_index("row")
+    ends = starts = rows.drop_nulls("position")
+    flags = np.zeros(len(boxes), bool)
+    for gap in range(_LONGEST_GAP + 1):
+        later = ends.with_columns(pl.col("position") + gap + 1)
+        goes_on, goes_back = partnered(later, starts, _FOLLOWING_IOU)
+        flags[ends["row"].to_numpy()[goes_on]] = gap > 0
+        ends, starts = ends.filter(~goes_on), starts.filter(~goes_back)
+    return rows.select(pl.when(pl.col("position").is_not_null()).then(pl.Series(flags))).to_series()

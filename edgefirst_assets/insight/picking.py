@@ -1,0 +1,98 @@
+"""Choosing the frames most worth labelling."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from edgefirst_assets.insight.profile import doubt_column
+from edgefirst_assets.metrics.matching.records import Array
+from edgefirst_assets.metrics.pooling.footage import sightings_column
+from edgefirst_assets.schema import FRAME_KEY
+
+_ANY_FRAME = 0.5  # mistakes: even where no model sees a thing, there may be something
+_DRIFTED = 2  # the scores of a model say little of conditions that nobody has labelled
+_SHORTLIST = 20_000
+# In grey levels between two thumbnails: the most in any cell of a near repeat, and the mean of two scenes.
+_REPEAT, _OTHER_SCENE = 8, 12
+_NEIGHBOURS = 4  # frames of a sequence to each side
+
+
+@dataclass(frozen=True)
+class Offer:
+    """A session to pick from."""
+
+    name: str
+    profile: pl.DataFrame
+    is_drifted: bool
+
+
+def disagreements(model: str, baseline: str) -> pl.Expr:
+    """For each frame of a profile, the detections that only one of the two has."""
+    ours, theirs = (pl.col(sightings_column(name)).list for name in (model, baseline))
+    agreed = ours.eval(pl.element().struct.field("agreed")).list.sum()
+    return (ours.len() + theirs.len() - 2 * agreed).cast(pl.Int64)
+
+
+def pick_hardest(
+    offers: Iterable[Offer], count: int, model: str | None, baseline: str | None
+) -> pl.DataFrame:
+    """Those where `model` likely makes most mistakes, the best first. Each lowers the worth of its like."""
+    rows = _shortlist([_rated(each, model, baseline) for each in offers], count)
+    worth, sessions = rows["worth"].to_numpy(), rows["session"].rle_id().to_numpy()
+    sequences = rows.select(pl.struct("session", "name").rle_id()).to_series().to_numpy()
+    places, has_looks = rows["row"].to_numpy().astype(np.int64), rows["thumbnail"].is_not_null().to_numpy()
+    looks = np.nan_to_num(rows["thumbnail"].to_numpy().astype(np.float32))
+    if len(rows):
+        looks -= looks.mean(axis=1, keepdims=True)
+    novelty, taken, picked = np.ones(len(rows)), np.zeros(sessions.max(initial=0) + 1), list[int]()
+    fair_gap = rows["stands_for"].sum() / count  # frames between picks, if they were spread evenly
+    while len(picked) < count and novelty.any():
+        best = int(np.argmax(worth * novelty / np.sqrt(1 + taken[sessions] * len(taken) / count)))
+        picked.append(best)
+        taken[sessions[best]] += 1
+        gaps = np.abs(places - places[best])
+        apart = np.where(gaps <= _NEIGHBOURS, 0, np.minimum(2 * gaps / fair_gap, 1))
+        novelty = np.minimum(novelty, np.where(sequences == sequences[best], apart, 1))
+        if has_looks[best]:
+            novelty = np.minimum(novelty, np.where(has_looks, _unlike(looks, looks[best]), 1))
+    return rows[picked].select("session", *FRAME_KEY, "doubt", "disagreements", "drifted")
+
+
+def pick_at_random(offers: Iterable[Offer], count: int, seed: int) -> pl.DataFrame:
+    """Every frame is as likely as any other, repeats too, so that the picks are a fair sample."""
+    rows = pl.concat(each.profile.select(pl.lit(each.name).alias("session"), *FRAME_KEY) for each in offers)
+    return rows[np.random.default_rng(seed).permutation(len(rows))[:count]]
+
+
+def _rated(offer: Offer, model: str | None, baseline: str | None) -> pl.DataFrame:
+    """Without the frames that are black, or that show an earlier one's picture."""
+    nothing = pl.lit(None, pl.Int64)
+    rows = offer.profile.with_row_index("row").select(
+        *FRAME_KEY,
+        *("row", "picture", "black", "thumbnail"),
+        session=pl.lit(offer.name),
+        doubt=pl.col(doubt_column(model)) if model else nothing,
+        disagreements=disagreements(model, baseline) if model and baseline and model != baseline else nothing,
+        drifted=offer.is_drifted,
+    )
+    mistakes = pl.sum_horizontal(_ANY_FRAME, "doubt", pl.col("disagreements") / 2)
+    rows = rows.with_columns(worth=mistakes * (_DRIFTED if offer.is_drifted else 1))
+    return rows.filter(pl.col("row") == pl.col("picture"), pl.col("black").ne_missing(True))
+
+
+def _shortlist(sessions: list[pl.DataFrame], count: int) -> pl.DataFrame:
+    """The best of each stretch of frames, since each pick is compared with all that are left."""
+    rows = pl.concat(sessions)
+    stretch = max(1, math.ceil(len(rows) / max(_SHORTLIST, 10 * count)))
+    within = "session", pl.col("row") // stretch
+    rows = rows.with_columns(stands_for=pl.len().over(within))
+    return rows.filter(pl.col("worth").rank("ordinal", descending=True).over(within) == 1)
+
+
+def _unlike(looks: Array, picked: Array) -> Array:
+    """From 0 for a near repeat to 1 for another scene."""
+    change = np.abs(looks - picked)
+    return np.where(change.max(axis=1) <= _REPEAT, 0, np.minimum(change.mean(axis=1) / _OTHER_SCENE, 1))

@@ -1,0 +1,132 @@
+"""How each cached frame looks. A fixed grid of points stands for it, which costs far less than inference."""
+
+import functools
+import itertools
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
+
+from edgefirst_assets.imaging.geometry import Transform
+from edgefirst_assets.metrics.matching.records import Array
+from edgefirst_assets.schema import Column, schema_of
+
+_GRID, _THUMBNAIL = 40, 8  # points and cells along each side
+_FAR = 8  # pixels: the scale of the detail that a blur leaves
+_BATCH_FRAMES = 32  # so that a batch stays in the processor's cache
+_BLACK = 20  # of 255. Video's black is 16
+# Of the mean level: what compression changes between two copies of a picture, at most and on average.
+_MOST_NOISE, _MEAN_NOISE = 0.05, 0.004
+
+# Contrast, saturation, warmth and sharpness are ratios, so that a change of exposure moves brightness alone.
+PIXEL_MEASURES = {
+    "brightness": Column(pl.Float32(), "The mean level, from 0 to 1"),
+    "contrast": Column(pl.Float32(), "The levels' standard deviation over their mean"),
+    "saturation": Column(pl.Float32(), "The mean gap between a pixel's channels, over the mean level"),
+    "warmth": Column(pl.Float32(), "From -1 to 1. Swapping red and blue turns its sign"),
+    "sharpness": Column(pl.Float32(), "Detail at 1 pixel over that at 8, in the model's input"),
+}
+FAULTS = {
+    "black": Column(pl.Boolean(), "Too dark to show anything"),
+    "frozen": Column(pl.Boolean(), "The same picture as the frame before"),
+    "repeated": Column(pl.Boolean(), "The same picture as an earlier frame, and not frozen"),
+}
+LOOK_COLUMNS = {
+    **PIXEL_MEASURES,
+    **FAULTS,
+    "picture": Column(pl.UInt32(), "The row of the first frame that shows this picture"),
+    "thumbnail": Column(pl.Array(pl.UInt8, _THUMBNAIL**2), "8 x 8 grey levels, to tell near repeats"),
+}
+
+
+def looks_of(frames: Iterable[tuple[NDArray[np.uint8], Transform]]) -> pl.DataFrame:
+    """LOOK_COLUMNS, for a session's fitted RGB frames in order."""
+    samples = (image.reshape(-1).take(_places(transform)) for image, transform in frames)
+    parts, last = [], None
+    while batch := list(itertools.islice(samples, _BATCH_FRAMES)):
+        parts.append(_measured(np.stack(batch), last))
+        last = batch[-1]
+    if not parts:
+        return schema_of(LOOK_COLUMNS).to_frame()
+    rows = pl.DataFrame({name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
+    return _with_repeats(rows.with_columns(pl.when(~pl.col("black")).then(pl.col(*list(PIXEL_MEASURES)[1:]))))
+
+
+def looks_without_pixels(pixel_ids: Sequence[str] | pl.Series) -> pl.DataFrame:
+    """The hashes of the frames' files still tell exact copies."""
+    rows = pl.DataFrame({"hash": pl.Series(pixel_ids, dtype=pl.String)})
+    return _with_repeats(rows.with_columns(still=pl.col("hash").eq_missing(pl.col("hash").shift())))
+
+
+def _with_repeats(rows: pl.DataFrame) -> pl.DataFrame:
+    rows = rows.with_row_index("row").with_columns(run=(~pl.col("still")).cum_sum())
+    rows = rows.with_columns(pl.col("hash").first().over("run"))
+    rows = rows.with_columns(picture=pl.col("row").min().over("hash"))
+    is_lit = ~pl.col("black") if "black" in rows else pl.lit(True)
+    rows = rows.with_columns(
+        frozen=pl.col("still") & is_lit,
+        repeated=(pl.col("picture") != pl.col("row")) & ~pl.col("still") & is_lit,
+    )
+    return rows.select(
+        pl.col(name).cast(dtype) if name in rows else pl.lit(None, dtype).alias(name)
+        for name, (dtype, _) in LOOK_COLUMNS.items()
+    )
+
+
+@functools.lru_cache(maxsize=256)
+def _places(transform: Transform) -> Array:
+    """Offsets into an image: the grid's red, green and blue, then green 1 and _FAR pixels to each side."""
+    left, top, width, height = transform.content
+    far = min(_FAR, min(width, height) // 4)
+    near, row = min(far, 1), 3 * transform.input_size[0]
+    across, down = (
+        start + far + np.arange(_GRID) * (length - 1 - 2 * far) // (_GRID - 1)
+        for start, length in ((left, width), (top, height))
+    )
+    around = [1 + sign * step * way for step in (near, far) for sign in (-1, 1) for way in (3, row)]
+    return np.asarray(np.add.outer([0, 1, 2, *around], np.add.outer(down * row, across * 3).ravel()))
+
+
+def _measured(samples: NDArray[np.uint8], last: NDArray[np.uint8] | None) -> dict[str, Array]:
+    """`samples` are frames x places x points, and `last` those of the frame before the first."""
+    red, green, blue = samples[:, :3].astype(np.float32).transpose(1, 0, 2)
+    middle = (red + blue) / 2
+    grey = (green + middle) / 2  # the same with red and blue swapped
+    mean = grey.mean(axis=1)
+    level = np.maximum(mean, 1)
+    # Grey and plain blue or orange say little of the channels' order. Skin, brick and leaves say most.
+    weight = np.abs(green - middle)
+    warm = (weight * np.tanh((red - blue) / (0.1 * level[:, None]))).sum(axis=1)
+    near, far = (_roughness(samples, first) for first in (3, 7))
+    cells = grey.reshape(len(grey), _THUMBNAIL, _GRID // _THUMBNAIL, -1).sum(axis=2)
+    cells = cells.reshape(len(grey), _THUMBNAIL**2, -1).sum(axis=2) / (_GRID // _THUMBNAIL) ** 2
+    return {
+        "brightness": mean / 255,
+        "contrast": grey.std(axis=1) / level,
+        "saturation": np.ptp(samples[:, :3], axis=1).mean(axis=1, dtype=np.float32) / level,
+        "warmth": warm / (weight.sum(axis=1) + 0.01 * _GRID**2 * level),
+        "sharpness": np.sqrt(near / np.maximum(far, 1)),
+        "black": grey.max(axis=1) <= _BLACK,
+        "thumbnail": cells.round().astype(np.uint8),
+        "still": _is_still(samples, last, level),
+        "hash": np.array([xxh3_64_intdigest(each.data) for each in samples], np.uint64),
+    }
+
+
+def _roughness(samples: NDArray[np.uint8], first: int) -> Array:
+    """The summed squares of green's second differences, across and down."""
+    curve = np.add(samples[:, first : first + 2], samples[:, first + 2 : first + 4], dtype=np.int16)
+    curve -= 2 * samples[:, 1:2].astype(np.int16)
+    flat = curve.reshape(len(samples), -1).astype(np.float32)
+    return np.asarray(np.einsum("ij,ij->i", flat, flat))
+
+
+def _is_still(samples: NDArray[np.uint8], last: NDArray[np.uint8] | None, level: Array) -> Array:
+    before = np.concatenate([[samples[0] if last is None else last], samples[:-1]])
+    change = (np.maximum(samples, before) - np.minimum(samples, before)).reshape(len(samples), -1)
+    still = change.max(axis=1) <= _MOST_NOISE * level
+    still[still] = change[still].mean(axis=1) <= _MEAN_NOISE * level[still]
+    still[0] &= last is not None
+    return np.asarray(still)

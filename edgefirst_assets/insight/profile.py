@@ -1,0 +1,157 @@
+"""A session's profile: a row for each frame, and the few measures that sum it up."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import polars as pl
+
+from edgefirst_assets.insight.detections import Detected, agreed, flickers
+from edgefirst_assets.insight.pixels import FAULTS, LOOK_COLUMNS, PIXEL_MEASURES
+from edgefirst_assets.metrics.matching.records import Array, nest
+from edgefirst_assets.metrics.pooling.footage import SIGHTING, sightings_column
+from edgefirst_assets.metrics.tasks.footage import AGREEMENT, FLICKER
+from edgefirst_assets.schema import FRAME_KEY, Column, annotation_columns
+
+DETECTIONS, SCORE = "detections_per_frame", "mean_score"
+MODEL_MEASURES = (DETECTIONS, SCORE, AGREEMENT, FLICKER)
+
+
+class Spread(NamedTuple):
+    """A measure over a session's frames."""
+
+    value: float
+    deviation: float  # of a single frame's
+    frames: float  # as many distinct frames as would tell as much
+
+
+@dataclass(frozen=True)
+class ModelProfile:
+    measures: dict[str, Spread]  # those of MODEL_MEASURES that are defined
+    classes: dict[str, float]  # each one's share of the detections, the largest first
+    has_odd_scores: bool
+
+
+@dataclass(frozen=True)
+class Profile:
+    frames: int
+    measures: dict[str, Spread]  # those of the pixels and their faults that are defined
+    models: dict[str, ModelProfile]  # those with results
+
+    @classmethod
+    def from_json(cls, fields: Mapping[str, Any]) -> Self:
+        def spreads(of: Mapping[str, Any]) -> dict[str, Spread]:
+            return {name: Spread(*each) for name, each in of["measures"].items()}
+
+        models = {
+            name: ModelProfile(spreads(each), _largest_first(each["classes"]), each["has_odd_scores"])
+            for name, each in fields["models"].items()
+        }
+        return cls(fields["frames"], spreads(fields), models)
+
+    def values(self) -> dict[str, Any]:
+        """As metrics.json has them, with None for what is undefined."""
+
+        def plain(measures: Mapping[str, Spread], *names: str) -> dict[str, Any]:
+            return {name: measures[name].value if name in measures else None for name in names}
+
+        models = {
+            name: plain(each.measures, *MODEL_MEASURES) | {"classes": each.classes}
+            for name, each in self.models.items()
+        }
+        return plain(self.measures, *PIXEL_MEASURES, *FAULTS) | {"models": models}
+
+
+def doubt_column(model: str) -> str:
+    return f"doubt_{model}"
+
+
+def profile_columns(models: Mapping[str, object]) -> dict[str, Column]:
+    columns = annotation_columns(*FRAME_KEY) | LOOK_COLUMNS
+    for name in models:
+        columns[sightings_column(name)] = Column(
+            pl.List(pl.Struct(SIGHTING)), f"What `{name}` finds at its threshold"
+        )
+        columns[doubt_column(name)] = Column(
+            pl.Float32(), f"The mistakes that the scores of `{name}` lead one to expect"
+        )
+    return columns
+
+
+def profile_of(
+    frames: pl.DataFrame, looks: pl.DataFrame, results: Mapping[str, Detected | None], baseline: str | None
+) -> tuple[pl.DataFrame, Profile]:
+    """`results` are by model, and None for one that has none for these frames."""
+    table, models = frames.select(FRAME_KEY).hstack(looks), {}
+    pictures = looks["picture"].to_numpy()
+    theirs = results.get(baseline or "")
+    for name, own in results.items():
+        if own is None:
+            continue
+        other = theirs.boxes if theirs and name != baseline and _are_comparable(own, theirs) else None
+        boxes = own.boxes.with_columns(
+            agreed=None if other is None else agreed(own.boxes, other), flickers=flickers(own.boxes, frames)
+        )
+        table = table.with_columns(
+            nest(boxes, SIGHTING, len(frames)).alias(sightings_column(name)),
+            pl.Series(doubt_column(name), own.doubt),
+        )
+        models[name] = ModelProfile(
+            _model_measures(boxes, other, pictures), _class_mix(boxes), own.has_odd_scores
+        )
+    measures = {
+        column.name: _spread(
+            column.cast(pl.Float64).fill_null(0).to_numpy(), column.is_not_null().to_numpy(), pictures
+        )
+        for column in looks.select(*PIXEL_MEASURES, *FAULTS)
+    }
+    table = table.select(
+        pl.col(name).cast(dtype) if name in table else pl.lit(None, dtype).alias(name)
+        for name, (dtype, _) in profile_columns(results).items()
+    )
+    return table, Profile(len(frames), _defined(measures), models)
+
+
+def _are_comparable(one: Detected, other: Detected) -> bool:
+    """A detector is not held to a classifier."""
+    return len({*one.boxes["kind"].head(1), *other.boxes["kind"].head(1)}) <= 1
+
+
+def _model_measures(boxes: pl.DataFrame, baseline: pl.DataFrame | None, pictures: Array) -> dict[str, Spread]:
+    def by_frame(rows: pl.DataFrame, column: str | None = None) -> Array:
+        weights = None if column is None else rows[column].cast(pl.Float64).to_numpy()
+        return np.bincount(rows["position"].to_numpy(), weights, len(pictures))
+
+    counts, followed = by_frame(boxes), boxes.drop_nulls("flickers")
+    measures = {
+        DETECTIONS: _spread(counts, np.ones(len(pictures)), pictures),
+        SCORE: _spread(by_frame(boxes, "score"), counts, pictures),
+        FLICKER: _spread(by_frame(followed, "flickers"), by_frame(followed), pictures),
+    }
+    if baseline is not None:
+        measures[AGREEMENT] = _spread(by_frame(boxes, "agreed"), (counts + by_frame(baseline)) / 2, pictures)
+    return _defined(measures)
+
+
+def _spread(parts: Array, wholes: Array, pictures: Array) -> Spread | None:
+    """The ratio of two sums over the frames. Frames that show one picture count as one heavy frame."""
+    parts, wholes = (np.bincount(pictures, each.astype(np.float64)) for each in (parts, wholes))
+    if not (total := wholes.sum()):
+        return None
+    value, frames = parts.sum() / total, total**2 / np.square(wholes).sum()
+    error = np.sqrt(np.square(parts - value * wholes).sum()) / total
+    return Spread(float(value), float(error * np.sqrt(frames)), float(frames))
+
+
+def _class_mix(boxes: pl.DataFrame) -> dict[str, float]:
+    counts = boxes.group_by("key").agg(pl.col("label").first(), pl.len())
+    return _largest_first({label: count / len(boxes) for _, label, count in counts.iter_rows()})
+
+
+def _largest_first(shares: Mapping[str, float]) -> dict[str, float]:
+    return dict(sorted(shares.items(), key=lambda item: (-item[1], item[0])))
+
+
+def _defined(measures: Mapping[str, Spread | None]) -> dict[str, Spread]:
+    return {name: each for name, each in measures.items() if each is not None}

@@ -1,0 +1,26 @@
+"""What profiles depend on. Planning reads this, so it imports no array library."""
+
+from typing import NamedTuple
+
+from edgefirst_assets.config import Config
+
+# Raise these when the same inputs would give another output.
+PIXELS_VERSION = 1
+PROFILE_VERSION = 1
+DRIFT_VERSION = 1
+SUSPECTS_VERSION = 1
+
+SUSPECTS_PATH = "outputs/label_suspects.arrow"  # in the store
+
+
+class Roles(NamedTuple):
+    lead: str | None  # the model whose results are watched for drift, and that picks frames
+    baseline: str | None  # the one that the others' agreement is with
+
+
+def roles_of(config: Config) -> Roles:
+    """What the gate leaves open goes by the order of the models in the config."""
+    gate = config.gate
+    leads = gate.candidates if gate else list(config.models)[:1]
+    other = next((name for name in config.models if name not in leads), None)
+    return Roles(next(iter(leads), None), (gate and gate.baseline) or other)

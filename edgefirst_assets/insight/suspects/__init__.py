@@ -1,0 +1,1 @@
+"""Labels that the models, taken together, give reason to doubt."""

@@ -1,0 +1,106 @@
+"""A session's suspects, from every model's match records."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from edgefirst_assets.classes import class_key
+from edgefirst_assets.insight.boxes import as_chances, with_keys
+from edgefirst_assets.insight.suspects.of_boxes import Ballot, box_suspects
+from edgefirst_assets.insight.suspects.table import LISTED, SUSPECTS, WRONG_CLASS
+from edgefirst_assets.metrics.matching.records import unnest
+from edgefirst_assets.schema import FRAME_KEY
+
+_FAINTEST = 0.03  # a lower score is no sign of an object
+_FRAMES_AT_ONCE = 2000
+_BOX = pl.col("box_pixels").cast(pl.Array(pl.Float64, 4))
+
+
+@dataclass(frozen=True)
+class Voter:
+    records: pa.Table
+    classes: Collection[str]  # the model's own, after aliases; empty if they are not known
+
+    def predicts(self, task: str) -> bool:
+        return bool(pl.Series(self.records[f"predicts_{task}"]).any())
+
+
+def find_suspects(session: str, voters: Sequence[Voter], vocabulary: Collection[str] | None) -> pl.DataFrame:
+    """Only classes of the `vocabulary` are doubted or suggested, since nobody labels the others."""
+    scored = None if vocabulary is None else [class_key(name) for name in vocabulary]
+    parts = [SUSPECTS.to_frame()]
+    for task, find in (("box", _of_boxes), ("class", _of_classes)):
+        if own := [each for each in voters if each.predicts(task)]:
+            rows = find(own, scored).filter(pl.col("score") >= LISTED)
+            frames = pl.DataFrame(own[0].records.select(FRAME_KEY))[rows["position"]]
+            parts.append(rows.drop("position").with_columns(*frames, session=pl.lit(session)))
+    return pl.concat(parts, how="diagonal").with_columns(pl.col("score").round(6))
+
+
+def _of_boxes(voters: Sequence[Voter], scored: list[str] | None) -> pl.DataFrame:
+    # A model sees only the truths in its window, so the one that sees most stands for the labels.
+    truths = max((unnest(pl.Series(each.records["box_truths"])) for each in voters), key=len)
+    truths = with_keys(truths.select("position", "label", _BOX, scored=pl.col("sizes") > 0))
+    votes = pl.concat(_votes(each.records).with_columns(model=index) for index, each in enumerate(voters))
+    votes = with_keys(votes.sort("position", maintain_order=True))
+    if scored is not None:
+        truths = truths.with_columns(pl.col("scored") & pl.col("key").is_in(scored))
+        votes = votes.filter(pl.col("key").is_in(scored))
+    known = [set(map(class_key, each.classes)) for each in voters]
+    ballot = Ballot(truths, votes, lambda key: sum(not keys or key in keys for keys in known))
+    return box_suspects(ballot).rename({"box_pixels": "box"})
+
+
+def _votes(records: pa.Table) -> pl.DataFrame:
+    """A model's detections, but for those on a region that is not scored."""
+    scores = pl.concat(each["score"] for each in _detections(records, "box_detections"))
+    chances, parts, start = as_chances(scores), list[pl.DataFrame](), 0
+    tables = (_detections(records, name) for name in ("box_detections", "box_boxes", "box_matches"))
+    for detections, boxes, matches in zip(*tables, strict=True):
+        positions = detections["position"].to_numpy()
+        ignored = matches.filter(pl.col("ignored") & 1 > 0)
+        own = chances.slice(start, len(detections))
+        counts = np.array(own >= _FAINTEST)
+        counts[positions.searchsorted(ignored["position"].to_numpy()) + ignored["detection"].to_numpy()] = (
+            False
+        )
+        rows = detections.select("position", "label", boxes["box_pixels"], score=own).filter(counts)
+        parts.append(rows.with_columns(_BOX))
+        start += len(detections)
+    return pl.concat(parts)
+
+
+def _detections(records: pa.Table, column: str) -> Iterator[pl.DataFrame]:
+    for start in range(0, len(records), _FRAMES_AT_ONCE):
+        rows = unnest(pl.Series(records[column].slice(start, _FRAMES_AT_ONCE)))
+        yield rows.with_columns(pl.col("position") + start)
+
+
+def _of_classes(voters: Sequence[Voter], scored: list[str] | None) -> pl.DataFrame:
+    """Records hold no scores for classes, so a vote weighs more the further down the labelled class is."""
+
+    def votes(voter: Voter) -> pl.DataFrame:
+        rows = pl.DataFrame(voter.records.select(["true_class", "top_class", "class_rank"]))
+        rows = with_keys(rows.with_row_index("position").rename({"true_class": "label"}).drop_nulls("label"))
+        known = [class_key(name) for name in voter.classes]
+        return rows.filter(pl.col("key").is_in(known)) if known else rows
+
+    rows = pl.concat(map(votes, voters)).with_columns(voters=pl.len().over("position"))
+    rows = with_keys(
+        rows.rename({"label": "given", "key": "given_key", "top_class": "label"}).drop_nulls("label")
+    )
+    if scored is not None:
+        rows = rows.filter(pl.col("given_key").is_in(scored), pl.col("key").is_in(scored))
+    weight = (pl.col("class_rank") / (pl.col("class_rank") + 2)).fill_null(0.8).clip(0, 0.8)
+    rivals = rows.group_by("position", "key", maintain_order=True).agg(
+        label=pl.col("given").first(),
+        suggested=pl.col("label").first(),
+        score=weight.sum() / pl.col("voters").first(),
+    )
+    best = rivals.sort("score", descending=True, maintain_order=True).unique(
+        "position", keep="first", maintain_order=True
+    )
+    return best.drop("key").with_columns(kind=pl.lit(WRONG_CLASS))

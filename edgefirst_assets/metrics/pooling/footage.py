@@ -1,0 +1,85 @@
+"""Pooling the sessions' profiles, for the rules that need no labels."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import polars as pl
+
+from edgefirst_assets.metrics.evidence.columns import Cases
+from edgefirst_assets.metrics.evidence.kinds import Evidence, Shares
+from edgefirst_assets.metrics.evidence.vocabulary import ClassNumbers
+from edgefirst_assets.metrics.matching.records import Array, Threshold, unnest
+from edgefirst_assets.metrics.pooling.pool import ScoredSession
+from edgefirst_assets.metrics.tasks.family import MetricFamily
+from edgefirst_assets.metrics.tasks.footage import Agreement, Flicker
+
+SIGHTING = pl.Schema(
+    {
+        "label": pl.String(),
+        "score": pl.Float32(),
+        "agreed": pl.Boolean(),  # null with no baseline to agree with
+        "flickers": pl.Boolean(),  # null outside a sequence
+    }
+)
+
+
+def sightings_column(model: str) -> str:
+    """In a profile: a list of SIGHTING for each frame, or null if the model has no results."""
+    return f"detections_{model}"
+
+
+@dataclass(frozen=True)
+class Footage:
+    """Every session with a profile, labelled or not."""
+
+    sessions: Sequence[ScoredSession]  # in canonical order
+    frames: pl.DataFrame  # as `Pooled.frames`, with the sightings of the gate's models
+    doubts: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by model: why it is not all there is
+
+
+@dataclass(frozen=True)
+class FootagePool:
+    sessions: Sequence[ScoredSession]
+    frames: pl.DataFrame
+    classes: list[str]
+    evidence: dict[str, Evidence]  # by the family's name
+
+    @property
+    def threshold(self) -> Threshold:
+        """None is left to apply, since a profile holds only what reached it."""
+        return np.full(len(self.classes), -np.inf)
+
+    def evidence_for(self, family: MetricFamily) -> Evidence | None:
+        return self.evidence.get(family.name)
+
+
+def pool_footage(footage: Footage, models: Sequence[str], baseline: str | None) -> dict[str, FootagePool]:
+    """By model. Only frames on which all of `models` have results count."""
+    columns = [sightings_column(name) for name in models]
+    frames, numbers = footage.frames.drop_nulls(columns), ClassNumbers()
+    seen = {name: unnest(frames[column]) for name, column in zip(models, columns, strict=True)}
+    labels = {name: numbers.add_column(rows["label"]) for name, rows in seen.items()}
+
+    def cases(name: str, flag: str | None, whole: float) -> Cases:
+        rows = seen[name]
+        part = rows[flag].fill_null(False).to_numpy() if flag else np.zeros(len(rows), bool)
+        return Cases(rows["position"].to_numpy(), labels[name], part, np.full(len(rows), whole))
+
+    in_sequence, pools = frames["frame"].is_not_null().to_numpy(), {}
+    for name in models:
+        # The other models' detections weigh nothing, but give all the same units, so that two can be paired.
+        own = [cases(each, "flickers", 1) if each == name else cases(each, None, 0) for each in models]
+        evidence: dict[str, Evidence] = {Flicker.name: _shares(len(frames), own).of_frames(in_sequence)}
+        if baseline not in (None, name):
+            pair = [cases(name, "agreed", 0.5), cases(str(baseline), None, 0.5)]
+            evidence[Agreement.name] = _shares(len(frames), pair)
+        pools[name] = FootagePool(footage.sessions, frames.drop(columns), numbers.names, evidence)
+    return pools
+
+
+def _shares(frame_count: int, parts: Sequence[Cases]) -> Shares:
+    columns: dict[str, Array] = {
+        name: np.concatenate([vars(each)[name] for each in parts]) for name in vars(parts[0])
+    }
+    return Shares(np.arange(frame_count), replace(parts[0], **columns))

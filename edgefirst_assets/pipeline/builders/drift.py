@@ -1,0 +1,66 @@
+"""Judge every session's profile against those of the sessions that the verdict rests on."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from edgefirst_assets.insight.drift import Reference, drift_line
+from edgefirst_assets.insight.profile import Profile
+from edgefirst_assets.insight.session_table import session_entry, session_table
+from edgefirst_assets.insight.settings import roles_of
+from edgefirst_assets.pipeline.names import SESSION_PROFILE
+from edgefirst_assets.pipeline.project import Project
+from edgefirst_assets.pipeline.status import Statuses
+from edgefirst_assets.storage.store import Stamp
+from edgefirst_assets.storage.tables import write_table
+
+
+def build_drift(target: Path, inputs: dict[str, str], project: Project, statuses: Statuses) -> Stamp:
+    profiles, lead = stored_profiles(statuses), roles_of(project.config).lead
+    reasons = drift_reasons(project, statuses, profiles)
+    drifted = {name: found for name, found in reasons.items() if found}
+    line = drift_line(reasons, len(profiles), len(_scored(project, statuses, profiles)))
+    stamp = Stamp(inputs, {"line": line, "drifted": drifted})
+    write_table(target, [session_table(session_entries(statuses, profiles, drifted), lead)], stamp)
+    return stamp
+
+
+def stored_profiles(statuses: Statuses) -> dict[str, Profile]:
+    """The current ones. Their stamps hold all that is needed, so no table is read."""
+    return {
+        name: Profile.from_json(stamp.summary)
+        for name, status in statuses.items()
+        if SESSION_PROFILE in status.steps and (stamp := status.steps[SESSION_PROFILE].stamp())
+    }
+
+
+def drift_reasons(
+    project: Project, statuses: Statuses, profiles: Mapping[str, Profile]
+) -> dict[str, list[str]]:
+    """For each session without labels."""
+    reference = Reference(_scored(project, statuses, profiles), roles_of(project.config).lead)
+    return {
+        name: reference.reasons(each) for name, each in profiles.items() if not statuses[name].is_labelled
+    }
+
+
+def session_entries(
+    statuses: Statuses, profiles: Mapping[str, Profile], drifted: Mapping[str, list[str]] | None
+) -> dict[str, dict[str, Any]]:
+    """`drifted` is None if that was not judged."""
+    return {
+        name: session_entry(
+            each,
+            labelled=statuses[name].is_labelled,
+            reasons=None if drifted is None else drifted.get(name, []),
+        )
+        for name, each in profiles.items()
+    }
+
+
+def _scored(project: Project, statuses: Statuses, profiles: Mapping[str, Profile]) -> list[Profile]:
+    return [
+        profile
+        for name, profile in profiles.items()
+        if (facts := statuses[name].facts) and facts.scored_frames(project.config)
+    ]

@@ -1,0 +1,72 @@
+"""How a session looks, and what the models make of it. It needs no labels."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from edgefirst_assets.insight.settings import PIXELS_VERSION, PROFILE_VERSION, roles_of
+from edgefirst_assets.pipeline.facts import SessionFacts
+from edgefirst_assets.pipeline.names import ANNOTATIONS, SESSION_PROFILE, cache_name, predictions_name
+from edgefirst_assets.pipeline.step import Built, Plan, Step
+from edgefirst_assets.pipeline.steps.lmdb_cache import pixel_settings
+from edgefirst_assets.pipeline.stored import Work
+from edgefirst_assets.storage.hashing import hash_value
+from edgefirst_assets.storage.store import Stamp
+
+
+class ProfileStep(Step):
+    name = SESSION_PROFILE
+    description = "One row per frame: how it looks, and what each model finds on it. It needs no labels."
+    gates = False
+    has_own_section = True
+    path = "session_profile/{session}.arrow"
+
+    def __init__(self, plan: Plan) -> None:
+        super().__init__(plan)
+        project, self._roles = plan.project, roles_of(plan.project.config)
+        lead = project.models.get(self._roles.lead or "")
+        self._recipe = (lead and lead.recipe) or next(iter(project.recipes.values()), None)
+        caches = [cache_name(self._recipe.name)] if self._recipe else []
+        self.upstream = [ANNOTATIONS, *caches, *map(predictions_name, project.models)]
+
+    def own_inputs(self) -> dict[str, str]:
+        """The frames and not the annotations, so that mending a label costs nothing here."""
+        project, config = self.project, self.project.config
+        facts = SessionFacts.of(self.stored(ANNOTATIONS).require())
+        frames = (
+            facts.pixels_in_scored_groups(config) if facts.frames_in_scored_groups(config) else facts.groups
+        )
+        thresholds = {name: model.config.threshold for name, model in project.models.items()}
+        return {
+            "frames": hash_value([PIXELS_VERSION, frames, self._recipe and pixel_settings(self._recipe)]),
+            **{name: self.stored(name).require().key for name in map(predictions_name, project.models)},
+            "settings": hash_value(
+                [PROFILE_VERSION, thresholds, self._roles.baseline, config.aliases, project.vocabulary]
+            ),
+        }
+
+    def build(self, target: Path, inputs: dict[str, str]) -> tuple[Stamp, Work]:
+        from edgefirst_assets.pipeline.builders.profile import build_profile
+
+        earlier = self.output.stamp()
+        reuse = self.output.path if earlier and earlier.inputs["frames"] == inputs["frames"] else None
+        predictions = {name: self.stored(predictions_name(name)) for name in self.project.models}
+        cache = self.plan.steps[self.upstream[1]].require_current() if self._recipe and not reuse else None
+        return build_profile(
+            target, inputs, self.project, self.stored(ANNOTATIONS), predictions, cache, reuse
+        )
+
+    def column_meanings(self) -> Mapping[str, str]:
+        from edgefirst_assets.insight.profile import profile_columns
+        from edgefirst_assets.schema import meanings_of
+
+        return meanings_of(profile_columns(self.project.models))
+
+    def preview(self, built: Built) -> dict[str, Any]:
+        summary = built.stamp.summary
+        of_models = {
+            f"{model} {name}": spread[0]
+            for model, each in summary["models"].items()
+            for name, spread in each["measures"].items()
+        }
+        return {name: spread[0] for name, spread in summary["measures"].items()} | of_models
