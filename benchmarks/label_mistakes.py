@@ -104,7 +104,8 @@ def ours(project: Path, document: dict, detectors: tuple[str, ...]) -> list[tupl
     ]
 
 
-def objectlab(labels: Path, detector: str) -> list[tuple[str, int, list[float]]]:
+def objectlab(labels: Path, detector: str) -> dict[str, list[tuple[str, int, list[float]]]]:
+    """By the score that it takes for sure."""
     command = [
         CLEANLAB,
         CHECKOUT / "benchmarks/objectlab.py",
@@ -123,11 +124,13 @@ def suspects(scratch: Path, repeats: int) -> None:
             for name in DETECTORS:
                 found[f"ours, {name}"].append(caught(mistakes, ours(scratch / name, document, (name,))))
                 labels = scratch / "both/sessions/photos/instances.json"
-                found[f"ObjectLab, {name}"].append(caught(mistakes, objectlab(labels, name)))
+                tries = [caught(mistakes, each) for each in objectlab(labels, name).values()]
+                found[f"ObjectLab as it comes, {name}"].append(tries[0])
+                found[f"ObjectLab, {name}"].append(max(tries, key=Counter.total))
         print(f"  {title}: among the first {_FIRST}, means of {len(_SEEDS)} seeds")
         for name, trials in found.items():
             kinds = ", ".join(f"{kind} {fmean(each[kind] for each in trials):.1f}" for kind in counts)
             print(f"    {name}: {fmean(each.total() for each in trials):.1f} ({kinds})")
         rivals = zip(found["ours, both"], *(found[f"ObjectLab, {name}"] for name in DETECTORS), strict=True)
         lead = min(own.total() - max(each.total() for each in others) for own, *others in rivals)
-        judge("the smallest lead over the better ObjectLab in any seed", lead, at_least=1)
+        judge("the smallest lead over ObjectLab at its best, in any seed", lead, at_least=1)

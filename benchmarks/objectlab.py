@@ -1,4 +1,4 @@
-"""cleanlab's ObjectLab on COCO labels and results. It runs in a venv of its own, and prints its first 50."""
+"""cleanlab's ObjectLab on COCO labels and results. It runs in a venv of its own, and prints its rankings."""
 
 import json
 import sys
@@ -8,6 +8,7 @@ import numpy as np
 from cleanlab.object_detection import rank
 
 labels, results = (json.loads(Path(name).read_text()) for name in sys.argv[1:])
+results = [row for row in results if row["score"] >= 0.25]  # it looks at none of the others
 images = [each["id"] for each in labels["images"]]
 number = {each["id"]: index for index, each in enumerate(labels["categories"])}
 
@@ -37,17 +38,24 @@ for index, rows in enumerate(found):
         own = [[*corners(row), row["score"]] for row in rows if row["category_id"] == category]
         predicted[index, place] = np.array(own, np.float32).reshape(-1, 5)
 
-suspects = []
-for kind, compute, boxes in (
-    ("missing", rank.compute_overlooked_box_scores, found),
-    ("wrong_class", rank.compute_swap_box_scores, truths),
-    ("bad_box", rank.compute_badloc_box_scores, truths),
-):
-    for rows, scores in zip(boxes, compute(labels=given, predictions=list(predicted)), strict=True):
-        if len(scores) == len(rows):
-            suspects += [
-                (float(score), kind, row["image_id"], row["bbox"])
-                for row, score in zip(rows, scores, strict=True)
-                if not np.isnan(score)
-            ]
-print(json.dumps([each[1:] for each in sorted(suspects)[:50]]))
+
+def ranking(kind, compute, boxes, **settings):
+    scores = compute(labels=given, predictions=list(predicted), **settings)
+    return [
+        (float(score), kind, row["image_id"], row["bbox"])
+        for rows, own in zip(boxes, scores, strict=True)
+        for row, score in zip(rows, own, strict=True)
+        if not np.isnan(score)
+    ]
+
+
+# By default it heeds only scores over 0.95, which small models hardly give, so lower ones are tried too.
+rankings, misplaced = {}, ranking("bad_box", rank.compute_badloc_box_scores, truths)
+for sure in (0.95, 0.7, 0.5, 0.3):
+    suspects = [
+        *ranking("missing", rank.compute_overlooked_box_scores, found, high_probability_threshold=sure),
+        *ranking("wrong_class", rank.compute_swap_box_scores, truths, high_probability_threshold=sure),
+        *misplaced,
+    ]
+    rankings[sure] = [each[1:] for each in sorted(suspects)]
+print(json.dumps(rankings))

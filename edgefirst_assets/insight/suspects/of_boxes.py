@@ -10,8 +10,8 @@ from edgefirst_assets.insight.boxes import overlapping
 from edgefirst_assets.insight.suspects.table import BAD_BOX, MISSING, SPURIOUS, WRONG_CLASS
 
 _NEAR, _SAME_OBJECT, _FITTING = 0.1, 0.5, 0.7  # IoU
-_SURE = 0.3  # a score that vouches for a label of its own class
-_SPURIOUS_SHARE = 0.02  # of all labels, before the models are heard
+_SURE = 0.2  # a score that vouches for a label of its own class
+_SPURIOUS_SHARE = 0.03  # of all labels, before the models are heard
 _ALIKE = 41  # labels of about one size
 _PART = 0.8  # of a detection, inside a label of its class
 
@@ -30,7 +30,7 @@ def box_suspects(ballot: Ballot) -> pl.DataFrame:
     truths, votes = (_with_voters(rows, ballot) for rows in (ballot.truths, ballot.votes))
     truths, votes = truths.with_row_index("truth"), votes.with_row_index("vote")
     pairs = _pairs(truths, votes)
-    truths = _with_support(truths, pairs).filter("scored")
+    truths = _with_habits(_with_support(truths, pairs).filter("scored"))
     # A detection that fits a label of its own class says nothing against any other.
     free = votes.join(
         pairs.filter("same", pl.col("iou") >= _FITTING), on="vote", how="anti", maintain_order="left"
@@ -89,6 +89,24 @@ def _with_support(truths: pl.DataFrame, pairs: pl.DataFrame) -> pl.DataFrame:
     return joined.with_columns(pl.col("named", "fitted", "seen").fill_null(0))
 
 
+def _with_habits(truths: pl.DataFrame) -> pl.DataFrame:
+    """How often the models overlook, or fit loosely, the other labels of about each one's size."""
+
+    def share(flag: pl.Expr, among: pl.Expr) -> pl.Expr:
+        count, total = (
+            each.cast(pl.Float64).rolling_sum(_ALIKE, min_samples=1, center=True) - each
+            for each in (flag & among, among)
+        )
+        return (count + 0.5) / (total + 1.5)
+
+    rows = truths.with_columns(area=_area(truths)).sort("area", maintain_order=True)
+    rows = rows.with_columns(
+        usually_unseen=share(pl.col("seen") == 0, pl.col("voters") > 0),
+        usually_loose=share(pl.col("fitted") == 0, pl.col("seen") > 0),
+    )
+    return rows.sort("truth")
+
+
 def _unvouched(support: str) -> pl.Expr:
     return _SURE**2 / (_SURE**2 + pl.col(support) ** 2)
 
@@ -100,7 +118,8 @@ def _wrong_classes(truths: pl.DataFrame, claims: pl.DataFrame) -> pl.DataFrame:
     rows = truths.filter(pl.col("voters") > 0).join(
         rivals.drop("key"), on="truth", maintain_order="left_right"
     )
-    return rows.with_columns(kind=pl.lit(WRONG_CLASS), score=pl.col("weight") * _unvouched("named"))
+    # The root, since two things speak against it: its class is not seen there, and another is.
+    return rows.with_columns(kind=pl.lit(WRONG_CLASS), score=pl.col("weight").sqrt() * _unvouched("named"))
 
 
 def _bad_boxes(truths: pl.DataFrame, claims: pl.DataFrame) -> pl.DataFrame:
@@ -110,22 +129,17 @@ def _bad_boxes(truths: pl.DataFrame, claims: pl.DataFrame) -> pl.DataFrame:
     rows = truths.join(
         _tally(own, "truth", weight=pl.col("score") * misfit), on="truth", maintain_order="left"
     )
-    return rows.with_columns(kind=pl.lit(BAD_BOX), score=pl.col("weight") * _unvouched("fitted"))
+    return rows.with_columns(
+        kind=pl.lit(BAD_BOX), score=pl.col("weight") * _unvouched("fitted") * (1 - pl.col("usually_loose"))
+    )
 
 
 def _spurious(truths: pl.DataFrame) -> pl.DataFrame:
     """A label that no model sees is suspect as far as they do see labels of its size and of its class."""
-    rows = truths.filter(pl.col("voters") > 0)
-    rows = rows.with_columns(area=_area(rows), unseen=(pl.col("seen") == 0).cast(pl.Float64), one=1.0)
-    rows = rows.sort("area", maintain_order=True)
-    unseen, alike = (
-        pl.col(name).rolling_sum(_ALIKE, min_samples=1, center=True) for name in ("unseen", "one")
-    )
-    by_size = (unseen - 0.5) / (alike + 0.5)
-    by_class = (pl.col("unseen").sum().over("key") - 1 + by_size) / (pl.len().over("key") + 2)
-    overlooked = pl.max_horizontal(by_size, by_class)
-    score = _SPURIOUS_SHARE / (_SPURIOUS_SHARE + overlooked)
-    return rows.with_columns(kind=pl.lit(SPURIOUS), score=score).filter(unseen=1).sort("truth")
+    is_unseen, by_size = pl.col("seen") == 0, pl.col("usually_unseen")
+    by_class = (is_unseen.sum().over("key") - is_unseen + by_size) / (pl.len().over("key") + 2)
+    score = _SPURIOUS_SHARE / (_SPURIOUS_SHARE + pl.max_horizontal(by_size, by_class))
+    return truths.with_columns(kind=pl.lit(SPURIOUS), score=score).filter(is_unseen, pl.col("voters") > 0)
 
 
 def _missing(free: pl.DataFrame, pairs: pl.DataFrame, faults: pl.DataFrame) -> pl.DataFrame:

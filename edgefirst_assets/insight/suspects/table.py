@@ -5,7 +5,7 @@ import polars as pl
 from edgefirst_assets.schema import FRAME_KEY, Column, annotation_columns, schema_of
 
 KINDS = MISSING, WRONG_CLASS, BAD_BOX, SPURIOUS = "missing", "wrong_class", "bad_box", "spurious"
-LISTED, LIKELY = 0.1, 0.5  # scores
+LISTED, LIKELY = 0.2, 0.75  # scores
 
 SUSPECT_COLUMNS = {
     **annotation_columns("session", *FRAME_KEY),
