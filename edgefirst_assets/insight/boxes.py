@@ -1,5 +1,7 @@
 """Tables of boxes, as models give them: a frame's `position`, a `label`, a `score` and `box_pixels`."""
 
+from collections.abc import Callable, Sequence
+
 import numpy as np
 import polars as pl
 from hotcoco import mask as coco_mask
@@ -17,6 +19,12 @@ _ROUNDING = 0.001
 def with_keys(boxes: pl.DataFrame) -> pl.DataFrame:
     """Add `key`, which is equal where two labels mean the same class."""
     return boxes.with_columns(key=rename(boxes["label"], class_key))
+
+
+def by_key(boxes: pl.DataFrame, values: Callable[[list[str]], Sequence[float]]) -> pl.Series:
+    """A number for each box, given those of the distinct keys."""
+    keys = boxes["key"].unique().to_list()
+    return pl.Series(values(keys), dtype=pl.Float64).gather(boxes["key"].cast(pl.Enum(keys)).to_physical())
 
 
 def is_probability(scores: pl.Series) -> bool:

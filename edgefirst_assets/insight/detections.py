@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from edgefirst_assets.classes import apply_aliases, class_key
-from edgefirst_assets.insight.boxes import is_probability, partnered, with_keys
+from edgefirst_assets.insight.boxes import by_key, is_probability, partnered, with_keys
 from edgefirst_assets.metrics.matching.records import Array
 from edgefirst_assets.metrics.matching.truths import rename
 from edgefirst_assets.schema import FRAME_KEY, Kind
@@ -55,10 +55,7 @@ def detected(results: Iterable[pl.DataFrame], frames: pl.DataFrame, shipping: Sh
     )
     if shipping.classes is not None:
         rows = rows.filter(pl.col("key").is_in([class_key(name) for name in shipping.classes]))
-    keys = rows["key"].unique().to_list()
-    threshold = pl.col("key").replace_strict(
-        keys, shipping.thresholds.for_classes(keys), return_dtype=pl.Float64
-    )
+    threshold = by_key(rows, shipping.thresholds.for_classes)
     rows = rows.with_columns(ships=(pl.col("score") >= threshold) | is_class)
     is_odd = not is_probability(rows["score"])
     chance = pl.lit(0.5) if is_odd else pl.col("score")
@@ -75,13 +72,10 @@ def agreed(boxes: pl.DataFrame, baseline: pl.DataFrame) -> Array:
     return partnered(boxes, baseline, _AGREEING_IOU)[0]
 
 
-def flickers(boxes: pl.DataFrame, frames: pl.DataFrame) -> pl.Series:
+def flickers(boxes: pl.DataFrame, moments: pl.Series) -> pl.Series:
     """For each box, whether it is gone from the next frame or two and then back. Null outside a sequence."""
-    sequence = frames.select(pl.when(pl.col("frame").is_not_null()).then(pl.col("name").rle_id())).to_series()
-    # Sequences are moved apart, so that no step leads from one into the next.
-    apart = pl.col("position") + (_LONGEST_GAP + 1) * sequence.gather(boxes["position"]).cast(pl.Int32)
-    rows = boxes.with_columns(position=apart).with_row_index("row")
-    ends = starts = rows.drop_nulls("position")
+    rows = boxes.with_columns(position=moments.gather(boxes["position"])).with_row_index("row")
+    ends = starts = rows.drop_nulls("position").sort("position", maintain_order=True)
     flags = np.zeros(len(boxes), bool)
     for gap in range(_LONGEST_GAP + 1):
         later = ends.with_columns(pl.col("position") + gap + 1)

@@ -17,7 +17,6 @@ _DRIFTED = 2  # the scores of a model say little of conditions that nobody has l
 _SHORTLIST = 20_000
 # In grey levels between two thumbnails: the most in any cell of a near repeat, and the mean of two scenes.
 _REPEAT, _OTHER_SCENE = 8, 12
-_NEIGHBOURS = 4  # frames of a sequence to each side
 
 
 @dataclass(frozen=True)
@@ -42,8 +41,10 @@ def pick_hardest(
     """Those where `model` likely makes most mistakes, the best first. Each lowers the worth of its like."""
     rows = _shortlist([_rated(each, model, baseline) for each in offers], count)
     worth, sessions = rows["worth"].to_numpy(), rows["session"].rle_id().to_numpy()
-    sequences = rows.select(pl.struct("session", "name").rle_id()).to_series().to_numpy()
-    places, has_looks = rows["row"].to_numpy().astype(np.int64), rows["thumbnail"].is_not_null().to_numpy()
+    moments, has_looks = (
+        rows["moment"].cast(pl.Float64).to_numpy(),
+        rows["thumbnail"].is_not_null().to_numpy(),
+    )
     looks = np.nan_to_num(rows["thumbnail"].to_numpy().astype(np.float32))
     if len(rows):
         looks -= looks.mean(axis=1, keepdims=True)
@@ -53,9 +54,10 @@ def pick_hardest(
         best = int(np.argmax(worth * novelty / np.sqrt(1 + taken[sessions] * len(taken) / count)))
         picked.append(best)
         taken[sessions[best]] += 1
-        gaps = np.abs(places - places[best])
-        apart = np.where(gaps <= _NEIGHBOURS, 0, np.minimum(2 * gaps / fair_gap, 1))
-        novelty = np.minimum(novelty, np.where(sequences == sequences[best], apart, 1))
+        gaps = np.abs(moments - moments[best])  # NaN outside a sequence
+        apart = np.minimum(gaps / fair_gap, 1) ** 2
+        novelty = np.minimum(novelty, np.where((sessions == sessions[best]) & ~np.isnan(gaps), apart, 1))
+        novelty[best] = 0
         if has_looks[best]:
             novelty = np.minimum(novelty, np.where(has_looks, _unlike(looks, looks[best]), 1))
     return rows[picked].select("session", *FRAME_KEY, "doubt", "disagreements", "drifted")
@@ -72,7 +74,7 @@ def _rated(offer: Offer, model: str | None, baseline: str | None) -> pl.DataFram
     nothing = pl.lit(None, pl.Int64)
     rows = offer.profile.with_row_index("row").select(
         *FRAME_KEY,
-        *("row", "picture", "black", "thumbnail"),
+        *("row", "moment", "picture", "black", "thumbnail"),
         session=pl.lit(offer.name),
         doubt=pl.col(doubt_column(model)) if model else nothing,
         disagreements=disagreements(model, baseline) if model and baseline and model != baseline else nothing,

@@ -9,6 +9,7 @@ import polars as pl
 
 from edgefirst_assets.insight.detections import Detected, agreed, flickers
 from edgefirst_assets.insight.pixels import FAULTS, LOOK_COLUMNS, PIXEL_MEASURES
+from edgefirst_assets.insight.timeline import MOMENT, moments_of
 from edgefirst_assets.metrics.matching.records import Array, nest
 from edgefirst_assets.metrics.pooling.footage import SIGHTING, sightings_column
 from edgefirst_assets.metrics.tasks.footage import AGREEMENT, FLICKER
@@ -68,7 +69,7 @@ def doubt_column(model: str) -> str:
 
 
 def profile_columns(models: Mapping[str, object]) -> dict[str, Column]:
-    columns = annotation_columns(*FRAME_KEY) | LOOK_COLUMNS
+    columns = annotation_columns(*FRAME_KEY) | {"moment": MOMENT} | LOOK_COLUMNS
     for name in models:
         columns[sightings_column(name)] = Column(
             pl.List(pl.Struct(SIGHTING)), f"What `{name}` finds at its threshold"
@@ -83,7 +84,7 @@ def profile_of(
     frames: pl.DataFrame, looks: pl.DataFrame, results: Mapping[str, Detected | None], baseline: str | None
 ) -> tuple[pl.DataFrame, Profile]:
     """`results` are by model, and None for one that has none for these frames."""
-    table, models = frames.select(FRAME_KEY).hstack(looks), {}
+    table, models = frames.select(*FRAME_KEY, moments_of(frames)).hstack(looks), {}
     pictures = looks["picture"].to_numpy()
     theirs = results.get(baseline or "")
     for name, own in results.items():
@@ -91,7 +92,8 @@ def profile_of(
             continue
         other = theirs.boxes if theirs and name != baseline and _are_comparable(own, theirs) else None
         boxes = own.boxes.with_columns(
-            agreed=None if other is None else agreed(own.boxes, other), flickers=flickers(own.boxes, frames)
+            agreed=None if other is None else agreed(own.boxes, other),
+            flickers=flickers(own.boxes, table["moment"]),
         )
         table = table.with_columns(
             nest(boxes, SIGHTING, len(frames)).alias(sightings_column(name)),

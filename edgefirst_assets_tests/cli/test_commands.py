@@ -102,7 +102,7 @@ def test_prune_lists_then_removes_and_leaves_the_rest_current(toy):
     before, sources = toy.files(), sorted(toy.sessions.rglob("*"))
     assert "store/annotations/b.arrow" in toy.cli("prune", "--dry-run").stdout
     assert toy.files() == before
-    assert "Removed 5 files" in toy.cli("prune").stdout
+    assert "Removed 6 files" in toy.cli("prune").stdout
     assert toy.files() == {name: identity for name, identity in before.items() if "/b." not in name}
     assert (sorted(toy.sessions.rglob("*")), toy.states()) == (sources, {"a": "current"})
 

@@ -25,7 +25,7 @@ def contents(folder):
 def test_the_demo_is_seeded_with_distinct_frames_and_small_models(tmp_path):
     first, second = (contents(create_demo(tmp_path / name).parent) for name in ("first", "second"))
     assert first == second
-    assert len({content for path, content in first.items() if path.suffix == ".jpg"}) == 36
+    assert len({content for path, content in first.items() if path.suffix == ".jpg"}) == 42
     assert 0 < sum(len(content) for path, content in first.items() if path.suffix == ".onnx") < 1_000_000
 
 

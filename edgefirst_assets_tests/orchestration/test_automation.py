@@ -107,7 +107,9 @@ def test_a_changed_graph_asks_for_a_reload(toy, sensor):
     toy.configure("settle_seconds = 0", MODEL + MODEL.replace("models.toy", "models.twin"))
     assert sensor.tick() == RUN  # the loaded session job lacks the new model
     toy.run_steps()
-    assert "predictions_twin, session_metrics_twin. Reload the code location" in sensor.tick()
+    assert (
+        "predictions_twin, session_metrics_twin, session_profile. Reload the code location" in sensor.tick()
+    )
     assert "Reload the code location" in reload_advice(toy.project())
     assert Sensor(toy).tick() == "Nothing to do."
     assert reload_advice(toy.project()) is None

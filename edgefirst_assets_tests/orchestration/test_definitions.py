@@ -8,8 +8,8 @@ import pytest
 from edgefirst_assets.orchestration.graph import build_definitions
 from edgefirst_assets_tests.toy import MODEL
 
-FIXED = {"raw_sessions", "synced_sessions", "annotations", "validation_metrics"}
-MODEL_ASSETS = {"predictions_toy", "session_metrics_toy"}
+FIXED = {"session_profile", "drift", "raw_sessions", "synced_sessions", "annotations", "validation_metrics"}
+MODEL_ASSETS = {"label_suspects", "predictions_toy", "session_metrics_toy"}
 
 
 @pytest.mark.parametrize(

@@ -49,7 +49,8 @@ def test_a_new_session_costs_that_session(toy, run, scenes):
     toy.add_session("c", frames=3)
     assert run(toy) == (3, 3)
     assert toy.results()["models"]["toy"]["frames"] == 7
-    assert all("/c." in name for name in rewritten(before, toy.files()))
+    others = {name for name in rewritten(before, toy.files()) if "/c." not in name}
+    assert others == {"outputs/drift.arrow", "outputs/label_suspects.arrow"}
 
 
 def test_an_added_frame_costs_one_decode_and_one_inference(toy, run, scenes):
@@ -164,7 +165,11 @@ def test_a_threshold_or_an_attribute_only_pools_again(toy, run, scenes):
     (toy.sessions / "a/session.toml").write_text('site = "north"')
     assert (run(toy), toy.metric("box.recall")) == ((0, 0), 0)
     assert toy.results()["models"]["toy"]["slices"]["site=north"]["frames"] == 2
-    assert rewritten(before, toy.files()) == set()
+    # A profile holds what reaches the threshold.
+    assert rewritten(before, toy.files()) == {
+        "outputs/drift.arrow",
+        *(f"session_profile/{name}.arrow" for name in "ab"),
+    }
 
 
 def test_an_unlabelled_session_is_predicted_once_and_scored_when_its_labels_come(toy, run, scenes):

@@ -130,12 +130,14 @@ def test_a_frame_replaced_after_annotating_is_not_cached_under_its_old_hash(toy)
 
 def test_a_step_run_alone_refuses_outdated_upstream_outputs(built):
     built.add_session("a", frames=3)
-    annotations, _, predictions, scoring = steps_of(built)
+    annotations, _, predictions, scoring, profile = steps_of(built)
     annotations.ensure()
     with pytest.raises(StoreError, match="Materialize `lmdb_cache_letterbox_64x64` first"):
         predictions.ensure()
     with pytest.raises(StoreError, match="Materialize `predictions_toy` first"):
         scoring.ensure()
+    with pytest.raises(StoreError, match="Materialize `lmdb_cache_letterbox_64x64` first"):
+        profile.ensure()
 
 
 def test_a_window_outside_a_frame_names_the_frame(toy, run):
@@ -163,7 +165,12 @@ def test_prune_finds_only_our_own_unneeded_outputs(built, run):
     (built.store / "annotations/mine.arrow").write_text("a user's own file")
     unneeded = {os.path.relpath(item.path, built.store) for item in pruning.find_unneeded(built.project())}
     assert unneeded == {
-        *("annotations/b.arrow", "findings/b.arrow", "lmdb_cache/letterbox_64x64/b.db"),
+        *(
+            "annotations/b.arrow",
+            "findings/b.arrow",
+            "lmdb_cache/letterbox_64x64/b.db",
+            "session_profile/b.arrow",
+        ),
         *(f"{stage}/toy/{session}.arrow" for stage in ("predictions", "session_metrics") for session in "ab"),
     }
 
@@ -201,7 +208,7 @@ def test_a_failure_is_not_held_against_content_that_came_after_it(toy, monkeypat
     results = toy.folder / "device/a.json"
     results.parent.mkdir()
     results.write_text("[")
-    annotations, importing, _ = steps_of(toy)
+    annotations, importing, *_ = steps_of(toy)
     annotations.ensure()
     monkeypatch.setattr(predicting, "read_imported", read_half_written)
     with pytest.raises(ModelError):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from edgefirst_assets.insight.boxes import overlapping
+from edgefirst_assets.insight.boxes import by_key, overlapping
 from edgefirst_assets.insight.suspects.table import BAD_BOX, MISSING, SPURIOUS, WRONG_CLASS
 
 _NEAR, _SAME_OBJECT, _FITTING = 0.1, 0.5, 0.7  # IoU
@@ -47,8 +47,7 @@ def box_suspects(ballot: Ballot) -> pl.DataFrame:
 
 
 def _with_voters(rows: pl.DataFrame, ballot: Ballot) -> pl.DataFrame:
-    counts = {key: ballot.voters(key) for key in rows["key"].unique()}
-    return rows.with_columns(voters=pl.col("key").replace_strict(counts, return_dtype=pl.Int32))
+    return rows.with_columns(voters=by_key(rows, lambda keys: [*map(ballot.voters, keys)]))
 
 
 def _pairs(truths: pl.DataFrame, votes: pl.DataFrame) -> pl.DataFrame:

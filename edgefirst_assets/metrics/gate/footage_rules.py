@@ -12,7 +12,7 @@ from edgefirst_assets.metrics.pooling.footage import Footage, FootagePool, pool_
 from edgefirst_assets.metrics.tasks.footage import FLICKER, FOOTAGE_METRICS
 from edgefirst_assets.metrics.tasks.registry import family_of
 
-_NO_SEQUENCE = "No frame is part of a sequence, such as a video, so nothing can flicker. Remove the rule."
+_NO_SEQUENCE = "No frame is part of a sequence, such as a video or evenly numbered images. Remove the rule."
 
 
 def uses_footage(gate: Gate) -> bool:

@@ -34,7 +34,7 @@ class Footage:
     """Every session with a profile, labelled or not."""
 
     sessions: Sequence[ScoredSession]  # in canonical order
-    frames: pl.DataFrame  # as `Pooled.frames`, with the sightings of the gate's models
+    frames: pl.DataFrame  # as `Pooled.frames`, with `moment` and the sightings of the gate's models
     doubts: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by model: why it is not all there is
 
 
@@ -66,7 +66,7 @@ def pool_footage(footage: Footage, models: Sequence[str], baseline: str | None) 
         part = rows[flag].fill_null(False).to_numpy() if flag else np.zeros(len(rows), bool)
         return Cases(rows["position"].to_numpy(), labels[name], part, np.full(len(rows), whole))
 
-    in_sequence, pools = frames["frame"].is_not_null().to_numpy(), {}
+    in_sequence, pools = frames["moment"].is_not_null().to_numpy(), {}
     for name in models:
         # The other models' detections weigh nothing, but give all the same units, so that two can be paired.
         own = [cases(each, "flickers", 1) if each == name else cases(each, None, 0) for each in models]

@@ -24,7 +24,7 @@ def footage_of(project: Project, statuses: Statuses) -> Footage:
     gate = project.config.gate
     assert gate is not None
     models = [name for name in (*gate.candidates, gate.baseline) if name]
-    columns = [*FRAME_KEY, *map(sightings_column, models)]
+    columns = [*FRAME_KEY, "moment", *map(sightings_column, models)]
     empty = schema_of(profile_columns(project.models)).to_frame().select(columns)
     sessions, parts = list[ScoredSession](), [_with_sources(empty, ANNOTATION_SCHEMA.to_frame(), 0)]
     lacking: dict[tuple[str, str], list[str]] = defaultdict(list)  # by model and sentence

@@ -27,11 +27,11 @@ def what_is_due(project: Project, statuses: Statuses) -> Due | None:
         return Due(f"{counted(len(due), 'session')} to run, first {due[0].name} ({reason})", situation)
     if stamp is None:
         return Due("the validation metrics are missing", situation) if settled else None
-    if others := [name for name, status in step.shown_steps.items() if status.is_due(retry_all=False)]:
-        return Due(f"{others[0]} is not current", situation)
     pooled = stamp.summary["sessions"]
     arriving = statuses.keys() - settled.keys()
     if {name: digest for name, digest in pooled.items() if name not in arriving} != settled:
         return Due("sessions have changed or gone since they were pooled", situation)
+    if others := [name for name, status in step.shown_steps.items() if status.is_due(retry_all=False)]:
+        return Due(f"{others[0]} is not current", situation)
     reason = step.why_stale(step.inputs() | {"sessions": stamp.inputs["sessions"]})
     return None if reason is None else Due(reason, situation)
