@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from pathlib import Path
 from posixpath import basename, splitext
 
 SETTINGS_NAME = "session.toml"
@@ -63,6 +64,12 @@ def suffix_of(path: str) -> str:
 
 def without_suffix(path: str) -> str:
     return splitext(_unpacked(path))[0]
+
+
+def link_as(stem: Path, path: Path) -> None:
+    """Give a file or a folder another stem, by a link that keeps the suffixes that tell its format."""
+    suffix = "" if path.is_dir() else suffix_of(path.name) + ".gz" * is_gzipped(path.name)
+    stem.with_name(stem.name + suffix).symlink_to(path)
 
 
 def is_gzipped(path: str) -> bool:

@@ -11,7 +11,7 @@ from typing import Any
 import polars as pl
 
 from edgefirst_assets.captures.discovery.sessions import session_at
-from edgefirst_assets.captures.filenames import holds_labels, is_gzipped, suffix_of
+from edgefirst_assets.captures.filenames import holds_labels, link_as
 from edgefirst_assets.config import CONFIG_NAME, Config, ModelConfig, config_from
 from edgefirst_assets.errors import ConfigError, ModelError
 from edgefirst_assets.pipeline.conclusion import Conclusion
@@ -96,9 +96,8 @@ def _model(model: str, settings: dict[str, Any], base: Config, results: Path) ->
     elif not path.exists():
         raise ConfigError(f"{path} does not exist. Name a model's file, or a file of its results.")
     elif path.is_dir() or holds_labels(path.name):
-        suffix = "" if path.is_dir() else suffix_of(path.name) + ".gz" * is_gzipped(path.name)
         results.parent.mkdir()
-        results.with_name(results.name + suffix).symlink_to(path)
+        link_as(results, path)
         table = {"predictions": results.parent}
     else:
         table = {"path": path}

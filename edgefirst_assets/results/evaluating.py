@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from edgefirst_assets.captures.annotations.reading import Capture
 from edgefirst_assets.captures.annotations.without_frames import read_without_frames
-from edgefirst_assets.captures.filenames import is_gzipped, suffix_of
+from edgefirst_assets.captures.filenames import link_as
 from edgefirst_assets.captures.formats.flat_table import roles
 from edgefirst_assets.classes import SessionClasses, apply_aliases
 from edgefirst_assets.config import Config, ModelConfig
@@ -177,8 +177,7 @@ def _write(data: Data, stem: Path) -> None:
         path = Path(data).expanduser().absolute()
         if not path.exists():
             raise ConfigError(f"{path} does not exist. Give a file, a COCO dictionary or a polars table.")
-        suffix = "" if path.is_dir() else suffix_of(path.name) + ".gz" * is_gzipped(path.name)
-        stem.with_name(stem.name + suffix).symlink_to(path)
+        link_as(stem, path)
     else:
         stem.with_suffix(".json").write_text(json.dumps(data, default=_plain))
 
