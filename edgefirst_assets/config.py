@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import shlex
 import tomllib
 from datetime import datetime
 from pathlib import Path
@@ -60,6 +61,14 @@ def as_list(value: object) -> object:
     return value if isinstance(value, list | tuple) else [value]
 
 
+def _as_words(command: object) -> object:
+    return shlex.split(command) if isinstance(command, str) else command
+
+
+def _program_beside_config(command: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
+    return (str(_beside_config(Path(command[0]), info)), *command[1:]) if "/" in command[0] else command
+
+
 def _cron(expression: str) -> str:
     try:
         if len(expression.split()) != 5:
@@ -109,6 +118,10 @@ Fraction = Annotated[float, Field(ge=0, le=1, strict=True)]
 Side = Annotated[int, Field(gt=0, le=16384, strict=True)]
 Count = Annotated[int, Field(gt=0, strict=True)]
 Offset = Annotated[int, Field(ge=0, strict=True)]
+Word = Annotated[str, Field(pattern=r"^[^\x00]*$")]
+Command = Annotated[
+    tuple[Word, ...], Field(min_length=1), BeforeValidator(_as_words), AfterValidator(_program_beside_config)
+]
 Finite = Annotated[float, Field(allow_inf_nan=False, strict=True)]
 Size = Annotated[tuple[Side, Side], BeforeValidator(_square)]
 Names = ConfigPath | tuple[str, ...]
@@ -187,6 +200,8 @@ class ModelConfig(GeometryConfig):
     timeout_seconds: Annotated[Finite, Field(gt=0, le=86400)] | None = None
     providers: Annotated[tuple[str, ...], BeforeValidator(as_list), Field(min_length=1)] | None = None
     delegate: str | None = None
+    runner: Command | None = None
+    threads: Count | None = None  # on the board
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
@@ -194,6 +209,12 @@ class ModelConfig(GeometryConfig):
             raise ValueError("set either `path` (a model file) or `predictions` (a folder of results)")
         if self.path and (self.first_frame, self.first_class) != (None, None):
             raise ValueError("`first_frame` and `first_class` are for imported `predictions`. Remove them")
+        if self.runner and self.predictions:
+            raise ValueError(
+                "`runner` runs a model's file. Set `path` in place of `predictions`, or remove it"
+            )
+        if self.threads and not self.runner:
+            raise ValueError("`threads` is for a `runner`, since here each core takes a frame. Remove it")
         return self
 
 

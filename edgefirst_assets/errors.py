@@ -25,6 +25,14 @@ class ModelCrashError(ModelError):
     """A model crashed its runtime, or did not answer in time."""
 
 
+class BoardError(ModelError):
+    """A model's `runner` does not reach its board, or keeps losing it."""
+
+
+class BoardChangedError(EdgeFirstError):
+    """A board is no longer the one that was planned for, so another try may succeed."""
+
+
 class PluginError(EdgeFirstError):
     """An installed plugin cannot be used."""
 

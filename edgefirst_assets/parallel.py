@@ -1,14 +1,10 @@
 """Spread frames over this process's share of the cores."""
 
-import contextlib
 import os
-import platform
-import re
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from pathlib import Path
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -20,15 +16,6 @@ _QUEUED_PER_CORE = 4
 def core_count() -> int:
     """The cores that this process may run on."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def cpu_name() -> str:
-    """Like `AMD EPYC 7B13 (x86_64)`. On Linux, `platform.processor` gives no more than the architecture."""
-    name = platform.processor()
-    with contextlib.suppress(OSError):
-        found = re.search(r"^model name\s*: (.+)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
-        name = found[1] if found else name
-    return f"{name or 'unknown'} ({platform.machine()})"
 
 
 class _CoreShare:
@@ -64,7 +51,7 @@ def set_core_share(cores: int) -> None:
     _share.resize(cores)
 
 
-def parallel_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+def parallel_map(function: Callable[[T], R], items: Iterable[T]) -> Generator[R]:
     """`map` on threads: in order, lazily, with few items in memory. `function` must not call it again."""
     pending: deque[Future[R]] = deque()
     threads = ThreadPoolExecutor(max(core_count(), _share.size))

@@ -3,6 +3,8 @@
 #   .venv-validator4  edgefirst-validator 4.2.1
 #   .venv-validator6  edgefirst-validator 6.0.9 and the edgefirst-client command
 #   .venv-torch       PyTorch, on top of everything in .venv
+#   .venv-board-onnx, .venv-board-tflite   a board: nothing but NumPy and one runtime
+#   .venv-board-old   a board with Python 3.8 and tflite_runtime, if micromamba is there to fetch that Python
 #   .venv-cleanlab    cleanlab, with --peers only, since just the benchmark compares with it
 # A venv that already has what is asked for is left alone. Run `make install` first.
 set -eu
@@ -40,6 +42,16 @@ for version in 6.0.9 4.2.1; do
     : >"$shim/__init__.py"
     echo 'from ai_edge_litert.interpreter import Interpreter, load_delegate' >"$shim/interpreter.py"
 done
+
+install .venv-board-onnx "$(as_in_main_venv numpy)" "$onnxruntime"
+install .venv-board-tflite "$(as_in_main_venv numpy)" "$litert"
+if command -v micromamba >/dev/null && [ ! -e .venv-board-old/.installed ]; then
+    echo "Installing Python 3.8 into .venv-board-old"
+    rm -rf .venv-board-old
+    micromamba create --quiet --yes --prefix "$PWD/.venv-board-old" --channel conda-forge python=3.8 pip
+    .venv-board-old/bin/python -m pip install --quiet --disable-pip-version-check onnxruntime==1.19.2 tflite-runtime==2.14.0
+    : >.venv-board-old/.installed
+fi
 
 [ "${1:-}" != --peers ] || install .venv-cleanlab cleanlab==2.9.0 matplotlib
 

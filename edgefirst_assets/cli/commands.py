@@ -13,7 +13,7 @@ from typing import Annotated
 
 import typer
 
-from edgefirst_assets.cli import display, questions
+from edgefirst_assets.cli import display, models, questions
 from edgefirst_assets.cli.options import (
     EXIT_CODES,
     AsJson,
@@ -43,7 +43,9 @@ __all__ = ["ExitCode", "app", "main"]
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-export_app = typer.Typer(no_args_is_help=True, help="Write sessions in the formats of EdgeFirst's own tools.")
+export_app = typer.Typer(
+    no_args_is_help=True, help="Write sessions for EdgeFirst's own tools, or for a quantiser."
+)
 app.add_typer(export_app, name="export")
 
 
@@ -252,17 +254,9 @@ def status(
         display.say(advice, style="yellow")
 
 
-@app.command()
-def inspect(
-    model: Annotated[str, typer.Argument(help="A model file, or a model's name in the config.")],
-    config: ConfigFile = None,
-) -> None:
-    """Show a model's tensors and classes, and the settings that it would run with."""
-    from edgefirst_assets.pipeline.inspecting import inspect_model
-
-    description, is_readable = inspect_model(Project(config_at(config)), model)
-    display.say(description)
-    raise typer.Exit(0 if is_readable else ExitCode.BAD_CALL)
+app.command()(models.inspect)
+app.command()(models.diagnose)
+export_app.command("calibration")(models.export_calibration)
 
 
 @app.command()
@@ -323,10 +317,10 @@ def _run(config: Path) -> ExitCode:
         project.check_sources()
         # A helper process reads any new model, on another core, while this one imports Dagster.
         with ThreadPool(1) as side:
-            models = side.apply_async(lambda: project.models)
+            reading = side.apply_async(lambda: project.models)
             from edgefirst_assets.orchestration.local import run_pipeline
 
-            models.get()
+            reading.get()
         with display.progress_bars():
             conclusion, work, sessions = run_pipeline(project)
     display.show_run(project, sessions, conclusion, work)

@@ -12,6 +12,7 @@ from PIL import ImageColor
 from edgefirst_assets.classes import BACKGROUND, apply_aliases, class_key
 from edgefirst_assets.explorer.frames import annotations_of
 from edgefirst_assets.imaging.masks import decode_class_map, decode_rle
+from edgefirst_assets.insight.sample import FrameId, rows_of
 from edgefirst_assets.metrics.matching.truths import name_of_pixel, name_of_predicted_pixel, sort_truths
 from edgefirst_assets.metrics.settings import ScoringSettings
 from edgefirst_assets.pipeline.builders.session_metrics import scoring_settings
@@ -19,7 +20,7 @@ from edgefirst_assets.pipeline.facts import SessionFacts
 from edgefirst_assets.pipeline.names import predictions_name
 from edgefirst_assets.pipeline.planning.graph import session_plan
 from edgefirst_assets.pipeline.project import Project
-from edgefirst_assets.report.drawing.excerpt import PREDICTION_COLUMNS, TRUTH_COLUMNS, FrameId, rows_of
+from edgefirst_assets.report.drawing.excerpt import PREDICTION_COLUMNS, TRUTH_COLUMNS
 from edgefirst_assets.report.formatting import data_uri
 from edgefirst_assets.report.palette import LAYER_COLOURS, class_colour
 from edgefirst_assets.schema import UNSEEN_PIXEL, Kind

@@ -29,10 +29,10 @@ from edgefirst_assets.explorer.profiles import ORDER_OF_MEASURE, frame_measures,
 from edgefirst_assets.explorer.sessions import findings_of, session_lines
 from edgefirst_assets.explorer.tiles import Page, frame_tiles, object_tiles, suspect_tiles
 from edgefirst_assets.explorer.watching import Watcher
+from edgefirst_assets.insight.sample import FrameId
 from edgefirst_assets.insight.suspects.table import KINDS
 from edgefirst_assets.metrics.tasks.registry import all_tasks
 from edgefirst_assets.report import palette
-from edgefirst_assets.report.drawing.excerpt import FrameId
 from edgefirst_assets.report.formats.templating import environment_of
 from edgefirst_assets.report.formatting import data_uri, frame_name
 from edgefirst_assets.results.history import History

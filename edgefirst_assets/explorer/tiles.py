@@ -11,10 +11,10 @@ from markupsafe import Markup
 
 from edgefirst_assets.explorer.filters import View, link
 from edgefirst_assets.explorer.frames import Frames, Seen
+from edgefirst_assets.insight.sample import FrameId
 from edgefirst_assets.metrics.evidence.objects import FALSE_ALARM, FOUND, IGNORED, MISSED
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.report import palette
-from edgefirst_assets.report.drawing.excerpt import FrameId
 from edgefirst_assets.report.drawing.pictures import Mark, Picture, as_picture, box_in_view
 from edgefirst_assets.report.formatting import frame_name
 from edgefirst_assets.report.sections.galleries import id_of, place_of

@@ -53,14 +53,23 @@ def partnered(ones: pl.DataFrame, others: pl.DataFrame, least: float) -> tuple[A
     """Pair boxes of one class off, the closest first. Returns a flag for each row of each table."""
     pairs = overlapping(ones, others, least)
     pairs = pairs.where((ones["key"].gather(pairs.detection) == others["key"].gather(pairs.truth)).to_numpy())
-    pairs = pairs.where(np.argsort(-pairs.iou, kind="stable"))
-    ours, theirs = np.zeros(len(ones), bool), np.zeros(len(others), bool)
+    ours, theirs = closest_first(pairs, pairs.iou)
+    return np.bincount(ours, minlength=len(ones)) > 0, np.bincount(theirs, minlength=len(others)) > 0
+
+
+def closest_first(pairs: Pairs, closeness: Array) -> tuple[Array, Array]:
+    """The rows of the pairs that a greedy pass takes, in which no box has two partners."""
+    pairs = pairs.where(np.argsort(-closeness, kind="stable"))
+    is_taken = [np.zeros(rows.max(initial=0) + 1, bool) for rows in (pairs.detection, pairs.truth)]
+    ours, theirs = [np.zeros(0, int)], [np.zeros(0, int)]
     while len(pairs.iou):
         # A pair that is the best left to both of its boxes is one that a greedy pass would take.
         taken = pairs.where(_is_first(pairs.detection) & _is_first(pairs.truth))
-        ours[taken.detection] = theirs[taken.truth] = True
-        pairs = pairs.where(~ours[pairs.detection] & ~theirs[pairs.truth])
-    return ours, theirs
+        is_taken[0][taken.detection] = is_taken[1][taken.truth] = True
+        ours.append(taken.detection)
+        theirs.append(taken.truth)
+        pairs = pairs.where(~is_taken[0][pairs.detection] & ~is_taken[1][pairs.truth])
+    return np.concatenate(ours), np.concatenate(theirs)
 
 
 def _is_first(rows: Array) -> Array:

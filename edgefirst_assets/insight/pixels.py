@@ -11,6 +11,7 @@ from xxhash import xxh3_64_intdigest
 
 from edgefirst_assets.imaging.geometry import Transform
 from edgefirst_assets.metrics.matching.records import Array
+from edgefirst_assets.parallel import parallel_map
 from edgefirst_assets.schema import Column, schema_of
 
 _GRID, _THUMBNAIL = 40, 8  # points and cells along each side
@@ -19,6 +20,8 @@ _BATCH_FRAMES = 32  # so that a batch stays in the processor's cache
 _BLACK = 20  # of 255. Video's black is 16
 # Of the mean level: what compression changes between two copies of a picture, at most and on average.
 _MOST_NOISE, _MEAN_NOISE = 0.05, 0.004
+
+Fitted = tuple[NDArray[np.uint8], Transform]
 
 # Contrast, saturation, warmth and sharpness are ratios, so that a change of exposure moves brightness alone.
 PIXEL_MEASURES = {
@@ -41,13 +44,13 @@ LOOK_COLUMNS = {
 }
 
 
-def looks_of(frames: Iterable[tuple[NDArray[np.uint8], Transform]]) -> pl.DataFrame:
+def looks_of(frames: Iterable[Fitted]) -> pl.DataFrame:
     """LOOK_COLUMNS, for a session's fitted RGB frames in order."""
-    samples = (image.reshape(-1).take(_places(transform)) for image, transform in frames)
-    parts, last = [], None
-    while batch := list(itertools.islice(samples, _BATCH_FRAMES)):
-        parts.append(_measured(np.stack(batch), last))
-        last = batch[-1]
+    remaining = iter(frames)
+    batches = iter(lambda: list(itertools.islice(remaining, _BATCH_FRAMES)), [])
+    parts = list(
+        parallel_map(lambda pair: _of_batch(*pair), itertools.pairwise(itertools.chain([[]], batches)))
+    )
     if not parts:
         return schema_of(LOOK_COLUMNS).to_frame()
     rows = pl.DataFrame({name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
@@ -89,6 +92,13 @@ def _places(transform: Transform) -> Array:
     return np.asarray(np.add.outer([0, 1, 2, *around], np.add.outer(down * row, across * 3).ravel()))
 
 
+def _of_batch(before: Sequence[Fitted], batch: Sequence[Fitted]) -> dict[str, Array]:
+    samples = np.stack(
+        [image.reshape(-1).take(_places(transform)) for image, transform in (*before[-1:], *batch)]
+    )
+    return _measured(samples[-len(batch) :], samples[0] if before else None)
+
+
 def _measured(samples: NDArray[np.uint8], last: NDArray[np.uint8] | None) -> dict[str, Array]:
     """`samples` are frames x places x points, and `last` those of the frame before the first."""
     red, green, blue = samples[:, :3].astype(np.float32).transpose(1, 0, 2)
@@ -125,8 +135,16 @@ def _roughness(samples: NDArray[np.uint8], first: int) -> Array:
 
 def _is_still(samples: NDArray[np.uint8], last: NDArray[np.uint8] | None, level: Array) -> Array:
     before = np.concatenate([[samples[0] if last is None else last], samples[:-1]])
-    change = (np.maximum(samples, before) - np.minimum(samples, before)).reshape(len(samples), -1)
-    still = change.max(axis=1) <= _MOST_NOISE * level
-    still[still] = change[still].mean(axis=1) <= _MEAN_NOISE * level[still]
+    # Red alone settles it for nearly every frame.
+    still = _change(samples[:, 0], before[:, 0]).max(axis=1) <= _MOST_NOISE * level
+    if still.any():
+        change, level = _change(samples[still], before[still]).reshape(still.sum(), -1), level[still]
+        still[still] = (change.max(axis=1) <= _MOST_NOISE * level) & (
+            change.mean(axis=1) <= _MEAN_NOISE * level
+        )
     still[0] &= last is not None
     return np.asarray(still)
+
+
+def _change(ones: NDArray[np.uint8], others: NDArray[np.uint8]) -> Array:
+    return np.asarray(np.maximum(ones, others) - np.minimum(ones, others))

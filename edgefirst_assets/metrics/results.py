@@ -107,6 +107,8 @@ class ModelResult:
     latency: dict[str, Latency] = field(default_factory=dict)  # preprocess, inference, decode, total
     worst_frames: list[FrameErrors] = field(default_factory=list)  # worst first, at most 50
     class_thresholds: dict[str, float] = field(default_factory=dict)  # where they differ from `threshold`
+    megabytes: float | None = None
+    device: str | None = None  # where its inference was timed, if that was on one device and not here
 
     def to_json(self) -> dict[str, Any]:
         """The numbers. Curves, confusion and frames are for the report."""
@@ -117,6 +119,8 @@ class ModelResult:
             "tasks": self.tasks,
             "metrics": self.metrics,
             "latency_ms": {stage: asdict(latency) for stage, latency in self.latency.items()},
+            "device": self.device,
+            "megabytes": self.megabytes,
             "errors": self.errors,
             "warnings": self.warnings,
             "slices": {

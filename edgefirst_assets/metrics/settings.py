@@ -9,7 +9,7 @@ from edgefirst_assets.plugins import plugin_inputs
 
 # Raise these when the same inputs would give other records, or other pooled results.
 SCORING_VERSION = 5
-POOLING_VERSION = 7
+POOLING_VERSION = 8
 
 SIZES = ("small", "medium", "large")
 

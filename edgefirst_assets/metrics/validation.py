@@ -23,11 +23,13 @@ from edgefirst_assets.metrics.gate.rule_checks import check_gate
 from edgefirst_assets.metrics.gate.verdict import judge_gate
 from edgefirst_assets.metrics.gate.witness import Witness, absent_witness, witness_of
 from edgefirst_assets.metrics.pooling import diagnostics
+from edgefirst_assets.metrics.pooling.costs import costs_of, device_name
 from edgefirst_assets.metrics.pooling.footage import Footage
 from edgefirst_assets.metrics.pooling.pool import Pool, ScoredModel, ScoredSession, pool_model
 from edgefirst_assets.metrics.pooling.slice_memo import SliceMemo
 from edgefirst_assets.metrics.pooling.slices import all_slices, hidden_attributes
 from edgefirst_assets.metrics.results import GateResult, Metrics, ModelResult, Validation
+from edgefirst_assets.metrics.tasks.cost import COST_METRICS, Costs, cost_value
 from edgefirst_assets.metrics.tasks.task import Task
 from edgefirst_assets.parallel import parallel_map
 from edgefirst_assets.storage.memo import Memo
@@ -66,14 +68,18 @@ def validate(
         own |= _unequal_sessions(sessions)
     for model in models:
         if not model.sessions:
-            results[model.name] = ModelResult(model.name, model.threshold, frames=0)
+            results[model.name] = ModelResult(
+                model.name, model.threshold, frames=0, megabytes=model.megabytes
+            )
             continue
         pool = pool_model(model, settings)
-        result, shortfall = _model_result(model, pool, memo), results_account(model, pool)
+        costs, shortfall = costs_of(model, pool), results_account(model, pool)
+        result = _with_costs(_model_result(model, pool, memo), costs, gate)
         unscorable += [f"`{model.name}`: {error}" for error in pool.errors]
         if gate and model.name in roles:
             shared = set.intersection(*sessions.values())
-            witnesses[model.name] = witness_of(model, pool, result.metrics, gate, shared, settings)
+            witness = witness_of(model, pool, result.metrics, gate, shared, settings)
+            witnesses[model.name] = replace(witness, costs=costs)
             own[model.name] += shortfall
         else:
             result = replace(result, warnings=[*result.warnings, *(each.reason for each in shortfall.gaps)])
@@ -84,7 +90,8 @@ def validate(
     account = sum(map(warning, floor_warnings(profiles)), account)
     if gate is None:
         return Validation(results, None, account)
-    seen = {name: witnesses.get(name) or absent_witness(name, gate) for name in roles}
+    sizes = {name: result.megabytes for name, result in results.items()}
+    seen = {name: witnesses.get(name) or absent_witness(name, gate, sizes.get(name)) for name in roles}
     if footage and uses_footage(gate):
         seen = with_footage(seen, gate, footage(), settings)
         results |= {name: replace(results[name], metrics=each.metrics) for name, each in seen.items()}
@@ -164,6 +171,17 @@ def _model_result(model: ScoredModel, pool: Pool, memo: Memo | None) -> ModelRes
         curves=diagnostics.curves(pool),
         confusion=diagnostics.confusion(pool),
         worst_frames=diagnostics.worst_frames(pool),
+    )
+
+
+def _with_costs(result: ModelResult, costs: Costs, gate: Gate | None) -> ModelResult:
+    """They are metrics only where a rule asks, since no two runs' timings are equal."""
+    asked = [rule.metric for rule in (gate.rules if gate else ()) if rule.metric in COST_METRICS]
+    return replace(
+        result,
+        metrics=result.metrics | {name: cost_value(costs, name) for name in asked},
+        megabytes=costs.megabytes,
+        device=None if costs.problem else device_name(costs.processor, costs.runtime),
     )
 
 

@@ -5,6 +5,12 @@ from collections.abc import Iterator
 from edgefirst_assets.models.declaration import Declaration, Decoding
 from edgefirst_assets.models.settings import FROM_CONFIG, Settings
 
+# What models of a decoder are usually trained with, though it is not their default.
+USUAL_SETTINGS = {
+    "yolox": {"fit": "pad", "channels": "bgr", "normalize": "raw"},
+    "classifier": {"fit": "crop"},
+}
+
 
 def advise(
     declaration: Declaration, settings: Settings, decoding: Decoding, threshold: float
@@ -15,7 +21,7 @@ def advise(
             f"The input {declaration.graph.inputs[0].shape_text} is dynamic, so the model runs at "
             f"{recipe.width} x {recipe.height}. Set `size` to the size it ships with."
         )
-    if decoding.decoder == "yolox" and not {"fit", "channels", "normalize"} & set(given):
+    if decoding.decoder == "yolox" and not USUAL_SETTINGS["yolox"].keys() & given:
         yield 'YOLOX usually needs `fit = "pad"`, `channels = "bgr"` and `normalize = "raw"`. None is set.'
     if decoding.decoder == "classifier" and "fit" not in given:
         yield 'Classifiers are usually validated with `fit = "crop"`, but this one is letterboxed. Set `fit`.'

@@ -35,9 +35,29 @@ def describe_model(spec: ModelSpec) -> str:
     )
 
 
+def model_facts(spec: ModelSpec) -> dict[str, Any]:
+    """What `describe_model` says, as JSON."""
+    graph = spec.declaration.graph if spec.declaration else Graph(inputs=(), outputs=())
+    return {
+        "name": spec.name,
+        **spec.audit,
+        "tasks": sorted(spec.tasks),
+        "inputs": [each.model_dump() for each in graph.inputs],
+        "outputs": [each.model_dump() for each in (spec.decoding or graph).outputs],
+        "classes": spec.classes,
+        "warnings": spec.warnings,
+        "error": spec.error,
+    }
+
+
+def config_block(spec: ModelSpec) -> str:
+    """The model's table, with the keys that its config sets."""
+    return "\n".join(_config_block(spec, ()))
+
+
 def _summary(spec: ModelSpec) -> list[tuple[str, ...]]:
     facts = {**spec.audit, "tasks": ", ".join(sorted(spec.tasks))}
-    return [(key, facts[key]) for key in ("tasks", "runtime", "sha256") if facts.get(key)]
+    return [(key, facts[key]) for key in ("tasks", "runtime", "board", "sha256") if facts.get(key)]
 
 
 def _tensor(tensor: TensorInfo) -> tuple[str, ...]:

@@ -3,6 +3,7 @@
 import functools
 import hashlib
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 
 import cv2
@@ -13,8 +14,10 @@ from edgefirst_assets.config import ModelConfig
 from edgefirst_assets.errors import ModelError
 from edgefirst_assets.imaging.recipe import Recipe
 from edgefirst_assets.imaging.tensors import TensorSettings, to_tensor
+from edgefirst_assets.models.boards.board import Board, Machine
+from edgefirst_assets.models.boards.visit import Visit
 from edgefirst_assets.models.declaration import Declaration, Decoding, TensorInfo
-from edgefirst_assets.models.decoders.head import Head
+from edgefirst_assets.models.decoders.head import Arrays, Head
 from edgefirst_assets.models.decoders.registry import fit_decoders
 from edgefirst_assets.models.metadata.registry import read_metadata
 from edgefirst_assets.models.runtimes.registry import runtime_for
@@ -22,8 +25,17 @@ from edgefirst_assets.models.settings import FROM_CONFIG, Settings
 from edgefirst_assets.text import counted
 
 
-def read_declaration(path: Path) -> Declaration:
-    graph, embedded = runtime_for(path).load().describe(path)
+def identify_board(board: Board) -> Machine:
+    with closing(Visit(board, is_patient=False)) as visit:
+        return visit.machine()
+
+
+def read_declaration(path: Path, board: Board | None = None) -> Declaration:
+    if board is None:
+        graph, embedded = runtime_for(path).load().describe(path)
+    else:
+        with closing(Visit(board, is_patient=False)) as visit:
+            graph, embedded = visit.describe()
     with path.open("rb") as file:
         sha256 = hashlib.file_digest(file, "sha256").hexdigest()
     return Declaration(sha256=sha256, graph=graph, metadata=read_metadata(embedded))
@@ -37,7 +49,12 @@ def tensor_settings(settings: Settings) -> TensorSettings:
 
 
 def find_decoding(
-    path: Path, config: ModelConfig, declaration: Declaration, settings: Settings, classes: Sequence[str]
+    path: Path,
+    config: ModelConfig,
+    declaration: Declaration,
+    settings: Settings,
+    classes: Sequence[str],
+    board: Board | None = None,
 ) -> Decoding:
     metadata = declaration.metadata
     if metadata.unsupported and not config.decoder:
@@ -51,7 +68,14 @@ def find_decoding(
         )
     # Built even where nothing runs, to refuse settings that can make no tensor.
     tensor = to_tensor(_trial_frame(settings.recipe), tensor_settings(settings))
-    trial = functools.cache(lambda: runtime_for(path).load()(path, config, settings.input).run(tensor))
+
+    @functools.cache
+    def trial() -> Arrays:
+        if board is None:
+            return runtime_for(path).load()(path, config, settings.input).run(tensor)
+        with closing(Visit(board, is_patient=False)) as visit:
+            return visit.infer(tensor)[0]
+
     outputs = declaration.graph.outputs
     if declaration.graph.inputs[0] != settings.input or any(min(o.shape, default=-1) < 0 for o in outputs):
         outputs = tuple(

@@ -1,5 +1,6 @@
-"""All that is known of a model before it runs. Only another process opens the model."""
+"""All that is known of a model before it runs. Only another process, or its board, opens the model."""
 
+import pkgutil
 import time
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -7,9 +8,10 @@ from typing import Any, TypeVar
 
 from edgefirst_assets.classes import distinct_names, read_names
 from edgefirst_assets.config import ModelConfig
-from edgefirst_assets.errors import EdgeFirstError, ModelCrashError, ModelError
+from edgefirst_assets.errors import BoardChangedError, BoardError, EdgeFirstError, ModelCrashError, ModelError
 from edgefirst_assets.imaging.recipe import Recipe
 from edgefirst_assets.models.advice import advise
+from edgefirst_assets.models.boards.board import Board
 from edgefirst_assets.models.declaration import Declaration, Decoding, Record
 from edgefirst_assets.models.isolation import call_isolated
 from edgefirst_assets.models.runtimes.registry import runtime_for, runtime_name
@@ -33,6 +35,8 @@ _PROBING_VERSION = 4
 _IMPORT_VERSION = 2
 # A run resolves its models many times, and must not wait out a hang each time.
 _CRASH_REMEMBERED_SECONDS = 600
+_SLOW_FAILURE_SECONDS = 20
+_PROBING = "edgefirst_assets.models.probing"
 
 R = TypeVar("R", bound=Record)
 
@@ -52,6 +56,7 @@ class ModelSpec:
     declaration: Declaration | None = None
     settings: Settings | None = None
     decoding: Decoding | None = None
+    board: Board | None = None  # where its `runner` leads
 
     @property
     def imported(self) -> bool:
@@ -82,17 +87,29 @@ class ModelSpec:
     def timeout_seconds(self) -> float:
         return self.config.timeout_seconds or DEFAULT_TIMEOUT_SECONDS
 
+    @property
+    def megabytes(self) -> float | None:
+        """Of its files, in millions of bytes."""
+        return self.audit.get("bytes") and self.audit["bytes"] / 1e6
+
+    @property
+    def has_board_changed(self) -> bool:
+        """Whether a run has met another board than the one that this was resolved for."""
+        return self.board is not None and self.board.last_seen() not in (None, self.board.machine)
+
     def explain(self, problem: object) -> str:
         """A problem as a message that names the model and its file."""
         return f"Model `{self.name}` ({self.source}): {problem}"
 
 
-def resolve_model(name: str, config: ModelConfig, memo: Memo) -> ModelSpec:
+def resolve_model(name: str, config: ModelConfig, memo: Memo, *, may_start_over: bool = True) -> ModelSpec:
     """Never raises: a model that cannot be used has an `error`."""
     spec = ModelSpec(name, config)
     try:
         if config.path is None:
             return _as_imported(_with_classes(spec))
+        if config.runner:
+            spec = _with_board(spec, config.path, memo)
         spec = _with_declaration(spec, config.path, memo)
         spec = _with_settings(spec)
         spec = _with_classes(spec)
@@ -101,17 +118,26 @@ def resolve_model(name: str, config: ModelConfig, memo: Memo) -> ModelSpec:
     except OSError as error:
         problem = f"cannot read {error.filename}: {error.strerror}. Point `path` at a readable model."
     except EdgeFirstError as error:
+        if isinstance(error, BoardChangedError) and may_start_over:
+            return resolve_model(name, config, memo, may_start_over=False)
         problem = str(error)
     return replace(spec, error=spec.explain(problem))
 
 
+def _with_board(spec: ModelSpec, path: Path, memo: Memo) -> ModelSpec:
+    board = Board(path, spec.config, spec.timeout_seconds, memo)
+    return replace(spec, board=replace(board, machine=board.last_seen() or _asked(board, "identify_board")))
+
+
 def _with_declaration(spec: ModelSpec, path: Path, memo: Memo) -> ModelSpec:
     content = memo.file_hash(path)
-    question = [content, runtime_for(path).release]
+    runtime, machine = runtime_for(path), spec.board and spec.board.machine
+    question = [content, [machine.model_dump(), spec.config.providers] if machine else runtime.release]
     declaration = _probed(spec, memo, Declaration, question, "read_declaration", path)
     companions = [path.parent / name for name in declaration.graph.companions]
     files = {path: content} | {companion: memo.file_hash(companion) for companion in companions}
-    return replace(spec, declaration=declaration, files=files, audit={"sha256": declaration.sha256})
+    audit = {"sha256": declaration.sha256, "bytes": sum(each.stat().st_size for each in files)}
+    return replace(spec, declaration=declaration, files=files, audit=audit)
 
 
 def _with_settings(spec: ModelSpec) -> ModelSpec:
@@ -155,14 +181,15 @@ def _with_decoding(spec: ModelSpec, path: Path, memo: Memo) -> ModelSpec:
 
 def _with_inputs(spec: ModelSpec, path: Path, memo: Memo) -> ModelSpec:
     assert spec.settings and spec.decoding and spec.declaration
-    runtime = runtime_for(path).describe(spec.config)
-    delegate = Path(spec.config.delegate or "")
+    machine, delegate = spec.board and spec.board.machine, Path(spec.config.delegate or "")
+    runtime = runtime_for(path).describe(spec.config, machine.release if machine else None)
+    library = machine.delegate_sha256 if machine else delegate.is_file() and memo.file_hash(delegate)
     effective = {"decoder": spec.decoding.decoder, **spec.settings.to_json()}
     inputs = {
         "model file": hash_value(list(spec.files.values())),
         "model classes": hash_value(spec.classes),
         "model settings": hash_value([PREDICTION_VERSION, effective]),
-        "runtime": hash_value([runtime, delegate.is_file() and memo.file_hash(delegate)]),
+        "runtime": hash_value([runtime, library]),
         **plugin_inputs("runtimes", runtime_name(path)),
         **plugin_inputs("decoders", spec.decoding.decoder),
     }
@@ -171,6 +198,9 @@ def _with_inputs(spec: ModelSpec, path: Path, memo: Memo) -> ModelSpec:
     if spec.declaration.graph.signed_weights:
         inputs["int8 arithmetic"] = "exact"  # predictions stored without this may have saturated
     audit = {**spec.audit, "file": path.name, "settings": effective, "runtime": runtime}
+    if machine:
+        inputs["board"] = hash_value(machine.cpu)
+        audit |= {"board": machine.cpu, **({"delegate_sha256": library} if library else {})}
     return replace(spec, inputs=inputs, audit=audit)
 
 
@@ -190,22 +220,42 @@ def _as_imported(spec: ModelSpec) -> ModelSpec:
 def _probed(
     spec: ModelSpec, memo: Memo, kind: type[R], question: object, function: str, *arguments: object
 ) -> R:
-    """What a function of `probing` answers in another process, remembered by `question`."""
+    """What a function of `probing` answers, remembered by `question`."""
     plugins = plugin_inputs("runtimes") | plugin_inputs("decoders")
     name = hash_value([PREDICTION_VERSION, _PROBING_VERSION, plugins, kind.__name__, question])
     known = memo.get("models", name)
     if known is not None:
         return kind.model_validate(known)
+    record: R = (
+        _asked(spec.board, function, *arguments)
+        if spec.board
+        else _isolated(spec, memo, name, function, arguments)
+    )
+    memo.put("models", name, record.model_dump(mode="json"))
+    return record
+
+
+def _isolated(spec: ModelSpec, memo: Memo, name: str, function: str, arguments: tuple[object, ...]) -> Any:
     attempt = hash_value([name, spec.timeout_seconds, spec.config.providers, spec.config.delegate])
     crash = memo.get("model-crashes", attempt)
     if crash is not None and time.time() - crash["time"] < _CRASH_REMEMBERED_SECONDS:
         raise ModelCrashError(crash["message"])
     try:
-        record: R = call_isolated(
-            f"edgefirst_assets.models.probing:{function}", *arguments, seconds=spec.timeout_seconds
-        )
+        return call_isolated(f"{_PROBING}:{function}", *arguments, seconds=spec.timeout_seconds)
     except ModelCrashError as error:
         memo.put("model-crashes", attempt, {"time": time.time(), "message": str(error)})
         raise
-    memo.put("models", name, record.model_dump(mode="json"))
-    return record
+
+
+def _asked(board: Board, function: str, *arguments: object) -> Any:
+    """A board that was slow to fail is left alone for a while, in proportion."""
+    silence, started = board.memo.get("silent-boards", board.name), time.time()
+    if silence is not None and silence["since"] <= started < silence["until"]:
+        raise BoardError(silence["message"])
+    try:
+        return pkgutil.resolve_name(f"{_PROBING}:{function}")(*arguments, board=board)
+    except BoardError as error:
+        if (now := time.time()) - started > _SLOW_FAILURE_SECONDS:
+            silence = {"since": now, "until": now + 2 * (now - started), "message": str(error)}
+            board.memo.put("silent-boards", board.name, silence)
+        raise

@@ -46,6 +46,12 @@ class Project:
         models = self.config.models.items()
         return {name: resolve_model(name, model, self.store.memo) for name, model in models}
 
+    def follow_boards(self) -> bool:
+        """Resolve the models again if a run has found one's board changed. Returns whether it did."""
+        if is_outdated := any(model.has_board_changed for model in self.models.values()):
+            del self.models
+        return is_outdated
+
     @cached_property
     def recipes(self) -> dict[str, Recipe]:
         """The caches to build, by name."""
@@ -118,6 +124,12 @@ class Project:
                 "`edgefirst-assets status` lists the sessions."
             )
         return self.sessions[session]
+
+    def name_of(self, name_or_path: str) -> str | None:
+        """That of a model of the config, given itself or its file."""
+        models, path = self.config.models, Path(os.path.normpath(Path(name_or_path).absolute()))
+        by_path = (name for name, model in models.items() if model.path == path)
+        return name_or_path if name_or_path in models else next(by_path, None)
 
     def model(self, name: str) -> ModelSpec:
         if name not in self.models:

@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from edgefirst_assets.captures.files.source import SessionSource
+from edgefirst_assets.insight.diagnosis.loss import Loss
 from edgefirst_assets.metrics.results import Validation
 from edgefirst_assets.metrics.settings import ScoringSettings
 from edgefirst_assets.results.history import Run
@@ -79,3 +80,4 @@ class ReportContents:
     advisories: Mapping[str, Advisory] = field(default_factory=dict)  # by step
     insight: Insight = field(default_factory=Insight)
     runs: Sequence[Run] = ()  # the kept results, oldest first, and this one last
+    loss: Loss | None = None  # why the candidate scores less, if that holds it back

@@ -130,7 +130,7 @@ def _scored(capture: Capture, model: ModelSpec, config: Config) -> Results:
         document,
         run,
         lambda *_: records,
-        lambda: likeliest_first(find_suspects(SESSION, [voter], result.classes)),
+        lambda: likeliest_first(find_suspects({SESSION: [voter]}, result.classes)),
     )
 
 

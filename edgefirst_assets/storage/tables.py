@@ -14,7 +14,7 @@ from edgefirst_assets.schema import CATEGORICAL_COLUMNS
 from edgefirst_assets.storage.hashing import hash_file
 from edgefirst_assets.storage.store import Stamp, check_format
 
-_STAMP = "edgefirst_assets"
+STAMP_KEY = "edgefirst_assets"
 _FORMAT = "edgefirst_assets_format"
 _CHECKSUM = "edgefirst_assets_checksum"
 _CHECKSUM_PREFIX = b"xxh3-128:"
@@ -31,7 +31,11 @@ def write_table(
     """
     tables = (batch.rechunk().to_arrow(compat_level=pl.CompatLevel.oldest()) for batch in batches)
     first = next(tables)
-    own = {_STAMP: stamp.to_json(), _FORMAT: str(stamp.format), _CHECKSUM: _CHECKSUM_PREFIX + _BLANK_CHECKSUM}
+    own = {
+        STAMP_KEY: stamp.to_json(),
+        _FORMAT: str(stamp.format),
+        _CHECKSUM: _CHECKSUM_PREFIX + _BLANK_CHECKSUM,
+    }
     schema = first.schema.with_metadata({**(metadata or {}), **own})
     with pa.OSFile(str(path), "wb") as sink, pa.ipc.new_file(sink, schema) as writer:
         for table in itertools.chain([first], tables):
@@ -100,7 +104,7 @@ def read_batches(
 
 def stamp_in(table: pa.Table, path: Path) -> Stamp:
     """Of a file that was read whole, without checking its checksum."""
-    return Stamp.from_json(table.schema.metadata[_STAMP.encode()], path)
+    return Stamp.from_json(table.schema.metadata[STAMP_KEY.encode()], path)
 
 
 def verified_stamp(path: Path) -> Stamp | None:
@@ -109,7 +113,7 @@ def verified_stamp(path: Path) -> Stamp | None:
         try:
             metadata = _metadata_of(pa.ipc.open_file(file))
             check_format(int(metadata[_FORMAT]), path)
-            stamp = Stamp.from_json(metadata[_STAMP], path)
+            stamp = Stamp.from_json(metadata[STAMP_KEY], path)
             checksum = metadata[_CHECKSUM].encode().removeprefix(_CHECKSUM_PREFIX)
         except (pa.ArrowException, OSError, KeyError, ValueError):
             return None

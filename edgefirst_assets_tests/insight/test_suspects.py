@@ -80,7 +80,9 @@ def test_no_labels_no_results_and_percentages(footage):
 
 def test_only_a_changed_session_is_looked_at_again_and_the_list_is_that_from_scratch(planted, monkeypatch):
     first, seen, find = open_results(planted.folder).id, [], building.find_suspects
-    monkeypatch.setattr(building, "find_suspects", lambda name, *rest: seen.append(name) or find(name, *rest))
+    monkeypatch.setattr(
+        building, "find_suspects", lambda names, *rest: seen.extend(names) or find(names, *rest)
+    )
     planted.edit_labels("a", plant)
     planted.run_steps()
     kept = open_results(planted.folder).suspects()

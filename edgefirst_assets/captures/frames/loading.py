@@ -18,7 +18,9 @@ from edgefirst_assets.captures.files.source import SessionSource
 from edgefirst_assets.captures.frames.inventory import recorded_content
 from edgefirst_assets.errors import SessionChangedError, SessionError
 from edgefirst_assets.imaging.decoding import PixelRange, decode_image, encode_png
+from edgefirst_assets.imaging.geometry import Transform, plan_transform
 from edgefirst_assets.imaging.headers import ImageError, opened, orientation_of
+from edgefirst_assets.imaging.recipe import Recipe
 from edgefirst_assets.storage.hashing import hash_bytes, hash_file, signature
 
 if TYPE_CHECKING:
@@ -59,6 +61,13 @@ class SourceFrame(ABC):
         """Upright H x W x 3 RGB. A JPEG may come at 1/2, 1/4 or 1/8 while no smaller than `at_least`."""
         with _reading(self.path):
             return self._rgb(at_least)
+
+    def fitted(self, recipe: Recipe) -> tuple[NDArray[np.uint8], Transform]:
+        transform = plan_transform(recipe, self.ref.size)
+        reduced = recipe.reduced_decode and recipe.window is None
+        return transform.image_to_input(
+            self.rgb(transform.placed[2:] if reduced else None), recipe
+        ), transform
 
     def encoded(self) -> tuple[bytes, str]:
         """The bytes and suffix of an image file that shows the upright pixels, with or without EXIF."""

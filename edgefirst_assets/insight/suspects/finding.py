@@ -1,6 +1,6 @@
-"""A session's suspects, from every model's match records."""
+"""Sessions' suspects, from every model's match records."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +8,7 @@ import polars as pl
 import pyarrow as pa
 
 from edgefirst_assets.classes import class_key
-from edgefirst_assets.insight.boxes import as_chances, with_keys
+from edgefirst_assets.insight.boxes import as_chances, by_key, with_keys
 from edgefirst_assets.insight.suspects.of_boxes import Ballot, box_suspects
 from edgefirst_assets.insight.suspects.table import LISTED, SUSPECTS, WRONG_CLASS
 from edgefirst_assets.metrics.matching.records import unnest
@@ -28,19 +28,37 @@ class Voter:
         return bool(pl.Series(self.records[f"predicts_{task}"]).any())
 
 
-def find_suspects(session: str, voters: Sequence[Voter], vocabulary: Collection[str] | None) -> pl.DataFrame:
-    """Only classes of the `vocabulary` are doubted or suggested, since nobody labels the others."""
+def find_suspects(
+    sessions: Mapping[str, Sequence[Voter]], vocabulary: Collection[str] | None
+) -> pl.DataFrame:
+    """Each session is judged by itself, but small ones go quicker together.
+
+    Only classes of the `vocabulary` are doubted or suggested, since nobody labels the others.
+    """
     scored = None if vocabulary is None else [class_key(name) for name in vocabulary]
-    parts = [SUSPECTS.to_frame()]
-    for task, find in (("box", _of_boxes), ("class", _of_classes)):
-        if own := [each for each in voters if each.predicts(task)]:
-            rows = find(own, scored).filter(pl.col("score") >= LISTED)
-            frames = pl.DataFrame(own[0].records.select(FRAME_KEY))[rows["position"]]
-            parts.append(rows.drop("position").with_columns(*frames, session=pl.lit(session)))
-    return pl.concat(parts, how="diagonal").with_columns(pl.col("score").round(6))
+    frames, ballots, found, start = [], [], [], 0
+    for session, voters in sessions.items():
+        shifted = pl.col("position").cast(pl.Int32) + start
+        if own := [each for each in voters if each.predicts("box")]:
+            truths, votes = (rows.with_columns(shifted) for rows in _ballot(own, scored))
+            ballots.append((truths.with_columns(session=start), votes))
+        if own := [each for each in voters if each.predicts("class")]:
+            found.append(_of_classes(own, scored).with_columns(shifted))
+        for first in voters[:1]:
+            frames.append(pl.DataFrame(first.records.select(FRAME_KEY)).with_columns(session=pl.lit(session)))
+            start += len(first.records)
+    if ballots:
+        ballot = Ballot(*(pl.concat(tables, rechunk=True) for tables in zip(*ballots, strict=True)))
+        found.insert(0, box_suspects(ballot).rename({"box_pixels": "box"}))
+    if not found:
+        return SUSPECTS.to_frame()
+    rows = pl.concat(found, how="diagonal").filter(pl.col("score") >= LISTED)
+    rows = rows.drop("position").with_columns(*pl.concat(frames)[rows["position"]], pl.col("score").round(6))
+    return pl.concat([SUSPECTS.to_frame(), rows], how="diagonal")
 
 
-def _of_boxes(voters: Sequence[Voter], scored: list[str] | None) -> pl.DataFrame:
+def _ballot(voters: Sequence[Voter], scored: list[str] | None) -> Iterator[pl.DataFrame]:
+    """A session's truths and votes."""
     # A model sees only the truths in its window, so the one that sees most stands for the labels.
     truths = max((unnest(pl.Series(each.records["box_truths"])) for each in voters), key=len)
     truths = with_keys(truths.select("position", "label", _BOX, scored=pl.col("sizes") > 0))
@@ -50,8 +68,11 @@ def _of_boxes(voters: Sequence[Voter], scored: list[str] | None) -> pl.DataFrame
         truths = truths.with_columns(pl.col("scored") & pl.col("key").is_in(scored))
         votes = votes.filter(pl.col("key").is_in(scored))
     known = [set(map(class_key, each.classes)) for each in voters]
-    ballot = Ballot(truths, votes, lambda key: sum(not keys or key in keys for keys in known))
-    return box_suspects(ballot).rename({"box_pixels": "box"})
+
+    def knowing(keys: list[str]) -> list[int]:
+        return [sum(not own or key in own for own in known) for key in keys]
+
+    return (rows.with_columns(voters=by_key(rows, knowing)) for rows in (truths, votes))
 
 
 def _votes(records: pa.Table) -> pl.DataFrame:

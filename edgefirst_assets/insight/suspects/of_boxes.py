@@ -1,12 +1,11 @@
 """Suspect boxes. Each model that knows a class has an equal vote on it, weighed by its score."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
-from edgefirst_assets.insight.boxes import by_key, overlapping
+from edgefirst_assets.insight.boxes import overlapping
 from edgefirst_assets.insight.suspects.table import BAD_BOX, MISSING, SPURIOUS, WRONG_CLASS
 
 _NEAR, _SAME_OBJECT, _FITTING = 0.1, 0.5, 0.7  # IoU
@@ -18,17 +17,15 @@ _PART = 0.8  # of a detection, inside a label of its class
 
 @dataclass(frozen=True)
 class Ballot:
-    """Tables of boxes with a `key`, sorted by `position`."""
+    """Tables of boxes, sorted by `position`, with a `key` and how many `voters` know that class."""
 
-    truths: pl.DataFrame  # `scored` is false for a crowd or an ignored object
+    truths: pl.DataFrame  # with their `session`. `scored` is false for a crowd or an ignored object
     votes: pl.DataFrame  # every model's detections, with its `model`, and scores from 0 to 1
-    voters: Callable[[str], int]  # how many models know the class with this key
 
 
 def box_suspects(ballot: Ballot) -> pl.DataFrame:
     """`position` and the columns of a suspect. A label appears once, for its likeliest fault."""
-    truths, votes = (_with_voters(rows, ballot) for rows in (ballot.truths, ballot.votes))
-    truths, votes = truths.with_row_index("truth"), votes.with_row_index("vote")
+    truths, votes = ballot.truths.with_row_index("truth"), ballot.votes.with_row_index("vote")
     pairs = _pairs(truths, votes)
     truths = _with_habits(_with_support(truths, pairs).filter("scored"))
     # A detection that fits a label of its own class says nothing against any other.
@@ -44,10 +41,6 @@ def box_suspects(ballot: Ballot) -> pl.DataFrame:
     )
     columns = "position", "kind", "label", "suggested", "score", "box_pixels", "suggested_box"
     return pl.concat([faults.select(columns), _missing(free, pairs, faults).select(columns)])
-
-
-def _with_voters(rows: pl.DataFrame, ballot: Ballot) -> pl.DataFrame:
-    return rows.with_columns(voters=by_key(rows, lambda keys: [*map(ballot.voters, keys)]))
 
 
 def _pairs(truths: pl.DataFrame, votes: pl.DataFrame) -> pl.DataFrame:
@@ -89,11 +82,11 @@ def _with_support(truths: pl.DataFrame, pairs: pl.DataFrame) -> pl.DataFrame:
 
 
 def _with_habits(truths: pl.DataFrame) -> pl.DataFrame:
-    """How often the models overlook, or fit loosely, the other labels of about each one's size."""
+    """How often the models overlook, or fit loosely, the session's other labels of about each one's size."""
 
     def share(flag: pl.Expr, among: pl.Expr) -> pl.Expr:
         count, total = (
-            each.cast(pl.Float64).rolling_sum(_ALIKE, min_samples=1, center=True) - each
+            each.cast(pl.Float64).rolling_sum(_ALIKE, min_samples=1, center=True).over("session") - each
             for each in (flag & among, among)
         )
         return (count + 0.5) / (total + 1.5)
@@ -136,7 +129,8 @@ def _bad_boxes(truths: pl.DataFrame, claims: pl.DataFrame) -> pl.DataFrame:
 def _spurious(truths: pl.DataFrame) -> pl.DataFrame:
     """A label that no model sees is suspect as far as they do see labels of its size and of its class."""
     is_unseen, by_size = pl.col("seen") == 0, pl.col("usually_unseen")
-    by_class = (is_unseen.sum().over("key") - is_unseen + by_size) / (pl.len().over("key") + 2)
+    alike = "session", "key"
+    by_class = (is_unseen.sum().over(alike) - is_unseen + by_size) / (pl.len().over(alike) + 2)
     score = _SPURIOUS_SHARE / (_SPURIOUS_SHARE + pl.max_horizontal(by_size, by_class))
     return truths.with_columns(kind=pl.lit(SPURIOUS), score=score).filter(is_unseen, pl.col("voters") > 0)
 

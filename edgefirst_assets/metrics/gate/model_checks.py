@@ -24,7 +24,12 @@ def model_warnings(model: ScoredModel, pool: Pool, metrics: Metrics) -> Iterator
     for name in (task.soundness for task in pool.evidence if not task.is_secondary):
         if (value := metrics.get(name)) is not None and value < _HOPELESS:
             figure = f"`{name}` is {value:.4f}"
-            yield f"It gets next to nothing right ({figure}). Check its `labels` and preprocessing."
+            search = (
+                ""
+                if model.imported
+                else f" `edgefirst-assets inspect {model.name} --find-settings` tries others."
+            )
+            yield f"It gets next to nothing right ({figure}). Check its `labels` and preprocessing.{search}"
     if pool.main_instances is None:
         return
     task = pool.main_instances[0].name

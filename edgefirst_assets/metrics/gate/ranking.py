@@ -35,6 +35,9 @@ def joint_verdict(results: Sequence[GateResult]) -> GateResult:
 def _standing(gate: Gate, witness: Witness, result: GateResult) -> Standing:
     rule, measured = gate.rules[0], witness.standing
     part = slice_name(measured.where if measured else {}) or "all"
+    if all_metrics()[rule.metric].is_cost:
+        first = result.rules[0]
+        return Standing(result, rule.metric, part, first.value, first.low, first.high, first.comparison)
     low = high = None
     if measured and measured.own and measured.value is not None:
         interval = judge_value(rule, measured.own, measured.objects, sequential=gate.sequential).interval

@@ -24,6 +24,8 @@ def _metric_problem(rule: Rule) -> str | None:
     for key, limit in (("min", rule.min), ("max", rule.max), ("max_drop", rule.max_drop)):
         if (metric.is_fraction or rule.metric == FLICKER) and limit is not None and limit > 1:
             return f"`{rule.metric}` is a fraction from 0 to 1, but `{key}` is {limit:g}. Write 40% as 0.4."
+    if rule.where and metric.is_cost:
+        return f"`{rule.metric}` is of the model and its device, and has no slices. Remove `where`."
     if rule.max_drop is not None and metric.is_score:
         return f"`{rule.metric}` is neither better nor worse when it drops. Use `min` and `max`."
     if rule.with_interval and metric.is_score:

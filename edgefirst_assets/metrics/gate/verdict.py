@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from edgefirst_assets.config import Gate, Rule
 from edgefirst_assets.metrics.account import Account, warning
+from edgefirst_assets.metrics.gate.cost_rules import frames_of, judge_cost, thin_tail
 from edgefirst_assets.metrics.gate.limits import Judgement, judge_change, judge_value, too_few
 from edgefirst_assets.metrics.gate.measurements import Measurement, RuleMeasurements
 from edgefirst_assets.metrics.gate.rule_slices import slice_name, where_of, wildcard_keys
@@ -12,6 +14,7 @@ from edgefirst_assets.metrics.gate.witness import Witness
 from edgefirst_assets.metrics.pooling.slices import Where
 from edgefirst_assets.metrics.results import WORST_FIRST, GateResult, RuleResult, Verdict
 from edgefirst_assets.metrics.statistics.units import MIN_UNITS
+from edgefirst_assets.metrics.tasks.cost import cost_value
 from edgefirst_assets.metrics.tasks.registry import all_metrics
 from edgefirst_assets.text import counted, some_of
 
@@ -57,6 +60,8 @@ class _RuleJudge:
         return self.candidate.rules[self.index]
 
     def judge(self) -> tuple[list[RuleResult], Account]:
+        if all_metrics()[self.rule.metric].is_cost:
+            return self._judge_cost()
         slices, least = list(self._measured.slices.values()), self.rule.min_objects or 0
         small = [each for each in slices if each.own and each.objects < least]
         judged = [each for each in slices if not (each.own and each.objects < least)]
@@ -106,29 +111,53 @@ class _RuleJudge:
             elif not rule.with_interval and ours.whole is not None and ours.whole.units < MIN_UNITS:
                 cases = "labelled objects" if all_metrics()[rule.metric].needs_labels else "detections"
                 judgements.append(Judgement("inconclusive", f"The {cases} are in {too_few(ours.whole)}"))
-        judgements.sort(key=lambda judgement: WORST_FIRST.index(judgement.outcome))
-        low, high = next((each.interval for each in judgements if each.interval), (None, None))
         theirs = self.baseline.rules[self.index].slices.get(slice_name(ours.where)) if self.baseline else None
+        return self._result(
+            ours.where,
+            judgements,
+            value=ours.value,
+            frames=ours.frames,
+            objects=ours.objects,
+            unit=own.folds.unit if own else "session",
+            units=own.folds.units if own else 0,
+            where={key: list(values) for key, values in (ours.spelt or ours.where).items()},
+            baseline_value=theirs.value if theirs else None,
+        )
+
+    def _judge_cost(self) -> tuple[list[RuleResult], Account]:
+        rule, ours, theirs = self.rule, self.candidate, self.baseline
+        result = self._result(
+            {},
+            judge_cost(
+                self.gate, rule, (ours.name, ours.costs), (theirs.name, theirs.costs) if theirs else None
+            ),
+            value=cost_value(ours.costs, rule.metric),
+            frames=frames_of(rule, ours.costs),
+            unit="frame",
+            units=frames_of(rule, ours.costs),
+            baseline_value=cost_value(theirs.costs, rule.metric) if theirs else None,
+        )
+        thin = thin_tail(rule, ours.costs)
+        return [result], warning(thin) if thin else Account()
+
+    def _result(self, part: Where, judgements: Sequence[Judgement], **figures: Any) -> RuleResult:
+        """`figures` are further fields of the result."""
+        rule, judgements = self.rule, sorted(judgements, key=lambda each: WORST_FIRST.index(each.outcome))
+        low, high = next((each.interval for each in judgements if each.interval), (None, None))
         return RuleResult(
-            name=self._name(ours.where),
+            name=self._name(part),
             metric=rule.metric,
-            slice=slice_name(ours.where) or "all",
+            slice=slice_name(part) or "all",
             min=rule.min,
             max=rule.max,
             max_drop=rule.max_drop,
             outcome=judgements[0].outcome,
             reason=" ".join(judgement.reason for judgement in judgements),
-            value=ours.value,
-            frames=ours.frames,
             comparison=next((each.comparison for each in judgements if each.comparison), None),
-            objects=ours.objects,
             low=low,
             high=high,
-            unit=own.folds.unit if own else "session",
-            units=own.folds.units if own else 0,
             with_interval=rule.with_interval,
-            where={key: list(values) for key, values in (ours.spelt or ours.where).items()},
-            baseline_value=theirs.value if theirs else None,
+            **figures,
         )
 
     def _judge_drop(self, measurement: Measurement) -> list[Judgement]:

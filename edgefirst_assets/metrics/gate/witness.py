@@ -14,6 +14,7 @@ from edgefirst_assets.metrics.gate.model_checks import odd_scores
 from edgefirst_assets.metrics.gate.rule_slices import sessions_without_keys, wildcard_keys
 from edgefirst_assets.metrics.pooling.pool import Pool, ScoredModel
 from edgefirst_assets.metrics.results import Metrics
+from edgefirst_assets.metrics.tasks.cost import Costs
 from edgefirst_assets.metrics.tasks.registry import all_metrics, family_of, task_of
 from edgefirst_assets.storage.hashing import hash_bytes
 
@@ -30,6 +31,7 @@ class Witness:
     outcomes: pl.DataFrame | None = None  # see lost_objects.object_outcomes
     account: Account = field(default_factory=Account)  # what its rules leave out
     standing: Measurement | None = None  # among several candidates: by the first rule, without its wildcard
+    costs: Costs = field(default_factory=lambda: Costs(None))
 
     def has_same_results(self, other: "Witness") -> bool:
         return (self.shapes_hash, self.scores_hash) == (other.shapes_hash, other.scores_hash)
@@ -43,8 +45,9 @@ class Witness:
         return {name: value for name in names if (value := self.metrics.get(name)) is not None}
 
 
-def absent_witness(name: str, gate: Gate) -> Witness:
-    return Witness(name, [unmeasured(rule, f"`{name}` has no scored session.") for rule in gate.rules])
+def absent_witness(name: str, gate: Gate, megabytes: float | None) -> Witness:
+    rules = [unmeasured(rule, f"`{name}` has no scored session.") for rule in gate.rules]
+    return Witness(name, rules, costs=Costs(megabytes))
 
 
 def witness_of(

@@ -4,11 +4,11 @@ import numpy as np
 import polars as pl
 
 from edgefirst_assets.metrics.evidence.vocabulary import NO_LABEL
+from edgefirst_assets.metrics.pooling.costs import NANOSECONDS_PER_MILLISECOND
 from edgefirst_assets.metrics.pooling.pool import Pool
 from edgefirst_assets.metrics.results import ConfusionCell, Curves, FrameErrors, Latency
 
 _WORST_FRAMES = 50
-_NANOSECONDS_PER_MILLISECOND = 1e6
 
 
 def curves(pool: Pool) -> dict[str, Curves]:
@@ -39,7 +39,7 @@ def latency(pool: Pool) -> dict[str, Latency]:
     stages = stages.with_columns(
         total=pl.when(pl.any_horizontal(pl.all().is_not_null())).then(pl.sum_horizontal("*"))
     )
-    times = {stage.name: stage.drop_nulls().to_numpy() / _NANOSECONDS_PER_MILLISECOND for stage in stages}
+    times = {stage.name: stage.drop_nulls().to_numpy() / NANOSECONDS_PER_MILLISECOND for stage in stages}
     return {
         stage: Latency(float(values.mean()), *np.percentile(values, (50, 95, 99)).tolist())
         for stage, values in times.items()

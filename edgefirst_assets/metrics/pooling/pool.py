@@ -32,6 +32,7 @@ class ScoredSession:
     path: Records
     attributes: Mapping[str, str]
     key: str | None = None  # what the records were made from; without it, no slice of theirs is remembered
+    device: tuple[str, str] | None = None  # processor and runtime, or "" if unknown. None if it ran here
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ class ScoredModel:
     sparse: bool = False  # the setting
     has_threshold: bool = True  # as against the default
     class_thresholds: Mapping[str, float] = field(default_factory=dict)  # as the config names the classes
+    megabytes: float | None = None
 
 
 class Pooled(Protocol):

@@ -24,6 +24,7 @@ class Metric:
     sizes: tuple[str, ...] = ()  # the sizes of object that it covers, if it tells them apart
     is_sliced: bool = True  # otherwise it is reported for all frames only
     needs_labels: bool = True  # otherwise it is of all footage, and belongs to no task
+    is_cost: bool = False  # of the model and its machine, whatever the frames show
 
     @property
     def is_fraction(self) -> bool:

@@ -6,6 +6,7 @@ import polars as pl
 
 from edgefirst_assets.metrics.matching.records import FRAME_COLUMNS
 from edgefirst_assets.metrics.results import Metrics
+from edgefirst_assets.metrics.tasks.cost import Cost
 from edgefirst_assets.metrics.tasks.family import MetricFamily
 from edgefirst_assets.metrics.tasks.footage import FOOTAGE_FAMILIES
 from edgefirst_assets.metrics.tasks.task import Metric, Task
@@ -37,13 +38,13 @@ def task_of(metric: str) -> Task:
 
 
 def _families() -> list[MetricFamily]:
-    return [*all_tasks().values(), *FOOTAGE_FAMILIES]
+    return [*all_tasks().values(), *FOOTAGE_FAMILIES, Cost()]
 
 
 def main_metric(metrics: Metrics) -> str | None:
     """The one that best sums a model up. Without a single truth, only a rate per frame is defined."""
     firsts = [next(iter(task.metrics)) for task in all_tasks().values()]
-    rates = [name for name, metric in all_metrics().items() if metric.per == "frame"]
+    rates = [name for name, metric in all_metrics().items() if metric.per == "frame" and metric.needs_labels]
     return next((name for name in (*firsts, *rates) if metrics.get(name) is not None), None)
 
 

@@ -24,9 +24,10 @@ from edgefirst_assets.imaging.masks import (
     split_rings,
 )
 from edgefirst_assets.models.imported.join import Results, Target
-from edgefirst_assets.models.runtimes.loaded_model import first_line
+from edgefirst_assets.models.runtimes.portable.engine import first_line
 from edgefirst_assets.models.table import POSITION
 from edgefirst_assets.schema import ANNOTATIONS, PREDICTIONS, UNSEEN_PIXEL, Kind
+from edgefirst_assets.storage.tables import STAMP_KEY
 
 _SCORES = ("score", "box2d_score", "mask_score", "polygon_score")
 _COLUMNS = {
@@ -53,6 +54,7 @@ def read_edgefirst(path: Path, target: Target) -> Results:
         sizes = np.array(target.frames.sizes).reshape(-1, 2)[rows[POSITION].to_numpy()]
         rows = _with_masks(_with_boxes(_with_kinds(rows, metadata), sizes, metadata), sizes, metadata)
         labels = [str(name) for name in json.loads(metadata.get("labels", "[]"))]
+        machine = _machine(metadata)
     except (
         UnreadableFileError,
         pl.exceptions.PolarsError,
@@ -93,7 +95,17 @@ def read_edgefirst(path: Path, target: Target) -> Results:
     )
     # A frame without results may still have its timing.
     is_only_row = pl.col("timing").is_not_null() & (pl.len().over(POSITION) == 1)
-    return Results(rows.filter(pl.col("kind").is_not_null() | is_only_row).select(kept), labels)
+    return Results(
+        rows.filter(pl.col("kind").is_not_null() | is_only_row).select(kept), labels, machine=machine
+    )
+
+
+def _machine(metadata: Mapping[str, str]) -> dict[str, str]:
+    """Another store's predictions say where they were timed."""
+    summary = dict(json.loads(metadata.get(STAMP_KEY, '{"summary": {}}'))["summary"])
+    if not summary.get("cpu"):
+        return {}
+    return {"cpu": str(summary["cpu"]), "timed_with": str(summary.get("timed_with", summary["runtime"]))}
 
 
 def _standard_columns(table: pl.DataFrame) -> pl.DataFrame:

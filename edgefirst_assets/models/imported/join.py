@@ -4,6 +4,7 @@ import itertools
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import NamedTuple
 
 import polars as pl
@@ -162,6 +163,7 @@ class Results(NamedTuple):
     semantic_labels: Sequence[str] = ()
     warnings: Sequence[str] = ()
     first_frame: int | None = None  # the format's number for a sequence's first frame, if it has its own
+    machine: Mapping[str, str] = MappingProxyType({})  # `cpu` and `timed_with`, where the file names them
 
 
 def _stem(name: str) -> str:

@@ -1,7 +1,7 @@
 """One session's imported results, as the table that a model run here would give."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import polars as pl
@@ -45,6 +45,7 @@ class ImportedPredictions:
     classes: list[str]  # what the pixels of semantic rows index
     warnings: Sequence[str] = ()
     first_frame: int | None = None  # the results' number for a sequence's first frame; None without sequences
+    machine: Mapping[str, str] = field(default_factory=dict)  # as `Results.machine`
 
 
 def read_imported(
@@ -73,5 +74,5 @@ def read_imported(
     firsts = (config.first_frame, results.first_frame, min(index.sequences.values(), default=None))
     first_frame = next((number for number in firsts if number is not None), None)
     return ImportedPredictions(
-        table, list(results.semantic_labels or spec.classes), results.warnings, first_frame
+        table, list(results.semantic_labels or spec.classes), results.warnings, first_frame, results.machine
     )

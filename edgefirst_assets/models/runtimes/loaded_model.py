@@ -1,12 +1,15 @@
 """What a runtime provides."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 from numpy.typing import NDArray
 
 from edgefirst_assets.config import ModelConfig
 from edgefirst_assets.models.declaration import Graph, TensorInfo
+from edgefirst_assets.models.runtimes.portable.engine import Engine, Options
+from edgefirst_assets.models.runtimes.portable.engine import first_line as first_line
 
 
 class LoadedModel(Protocol):
@@ -22,6 +25,25 @@ class LoadedModel(Protocol):
         """The outputs in the graph's order. They stay valid after the next run."""
 
 
-def first_line(error: Exception) -> str:
-    """The gist of a runtime's error, to quote inside a sentence."""
-    return str(error).strip().partition("\n")[0].rstrip(". ") or type(error).__name__
+class EngineModel:
+    """The part of a LoadedModel that a portable engine provides."""
+
+    engine: ClassVar[type[Engine]]
+
+    def __init__(self, path: Path, config: ModelConfig, image: TensorInfo) -> None:
+        self._engine = self.engine(str(path), Options(config.providers, config.delegate), image.shape)
+
+    def run(self, tensor: NDArray[Any]) -> list[NDArray[Any]]:
+        return self._engine.run(tensor)[0]
+
+
+class ModelFile(Protocol):
+    """Reads a model's file without its inference library, which only a board may have."""
+
+    def __init__(self, path: Path) -> None: ...
+
+    def companions(self) -> tuple[str, ...]:
+        """The files of weights, relative to the model's folder."""
+
+    def declared(self, described: Mapping[str, Any]) -> tuple[Graph, dict[str, bytes]]:
+        """What `LoadedModel.describe` returns, given what the engine says of the file."""

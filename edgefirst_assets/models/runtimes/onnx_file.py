@@ -1,7 +1,7 @@
 """What an ONNX file holds that ONNX Runtime does not tell."""
 
 import runpy
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ import numpy as np
 from google.protobuf.message import DecodeError, Message
 
 from edgefirst_assets.errors import ModelError
+from edgefirst_assets.models.declaration import Graph
 
 # The protobuf classes alone. Importing the package `onnx` registers number types for over a second.
 _PROTOS = runpy.run_path(str(distribution("onnx").locate_file("onnx/onnx_ml_pb2.py")))
@@ -32,10 +33,16 @@ class OnnxFile:
         entries = [entry for tensor in external for entry in tensor.external_data]
         return tuple(sorted({entry.value for entry in entries if entry.key == "location"}))
 
-    def has_signed_weights(self) -> bool:
-        return any(tensor.data_type == _Tensor.INT8 for tensor in self._tensors)
+    def declared(self, described: Mapping[str, Any]) -> tuple[Graph, dict[str, bytes]]:
+        graph = Graph(
+            inputs=described["inputs"],
+            outputs=tuple(each | self._quantization_of(each["name"]) for each in described["outputs"]),
+            companions=self.companions(),
+            signed_weights=any(tensor.data_type == _Tensor.INT8 for tensor in self._tensors),
+        )
+        return graph, {key: value.encode() for key, value in described["properties"].items()}
 
-    def quantization_of(self, output: str) -> dict[str, float]:
+    def _quantization_of(self, output: str) -> dict[str, float]:
         """`step` and `reach` of an output that comes from DequantizeLinear with one scale."""
         graph = self._model.graph
         makers = {name: node for node in graph.node for name in node.output}

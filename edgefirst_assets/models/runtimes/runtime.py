@@ -24,6 +24,9 @@ class Runtime:
     device_key: Literal["providers", "delegate"] = "delegate"  # the config key that chooses the hardware
     default_device: str = "CPU"
     extra: str | None = None
+    # What a `runner` needs, as module:class: a portable Engine, and a ModelFile.
+    engine_class: str | None = None
+    file_class: str | None = None
 
     @cached_property
     def release(self) -> str:
@@ -39,10 +42,11 @@ class Runtime:
             raise MissingExtraError("this kind of model", self.extra)
         raise ModelError(f"{self.package} is not installed. Install it with pip.")
 
-    def describe(self, config: ModelConfig) -> str:
-        """The release and the hardware. A loaded model refuses to run on any other."""
+    def describe(self, config: ModelConfig, release: str | None = None) -> str:
+        """The release, by default this machine's, and the hardware. A loaded model refuses any other."""
         devices = config.providers or [Path(config.delegate).name if config.delegate else self.default_device]
-        return f"{self.release} {'+'.join(devices)}"
+        threads = f", {config.threads} threads" if (config.threads or 1) > 1 else ""
+        return f"{release or self.release} {'+'.join(devices)}{threads}"
 
     def check(self, config: ModelConfig, graph: Graph) -> None:
         for key in {"providers", "delegate"} - {self.device_key}:
@@ -51,13 +55,26 @@ class Runtime:
         if graph.accelerator_op and not getattr(config, self.device_key):
             raise ModelError(
                 f"it is compiled for an accelerator (operator {graph.accelerator_op}), which the CPU cannot "
-                f"stand in for. Set `{self.device_key}` on a machine that has one, or run it on the device "
-                "and import its `predictions`."
+                f"stand in for. Set `{self.device_key}`, and a `runner` unless the accelerator is here. "
+                "Or run it on the device and import its `predictions`."
             )
 
     def load(self) -> "type[LoadedModel]":
         return cast("type[LoadedModel]", pkgutil.resolve_name(self.model_class))
 
 
-ONNX = Runtime(f"{__package__}.onnx:OnnxModel", "onnxruntime", "providers", CPU_PROVIDER)
-LITERT = Runtime(f"{__package__}.litert:LiteRtModel", "ai-edge-litert", extra="tflite")
+ONNX = Runtime(
+    f"{__package__}.onnx:OnnxModel",
+    "onnxruntime",
+    "providers",
+    CPU_PROVIDER,
+    engine_class=f"{__package__}.portable.onnx_engine:OnnxEngine",
+    file_class=f"{__package__}.onnx_file:OnnxFile",
+)
+LITERT = Runtime(
+    f"{__package__}.litert:LiteRtModel",
+    "ai-edge-litert",
+    extra="tflite",
+    engine_class=f"{__package__}.portable.litert_engine:LiteRtEngine",
+    file_class=f"{__package__}.litert_file:LiteRtFile",
+)

@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 
 from edgefirst_assets.cache.writer import write_cache
 from edgefirst_assets.captures.files.source import SessionSource
-from edgefirst_assets.captures.frames.loading import SourceFrame, frame_refs, load_frames
-from edgefirst_assets.imaging.geometry import plan_transform
+from edgefirst_assets.captures.frames.loading import frame_refs, load_frames
 from edgefirst_assets.imaging.recipe import Recipe
 from edgefirst_assets.parallel import parallel_map
 from edgefirst_assets.pipeline.facts import SessionFacts
@@ -30,14 +29,9 @@ def build_cache(
 ) -> tuple[Stamp, Work]:
     annotations, facts = read_table(table.path), SessionFacts.of(table.require())
 
-    def fit(frame: SourceFrame) -> NDArray[np.uint8]:
-        transform = plan_transform(recipe, frame.ref.size)
-        reduced = recipe.reduced_decode and recipe.window is None
-        return transform.image_to_input(frame.rgb(transform.placed[2:] if reduced else None), recipe)
-
     def render(missing: pl.DataFrame) -> Iterator[NDArray[np.uint8]]:
         frames = frame_refs(missing)
-        images = parallel_map(fit, load_frames(source, frames))
+        images = parallel_map(lambda frame: frame.fitted(recipe)[0], load_frames(source, frames))
         return tracked(images, source.name, f"decoding for {recipe.name}", len(frames))
 
     stamp = Stamp(inputs, {"frames": facts.frames})

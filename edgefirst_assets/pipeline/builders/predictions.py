@@ -3,6 +3,7 @@
 import itertools
 import json
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 from pathlib import Path
 
 import polars as pl
@@ -16,10 +17,11 @@ from edgefirst_assets.models.imported.reading import read_imported
 from edgefirst_assets.models.predictor import Predictor
 from edgefirst_assets.models.spec import ModelSpec
 from edgefirst_assets.models.table import predictions_table
-from edgefirst_assets.parallel import cpu_name, parallel_map
+from edgefirst_assets.parallel import parallel_map
 from edgefirst_assets.pipeline.facts import SessionFacts
 from edgefirst_assets.pipeline.progress import tracked
 from edgefirst_assets.pipeline.stored import StoredFile, Work
+from edgefirst_assets.processor import cpu_name
 from edgefirst_assets.schema import EDGEFIRST_SCHEMA_VERSION, FRAME_KEY, PREDICTIONS, frames_of, in_groups
 from edgefirst_assets.storage.hashing import hash_value
 from edgefirst_assets.storage.store import Stamp
@@ -48,8 +50,8 @@ def infer_predictions(
     predictor = _predictor(model)
     names = (f"{session}/{file}" for file in frames.filter("is_new")["file"])
     named = zip(cached_pixels(cache, new_pixels), names, strict=True)
-    results = parallel_map(lambda item: predictor.predict(*item[0], item[1]), named)
-    results = tracked(results, session, f"running {model.name}", len(new_pixels))
+    inferred = parallel_map(lambda item: predictor.predict(*item[0], item[1]), named)
+    results = tracked(inferred, session, f"running {model.name}", len(new_pixels))
 
     def predicted(batch: pl.DataFrame) -> pl.DataFrame:
         new, known = batch.filter("is_new"), batch.filter(~pl.col("is_new"))
@@ -58,9 +60,11 @@ def infer_predictions(
             return table
         return pl.concat([table, earlier.rows_for(known)]).sort(FRAME_KEY, maintain_order=True)
 
-    summary = {"frames": frames.height, "runtime": predictor.runtime, "cpu": cpu_name()}
+    cpu = model.audit.get("board") or cpu_name()
+    summary = {"frames": frames.height, "runtime": predictor.runtime, "cpu": cpu}
     batches = map(predicted, frames.iter_slices(_BATCH_FRAMES))
-    stamp = _write(target, batches, inputs, summary, classes=model.classes, tasks=model.tasks)
+    with closing(predictor), closing(inferred):
+        stamp = _write(target, batches, inputs, summary, classes=model.classes, tasks=model.tasks)
     return stamp, Work(len(new_pixels), frames.height - len(new_pixels))
 
 
@@ -98,6 +102,7 @@ def import_predictions(
         "warnings": imported.warnings,
         "first_frame": imported.first_frame,
         "overhangs": leaves_its_frame(table),
+        **imported.machine,
     }
     labels = table["label"].drop_nulls().unique(maintain_order=True)
     stamp = _write(
@@ -130,6 +135,8 @@ class _EarlierPredictions:
 
 
 def _predictor(model: ModelSpec) -> Predictor:
+    if model.board:  # it loads nothing here
+        return Predictor(model)
     recipe = model.recipe and model.recipe.name
     key = hash_value([model.inputs, recipe, list(map(str, model.files)), model.timeout_seconds])
     known_key, known = _predictors.get(model.name, (None, None))

@@ -1,6 +1,7 @@
 """Build the table of suspect labels, looking again only at the sessions that changed."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import polars as pl
@@ -20,6 +21,8 @@ from edgefirst_assets.storage.hashing import hash_value
 from edgefirst_assets.storage.store import Stamp
 from edgefirst_assets.storage.tables import read_table, stamp_in, write_table
 
+_FRAMES_TOGETHER = 1250
+
 
 def build_suspects(
     target: Path,
@@ -33,21 +36,31 @@ def build_suspects(
     vocabulary = chosen_classes(project) or vocabulary
     classes = [[apply_aliases(name, aliases) for name in model.classes] for model in project.models.values()]
 
-    def of_session(status: SessionStatus) -> pl.DataFrame:
+    def voters_of(status: SessionStatus) -> list[Voter]:
         voters = []
         for step, known in zip(steps, classes, strict=True):
             path = status.steps[step].step.output.path
             voters.append(Voter(records_table(path), known))
             if stamp_in(voters[-1].records, path).key != status.steps[step].key:
                 raise SessionChangedError(f"Another run replaced {path} meanwhile. Run again.")
-        return find_suspects(status.name, voters, vocabulary)
+        return voters
+
+    def of_sessions(some: Sequence[SessionStatus]) -> pl.DataFrame:
+        return find_suspects({status.name: voters_of(status) for status in some}, vocabulary)
 
     keys = {status.name: hash_value([status.steps[step].key for step in steps]) for status in sessions}
     before = earlier.require().summary["sessions"] if earlier else {}
     same = [name for name, key in keys.items() if before.get(name) == key]
     kept = read_table(earlier.path).filter(pl.col("session").is_in(same)) if earlier else SUSPECTS.to_frame()
     changed = [status for status in sessions if before.get(status.name) != keys[status.name]]
-    suspects = likeliest_first(pl.concat([kept, *parallel_map(of_session, changed)]))
+    suspects = likeliest_first(pl.concat([kept, *parallel_map(of_sessions, _batches(changed))]))
     stamp = Stamp(inputs, {"sessions": keys, "line": suspects_line(suspects)})
     write_table(target, [suspects], stamp)
     return stamp, Work(built=sum(status.frames for status in changed))
+
+
+def _batches(sessions: Sequence[SessionStatus]) -> Iterator[list[SessionStatus]]:
+    starts = itertools.accumulate((status.frames for status in sessions), initial=0)
+    placed = zip(starts, sessions, strict=False)
+    for _, batch in itertools.groupby(placed, lambda each: each[0] // _FRAMES_TOGETHER):
+        yield [status for _, status in batch]

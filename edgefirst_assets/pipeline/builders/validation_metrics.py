@@ -23,6 +23,7 @@ from edgefirst_assets.pipeline.builders.advisory import advisories, insight_of
 from edgefirst_assets.pipeline.builders.audit import audit_record
 from edgefirst_assets.pipeline.builders.footage import footage_of
 from edgefirst_assets.pipeline.builders.keeping import record_of
+from edgefirst_assets.pipeline.builders.loss import loss_for_report
 from edgefirst_assets.pipeline.builders.session_metrics import scoring_settings
 from edgefirst_assets.pipeline.conclusion import Conclusion
 from edgefirst_assets.pipeline.failures import describe
@@ -119,15 +120,17 @@ def build_validation(
     }
     stamp = Stamp(inputs, summary)
     write_table(target, [table], stamp)
-    return stamp, partial(_with_report, project.store, statuses, contents, table)
+    return stamp, partial(_with_report, project, statuses, contents, table)
 
 
 def _with_report(
-    store: Store, statuses: Statuses, contents: ReportContents, table: pl.DataFrame, stamp: Stamp
+    project: Project, statuses: Statuses, contents: ReportContents, table: pl.DataFrame, stamp: Stamp
 ) -> Stamp:
     """After a fault the stored stamp stays without a report, so that the next run tries again."""
+    store = project.store
     try:
-        page = render_html(replace(contents, findings=_findings(statuses)))
+        loss = loss_for_report(project, statuses, contents.validation.gate)
+        page = render_html(replace(contents, findings=_findings(statuses), loss=loss))
         History(store).add(stamp.summary["run"], "report.html", _encoded(page))
         companions = stamp.summary["companions"] | _publish(store, {"report.html": page})
         added = {"companions": companions, "curves": curves_markdown(contents.validation)}
@@ -164,7 +167,7 @@ def _encoded(text: str) -> bytes:
 def _scored_model(project: Project, model: ModelSpec, statuses: Statuses) -> ScoredModel:
     step = session_metrics_name(model.name)
     sessions = [
-        ScoredSession(status.name, path, status.attributes, status.steps[step].key)
+        ScoredSession(status.name, path, status.attributes, status.steps[step].key, _device(model, status))
         for status in statuses.values()
         if status.facts and status.facts.scored_frames(project.config)
         if (path := status.current(step))
@@ -178,7 +181,15 @@ def _scored_model(project: Project, model: ModelSpec, statuses: Statuses) -> Sco
         sparse=bool(model.config.sparse),
         has_threshold=model.config.threshold is not None,
         class_thresholds=model.thresholds.by_class,
+        megabytes=model.megabytes,
     )
+
+
+def _device(model: ModelSpec, status: SessionStatus) -> tuple[str, str] | None:
+    if not model.imported:
+        return (model.audit["board"], model.audit["runtime"]) if model.board else None
+    summary = status.steps[predictions_name(model.name)].step.output.require().summary
+    return summary.get("cpu", ""), summary.get("timed_with", "")
 
 
 def _entry(project: Project, status: SessionStatus) -> SessionEntry:

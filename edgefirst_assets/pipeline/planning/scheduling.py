@@ -78,6 +78,9 @@ def run_due(
                 log(f"Session {run.session}: {statuses[run.session].state}")
                 for name in counts.keys() & run.frames_built:
                     work[counts[name]] += run.frames_built[name]
+        if project.follow_boards():
+            due = list(statuses)
+            statuses |= {name: survey_session(project, name, wait_to_settle=wait_to_settle) for name in due}
         due = [name for name in due if statuses[name].due_steps(retry_all=False)]
     return dict(work)
 

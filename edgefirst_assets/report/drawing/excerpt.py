@@ -1,14 +1,13 @@
 """A few frames' truths and one model's predictions on them, prepared as they were for scoring."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
-from typing import NamedTuple
 
 import polars as pl
 
 from edgefirst_assets.classes import apply_aliases, class_key
+from edgefirst_assets.insight.sample import FrameId, rows_of
 from edgefirst_assets.metrics.matching.truths import Truths, in_window, rename
 from edgefirst_assets.metrics.results import ModelResult
 from edgefirst_assets.metrics.scoring.session import prepare_truths
@@ -17,16 +16,9 @@ from edgefirst_assets.metrics.tasks.registry import all_tasks
 from edgefirst_assets.metrics.tasks.task import Task
 from edgefirst_assets.report.contents import ReportContents
 from edgefirst_assets.schema import ANNOTATIONS, FRAME_KEY, frame_position
-from edgefirst_assets.storage.tables import read_batches
 
 TRUTH_COLUMNS = [name for name in ANNOTATIONS if name not in ("polygon", "box2d", "object_id")]
 PREDICTION_COLUMNS = (*FRAME_KEY, "kind", "label", "score", "box_pixels", "rle", "mask", "size")
-
-
-class FrameId(NamedTuple):
-    session: str
-    name: str
-    frame: int | None
 
 
 @dataclass(frozen=True)
@@ -94,17 +86,3 @@ class ExcerptReader:
             rename(predictions["label"], lambda name: apply_aliases(name, self._contents.aliases))
         ).sort("position", "score", descending=[False, True], maintain_order=True)
         return Excerpt(model, positions, Truths(*truth_tables), predictions, settings)
-
-
-def rows_of(path: Path, columns: Sequence[str], frames: Collection[FrameId]) -> pl.DataFrame:
-    """Only the batches that hold one of the frames are read in full."""
-    names, numbers = list({frame.name for frame in frames}), list({frame.frame for frame in frames})
-    is_near = pl.col("name").is_in(names) & pl.col("frame").is_in(
-        pl.Series(numbers, dtype=pl.UInt32).implode(), nulls_equal=True
-    )
-    near = [keys.select(is_near).to_series() for keys in read_batches(path, FRAME_KEY)]
-    chosen = [number for number, rows in enumerate(near) if rows.any()] or [0]
-    batches = zip(chosen, read_batches(path, columns, only=chosen), strict=True)
-    rows = pl.concat(batch.filter(near[number]) for number, batch in batches)
-    keys = pl.DataFrame([frame[1:] for frame in frames], rows.select(FRAME_KEY).schema, orient="row")
-    return rows.join(keys, on=FRAME_KEY, how="semi", nulls_equal=True, maintain_order="left")

@@ -7,11 +7,12 @@ from typing import Literal
 
 import polars as pl
 
+from edgefirst_assets.insight.sample import FrameId
 from edgefirst_assets.metrics.matching.instance_records import with_classes
 from edgefirst_assets.metrics.matching.records import MAX_DETECTIONS
 from edgefirst_assets.metrics.matching.truths import of_checked_classes
 from edgefirst_assets.metrics.tasks.instance_task import InstanceTask
-from edgefirst_assets.report.drawing.excerpt import Excerpt, FrameId
+from edgefirst_assets.report.drawing.excerpt import Excerpt
 from edgefirst_assets.schema import Kind
 from edgefirst_assets.thresholds import Thresholds
 

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgefirst_assets.imaging.geometry import Transform
-from edgefirst_assets.report.drawing.excerpt import Excerpt, FrameId
+from edgefirst_assets.insight.sample import FrameId
+from edgefirst_assets.report.drawing.excerpt import Excerpt
 from edgefirst_assets.report.drawing.outcomes import Judged
 from edgefirst_assets.report.drawing.panels import MOST_MARKS, Panel, class_map_panels, outcome_picture
 from edgefirst_assets.report.drawing.pictures import as_picture

@@ -10,9 +10,10 @@ from edgefirst_assets.classes import BACKGROUND, class_key
 from edgefirst_assets.imaging.fitted_masks import masks_to_input
 from edgefirst_assets.imaging.geometry import Transform
 from edgefirst_assets.imaging.masks import decode_class_map
+from edgefirst_assets.insight.sample import FrameId
 from edgefirst_assets.metrics.matching.truths import name_of_pixel, name_of_predicted_pixel
 from edgefirst_assets.report import palette
-from edgefirst_assets.report.drawing.excerpt import Excerpt, FrameId
+from edgefirst_assets.report.drawing.excerpt import Excerpt
 from edgefirst_assets.report.drawing.outcomes import Judged
 from edgefirst_assets.report.drawing.pictures import (
     Mark,

@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from edgefirst_assets.insight.diagnosis.swaps import PARTS
 from edgefirst_assets.insight.session_table import session_table
 from edgefirst_assets.report import palette
 from edgefirst_assets.report.contents import ReportContents
@@ -19,6 +20,7 @@ from edgefirst_assets.report.sections.gauges import gauges_of
 from edgefirst_assets.report.sections.headline import headline_of, rules_by_urgency
 from edgefirst_assets.report.sections.ranking import ranking_rows
 from edgefirst_assets.report.sections.runs import run_trend
+from edgefirst_assets.report.sections.trade_off import trade_off_image
 from edgefirst_assets.storage.store import FORMAT_VERSION
 
 
@@ -52,6 +54,9 @@ def render_html(contents: ReportContents) -> str:
             if cells
         ],
         timed=[model for model in models if "total" in model.result.latency],
+        loss=contents.loss,
+        loss_parts=PARTS,
+        trade_off=trade_off_image(validation),
         findings=finding_groups(contents.findings),
         sessions=sorted(
             contents.sessions, key=lambda entry: (entry.state != "failed", entry.state == "current")

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from edgefirst_assets.metrics.results import RuleResult, Validation
+from edgefirst_assets.metrics.tasks.registry import all_metrics
 from edgefirst_assets.report.contents import ReportContents
 from edgefirst_assets.report.formatting import (
     FORMAT_COMMENT,
@@ -92,7 +93,11 @@ def _rules_table(validation: Validation) -> str:
 
 
 def _rule_cells(rule: RuleResult) -> list[str]:
-    cells = [f"{_SIGNS[rule.outcome]} {rule.outcome}", rule.name, f"{rule.objects:,}"]
+    cells = [
+        f"{_SIGNS[rule.outcome]} {rule.outcome}",
+        rule.name,
+        "" if all_metrics()[rule.metric].is_cost else f"{rule.objects:,}",
+    ]
     cells.append(metric_value(rule.value, rule.metric))
     intervals = (
         [[metric_value(end, rule.metric) for end in (rule.low, rule.high)]] if rule.low is not None else []

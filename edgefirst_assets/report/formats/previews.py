@@ -17,7 +17,8 @@ from edgefirst_assets.classes import BACKGROUND, class_key
 from edgefirst_assets.imaging.fitted_masks import masks_to_input
 from edgefirst_assets.imaging.geometry import Rect, Transform, resize_labels
 from edgefirst_assets.imaging.masks import decode_class_map
-from edgefirst_assets.report.drawing.excerpt import PREDICTION_COLUMNS, FrameId, rows_of
+from edgefirst_assets.insight.sample import FrameId, rows_of
+from edgefirst_assets.report.drawing.excerpt import PREDICTION_COLUMNS
 from edgefirst_assets.report.drawing.pictures import (
     Mark,
     Picture,

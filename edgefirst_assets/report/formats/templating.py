@@ -38,6 +38,7 @@ def environment_of(*packages: str) -> jinja2.Environment:
         "thousands": "{:,}".format,
         "percent": "{:.2%}".format,
     }
+    environment.tests["cost"] = lambda metric: all_metrics()[metric].is_cost
     return environment
 
 

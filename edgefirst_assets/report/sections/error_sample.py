@@ -2,19 +2,17 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 import polars as pl
 
+from edgefirst_assets.insight.sample import FrameId, spaced_frames
 from edgefirst_assets.metrics.matching.records import MAX_DETECTIONS
 from edgefirst_assets.metrics.statistics.tide import ErrorKind, error_kinds
 from edgefirst_assets.metrics.tasks.registry import all_tasks
 from edgefirst_assets.report.contents import ReportContents
-from edgefirst_assets.report.drawing.excerpt import Excerpt, FrameId
-from edgefirst_assets.schema import FRAME_KEY, Kind, in_groups
-from edgefirst_assets.storage.tables import read_table
+from edgefirst_assets.report.drawing.excerpt import Excerpt
+from edgefirst_assets.schema import FRAME_KEY, Kind
 
 _FRAMES = 300
-_SESSIONS = 10
 
 
 @dataclass(frozen=True)
@@ -33,22 +31,10 @@ def sample_frames(contents: ReportContents) -> list[FrameId]:
         for part in model.slices
         if part.key == "session" and any(part.metrics.get(name) is not None for name in signs)
     }
-    paths = [
-        (entry.name, path)
-        for entry in contents.sessions
-        if entry.name in scored
-        if (path := entry.annotations)
-    ]
-    frames = []
-    for index in _spaced(len(paths), _SESSIONS):
-        session, path = paths[index]
-        keys = read_table(path, [*FRAME_KEY, "group"]).unique(FRAME_KEY, maintain_order=True)
-        keys = in_groups(keys, contents.scores_group)
-        frames.append(keys.select(pl.lit(session).alias("session"), *FRAME_KEY))
-    if not frames:
-        return []
-    pooled = pl.concat(frames)
-    return [FrameId(*row) for row in pooled[_spaced(len(pooled), _FRAMES)].iter_rows()]
+    paths = {
+        entry.name: path for entry in contents.sessions if entry.name in scored if (path := entry.annotations)
+    }
+    return spaced_frames(paths, contents.scores_group, _FRAMES)
 
 
 def sampled_errors(excerpt: Excerpt, sample: list[FrameId]) -> SampledErrors | None:
@@ -69,7 +55,3 @@ def sampled_errors(excerpt: Excerpt, sample: list[FrameId]) -> SampledErrors | N
         classes=excerpt.model.classes,
     )
     return SampledErrors(len(frames), frames["session"].n_unique(), kinds) if kinds else None
-
-
-def _spaced(total: int, most: int) -> list[int]:
-    return [round(place) for place in np.linspace(0, total - 1, min(total, most))]

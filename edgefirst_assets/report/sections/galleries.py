@@ -16,9 +16,10 @@ from edgefirst_assets.captures.frames.loading import frame_refs, load_frames
 from edgefirst_assets.classes import class_key
 from edgefirst_assets.errors import EdgeFirstError
 from edgefirst_assets.imaging.geometry import Rect, Transform
+from edgefirst_assets.insight.sample import FrameId
 from edgefirst_assets.metrics.results import FrameErrors, GateResult, LostObject, ModelResult
 from edgefirst_assets.report.contents import ReportContents
-from edgefirst_assets.report.drawing.excerpt import Excerpt, FrameId
+from edgefirst_assets.report.drawing.excerpt import Excerpt
 from edgefirst_assets.report.drawing.outcomes import Judged
 from edgefirst_assets.report.drawing.painter import FramePainter, Style
 from edgefirst_assets.report.drawing.panels import Panel, outcome_picture

@@ -1,0 +1,151 @@
+"""The commands that look into a model."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from edgefirst_assets.cli import display
+from edgefirst_assets.cli.options import AsJson, ConfigFile, ExitCode, Sessions
+from edgefirst_assets.config import config_at
+from edgefirst_assets.models.inspection import config_block
+from edgefirst_assets.pipeline import inspecting
+from edgefirst_assets.pipeline.project import Project
+from edgefirst_assets.text import counted
+
+if TYPE_CHECKING:
+    from edgefirst_assets.insight.diagnosis.layers import Ranking
+    from edgefirst_assets.insight.settings_search import Trial
+
+_HOPELESS = 0.05
+_LAYERS_SHOWN = 12
+
+
+def inspect(
+    model: Annotated[str, typer.Argument(help="A model file, or a model's name in the config.")],
+    find_settings: Annotated[
+        bool, typer.Option("--find-settings", help="Try decoders and preprocessing on labelled frames.")
+    ] = False,
+    labels: Annotated[Path | None, typer.Option(metavar="FILE", help="The model's class names.")] = None,
+    as_json: AsJson = False,
+    config: ConfigFile = None,
+) -> None:
+    """Show a model's tensors and classes, and the settings that it would run with."""
+    project = Project(config_at(config))
+    if find_settings:
+        _find_settings(project, model, labels, as_json=as_json)
+        return
+    description, is_readable = inspecting.inspect_model(project, model, labels, as_json=as_json)
+    (print if as_json else display.say)(description)
+    raise typer.Exit(0 if is_readable else ExitCode.BAD_CALL)
+
+
+def diagnose(
+    candidate: Annotated[
+        str, typer.Argument(help="The model that lost accuracy, by its name in the config.")
+    ],
+    baseline: Annotated[str, typer.Argument(help="The model to hold it to, such as its float twin.")],
+    as_json: AsJson = False,
+    config: ConfigFile = None,
+) -> None:
+    """Say where a model's loss comes from and, for a quantised ONNX model, which nodes to leave in float."""
+    import polars as pl
+
+    from edgefirst_assets.pipeline import diagnosing
+
+    with display.progress_bars():
+        loss, ranking = diagnosing.diagnose(Project(config_at(config)), candidate, baseline)
+    if as_json:
+        display.print_json(loss.to_json() | asdict(ranking) | {"leave_in_float": ranking.leave_in_float})
+        return
+    display.say(loss.summary)
+    if loss.swaps and loss.is_real:
+        display.say("")
+        gains = {"with the baseline's": list(loss.swaps), f"gain in {loss.metric}": list(loss.swaps.values())}
+        display.show_table(pl.DataFrame(gains))
+    if loss.differences:
+        display.say("\n  ".join(["\nWhat else differs:", *loss.differences]))
+    _show_ranking(ranking, loss.metric)
+
+
+def export_calibration(
+    out: Annotated[Path, typer.Argument(metavar="OUT", help="A new folder.")],
+    model: Annotated[str, typer.Option(help="The float model's name in the config.")],
+    count: Annotated[int, typer.Option(metavar="N", min=1, help="How many frames.")],
+    images: Annotated[bool, typer.Option("--images", help="Write PNG images, and not tensors.")] = False,
+    session: Sessions = None,
+    config: ConfigFile = None,
+) -> None:
+    """Write a varied sample of unscored frames for a quantiser, as the model takes them."""
+    from edgefirst_assets.pipeline import calibrating
+
+    done = calibrating.export_calibration(
+        Project(config_at(config)), out, model, count, session, as_images=images
+    )
+    sessions = counted(done.frames["session"].n_unique(), "session")
+    display.say(f"Wrote {counted(len(done.frames), 'image' if images else 'tensor')} of {sessions} to {out}")
+    for warning in done.warnings:
+        display.say(f"Warning: {warning}", style="yellow")
+
+
+def _find_settings(project: Project, model: str, labels: Path | None, *, as_json: bool) -> None:
+    import polars as pl
+
+    from edgefirst_assets.insight.settings_search import CLEAR_GAIN, SEARCHED
+
+    spec, search, frames = inspecting.find_settings(project, model, labels)
+    assert search.chosen.score is not None
+    metric, value = search.chosen.score
+    doubt = (
+        "Even these get next to nothing right. Check `labels` and `aliases`, and how the model was trained."
+    )
+    warnings = [doubt] if value < _HOPELESS else []
+
+    def score_of(trial: "Trial") -> float | None:
+        return trial.score.value if trial.score else None
+
+    if as_json:
+        trials = [
+            {"settings": each.settings, "score": score_of(each), "problem": each.problem}
+            for each in search.trials
+        ]
+        found = {"settings": search.chosen.settings, "metric": metric, "score": value, "frames": frames}
+        display.print_json(found | {"trials": trials, "warnings": warnings, "toml": config_block(spec)})
+        return
+    rows = [
+        {key: str(each.settings.get(key, "default")) for key in SEARCHED}
+        | {
+            metric: score_of(each),
+            "outcome": "chosen" if each is search.chosen else "refused" if each.problem else "",
+        }
+        for each in search.trials
+    ]
+    display.show_table(pl.DataFrame(rows, infer_schema_length=None))
+    display.say(
+        f"\nOn {counted(frames, 'labelled frame')}. Within {CLEAR_GAIN}, what is given or usual is chosen."
+    )
+    for warning in warnings:
+        display.say(warning, style="yellow")
+    display.say(f"\nFor {project.config_path.name}:\n\n{config_block(spec)}")
+
+
+def _show_ranking(ranking: "Ranking", metric: str | None) -> None:
+    import polars as pl
+
+    if ranking.layers:
+        shown = ranking.layers[: max(_LAYERS_SHOWN, ranking.advised)]
+        display.say(f"\nThe worst of {counted(len(ranking.layers), 'quantised layer')}, each tried alone:\n")
+        rows = [{"layer": each.name, "operator": each.operator, "error": each.error} for each in shown]
+        display.show_table(pl.DataFrame(rows))
+        mends = pl.DataFrame(map(asdict, ranking.mends)).rename({"layers": "worst layers left in float"})
+        display.say("")
+        display.show_table(mends.rename({"value": metric}) if metric else mends.drop("value"))
+    if ranking.advised:
+        display.say(f"\nLeave {counted(ranking.advised, 'layer')} in float. For ONNX Runtime's quantiser:\n")
+        display.say(f"nodes_to_exclude={json.dumps(ranking.leave_in_float)}")
+    elif ranking.layers:
+        display.say("\nLeaving the worst layers in float would gain next to nothing.")
+    if ranking.note:
+        display.say(f"\n{ranking.note}")

@@ -1,0 +1,1 @@
+"""Why one model scores less than another."""

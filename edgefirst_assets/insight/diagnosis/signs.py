@@ -1,0 +1,114 @@
+"""What is evidently different about a candidate: its outputs' range and steps, and its preprocessing."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+
+from edgefirst_assets.insight.boxes import is_probability
+from edgefirst_assets.insight.diagnosis.swaps import Pairing
+from edgefirst_assets.metrics.matching.records import Array
+from edgefirst_assets.models.spec import ModelSpec
+
+_FEWEST = 10  # detections that show a sign
+_CLEARLY_MORE = 1.1
+_COARSE_SCORE_STEP = 0.01
+_CUT_SHARE = 0.1  # of the baseline's detections
+_SURE = 0.25
+
+
+@dataclass(frozen=True)
+class Sign:
+    part: str  # of swaps.PARTS
+    kind: Literal["coarse", "clipped", "floored"]
+    text: str
+
+
+def declared_signs(candidate: ModelSpec, baseline: ModelSpec) -> Iterator[Sign]:
+    """From the outputs' quantisation, unless the baseline's is the same."""
+    ours, theirs = (model.decoding.warnings if model.decoding else () for model in (candidate, baseline))
+    for text in ours:
+        part, _, rest = text.partition(" ")
+        if rest.startswith("move in steps") and text not in theirs:
+            yield Sign(part.lower(), "coarse", text)
+
+
+def measured_signs(pairing: Pairing) -> Iterator[Sign]:
+    """From the results alone, so they hold for imported ones too."""
+    ours, theirs = (rows["score"] for rows in (pairing.candidate, pairing.baseline))
+    if min(len(ours), len(theirs)) < _FEWEST or not (is_probability(ours) and is_probability(theirs)):
+        return
+    own, other = ours.to_numpy(), theirs.to_numpy()
+    if _step(own) > max(_COARSE_SCORE_STEP, 2 * _step(other)):
+        yield Sign("scores", "coarse", f"Scores move in steps of {_step(own):.3f}, so many tie.")
+    if count := _capped(own[pairing.ours], other[pairing.theirs]):
+        yield Sign(
+            "scores",
+            "clipped",
+            f"Scores stop at {own.max():.3f}, where {count:,} of the baseline's go on, up to "
+            f"{other.max():.3f}. Calibrate on frames that hold clear objects.",
+        )
+    if own.min() > 2 * other.min() and (cut := np.mean(other < own.min())) > _CUT_SHARE:
+        yield Sign(
+            "objects",
+            "floored",
+            f"It has no score under {own.min():.3g}, where {cut:.0%} of the baseline's lie. AP counts those.",
+        )
+    is_sure = other[pairing.theirs] >= _SURE
+    sides, their_sides = _sides(pairing.candidate[pairing.ours]), _sides(pairing.baseline[pairing.theirs])
+    if count := _capped(sides[is_sure], their_sides[is_sure]):
+        yield Sign(
+            "boxes",
+            "clipped",
+            f"Its boxes stop at {sides[is_sure].max():.0%} of the frame, where {count:,} of the "
+            "baseline's are larger. Calibrate on frames that hold large objects.",
+        )
+
+
+def differing_settings(candidate: ModelSpec, baseline: ModelSpec) -> dict[str, tuple[Any, Any]]:
+    """By key, the candidate's value and the baseline's. Nothing is known of imported results."""
+    if candidate.imported or baseline.imported:
+        return {}
+    ours, theirs = (_as_applied(model) for model in (candidate, baseline))
+    return {key: (value, theirs[key]) for key, value in ours.items() if value != theirs[key]}
+
+
+def setting_sentence(key: str, values: tuple[Any, Any]) -> str:
+    ours, theirs = map(json.dumps, values)
+    return f"`{key}` is {ours}, and the baseline's is {theirs}."
+
+
+def _as_applied(model: ModelSpec) -> dict[str, Any]:
+    settings = {key: value for key, value in model.audit["settings"].items() if key != "decoder"}
+    assert model.settings and model.decoding
+    image = model.settings.input
+    if settings["normalize"] is None:  # bytes take the pixel, which stands for what the input's scale says
+        settings["normalize"] = _implied(image.scale) if "int" in image.dtype else "unsigned"
+    return settings
+
+
+def _implied(scale: float) -> str:
+    scales = {"unsigned": 1 / 255, "signed": 2 / 255, "raw": 1}
+    return min(scales, key=lambda name: abs(np.log(scales[name] / (scale or 1))))
+
+
+def _step(scores: Array) -> float:
+    """The usual gap between distinct scores, if they lie on a grid: far fewer values than detections."""
+    values = np.unique(scores)
+    return float(np.median(np.diff(values))) if 1 < len(values) < len(scores) / 4 else 0
+
+
+def _capped(ours: Array, theirs: Array) -> int:
+    """The pairs that sit at the candidate's largest value while the baseline's is more, if enough do."""
+    top = ours.max(initial=0)
+    count = int(np.count_nonzero((ours >= 0.98 * top) & (theirs > _CLEARLY_MORE * top)))
+    return count if count >= _FEWEST / 2 else 0
+
+
+def _sides(rows: pl.DataFrame) -> Array:
+    """Each box's longer side, as a share of its frame's."""
+    longer = pl.max_horizontal(pl.col("box_pixels").arr.get(2), pl.col("box_pixels").arr.get(3))
+    return rows.select(longer / pl.col("size").arr.max()).to_series().to_numpy()

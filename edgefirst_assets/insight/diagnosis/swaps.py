@@ -1,0 +1,61 @@
+"""A candidate's detections, each time with one part taken from the baseline's."""
+
+import numpy as np
+import polars as pl
+
+from edgefirst_assets.insight.boxes import as_chances, closest_first, overlapping, with_keys
+from edgefirst_assets.metrics.matching.records import Array
+
+PARTS = {
+    "boxes": "where its detections lie",
+    "classes": "what it calls them",
+    "scores": "how it scores them",
+    "objects": "which objects it detects at all",
+}
+
+_SAME_OBJECT = 0.3  # IoU. A coarse box on a small object is far off
+_OTHER_CLASS = 0.5  # of the affinity of a pair with one class
+
+
+class Pairing:
+    """Tables of boxes, sorted by `position`. `ours` and `theirs` are rows that show one object."""
+
+    def __init__(self, candidate: pl.DataFrame, baseline: pl.DataFrame) -> None:
+        self.candidate, self.baseline = with_keys(candidate), with_keys(baseline)
+        pairs = overlapping(self.candidate, self.baseline, _SAME_OBJECT)
+        one, other = (
+            rows.select("key", chance=as_chances(rows["score"]))[index]
+            for rows, index in ((self.candidate, pairs.detection), (self.baseline, pairs.truth))
+        )
+        # Faint boxes crowd around each object, and must not take the place of its best one.
+        affinity = pairs.iou * np.sqrt((one["chance"] * other["chance"]).to_numpy())
+        affinity *= np.where((one["key"] == other["key"]).to_numpy(), 1, _OTHER_CLASS)
+        self.ours, self.theirs = closest_first(pairs, affinity)
+
+    def swapped(self, *parts: str) -> pl.DataFrame:
+        """With all of PARTS, these are the baseline's detections."""
+        columns = {"boxes": "box_pixels", "classes": "label", "scores": "score"}
+        paired = self.candidate[self.ours].with_columns(
+            self.baseline[columns[part]].gather(self.theirs) for part in parts if part in columns
+        )
+        if "objects" in parts:
+            others = _without(self.baseline, self.theirs)
+            rescaled = others if "scores" in parts else self._rescaled(others, to_baseline=False)
+        else:
+            others = _without(self.candidate, self.ours)
+            rescaled = self._rescaled(others, to_baseline=True) if "scores" in parts else others
+        return pl.concat([paired, rescaled]).sort("position", maintain_order=True)
+
+    def _rescaled(self, rows: pl.DataFrame, *, to_baseline: bool) -> pl.DataFrame:
+        """One model's scores in the other's terms, by their rank among the pairs."""
+        if not len(self.ours):
+            return rows
+        own, other = [
+            np.sort(table["score"].gather(index).to_numpy())
+            for table, index in ((self.candidate, self.ours), (self.baseline, self.theirs))
+        ][:: 1 if to_baseline else -1]
+        return rows.with_columns(score=pl.Series(np.interp(rows["score"].to_numpy(), own, other)))
+
+
+def _without(rows: pl.DataFrame, taken: Array) -> pl.DataFrame:
+    return rows.filter(~np.isin(np.arange(len(rows)), taken))

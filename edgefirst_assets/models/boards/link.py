@@ -1,0 +1,116 @@
+"""One connection to a board: the runner's process, and our program at its other end."""
+
+import contextlib
+import math
+import os
+import signal
+import subprocess
+import tempfile
+import threading
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from edgefirst_assets.errors import ModelError
+from edgefirst_assets.models.boards.program import PYTHON_FLAGS, program_line
+from edgefirst_assets.models.runtimes.portable.wire import GREETING, receive, send
+
+_STARTING_SECONDS = 30
+_ENDING_SECONDS = 2
+_QUOTED_BYTES = 300
+
+
+class LinkLostError(Exception):
+    """Its text says how."""
+
+
+class Link:
+    """For one thread at a time. After a LinkLostError it is closed."""
+
+    def __init__(self, command: Sequence[str], engine_class: str, seconds: float) -> None:
+        self._seconds, self._is_overdue = seconds, False
+        self._complaints = tempfile.TemporaryFile()  # noqa: SIM115
+        try:
+            # In a session of its own, it cannot wait for a password, and can be ended with its children.
+            self._process = subprocess.Popen(
+                [*command, *PYTHON_FLAGS],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=self._complaints,
+                start_new_session=True,
+            )
+        except OSError as error:
+            self._complaints.close()
+            raise ModelError(
+                f"its runner `{command[0]}` cannot be started: {error.strerror}. Correct `runner`, "
+                'which lists each word by itself, like ["ssh", "pi@board", "python3"].'
+            ) from error
+        assert self._process.stdin and self._process.stdout
+        self._requests, self._replies = self._process.stdin, self._process.stdout
+        with self._watched(_STARTING_SECONDS):
+            self._requests.write(program_line(engine_class, math.ceil(seconds) + 1))
+            self._requests.flush()
+            while (line := self._replies.readline(_QUOTED_BYTES)) != GREETING:  # a login may print first
+                if not line:
+                    raise EOFError
+
+    def ask(self, request: str, *arrays: Any, **fields: object) -> tuple[dict[str, Any], list[Any]]:
+        with self._watched(self._seconds):
+            send(self._requests, {"request": request, **fields}, arrays)
+            reply, outputs = receive(self._replies)
+        while reply.get("busy"):
+            with self._watched(self._seconds):
+                reply, outputs = receive(self._replies)
+        if "error" in reply:
+            raise ModelError(_plain(str(reply["error"])))
+        return reply, outputs
+
+    def close(self) -> str:
+        """Returns the last line that the runner or the board printed."""
+        ending = threading.Timer(_ENDING_SECONDS, self._kill)
+        ending.start()
+        for stream in (self._requests, self._replies):
+            with contextlib.suppress(OSError):
+                stream.close()
+        self._process.wait()
+        ending.cancel()
+        if self._complaints.closed:
+            return ""
+        with self._complaints as file:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - _QUOTED_BYTES))
+            lines = file.read().decode(errors="replace").replace(">>> ", "").strip().splitlines()
+        return _plain(lines[-1]).rstrip(". ") if lines else ""
+
+    @contextlib.contextmanager
+    def _watched(self, seconds: float) -> Iterator[None]:
+        """A dead network closes no pipe, so the runner is ended, which does."""
+        watchdog = threading.Timer(seconds, self._give_up)
+        watchdog.daemon = True
+        watchdog.start()
+        try:
+            yield
+        except (EOFError, OSError, ValueError) as error:
+            watchdog.cancel()
+            said = self.close()
+            how = f"ended with exit code {self._process.returncode}"
+            how = "gave an answer that is not our program's" if isinstance(error, ValueError) else how
+            how = f"gave no answer within {seconds:g} seconds" if self._is_overdue else how
+            raise LinkLostError(f"{how} ({said})" if said else how) from error
+        except BaseException:
+            self.close()
+            raise
+        finally:
+            watchdog.cancel()
+
+    def _give_up(self) -> None:
+        self._is_overdue = True
+        self._kill()
+
+    def _kill(self) -> None:
+        with contextlib.suppress(OSError):
+            if self._process.returncode is None:  # or its number may be another's by now
+                os.killpg(self._process.pid, signal.SIGKILL)
+
+
+def _plain(text: str) -> str:
+    """A board must not steer the terminal."""
+    return "".join(each if each.isprintable() else " " for each in text)

@@ -1,0 +1,113 @@
+"""The program on the board. It answers requests on its standard input until that ends."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import hashlib
+import os
+import signal
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import IO, Any
+
+from edgefirst_assets.errors import ModelError
+from edgefirst_assets.models.runtimes.portable.engine import Engine, Options
+from edgefirst_assets.models.runtimes.portable.wire import GREETING, receive, send
+from edgefirst_assets.processor import cpu_name
+
+_WARM_UP_RUNS = 3
+_POLL_SECONDS = 0.2
+_CHUNK_BYTES = 1 << 20
+
+
+def serve(engine: type[Engine], patience: int) -> None:
+    """Ends after `patience` seconds without progress, so that a lost link or a hang frees the board."""
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # delegates print
+    replies.write(b"\n" + GREETING)
+    replies.flush()
+    server = _Server(engine, replies, patience)
+    with contextlib.suppress(EOFError):
+        while True:
+            signal.alarm(patience)
+            fields, arrays = receive(sys.stdin.buffer)
+            signal.alarm(patience)
+            try:
+                getattr(server, fields.pop("request"))(*arrays, **fields)
+            except ModelError as error:
+                send(replies, {"error": f"on the board, {error}"})
+            except OSError as error:
+                remedy = (
+                    "Free some space there, or set XDG_CACHE_HOME and TMPDIR to folders that it may write"
+                )
+                send(replies, {"error": f"on the board, a file cannot be used ({error}). {remedy}."})
+
+
+class _Server:
+    """Each public method is a request, and replies to it."""
+
+    def __init__(self, engine: type[Engine], replies: IO[bytes], patience: int) -> None:
+        self._engine, self._replies, self._patience = engine, replies, patience
+        self._options, self._is_warm = Options(), False
+        self._models = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "edgefirst-assets")
+
+    def identify(self, options: list[Any]) -> None:
+        self._options = Options(*options)
+        delegate = Path(self._options.delegate or "")
+        digest = _sha256(delegate) if delegate.is_file() else None
+        send(self._replies, {"release": self._engine.release(), "cpu": cpu_name(), "delegate_sha256": digest})
+
+    def hold(self) -> None:
+        """Wait until no other run has the board. The system frees the lock when this process ends."""
+        path = Path(tempfile.gettempdir(), "edgefirst-assets.lock")
+        # Linux refuses O_CREAT on another user's file in /tmp.
+        lock = os.open(path, os.O_RDONLY | (0 if path.exists() else os.O_CREAT), 0o644)
+        while True:
+            with contextlib.suppress(BlockingIOError):
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                return send(self._replies, {})
+            self._still_here()
+            time.sleep(_POLL_SECONDS)
+
+    def lacks(self, files: dict[str, str]) -> None:
+        """By content, so that a copy that was cut short or damaged is made again."""
+        paths = {name: self._models / name for name in files}
+        names = [name for name, path in paths.items() if not path.is_file() or _sha256(path) != files[name]]
+        send(self._replies, {"names": names})
+
+    def store(self, chunk: Any, name: str, is_first: bool) -> None:
+        path = self._models / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("wb" if is_first else "ab") as file:
+            file.write(chunk.tobytes())
+        send(self._replies, {})
+
+    def describe(self, name: str) -> None:
+        send(self._replies, self._engine.describe(str(self._models / name), self._options))
+
+    def load(self, name: str, shape: list[int]) -> None:
+        self._model = self._engine(str(self._models / name), self._options, shape)
+        send(self._replies, {})
+
+    def run(self, tensor: Any) -> None:
+        for _ in range(0 if self._is_warm else _WARM_UP_RUNS):
+            self._model.run(tensor)
+            self._still_here()
+        self._is_warm = True
+        outputs, nanoseconds = self._model.run(tensor)
+        send(self._replies, {"nanoseconds": nanoseconds}, outputs)
+
+    def _still_here(self) -> None:
+        signal.alarm(self._patience)
+        send(self._replies, {"busy": True})
+
+
+def _sha256(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        for chunk in iter(lambda: file.read(_CHUNK_BYTES), b""):
+            digest.update(chunk)
+    return digest.hexdigest()
