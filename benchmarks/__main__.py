@@ -9,6 +9,7 @@ from pathlib import Path
 from benchmarks.advisory_cost import advisory
 from benchmarks.archive import archive
 from benchmarks.caching import caching
+from benchmarks.diagnosis import diagnosis
 from benchmarks.first_run import CASES, first_run, splitting
 from benchmarks.label_mistakes import suspects
 from benchmarks.measuring import SHARED
@@ -19,7 +20,8 @@ from edgefirst_assets.parallel import core_count
 PARTS = {
     **{name: partial(first_run, case) for name, case in CASES.items()},
     **{
-        part.__name__: part for part in (splitting, caching, archive, val, advisory, drift, picking, suspects)
+        part.__name__: part
+        for part in (splitting, caching, archive, val, advisory, drift, picking, suspects, diagnosis)
     },
 }
 

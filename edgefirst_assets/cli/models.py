@@ -58,7 +58,7 @@ def diagnose(
     with display.progress_bars():
         loss, ranking = diagnosing.diagnose(Project(config_at(config)), candidate, baseline)
     if as_json:
-        display.print_json(loss.to_json() | asdict(ranking) | {"leave_in_float": ranking.leave_in_float})
+        display.print_json(loss.to_json() | asdict(ranking))
         return
     display.say(loss.summary)
     if loss.swaps and loss.is_real:
@@ -135,15 +135,18 @@ def _show_ranking(ranking: "Ranking", metric: str | None) -> None:
     import polars as pl
 
     if ranking.layers:
-        shown = ranking.layers[: max(_LAYERS_SHOWN, ranking.advised)]
+        shown = ranking.layers[:_LAYERS_SHOWN]
         display.say(f"\nThe worst of {counted(len(ranking.layers), 'quantised layer')}, each tried alone:\n")
         rows = [{"layer": each.name, "operator": each.operator, "error": each.error} for each in shown]
         display.show_table(pl.DataFrame(rows))
-        mends = pl.DataFrame(map(asdict, ranking.mends)).rename({"layers": "worst layers left in float"})
+        mends = (
+            pl.DataFrame(map(asdict, ranking.mends)).drop("nodes").rename({"layers": "layers left in float"})
+        )
         display.say("")
         display.show_table(mends.rename({"value": metric}) if metric else mends.drop("value"))
-    if ranking.advised:
-        display.say(f"\nLeave {counted(ranking.advised, 'layer')} in float. For ONNX Runtime's quantiser:\n")
+    if ranking.leave_in_float:
+        advised = next(each.layers for each in ranking.mends if each.nodes == ranking.leave_in_float)
+        display.say(f"\nLeave {counted(advised, 'layer')} in float. For ONNX Runtime's quantiser:\n")
         display.say(f"nodes_to_exclude={json.dumps(ranking.leave_in_float)}")
     elif ranking.layers:
         display.say("\nLeaving the worst layers in float would gain next to nothing.")

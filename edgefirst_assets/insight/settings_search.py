@@ -51,7 +51,7 @@ def search_settings(
     trials: dict[object, Trial] = {}
 
     def tried(choice: Choice) -> Iterator[Trial]:
-        if (spec := resolve(choice)).error is None:
+        if (spec := resolve(dict.fromkeys(SEARCHED) | dict(choice))).error is None:
             if (key := _effect(spec)) not in trials:
                 trials[key] = _trial(spec, score)
             yield trials[key]

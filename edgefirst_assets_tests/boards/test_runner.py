@@ -23,7 +23,7 @@ UPGRADED = "import onnxruntime\nonnxruntime.__version__ = '9.9'\n"
 
 def test_only_new_frames_are_sent_and_the_predictions_are_the_local_ones(toy, board):
     toy.configure(models=board.model + MODEL.replace("models.toy", "models.here"))
-    toy.add_session("a", frames=6)
+    scenes = toy.add_session("a", frames=6)
     audit = toy.run_steps()["audit"]["models"]["toy"]
     assert predictions(toy.folder, "toy").equals(predictions(toy.folder, "here"))
     assert audit["runtime"] == f"onnxruntime {onnxruntime.__version__} CPUExecutionProvider"
@@ -34,6 +34,7 @@ def test_only_new_frames_are_sent_and_the_predictions_are_the_local_ones(toy, bo
     assert board.sent() == (0, 0)
 
     toy.write_frame("a", "late", {3: "cat"})
+    toy.write_labels("a", scenes | {"late": {3: "cat"}})
     toy.run_steps()
     connections, size = board.sent()
     assert (connections, size // FRAME_BYTES) == (1, 1)
@@ -162,7 +163,7 @@ def test_two_projects_take_turns_on_one_board(tmp_path, board):
         ),
     ],
 )
-def test_a_runner_that_does_not_lead_to_a_board_says_why(toy, runner, words):
+def test_a_runner_that_does_not_lead_to_a_board_says_why(toy, board, runner, words):
     toy.configure(models=f"{MODEL}runner = {json.dumps(runner)}")
     assert words in toy.project().model("toy").error
 

@@ -1,39 +1,34 @@
-"""ONNX Runtime's quantiser, fed as the manual shows."""
+"""The manual's call of ONNX Runtime's quantiser, and ways to make one layer coarse."""
 
 import logging
 
 import numpy as np
 import onnx
-from onnx import numpy_helper, version_converter
-from onnxruntime.quantization import quantize_static
+from onnx import numpy_helper
+
+from edgefirst_assets_tests.test_docs import ROOT, blocks
+
+SPREAD = (0, 23, 56, 84, 103)  # convolutions of YOLOX-nano, from its stem to its head
 
 
-class Tensors:
-    def __init__(self, folder, name):
-        self._feeds = ({name: np.load(path)} for path in sorted(folder.glob("*.npy")))
-
-    def get_next(self):
-        return next(self._feeds, None)
-
-
-def quantise(source, target, tensors, **options):
+def quantise(*arguments, **options):
+    example = {}
+    exec(blocks(ROOT / "docs/diagnosis.md", "python")[0], example)
     logging.disable(logging.WARNING)
     try:
-        model = version_converter.convert_version(
-            onnx.load(source), max(13, onnx.load(source).opset_import[0].version)
-        )
-        quantize_static(model, target, Tensors(tensors, model.graph.input[0].name), **options)
+        example["quantise"](*arguments, **options)
     finally:
         logging.disable(logging.NOTSET)
 
 
-def round_weights(source, target, layer, levels):
+def round_weights(source, target, levels):
+    """`levels` are by layer: how many values it keeps on each side of zero."""
     model = onnx.load(source)
-    node = next(node for node in model.graph.node if node.name == layer)
-    tensor = next(each for each in model.graph.initializer if each.name == node.input[1])
-    values = numpy_helper.to_array(tensor)
-    step = np.abs(values).max() / levels
-    tensor.CopyFrom(numpy_helper.from_array(np.round(values / step) * step, tensor.name))
+    for node in (node for node in model.graph.node if node.name in levels):
+        tensor = next(each for each in model.graph.initializer if each.name == node.input[1])
+        values = numpy_helper.to_array(tensor)
+        step = np.abs(values).max() / levels[node.name]
+        tensor.CopyFrom(numpy_helper.from_array(np.round(values / step) * step, tensor.name))
     onnx.save(model, target)
 
 

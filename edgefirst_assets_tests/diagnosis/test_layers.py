@@ -12,7 +12,13 @@ from edgefirst_assets.demo.project import create_demo
 from edgefirst_assets.pipeline.calibrating import export_calibration
 from edgefirst_assets.pipeline.diagnosing import diagnose
 from edgefirst_assets.pipeline.project import Project
-from edgefirst_assets_tests.diagnosis.quantising import coarsen_output, convolutions, quantise, round_weights
+from edgefirst_assets_tests.diagnosis.quantising import (
+    SPREAD,
+    coarsen_output,
+    convolutions,
+    quantise,
+    round_weights,
+)
 from edgefirst_assets_tests.photos import YOLOX, model_block
 from edgefirst_assets_tests.toy import run_command
 
@@ -58,7 +64,7 @@ def yolox(shared, tmp_path_factory):
 
 def test_rounded_weights_are_found(street):
     layer = convolutions(street.source)[2]
-    round_weights(street.source, street.twin, layer, 1)
+    round_weights(street.source, street.twin, {layer: 1})
     loss, ranking = street.diagnose()
     assert [each.name for each in ranking.layers] == [layer] and ranking.note is None
     assert ranking.leave_in_float[0] == layer
@@ -67,16 +73,19 @@ def test_rounded_weights_are_found(street):
     )
 
 
-@pytest.mark.parametrize("options", [{}, {"op_types_to_quantize": ["Conv"]}])
+@pytest.mark.parametrize(
+    "options", [{}, pytest.param({"op_types_to_quantize": ["Conv"]}, marks=pytest.mark.slow)]
+)
 def test_one_coarse_output_stands_out_among_quantised_layers(street, options):
     layer = convolutions(street.source)[3]
     street.quantise(per_channel=True, **options)
     coarsen_output(street.twin, street.twin, layer, 60)
     _, ranking = street.diagnose()
     assert ranking.layers[0].name == layer and len(ranking.layers) > 4 and ranking.note is None
-    assert ranking.advised >= 1
+    assert layer in ranking.leave_in_float
 
 
+@pytest.mark.slow
 def test_integer_operators_are_followed_too(street):
     types = {"activation_type": QuantType.QUInt8, "weight_type": QuantType.QUInt8}
     street.quantise(quant_format=QuantFormat.QOperator, **types)
@@ -94,11 +103,12 @@ def test_a_model_that_was_trained_further_is_no_twin(street):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("index", [0, 23, 56, 84, 103])
-def test_a_coarse_layer_of_yolox_is_named_first(yolox, index):
-    layer = convolutions(yolox.source)[index]
-    round_weights(yolox.source, yolox.twin, layer, 2)
-    assert yolox.diagnose()[1].layers[0].name == layer
+@pytest.mark.parametrize("index", SPREAD)
+def test_a_coarse_layer_of_yolox_is_named_before_finely_rounded_ones(yolox, index):
+    names = convolutions(yolox.source)
+    round_weights(yolox.source, yolox.twin, {names[each]: 2 if each == index else 1000 for each in SPREAD})
+    layers = yolox.diagnose()[1].layers
+    assert (layers[0].name, len(layers)) == (names[index], len(SPREAD))
 
 
 @pytest.mark.slow
@@ -114,7 +124,8 @@ def test_the_advice_mends_yolox(yolox):
     )
     mended = json.loads(finished.stdout[finished.stdout.index("{") :])["metrics"]["twin"]["box.ap"]
     assert mended >= found["baseline_value"] - 0.015
-    assert mended == pytest.approx(found["mends"][-1]["value"], abs=0.01)
+    foretold = next(each["value"] for each in found["mends"] if each["nodes"] == found["leave_in_float"])
+    assert mended == pytest.approx(foretold, abs=0.01)
 
 
 @pytest.mark.slow

@@ -21,7 +21,7 @@ FAULTS = {
     "clipped scores": lambda row, _: row | {"score": min(row["score"], 0.05)},
     "coarse scores": lambda row, _: row | {"score": np.ceil(row["score"] * 2) / 2},
     "clipped boxes": lambda row, _: (
-        row | {"bbox": [*row["bbox"][:2], *(min(side, 150) for side in row["bbox"][2:])]}
+        row | {"bbox": [*row["bbox"][:2], *(min(side, 0.3 * row["longer"]) for side in row["bbox"][2:])]}
     ),
     "nothing": lambda row, _: row,
 }
@@ -32,8 +32,11 @@ def planted(shared, tmp_path_factory):
     toy = Toy(tmp_path_factory.mktemp("planted") / "project")
     sessions = deal_photos(shared, toy.folder, 2)
     rows = json.loads(next((shared / "data/detections").glob("yolox*.json")).read_text())
-    rows, names = [row for row in rows if row["score"] > 0.01], {"sound": "nothing"}
-    for name, fault in (names := names | {fault.replace(" ", "_"): fault for fault in FAULTS}).items():
+    images = json.loads((shared / "data/coco_val2017_129/instances.json").read_text())["images"]
+    longer = {image["id"]: max(image["width"], image["height"]) for image in images}
+    rows = [row | {"longer": longer[row["image_id"]]} for row in rows if row["score"] > 0.01]
+    names = {"sound": "nothing"} | {fault.replace(" ", "_"): fault for fault in FAULTS}
+    for name, fault in names.items():
         chance = np.random.default_rng(0)
         deal_results(
             [*filter(None, (FAULTS[fault](row, chance) for row in rows))], toy.folder / name, sessions

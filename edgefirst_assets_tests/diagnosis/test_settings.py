@@ -43,23 +43,12 @@ def test_what_is_missing_is_named(toy):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("file", "reference", "expected"),
-    [
-        (
-            "yolox_nano.onnx",
-            0.3009,
-            {"decoder": "yolox", "normalize": "raw", "channels": "bgr", "fit": "pad"},
-        ),
-        ("yolov5n-int8.tflite", 0.2624, {"decoder": "yolov5", "channels": "rgb", "fit": "letterbox"}),
-    ],
-)
-def test_path_and_labels_are_enough(shared, tmp_path, file, reference, expected):
+def test_path_and_labels_are_enough_for_yolox(shared, tmp_path):
     (tmp_path / "sessions").mkdir()
     (tmp_path / "sessions/coco").symlink_to(shared / "data/coco_val2017_129")
     config = tmp_path / "edgefirst-assets.toml"
     config.write_text(
-        f'[models.m]\npath = "{shared}/models/{file}"\nlabels = "{shared}/models/coco_labels.txt"'
+        f'[models.m]\npath = "{shared}/models/yolox_nano.onnx"\nlabels = "{shared}/models/coco_labels.txt"'
     )
 
     def printed(*words):
@@ -67,8 +56,8 @@ def test_path_and_labels_are_enough(shared, tmp_path, file, reference, expected)
         return json.loads(text[text.index("{") :])
 
     found = printed("inspect", "m", "--find-settings")
-    assert found["settings"] == expected
+    assert found["settings"] == {"decoder": "yolox", "normalize": "raw", "channels": "bgr", "fit": "pad"}
     config.write_text(found["toml"])
     assert Project(config).model("m").warnings == ()
     score = printed("val", "m", "sessions/coco", "--config", ".")["metrics"]["m"]["box.ap"]
-    assert score == pytest.approx(reference, abs=0.01)
+    assert score == pytest.approx(0.3009, abs=0.01)

@@ -66,10 +66,11 @@ def twins(shared, kind, board):
 @pytest.mark.parametrize("kind", MODELS)
 def test_a_board_gives_the_local_predictions_though_its_link_is_killed(shared, ssh, tmp_path, kind):
     board = Bench(tmp_path / "board", installed(f"board-{kind}", "python"), ssh)
-    deal_photos(shared, tmp_path, 2)
+    for name in list(deal_photos(shared, tmp_path, 4))[2:]:
+        shutil.rmtree(tmp_path / "sessions" / name)
     config = twins(shared, kind, board)
     # The first cut falls in the model's copy, and the others among the frames.
-    board.spoil("cut 1e9", "cut 2e6", *["cut 7e6"] * 4)
+    board.spoil("cut 1e9", "cut 2e6", *["cut 3e6"] * 3)
     results = ran(tmp_path, config)
     assert (board.folder / "faults").read_text() == ""
     assert predictions(tmp_path, "there").equals(predictions(tmp_path, "here"))

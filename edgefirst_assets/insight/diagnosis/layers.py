@@ -10,7 +10,7 @@ import numpy as np
 from hotcoco import mask as coco_mask
 
 from edgefirst_assets.imaging.masks import decode_class_map
-from edgefirst_assets.insight.diagnosis.twins import Layer, Twins
+from edgefirst_assets.insight.diagnosis.twins import Change, Layer, Twins
 from edgefirst_assets.insight.pixels import Fitted
 from edgefirst_assets.insight.sample import Score, spaced
 from edgefirst_assets.models.prediction import FramePrediction
@@ -23,7 +23,6 @@ _FLOAT_SHARE, _FEWEST_IN_FLOAT = 0.1, 4  # of the layers with weights: the most 
 _NEGLIGIBLE_LOSS, _NEGLIGIBLE_ERROR = 0.005, 0.05
 _UNEXPLAINED = 0.25
 _REMEDY = "To rank layers, give as the baseline the float file that went into the quantiser."
-_COUNTS = (1, 2, 3, 4, 6, 8, 10, 12, 16, 24, 32, 48)
 
 
 @dataclass(frozen=True)
@@ -39,6 +38,7 @@ class Mend:
     """What leaving the worst layers in float would give."""
 
     layers: int
+    nodes: list[str]
     error: float
     value: float | None  # the metric, if there are labels
 
@@ -47,12 +47,8 @@ class Mend:
 class Ranking:
     layers: list[RankedLayer] = field(default_factory=list)  # the worst first
     mends: list[Mend] = field(default_factory=list)
-    advised: int = 0  # how many of them to leave in float
-    note: str | None = None  # why there are none, or why they explain little
-
-    @property
-    def leave_in_float(self) -> list[str]:
-        return [node for layer in self.layers[: self.advised] for node in layer.nodes]
+    leave_in_float: list[str] = field(default_factory=list)  # nodes
+    note: str | None = None  # why there are no layers, or why they explain little
 
 
 def rank_layers(
@@ -67,36 +63,49 @@ def rank_layers(
         return Ranking(note=f"The candidate is not the baseline with some layers rounded. {_REMEDY}")
     exact = _results(twins.with_changes([]), baseline, frames, parallel_map)
 
-    def errors(layers: Sequence[Layer], count: int) -> list[float]:
+    def errors(trials: Sequence[Sequence[Change]], count: int) -> list[float]:
         rows = spaced(len(frames), count)
 
-        def alone(layer: Layer) -> float:
-            results = _results(
-                twins.with_changes(layer.changes), baseline, [frames[row] for row in rows], map
-            )
+        def error_with(changes: Sequence[Change]) -> float:
+            results = _results(twins.with_changes(changes), baseline, [frames[row] for row in rows], map)
             return error_of(results, [exact[row] for row in rows])
 
-        return list(parallel_map(alone, layers))
+        return list(parallel_map(error_with, trials))
 
-    rated = _worst_first(zip(twins.layers, errors(twins.layers, _SCREENED_FRAMES), strict=True))
-    worst = [layer for layer, _ in rated[:_CLOSER_LAYERS]]
-    rated = _worst_first([*zip(worst, errors(worst, _CLOSER_FRAMES), strict=True), *rated[_CLOSER_LAYERS:]])
+    def rated(layers: Sequence[Layer], count: int) -> list[tuple[Layer, float]]:
+        return list(zip(layers, errors([layer.changes for layer in layers], count), strict=True))
 
-    def mend(count: int) -> Mend:
-        changes = twins.changes_without([layer for layer, _ in rated[:count]])
-        results = _results(twins.with_changes(changes), baseline, frames, parallel_map)
-        scored = score(results)
-        return Mend(count, error_of(results, exact), scored.value if scored else None)
+    def needs_its_readers(layer: Layer) -> bool:
+        """Whether its error is in its output, which a quantised layer after it would round as before."""
+        whole, left = errors([layer.changes, twins.rounded_by_readers(layer)], _SCREENED_FRAMES)
+        return left > whole / 2
 
-    mends, aim = [mend(0)], score(exact)
-    most = min(len(rated), max(_FEWEST_IN_FLOAT, math.ceil(_FLOAT_SHARE * twins.weighted_layers)))
-    for count in (count for count in _COUNTS if count <= most):
+    def mend(spared: Sequence[Layer]) -> Mend:
+        results = _results(twins.with_changes(twins.changes_without(spared)), baseline, frames, parallel_map)
+        scored, nodes = score(results), [node for layer in spared for node in layer.nodes]
+        return Mend(len(spared), nodes, error_of(results, exact), scored.value if scored else None)
+
+    ranked = _worst_first(rated(twins.layers, _SCREENED_FRAMES))
+    closer = rated([layer for layer, _ in ranked[:_CLOSER_LAYERS]], _CLOSER_FRAMES)
+    ranked = _worst_first([*closer, *ranked[_CLOSER_LAYERS:]])
+    most = max(_FEWEST_IN_FLOAT, math.ceil(_FLOAT_SHARE * twins.weighted_layers))
+    mends, aim, spared = [mend([])], score(exact), list[Layer]()
+    for layer, _ in ranked:
         if _shortfall(mends[-1], aim) <= 1:
             break
-        mends.append(mend(count))
-    layers = [RankedLayer(layer.name, layer.operator, layer.nodes, error) for layer, error in rated]
-    advised = min(mends, key=lambda each: _shortfall(each, aim)).layers
-    return Ranking(layers, mends, advised, _doubt(candidate, baseline, frames, exact, mends[0].error))
+        more = [
+            each
+            for each in (layer, *(twins.readers_of(layer) if needs_its_readers(layer) else ()))
+            if each not in spared
+        ]
+        if len(spared := spared + more) > most:
+            break
+        mends += [mend(spared)] if more else []
+    # Of mends that are about as good, the smallest.
+    least = min(_shortfall(each, aim) for each in mends)
+    advised = next(each for each in mends if _shortfall(each, aim) <= max(1, least + 0.5))
+    layers = [RankedLayer(layer.name, layer.operator, layer.nodes, error) for layer, error in ranked]
+    return Ranking(layers, mends, advised.nodes, _doubt(candidate, baseline, frames, exact, mends[0].error))
 
 
 def _shortfall(mend: Mend, aim: Score | None) -> float:

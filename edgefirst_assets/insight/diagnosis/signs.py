@@ -51,11 +51,13 @@ def measured_signs(pairing: Pairing) -> Iterator[Sign]:
             f"Scores stop at {own.max():.3f}, where {count:,} of the baseline's go on, up to "
             f"{other.max():.3f}. Calibrate on frames that hold clear objects.",
         )
-    if own.min() > 2 * other.min() and (cut := np.mean(other < own.min())) > _CUT_SHARE:
+    cut = np.count_nonzero(np.delete(other, pairing.theirs) < own.min()) / len(other)
+    if own.min() > 2 * other.min() and cut > _CUT_SHARE:
         yield Sign(
             "objects",
             "floored",
-            f"It has no score under {own.min():.3g}, where {cut:.0%} of the baseline's lie. AP counts those.",
+            f"It has no score under {own.min():.3g}, and so lacks {cut:.0%} of the baseline's "
+            "detections, which AP counts.",
         )
     is_sure = other[pairing.theirs] >= _SURE
     sides, their_sides = _sides(pairing.candidate[pairing.ours]), _sides(pairing.baseline[pairing.theirs])

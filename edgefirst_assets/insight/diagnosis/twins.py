@@ -40,7 +40,7 @@ class Change:
     result: str
 
 
-@dataclass
+@dataclass(eq=False)
 class Layer:
     """A node with weights and its activation, or any other node."""
 
@@ -126,6 +126,15 @@ class Twins:
         read = {each.tensor for each in self._changes if each.node in quantised}
         owned = {(each.node, each.slot) for layer in layers for each in layer.changes}
         return [each for each in self._changes if (each.node, each.slot) not in owned or each.tensor in read]
+
+    def rounded_by_readers(self, layer: Layer) -> list[Change]:
+        """Those of its changes that stay if it alone is left in float."""
+        staying = {(each.node, each.slot) for each in self.changes_without([layer])}
+        return [each for each in layer.changes if (each.node, each.slot) in staying]
+
+    def readers_of(self, layer: Layer) -> list[Layer]:
+        names = {self._name(each.node) for each in self.rounded_by_readers(layer) if each.node is not None}
+        return [other for other in self.layers if other is not layer and not names.isdisjoint(other.nodes)]
 
     def _is_quantised(self, index: int) -> bool:
         """Whether it rounds its weights or, having none, both what it reads and what it writes."""
@@ -240,7 +249,7 @@ class Twins:
         for change in self._changes:
             if (owner := self._owner(change)) is not None:
                 layers[owner].changes.append(change)
-        return list({id(layer): layer for layer in layers if layer.changes}.values())
+        return [layer for layer in dict.fromkeys(layers) if layer.changes]
 
     def _owner(self, change: Change) -> int | None:
         """The node that wrote the tensor, unless it is rounded only for the one that reads it."""

@@ -60,13 +60,25 @@ def _open(path: str, options: Options, optimization: Any) -> Any:
         settings.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
         remedy = f'To let some operators run on the CPU, add "{_CPU}" to `providers`'
     try:
-        session = ort.InferenceSession(path, settings, providers=providers, enable_fallback=False)
+        session = _session(path, settings, providers)
     except Exception as error:  # its errors share no base class
         raise ModelError(f"ONNX Runtime cannot load it: {first_line(error)}. {remedy}.") from error
     session.disable_fallback()  # older releases ignore the argument
     # A provider that fails to start is dropped with no more than a log line.
     _require(providers, session.get_providers())
     return session
+
+
+def _session(path: str, settings: Any, providers: Sequence[str]) -> Any:
+    try:
+        return ort.InferenceSession(path, settings, providers=providers, enable_fallback=False)
+    except Exception as error:
+        if "Attempt to replace the existing tensor" not in str(error):
+            raise
+    # The rewrite that avoids saturation fails where two nodes read one int8 constant. Unfused, the
+    # quantised nodes compute in float, which is as exact and slower.
+    settings.add_session_config_entry("session.disable_quant_qdq", "1")
+    return ort.InferenceSession(path, settings, providers=providers, enable_fallback=False)
 
 
 def _require(providers: Sequence[str], available: Sequence[str]) -> None:
