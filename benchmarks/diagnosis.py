@@ -50,7 +50,7 @@ def diagnosis(scratch: Path, repeats: int) -> None:
     advice, names = json.loads(printed), convolutions(YOLOX.model)
     spared = advice["leave_in_float"]
     print(
-        f"  {advice['baseline_value']:.4f} in float and {advice['candidate_value']:.4f} in int8; {seconds:.0f} s"
+        f"  float {advice['baseline_value']:.4f}, int8 {advice['candidate_value']:.4f}; {seconds:.0f} s"
     )
     judge("convolutions left in float", len(set(spared) & set(names)), at_most=12)
     quantise(YOLOX.model, twin, tensors, per_channel=True, nodes_to_exclude=spared)
