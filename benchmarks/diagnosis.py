@@ -49,9 +49,7 @@ def diagnosis(scratch: Path, repeats: int) -> None:
     printed, seconds = ran("diagnose", "twin", "float", "--json")
     advice, names = json.loads(printed), convolutions(YOLOX.model)
     spared = advice["leave_in_float"]
-    print(
-        f"  float {advice['baseline_value']:.4f}, int8 {advice['candidate_value']:.4f}; {seconds:.0f} s"
-    )
+    print(f"  float {advice['baseline_value']:.4f}, int8 {advice['candidate_value']:.4f}; {seconds:.0f} s")
     judge("convolutions left in float", len(set(spared) & set(names)), at_most=12)
     quantise(YOLOX.model, twin, tensors, per_channel=True, nodes_to_exclude=spared)
     judge("the mended twin's loss", advice["baseline_value"] - score("twin"), at_most=0.015)

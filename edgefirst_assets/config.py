@@ -22,9 +22,10 @@ from pydantic import (
     model_validator,
 )
 
-from edgefirst_assets.classes import class_key
+from edgefirst_assets.classes import apply_aliases, class_key
 from edgefirst_assets.errors import ConfigError
 from edgefirst_assets.plugins import registered
+from edgefirst_assets.skeletons import Skeleton, skeleton_from
 from edgefirst_assets.text import decode_text, near_miss, nearest
 
 CONFIG_NAME = "edgefirst-assets.toml"
@@ -32,7 +33,7 @@ CONFIG_VARIABLE = "EDGEFIRST_ASSETS_CONFIG"
 EXPLORER_VARIABLE = "EDGEFIRST_ASSETS_EXPLORER_URL"
 SET_VARIABLE = "EDGEFIRST_ASSETS_SET"
 WILDCARD = "*"
-_ALSO_OF_A_SESSION = {"name", "set", "columns", "frame_stride"}
+_ALSO_OF_A_SESSION = {"name", "set", "columns", "frame_stride", "keypoints"}
 
 Fit = Literal["letterbox", "pad", "resize", "crop"]
 Interpolation = Literal["linear", "nearest", "cubic", "area"]
@@ -188,6 +189,7 @@ class ModelConfig(GeometryConfig):
     labels: Names | None = None
     label_offset: Annotated[int, Field(strict=True)] | None = None
     decoder: DecoderName | None = None
+    keypoint_shape: tuple[Count, Literal[2, 3]] | None = None  # how many, and the values of each
     channels: Channels | None = None
     normalize: Normalization | None = None
     nms: Nms | None = None
@@ -215,6 +217,21 @@ class ModelConfig(GeometryConfig):
             )
         if self.threads and not self.runner:
             raise ValueError("`threads` is for a `runner`, since here each core takes a frame. Remove it")
+        return self
+
+
+class KeypointsConfig(_Table):
+    names: tuple[str, ...] = ()  # in the models' order
+    sigmas: tuple[Finite, ...] = ()
+    skeleton: tuple[tuple[str | Offset, str | Offset], ...] = ()
+
+    def as_skeleton(self) -> Skeleton:
+        return skeleton_from(self.names, self.sigmas, self.skeleton)
+
+    @model_validator(mode="after")
+    def _is_a_skeleton(self) -> Self:
+        if len(set(map(class_key, self.as_skeleton().names))) < len(self.names):
+            raise ValueError("`names` has one keypoint twice. Give each a name of its own")
         return self
 
 
@@ -276,6 +293,7 @@ class Config(_Table):
     classes: Names | None = None
     groups: Annotated[tuple[str, ...], BeforeValidator(as_list), Field(min_length=1)] | None = None
     aliases: dict[str, str] = {}
+    keypoints: dict[str, KeypointsConfig] = {}  # by class
     columns: dict[str, str] = {}  # a foreign table's column to ours; "" drops it
     frame_stride: Count = 1
     max_excluded: Fraction = 0.01
@@ -309,6 +327,12 @@ class Config(_Table):
         if self.store.is_relative_to(self.sessions) or self.sessions.is_relative_to(self.store):
             raise ValueError("`store` and `sessions` overlap, and sessions are only read. Move one of them")
         return self
+
+    @property
+    def skeletons(self) -> dict[str, Skeleton]:
+        return {
+            apply_aliases(name, self.aliases): each.as_skeleton() for name, each in self.keypoints.items()
+        }
 
     def scores_group(self, group: str | None) -> bool:
         if self.groups is None:

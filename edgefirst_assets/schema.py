@@ -43,6 +43,16 @@ def meanings_of(columns: Mapping[str, Column]) -> dict[str, str]:
 # In a predicted class-index mask: a pixel that the model did not see.
 UNSEEN_PIXEL = 65535
 
+TRACK_BOX = pl.Schema(
+    {
+        "object_id": pl.String(),
+        "label": pl.String(),
+        "box_pixels": pl.Array(pl.Float64, 4),
+        "ignore": pl.Boolean(),
+        "exclude": pl.Boolean(),
+    }
+)
+
 ANNOTATION_COLUMNS = {
     "name": Column(pl.String(), "The image's name without its suffix, or the sequence's"),
     "frame": Column(pl.UInt32(), "The frame's number in its sequence; null for a single image"),
@@ -78,6 +88,11 @@ ANNOTATION_COLUMNS = {
         pl.List(pl.Float64), "x and y in source pixels, then 0 unlabelled, 1 hidden or 2 seen"
     ),
     "keypoint_names": Column(pl.List(pl.String), "The name of each keypoint, where the source has names"),
+    "keypoint_area": Column(pl.Float64(), "`area`, but 0.53 of it where it is the box's, as a body fills"),
+    "track_boxes": Column(
+        pl.List(pl.Struct(TRACK_BOX)),
+        "On a frame's first row: boxes that only tracking counts, such as those wholly outside the frame",
+    ),
     "checked_classes": Column(pl.List(pl.String), "If not null, only these classes are scored on the frame"),
     "pixel_range": Column(
         pl.Array(pl.Float64, 2), "Black and white in a frame of over 8 bits, if they are set"
@@ -105,8 +120,14 @@ PREDICTION_COLUMNS = {
     # Float32 would tie imported scores that differ.
     "score": Column(pl.Float64(), "The model's confidence"),
     **annotation_columns("box_pixels", "rle", "object_id"),
+    # Lists, since a null array would take as much room as a full one.
+    "corners": Column(pl.List(pl.Float64), ANNOTATION_COLUMNS["corners"].meaning),
+    "keypoints": Column(pl.List(pl.Float64), "x and y in source pixels, then a score, for each keypoint"),
 }
 PREDICTIONS = schema_of(PREDICTION_COLUMNS)
+SHAPE_COLUMNS = ("corners", "keypoints")
+# Stored predictions stay current without these, so they are read as null.
+OPTIONAL_COLUMNS = {name: PREDICTIONS[name] for name in ("object_id", *SHAPE_COLUMNS)}
 
 GRAVEST_FIRST = pl.col("severity").cast(pl.Enum(["error", "warning", "info"]))  # a sort key for FINDINGS
 
@@ -140,6 +161,11 @@ FRAME_COLUMNS = (
 def frame_position() -> pl.Expr:
     """Each row's frame, counted from 0, in a table whose frames are not interleaved."""
     return pl.struct(FRAME_KEY).rle_id().cast(pl.Int32)
+
+
+def with_optional_columns(table: pl.DataFrame) -> pl.DataFrame:
+    absent = OPTIONAL_COLUMNS.keys() - set(table.columns)
+    return table.with_columns(pl.lit(None, OPTIONAL_COLUMNS[name]).alias(name) for name in sorted(absent))
 
 
 def in_groups(table: pl.DataFrame, is_chosen: Callable[[str | None], bool]) -> pl.DataFrame:

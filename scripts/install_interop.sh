@@ -5,6 +5,7 @@
 #   .venv-torch       PyTorch, on top of everything in .venv
 #   .venv-board-onnx, .venv-board-tflite   a board: nothing but NumPy and one runtime
 #   .venv-board-old   a board with Python 3.8 and tflite_runtime, if micromamba is there to fetch that Python
+#   .venv-trackeval   TrackEval, which wants the desktop build of OpenCV
 #   .venv-cleanlab    cleanlab, with --peers only, since just the benchmark compares with it
 # A venv that already has what is asked for is left alone. Run `make install` first.
 set -eu
@@ -53,6 +54,7 @@ if command -v micromamba >/dev/null && [ ! -e .venv-board-old/.installed ]; then
     : >.venv-board-old/.installed
 fi
 
+install .venv-trackeval trackeval==1.3.0
 [ "${1:-}" != --peers ] || install .venv-cleanlab cleanlab==2.9.0 matplotlib
 
 install .venv-torch torch==2.13.0

@@ -12,7 +12,8 @@ from edgefirst_assets.imaging.geometry import Transform
 from edgefirst_assets.imaging.tensors import TensorSettings, to_tensor
 
 # These have one entry for each object, in the same order.
-OBJECT_KEYS = ("boxes", "labels", "ignore", "has_mask", "masks")
+OPTIONAL_KEYS = ("corners", "keypoints", "tracks")
+OBJECT_KEYS = ("boxes", "labels", "ignore", "has_mask", "masks", *OPTIONAL_KEYS)
 SAMPLE_KEYS = (
     *("session", "name", "group", "image", *OBJECT_KEYS),
     *("semantic", "frame_labels", "original_size", "transform"),
@@ -33,6 +34,10 @@ class Sample(Mapping[str, Any]):
     has_mask: NDArray[np.bool_]  # N
     frame_labels: NDArray[np.int64]  # class ids of the whole frame
     transform: Transform
+    # These are None in a session whose labels have none.
+    corners: NDArray[np.float32] | None = None  # N x 4 x 2, of turned and of upright boxes; not clipped
+    keypoints: NDArray[np.float32] | None = None  # N x K x 3: x, y and a visibility that is 0 out of view
+    tracks: NDArray[np.int64] | None = None  # N numbers of the session's tracks, or -1
     # Masks cost far more than the rest, so they are decoded on first use.
     decode_masks: Callable[[], NDArray[np.bool_]] = field(repr=False)
     decode_semantic: Callable[[], NDArray[np.int64]] | None = field(repr=False)

@@ -8,7 +8,7 @@ import numpy as np
 from edgefirst_assets.cache.batches import as_numpy, as_torch
 from edgefirst_assets.cache.chain import SampleTransform, Slot
 from edgefirst_assets.cache.class_ids import NO_CLASS
-from edgefirst_assets.cache.sample import OBJECT_KEYS
+from edgefirst_assets.cache.sample import OBJECT_KEYS, OPTIONAL_KEYS
 from edgefirst_assets.config import Interpolation
 from edgefirst_assets.errors import ConfigError, SessionError
 from edgefirst_assets.imaging.geometry import plan_transform
@@ -34,7 +34,13 @@ class Rename(SampleTransform):
 
     def slots_after(self, slots: Mapping[str, Slot]) -> dict[str, Slot]:
         after = self(slots)
-        if len(after) != len(slots) + (len(self._names) if self._keep else 0):
+        # Those may be written over, since a chain may be older than their keys.
+        replaced = [
+            key
+            for key in self.gives
+            if key in OPTIONAL_KEYS and key not in self.needs and slots.get(key) == Slot(key)
+        ]
+        if len(after) + len(replaced) != len(slots) + (len(self._names) if self._keep else 0):
             raise ConfigError("would put two values under one key. Choose names that are free.")
         return after
 
@@ -55,7 +61,7 @@ class Keep(SampleTransform):
 class CropResize(SampleTransform):
     """Cut `window` (x, y, width, height) from the image and stretch it to `size` (width, height).
 
-    Boxes and masks follow, and objects that end out of view are dropped. `transform` becomes
+    Boxes, keypoints and masks follow, and objects that end out of view are dropped. `transform` becomes
     `transforms`: every stage from the source frame to the new image.
     """
 
@@ -86,6 +92,9 @@ class CropResize(SampleTransform):
             boxes = result["boxes"] = stage.boxes_to_input(result["boxes"]).astype(np.float32)
             in_view = np.all(boxes[:, 2:] > boxes[:, :2], axis=1)
             result.update({key: result[key][in_view] for key in OBJECT_KEYS if result.get(key) is not None})
+        for key, moved in (("corners", stage.points_to_input), ("keypoints", stage.keypoints_to_input)):
+            if result.get(key) is not None:
+                result[key] = moved(result[key]).astype(np.float32)
         if result.get("masks") is not None:
             masks = [stage.labels_to_input(mask, fill=0) for mask in result["masks"]]
             result["masks"] = np.array(masks, bool).reshape(-1, *stage.input_size[::-1])

@@ -2,6 +2,7 @@
 
 import functools
 import json
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,12 +45,13 @@ class SessionFile:
         decode_semantic = None
         if png := self._file.find(layout.SEMANTIC, frame.key):
             decode_semantic = functools.partial(_class_map, png, ids_of([*self._semantic_labels, None]))
+        boxes = np.array([found["box"] for found in objects], np.float32).reshape(-1, 4)
         return Sample(
             session=self.session,
             name=frame.name,
             group=frame.group,
             image=image,
-            boxes=np.array([found["box"] for found in objects], np.float32).reshape(-1, 4),
+            boxes=boxes,
             labels=labels,
             ignore=np.array([found["ignore"] for found in objects], bool) | (labels == NO_CLASS),
             has_mask=np.array([rle is not None for rle in rles], bool),
@@ -57,6 +59,7 @@ class SessionFile:
             transform=transform,
             decode_masks=functools.partial(masks_to_input, rles, transform),
             decode_semantic=decode_semantic,
+            **_optional_fields(objects, truth.get("widths", {}), boxes, transform),
         )
 
 
@@ -65,6 +68,28 @@ def read_pixels(file: LmdbFile, pixels_id: str) -> tuple[NDArray[np.uint8], Tran
     key = pixels_id.encode()
     transform = layout.unpack_transform(file.get(layout.TRANSFORMS, key))
     return file.borrow(layout.PIXELS, key).reshape(*transform.input_size[::-1], 3), transform
+
+
+def _optional_fields(
+    objects: list[dict[str, Any]], widths: dict[str, int], boxes: NDArray[np.float32], transform: Transform
+) -> dict[str, Any]:
+    """Corners and keypoints are stored in source pixels."""
+    fields: dict[str, Any] = {}
+    if "corners" in widths:
+        fields["corners"] = boxes[:, [0, 1, 2, 1, 2, 3, 0, 3]].reshape(-1, 4, 2)
+        for corners, found in zip(fields["corners"], objects, strict=True):
+            if found["corners"]:
+                corners[:] = transform.points_to_input(np.reshape(found["corners"], (4, 2)))
+    if "keypoints" in widths:
+        fields["keypoints"] = np.zeros((len(objects), widths["keypoints"], 3), np.float32)
+        for keypoints, found in zip(fields["keypoints"], objects, strict=True):
+            own = transform.keypoints_to_input(np.reshape(found["keypoints"] or [], (-1, 3)))
+            keypoints[: len(own)] = own * (own[:, 2:] > 0)
+    if "track" in widths:
+        fields["tracks"] = np.array(
+            [-1 if each["track"] is None else each["track"] for each in objects], np.int64
+        )
+    return fields
 
 
 def _class_map(png: bytes, ids: NDArray[np.int64]) -> NDArray[np.int64]:

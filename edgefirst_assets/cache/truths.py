@@ -19,11 +19,11 @@ _POSITION = frame_position().alias("position")
 
 def truth_records(annotations: pl.DataFrame, frames: pl.DataFrame, recipe: Recipe) -> Iterator[Record]:
     """A record for each of `frames`, which is `frames_of(annotations)`."""
-    rows = annotations.with_columns(_POSITION)
+    rows, optional = _with_optional(annotations.with_columns(_POSITION))
     for start in range(0, frames.height, _FRAMES_PER_SLICE):
         first, last = rows["position"].search_sorted(pl.Series([start, start + _FRAMES_PER_SLICE]))
         some_frames = frames.slice(start, _FRAMES_PER_SLICE).with_row_index("position", offset=start)
-        for position, truth in _truths_as_json(rows[first:last], some_frames, recipe).iter_rows():
+        for position, truth in _truths_as_json(rows[first:last], some_frames, recipe, optional).iter_rows():
             yield Record(layout.TRUTHS, layout.position_key(position), truth.encode())
 
 
@@ -46,21 +46,44 @@ def semantic_records(
     return parallel_map(semantic_record, maps.select("position", "size", "mask").iter_rows(buffer_size=0))
 
 
-def _truths_as_json(rows: pl.DataFrame, frames: pl.DataFrame, recipe: Recipe) -> pl.DataFrame:
+def _with_optional(rows: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, int]]:
+    """Add each object's `track`. Also gives the optional fields that the session has, each with its width."""
+    widths = {"corners": 4 * bool(rows["corners"].count())}
+    widths["keypoints"] = int(rows["keypoints"].list.len().fill_null(0).to_numpy().max(initial=0)) // 3
+    is_tracked, key = (
+        pl.col("frame").is_not_null() & pl.col("object_id").is_not_null(),
+        ("name", "label", "object_id"),
+    )
+    if rows.filter(is_tracked).select(key).is_duplicated().any():
+        rows = rows.with_columns(track=pl.when(is_tracked).then(pl.int_range(pl.len()).min().over(key)))
+        rows, widths["track"] = rows.with_columns(pl.col("track").rank("dense") - 1), 1
+    return rows, {name: width for name, width in widths.items() if width}
+
+
+def _truths_as_json(
+    rows: pl.DataFrame, frames: pl.DataFrame, recipe: Recipe, optional: dict[str, int]
+) -> pl.DataFrame:
     ignored = pl.any_horizontal(pl.col("ignore", "iscrowd", "exclude").fill_null(False))
     objects = (
         _objects_in_view(rows.filter(pl.col("kind") == Kind.OBJECT), recipe)
         .group_by("position")
-        .agg(objects=pl.struct("box", "label", ignored.alias("ignore"), "rle"))
+        .agg(objects=pl.struct("box", "label", ignored.alias("ignore"), "rle", *optional))
     )
     frame_labels = (
         rows.filter(pl.col("kind") == Kind.CLASS).group_by("position").agg(frame_labels=pl.col("label"))
+    )
+    widths = (
+        [pl.struct(pl.lit(width).alias(name) for name, width in optional.items()).alias("widths")]
+        if optional
+        else []
     )
     return (
         frames.join(objects, on="position", how="left", maintain_order="left")
         .join(frame_labels, on="position", how="left", maintain_order="left")
         .with_columns(pl.col("objects", "frame_labels").fill_null([]))
-        .select("position", pl.struct("file", "pixels", "objects", "frame_labels").struct.json_encode())
+        .select(
+            "position", pl.struct("file", "pixels", "objects", "frame_labels", *widths).struct.json_encode()
+        )
     )
 
 

@@ -35,6 +35,8 @@ _SHOWN = (
     "name",
     "frame",
     "label",
+    "keypoint",
+    "track",
     "change",
     "outcome",
     "cause",

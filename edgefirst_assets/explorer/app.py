@@ -35,6 +35,7 @@ def create_app(config_path: Path) -> Starlette:
         "/objects": pages.objects,
         "/objects.csv": pages.objects_csv,
         "/frame": pages.frame,
+        "/tracks": pages.tracks,
         "/sessions": pages.sessions,
         "/session": pages.session,
         "/profiles": pages.profiles,

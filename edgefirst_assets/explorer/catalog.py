@@ -3,7 +3,7 @@
 import threading
 from collections import defaultdict
 from collections.abc import Mapping
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import polars as pl
@@ -12,7 +12,9 @@ from edgefirst_assets.errors import ConfigError
 from edgefirst_assets.metrics.evidence.objects import CAUSES, OUTCOMES
 from edgefirst_assets.metrics.settings import SIZES
 from edgefirst_assets.metrics.tasks.registry import all_tasks
+from edgefirst_assets.report.sections.timelines import sessions_by_tracks
 from edgefirst_assets.results.results import Results
+from edgefirst_assets.results.tables import following_task
 from edgefirst_assets.text import some_of
 
 _TABLES_HELD = 4
@@ -54,6 +56,19 @@ class Catalog:
             for name in self.results.document["models"][model]["tasks"]
             if name in known and not known[name].is_secondary
         ]
+
+    def tracked(self, model: str) -> list[str]:
+        """The sessions in which it was scored on labelled tracks, the worst first."""
+        document = self.results.document["models"][model]
+        task = following_task(document["tasks"])
+        slices = {name: part["metrics"] for name, part in document["slices"].items()}
+        return sessions_by_tracks(task, slices) if task else []
+
+    @cached_property
+    def on_tracks(self) -> list[str]:
+        """The models that were, the default one first."""
+        models = dict.fromkeys([self.model(None), *self.scored] if self.scored else [])
+        return [name for name in models if self.tracked(name)]
 
     def baseline_for(self, model: str, task: str) -> str | None:
         baseline = self.results.baseline

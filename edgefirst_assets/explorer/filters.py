@@ -16,12 +16,12 @@ from edgefirst_assets.metrics.evidence.objects import CAUSES, FALSE_ALARM, FOUND
 from edgefirst_assets.metrics.gate.narrowing import objects_of
 from edgefirst_assets.metrics.pooling.slices import BUILT_IN_KEYS, Where
 from edgefirst_assets.metrics.settings import SIZES
-from edgefirst_assets.metrics.tasks.registry import all_metrics, task_of
+from edgefirst_assets.metrics.tasks.registry import all_metrics, all_tasks, task_of
 from edgefirst_assets.results.changes import CHANGES
 
 ATTRIBUTE = "attribute."  # before a key of session.toml
 
-_COLUMNS = {name: name for name in (*BUILT_IN_KEYS, "outcome", "cause", "change")} | {
+_COLUMNS = {name: name for name in (*BUILT_IN_KEYS, "outcome", "cause", "change", "track")} | {
     "predicted": "predicted_label"
 }
 _FIXED: dict[str, Sequence[str]] = {"outcome": OUTCOMES, "cause": CAUSES, "size": SIZES, "change": CHANGES}
@@ -45,6 +45,7 @@ def metric_query(model: str, metric: str, where: Where) -> dict[str, Any]:
     """The objects that a metric is a share of, or a rate of."""
     task = task_of(metric)
     query = {"model": model, "task": None if task.is_secondary else task.name}
+    query |= {"cause": cause} if (cause := all_metrics()[metric].cause) else {}
     return (
         query | slice_query(objects_of(metric, where)) | {"outcome": _OUTCOMES_PER[all_metrics()[metric].per]}
     )
@@ -91,6 +92,8 @@ class View:
         for name in self.catalog.results.document["models"][self.model]["slices"]:
             key, _, value = name.partition("=")
             choices[next(iter(slice_query({key: ()})))].append(value)
+        if "keypoint" not in all_tasks()[self.task].object_columns:
+            choices.pop("keypoint", None)
         order = ["outcome", "change", "cause", "label", "size", "session"]
         keys = dict.fromkeys([*order, *choices, *self.filters.keys() - set(_SCORES)])
         return {key: choices[key] for key in keys if choices[key] or key in self.filters}
@@ -114,6 +117,8 @@ class View:
         if key not in _COLUMNS:
             known = ", ".join([*_COLUMNS, *_SCORES, f"{ATTRIBUTE}KEY"])
             raise ConfigError(f"There is no filter `{key}`. There are: {known}.")
+        if _COLUMNS[key] not in table:
+            raise ConfigError(f"The objects of `{self.task}` have no {key}. Remove that filter.")
         if key in _FIXED and (unknown := set(values).difference(_FIXED[key])):
             raise ConfigError(f"`{min(unknown)}` is no {key}. There are: {', '.join(_FIXED[key])}.")
         if key not in (*_FIXED, "session"):  # two sessions may differ in no more than case

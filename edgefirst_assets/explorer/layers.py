@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
 import cv2
 import numpy as np
@@ -21,6 +22,7 @@ from edgefirst_assets.pipeline.names import predictions_name
 from edgefirst_assets.pipeline.planning.graph import session_plan
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.report.drawing.excerpt import PREDICTION_COLUMNS, TRUTH_COLUMNS
+from edgefirst_assets.report.drawing.shapes import Paths, paths_of
 from edgefirst_assets.report.formatting import data_uri
 from edgefirst_assets.report.palette import LAYER_COLOURS, class_colour
 from edgefirst_assets.schema import UNSEEN_PIXEL, Kind
@@ -38,6 +40,8 @@ class Shape:
     score: float | None = None
     is_shipped: bool = True
     is_ignored: bool = False
+    paths: Paths = field(default_factory=Paths)
+    track: str | None = None
 
 
 @dataclass(frozen=True)
@@ -61,6 +65,7 @@ class FrameLayers:
         self._settings = ScoringSettings(
             frozenset(), (), 0, project.config.aliases, None, facts.session_classes
         )
+        self._skeletons = facts.skeletons_under(project.config)
         results = [
             self._results(*each) for each in reversed(list(zip(models, LAYER_COLOURS[1:], strict=False)))
         ]
@@ -71,10 +76,10 @@ class FrameLayers:
         if not self._facts.labelled:
             return replace(layer, note="This session has no labels.")
         truths = sort_truths(rows, self._settings)
-        objects = truths.objects.drop_nulls("box_pixels").select("label", "box_pixels", "rle", "ignored")
+        objects = truths.objects.drop_nulls("box_pixels")
         shapes = [
-            Shape(label or "ignored", box, self._outline(rle, rank), is_ignored=ignored)
-            for rank, (label, box, rle, ignored) in enumerate(objects.head(_MOST_SHAPES).rows())
+            self._shape(row, rank, is_ignored=row["ignored"])
+            for rank, row in enumerate(objects.head(_MOST_SHAPES).iter_rows(named=True))
         ]
         class_map = self._class_map(truths.class_maps, partial(name_of_pixel, settings=self._settings))
         classes = [(label, None) for label in truths.classes["label"]]
@@ -92,10 +97,13 @@ class FrameLayers:
         aliased = partial(apply_aliases, aliases=config.aliases)
         limits = model.thresholds.renamed(aliased).for_classes([aliased(each) for each in objects["label"]])
         shapes = [
-            Shape(aliased(label), box, self._outline(rle, rank), score, score >= limits[rank])
-            for rank, (label, box, rle, score) in enumerate(
-                objects.head(_MOST_SHAPES).select("label", "box_pixels", "rle", "score").rows()
+            self._shape(
+                row | {"label": aliased(row["label"])},
+                rank,
+                score=row["score"],
+                is_shipped=row["score"] >= limits[rank],
             )
+            for rank, row in enumerate(objects.head(_MOST_SHAPES).iter_rows(named=True))
         ]
         class_map = self._class_map(
             rows.filter(kind=Kind.SEMANTIC), partial(name_of_predicted_pixel, settings=self._settings)
@@ -110,6 +118,14 @@ class FrameLayers:
             [(aliased(label), score) for label, score in guesses],
             model.threshold,
             note,
+        )
+
+    def _shape(self, row: dict[str, Any], rank: int, **traits: Any) -> Shape:
+        paths = paths_of(row, self._skeletons)
+        outline = "" if paths.turned else self._outline(row["rle"], rank)
+        track = None if self._frame.frame is None else row["object_id"]
+        return Shape(
+            row["label"] or "ignored", row["box_pixels"], outline, paths=paths, track=track, **traits
         )
 
     def _outline(self, rle: str | None, rank: int) -> str:

@@ -27,7 +27,7 @@ from edgefirst_assets.explorer.layers import FrameLayers
 from edgefirst_assets.explorer.overview import overview
 from edgefirst_assets.explorer.profiles import ORDER_OF_MEASURE, frame_measures, sessions_by
 from edgefirst_assets.explorer.sessions import findings_of, session_lines
-from edgefirst_assets.explorer.tiles import Page, frame_tiles, object_tiles, suspect_tiles
+from edgefirst_assets.explorer.tiles import Page, box_text, frame_tiles, object_tiles, suspect_tiles
 from edgefirst_assets.explorer.watching import Watcher
 from edgefirst_assets.insight.sample import FrameId
 from edgefirst_assets.insight.suspects.table import KINDS
@@ -35,6 +35,7 @@ from edgefirst_assets.metrics.tasks.registry import all_tasks
 from edgefirst_assets.report import palette
 from edgefirst_assets.report.formats.templating import environment_of
 from edgefirst_assets.report.formatting import data_uri, frame_name
+from edgefirst_assets.report.sections.timelines import lanes_of, tracks_in
 from edgefirst_assets.results.history import History
 from edgefirst_assets.results.opening import history_of
 from edgefirst_assets.results.results import Results
@@ -127,6 +128,35 @@ class Pages:
             if asked.get("view")
             else any(each.class_map for each in drawn.layers),
             box=_box(asked.get("box", "")),
+        )
+
+    def tracks(self, request: Request) -> Response:
+        results, asked, catalog = self._results(), request.query_params, self.watcher.catalog
+        if catalog is None or not catalog.on_tracks:
+            raise HTTPException(
+                404, "No model was scored on labelled tracks. Add a sequence whose objects have ids."
+            )
+        model = catalog.model(asked.get("model") or catalog.on_tracks[0])
+        sessions = catalog.tracked(model)
+        session = asked.get("session") or next(iter(sessions), None)
+        rows = results.tracks(model, session=session)
+        tracks = tracks_in(rows)
+        page = Page.of(asked.get("page"), _OBJECTS_A_PAGE, tracks.height)
+
+        def href(row: Mapping[str, Any]) -> str:
+            frame = {key: row[key] for key in FrameId._fields}
+            return link("/frame", frame, model=model, box=box_text(row["box"]))
+
+        return self._page(
+            "tracks",
+            model=model,
+            session=session,
+            sessions=sessions,
+            page=page,
+            shown=lanes_of(rows, page.cut(tracks)),
+            has_ids=rows["result_track"].count() > 0,
+            href=href,
+            palette=palette,
         )
 
     def sessions(self, request: Request) -> Response:

@@ -1,5 +1,6 @@
 """The grid's pictures."""
 
+import contextlib
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,31 +10,36 @@ import numpy as np
 import polars as pl
 from markupsafe import Markup
 
+from edgefirst_assets.errors import EdgeFirstError
 from edgefirst_assets.explorer.filters import View, link
-from edgefirst_assets.explorer.frames import Frames, Seen
+from edgefirst_assets.explorer.frames import Frames, Seen, annotations_of
 from edgefirst_assets.insight.sample import FrameId
-from edgefirst_assets.metrics.evidence.objects import FALSE_ALARM, FOUND, IGNORED, MISSED
+from edgefirst_assets.metrics.evidence.objects import FALSE_ALARM, FOUND, ID_SWITCH, IGNORED, MISSED
+from edgefirst_assets.pipeline.facts import SessionFacts
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.report import palette
 from edgefirst_assets.report.drawing.pictures import Mark, Picture, as_picture, box_in_view
+from edgefirst_assets.report.drawing.shapes import paths_of
 from edgefirst_assets.report.formatting import frame_name
 from edgefirst_assets.report.sections.galleries import id_of, place_of
 from edgefirst_assets.report.sections.suspects import spot_of, suspect_marks, suspect_words
+from edgefirst_assets.skeletons import Skeletons
 
-_COLOURS = {
-    FOUND: palette.RIGHT,
-    MISSED: palette.MISSED,
-    FALSE_ALARM: palette.FALSE_ALARM,
-    IGNORED: palette.IGNORED,
-}
 _CAUSES = {
     (MISSED, "low_score"): "Its score is under the threshold",
     (MISSED, "poor_box"): "The result is too far off",
     (MISSED, "not_seen"): "The model does not see it",
+    (FOUND, ID_SWITCH): "Its id switches here",
     (FALSE_ALARM, "wrong_class"): "It lies on an object of another class",
     (FALSE_ALARM, "poor_box"): "It is too far off its object",
     (FALSE_ALARM, "duplicate"): "Its object was already found",
     (FALSE_ALARM, "background"): "Nothing is labelled there",
+}
+_OF_A_TASK = {
+    "distance": "{:.1f} pixels off",
+    "result_track": "id {:.16}",
+    "frames": "{:,} frames long",
+    "frames_to_first_detection": "found after {:,}",
 }
 
 
@@ -70,16 +76,17 @@ class Tile:
 def object_tiles(project: Project, frames: Frames, view: View, rows: list[dict[str, Any]]) -> list[Tile]:
     ids = [FrameId(row["session"], row["name"], row["frame"]) for row in rows]
     seen = frames.views(project, [(frame, row["box"]) for frame, row in zip(ids, rows, strict=True)])
+    skeletons = {row["session"]: _skeletons(project, row["session"]) for row in rows if row.get("keypoints")}
     return [
         Tile(
             link(
                 "/frame",
                 frame._asdict(),
                 model=view.model,
-                box=_box_text(row["box"]),
+                box=box_text(row["box"]),
             ),
-            _picture(each, row),
-            row["label"] or "any class",
+            _picture(each, row, skeletons.get(frame.session)),
+            _title(row),
             row.get("change") or row["outcome"],
             _detail(row),
             f"{frame.session} / {frame_name(frame.name, frame.frame)}",
@@ -116,7 +123,7 @@ def suspect_tiles(project: Project, frames: Frames, rows: list[dict[str, Any]]) 
     seen = frames.views(project, [(id_of(spot), spot.box_pixels) for spot in spots])
     return [
         Tile(
-            link("/frame", id_of(spot)._asdict(), box=_box_text(row["box"])),
+            link("/frame", id_of(spot)._asdict(), box=box_text(row["box"])),
             each if isinstance(each, str) else as_picture(each[0], suspect_marks(row, each[1])),
             title,
             row["kind"],
@@ -128,11 +135,21 @@ def suspect_tiles(project: Project, frames: Frames, rows: list[dict[str, Any]]) 
     ]
 
 
-def _box_text(box: list[float] | None) -> str | None:
+def _skeletons(project: Project, session: str) -> Skeletons:
+    with contextlib.suppress(EdgeFirstError):  # the tile says that its session has gone
+        return SessionFacts.of(annotations_of(project, session).require()).skeletons_under(project.config)
+    return Skeletons()
+
+
+def _title(row: Mapping[str, Any]) -> str:
+    return " ".join(filter(None, [row["label"] or "any class", row.get("keypoint"), row.get("track")]))
+
+
+def box_text(box: list[float] | None) -> str | None:
     return ",".join(f"{each:g}" for each in box) if box else None
 
 
-def _picture(seen: Seen, row: Mapping[str, Any]) -> Picture | str:
+def _picture(seen: Seen, row: Mapping[str, Any], skeletons: Skeletons | None = None) -> Picture | str:
     if isinstance(seen, str):
         return seen
     if not row.get("box"):
@@ -142,7 +159,8 @@ def _picture(seen: Seen, row: Mapping[str, Any]) -> Picture | str:
     rgb = seen[0] // 5 * 3  # dimmed, so that the object stands out in a crowd
     inside = np.s_[max(box.y, 0) : max(box.y + box.height, 0), max(box.x, 0) : max(box.x + box.width, 0)]
     rgb[inside] = seen[0][inside]
-    return as_picture(rgb, [Mark(box, _COLOURS[row["outcome"]], dashed=row["outcome"] in (MISSED, IGNORED))])
+    colour, paths = palette.OUTCOME_COLOURS[row["outcome"]], paths_of(row, skeletons or Skeletons(), seen[1])
+    return as_picture(rgb, [Mark(box, colour, dashed=row["outcome"] in (MISSED, IGNORED), paths=paths)])
 
 
 def _detail(row: Mapping[str, Any]) -> str:
@@ -153,4 +171,6 @@ def _detail(row: Mapping[str, Any]) -> str:
     figures = [f"{row['count']:,} pixels"] * (row["count"] > 1)
     for name, column in (("score", "score"), ("IoU", "iou"), ("baseline's score", "baseline_score")):
         figures += [] if row.get(column) is None else [f"{name} {row[column]:.2f}"]
+    for column, text in _OF_A_TASK.items():
+        figures += [] if row.get(column) is None else [text.format(row[column])]
     return " · ".join(filter(None, [cause, *figures]))

@@ -35,6 +35,7 @@ class DatasetClasses:
                         f"both. Add a classes.txt to `{bare[0]}`, or export them apart with --session."
                     )
         self._bare_numbers = bool(bare)
+        self._skeletons = _one_skeleton_each(summaries)
         self._ids = self._class_ids(summaries)
 
         numberings = [_numbering(summary) for summary in summaries.values()]
@@ -52,6 +53,8 @@ class DatasetClasses:
         if self._spelling:
             metadata["labels"] = json.dumps(self._semantic or list(self._ids))
             metadata["category_metadata"] = json.dumps({name: {"id": n} for name, n in self._ids.items()})
+        if self._skeletons:
+            metadata["skeletons"] = json.dumps(self._skeletons)
         if has_class_maps:
             metadata["mask_interpretation"] = "class_index"
         if self._void is not None:
@@ -114,6 +117,18 @@ class DatasetClasses:
         if void is not None and self._void is not None:
             indices[void] = self._void
         return indices
+
+
+def _one_skeleton_each(summaries: Mapping[str, Summary]) -> dict[str, Any]:
+    first: dict[str, tuple[str, Any]] = {}
+    for session, summary in summaries.items():
+        for label, skeleton in summary.get("skeletons", {}).items():
+            if (known := first.setdefault(label, (session, skeleton)))[1] != skeleton:
+                raise ConfigError(
+                    f"`{known[0]}` and `{session}` give `{label}` different keypoints, and one table "
+                    "cannot hold both. Make them alike, or export them apart with --session."
+                )
+    return {label: skeleton for label, (_, skeleton) in first.items()}
 
 
 def _numbering(summary: Summary) -> tuple[tuple[str, ...], int | None]:

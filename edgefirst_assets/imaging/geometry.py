@@ -37,6 +37,10 @@ class Rect(NamedTuple):
     def slices(self) -> tuple[slice, slice]:
         return slice(self.y, self.y + self.height), slice(self.x, self.x + self.width)
 
+    def holds(self, xy: NDArray[Any]) -> NDArray[np.bool_]:
+        """For each of ... x 2 points."""
+        return np.asarray(((xy >= self.xyxy[:2]) & (xy <= self.xyxy[2:])).all(axis=-1))
+
 
 @dataclass(frozen=True)
 class Transform:
@@ -68,6 +72,18 @@ class Transform:
         """N x 4 xyxy, from input to source pixels, clipped to the window."""
         mapped = (input_xyxy - _twice(self.placed[:2])) / _twice(self.scale)
         return clip_boxes(mapped + _twice(self.window[:2]), self.window)
+
+    def points_to_input(self, source_xy: NDArray[Any]) -> NDArray[np.float64]:
+        """... x 2, from source to input pixels. They are not clipped, which would bend a shape."""
+        return np.asarray((source_xy - np.array(self.window[:2])) * self.scale + self.placed[:2], np.float64)
+
+    def points_to_source(self, input_xy: NDArray[Any]) -> NDArray[np.float64]:
+        return np.asarray((input_xy - np.array(self.placed[:2])) / self.scale + self.window[:2], np.float64)
+
+    def keypoints_to_input(self, source: NDArray[Any]) -> NDArray[np.float64]:
+        """... x 3: x, y and visibility, which is 0 for a keypoint that ends out of view."""
+        points = self.points_to_input(source[..., :2])
+        return np.concatenate([points, source[..., 2:] * self.content.holds(points)[..., None]], axis=-1)
 
     def labels_to_input(self, source_map: NDArray[Any], *, fill: int) -> NDArray[Any]:
         """An H x W mask or map of class ids that covers the frame at any size, as one of the input."""

@@ -13,11 +13,11 @@ from edgefirst_assets.metrics.evidence.vocabulary import ClassSettings
 from edgefirst_assets.metrics.pooling.pool import ScoredModel, ScoredSession, pool_model
 from edgefirst_assets.metrics.scoring.session import score_session
 from edgefirst_assets.metrics.settings import ScoringSettings
-from edgefirst_assets.schema import FRAME_KEY, PREDICTIONS, in_groups
+from edgefirst_assets.schema import FRAME_KEY, PREDICTIONS, SHAPE_COLUMNS, in_groups
 from edgefirst_assets.storage.tables import read_batches, read_table
 
 SAMPLED_SESSIONS = 10
-RESULT_COLUMNS = ("kind", "label", "score", "box_pixels", "mask")
+RESULT_COLUMNS = ("kind", "label", "score", "box_pixels", "mask", *SHAPE_COLUMNS)
 
 
 class FrameId(NamedTuple):
@@ -100,6 +100,6 @@ def _records(annotations: pl.DataFrame, results: pl.DataFrame, settings: Scoring
     parts = score_session(
         annotations.drop("position"),
         [rows.drop("position").with_columns(**blank)],
-        replace(settings, tasks=settings.tasks - {"mask"}),
+        replace(settings, tasks=settings.tasks - {"mask", "track"}),
     )
     return pa.concat_tables(part.rechunk().to_arrow(compat_level=pl.CompatLevel.oldest()) for part in parts)

@@ -1,15 +1,16 @@
 """What scoring and pooling depend on. Planning reads this, so it imports no array library."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.metadata import version
 
 from edgefirst_assets.classes import SessionClasses
 from edgefirst_assets.plugins import plugin_inputs
+from edgefirst_assets.skeletons import Skeletons
 
 # Raise these when the same inputs would give other records, or other pooled results.
-SCORING_VERSION = 5
-POOLING_VERSION = 8
+SCORING_VERSION = 6
+POOLING_VERSION = 9
 
 SIZES = ("small", "medium", "large")
 
@@ -26,6 +27,7 @@ class ScoringSettings:
     session: SessionClasses
     imported: bool = False  # the results may then lie outside the window
     overhangs: bool = False  # some results leave the frame, so they are compared with truths that do
+    skeletons: Skeletons = field(default_factory=Skeletons)
 
 
 def pooling_release() -> list[object]:

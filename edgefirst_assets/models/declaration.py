@@ -4,7 +4,9 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-Role = Literal["boxes", "scores", "classes", "count", "coefficients", "prototypes", "semantic"]
+Role = Literal[
+    "boxes", "scores", "classes", "count", "coefficients", "prototypes", "semantic", "keypoints", "angles"
+]
 
 
 class Record(BaseModel):

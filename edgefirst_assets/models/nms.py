@@ -5,6 +5,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgefirst_assets.imaging.geometry import xyxy_to_xywh
+from edgefirst_assets.imaging.polygons import Polygons
 from edgefirst_assets.models.decoders.decoder import Detections
 from edgefirst_assets.models.settings import Selection
 
@@ -23,6 +24,8 @@ def select(found: Detections, selection: Selection) -> NDArray[np.intp]:
     if selection.nms == "none" or len(order) < 2:
         return np.asarray(order[:limit])
     groups = found.class_ids if selection.nms == "per_class" else np.zeros_like(found.class_ids)
+    if found.corners is not None:
+        return np.asarray(order[_turned_survivors(found.corners[order], groups[order], selection)])
     # A box depends only on better ones, so the tail is never looked at once enough are kept.
     kept, step = order[:0], 2 * limit
     for start in range(0, len(order), step):
@@ -44,3 +47,18 @@ def _survivors(xywh: NDArray[np.float64], groups: NDArray[np.intp], iou: float) 
         places += [start + place for place in np.asarray(kept).tolist()]
         start += size
     return np.sort(by_group[places])
+
+
+def _turned_survivors(
+    corners: NDArray[np.float64], groups: NDArray[np.intp], selection: Selection
+) -> list[int]:
+    """By exact overlap. OpenCV's rotated NMS takes a box inside another for the same box."""
+    polygons, left = Polygons(corners), np.arange(len(corners))
+    kept: list[int] = []
+    while len(left) and len(kept) < selection.max_detections:
+        kept.append(int(left[0]))
+        left = left[1:]
+        (rivals,) = (groups[left] == groups[kept[-1]]).nonzero()
+        overlaps = polygons.overlaps(left[rivals], polygons, kept[-1], least=selection.nms_iou)
+        left = np.delete(left, rivals[overlaps > selection.nms_iou])
+    return kept

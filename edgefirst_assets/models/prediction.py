@@ -1,5 +1,6 @@
 """What a model found on one frame, in source coordinates."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -26,6 +27,7 @@ class FramePrediction:
     rles: list[str] | None = None
     class_map: bytes | None = None  # PNG
     timing: tuple[int, int, int] = (0, 0, 0)  # nanoseconds to preprocess, infer and decode
+    shapes: Mapping[str, NDArray[np.float64]] = field(default_factory=dict)  # by column, a row a detection
 
 
 def to_source(decoded: Decoded, selection: Selection, transform: Transform) -> FramePrediction:
@@ -40,11 +42,16 @@ def to_source(decoded: Decoded, selection: Selection, transform: Transform) -> F
 
 
 def _objects(found: Detections, selection: Selection, transform: Transform) -> FramePrediction:
-    if not np.isfinite(found.xyxy).all():
+    if not all(np.isfinite(each).all() for each in (found.xyxy, found.keypoints) if each is not None):
         raise ModelError("it gave a box of infinite size. Check `decoder` and `normalize`.")
     kept = select(found, selection)
     xyxy = transform.boxes_to_source(found.xyxy[kept])
     rles = None
     if found.prototypes is not None and found.coefficients is not None:
         rles = instance_rles(found.prototypes, found.coefficients[kept], xyxy, transform)
-    return FramePrediction(found.class_ids[kept], found.scores[kept], xyxy_to_xywh(xyxy), rles)
+    shapes = {
+        name: np.dstack([transform.points_to_source(points[kept, :, :2]), points[kept, :, 2:]])
+        for name, points in (("corners", found.corners), ("keypoints", found.keypoints))
+        if points is not None
+    }
+    return FramePrediction(found.class_ids[kept], found.scores[kept], xyxy_to_xywh(xyxy), rles, shapes=shapes)

@@ -85,7 +85,8 @@ def find_decoding(
 
     fitting = fit_decoders(Head.of(outputs, classes, settings))
     wanted = config.decoder or metadata.settings.get("decoder")
-    origin = "output shapes"
+    origin, by_name = "output shapes", [name for name, each in fitting.items() if each.must_be_named]
+    fitting = {name: each for name, each in fitting.items() if name == wanted or name not in by_name}
     if len(fitting) > 1 and wanted not in fitting and not config.decoder:
         likely = {name: each for name, each in fitting.items() if not each.is_refuted_by(trial())} or fitting
         fitting = {name: each for name, each in likely.items() if not each.is_fallback} or likely
@@ -95,7 +96,7 @@ def find_decoding(
     elif len(fitting) == 1 and not config.decoder:
         name = next(iter(fitting))
     else:
-        raise ModelError(_no_single_decoder(outputs, len(classes), config.decoder, list(fitting)))
+        raise ModelError(_no_single_decoder(outputs, len(classes), config.decoder, list(fitting), by_name))
     decoder = fitting[name]
     return Decoding(
         decoder=name,
@@ -138,15 +139,21 @@ def _with_metadata(output: TensorInfo, declared: Sequence[TensorInfo]) -> Tensor
 
 
 def _no_single_decoder(
-    outputs: Sequence[TensorInfo], class_count: int, wanted: str | None, fitting: Sequence[str]
+    outputs: Sequence[TensorInfo],
+    class_count: int,
+    wanted: str | None,
+    fitting: Sequence[str],
+    by_name: Sequence[str],
 ) -> str:
     shapes = ", ".join(output.shape_text for output in outputs)
     found = f"outputs of shape {shapes} with {counted(class_count, 'class name')}"
     choices = " or ".join(f'`decoder = "{name}"`' for name in fitting)
     if not fitting:
+        oriented = f'`decoder = "{by_name[0]}"` for oriented boxes, or ' if by_name else ""
         return (
             f"{found} fit no decoder. Check that `labels` lists each of the model's classes, with "
-            "`background` where an output has it; for another head, import its `predictions`."
+            f"`background` where an output has it. Set {oriented}`keypoint_shape` for a pose model; for "
+            "another head, import its `predictions`."
         )
     if wanted:
         return f"{found} do not fit the {wanted} decoder. Check `labels`, or set {choices}."

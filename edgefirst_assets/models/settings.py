@@ -38,6 +38,7 @@ class Settings:
     normalize: Normalization | None
     selection: Selection
     origins: dict[str, str]  # where each setting came from, unless it is the default
+    keypoint_shape: tuple[int, int] | None = None
 
     def to_json(self) -> dict[str, Any]:
         """Under the config's keys."""
@@ -49,6 +50,7 @@ class Settings:
             "channels": self.channels,
             "normalize": normalize.model_dump(mode="json") if isinstance(normalize, MeanStd) else normalize,
             **self.selection.model_dump(),
+            **({"keypoint_shape": list(self.keypoint_shape)} if self.keypoint_shape else {}),
         }
 
 
@@ -95,6 +97,7 @@ def resolve_settings(
         normalize=merged.normalize,
         selection=Selection(**merged.model_dump(include=set(Selection.model_fields), exclude_none=True)),
         origins=origins,
+        keypoint_shape=merged.keypoint_shape,
     )
 
 

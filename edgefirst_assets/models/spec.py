@@ -30,9 +30,9 @@ from edgefirst_assets.thresholds import Thresholds
 # Raise with any change that can alter what a model predicts.
 PREDICTION_VERSION = 1
 # Raise when more is learnt from a model's file, though its predictions stay the same.
-_PROBING_VERSION = 4
+_PROBING_VERSION = 5
 # Raise when the same imported files would give other predictions.
-_IMPORT_VERSION = 2
+_IMPORT_VERSION = 3
 # A run resolves its models many times, and must not wait out a hang each time.
 _CRASH_REMEMBERED_SECONDS = 600
 _SLOW_FAILURE_SECONDS = 20
@@ -205,7 +205,7 @@ def _with_inputs(spec: ModelSpec, path: Path, memo: Memo) -> ModelSpec:
 
 
 def _as_imported(spec: ModelSpec) -> ModelSpec:
-    settings = spec.config.model_dump(include={"text_format", "first_frame", "first_class"})
+    settings = spec.config.model_dump(include={"text_format", "first_frame", "first_class", "keypoint_shape"})
     inputs = {
         "model classes": hash_value(spec.classes),
         "model settings": hash_value([PREDICTION_VERSION, _IMPORT_VERSION, settings]),

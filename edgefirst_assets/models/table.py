@@ -62,5 +62,11 @@ def _scored_rows(predictions: Sequence[FramePrediction], classes: Sequence[str])
             "kind": (Kind.OBJECT if boxes else Kind.CLASS).value,
             **({"box_pixels": pl.Series(np.concatenate(boxes))} if boxes else {}),
             **({"rle": rles} if rles else {}),
+            **{
+                name: pl.Series(
+                    np.concatenate([each.shapes[name] for each in predictions]).reshape(len(class_ids), -1)
+                )
+                for name in predictions[0].shapes
+            },
         }
     )

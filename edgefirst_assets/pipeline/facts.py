@@ -7,6 +7,7 @@ from typing import Any, Self
 from edgefirst_assets.captures.annotations.coverage import Coverage, Extent
 from edgefirst_assets.classes import SessionClasses, class_key, is_placeholder
 from edgefirst_assets.config import Config
+from edgefirst_assets.skeletons import Skeletons, skeletons_from_json
 from edgefirst_assets.storage.hashing import hash_value
 from edgefirst_assets.storage.store import Stamp
 
@@ -28,6 +29,7 @@ class SessionFacts:
     findings: dict[str, int]  # by severity
     coverage: Coverage = field(default_factory=Coverage)
     used_classes: list[str] = field(default_factory=list)  # those that a label has
+    skeletons: dict[str, Any] = field(default_factory=dict)  # as `skeletons_from_json` takes them
 
     @classmethod
     def of(cls, stamp: Stamp) -> Self:
@@ -44,6 +46,9 @@ class SessionFacts:
     @property
     def session_classes(self) -> SessionClasses:
         return SessionClasses(self.classes, self.semantic_labels, self.ignore_index, self.bare_numbers)
+
+    def skeletons_under(self, config: Config) -> Skeletons:
+        return Skeletons(config.skeletons, skeletons_from_json(self.skeletons))
 
     def frames_in_scored_groups(self, config: Config) -> int:
         return sum(frames for group, frames, _ in self.groups if config.scores_group(group))

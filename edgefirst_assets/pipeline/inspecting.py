@@ -53,7 +53,13 @@ def find_settings(
 
     def resolve(choice: Mapping[str, Any]) -> ModelSpec:
         keys = model.model_dump(exclude_none=True) | dict(choice)
-        return resolve_model(name, ModelConfig.model_validate(keys), memo)
+        spec = resolve_model(name, ModelConfig.model_validate(keys), memo)
+        # Such a head has the shapes of a plain detector's, and only its own labels could tell them apart.
+        if choice and not sample.has_labels_for(spec) and spec.tasks != resolve({}).tasks:
+            return replace(
+                spec, error=spec.explain("the labels have no keypoints or oriented boxes to try it on.")
+            )
+        return spec
 
     search = search_settings(resolve, lambda spec: sample.score(spec, predict_all(spec, fitted(spec.recipe))))
     if search.chosen.score is None:

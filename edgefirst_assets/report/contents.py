@@ -26,6 +26,7 @@ class SessionEntry:
     annotations: Path | None  # only current files are named
     predictions: Mapping[str, Path]  # by model
     scoring: Mapping[str, ScoringSettings]  # by model, as the session was scored
+    records: Mapping[str, Path] = field(default_factory=dict)  # by model
 
 
 @dataclass(frozen=True)

@@ -20,9 +20,9 @@ from edgefirst_assets.errors import ConfigError, EdgeFirstError
 from edgefirst_assets.insight.suspects.finding import Voter, find_suspects
 from edgefirst_assets.insight.suspects.table import likeliest_first
 from edgefirst_assets.metrics.pooling.pool import ScoredModel, ScoredSession
-from edgefirst_assets.metrics.scoring.session import leaves_its_frame, score_session
+from edgefirst_assets.metrics.scoring.session import label_warnings, leaves_its_frame, score_session
 from edgefirst_assets.metrics.settings import ScoringSettings
-from edgefirst_assets.metrics.tasks.registry import tasks_in
+from edgefirst_assets.metrics.tasks.registry import result_warnings, tasks_in
 from edgefirst_assets.metrics.validation import validate
 from edgefirst_assets.models.imported.reading import read_imported
 from edgefirst_assets.models.spec import ModelSpec, resolve_model
@@ -30,6 +30,7 @@ from edgefirst_assets.results.history import KeptSession
 from edgefirst_assets.results.results import Results
 from edgefirst_assets.results.run_record import run_of
 from edgefirst_assets.schema import frame_position, frames_of
+from edgefirst_assets.skeletons import Skeletons
 from edgefirst_assets.storage.memo import Memo
 
 Data = Mapping[str, Any] | Sequence[Mapping[str, Any]] | pl.DataFrame | Path | str
@@ -46,6 +47,7 @@ def evaluate(
     labels: Sequence[str] | None = None,
     classes: Sequence[str] | None = None,
     aliases: Mapping[str, str] | None = None,
+    keypoints: Mapping[str, Mapping[str, Any]] | None = None,
 ) -> Results:
     """Each is a COCO dictionary or list, a polars table, or a file. The keywords are the config's keys.
 
@@ -59,7 +61,12 @@ def evaluate(
                 {"predictions": folder / MODEL, "threshold": threshold, "labels": labels}
             )
             config = Config.model_validate(
-                {"classes": classes, "aliases": aliases or {}, "max_excluded": 0.0}
+                {
+                    "classes": classes,
+                    "aliases": aliases or {},
+                    "keypoints": keypoints or {},
+                    "max_excluded": 0.0,
+                }
             )
         except ValidationError as error:
             raise ConfigError(
@@ -87,6 +94,7 @@ def _scored(capture: Capture, model: ModelSpec, config: Config) -> Results:
         ),
         imported=True,
         overhangs=leaves_its_frame(imported.table),
+        skeletons=Skeletons(config.skeletons, capture.skeletons),
     )
     batches = imported.table.with_columns(batch=frame_position() // _BATCH_FRAMES).partition_by(
         "batch", include_key=False
@@ -119,7 +127,13 @@ def _scored(capture: Capture, model: ModelSpec, config: Config) -> Results:
     document = {
         "complete": True,
         "incomplete": [],
-        "warnings": [*map(" ".join, findings), *imported.warnings, *validation.warnings],
+        "warnings": [
+            *map(" ".join, findings),
+            *imported.warnings,
+            *result_warnings(imported.table),
+            *label_warnings(capture.annotations, settings),
+            *validation.warnings,
+        ],
         "gate": None,
         "models": {MODEL: result.to_json()},
     }

@@ -1,8 +1,8 @@
 """One result, to be questioned. Its objects are read from the match records when they are asked for."""
 
 import html
-from collections.abc import Callable, Collection, Iterator, Mapping
-from functools import cached_property
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from edgefirst_assets.classes import class_key
 from edgefirst_assets.errors import ConfigError, StoreError
 from edgefirst_assets.insight.session_table import session_table
 from edgefirst_assets.insight.suspects.table import KINDS
-from edgefirst_assets.metrics.evidence.objects import CAUSES, FOUND, MISSED, OBJECTS, OUTCOMES, ObjectQuery
+from edgefirst_assets.metrics.evidence.objects import CAUSES, FOUND, MISSED, OUTCOMES, ObjectQuery
 from edgefirst_assets.metrics.results import METRIC_COLUMNS
 from edgefirst_assets.metrics.tasks.registry import all_metrics, all_tasks
 from edgefirst_assets.metrics.tasks.task import Task
@@ -22,6 +22,13 @@ from edgefirst_assets.parallel import parallel_map
 from edgefirst_assets.results.changes import changes_between
 from edgefirst_assets.results.history import KeptModel, Run
 from edgefirst_assets.results.proposals import Proposal, propose_thresholds
+from edgefirst_assets.results.tables import (
+    TIMELINE,
+    following_task,
+    object_schema,
+    object_table,
+    timeline_table,
+)
 from edgefirst_assets.schema import schema_of
 from edgefirst_assets.text import nearest, some_of
 from edgefirst_assets.thresholds import Thresholds
@@ -30,7 +37,6 @@ Choice = str | Collection[str] | None  # one value, several, or all
 RecordsOf = Callable[[str, str], pa.Table]  # by model and session
 
 _FRAMES_AT_ONCE = 10_000
-_OF_FRAME = ("name", "frame", "group", "degradation")
 
 
 class Results:
@@ -117,24 +123,30 @@ class Results:
             _chosen("cause", cause, CAUSES),
             _chosen("scored session", session, sorted(kept.sessions)),
         )
-        threshold = np.array(Thresholds(kept.threshold, kept.class_thresholds).for_classes(kept.classes))
-        query = ObjectQuery(kept.classes, threshold, np.isin(kept.classes, labels), outcomes)
+        query = _query(kept, labels, outcomes)
         wanted = pl.col("label").is_in(labels) & pl.col("outcome").is_in(outcomes)
         wanted &= pl.col("cause").is_in(causes) if cause is not None else pl.lit(True)
 
-        def read(tables: dict[str, pa.Table]) -> pl.DataFrame:
-            records = pa.concat_tables(each.select([*_OF_FRAME, *scored.columns]) for each in tables.values())
-            rows = scored.objects(records, query).filter(wanted)
-            positions = rows["position"].to_numpy()
-            places = np.cumsum([len(each) for each in tables.values()]).searchsorted(positions, side="right")
-            frames = pl.DataFrame(records.select(_OF_FRAME).take(positions))
-            rows = rows.with_columns(*frames, session=pl.Series(list(tables)).gather(places))
-            return rows.select(
-                pl.col(name).cast(dtype) if name in rows else pl.lit(None, dtype).alias(name)
-                for name, dtype in OBJECTS.items()
-            )
+        read = partial(object_table, scored, query=query, wanted=wanted)
+        return pl.concat(
+            [object_schema(scored).to_frame(), *parallel_map(read, self._in_chunks(name, sessions))]
+        )
 
-        return pl.concat([OBJECTS.to_frame(), *parallel_map(read, self._in_chunks(name, sessions))])
+    def tracks(
+        self, model: str | None = None, *, label: Choice = None, session: Choice = None
+    ) -> pl.DataFrame:
+        """A row as in `objects` for each frame of each labelled `track`, and a tracker's id for it."""
+        name, kept = self._kept(model)
+        if (task := following_task(kept.tasks)) is None:
+            raise ConfigError(
+                f"`{name}` was not scored on labelled tracks. Add a sequence whose objects have ids."
+            )
+        query = _query(kept, _chosen("class", label, kept.classes), OUTCOMES)
+        chunks = self._in_chunks(name, _chosen("scored session", session, sorted(kept.sessions)))
+        rows = pl.concat(
+            [TIMELINE.to_frame(), *parallel_map(partial(timeline_table, task, query=query), chunks)]
+        )
+        return rows.filter(pl.col("label").is_in(_chosen("class", label, kept.classes)))
 
     def changes(
         self,
@@ -272,6 +284,11 @@ class Results:
                 chunk, frames = {}, 0
         if frames:
             yield chunk
+
+
+def _query(kept: KeptModel, labels: Sequence[str], outcomes: Sequence[str]) -> ObjectQuery:
+    threshold = np.array(Thresholds(kept.threshold, kept.class_thresholds).for_classes(kept.classes))
+    return ObjectQuery(kept.classes, threshold, np.isin(kept.classes, labels), outcomes)
 
 
 def _chosen(what: str, choice: Choice, known: Collection[str]) -> list[str]:

@@ -16,19 +16,21 @@ def as_csv(table: pl.DataFrame) -> bytes:
 
 
 def csv_parts(table: pl.DataFrame) -> Iterator[bytes]:
-    """Text that would start a formula gets an apostrophe before it. A box becomes four columns."""
+    """Text that would start a formula gets an apostrophe first. A box becomes four columns, a list one."""
     texts = cs.string(include_categorical=True) | cs.enum()
     # Excel takes a file without the mark for the system's own encoding.
     if not all(str(text).isascii() for column in table.select(texts) for text in column.unique()):
         yield codecs.BOM_UTF8
-    columns = [part for name in table.columns for part in _columns(name)]
+    columns = [part for name in table.columns for part in _columns(name, table.schema[name])]
     for start in range(0, table.height or 1, _ROWS_AT_ONCE):
         rows = table.slice(start, _ROWS_AT_ONCE).select(columns)
         safe = rows.with_columns(texts.cast(pl.String).str.replace(_FORMULA, "'${1}"))
         yield safe.write_csv(quote_style="non_numeric", include_header=not start).encode()
 
 
-def _columns(name: str) -> list[pl.Expr]:
+def _columns(name: str, dtype: pl.DataType) -> list[pl.Expr]:
+    if dtype == pl.List:
+        return [pl.col(name).cast(pl.List(pl.String)).list.join(" ")]
     if not name.endswith("box"):
         return [pl.col(name)]
     return [pl.col(name).arr.get(at).alias(name.removesuffix("box") + side) for at, side in enumerate(_BOX)]

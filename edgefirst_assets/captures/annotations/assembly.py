@@ -18,6 +18,7 @@ _OBJECT_COLUMNS = (
     "rotation",
     "keypoints",
     "keypoint_names",
+    "keypoint_area",
 )
 
 
@@ -26,7 +27,12 @@ def assemble(rows: pl.DataFrame, session: SessionView) -> pl.DataFrame:
     is_blank = pl.col("kind").is_null()
     rows = _without_repeats(rows, session.findings)
     rows = rows.with_columns(pl.col("degradation", "image_id").drop_nulls().first().over("position"))
-    rows = rows.filter(~is_blank | (is_blank.all().over("position") & pl.col("position").is_first_distinct()))
+    of_frames = rows.drop_nulls("track_boxes").group_by("position").agg(pl.col("track_boxes").list.explode())
+    is_first = pl.col("position").is_first_distinct()
+    rows = rows.filter(~is_blank | (is_blank.all().over("position") & is_first))
+    if of_frames.height:
+        rows = rows.drop("track_boxes").join(of_frames, on="position", how="left", maintain_order="left")
+        rows = rows.with_columns(pl.when(is_first).then("track_boxes"))
     rows = rows.with_columns(
         pl.when(~is_blank).then(pl.col(_OBJECT_COLUMNS)),
         pl.col(FLAGS) & ~is_blank,

@@ -10,6 +10,7 @@ from edgefirst_assets.captures.annotations.assembly import assemble
 from edgefirst_assets.captures.annotations.coverage import Coverage, Expectation, Extent, reconciled
 from edgefirst_assets.captures.annotations.groups import frame_groups
 from edgefirst_assets.captures.annotations.joining import FrameName, join_labels, name_frames
+from edgefirst_assets.captures.annotations.keypoints import in_skeleton_order
 from edgefirst_assets.captures.annotations.semantic import check_class_maps
 from edgefirst_assets.captures.annotations.shapes import place_shapes
 from edgefirst_assets.captures.annotations.sizes import with_sizes
@@ -28,9 +29,11 @@ from edgefirst_assets.captures.frames.duplicates import identical_across_groups
 from edgefirst_assets.captures.frames.inventory import Inventory
 from edgefirst_assets.captures.frames.lookup import FrameLookup
 from edgefirst_assets.captures.frames.pixel_checks import check_pixels, range_of
+from edgefirst_assets.classes import apply_aliases
 from edgefirst_assets.config import Config
 from edgefirst_assets.errors import SessionError
 from edgefirst_assets.schema import ANNOTATIONS, EDGEFIRST_SCHEMA_VERSION, FINDINGS, Kind, frames_of
+from edgefirst_assets.skeletons import Skeleton, Skeletons
 from edgefirst_assets.storage.memo import Memo
 from edgefirst_assets.text import counted, some_of
 
@@ -54,6 +57,7 @@ class Capture:
     semantic_labels: list[str] = field(default_factory=list)  # by pixel value
     ignore_index: int | None = None
     category_ids: dict[str, str] = field(default_factory=dict)  # the source's own class id to its name
+    skeletons: dict[str, Skeleton] = field(default_factory=dict)  # by class, as the labels declare them
     coverage: Coverage = field(default_factory=Coverage)
     failure: str | None = None
 
@@ -129,6 +133,8 @@ def capture_of(
         cause = "No class names were found, so the labels' numbers are taken for the model's classes"
         remedy = "If they are not, add classes.txt, or set `names_file` in session.toml."
         findings.add(Code.ASSUMED, None, cause, remedy=remedy)
+    skeletons = {apply_aliases(name, config.aliases): each for name, each in labels.skeletons.items()}
+    rows = in_skeleton_order(rows, Skeletons(config.skeletons, skeletons))
     rows, ignore_index = check_class_maps(with_sizes(rows, findings), labels, findings)
     rows = place_shapes(rows, findings, may_overhang=labels.may_overhang)
     faults = rows.filter(pl.col("fault").is_not_null())
@@ -165,6 +171,7 @@ def capture_of(
         semantic_labels=classes.semantic_labels,
         ignore_index=ignore_index,
         category_ids=classes.category_ids,
+        skeletons=skeletons,
         coverage=reconciled(
             coverage,
             before,

@@ -12,6 +12,7 @@ from edgefirst_assets.schema import ANNOTATIONS, Kind
 _ROUNDING_PIXELS = 0.1  # an overshoot this small is left alone, as pycocotools would score it
 _FARTHEST_VERTEX = 4.0  # in image sizes; rasterising costs time in proportion
 _FLOAT32_ERROR = 2e-6
+_BODY_SHARE = 0.53  # of its box, on average over COCO's people. Ultralytics and MMPose take the same
 
 _left, _top, _width, _height = (pl.col(name) for name in BOX)
 _SIDES = (pl.col("image_width"), pl.col("image_height")) * 2
@@ -23,7 +24,10 @@ def place_shapes(rows: pl.DataFrame, findings: Findings, *, may_overhang: bool =
     rows = _to_pixels(_check_numbers(rows), findings)
     rows = _with_exported(_with_points(with_instance_masks(rows).drop("rings", "runs")))
     rows = with_fault(rows, _IS_OBJECT & _left.is_null(), Code.BAD_LABEL, "It has no box, outline or mask")
+    rows = rows.with_columns(was_object=_IS_OBJECT)
     rows = _clip(rows, findings, is_usual=pl.lit(may_overhang) | pl.col("corners").is_not_null())
+    rows = _with_boxes_out_of_view(rows) if may_overhang else rows
+    body = pl.coalesce("keypoint_area", "area", "mask_area", _BODY_SHARE * _width * _height)
     x, y, next_x, next_y = (pl.col("corners").arr.get(index) for index in range(4))
     centred = (_left + _width / 2, _top + _height / 2, _width, _height)
     box2d = pl.concat_arr([value / side for value, side in zip(centred, _SIDES, strict=True)])
@@ -32,7 +36,15 @@ def place_shapes(rows: pl.DataFrame, findings: Findings, *, may_overhang: bool =
         rotation=(pl.arctan2(next_y - y, next_x - x).degrees().round(4) % 360),
         box_pixels=pl.when(_IS_OBJECT).then(pl.concat_arr(BOX)),
         area=pl.when(_IS_OBJECT).then(pl.coalesce("area", "mask_area", _width * _height)),
+        keypoint_area=pl.when(pl.col("keypoints").is_not_null()).then(body),
     )
+
+
+def _with_boxes_out_of_view(rows: pl.DataFrame) -> pl.DataFrame:
+    """A track may go on outside the frame, and TrackEval scores it there."""
+    box = pl.struct("object_id", "label", pl.col("unclipped").alias("box_pixels"), "ignore", "exclude")
+    is_gone = pl.col("was_object") & ~_IS_OBJECT
+    return rows.with_columns(track_boxes=pl.when(is_gone).then(pl.concat_list(box)).otherwise("track_boxes"))
 
 
 def _check_numbers(rows: pl.DataFrame) -> pl.DataFrame:
@@ -133,6 +145,7 @@ def _with_exported(rows: pl.DataFrame) -> pl.DataFrame:
         *(pl.when(same_box).then(old).otherwise(name).alias(name) for name, old, _ in pairs),
         area=pl.when(same_box & same_mask).then("exported_area").otherwise("area"),
         whole_box=pl.when(same_box).then("exported_whole_box"),
+        keypoint_area=pl.when(same_box).then("exported_keypoint_area"),
         **{
             name: pl.coalesce(name, pl.when(same_box).then(f"exported_{name}"))
             for name in ("corners", "keypoints")

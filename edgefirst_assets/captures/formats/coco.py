@@ -1,5 +1,6 @@
 """COCO JSON: boxes, polygons and run lengths, in pixels."""
 
+import contextlib
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -29,6 +30,7 @@ from edgefirst_assets.captures.formats.values import (
 )
 from edgefirst_assets.large_json import JSON_LISTS
 from edgefirst_assets.schema import Kind
+from edgefirst_assets.skeletons import Skeleton, skeleton_from
 from edgefirst_assets.storage.tables import table_of_rows
 from edgefirst_assets.text import counted
 
@@ -39,11 +41,13 @@ _OBJECT_COLUMNS = (
 )
 _OF_FILE = {"images", "annotations", "categories", "info", "licenses", "type", "videos"}
 _OF_IMAGE = {"id", "file_name", "width", "height", "not_exhaustive_category_ids", "neg_category_ids"}
-_OF_CATEGORY = {"id", "name", "supercategory", "keypoints", "skeleton", "isthing"}
+_OF_CATEGORY = {"id", "name", "supercategory", "keypoints", "skeleton", "sigmas", "isthing"}
 _OF_CATEGORY |= {"synset", "synonyms", "def", "frequency", "image_count", "instance_count"}  # LVIS's
 _OF_OBJECT = {"id", "image_id", "category_id", "bbox", "area", "segmentation", "iscrowd", "ignore"}
 _OF_OBJECT |= {"keypoints", "num_keypoints"}
-_OF_ATTRIBUTES = {"attributes", "rotation", "track_id", "keyframe", "isbbox"}
+_OF_ATTRIBUTES = {"attributes", "obb", "rotation", "track_id", "keyframe", "isbbox"}
+_POSE_COLUMNS = ("image_id", "object_id", "label_index", "keypoints")
+_OF_POSES = "person_keypoints"
 _NO_BOX = (None,) * 4
 
 
@@ -53,7 +57,7 @@ def find(session: SessionView) -> list[str]:
     # COCO's own download has captions, and repeats the instances in files for keypoints and panoptic masks.
     session.used.update(file for file, document in documents.items() if _is_like_coco(document))
     found = [file for file in found if "segments_info" not in _first(documents[file])] or found
-    return [file for file in found if "person_keypoints" not in file] or found
+    return [file for file in found if _OF_POSES not in file] or found
 
 
 def _is_like_coco(document: Any) -> bool:
@@ -75,6 +79,7 @@ def _first(document: Any) -> dict[str, Any]:
 
 def read(session: SessionView, files: list[str]) -> Labels:
     tables, names, more = [], dict[int, str](), list[str]()
+    poses, skeletons = _poses_beside(session, files)
     for file in files:
         document = session.files.json(file)
         if "segments_info" in _first(document):
@@ -83,11 +88,8 @@ def read(session: SessionView, files: list[str]) -> Labels:
         try:
             categories = _categories(_without_placeholder(document))
             images = _table(_IMAGE_COLUMNS, map(_image, document["images"]))
-            joints = {
-                whole_number(entry["id"]): [*map(text, entry["keypoints"])]
-                for entry in document.get("categories") or ()
-                if entry.get("keypoints")
-            }
+            skeletons |= _skeletons(document)
+            joints = {key: [*skeletons[name].names] for key, name in categories.items() if name in skeletons}
             partial, checked = _federated(document["images"], categories)
             session.fields.check(file, document, _OF_FILE)
             for key, known in (("images", _OF_IMAGE), ("categories", _OF_CATEGORY)):
@@ -101,6 +103,7 @@ def read(session: SessionView, files: list[str]) -> Labels:
             raise UnreadableFileError(file, f"Several images have the id {repeated['image_id'][0]}")
         entries = _reporting_cvat_masks(session, file, document["annotations"])
         objects = _table(_OBJECT_COLUMNS, _objects(entries, _mask_sizes(images), file, session.fields))
+        objects = objects.update(poses, on=_POSE_COLUMNS[:-1]) if poses.height else objects
         objects = pl.concat(
             [objects, _table(("image_id", "label_index", *BOX, "iscrowd", "ignore"), partial)], how="diagonal"
         )
@@ -134,7 +137,39 @@ def read(session: SessionView, files: list[str]) -> Labels:
             )
         tables.append(rows)
         more += [name for key, name in categories.items() if names.setdefault(key, name) != name]
-    return Labels(pl.concat(tables), names, tuple(more))
+    return Labels(pl.concat(tables), names, tuple(more), skeletons=skeletons)
+
+
+def _poses_beside(session: SessionView, files: list[str]) -> tuple[pl.DataFrame, dict[str, Skeleton]]:
+    """COCO's download has its people twice, under the same ids, and only one file has their keypoints."""
+    tables, skeletons = [_table(_POSE_COLUMNS, ())], dict[str, Skeleton]()
+    for file in session.files.with_suffix([".json"]):
+        if _OF_POSES in file and file in session.used and file not in files:
+            document = session.files.json(file)
+            entries = (each for each in document["annotations"] if each.get("keypoints"))
+            try:
+                skeletons |= _skeletons(document)
+                tables.append(_table(_POSE_COLUMNS, map(_pose, entries)))
+            except MALFORMED as error:
+                raise UnreadableFileError(file, f"A category or an annotation {explain(error)}") from error
+    return pl.concat(tables).unique(_POSE_COLUMNS[:-1], keep="none"), skeletons
+
+
+def _pose(entry: Any) -> tuple[Any, ...]:
+    ids = text(entry["image_id"]), text(entry.get("id")), whole_number(entry["category_id"])
+    return *ids, [*map(number, entry["keypoints"])]
+
+
+def _skeletons(document: Any) -> dict[str, Skeleton]:
+    found = {}
+    for entry in document.get("categories") or ():
+        if entry.get("keypoints"):
+            stated = skeleton_from(entry["keypoints"], entry.get("sigmas") or ())
+            # Edges are only drawn, and CVAT numbers them by ids of its own.
+            with contextlib.suppress(*MALFORMED):
+                stated = skeleton_from(stated.names, stated.sigmas, entry.get("skeleton") or ())
+            found[(text(entry["name"]) or "").strip()] = stated
+    return found
 
 
 def _table(columns: tuple[str, ...], records: Iterable[tuple[Any, ...]]) -> pl.DataFrame:
@@ -242,7 +277,9 @@ def _beyond_the_standard(entry: Any, box: tuple[Any, ...], file: str, fields: Un
         fields.add(file, regions.SCORE)
     if others.get("track_id") is not None:
         stated["object_id"] = others["track_id"]
-    if box != _NO_BOX and (rotation := optional_number(others.get("rotation"))):
+    if others.get("obb"):
+        stated |= regions.about_its_centre(*map(number, others["obb"]))
+    elif box != _NO_BOX and (rotation := optional_number(others.get("rotation"))):
         stated |= regions.rectangle(box[0], box[1], box[2], box[3], rotation)
     return stated
 

@@ -26,10 +26,12 @@ from edgefirst_assets.captures.formats.values import (
 from edgefirst_assets.captures.formats.xml_files import children_of, parse_xml, text_at
 from edgefirst_assets.captures.limits import MAX_SEQUENCE_FRAMES
 from edgefirst_assets.schema import Kind
+from edgefirst_assets.skeletons import Skeleton, skeleton_from
 
 MODEL_LABELLED = "model_labelled"  # under `meta` in our own pre-labels. CVAT does not pass it on
 
 _ROOT = re.compile(r"<annotations[\s>]")
+_EDGE = re.compile(r'data-node-from="(\d{1,4})" data-node-to="(\d{1,4})"')
 _OF_FILE = {"version", "meta", "image", "track"}
 _OF_IMAGE = {"id", "name", "width", "height", "subset", "task_id"}
 _OF_TRACK = {"id", "label", "source", "group_id", "subset", "task_id"}
@@ -57,6 +59,7 @@ def find(session: SessionView) -> list[str]:
 
 def read(session: SessionView, files: list[str]) -> Labels:
     rows, classes = list[Record](), list[str]()
+    skeletons: dict[str, Skeleton] = {}
     for file in files:
         root = parse_xml(file, session.files.read(file), "annotations")
         if root.find(f"meta/{MODEL_LABELLED}") is not None:
@@ -68,7 +71,19 @@ def read(session: SessionView, files: list[str]) -> Labels:
         rows += placed(session, file, records(file, root, session.fields), names)
         labels = root.iterfind("meta//labels/label")
         classes += [text_at(label, "name") for label in labels if _names_a_class(label)]
-    return Labels(label_rows(rows), more_classes=tuple(filter(None, classes)))
+        skeletons |= _skeletons(root)
+    return Labels(label_rows(rows), more_classes=tuple(filter(None, classes)), skeletons=skeletons)
+
+
+def _skeletons(root: Element) -> dict[str, Skeleton]:
+    """A skeleton's edges are in a drawing of it, where they join its points by their places."""
+    labels, found = root.findall("meta//labels/label"), {}
+    for label in (each for each in labels if text_at(each, "type") == "skeleton"):
+        name = text_at(label, "name")
+        names = [*dict.fromkeys(text_at(each, "name") for each in labels if text_at(each, "parent") == name)]
+        edges = [edge for edge in _EDGE.findall(text_at(label, "svg")) if max(map(int, edge)) <= len(names)]
+        found[name] = skeleton_from(names, (), [[*map(int, edge)] for edge in edges])
+    return found
 
 
 def records(file: str, root: Element, fields: UnreadFields) -> Iterator[Record]:

@@ -10,6 +10,7 @@ import polars as pl
 
 from edgefirst_assets.captures.filenames import without_suffix
 from edgefirst_assets.captures.findings import Code, UnreadableFileError
+from edgefirst_assets.captures.formats import dota
 from edgefirst_assets.captures.formats.labels import (
     LabelFormat,
     Labels,
@@ -20,7 +21,9 @@ from edgefirst_assets.captures.formats.labels import (
 )
 from edgefirst_assets.captures.formats.names_files import dataset_yamls, declared_names, is_names_file
 from edgefirst_assets.captures.formats.text_lines import numbers_by_line
+from edgefirst_assets.captures.formats.values import MALFORMED, explain
 from edgefirst_assets.schema import Kind
+from edgefirst_assets.skeletons import ANY_CLASS, Skeleton, skeleton_from
 from edgefirst_assets.text import counted
 
 _LINES_TO_LOOK_AT = 1000
@@ -29,6 +32,8 @@ _LIKE_A_LABEL = re.compile(r"\s*[0-9][0-9.]*([ \t,;]+[-+0-9.eE]+){4}")
 
 def find(session: SessionView) -> list[str]:
     texts = [file for file in session.files.with_suffix([".txt"]) if not is_names_file(session, file)]
+    of_dota = set(dota.find(session))
+    texts = [file for file in texts if file not in of_dota]
     matched = {file for file in texts if session.frames.has(without_suffix(file))}
     label_folders = set(map(dirname, matched)) - {dirname(frame.file) for frame in session.frames.all}
 
@@ -69,6 +74,10 @@ def read(session: SessionView, files: list[str]) -> Labels:
         is_outline = (count >= 7) & (count % 2 == 1)
         shapes.append(pl.when(is_outline).then(pl.list(rest)).alias("rings"))
         is_sound |= is_outline
+        if "task" not in settings and table.select(((count == 9) | (text == "")).all()).item():
+            shapes.append(
+                pl.when(count == 9).then(rest).alias("corners")
+            )  # an outline and a turned box alike
         if "task" not in settings:
             _doubt_outlines(session, table.filter(count > 5))
     rows = with_all_columns(
@@ -83,7 +92,24 @@ def read(session: SessionView, files: list[str]) -> Labels:
     cause = pl.format(f"`{{}}` is not a class id and {expected}", text.str.slice(0, 80))
     rows = with_fault(rows, (text != "") & ~is_sound.fill_null(False), Code.BAD_LABEL, cause)
     names = declared_names(session, rows["label_index"].drop_nulls().unique())
-    return Labels(rows.drop("text", "fields"), names, absent_is_background=True, omits_empty_files=True)
+    skeletons = _skeletons(session, names) if per_point else {}
+    rows = rows.drop("text", "fields")
+    return Labels(rows, names, absent_is_background=True, omits_empty_files=True, skeletons=skeletons)
+
+
+def _skeletons(session: SessionView, classes: Mapping[int, str]) -> dict[str, Skeleton]:
+    found = {}
+    for file, document in dataset_yamls(session).items():
+        try:
+            sigmas, names = document.get("kpt_oks_sigmas") or (), document.get("kpt_names") or {}
+            by_class = names if isinstance(names, dict) else {ANY_CLASS: names}
+            for key, own in ({ANY_CLASS: ()} | by_class).items():
+                found[classes.get(int(key), key) if key.isdecimal() else key] = skeleton_from(own, sigmas)
+        except MALFORMED as error:
+            raise UnreadableFileError(
+                file, f"`kpt_names` or `kpt_oks_sigmas` {explain(error)}", "Correct it."
+            ) from error
+    return found
 
 
 def _dataset_settings(session: SessionView) -> dict[str, Any]:

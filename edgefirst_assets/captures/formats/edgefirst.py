@@ -27,10 +27,12 @@ from edgefirst_assets.captures.formats.names_files import distinct_by_id
 from edgefirst_assets.captures.formats.values import MALFORMED, explain, flag, text, whole_number
 from edgefirst_assets.imaging.masks import split_rings
 from edgefirst_assets.schema import ANNOTATIONS, Kind
+from edgefirst_assets.skeletons import skeletons_from_json
 
 _SAME_NAME = ("frame", "object_id", "label", "label_index", "group", "degradation", "image_id")
 _EXPORTED = {"box_pixels": "exported_box", "rle": "exported_rle", "area": "exported_area"}
-_OURS_IN_PIXELS = ("corners", "keypoints")
+_AS_EXPORTED = ("keypoint_names", "checked_classes", "track_boxes")
+_OURS_IN_PIXELS = ("corners", "keypoints", "keypoint_area")
 _USED = {*_SAME_NAME, *FLAGS, "name", "object_reference", "box2d", "polygon", "mask", "size"}
 _OF_THE_SCHEMA = {
     "box3d",
@@ -89,9 +91,9 @@ def _read_file(session: SessionView, file: str) -> Labels:
             session, file, table, _USED | _OF_THE_SCHEMA | (set(ANNOTATIONS) if is_ours else {"kind"})
         )
         rows = _label_rows(table, metadata, file).with_columns(source=pl.lit(file), line=lines)
-        return _with_classes(
-            rows.filter(~pl.col("image").str.contains(_OTHER_SENSOR).fill_null(False)), metadata
-        )
+        rows = rows.filter(~pl.col("image").str.contains(_OTHER_SENSOR).fill_null(False))
+        skeletons = skeletons_from_json(json.loads(metadata.get("skeletons", "{}")))
+        return replace(_with_classes(rows, metadata), skeletons=skeletons)
     except pl.exceptions.PolarsError as error:
         cause = f"A column has the wrong type ({str(error).splitlines()[0]})"
         raise UnreadableFileError(file, cause, "Correct it, or drop it with `columns`.") from error
@@ -112,7 +114,7 @@ def _label_rows(table: pl.DataFrame, metadata: Mapping[str, str], file: str) -> 
         pl.col(name).alias(_EXPORTED[name]) for name in _EXPORTED if name in given and "box_pixels" in given
     ]
     if "box_pixels" in given:
-        columns += [pl.col(name) for name in ("keypoint_names", "checked_classes") if name in given]
+        columns += [pl.col(name) for name in _AS_EXPORTED if name in given]
         columns += [
             pl.col(name).alias(f"exported_{name}")
             for name in (*_OURS_IN_PIXELS, "whole_box")

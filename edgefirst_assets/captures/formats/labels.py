@@ -11,6 +11,8 @@ from edgefirst_assets.captures.files.settings import ReaderSettings, matches
 from edgefirst_assets.captures.findings import Code, Findings, UnreadableFileError
 from edgefirst_assets.captures.formats.fields import UnreadFields
 from edgefirst_assets.captures.frames.lookup import FrameLookup
+from edgefirst_assets.schema import ANNOTATIONS
+from edgefirst_assets.skeletons import Skeleton
 
 # A reader gives the columns that it knows. A row that names only its image declares a background frame.
 LABEL_ROWS = pl.Schema(
@@ -43,6 +45,7 @@ LABEL_ROWS = pl.Schema(
         "corners": pl.List(pl.Float64),  # of a turned box, whose bounds are the box
         "keypoints": pl.List(pl.Float64),  # x, y, visibility
         "keypoint_names": pl.List(pl.String),
+        "track_boxes": ANNOTATIONS["track_boxes"],  # of the row's frame
         "checked_classes": pl.List(pl.String),
         "area": pl.Float64(),
         "ignore": pl.Boolean(),
@@ -56,6 +59,7 @@ LABEL_ROWS = pl.Schema(
         "exported_whole_box": pl.Array(pl.Float64, 4),
         "exported_corners": pl.Array(pl.Float64, 8),
         "exported_keypoints": pl.List(pl.Float64),
+        "exported_keypoint_area": pl.Float64(),
         "fault": pl.String(),  # why the row is unusable, which makes its frame unusable
         "fault_code": pl.String(),  # a Code's name; BAD_LABEL if null
     }
@@ -114,6 +118,7 @@ class Labels:
     names_frames: bool = False  # whether a row without `frame` says that its image is in no sequence
     may_overhang: bool = False  # by the format's convention, boxes go on beyond the frame
     mask_colours: Mapping[tuple[int, ...], int] = field(default_factory=dict)  # class indices by R, G, B
+    skeletons: Mapping[str, Skeleton] = field(default_factory=dict)  # by class, as the source spells it
 
 
 @dataclass(frozen=True)

@@ -100,7 +100,7 @@ def _sequence_rows(session: SessionView, file: str, *, has_names: bool) -> pl.Da
         session.findings.add(Code.DOUBTFUL, join(home, "seqinfo.ini"), cause, remedy=remedy)
 
     kind, is_off = pl.col("class").fill_null(1), pl.col("flag").eq_missing(0)
-    is_distractor = pl.lit(False)
+    is_distractor = others = pl.lit(False)
     if not has_names:
         is_mot20 = "MOT20" in info.get("name", "")
         is_distractor = kind.is_in(_DISTRACTORS + [_MOT20_DISTRACTOR] * is_mot20)
@@ -109,7 +109,6 @@ def _sequence_rows(session: SessionView, file: str, *, has_names: bool) -> pl.Da
             session.findings.add(
                 Code.LEFT_OUT, file, f"{count:,} boxes of vehicles and occluders are not scored"
             )
-        lines = lines.filter(~others)
     # Every frame is labelled, also one without a line.
     numbers = sorted(
         {*(index + 1 for index in sequence.frames if not length or index < length), *lines["number"]}
@@ -118,10 +117,16 @@ def _sequence_rows(session: SessionView, file: str, *, has_names: bool) -> pl.Da
     places = places.select(
         "image", "frame", "sequence", "sequence_frame", number=pl.Series(numbers, dtype=pl.Int64)
     )
+    obstacle = pl.struct(
+        "object_id", label=pl.lit(None, pl.String), box_pixels=pl.concat_arr(BOX), ignore=True, exclude=False
+    )
     objects = lines.with_columns(
         pl.col("visibility").alias(f"{PASSED}visibility"),
-        kind=pl.lit(Kind.OBJECT.value),
-        label_index=pl.when(~is_distractor).then(kind),
+        pl.when(~others).then(pl.col(BOX)),
+        kind=pl.when(~others).then(pl.lit(Kind.OBJECT.value)),
+        label_index=pl.when(~is_distractor & ~others).then(kind),
+        # A result that lies on one of them is not taken for a distractor's.
+        track_boxes=pl.when(others).then(pl.concat_list(obstacle)),
         exclude=is_distractor,
         ignore=is_off & ~is_distractor,
         difficult=is_off & ~is_distractor,

@@ -31,8 +31,17 @@ def rectangle(left: float, top: float, width: float, height: float, rotation: fl
     """Turned about its centre."""
     if rotation % 360 == 0 or min(width, height) < 0:
         return OBJECT | dict(zip(BOX, (left, top, width, height), strict=True))
-    offsets = [(x * width / 2, y * height / 2) for x, y in ((-1, -1), (1, -1), (1, 1), (-1, 1))]
-    return quadrilateral(turned(offsets, rotation, (left + width / 2, top + height / 2)))
+    return about_its_centre(left + width / 2, top + height / 2, width, height, math.radians(rotation))
+
+
+def about_its_centre(x: float, y: float, width: float, height: float, radians: float) -> Record:
+    """A turned box as models and hotcoco give one."""
+    if min(width, height) < 0:
+        raise ValueError("a turned box has a negative side")
+    offsets = [
+        (across * width / 2, down * height / 2) for across, down in ((-1, -1), (1, -1), (1, 1), (-1, 1))
+    ]
+    return quadrilateral(turned(offsets, math.degrees(radians), (x, y)))
 
 
 def quadrilateral(corners: Sequence[Point]) -> Record:

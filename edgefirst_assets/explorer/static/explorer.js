@@ -20,8 +20,9 @@ for (const field of all("form [name]")) {
   field.addEventListener("change", () => {
     const query = new URLSearchParams();
     for (const [key, value] of new FormData(field.form)) {
-      const belongsToOtherModel = field.name === "model" && ["task", "change"].includes(key);
-      if (value && !belongsToOtherModel) for (const each of value.split("\x1f")) query.append(key, each);
+      const ofTask = ["keypoint", "track"];
+      const isOutdated = { model: ["task", "change", ...ofTask], task: ofTask }[field.name]?.includes(key);
+      if (value && !isOutdated) for (const each of value.split("\x1f")) query.append(key, each);
     }
     location = carried(`${field.form.action}?${query}`);
   });

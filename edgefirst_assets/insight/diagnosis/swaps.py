@@ -5,6 +5,7 @@ import polars as pl
 
 from edgefirst_assets.insight.boxes import as_chances, closest_first, overlapping, with_keys
 from edgefirst_assets.metrics.matching.records import Array
+from edgefirst_assets.schema import SHAPE_COLUMNS
 
 PARTS = {
     "boxes": "where its detections lie",
@@ -34,9 +35,12 @@ class Pairing:
 
     def swapped(self, *parts: str) -> pl.DataFrame:
         """With all of PARTS, these are the baseline's detections."""
-        columns = {"boxes": "box_pixels", "classes": "label", "scores": "score"}
+        columns = {"boxes": ["box_pixels", *SHAPE_COLUMNS], "classes": ["label"], "scores": ["score"]}
         paired = self.candidate[self.ours].with_columns(
-            self.baseline[columns[part]].gather(self.theirs) for part in parts if part in columns
+            self.baseline[name].gather(self.theirs)
+            for part in parts
+            for name in columns.get(part, ())
+            if name in self.baseline
         )
         if "objects" in parts:
             others = _without(self.baseline, self.theirs)

@@ -21,7 +21,7 @@ class Rows:
         return len(self.frame)
 
     def take(self, rows: Array) -> Self:
-        return type(self)(**{name: column.take(rows) for name, column in vars(self).items()})
+        return type(self)(**{name: column.take(rows, axis=0) for name, column in vars(self).items()})
 
     def between(self, start: int, end: int) -> Self:
         return type(self)(**{name: column[start:end] for name, column in vars(self).items()})
@@ -82,6 +82,15 @@ class Cases(Rows):
 
     part: Array
     whole: Array
+
+
+@dataclass(frozen=True)
+class Amounts(Rows):
+    """Figures that add up over any frames and classes."""
+
+    truths: Array  # how many the row stands for
+    keypoint: Array  # a place in `Sums.keypoints`
+    values: Array  # a row of the task's own figures
 
 
 def split_rows(keys: Array, count: int) -> Iterator[Array]:

@@ -1,13 +1,12 @@
 """A detector's rows of the objects table. Outcomes are the records' own, and causes follow from the boxes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from edgefirst_assets.classes import class_key
 from edgefirst_assets.metrics.evidence.objects import (
     FALSE_ALARM,
     FOUND,
@@ -15,25 +14,36 @@ from edgefirst_assets.metrics.evidence.objects import (
     MISSED,
     ObjectQuery,
     box_iou,
+    class_numbers,
 )
-from edgefirst_assets.metrics.evidence.vocabulary import NO_LABEL
 from edgefirst_assets.metrics.matching.records import ANY_SIZE, IOU_THRESHOLDS, Array, size_range
 from edgefirst_assets.metrics.settings import SIZES
 
-_NEAR_IOU = 0.1  # as in TIDE, a box that overlaps less is on the background
+NEAR_IOU = 0.1  # as in TIDE, a box that overlaps less is on the background
 _MOST_PAIRS = 2_000_000
+_SHAPE = "^shape$"  # if there is such a column
 
 
-def instance_objects(records: pa.Table, query: ObjectQuery) -> pl.DataFrame:
-    """`records` has a task's truths, detections, matches and boxes, in that order."""
+Overlap = Callable[[pl.DataFrame], pl.Series]  # of the two objects in each row of pairs
+
+
+def instance_objects(records: pa.Table, query: ObjectQuery, overlap: Overlap | None = None) -> pl.DataFrame:
+    """`records` has a task's truths, detections, matches and boxes, and perhaps the shapes of the first two.
+
+    Objects overlap as their boxes do, unless `overlap` says better.
+    """
     lists = [column.combine_chunks() for column in records.columns]
-    detections = _shipped_detections(*lists[1:], query=query)
+    detections = _with_shapes(_shipped_detections(*lists[1:4], query=query), lists[5:])
     is_explaining = np.zeros(len(records), bool)
     is_explaining[detections.filter("is_wrong")["position"].to_numpy()] = FALSE_ALARM in query.outcomes
-    truths = _truths(lists[0], query, is_explaining)
-    parts = [_false_alarms(detections.filter("is_wrong"), truths)] if FALSE_ALARM in query.outcomes else []
+    truths = _with_shapes(_truths(lists[0], query, is_explaining), lists[4:5])
+    parts = (
+        [_false_alarms(detections.filter("is_wrong"), truths, overlap)]
+        if FALSE_ALARM in query.outcomes
+        else []
+    )
     if set(query.outcomes) - {FALSE_ALARM}:
-        parts.insert(0, _outcomes(truths.filter("is_wanted"), detections, query))
+        parts.insert(0, _outcomes(truths.filter("is_wanted"), detections, query, overlap))
     names = pl.Series(query.classes, dtype=pl.String)
     sizes = (pl.when(pl.col("sizes") & (1 << size_range([size])) > 0).then(pl.lit(size)) for size in SIZES)
     rows = pl.concat(parts, how="diagonal_relaxed").sort("position", maintain_order=True)
@@ -46,16 +56,12 @@ def instance_objects(records: pa.Table, query: ObjectQuery) -> pl.DataFrame:
     )
 
 
-def _class_numbers(labels: pa.Array, classes: Sequence[str]) -> Array:
-    """NO_LABEL for a null, and for a class that is not scored."""
-    by_key, coded = (
-        {class_key(name): number for number, name in enumerate(classes)},
-        pc.dictionary_encode(labels),
+def _with_shapes(rows: pl.DataFrame, lists: Sequence[pa.Array]) -> pl.DataFrame:
+    """`item` is a row's place among all the items of the one list, if there is one."""
+    shapes = (
+        pl.Series("shape", each.flatten().field("shape").take(rows["item"].to_numpy())) for each in lists
     )
-    numbers = np.array(
-        [*(by_key.get(class_key(name), NO_LABEL) for name in coded.dictionary.to_pylist()), NO_LABEL]
-    )
-    return np.asarray(numbers.take(coded.indices.fill_null(-1).to_numpy()))
+    return rows.with_columns(*shapes).drop("item")
 
 
 def _shipped_detections(
@@ -66,7 +72,7 @@ def _shipped_detections(
     starts = starts - starts[0]
     scores = items.field("score").to_numpy()
     rows = np.flatnonzero(scores >= query.threshold[query.is_wanted].min(initial=np.inf))
-    classes = _class_numbers(items.field("label").take(rows), query.classes)
+    classes = class_numbers(items.field("label").take(rows), query.classes)
     is_kept = np.append(query.is_wanted, False)[classes] & (
         scores[rows] >= np.append(query.threshold, 0)[classes]
     )
@@ -78,6 +84,7 @@ def _shipped_detections(
     return pl.DataFrame(
         {
             "position": starts.searchsorted(rows, side="right") - 1,
+            "item": rows,
             "class": classes,
             "score": scores[rows],
             "sizes": sizes,
@@ -90,35 +97,43 @@ def _shipped_detections(
 def _truths(truths: pa.Array, query: ObjectQuery, is_explaining: Array) -> pl.DataFrame:
     """Those that are asked for, and all on the frames where they may explain a false alarm."""
     items, positions = truths.flatten(), pc.list_parent_indices(truths).to_numpy()
-    classes = _class_numbers(items.field("label"), query.classes)
+    classes = class_numbers(items.field("label"), query.classes)
     is_wanted = np.append(query.is_wanted, False)[classes] & bool(set(query.outcomes) - {FALSE_ALARM})
     rows = np.flatnonzero(is_wanted | is_explaining[positions])
     fields = {
         name: pl.Series(items.field(name).take(rows))
         for name in ("index", "sizes", "found", "confused", "box_pixels")
     }
-    rival = _class_numbers(items.field("confused_label").take(rows), query.classes)
-    own = {"position": positions[rows], "class": classes[rows], "rival": rival, "is_wanted": is_wanted[rows]}
+    rival = class_numbers(items.field("confused_label").take(rows), query.classes)
+    own = {
+        "position": positions[rows],
+        "item": rows,
+        "class": classes[rows],
+        "rival": rival,
+        "is_wanted": is_wanted[rows],
+    }
     return pl.DataFrame(own | fields).rename({"box_pixels": "box"})
 
 
-def _near(rows: pl.DataFrame, others: pl.DataFrame, on: list[str]) -> pl.DataFrame:
+def _near(rows: pl.DataFrame, others: pl.DataFrame, on: list[str], overlap: Overlap | None) -> pl.DataFrame:
     """Each `row` with each of `others` that overlaps it, most first. Their columns end in `_other`."""
     others = others.rename(lambda name: name if name in on else f"{name}_other")
     step = max(1, _MOST_PAIRS // max(1, int(others.group_by(on).len()["len"].to_numpy().max(initial=0))))
     rows = rows.with_row_index("row")
-    pairs = [
-        part.join(others, on=on)
-        .with_columns(iou=box_iou("box", "box_other").cast(pl.Float64))
-        .filter(pl.col("iou") >= _NEAR_IOU)
-        for part in (rows.iter_slices(step) if rows.height else [rows])
-    ]
+    pairs = []
+    for part in rows.iter_slices(step) if rows.height else [rows]:
+        joined = part.join(others, on=on)
+        iou = overlap(joined) if overlap else box_iou("box", "box_other").cast(pl.Float64)
+        pairs.append(joined.with_columns(iou=iou).filter(pl.col("iou") >= NEAR_IOU))
     return pl.concat(pairs).sort("iou", descending=True)
 
 
-def _false_alarms(wrong: pl.DataFrame, truths: pl.DataFrame) -> pl.DataFrame:
+def _false_alarms(wrong: pl.DataFrame, truths: pl.DataFrame, overlap: Overlap | None) -> pl.DataFrame:
     pairs = _near(
-        wrong, truths.filter(pl.col("sizes") > 0).select("position", "class", "found", "box"), ["position"]
+        wrong,
+        truths.filter(pl.col("sizes") > 0).select("position", "class", "found", "box", _SHAPE),
+        ["position"],
+        overlap,
     )
     is_same, is_on = pl.col("class") == pl.col("class_other"), pl.col("iou") >= IOU_THRESHOLDS[0]
     tests = {
@@ -137,13 +152,18 @@ def _false_alarms(wrong: pl.DataFrame, truths: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _outcomes(truths: pl.DataFrame, detections: pl.DataFrame, query: ObjectQuery) -> pl.DataFrame:
+def _outcomes(
+    truths: pl.DataFrame, detections: pl.DataFrame, query: ObjectQuery, overlap: Overlap | None
+) -> pl.DataFrame:
     limits = np.append(query.threshold, np.inf)
     is_found = (pl.col("found") >= pl.Series(limits[truths["class"].to_numpy()])).fill_null(False)
     is_confused = (pl.col("confused") >= pl.Series(limits[truths["rival"].to_numpy()])).fill_null(False)
     truths = truths.with_columns(is_found=is_found, is_confused=is_confused)
     pairs = _near(
-        truths, detections.select("position", "class", "score", "box", "is_wrong"), ["position", "class"]
+        truths,
+        detections.select("position", "class", "score", "box", "is_wrong", _SHAPE),
+        ["position", "class"],
+        overlap,
     )
     # What found it, or else a false alarm of its class. A neighbour's detection explains nothing.
     pairs = pairs.filter(

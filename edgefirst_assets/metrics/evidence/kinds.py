@@ -1,13 +1,14 @@
 """What one task's metrics are computed from, for all frames or for a slice."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, Self
 
 import numpy as np
 
 from edgefirst_assets.metrics.evidence.columns import (
+    Amounts,
     Cases,
     Cells,
     Detections,
@@ -175,3 +176,41 @@ class Shares:
 
     def split(self, part_of_frame: Array, count: int) -> Iterator["Shares"]:
         return (self.of_frames(part_of_frame == part) for part in range(count))
+
+
+@dataclass(frozen=True)
+class Sums:
+    """Of a task whose metrics follow from sums."""
+
+    frames: Array
+    amounts: Amounts
+    keypoints: tuple[str, ...] = ()
+
+    def truth_frames(self) -> Array:
+        return np.repeat(self.amounts.frame, self.amounts.truths)
+
+    def object_count(self) -> int:
+        return int(self.amounts.truths.sum())
+
+    def of_frames(self, keep: Array) -> "Sums":
+        amounts = self.amounts.where(keep.take(self.amounts.frame))
+        return replace(self, frames=self.frames[keep[self.frames]], amounts=amounts)
+
+    def of_classes(self, labels: Array) -> "Sums":
+        return replace(self, amounts=self.amounts.where(np.isin(self.amounts.label, labels)))
+
+    def of_keypoints(self, names: Collection[str]) -> "Sums":
+        is_named = np.array([name in names for name in self.keypoints], bool)
+        return replace(self, amounts=self.amounts.where(is_named.take(self.amounts.keypoint)))
+
+    def split_by_class(self, count: int) -> Iterator["Sums"]:
+        return (
+            replace(self, amounts=self.amounts.take(rows)) for rows in split_rows(self.amounts.label, count)
+        )
+
+    def split(self, part_of_frame: Array, count: int) -> Iterator["Sums"]:
+        parts = (
+            split_rows(part_of_frame.take(frames), count) for frames in (self.frames, self.amounts.frame)
+        )
+        for frames, rows in zip(*parts, strict=True):
+            yield replace(self, frames=self.frames[frames], amounts=self.amounts.take(rows))

@@ -116,6 +116,7 @@ def _estimate(
         cases,
         all_metrics()[rule.metric].is_fraction,
         sequential,
+        all_metrics()[rule.metric].is_complement,
     )
 
 

@@ -21,7 +21,7 @@ from edgefirst_assets.metrics.pooling.slices import Slicer, Where
 from edgefirst_assets.metrics.statistics.operating_point import OperatingPoints
 from edgefirst_assets.metrics.statistics.units import MIN_UNITS, Folds, Units
 from edgefirst_assets.metrics.tasks.registry import all_metrics, family_of
-from edgefirst_assets.metrics.tasks.task import Metric
+from edgefirst_assets.metrics.tasks.task import Metric, Task
 from edgefirst_assets.parallel import parallel_map
 from edgefirst_assets.storage.hashing import hash_value
 
@@ -79,6 +79,9 @@ class Measurer:
     def measure(self, rule: Rule, *, intervals: bool = True) -> RuleMeasurements:
         family = family_of(rule.metric)
         if (everything := self._pool.evidence_for(family)) is None:
+            if isinstance(family, Task) and family.is_extra:
+                needs = f"`{family.predicted_with}.*` results on {family.needs}"
+                return unmeasured(rule, f"`{self._name}` has no `{rule.metric}`, which takes {needs}.")
             return unmeasured(rule, f"`{self._name}` has no `{family.name}.*` results.")
         doubts = doubts_about(where_of(rule), self.slicer, self._gate.rules)
         whole = self.units.deal(everything.frames, _case_frames(everything, rule))

@@ -21,7 +21,7 @@ _CUT_PERCENT = 10  # of the rival's detections that such a floor would drop
 
 
 def model_warnings(model: ScoredModel, pool: Pool, metrics: Metrics) -> Iterator[str]:
-    for name in (task.soundness for task in pool.evidence if not task.is_secondary):
+    for name in (task.soundness for task in pool.evidence if not (task.is_secondary or task.is_extra)):
         if (value := metrics.get(name)) is not None and value < _HOPELESS:
             figure = f"`{name}` is {value:.4f}"
             search = (

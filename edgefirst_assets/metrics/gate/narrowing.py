@@ -8,9 +8,10 @@ from edgefirst_assets.metrics.gate.lost_objects import object_outcomes, with_los
 from edgefirst_assets.metrics.pooling.diagnostics import worst_frames
 from edgefirst_assets.metrics.pooling.pool import ScoredModel, pool_model
 from edgefirst_assets.metrics.pooling.slices import OBJECT_KEYS, Slicer, Where, all_slices
-from edgefirst_assets.metrics.results import RuleResult, Validation
+from edgefirst_assets.metrics.results import Metrics, RuleResult, Validation
 from edgefirst_assets.metrics.settings import SIZES
 from edgefirst_assets.metrics.tasks.registry import all_metrics, all_tasks, task_of
+from edgefirst_assets.metrics.tasks.sum_task import SumTask
 
 
 def objects_of(metric: str, where: Where) -> Where:
@@ -32,7 +33,8 @@ def narrowed(
         return validation
     main = all_tasks()[validation.models[gate.candidate].tasks[0]]
     task = main if task.is_secondary else task
-    if task is main and not where:
+    pictured = main if isinstance(task, SumTask) else task  # sums have no pictures of their own
+    if pictured is main and not where:
         return validation
     results, outcomes = {}, {}
     for model in models:
@@ -40,19 +42,27 @@ def narrowed(
         if model.name not in (gate.candidate, gate.baseline) or task.name not in result.tasks:
             continue
         pool = pool_model(model, settings)
-        if (evidence := Slicer(pool, settings).select(task, where)) is None:
+        slicer = Slicer(pool, settings)
+        chosen = {each: slicer.select(each, where) for each in (pictured, task) if each in pool.evidence}
+        if chosen[task] is None:
             continue
-        pool = replace(pool, evidence={task: evidence})
-        metrics = task.evaluate(
-            evidence, pool.threshold, [name for name, each in task.metrics.items() if each.is_sliced]
-        )
+        pool = replace(pool, evidence={each: rows for each, rows in chosen.items() if rows is not None})
+        metrics: Metrics = {}
+        for each, rows in pool.evidence.items():
+            metrics |= each.evaluate(
+                rows, pool.threshold, [name for name, own in each.metrics.items() if own.is_sliced]
+            )
         slices = [
             part
             for part in all_slices(pool, metrics, None)
             if part.key not in OBJECT_KEYS or part.value in where.get(part.key, [part.value])
         ]
         results[model.name] = replace(
-            result, tasks=[task.name], metrics=metrics, slices=slices, worst_frames=worst_frames(pool)
+            result,
+            tasks=[each.name for each in pool.evidence],
+            metrics=metrics,
+            slices=slices,
+            worst_frames=worst_frames(pool),
         )
         outcomes[model.name] = object_outcomes(pool)
     if gate.candidate not in results:

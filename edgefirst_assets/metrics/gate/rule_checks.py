@@ -19,11 +19,17 @@ def _metric_problem(rule: Rule) -> str | None:
         guess = nearest(rule.metric, all_metrics())
         remedy = f"Did you mean `{guess}`?" if guess else f"Use one of: {', '.join(all_metrics())}."
         return f"unknown metric `{rule.metric}`. {remedy}"
-    if rule.max is not None and rule.max < 0:
+    if rule.max is not None and rule.max < 0 and not metric.is_complement:
         return f"`{rule.metric}` is never negative, so no model could meet `max`. Raise it."
     for key, limit in (("min", rule.min), ("max", rule.max), ("max_drop", rule.max_drop)):
         if (metric.is_fraction or rule.metric == FLICKER) and limit is not None and limit > 1:
             return f"`{rule.metric}` is a fraction from 0 to 1, but `{key}` is {limit:g}. Write 40% as 0.4."
+    if metric.is_complement and max(rule.min or 0, rule.max or 0) > 1:
+        return f"`{rule.metric}` is 1 at best. Write 40% as 0.4."
+    if "keypoint" in rule.where and not metric.by_keypoint:
+        return (
+            f"`{rule.metric}` has no value for a single keypoint. Use `keypoint.recall` or `keypoint.error`."
+        )
     if rule.where and metric.is_cost:
         return f"`{rule.metric}` is of the model and its device, and has no slices. Remove `where`."
     if rule.max_drop is not None and metric.is_score:

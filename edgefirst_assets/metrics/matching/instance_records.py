@@ -15,6 +15,7 @@ from edgefirst_assets.metrics.matching.records import (
     DETECTION_BOX,
     MATCH,
     MAX_DETECTIONS,
+    SHAPE,
     TRUTH,
     Array,
     nest,
@@ -43,16 +44,18 @@ def same_class(pairs: Pairs, detections: pl.DataFrame, truths: pl.DataFrame) -> 
 def add_coco_matches(
     detections: pl.DataFrame, truths: pl.DataFrame, pairs: Pairs
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """An ignored truth takes any number of detections, unless a column `absorbs` says which do."""
     unscored = truths["ignored"].to_numpy()
     sizes = size_bits(truths["area"].to_numpy()) * ~unscored
     same = same_class(pairs, detections, truths)
-    matched, ignored, finder = match_as_coco(pairs.where(same), sizes, unscored, len(detections))
+    absorbs = truths.get_column("absorbs", default=truths["ignored"]).to_numpy()
+    matched, ignored, finder = match_as_coco(pairs.where(same), sizes, absorbs, len(detections))
     confuser = match_confusions(
         pairs.where(~same & ~unscored[pairs.truth]), finder, (matched | ignored) & 1 > 0
     )
     return (
         detections.with_columns(matched=matched, ignored=ignored),
-        truths.with_columns(sizes=sizes, **outcome_columns(detections, finder, confuser)),
+        truths.with_columns(sizes=sizes, finder=finder, **outcome_columns(detections, finder, confuser)),
     )
 
 
@@ -69,7 +72,12 @@ def outcome_columns(
 
 
 def instance_columns(
-    task: str, detections: pl.DataFrame, truths: pl.DataFrame, frame_count: int
+    task: str,
+    detections: pl.DataFrame,
+    truths: pl.DataFrame,
+    frame_count: int,
+    most_detections: int = MAX_DETECTIONS,
+    shape: str | None = None,
 ) -> dict[str, pl.Series]:
     """Without edgefirst-validator's matching, the ignored truths are left out, since only it counts them."""
     if "validator" not in detections.columns:
@@ -77,14 +85,20 @@ def instance_columns(
         truths = truths.filter(~pl.col("ignored")).with_columns(**unused)
         detections = detections.with_columns(validator=0)
     positions = detections["position"].to_numpy()
+    rank = pl.int_range(pl.len()).over("position", "class")
     detections = detections.with_columns(
         detection=np.arange(len(positions)) - np.searchsorted(positions, positions),
-        rank=pl.int_range(pl.len()).over("position", "class").clip(upper_bound=MAX_DETECTIONS),
+        rank=pl.when(rank < most_detections).then(rank).otherwise(MAX_DETECTIONS),
     )
     matches = detections.filter(pl.any_horizontal(pl.col("matched", "ignored", "validator") > 0))
+    truths = truths.filter(pl.col("label").is_not_null())
+    shaped = {"true_shapes": truths, "shapes": detections} if shape else {}
     return {
-        f"{task}_truths": nest(truths.filter(pl.col("label").is_not_null()), TRUTH, frame_count),
+        f"{task}_truths": nest(truths, TRUTH, frame_count),
         f"{task}_detections": nest(detections, DETECTION, frame_count),
         f"{task}_matches": nest(matches, MATCH, frame_count),
         f"{task}_boxes": nest(detections, DETECTION_BOX, frame_count),
+    } | {
+        f"{task}_{part}": nest(rows.with_columns(shape=pl.col(str(shape))), SHAPE, frame_count)
+        for part, rows in shaped.items()
     }

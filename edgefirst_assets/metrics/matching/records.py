@@ -53,10 +53,12 @@ DETECTION = pl.Schema(
         "label": pl.String(),
         "score": pl.Float64(),
         "sizes": pl.UInt8(),
-        "rank": pl.UInt8(),  # by score among the frame's detections of its class, up to MAX_DETECTIONS
+        "rank": pl.UInt8(),  # by score within its frame and class; MAX_DETECTIONS if AP leaves it out
     }
 )
 DETECTION_BOX = pl.Schema({"box_pixels": pl.Array(pl.Float32, 4)})
+SHAPE = pl.Schema({"shape": pl.List(pl.Float32)})  # corners or keypoints
+
 # Most detections touch nothing, so only the others carry these columns.
 MATCH = pl.Schema(
     {

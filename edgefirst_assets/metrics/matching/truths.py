@@ -12,11 +12,12 @@ from edgefirst_assets.imaging.geometry import Rect, clip_boxes, xywh_to_xyxy, xy
 from edgefirst_assets.imaging.masks import as_coco_rle, polygons_to_rle, rle_text
 from edgefirst_assets.metrics.matching.records import Array
 from edgefirst_assets.metrics.settings import ScoringSettings
-from edgefirst_assets.schema import FRAME_KEY, Kind, frame_position
+from edgefirst_assets.schema import ANNOTATIONS, FRAME_KEY, Kind, frame_position
 
 _COLUMNS = (
     *("kind", "label", "size", "box_pixels", "whole_box", "area", "rle", "mask"),
     *("ignore", "iscrowd", "exclude", "difficult"),
+    *("object_id", "corners", "keypoints", "keypoint_names", "keypoint_area"),
 )
 SCORED_COLUMNS = (
     *FRAME_KEY,
@@ -25,6 +26,7 @@ SCORED_COLUMNS = (
     "content",
     "image_id",
     "checked_classes",
+    "track_boxes",
     *_COLUMNS,
 )  # all that scoring reads
 
@@ -37,6 +39,7 @@ class Truths:
     objects: pl.DataFrame  # `ignored`: never missed. `crowd`: a region. No label: absorbs every class
     class_maps: pl.DataFrame
     classes: pl.DataFrame
+    tasks: frozenset[str] = frozenset()  # those that the model predicts
 
     @property
     def has_objects(self) -> bool:
@@ -53,7 +56,11 @@ class Truths:
         return self.has_objects and (self.objects["ignored"].all() or not self.outlined.is_empty())
 
     def in_window(self, settings: ScoringSettings) -> "Truths":
-        return replace(self, objects=_clip(self.objects, Rect(*settings.window))) if settings.window else self
+        if not settings.window:
+            return self
+        window, unseen = Rect(*settings.window), pl.lit(None, ANNOTATIONS["track_boxes"])
+        objects = _with_keypoints_in(_clip(self.objects, window), window).with_columns(whole_box="box_pixels")
+        return replace(self, frames=self.frames.with_columns(track_boxes=unseen), objects=objects)
 
     def part(self, start: int, count: int) -> "Truths":
         """`count` frames from `start`, with positions that begin at 0 again."""
@@ -62,9 +69,8 @@ class Truths:
             first, last = np.searchsorted(rows["position"].to_numpy(), (start, start + count)).tolist()
             return rows[first:last].with_columns(pl.col("position") - start)
 
-        return Truths(
-            self.frames.slice(start, count), *map(cut, (self.objects, self.class_maps, self.classes))
-        )
+        objects, class_maps, classes = map(cut, (self.objects, self.class_maps, self.classes))
+        return Truths(self.frames.slice(start, count), objects, class_maps, classes, self.tasks)
 
 
 def sort_truths(annotations: pl.DataFrame, settings: ScoringSettings) -> Truths:
@@ -77,10 +83,10 @@ def sort_truths(annotations: pl.DataFrame, settings: ScoringSettings) -> Truths:
     objects = _objects(rows.filter(kind=Kind.OBJECT))
     class_maps = rows.filter(pl.col("mask").is_not_null(), kind=Kind.SEMANTIC).select("position", "mask")
     classes = rows.filter(pl.col("label").is_not_null(), kind=Kind.CLASS).select("position", "label")
-    frames = annotations.select(*FRAME_KEY, "group", "degradation", "size", "checked_classes").filter(
-        rows["position"].is_first_distinct()
-    )
-    return Truths(frames, objects, class_maps, classes)
+    frames = annotations.select(
+        *FRAME_KEY, "group", "degradation", "size", "checked_classes", "track_boxes"
+    ).filter(rows["position"].is_first_distinct())
+    return Truths(frames, objects, class_maps, classes, settings.tasks)
 
 
 def in_window(predictions: pl.DataFrame, settings: ScoringSettings) -> pl.DataFrame:
@@ -148,11 +154,26 @@ def _objects(rows: pl.DataFrame) -> pl.DataFrame:
     )
     return rows.select(
         *("position", "size", "box_pixels", "area", "rle"),
+        *("object_id", "whole_box", "corners", "keypoints", "keypoint_names", "keypoint_area"),
         index=pl.int_range(pl.len()).over("position"),
         label=pl.when(~exclude).then("label"),
         ignored=ignore | iscrowd | exclude | difficult | pl.col("label").is_null(),
         crowd=(ignore | iscrowd) & ~difficult & ~exclude,
     )
+
+
+def _with_keypoints_in(objects: pl.DataFrame, window: Rect) -> pl.DataFrame:
+    """One outside the window counts as not labelled."""
+    if not objects["keypoints"].count():
+        return objects
+
+    def seen(values: list[float]) -> list[float]:
+        points = np.reshape(values, (-1, 3))
+        points[:, 2] *= window.holds(points[:, :2])
+        return [*points.ravel().tolist()]
+
+    kept = [values and seen(values) for values in objects["keypoints"].to_list()]
+    return objects.with_columns(keypoints=pl.Series(kept, dtype=ANNOTATIONS["keypoints"]))
 
 
 def _clip(objects: pl.DataFrame, window: Rect) -> pl.DataFrame:

@@ -21,7 +21,7 @@ def confusion(pool: Pool) -> dict[str, list[ConfusionCell]]:
 
     matrices = {}
     for task, evidence in pool.evidence.items():
-        if task.is_secondary:
+        if task.is_secondary or task.is_extra:
             continue
         columns = dict(
             zip(("truth", "predicted", "count"), task.confusion(evidence, pool.threshold), strict=True)

@@ -105,11 +105,14 @@ def pool_model(model: ScoredModel, settings: ClassSettings, *, every_class: bool
     own = numbers.add_all(apply_aliases(name, settings.aliases) for name in model.classes)
 
     known = all_tasks().values()
-    predicted_tasks = [task for task in known if frames[f"predicts_{task.name}"].any()]
+    # Imported results that are empty throughout a session do not tell what they are for.
+    telling = frames.drop_nulls("shapes_hash") if frames["shapes_hash"].count() else frames
+    predicted_tasks = [task for task in known if telling[f"predicts_{task.name}"].any()]
     loaded = {
         task: task.load(paths, numbers)
         for task in predicted_tasks or known
-        if predicted_tasks or task.is_default
+        if (predicted_tasks or task.is_default)
+        and (not task.is_extra or frames[f"labelled_{task.name}"].any())
     }
     true = {task: _present(each.true_labels) for task, each in loaded.items()}
     labelled = set[int]().union(*true.values())

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from edgefirst_assets.classes import class_key
-from edgefirst_assets.metrics.evidence.kinds import Evidence, Instances
+from edgefirst_assets.metrics.evidence.kinds import Evidence, Instances, Sums
 from edgefirst_assets.metrics.evidence.vocabulary import ClassSettings
 from edgefirst_assets.metrics.matching.records import Array, size_range
 from edgefirst_assets.metrics.pooling.pool import Pool, Pooled
@@ -15,11 +15,11 @@ from edgefirst_assets.metrics.pooling.slice_memo import SliceMemo
 from edgefirst_assets.metrics.results import Metrics, SliceResult
 from edgefirst_assets.metrics.settings import SIZES
 from edgefirst_assets.metrics.tasks.family import MetricFamily
-from edgefirst_assets.metrics.tasks.registry import all_metrics
+from edgefirst_assets.metrics.tasks.registry import all_metrics, all_tasks
 from edgefirst_assets.metrics.tasks.task import Task
 from edgefirst_assets.parallel import parallel_map
 
-OBJECT_KEYS = ("label", "size")
+OBJECT_KEYS = ("label", "size", "keypoint")
 BUILT_IN_KEYS = ("session", "group", "degradation", *OBJECT_KEYS)
 
 Where = Mapping[str, Sequence[str]]
@@ -77,7 +77,8 @@ def all_slices(pool: Pool, overall: Metrics, memo: SliceMemo | None) -> list[Sli
                 metrics |= {name: overall[name] for name in names}
             else:
                 metrics |= task.evaluate(rows, pool.threshold, names)
-        truth_frames = max((rows.truth_frames() for rows in evidence.values()), key=len)
+        counted = [rows for task, rows in evidence.items() if not task.is_extra] or evidence.values()
+        truth_frames = max((rows.truth_frames() for rows in counted), key=len)
         frames = max(len(rows.frames) for rows in evidence.values())
         if key in OBJECT_KEYS:
             frames = int(np.count_nonzero(np.bincount(truth_frames)))
@@ -103,6 +104,10 @@ class Slicer:
         self._pool, self._settings, self._frames = pool, settings, frame_values(pool)
         self._values = {column.name: _distinct(column) for column in self._frames}
         self._values |= {"label": pool.classes, "size": list(SIZES)}
+        named = (
+            rows.keypoints for rows in map(pool.evidence_for, all_tasks().values()) if isinstance(rows, Sums)
+        )
+        self._values["keypoint"] = [name for names in named for name in names]
         self.sessions, self.keys = pool.sessions, list(self._values)
 
     def values(self, key: str) -> list[str] | None:
@@ -136,7 +141,9 @@ class Slicer:
                 )
             elif key == "size" and isinstance(evidence, Instances):
                 evidence = evidence.of_size(size_range(values))
-            elif key != "size":
+            elif key == "keypoint" and isinstance(evidence, Sums) and evidence.keypoints:
+                evidence = evidence.of_keypoints(values)
+            elif key not in OBJECT_KEYS:
                 keep &= self._frames[self._column(key)].is_in(values).fill_null(False).to_numpy()
         evidence = evidence if keep.all() else evidence.of_frames(keep)
         return evidence if len(evidence.frames) else None
@@ -172,6 +179,9 @@ def _object_parts(pool: Pool) -> Iterator[_Part]:
     sized = {task: rows for task, rows in pool.evidence.items() if isinstance(rows, Instances)}
     for name in SIZES if sized else ():
         yield _Part("size", name, {task: rows.of_size(size_range([name])) for task, rows in sized.items()})
+    for task, rows in pool.evidence.items():
+        if isinstance(rows, Sums):
+            yield from (_Part("keypoint", name, {task: rows.of_keypoints([name])}) for name in rows.keypoints)
 
 
 def _codes(column: pl.Series, values: list[str]) -> Array:

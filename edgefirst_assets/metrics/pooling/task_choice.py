@@ -26,6 +26,18 @@ def choose_tasks(
     for task in predicted:
         labelled = pl.col(f"labelled_{task.name}")
         unlabelled = frames.filter(~labelled)
+        if task.is_extra:
+            tasks += [task] * (task in with_truths)
+            continue
+        of_another_kind = frames.filter(
+            labelled, ~pl.col(f"predicts_{task.name}"), pl.col("shapes_hash").is_not_null()
+        )
+        if task.needs_it_everywhere and not of_another_kind.is_empty():
+            warnings.append(
+                f"`{task.name}.*` is not scored, because the results for {names(of_another_kind)} are "
+                "not for it. Import results of one kind for every session."
+            )
+            continue
         if task not in with_truths and not unlabelled.is_empty():
             warnings.append(
                 f"No session has ground truth for `{task.name}.*`, which needs {task.needs}. "

@@ -1,11 +1,13 @@
 """Hashes in each frame's record, by which the gate knows copied frames and identical results."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import polars as pl
 from xxhash import xxh3_64_intdigest
 
 from edgefirst_assets.classes import class_key
-from edgefirst_assets.schema import frame_position
+from edgefirst_assets.schema import SHAPE_COLUMNS, frame_position
 
 
 def scene_columns(annotations: pl.DataFrame) -> pl.DataFrame:
@@ -40,15 +42,23 @@ def result_columns(ranked: pl.DataFrame, class_maps: pl.DataFrame, frame_count: 
     starts = ranked["position"].to_numpy().searchsorted(np.arange(frame_count + 1)).tolist()
     spans = list(map(slice, starts, starts[1:]))
     shapes = [xxh3_64_intdigest(rows[span].tobytes()) if span.stop > span.start else None for span in spans]
-    outlines = ranked.select("position", pl.col("rle").cast(pl.Binary)).drop_nulls()
-    for position, mask in (
-        *outlines.iter_rows(),
-        *class_maps.select("position", "mask").drop_nulls().iter_rows(),
-    ):
-        shapes[position] = xxh3_64_intdigest(mask, shapes[position] or 0)
+    for position, content in _beyond_boxes(ranked, class_maps):
+        shapes[position] = xxh3_64_intdigest(content, shapes[position] or 0)
     return {
         "shapes_hash": pl.Series(shapes, dtype=pl.UInt64),
         "scores_hash": pl.Series(
             [xxh3_64_intdigest(scores[span].tobytes()) for span in spans], dtype=pl.UInt64
         ),
     }
+
+
+def _beyond_boxes(ranked: pl.DataFrame, class_maps: pl.DataFrame) -> Iterator[tuple[int, bytes]]:
+    """All else that a task compares, with its `position`."""
+    for name in ("rle", "object_id"):
+        yield from ranked.select("position", pl.col(name).cast(pl.Binary)).drop_nulls().iter_rows()
+    yield from class_maps.select("position", "mask").drop_nulls().iter_rows()
+    for name in (name for name in SHAPE_COLUMNS if ranked[name].count()):
+        for (position,), rows in (
+            ranked.select("position", name).drop_nulls().partition_by("position", as_dict=True).items()
+        ):
+            yield position, rows[name].explode(empty_as_null=False).to_numpy().tobytes()

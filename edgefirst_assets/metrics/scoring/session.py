@@ -1,6 +1,7 @@
 """Scoring one session: its annotations and predictions in, its match records out."""
 
 import contextlib
+import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cache, partial
@@ -15,7 +16,15 @@ from edgefirst_assets.metrics.scoring.fingerprints import result_columns, scene_
 from edgefirst_assets.metrics.settings import ScoringSettings
 from edgefirst_assets.metrics.tasks.registry import all_tasks, record_columns
 from edgefirst_assets.metrics.tasks.task import Batch
-from edgefirst_assets.schema import FRAME_KEY, Kind, frame_position, schema_of
+from edgefirst_assets.schema import (
+    FRAME_KEY,
+    OPTIONAL_COLUMNS,
+    PREDICTIONS,
+    Kind,
+    frame_position,
+    schema_of,
+    with_optional_columns,
+)
 
 _ROUNDING_PIXELS = 0.5
 _MISMATCH = (
@@ -34,11 +43,14 @@ def score_session(
     truths = prepare_truths(annotations, settings)
     truths = replace(truths, frames=truths.frames.hstack(scene_columns(annotations)))
     aliased = cache(partial(apply_aliases, aliases=settings.aliases))
+    batches = (
+        with_optional_columns(batch).with_columns(rename(batch["label"], aliased), position=frame_position())
+        for batch in predictions
+        if batch.height
+    )
+    truths, remaining = _with_sequence_columns(truths, batches, settings)
     done = 0
-    for batch in predictions:
-        if batch.is_empty():
-            continue
-        rows = batch.with_columns(rename(batch["label"], aliased), position=frame_position())
+    for rows in remaining:
         frames = rows.select(*FRAME_KEY, "timing").filter(rows["position"].is_first_distinct())
         part = truths.part(done, len(frames))
         if not frames.select(FRAME_KEY).equals(part.frames.select(FRAME_KEY)):
@@ -49,6 +61,12 @@ def score_session(
         raise StoreError(_MISMATCH)
     if not done:
         yield schema_of(record_columns()).to_frame()
+
+
+def label_warnings(annotations: pl.DataFrame, settings: ScoringSettings) -> list[str]:
+    truths = cache(partial(sort_truths, annotations, settings))
+    predicted = (task for task in all_tasks().values() if task.is_predicted(settings.tasks))
+    return [warning for task in predicted for warning in task.label_warnings(truths, settings)]
 
 
 def prepare_truths(annotations: pl.DataFrame, settings: ScoringSettings) -> Truths:
@@ -63,6 +81,37 @@ def leaves_its_frame(predictions: pl.DataFrame) -> bool:
     left, top, width, height = (pl.col("box_pixels").arr.get(index) for index in range(4))
     beyond = (-left, -top, left + width - pl.col("size").arr.get(0), top + height - pl.col("size").arr.get(1))
     return bool(predictions.select((pl.max_horizontal(beyond) > _ROUNDING_PIXELS).any()).item())
+
+
+def _with_sequence_columns(
+    truths: Truths, batches: Iterator[pl.DataFrame], settings: ScoringSettings
+) -> tuple[Truths, Iterator[pl.DataFrame]]:
+    """The frames with the columns that depend on other frames. Batches are held only if a task reads them."""
+    held: list[pl.DataFrame] = []
+
+    @cache
+    def ranked() -> pl.DataFrame:
+        held.extend(batches)
+        rows = pl.concat(held or [PREDICTIONS.to_frame()]).with_columns(position=frame_position())
+        if not rows.select(FRAME_KEY).unique(maintain_order=True).equals(truths.frames.select(FRAME_KEY)):
+            raise StoreError(_MISMATCH)
+        return _ranked(rows)
+
+    columns: dict[str, pl.Series] = {}
+    for name, task in all_tasks().items():
+        if truths.frames[f"labelled_{name}"].any():
+            columns |= task.score_sequences(truths, ranked, settings)
+    return replace(truths, frames=truths.frames.with_columns(**columns)), itertools.chain(held, batches)
+
+
+def _ranked(predictions: pl.DataFrame) -> pl.DataFrame:
+    return (
+        predictions.select(
+            "position", "kind", "label", "score", "box_pixels", "rle", "size", *OPTIONAL_COLUMNS
+        )
+        .drop_nulls(["label", "score"])
+        .sort("position", "score", descending=[False, True], maintain_order=True)
+    )
 
 
 def _score_in_parts(predictions: pl.DataFrame, truths: Truths, settings: ScoringSettings) -> pl.DataFrame:
@@ -85,11 +134,7 @@ def _score_in_parts(predictions: pl.DataFrame, truths: Truths, settings: Scoring
 
 
 def _score_batch(predictions: pl.DataFrame, truths: Truths, settings: ScoringSettings) -> pl.DataFrame:
-    ranked = (
-        predictions.select("position", "kind", "label", "score", "box_pixels", "rle", "size")
-        .drop_nulls(["label", "score"])
-        .sort("position", "score", descending=[False, True], maintain_order=True)
-    )
+    ranked = _ranked(predictions)
     batch = Batch(truths, ranked, predictions.filter(kind=Kind.SEMANTIC), settings)
     columns: dict[str, pl.Series | bool] = {**result_columns(ranked, batch.class_maps, len(truths.frames))}
     for name, task in all_tasks().items():

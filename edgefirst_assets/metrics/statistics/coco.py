@@ -1,4 +1,4 @@
-"""COCO's twelve statistics, as pycocotools computes them."""
+"""COCO's statistics, as pycocotools computes them."""
 
 from functools import cached_property
 
@@ -19,8 +19,22 @@ COCO_STATISTICS = (
     *("ap", "ap50", "ap75", "ap_small", "ap_medium", "ap_large"),
     *("ar1", "ar10", "ar100", "ar_small", "ar_medium", "ar_large"),
 )
+KEYPOINT_STATISTICS = (
+    "ap",
+    "ap50",
+    "ap75",
+    "ap_medium",
+    "ap_large",
+    "ar",
+    "ar50",
+    "ar75",
+    "ar_medium",
+    "ar_large",
+)
+
 _THRESHOLDS = {"ap": range(len(IOU_THRESHOLDS)), "ap50": [0], "ap75": [5]}
-_DETECTION_LIMITS = {"ar1": 1, "ar10": 10, "ar100": MAX_DETECTIONS, "ar": MAX_DETECTIONS}
+_DETECTION_LIMITS = {"ar1": 1, "ar10": 10}
+_RECALL_BITS = {"ar50": 1 << 0, "ar75": 1 << 5}
 
 
 def match_bits(instances: Instances, rows: Array) -> tuple[Array, Array]:
@@ -74,9 +88,10 @@ class SizeRange:
 
     def _recall(self, name: str) -> Array:
         detections, labels = self._instances.detections, self._steps.labels
-        hits = np.bitwise_count(self._matched) * (detections.rank.take(self._rows) < _DETECTION_LIMITS[name])
+        bits, limit = _RECALL_BITS.get(name, THRESHOLD_BITS), _DETECTION_LIMITS.get(name, MAX_DETECTIONS)
+        hits = np.bitwise_count(self._matched & bits) * (detections.rank.take(self._rows) < limit)
         found = np.bincount(detections.label.take(self._rows), hits, minlength=len(self.truth_counts))
-        return np.asarray(found[labels] / (self.truth_counts[labels] * len(IOU_THRESHOLDS)))
+        return np.asarray(found[labels] / (self.truth_counts[labels] * bits.bit_count()))
 
     @cached_property
     def _ranking(self) -> Ranking:
@@ -97,7 +112,7 @@ def size_range_of(instances: Instances, size: int) -> SizeRange:
 
 
 def coco_statistic(instances: Instances, name: str) -> float | None:
-    """One of COCO_STATISTICS. That of a size outside the instances' range is undefined."""
+    """One of COCO_STATISTICS or KEYPOINT_STATISTICS. It is undefined for a size outside their range."""
     statistic, _, size_name = name.partition("_")
     if size_name and size_name not in list(SIZE_RANGES)[instances.size]:
         return None

@@ -34,6 +34,7 @@ class Estimate:
     cases: float  # what the value is a share of, or a rate per; infinite if single cases prove it
     is_share: bool
     sequential: bool
+    is_complement: bool = False  # one minus a rate
 
     def grown_to(self, units: int) -> "Estimate":
         """What this many units like these would give."""
@@ -74,6 +75,9 @@ def value_interval(estimate: Estimate) -> Interval:
     """
     from scipy.special import ndtri
 
+    if estimate.is_complement:
+        least, most = value_interval(replace(estimate, value=1 - estimate.value, is_complement=False))
+        return 1 - most, 1 - least
     value, tail = estimate.value, _tail(estimate)
     spread = value * (1 - value) if estimate.is_share else value
     variance = (_half_width(estimate) / ndtri(tail)) ** 2

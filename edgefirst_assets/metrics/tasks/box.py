@@ -41,6 +41,12 @@ class Box(InstanceTask):
     def metrics(self) -> Mapping[str, Metric]:
         return {**super().metrics, **_VALIDATOR_PRECISION, **_VALIDATOR_COUNTS}
 
+    def is_in(self, predictions: pl.DataFrame) -> bool:
+        """COCO's results for keypoints have no box, and are given one around their keypoints."""
+        points, box = pl.col("keypoints").list, pl.col("box_pixels").arr
+        is_around = pl.all_horizontal(points.gather_every(3, at).list.min() == box.get(at) for at in (0, 1))
+        return super().is_in(predictions.filter(~is_around.fill_null(False)))
+
     def pairs(self, detections: pl.DataFrame, truths: pl.DataFrame) -> Pairs:
         return box_pairs(detections, truths, truths["crowd"].to_numpy())
 

@@ -25,10 +25,13 @@ class Metric:
     is_sliced: bool = True  # otherwise it is reported for all frames only
     needs_labels: bool = True  # otherwise it is of all footage, and belongs to no task
     is_cost: bool = False  # of the model and its machine, whatever the frames show
+    is_complement: bool = False  # one minus a rate, and so without a floor
+    by_keypoint: bool = False  # it has a value for each keypoint
+    cause: str | None = None  # of the objects that it counts, if they have one
 
     @property
     def is_fraction(self) -> bool:
-        return not (self.is_count or self.lower_is_better)
+        return not (self.is_count or self.lower_is_better or self.is_complement)
 
 
 class MetricFamily(ABC):

@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from typing import ClassVar
 
 import numpy as np
 import polars as pl
@@ -24,6 +25,8 @@ from edgefirst_assets.metrics.matching.records import (
     DETECTION,
     DETECTION_BOX,
     MATCH,
+    MAX_DETECTIONS,
+    SHAPE,
     TRUTH,
     Array,
     Records,
@@ -32,8 +35,13 @@ from edgefirst_assets.metrics.matching.records import (
 )
 from edgefirst_assets.metrics.matching.truths import Truths, boxes_of
 from edgefirst_assets.metrics.results import Curves, FrameErrors, Metrics
-from edgefirst_assets.metrics.settings import SIZES
-from edgefirst_assets.metrics.statistics.coco import COCO_STATISTICS, coco_statistic, size_range_of
+from edgefirst_assets.metrics.settings import SIZES, ScoringSettings
+from edgefirst_assets.metrics.statistics.coco import (
+    COCO_STATISTICS,
+    KEYPOINT_STATISTICS,
+    coco_statistic,
+    size_range_of,
+)
 from edgefirst_assets.metrics.statistics.operating_point import OperatingPoints, right_and_wrong
 from edgefirst_assets.metrics.statistics.precision import RECALL_STEPS
 from edgefirst_assets.metrics.tasks.family import Prominence
@@ -41,9 +49,10 @@ from edgefirst_assets.metrics.tasks.task import Batch, Loaded, Metric, Painter, 
 from edgefirst_assets.schema import Column, Kind
 from edgefirst_assets.text import counted
 
+_OF_COCO = {*COCO_STATISTICS, *KEYPOINT_STATISTICS}
 _of_any_size = partial(Metric, sizes=SIZES)
 _at_threshold = partial(_of_any_size, at_threshold=True)
-_STATISTICS = {
+STATISTICS = {
     "ap": _of_any_size("Average precision over all thresholds (COCO mAP)"),
     "ap50": _of_any_size("Average precision, loose overlap (IoU 0.5)"),
     "ap75": _of_any_size("Average precision, tight overlap (IoU 0.75)"),
@@ -67,6 +76,8 @@ class InstanceTask(Task):
     kind = Kind.OBJECT
     headlines: tuple[str, ...] = ("ap",)
     key_statistics: tuple[str, ...] = ("ap50",)
+    statistics: ClassVar[Mapping[str, Metric]] = STATISTICS
+    most_detections = MAX_DETECTIONS  # of one class in one frame, that AP counts
 
     @abstractmethod
     def pairs(self, detections: pl.DataFrame, truths: pl.DataFrame) -> Pairs:
@@ -82,7 +93,7 @@ class InstanceTask(Task):
         shown.update(dict.fromkeys(self.headlines, "headline"))
         return {
             f"{self.name}.{name}": replace(metric, prominence=shown.get(name, "other"))
-            for name, metric in _STATISTICS.items()
+            for name, metric in self.statistics.items()
         }
 
     @property
@@ -105,14 +116,27 @@ class InstanceTask(Task):
         lists["boxes"] = Column(
             pl.List(pl.Struct(DETECTION_BOX)), "Each detection's box. Pooling does not read it"
         )
+        for part, owner in (("true_shapes", "truth"), ("shapes", "detection")) if self.shape else ():
+            lists[part] = Column(
+                pl.List(pl.Struct(SHAPE)), f"Each {owner}'s {self.shape}. Pooling does not read it"
+            )
         return {f"{self.name}_{part}": column for part, column in lists.items()}
 
     def labelled(self, truths: Truths) -> pl.Expr:
         return pl.lit(truths.has_objects)
 
     def score(self, batch: Batch) -> Mapping[str, pl.Series]:
-        detections, truths = self.match(*with_classes(batch.detections, batch.truths.objects))
-        return instance_columns(self.name, detections, truths, len(batch.truths.frames))
+        detections, truths = self.match(
+            *self.prepared(batch.detections, batch.truths.objects, batch.settings)
+        )
+        frames = len(batch.truths.frames)
+        return instance_columns(self.name, detections, truths, frames, self.most_detections, self.shape)
+
+    def prepared(
+        self, detections: pl.DataFrame, truths: pl.DataFrame, settings: ScoringSettings
+    ) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """Both tables, with all that `match` needs."""
+        return with_classes(detections, truths)
 
     def match(self, detections: pl.DataFrame, truths: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
         """Both tables, with the outcome of each row."""
@@ -131,7 +155,7 @@ class InstanceTask(Task):
 
     def evaluate(self, evidence: Instances, threshold: Threshold, names: Collection[str]) -> Metrics:
         wanted = [name.partition(".")[2] for name in names]
-        values = {name: coco_statistic(evidence, name) for name in wanted if name in COCO_STATISTICS}
+        values = {name: coco_statistic(evidence, name) for name in wanted if name in _OF_COCO}
         if len(values) < len(wanted):
             values |= OperatingPoints(evidence).statistics(threshold)
         return {f"{self.name}.{name}": values[name] for name in wanted}

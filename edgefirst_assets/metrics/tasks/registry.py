@@ -55,6 +55,10 @@ def tasks_in(predictions: pl.DataFrame) -> list[str]:
     return [task.name for task in found or tasks if found or task.is_default]
 
 
+def result_warnings(predictions: pl.DataFrame) -> list[str]:
+    return [warning for task in all_tasks().values() for warning in task.result_warnings(predictions)]
+
+
 def shared_columns() -> dict[str, Column]:
     """The columns of a frame's record that are no task's own."""
     flags = {

@@ -75,6 +75,11 @@ class Task(MetricFamily):
     is_default: ClassVar[bool] = False  # the task of imported results that are empty throughout
     is_secondary: ClassVar[bool] = False  # another task sees the same mistakes, so they are not shown twice
     has_error_kinds: ClassVar[bool] = False  # TIDE, which goes by boxes, explains its errors
+    # It says more about the results of `predicted_with`, where the labels allow. Nobody is told where not.
+    is_extra: ClassVar[bool] = False
+    needs_it_everywhere: ClassVar[bool] = False  # results of another kind in any session leave it unscored
+    shape: ClassVar[str | None] = None  # the column of corners or keypoints that it compares
+    object_columns: ClassVar[tuple[str, ...]] = ()  # of TASK_COLUMNS, which its table of objects adds
 
     @property
     def soundness(self) -> str:
@@ -86,13 +91,30 @@ class Task(MetricFamily):
     def columns(self) -> Mapping[str, Column]:
         """What it adds to each frame's record."""
 
+    @property
+    def read_columns(self) -> list[str]:
+        """What `objects` and `timeline` read of the records."""
+        return list(self.columns)
+
     def is_predicted(self, tasks: Collection[str]) -> bool:
         """`tasks` are the names that a decoder gives for its results."""
         return self.name in tasks or self.predicted_with in tasks
 
+    def may_be_predicted(self, settings: ScoringSettings) -> bool:
+        """Imported results may be empty in one session, and for this task in the others."""
+        return settings.imported or self.is_predicted(settings.tasks)
+
     def is_in(self, predictions: pl.DataFrame) -> bool:
         """Whether imported results hold any for this task."""
         return bool(predictions["kind"].eq(self.kind.value).any())
+
+    def result_warnings(self, predictions: pl.DataFrame) -> list[str]:
+        """About a session's imported results."""
+        return []
+
+    def label_warnings(self, truths: Callable[[], Truths], settings: ScoringSettings) -> list[str]:
+        """About what has to be assumed of a session's labels, where the model predicts the task."""
+        return []
 
     @abstractmethod
     def labelled(self, truths: Truths) -> pl.Expr:
@@ -101,6 +123,12 @@ class Task(MetricFamily):
     @abstractmethod
     def score(self, batch: Batch) -> Mapping[str, pl.Series]:
         """`columns`, with a row per frame. They may depend on neither the vocabulary nor the threshold."""
+
+    def score_sequences(
+        self, truths: Truths, ranked: Callable[[], pl.DataFrame], settings: ScoringSettings
+    ) -> Mapping[str, pl.Series]:
+        """Those of `columns` that depend on other frames, for a whole session. `ranked` is as a Batch's."""
+        return {}
 
     @abstractmethod
     def load(self, paths: Sequence[Records], numbers: ClassNumbers) -> Loaded:
@@ -122,6 +150,10 @@ class Task(MetricFamily):
 
         It need not leave out all that `query` does not ask for.
         """
+
+    def timeline(self, records: pa.Table, query: ObjectQuery) -> pl.DataFrame:
+        """With `track` among `object_columns`: like `objects`, for each frame of each labelled track."""
+        return self.objects(records, query).drop_nulls("track")
 
     def curves(self, evidence: Any) -> Curves | None:
         return None

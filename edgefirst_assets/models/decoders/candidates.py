@@ -102,6 +102,7 @@ def box_decoder(
     *,
     needs_nms: bool,
     prototypes: Grid | None = None,
+    tasks: tuple[str, ...] = ("box",),
     warnings: tuple[str, ...] = (),
     **traits: Any,
 ) -> Decoder:
@@ -120,7 +121,7 @@ def box_decoder(
         return Decoded(Detections(found.xyxy, found.scores, found.class_ids, found.coefficients, maps))
 
     return Decoder(
-        decode, ("box", "mask") if prototypes else ("box",), needs_nms, warnings, detects=True, **traits
+        decode, (*tasks, "mask") if prototypes else tasks, needs_nms, warnings, detects=True, **traits
     )
 
 

@@ -20,6 +20,8 @@ class Detections:
     class_ids: NDArray[np.intp]  # N, indices into the model's classes
     coefficients: NDArray[np.float32] | None = None  # N x K: each mask's weights for the prototypes
     prototypes: NDArray[np.float32] | None = None  # rows x columns x K, covering the input
+    keypoints: NDArray[Any] | None = None  # N x K x 3: x, y and a score
+    corners: NDArray[Any] | None = None  # N x 4 x 2, of a turned box whose bounds are `xyxy`
 
 
 @dataclass(frozen=True)
@@ -43,3 +45,4 @@ class Decoder:
     # Where several decoders fit the shapes: whether one frame's outputs show that this is the wrong one.
     is_refuted_by: Callable[[Arrays], bool] = lambda arrays: False
     is_fallback: bool = False  # chosen unasked only where every other is refuted
+    must_be_named: bool = False  # its shapes are also those of a detector with the wrong `labels`

@@ -30,16 +30,23 @@ def fit(head: Head) -> Decoder | None:
     return None
 
 
+def selected_rows(
+    head: Head, output: Rows, arrays: Arrays, selection: Selection
+) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """Those that score above the floor, and the factors that turn their boxes into input pixels."""
+    stored = output.read(arrays)
+    stored = stored[np.flatnonzero(output.real(stored[:, 4]) > selection.score_floor)]
+    return output.real(stored), box_scale(output, stored[:, :4], head)
+
+
 def _decoder(head: Head, output: Rows, prototypes: Grid | None) -> Decoder:
     def detect(arrays: Arrays, selection: Selection) -> Detections:
-        stored = output.read(arrays)
-        stored = stored[np.flatnonzero(output.real(stored[:, 4]) > selection.score_floor)]
-        rows = output.real(stored)
+        rows, scale = selected_rows(head, output, arrays, selection)
         if _are_not_corners(rows[rows[:, 4] > _CONFIDENT]):
             raise ModelError(
                 'its boxes end before they start, so they are no corners. Try `decoder = "rtdetr"`.'
             )
-        xyxy = rows[:, :4] * box_scale(output, stored[:, :4], head)
+        xyxy = rows[:, :4] * scale
         return Detections(xyxy, rows[:, 4], class_indices(rows[:, 5], len(head.classes)), rows[:, 6:])
 
     warnings = step_warnings(head, output, output)

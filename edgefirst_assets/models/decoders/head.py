@@ -20,6 +20,8 @@ _NAME_HINTS: dict[Role, tuple[str, ...]] = {
     "classes": ("class", "label", "categor"),
     "coefficients": ("coef",),
     "prototypes": ("proto",),
+    "keypoints": ("kpt", "keypoint", "landmark"),
+    "angles": ("angle", "theta"),
 }
 
 
@@ -65,11 +67,13 @@ class Head:
     classes: tuple[str, ...]
     size: tuple[int, int]  # the input's width and height
     layout: Layout  # the input's, which settles an output that could have either
+    keypoint_shape: tuple[int, int] | None = None  # the setting
 
     @classmethod
     def of(cls, outputs: Sequence[TensorInfo], classes: Sequence[str], settings: Settings) -> Self:
         numbered = tuple(OutputTensor(index, info) for index, info in enumerate(outputs))
-        return cls(numbered, tuple(classes), (settings.recipe.width, settings.recipe.height), settings.layout)
+        size = settings.recipe.width, settings.recipe.height
+        return cls(numbered, tuple(classes), size, settings.layout, settings.keypoint_shape)
 
     def without(self, taken: OutputTensor) -> Self:
         return replace(self, outputs=tuple(output for output in self.outputs if output.index != taken.index))

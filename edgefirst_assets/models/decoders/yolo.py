@@ -1,5 +1,6 @@
 """YOLOv8 and 11: cxcywh boxes, class scores and mask coefficients, in one tensor or in one each."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -33,13 +34,19 @@ def fit(head: Head) -> Decoder | None:
             if prototypes:
                 widths["coefficients"] = prototypes.width
             if parts := find_parts(rest.outputs, widths, partial(rows_of, either_way=True)):
-                return _decoder(head, parts, class_ids, prototypes)
+                return decoder_of(head, parts, class_ids, prototypes)
     return None
 
 
-def _decoder(
-    head: Head, parts: dict[Role, Part], class_ids: NDArray[np.intp], prototypes: Grid | None
+def decoder_of(
+    head: Head,
+    parts: dict[Role, Part],
+    class_ids: NDArray[np.intp],
+    prototypes: Grid | None = None,
+    with_shapes: Callable[[Detections, Arrays, NDArray[np.intp]], Detections] | None = None,
+    **traits: Any,
 ) -> Decoder:
+    """`with_shapes` completes the detections, given their rows in the outputs."""
     boxes, scores = parts["boxes"], parts["scores"]
 
     needs_sigmoid = scores.output.info.activated is False
@@ -51,7 +58,8 @@ def _decoder(
         found = pick(scores.read(arrays), selection, to_score)
         cxcywh = boxes.real(arrays, found.rows) * box_scale(boxes.output, boxes.read(arrays), head)
         coefficients = parts["coefficients"].real(arrays, found.rows) if prototypes else None
-        return Detections(cxcywh_to_xyxy(cxcywh), found.scores, class_ids[found.columns], coefficients)
+        detections = Detections(cxcywh_to_xyxy(cxcywh), found.scores, class_ids[found.columns], coefficients)
+        return with_shapes(detections, arrays, found.rows) if with_shapes else detections
 
     warnings = step_warnings(head, boxes.output, scores.output)
     return box_decoder(
@@ -61,4 +69,5 @@ def _decoder(
         warnings=warnings,
         version=1 + needs_sigmoid,
         is_refuted_by=lambda arrays: not are_probabilities(to_score(scores.read(arrays))),
+        **traits,
     )

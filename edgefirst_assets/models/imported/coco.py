@@ -1,4 +1,4 @@
-"""COCO results: scored boxes, masks or both, as a list or in a whole COCO file. Numbers stay as written."""
+"""COCO results: scored boxes, masks or keypoints, as a list or in a whole file. Numbers stay as written."""
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
@@ -12,20 +12,23 @@ from hotcoco import mask as coco_mask
 
 from edgefirst_assets.captures.files.session_files import unpacked
 from edgefirst_assets.captures.formats.label_studio import tasks_in
+from edgefirst_assets.captures.formats.regions import about_its_centre
 from edgefirst_assets.captures.formats.values import MALFORMED, explain
 from edgefirst_assets.errors import ModelError
 from edgefirst_assets.imaging.masks import as_coco_rle, polygons_to_rle
 from edgefirst_assets.large_json import JSON_LISTS, load_json
 from edgefirst_assets.models.imported.join import Results, Target
+from edgefirst_assets.models.imported.shapes import box_around, checked
 from edgefirst_assets.models.imported.tools import read_label_studio
 from edgefirst_assets.models.table import POSITION
 from edgefirst_assets.schema import PREDICTIONS, Kind
 from edgefirst_assets.storage.tables import table_of_rows
 
 _COLUMNS = {POSITION: pl.Int64()} | {
-    n: PREDICTIONS[n] for n in ("label_index", "score", "box_pixels", "rle", "object_id")
+    n: PREDICTIONS[n]
+    for n in ("label_index", "score", "box_pixels", "rle", "corners", "keypoints", "object_id")
 }
-_EXPECTED = 'Each result needs "image_id", "category_id", "score", and "bbox" or "segmentation".'
+_EXPECTED = 'Each result needs "image_id", "category_id", "score", and "bbox", "segmentation" or "keypoints".'
 
 
 def read_coco(path: Path, target: Target) -> Results:
@@ -87,19 +90,31 @@ def _id_text(value: object) -> str:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
-def _values(result: dict[str, Any], size: list[int]) -> tuple[int, float, list[float], str | None]:
+def _values(result: dict[str, Any], size: list[int]) -> tuple[Any, ...]:
     category = _id_text(result["category_id"])
     if not category.isdecimal() or len(category) > 18:
         raise ValueError(f"its category_id {category} is no class number")
     rle = _rle(result["segmentation"], size) if result.get("segmentation") else None
-    if rle is not None and not result.get("bbox"):
+    corners, keypoints = _corners(result), checked("keypoints", result.get("keypoints"))
+    if corners:
+        box = box_around(corners, 2)
+    elif rle is not None and not result.get("bbox"):
         box = coco_mask.to_bbox(as_coco_rle(rle, size)).tolist()
+    elif keypoints and not result.get("bbox"):
+        box = box_around(keypoints, 3)
     else:
         box = list(map(float, result["bbox"]))
     score = float(result["score"])
     if len(box) != 4 or not math.isfinite(sum(box, score)) or box[2] < 0 or box[3] < 0:
         raise ValueError(f"{box} with score {score} is not a scored box of left, top, width and height")
-    return int(category), score, box, rle
+    return int(category), score, box, rle, corners, keypoints
+
+
+def _corners(result: dict[str, Any]) -> list[float] | None:
+    """Ultralytics writes `poly` and `rbox`, and hotcoco `obb`."""
+    if not result.get("poly") and (turned := result.get("obb") or result.get("rbox")):
+        return checked("corners", about_its_centre(*map(float, turned))["corners"])
+    return checked("corners", result.get("poly"))
 
 
 def _rle(segmentation: Any, size: list[int]) -> str:

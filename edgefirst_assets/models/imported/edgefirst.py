@@ -24,16 +24,24 @@ from edgefirst_assets.imaging.masks import (
     split_rings,
 )
 from edgefirst_assets.models.imported.join import Results, Target
+from edgefirst_assets.models.imported.shapes import checked
 from edgefirst_assets.models.runtimes.portable.engine import first_line
 from edgefirst_assets.models.table import POSITION
-from edgefirst_assets.schema import ANNOTATIONS, PREDICTIONS, UNSEEN_PIXEL, Kind
+from edgefirst_assets.schema import (
+    ANNOTATIONS,
+    OPTIONAL_COLUMNS,
+    PREDICTIONS,
+    SHAPE_COLUMNS,
+    UNSEEN_PIXEL,
+    Kind,
+)
 from edgefirst_assets.storage.tables import STAMP_KEY
 
 _SCORES = ("score", "box2d_score", "mask_score", "polygon_score")
 _COLUMNS = {
     **{
         name: PREDICTIONS[name]
-        for name in ("name", "frame", "label", "label_index", "kind", "mask", "rle", "object_id")
+        for name in ("name", "frame", "label", "label_index", "kind", "mask", "rle", *OPTIONAL_COLUMNS)
     },
     **{name: pl.Array(pl.Float64, 4) for name in ("box2d", "box_pixels")},
     **{name: ANNOTATIONS[name] for name in ("polygon", "size")},
@@ -53,6 +61,9 @@ def read_edgefirst(path: Path, target: Target) -> Results:
         rows = _with_positions(_standard_columns(table), target)
         sizes = np.array(target.frames.sizes).reshape(-1, 2)[rows[POSITION].to_numpy()]
         rows = _with_masks(_with_boxes(_with_kinds(rows, metadata), sizes, metadata), sizes, metadata)
+        for column in SHAPE_COLUMNS:
+            for points in rows[column].drop_nulls().to_list():
+                checked(column, points)
         labels = [str(name) for name in json.loads(metadata.get("labels", "[]"))]
         machine = _machine(metadata)
     except (
@@ -90,7 +101,7 @@ def read_edgefirst(path: Path, target: Target) -> Results:
         "box_pixels",
         "rle",
         "mask",
-        "object_id",
+        *OPTIONAL_COLUMNS,
         "timing",
     )
     # A frame without results may still have its timing.

@@ -124,6 +124,7 @@ class Target:
     category_ids: Mapping[str, str]
     text_format: TextFormat | None
     first_class: int | None = None
+    keypoint_shape: tuple[int, int] | None = None
 
     @property
     def own_first_class(self) -> int:

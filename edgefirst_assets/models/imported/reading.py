@@ -9,6 +9,7 @@ import polars as pl
 from edgefirst_assets.captures.findings import UnreadableFileError
 from edgefirst_assets.errors import ModelError
 from edgefirst_assets.models.imported.coco import read_coco
+from edgefirst_assets.models.imported.dota import is_of_a_class, read_dota
 from edgefirst_assets.models.imported.edgefirst import read_edgefirst
 from edgefirst_assets.models.imported.files import FOLDER, find_results, frame_files, unreadable
 from edgefirst_assets.models.imported.join import FrameIndex, Results, Target
@@ -26,6 +27,8 @@ def _read_folder(folder: Path, target: Target) -> Results:
         return read_labelme(paths, target)
     if paths and all(path.stem in target.frames.sequences for path in paths):
         return read_mot({path.stem: path for path in paths}, target)
+    if paths and all(is_of_a_class(path) for path in paths):
+        return read_dota(paths, target)
     return read_yolo(paths, target)
 
 
@@ -62,7 +65,9 @@ def read_imported(
     path, suffix = find_results(spec, session)
     config = spec.config
     index = FrameIndex(frames, excluded_ids, config.first_frame)
-    target = Target(index, spec.classes, category_ids, config.text_format, config.first_class)
+    target = Target(
+        index, spec.classes, category_ids, config.text_format, config.first_class, config.keypoint_shape
+    )
     try:
         results = _READERS[suffix](path, target)
     except OSError as error:

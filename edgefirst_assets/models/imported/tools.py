@@ -1,5 +1,6 @@
 """Results in the formats of labelling tools, as pre-labelling leaves them."""
 
+import itertools
 import math
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -25,7 +26,8 @@ from edgefirst_assets.storage.tables import table_of_rows
 from edgefirst_assets.text import some_of
 
 _COLUMNS = {POSITION: pl.Int64()} | {
-    name: PREDICTIONS[name] for name in ("kind", "label", "score", "object_id", "box_pixels", "rle")
+    name: PREDICTIONS[name]
+    for name in ("kind", "label", "score", "object_id", "box_pixels", "rle", "corners")
 }
 _FARTHEST_VERTEX = 4  # in frame sizes
 
@@ -70,13 +72,16 @@ def _as_results(records: Iterable[Record], target: Target, fields: UnreadFields)
     for record in records:
         if "fault" in record:
             raise ModelError(f"{record['fault']}. Correct or remove it.")
+        if "keypoints" in record:  # they come in no order that could be a model's
+            fields.add("", "keypoints")
         if "kind" not in record or record.get("label") is None:
             continue
         frames = target.frames
         position = frames.by_number(record[INDEX], 0) if INDEX in record else frames.by_name(record["image"])
         is_unscored, is_counted = is_unscored or SCORE not in record, is_counted or INDEX in record
         if position is not None:
-            shape = _shape(record, frames.sizes[position]) if record["kind"] == Kind.OBJECT else (None, None)
+            size = frames.sizes[position]
+            shape = _shape(record, size) if record["kind"] == Kind.OBJECT else (None, None)
             rows.append(
                 (
                     position,
@@ -85,6 +90,7 @@ def _as_results(records: Iterable[Record], target: Target, fields: UnreadFields)
                     record.get(SCORE, 1),
                     record.get("object_id"),
                     *shape,
+                    _corners(record, size),
                 )
             )
     table = table_of_rows(rows, _COLUMNS)
@@ -96,6 +102,11 @@ def _as_results(records: Iterable[Record], target: Target, fields: UnreadFields)
             f"These parts of its results are not used: {some_of(unread)}. Check that they change none."
         )
     return Results(table, warnings=warnings, first_frame=0 if is_counted else None)
+
+
+def _corners(record: Record, size: list[int]) -> list[float] | None:
+    scale = itertools.cycle(size if record.get("normalised") else [1])
+    return [value * side for value, side in zip(record.get("corners", ()), scale, strict=False)] or None
 
 
 def _shape(record: Record, size: list[int]) -> tuple[list[float], str | None]:

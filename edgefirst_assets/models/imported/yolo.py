@@ -1,4 +1,4 @@
-"""Results as text: a file for each frame with detections, and a line of six fields for each detection."""
+"""Results as text: a file for each frame with detections, and a line for each detection."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -12,9 +12,11 @@ from edgefirst_assets.captures.files.session_files import as_text
 from edgefirst_assets.config import TextFormat
 from edgefirst_assets.errors import ModelError
 from edgefirst_assets.imaging.geometry import cxcywh_to_xyxy, xywh_to_xyxy, xyxy_to_xywh
+from edgefirst_assets.imaging.polygons import bounds_of
 from edgefirst_assets.models.imported.join import Results, Target
 from edgefirst_assets.models.table import POSITION
 from edgefirst_assets.schema import Kind
+from edgefirst_assets.skeletons import COCO_SHAPE
 
 _FORMATS: dict[TextFormat, str] = {
     "cxcywh_score": "class cx cy w h score",
@@ -33,6 +35,7 @@ _TO_XYXY: dict[str, Callable[[Any], Any]] = {
 _ROUNDING = 0.002  # how far rounding may push an edge of a clipped box outside the frame
 _OVERHANG = 1.0  # how far an unclipped box may reach outside
 _LARGEST_FRACTION = 2.0
+_OF_A_BOX, _OF_CORNERS = 5, 9  # values after the class
 
 
 def read_yolo(paths: Sequence[Path], target: Target) -> Results:
@@ -43,22 +46,25 @@ def read_yolo(paths: Sequence[Path], target: Target) -> Results:
             continue
         if files.setdefault(position, path.name) != path.name:
             raise ModelError(f"{files[position]} and {path.name} are results for one frame. Keep one.")
-        for number, (name, values) in _lines(path).items():
+        for number, (name, values) in _lines(path, target).items():
             positions.append(position)
             places.append((path.name, number))
             classes.append(name)
             lines.append(values)
     if not lines:
         return Results(pl.DataFrame())
-    numbers, sides = np.array(lines), np.tile(np.array(target.frames.sizes)[positions], 2)
-    # A score may be on any scale, so it takes two large values on most lines.
-    in_pixels = np.median(np.sort(np.abs(numbers), axis=1)[:, -2]) > _LARGEST_FRACTION
-    text_format = _choose_format(numbers, sides if in_pixels else None, places, target.text_format)
-    xyxy, scores = _reading(numbers, text_format)
-    boxes = pl.Series(xyxy_to_xywh(xyxy if in_pixels else xyxy * sides))
-    rows = pl.DataFrame(
-        {POSITION: positions, "score": scores, "box_pixels": boxes, "kind": Kind.OBJECT.value}
+    if unlike := [place for place, each in zip(places, lines, strict=True) if len(each) != len(lines[0])]:
+        raise ModelError(
+            f"{unlike[0][0]}, line {unlike[0][1]}: it has another number of fields than {places[0][0]}, line "
+            f"{places[0][1]}. Write results of one kind."
+        )
+    numbers, sizes = np.array(lines), np.array(target.frames.sizes)[positions]
+    columns = (
+        _boxes(numbers, sizes, places, target)
+        if len(lines[0]) == _OF_A_BOX
+        else _shapes(numbers, sizes, target)
     )
+    rows = pl.DataFrame({POSITION: positions, **columns, "kind": Kind.OBJECT.value})
     if all(isinstance(name, str) for name in classes):
         return Results(rows.with_columns(label=pl.Series(classes)))
     if named := [place for place, name in zip(places, classes, strict=True) if isinstance(name, str)]:
@@ -73,8 +79,41 @@ def read_yolo(paths: Sequence[Path], target: Target) -> Results:
     return Results(target.with_labels(rows.with_columns(label_index=pl.Series(classes, dtype=pl.UInt64))))
 
 
-def _lines(path: Path) -> dict[int, tuple[int | str, list[float]]]:
-    """By line number, the class's number or name, and the five other values."""
+def _boxes(
+    numbers: NDArray[Any], sizes: NDArray[Any], places: list[tuple[str, int]], target: Target
+) -> dict[str, Any]:
+    # A score may be on any scale, so it takes two large values on most lines.
+    in_pixels, sides = (
+        np.median(np.sort(np.abs(numbers), axis=1)[:, -2]) > _LARGEST_FRACTION,
+        np.tile(sizes, 2),
+    )
+    text_format = _choose_format(numbers, sides if in_pixels else None, places, target.text_format)
+    xyxy, scores = _reading(numbers, text_format)
+    return {"score": scores, "box_pixels": pl.Series(xyxy_to_xywh(xyxy if in_pixels else xyxy * sides))}
+
+
+def _shapes(numbers: NDArray[Any], sizes: NDArray[Any], target: Target) -> dict[str, Any]:
+    """As Ultralytics saves them: four corners, or a box and its keypoints, and then the score."""
+    if not np.isfinite(numbers).all():
+        raise ModelError("a line holds a value that is no finite number. Correct or remove it.")
+    scale = 1 if np.median(np.abs(numbers[:, :4]).max(axis=1)) > _LARGEST_FRACTION else sizes[:, None]
+    if target.keypoint_shape is None and numbers.shape[1] == _OF_CORNERS:
+        name, points = "corners", numbers[:, :-1].reshape(-1, 4, 2) * scale
+        xyxy = bounds_of(points)
+    else:
+        count, depth = target.keypoint_shape or COCO_SHAPE
+        name, points = "keypoints", np.ones((len(numbers), count, 3))
+        points[..., :depth] = numbers[:, 4:-1].reshape(-1, count, depth)
+        points[..., :2] *= scale
+        xyxy = cxcywh_to_xyxy((numbers[:, :4].reshape(-1, 2, 2) * scale).reshape(-1, 4))
+    columns = {"box_pixels": xyxy_to_xywh(xyxy), name: points.reshape(len(points), -1)}
+    return {"score": numbers[:, -1]} | {key: pl.Series(values) for key, values in columns.items()}
+
+
+def _lines(path: Path, target: Target) -> dict[int, tuple[int | str, list[float]]]:
+    """By line number, the class's number or name, and the other values."""
+    count, depth = target.keypoint_shape or COCO_SHAPE
+    longer = [_OF_A_BOX + count * depth, *[_OF_CORNERS] * (target.keypoint_shape is None)]
     lines: dict[int, tuple[int | str, list[float]]] = {}
     for number, line in enumerate(as_text(path.name, path.read_bytes()).splitlines(), 1):
         if not (fields := line.replace(";", " ").split()):
@@ -84,13 +123,14 @@ def _lines(path: Path) -> dict[int, tuple[int | str, list[float]]]:
             fields = [field.rstrip(",").replace(",", ".") for field in fields]
         else:
             fields = line.replace(",", " ").split()
+        values = len(fields) - 1 if len(fields) - 1 in longer and not fields[1][0].isalpha() else _OF_A_BOX
         try:
-            lines[number] = _class_of(fields[:-5]), list(map(float, fields[-5:]))
+            lines[number] = _class_of(fields[:-values]), list(map(float, fields[-values:]))
         except ValueError:
             raise ModelError(
                 f"{path.name}, line {number}: {line[:80]!r} is not a class number, a box and a score. "
                 f"Write `{_FORMATS['cxcywh_score']}` (with Ultralytics, pass save_conf=True), "
-                "or set `text_format`."
+                "or set `text_format`, or `keypoint_shape` for keypoints."
             ) from None
     return lines
 

@@ -13,6 +13,8 @@ _HARMLESS_FLOOR = 0.01
 _TASKS: dict[str, dict[str, Any]] = {
     "detect": {"decoder": "yolo"},
     "segment": {"decoder": "yolo"},
+    "pose": {"decoder": "yolo_pose"},
+    "obb": {"decoder": "yolo_obb"},
     "classify": {"decoder": "classifier", "fit": "crop", "crop_fraction": 1.0},
 }
 
@@ -28,7 +30,9 @@ def read_ultralytics(embedded: Mapping[str, bytes]) -> Metadata | None:
     settings = {"normalize": "unsigned", **_TASKS.get(task or "", {})}
     arguments, warnings = document.get("args") or {}, []
     if document.get("end2end") or arguments.get("nms"):
-        settings["decoder"] = "end2end"
+        settings["decoder"] = f"end2end_{task}" if task in ("pose", "obb") else "end2end"
+    if shape := document.get("kpt_shape"):
+        settings["keypoint_shape"] = shape
     if document.get("head") == "RTDETRDecoder" or "rtdetr" in str(document.get("description")).lower():
         settings["decoder"] = "rtdetr"
     elif arguments.get("nms") and (floor := float(arguments.get("conf") or _BAKED_FLOOR)) > _HARMLESS_FLOOR:
@@ -42,7 +46,6 @@ def read_ultralytics(embedded: Mapping[str, bytes]) -> Metadata | None:
         origin="Ultralytics metadata",
         settings=settings,
         classes=tuple(map(str, names)),
-        unsupported=task if task in ("pose", "obb") else None,
         warnings=tuple(warnings),
     )
 
@@ -54,6 +57,6 @@ def _document(embedded: Mapping[str, bytes]) -> dict[str, Any]:
         return dict(json.loads(embedded["metadata.json"]))
     if "names" not in embedded:
         return {}
-    literals = [key for key in ("names", "imgsz", "end2end", "args") if key in embedded]
+    literals = [key for key in ("names", "imgsz", "end2end", "args", "kpt_shape") if key in embedded]
     document = {key: ast.literal_eval(decode_text(embedded[key])) for key in literals}
     return document | {key: decode_text(embedded.get(key, b"")) for key in ("task", "head", "description")}

@@ -68,5 +68,6 @@ def _facts(capture: Capture) -> SessionFacts:
         ignore_index=capture.ignore_index,
         findings=dict(Counter(capture.findings["severity"])),
         coverage=capture.coverage,
+        skeletons=capture.skeletons,
         used_classes=sorted(capture.annotations["label"].drop_nulls().unique()),
     )

@@ -12,7 +12,7 @@ from edgefirst_assets.cache.reader import cached_pixels
 from edgefirst_assets.config import Config
 from edgefirst_assets.errors import ModelError
 from edgefirst_assets.metrics.scoring.session import leaves_its_frame
-from edgefirst_assets.metrics.tasks.registry import tasks_in
+from edgefirst_assets.metrics.tasks.registry import result_warnings, tasks_in
 from edgefirst_assets.models.imported.reading import read_imported
 from edgefirst_assets.models.predictor import Predictor
 from edgefirst_assets.models.spec import ModelSpec
@@ -99,7 +99,7 @@ def import_predictions(
     classes = imported.classes or model.classes
     summary |= {
         "frames": numbered.height,
-        "warnings": imported.warnings,
+        "warnings": [*imported.warnings, *result_warnings(table)],
         "first_frame": imported.first_frame,
         "overhangs": leaves_its_frame(table),
         **imported.machine,

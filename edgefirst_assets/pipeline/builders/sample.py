@@ -18,6 +18,7 @@ from edgefirst_assets.insight.sample import (
     spaced_frames,
 )
 from edgefirst_assets.metrics.evidence.vocabulary import ClassSettings
+from edgefirst_assets.metrics.tasks.registry import all_tasks
 from edgefirst_assets.models.prediction import FramePrediction
 from edgefirst_assets.models.spec import ModelSpec
 from edgefirst_assets.models.table import predictions_table
@@ -54,6 +55,11 @@ class Sample:
     @property
     def plans(self) -> list[Plan]:
         return [self._plans[name] for name in self._ids]
+
+    def has_labels_for(self, model: ModelSpec) -> bool:
+        """Whether they have the corners or the keypoints that the model gives."""
+        shapes = [task.shape for name, task in all_tasks().items() if name in model.tasks and task.shape]
+        return all(any(rows[name].count() for rows in self._annotations.values()) for name in shapes)
 
     def fitted(self, recipe: Recipe) -> list[tuple[NDArray[np.uint8], Transform]]:
         """As a cache would hold them."""

@@ -6,7 +6,7 @@ from edgefirst_assets.config import Config
 from edgefirst_assets.errors import ModelError, StoreError
 from edgefirst_assets.metrics.matching.truths import SCORED_COLUMNS
 from edgefirst_assets.metrics.scoring.offsets import Numbering, offset_warnings
-from edgefirst_assets.metrics.scoring.session import score_session
+from edgefirst_assets.metrics.scoring.session import label_warnings, score_session
 from edgefirst_assets.metrics.settings import ScoringSettings
 from edgefirst_assets.models.spec import ModelSpec
 from edgefirst_assets.pipeline.facts import SessionFacts
@@ -37,12 +37,13 @@ def build_session_metrics(
     if frames:
         truths = in_groups(read_table(annotations.path, SCORED_COLUMNS), config.scores_group)
         records = score_session(truths, read_batches(predictions.path), settings)
+        warnings = label_warnings(truths, settings)
         if model.imported:
             names = dict(enumerate(model.classes)) or {
                 int(key): name for key, name in facts.category_ids.items()
             }
             numbering = Numbering(names, model.config.first_class, predicted.summary.get("first_frame"))
-            warnings = offset_warnings(truths, read_batches(predictions.path), settings, numbering)
+            warnings += offset_warnings(truths, read_batches(predictions.path), settings, numbering)
     else:
         records = score_session(ANNOTATIONS.to_frame(), [], settings)
     stamp = Stamp(inputs, {"frames": frames, "warnings": warnings})
@@ -65,4 +66,5 @@ def scoring_settings(
         session=facts.session_classes,
         imported=model.imported,
         overhangs=predicted.summary.get("overhangs", False),
+        skeletons=facts.skeletons_under(config),
     )

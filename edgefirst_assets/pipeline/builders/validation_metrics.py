@@ -210,6 +210,9 @@ def _entry(project: Project, status: SessionStatus) -> SessionEntry:
             for name, stamp in stamps.items()
             if status.facts
         },
+        records={
+            name: path for name in project.models if (path := status.current(session_metrics_name(name)))
+        },
     )
 
 

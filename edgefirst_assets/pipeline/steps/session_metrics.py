@@ -36,7 +36,13 @@ class ScoringStep(Step):
     def own_inputs(self) -> dict[str, str]:
         config = self.project.config
         annotations, predictions = (self.stored(name).require() for name in self.upstream)
-        settings = [SCORING_VERSION, self.model.label_offset, self.model.config.window, config.aliases]
+        settings = [
+            SCORING_VERSION,
+            self.model.label_offset,
+            self.model.config.window,
+            config.aliases,
+            config.skeletons,
+        ]
         return {
             "annotations": annotations.key,
             "predictions": predictions.key,

@@ -15,10 +15,20 @@ from edgefirst_assets.metrics.settings import ScoringSettings
 from edgefirst_assets.metrics.tasks.registry import all_tasks
 from edgefirst_assets.metrics.tasks.task import Task
 from edgefirst_assets.report.contents import ReportContents
-from edgefirst_assets.schema import ANNOTATIONS, FRAME_KEY, frame_position
+from edgefirst_assets.schema import ANNOTATIONS, FRAME_KEY, OPTIONAL_COLUMNS, frame_position
 
-TRUTH_COLUMNS = [name for name in ANNOTATIONS if name not in ("polygon", "box2d", "object_id")]
-PREDICTION_COLUMNS = (*FRAME_KEY, "kind", "label", "score", "box_pixels", "rle", "mask", "size")
+TRUTH_COLUMNS = [name for name in ANNOTATIONS if name not in ("polygon", "box2d")]
+PREDICTION_COLUMNS = (
+    *FRAME_KEY,
+    "kind",
+    "label",
+    "score",
+    "box_pixels",
+    "rle",
+    "mask",
+    "size",
+    *OPTIONAL_COLUMNS,
+)
 
 
 @dataclass(frozen=True)
@@ -81,8 +91,10 @@ class ExcerptReader:
                 positions[FrameId(session.name, name, frame)] = len(positions)
         if not positions:
             return None
-        *truth_tables, predictions = (pl.concat(tables) for tables in zip(*parts, strict=True))
+        frames, objects, class_maps, classes, predictions = (
+            pl.concat(tables) for tables in zip(*parts, strict=True)
+        )
         predictions = predictions.with_columns(
             rename(predictions["label"], lambda name: apply_aliases(name, self._contents.aliases))
         ).sort("position", "score", descending=[False, True], maintain_order=True)
-        return Excerpt(model, positions, Truths(*truth_tables), predictions, settings)
+        return Excerpt(model, positions, Truths(frames, objects, class_maps, classes), predictions, settings)

@@ -23,17 +23,11 @@ from edgefirst_assets.report.drawing.pictures import (
     tint_classes,
     tint_masks,
 )
+from edgefirst_assets.report.drawing.shapes import paths_of
 from edgefirst_assets.schema import UNSEEN_PIXEL, Kind
 
 MOST_MARKS = 60
 _LEGEND_CLASSES = 16
-
-_COLOURS = {
-    "missed": palette.MISSED,
-    "false alarm": palette.FALSE_ALARM,
-    "right": palette.RIGHT,
-    "ignored": palette.IGNORED,
-}
 
 
 @dataclass(frozen=True)
@@ -45,11 +39,13 @@ class Panel:
 
 def outcome_picture(rgb: NDArray[np.uint8], view: Transform, objects: Sequence[Judged]) -> Picture:
     """Mistakes are drawn on top and left out last. Where there are any, only they are named."""
-    ranked = sorted(objects, key=lambda found: list(_COLOURS).index(found.outcome))[:MOST_MARKS]
+    ranked = sorted(objects, key=lambda found: list(palette.OUTCOME_COLOURS).index(found.outcome))[
+        :MOST_MARKS
+    ]
     if outlined := [found for found in reversed(ranked) if found.rle and found.outcome != "ignored"]:
         masks = masks_to_input([found.rle for found in outlined], view)
-        rgb = tint_masks(rgb, masks, [_COLOURS[found.outcome] for found in outlined])
-    mistakes = [found for found in ranked if found.outcome in ("missed", "false alarm")]
+        rgb = tint_masks(rgb, masks, [palette.OUTCOME_COLOURS[found.outcome] for found in outlined])
+    mistakes = [found for found in ranked if found.outcome in ("missed", "false_alarm")]
     # Naming each of twenty missed cups would bury the picture.
     named = {(found.outcome, found.label): found for found in reversed(mistakes or ranked)}
     marks = [_mark(found, view, named=named.get((found.outcome, found.label)) is found) for found in ranked]
@@ -102,7 +98,8 @@ def _mark(found: Judged, view: Transform, *, named: bool) -> Mark:
         text += f" {found.score:.2f}"
     return Mark(
         box_in_view((left, top, left + width, top + height), view),
-        _COLOURS[found.outcome],
+        palette.OUTCOME_COLOURS[found.outcome],
         text if named and found.outcome != "ignored" else "",
         dashed=found.score is None,
+        paths=paths_of(vars(found), found.skeletons, view),
     )

@@ -1,7 +1,7 @@
 """A frame with things drawn on it. Masks go into the pixels; boxes and names stay sharp as SVG."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import cv2
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from PIL import ImageColor
 
 from edgefirst_assets.imaging.geometry import Rect, Transform
+from edgefirst_assets.report.drawing.shapes import Paths
 from edgefirst_assets.report.formatting import data_uri
 
 _MAX_JPEG_BYTES = 40_000
@@ -26,6 +27,7 @@ class Mark:
     colour: str
     text: str = ""
     dashed: bool = False
+    paths: Paths = field(default_factory=Paths)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from edgefirst_assets.report import palette
 from edgefirst_assets.report.contents import ReportContents
 from edgefirst_assets.report.formats.templating import render
 from edgefirst_assets.report.lineup import has_pair, line_up, metric_rows
-from edgefirst_assets.report.sections.breakdown import breakdowns
+from edgefirst_assets.report.sections.breakdown import breakdowns, keypoint_breakdowns
 from edgefirst_assets.report.sections.close_look import DETAILED_MODELS, look_closely
 from edgefirst_assets.report.sections.confusion import confusion_matrix
 from edgefirst_assets.report.sections.curves import curve_images
@@ -20,6 +20,7 @@ from edgefirst_assets.report.sections.gauges import gauges_of
 from edgefirst_assets.report.sections.headline import headline_of, rules_by_urgency
 from edgefirst_assets.report.sections.ranking import ranking_rows
 from edgefirst_assets.report.sections.runs import run_trend
+from edgefirst_assets.report.sections.timelines import worst_timelines
 from edgefirst_assets.report.sections.trade_off import trade_off_image
 from edgefirst_assets.storage.store import FORMAT_VERSION
 
@@ -45,6 +46,8 @@ def render_html(contents: ReportContents) -> str:
         other_rows=other_rows,
         look=look_closely(contents, models, focus),
         breakdowns=breakdowns(focus.validation, line_up(focus.validation)),
+        keypoints=keypoint_breakdowns(models),
+        timelines=worst_timelines(contents, models[:DETAILED_MODELS]),
         focus=focus,
         curves=curve_images(validation),
         matrices=[

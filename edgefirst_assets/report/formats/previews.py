@@ -29,11 +29,13 @@ from edgefirst_assets.report.drawing.pictures import (
     view_of,
     viewed,
 )
+from edgefirst_assets.report.drawing.shapes import paths_of
 from edgefirst_assets.report.formats.markdown import markdown_table
 from edgefirst_assets.report.formats.templating import render
 from edgefirst_assets.report.formatting import data_uri, frame_name, short_name
 from edgefirst_assets.report.palette import IGNORED, class_colour
-from edgefirst_assets.schema import FRAME_KEY, Kind
+from edgefirst_assets.schema import FRAME_KEY, SHAPE_COLUMNS, Kind
+from edgefirst_assets.skeletons import Skeletons
 from edgefirst_assets.storage.tables import read_table
 from edgefirst_assets.text import counted
 from edgefirst_assets.thresholds import Thresholds
@@ -130,10 +132,12 @@ def _predicted(
     objects = objects.filter(pl.col("score") >= limits).head(_OBJECTS_PER_TILE)
     colours: dict[str, str] = {}
     marks = []
-    for label, score, (left, top, width, height) in objects.select("label", "score", "box_pixels").rows():
-        text = "" if label in colours else f"{label} {score:.2f}"
+    for row in objects.iter_rows(named=True):
+        label, (left, top, width, height) = row["label"], row["box_pixels"]
+        text = "" if label in colours else f"{label} {row['score']:.2f}"
         colour = colours.setdefault(label, class_colour(len(colours)))
-        marks.append(Mark(box_in_view((left, top, left + width, top + height), view), colour, text))
+        box = box_in_view((left, top, left + width, top + height), view)
+        marks.append(Mark(box, colour, text, paths=paths_of(row, Skeletons(), view)))
     if (outlined := objects.drop_nulls("rle")).height:
         masks = masks_to_input(outlined["rle"].to_list(), view)
         rgb = tint_masks(rgb, masks, [colours[label] for label in outlined["label"]])
@@ -158,6 +162,11 @@ def _tile(sample: Sample, classes: tuple[str, ...]) -> tuple[str, Picture]:
         "" if name in names[:index] else name for index, name in enumerate(names[:_OBJECTS_PER_TILE])
     ]
     objects = zip(sample.boxes, colours, named_once, sample.ignore, strict=False)
-    marks = [Mark(box_in_view(box, view), colour, name, dashed) for box, colour, name, dashed in objects]
+    shapes = {key: sample[key] for key in SHAPE_COLUMNS if sample[key] is not None}
+    rows = ({key: each[at].ravel().tolist() for key, each in shapes.items()} for at in range(len(names)))
+    marks = [
+        Mark(box_in_view(box, view), colour, name, dashed, paths_of(row, Skeletons(), view))
+        for (box, colour, name, dashed), row in zip(objects, rows, strict=False)
+    ]
     frame_classes = ", ".join(classes[label] for label in sample.frame_labels if label >= 0)
     return f"{sample.name}: {frame_classes}" if frame_classes else sample.name, as_picture(rgb, marks)

@@ -14,7 +14,7 @@ _MOST_METRICS = 3
 _MOST_KEYS = 10
 _MOST_ROWS = 50
 _TREND_SESSIONS = 200
-_KEY_ORDER = ("label", "size", "degradation", "session")
+_KEY_ORDER = ("keypoint", "label", "size", "degradation", "session")
 
 
 @dataclass(frozen=True)
@@ -83,6 +83,18 @@ def breakdowns(validation: Validation, models: Sequence[Entrant]) -> list[Breakd
         )
         for metric in metrics[:_MOST_METRICS]
     ]
+
+
+def keypoint_breakdowns(models: Sequence[Entrant]) -> list[Breakdown]:
+    """One for each key metric that has a value for each keypoint."""
+    shown = []
+    for name, metric in all_metrics().items():
+        scored = [model for model in models if model.result.metrics.get(name) is not None]
+        if metric.by_keypoint and metric.prominence != "other" and scored:
+            whole = _breakdown(name, scored, {}, by_change=False)
+            tables = [table for table in whole.tables if table.key == "keypoint"]
+            shown.append(replace(whole, tables=tables, trend=SliceTable("session", [], 0)))
+    return shown
 
 
 def _breakdown(metric: str, models: list[Entrant], lost: Mapping[str, int], *, by_change: bool) -> Breakdown:

@@ -55,9 +55,12 @@ def _value_gauge(rule: RuleResult) -> Gauge | None:
     limits = {name: limit for name, limit in (("min", rule.min), ("max", rule.max)) if limit is not None}
     if rule.value is None or not limits:
         return None
-    is_share = all_metrics()[rule.metric].is_fraction and rule.value <= 1
+    metric = all_metrics()[rule.metric]
+    is_share = (metric.is_fraction or metric.is_complement) and rule.value <= 1
     end = 1 if is_share else 1.25 * max(rule.value, rule.high or 0, *limits.values()) or 1
-    interval = None if rule.low is None or rule.high is None else (rule.low / end, rule.high / end)
+    interval = (
+        None if rule.low is None or rule.high is None else (max(rule.low, 0) / end, max(rule.high, 0) / end)
+    )
     judged = "" if rule.with_interval else " (not judged)"
     places = {name: max(limit, 0) / end for name, limit in limits.items()}
     return Gauge(

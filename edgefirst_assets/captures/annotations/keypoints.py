@@ -1,0 +1,66 @@
+"""Named keypoints, put in the order of their class's skeleton."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+import polars as pl
+
+from edgefirst_assets.captures.findings import Code
+from edgefirst_assets.captures.formats.labels import LABEL_ROWS, with_fault
+from edgefirst_assets.classes import class_key
+from edgefirst_assets.skeletons import COCO_PERSON, Skeleton, Skeletons
+from edgefirst_assets.text import some_of
+
+_UNLABELLED = [0.0, 0.0, 0.0]
+_ORDERED = {name: LABEL_ROWS[name] for name in ("keypoints", "keypoint_names")} | {"unknown": pl.String()}
+
+
+def in_skeleton_order(rows: pl.DataFrame, skeletons: Skeletons) -> pl.DataFrame:
+    """Tools list an object's points as they were clicked, and leave out those that were not.
+
+    Without a skeleton, a class's order is that in which its names are first met.
+    """
+    if not rows["keypoint_names"].count():
+        return rows
+    given = rows.select("label", "keypoints", "keypoint_names").rows()
+    met: defaultdict[str | None, dict[str, str]] = defaultdict(dict)
+    for label, points, names in given:
+        for name in names if _is_named(points, names) else ():
+            met[label].setdefault(class_key(name), name)
+    orders = {label: _order(label, names.values(), skeletons.stated(label)) for label, names in met.items()}
+    ordered = pl.DataFrame(
+        [
+            _ordered(points, names, orders[label]) if _is_named(points, names) else (points, names, None)
+            for label, points, names in given
+        ],
+        _ORDERED,
+        orient="row",
+    )
+    return with_fault(
+        rows.with_columns(*ordered), pl.col("unknown").is_not_null(), Code.BAD_LABEL, pl.col("unknown")
+    ).drop("unknown")
+
+
+def _is_named(points: Sequence[float] | None, names: Sequence[str | None] | None) -> bool:
+    """Otherwise they go by their places."""
+    return bool(points and names and len(points) == 3 * len(set(filter(None, names))) == 3 * len(names))
+
+
+def _order(label: str | None, met: Iterable[str], stated: Skeleton) -> tuple[str, ...]:
+    met = tuple(met)
+    is_of_coco = set(map(class_key, met)) <= set(map(class_key, COCO_PERSON.names))
+    return stated.names or (COCO_PERSON.names if is_of_coco and class_key(label or "") == "person" else met)
+
+
+def _ordered(
+    points: list[float], names: list[str], order: Sequence[str]
+) -> tuple[list[float], list[str], str | None]:
+    if names == list(order):
+        return points, names, None
+    own, keys = (
+        {class_key(name): points[3 * at : 3 * at + 3] for at, name in enumerate(names)},
+        [*map(class_key, order)],
+    )
+    if unknown := [name for name in names if class_key(name) not in keys]:
+        return points, names, f"Its keypoint `{unknown[0]}` is not among those of its class: {some_of(order)}"
+    return [value for key in keys for value in own.get(key, _UNLABELLED)], list(order), None

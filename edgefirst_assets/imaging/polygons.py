@@ -1,0 +1,55 @@
+"""Turned boxes, each as x and y of its four corners, and how far two of them overlap."""
+
+from typing import Any
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+
+_AROUND = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) / 2
+
+
+def corners_of(cxcywh: NDArray[Any], radians: NDArray[Any]) -> NDArray[np.float64]:
+    """N x 4 x 2. With y downwards, a positive angle turns clockwise."""
+    across, down = (cxcywh[:, None, 2:].astype(np.float64) * _AROUND).transpose(2, 0, 1)
+    cos, sin = (turn(radians.astype(np.float64))[:, None] for turn in (np.cos, np.sin))
+    return np.asarray(
+        np.stack([across * cos - down * sin, across * sin + down * cos], 2) + cxcywh[:, None, :2]
+    )
+
+
+def bounds_of(points: NDArray[Any]) -> NDArray[Any]:
+    """N x K x 2 as N x 4: left, top, right, bottom."""
+    return np.concatenate([points.min(axis=1), points.max(axis=1)], axis=1)
+
+
+class Polygons:
+    def __init__(self, corners: NDArray[Any]) -> None:
+        corners = np.asarray(corners, np.float64).reshape(-1, 4, 2)
+        self.bounds = bounds_of(corners)
+        self.shapes = np.asarray(shapely.polygons(corners))
+        # Corners that are listed crosswise still mean their box.
+        crossed = ~shapely.is_valid(self.shapes)
+        self.shapes[crossed] = shapely.convex_hull(self.shapes[crossed])
+        self.areas = np.asarray(shapely.area(self.shapes))
+
+    def overlaps(
+        self, rows: Any, other: "Polygons", columns: Any, *, least: float = 0, crowd: Any = False
+    ) -> NDArray[np.float64]:
+        """IoU of these `rows` with the other's `columns`, which are indices that broadcast together.
+
+        Against a `crowd` it is the share that lies inside it. What cannot reach `least` is given as 0.
+        """
+        ours, theirs = self.bounds[rows], other.bounds[columns]
+        sides = np.minimum(ours[..., 2:], theirs[..., 2:]) - np.maximum(ours[..., :2], theirs[..., :2])
+        area, other_area = self.areas[rows], other.areas[columns]
+        most = np.minimum(sides.clip(0).prod(axis=-1), np.minimum(area, other_area))
+
+        def share(common: NDArray[Any]) -> NDArray[np.float64]:
+            whole = np.where(crowd, area, area + other_area - common)
+            return np.asarray(np.minimum(common / np.where(whole > 0, whole, np.inf), 1))
+
+        near, common = (most > 0) & (share(most) >= least), np.zeros(most.shape)
+        rows, columns = (np.broadcast_to(each, most.shape)[near] for each in (rows, columns))
+        common[near] = shapely.area(shapely.intersection(self.shapes[rows], other.shapes[columns]))
+        return share(common)

@@ -1,0 +1,76 @@
+"""Which labels and results are tracks, and which of their boxes are scored."""
+
+import numpy as np
+import polars as pl
+from hotcoco import mask as coco_mask
+
+from edgefirst_assets.classes import class_key
+from edgefirst_assets.metrics.matching.following import MATCH_IOU, assigned, frames_with_both
+from edgefirst_assets.metrics.matching.records import Array
+from edgefirst_assets.metrics.matching.truths import Truths, boxes_of, rename
+
+TRACK_KEY = ("name", "key", "object_id")
+
+
+def with_track_keys(rows: pl.DataFrame, frames: pl.DataFrame) -> pl.DataFrame:
+    """Add TRACK_KEY's columns and `frame`. An id holds within one class of one sequence."""
+    return rows.with_columns(
+        *frames.select("name", "frame")[rows["position"]], key=rename(rows["label"], class_key)
+    )
+
+
+def tracked_frames(truths: Truths) -> pl.Expr:
+    """Those of the sequences in which each object has an id of its own, if any id comes back."""
+    in_sequence, scored = pl.col("frame").is_not_null(), truths.objects.filter(~pl.col("ignored"))
+    if not (truths.has_objects and truths.frames["frame"].count()) or scored.is_empty():
+        return in_sequence & truths.has_objects
+    if not scored["object_id"].count():
+        return pl.lit(False)
+    rows = with_track_keys(scored.select("position", "label", "object_id"), truths.frames).drop_nulls("frame")
+    untracked = rows.filter(pl.col("object_id").is_null() | pl.struct(*TRACK_KEY, "frame").is_duplicated())[
+        "name"
+    ]
+    comes_back = (
+        rows.filter(~pl.col("name").is_in(untracked.implode())).select(TRACK_KEY).is_duplicated().any()
+    )
+    return in_sequence & ~pl.col("name").is_in(untracked.implode()) & comes_back
+
+
+def true_boxes(truths: Truths) -> pl.DataFrame:
+    """Every labelled box as it was drawn, also those that only tracking counts, by `position`."""
+    objects = truths.objects.select(
+        "position",
+        "object_id",
+        "label",
+        "ignored",
+        "crowd",
+        "index",
+        "area",
+        box_pixels=pl.coalesce("whole_box", "box_pixels"),
+        is_distractor=pl.col("label").is_null() & ~pl.col("crowd"),
+    )
+    others = truths.frames.select("track_boxes", position=pl.int_range(pl.len(), dtype=pl.Int32)).drop_nulls()
+    others = others.explode("track_boxes", empty_as_null=False).unnest("track_boxes")
+    others = others.with_columns(
+        ignored=pl.col("ignore") | pl.col("exclude"), crowd=False, is_distractor="exclude"
+    )
+    rows = pl.concat([objects, others.drop("ignore", "exclude")], how="diagonal").sort(
+        "position", maintain_order=True
+    )
+    following = pl.col("index").max().fill_null(0) + pl.int_range(pl.len()) + 1
+    return rows.with_columns(pl.col("index").fill_null(following.over("position")))
+
+
+def is_excused(truths: pl.DataFrame, results: pl.DataFrame) -> Array:
+    """A flag for each result of one class: TrackEval removes it, as a distractor's or as inside a crowd."""
+    excused = np.zeros(len(results), bool)
+    is_distractor, is_crowd = truths["is_distractor"].to_numpy(), truths["crowd"].to_numpy()
+    if not (is_distractor.any() or is_crowd.any()):
+        return excused
+    true, found = boxes_of(truths), boxes_of(results)
+    for t, r in frames_with_both(truths["position"].to_numpy(), results["position"].to_numpy()):
+        overlaps = coco_mask.bbox_iou(found[r], true[t], is_crowd[t]).T
+        rows, columns = assigned(overlaps * (overlaps >= MATCH_IOU) * ~is_crowd[t, None])
+        excused[r] = (overlaps[is_crowd[t]] > 0.5).any(axis=0)
+        excused[r.start + columns] = is_distractor[t.start + rows]
+    return excused

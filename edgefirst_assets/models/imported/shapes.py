@@ -1,0 +1,22 @@
+"""The corners and keypoints of a result."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+_EXPECTED = {"corners": "x and y of four corners", "keypoints": "x, y and a score for each"}
+
+
+def checked(name: str, values: Iterable[Any] | None) -> list[float] | None:
+    """`name` is the column. Raises ValueError."""
+    if not (points := [*map(float, values or ())]):
+        return None
+    if not math.isfinite(sum(points)) or (len(points) != 8 if name == "corners" else len(points) % 3):
+        raise ValueError(f"its {name} are not {_EXPECTED[name]}")
+    return points
+
+
+def box_around(points: list[float], period: int) -> list[float]:
+    """Left, top, width and height."""
+    xs, ys = points[::period], points[1::period]
+    return [min(xs), min(ys), max(xs) - min(xs), max(ys) - min(ys)]

@@ -1,0 +1,125 @@
+"""Each labelled track as a bar over time: where it is found, where it is lost, and where its id switches."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from edgefirst_assets.metrics.evidence.loading import records_table
+from edgefirst_assets.metrics.evidence.objects import ID_SWITCH, MISSED, OUTCOMES, ObjectQuery
+from edgefirst_assets.metrics.results import Metrics
+from edgefirst_assets.metrics.tasks.task import Task
+from edgefirst_assets.report import palette
+from edgefirst_assets.report.contents import ReportContents
+from edgefirst_assets.report.lineup import Entrant
+from edgefirst_assets.results.tables import following_task, timeline_table
+from edgefirst_assets.thresholds import Thresholds
+
+_TRACK = ("name", "label", "track")
+_FINEST = 1000  # steps across a sequence, about one for each pixel
+_TRACKS_SHOWN = 12
+
+
+@dataclass(frozen=True)
+class Stretch:
+    start: float  # as shares of the sequence
+    length: float
+    colour: str
+    first: Mapping[str, Any]  # its first row
+
+
+@dataclass(frozen=True)
+class Lane:
+    name: str
+    label: str
+    track: str
+    frames: int
+    missed: int
+    switches: int
+    stretches: list[Stretch]
+
+
+@dataclass(frozen=True)
+class Timelines:
+    model: Entrant
+    session: str
+    lanes: list[Lane]
+    total: int
+    has_ids: bool
+
+
+def sessions_by_tracks(task: Task, slices: Mapping[str, Metrics]) -> list[str]:
+    """Those that have labelled tracks, the worst first. `slices` are by their names."""
+    values = {
+        name.removeprefix("session="): value
+        for name, metrics in slices.items()
+        if name.startswith("session=") and (value := metrics.get(task.soundness)) is not None
+    }
+    return sorted(values, key=values.__getitem__)
+
+
+def tracks_in(rows: pl.DataFrame) -> pl.DataFrame:
+    """Of one session's `Results.tracks`, a row for each track, those with the most mistakes first."""
+    tracks = rows.group_by(_TRACK, maintain_order=True).agg(
+        frames=pl.len(),
+        missed=(pl.col("outcome") == MISSED).sum(),
+        switches=(pl.col("cause") == ID_SWITCH).sum(),
+    )
+    return tracks.sort("switches", "missed", descending=True, maintain_order=True)
+
+
+def lanes_of(rows: pl.DataFrame, tracks: Sequence[Mapping[str, Any]]) -> list[Lane]:
+    """`tracks` are some of `tracks_in(rows)`."""
+    number = pl.col("frame").cast(pl.Int64)
+    place = (number.rank("dense").cast(pl.Int64) - 1).over("name")
+    steps = pl.min_horizontal(number.n_unique().over("name"), _FINEST)
+    rows = rows.with_columns(step=place * steps // number.n_unique().over("name"), steps=steps)
+    return [
+        Lane(**track, stretches=_stretches(rows.filter(**{key: track[key] for key in _TRACK})))
+        for track in tracks
+    ]
+
+
+def _stretches(rows: pl.DataFrame) -> list[Stretch]:
+    """Where frames share a step, a switch stands for them, or else a miss."""
+    is_switch, is_missed = pl.col("cause").eq_missing(ID_SWITCH), pl.col("outcome") == MISSED
+    rows = rows.with_columns(turn=is_switch.cum_sum()).sort(
+        "step", ~is_switch, ~is_missed, maintain_order=True
+    )
+    rows = rows.unique("step", keep="first", maintain_order=True)
+    run = pl.struct("outcome", "turn", gap=pl.col("step") - pl.int_range(pl.len())).rle_id()
+    firsts = rows.with_columns(length=pl.len().over(run)).filter(run.is_first_distinct())
+    return [
+        Stretch(
+            row["step"] / row["steps"],
+            row["length"] / row["steps"],
+            palette.MISSED
+            if row["outcome"] == MISSED
+            else palette.TRACK_COLOURS[row["turn"] % len(palette.TRACK_COLOURS)],
+            row,
+        )
+        for row in firsts.iter_rows(named=True)
+    ]
+
+
+def worst_timelines(contents: ReportContents, models: Sequence[Entrant]) -> list[Timelines]:
+    """For each model that was scored on tracks, the worst tracks of one session: the first model's worst."""
+    entries, shown = {entry.name: entry for entry in contents.sessions}, list[Timelines]()
+    for model in models:
+        result = model.result
+        if (task := following_task(result.tasks)) is None:
+            continue
+        ranked = sessions_by_tracks(task, {part.name: part.metrics for part in result.slices})
+        ranked.sort(key=lambda name: not shown or name != shown[0].session)
+        for session in [name for name in ranked if name in entries and model.name in entries[name].records][
+            :1
+        ]:
+            limits = Thresholds(result.threshold, result.class_thresholds).for_classes(result.classes)
+            query = ObjectQuery(result.classes, np.array(limits), np.ones(len(limits), bool), OUTCOMES)
+            rows = timeline_table(task, {session: records_table(entries[session].records[model.name])}, query)
+            tracks = tracks_in(rows)
+            lanes = lanes_of(rows, tracks.head(_TRACKS_SHOWN).to_dicts())
+            shown.append(Timelines(model, session, lanes, len(tracks), "result_track" in task.object_columns))
+    return shown
