@@ -7,6 +7,7 @@ import shapely
 from numpy.typing import NDArray
 
 _AROUND = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) / 2
+_ROUNDING = 1e-6
 
 
 def corners_of(cxcywh: NDArray[Any], radians: NDArray[Any]) -> NDArray[np.float64]:
@@ -24,13 +25,14 @@ def bounds_of(points: NDArray[Any]) -> NDArray[Any]:
 
 
 class Polygons:
+    """Four corners stand for the smallest rectangle around them, which is all that a model can give."""
+
     def __init__(self, corners: NDArray[Any]) -> None:
         corners = np.asarray(corners, np.float64).reshape(-1, 4, 2)
-        self.bounds = bounds_of(corners)
         self.shapes = np.asarray(shapely.polygons(corners))
-        # Corners that are listed crosswise still mean their box.
-        crossed = ~shapely.is_valid(self.shapes)
-        self.shapes[crossed] = shapely.convex_hull(self.shapes[crossed])
+        is_skewed = ~_are_rectangles(corners)
+        self.shapes[is_skewed] = shapely.oriented_envelope(shapely.convex_hull(self.shapes[is_skewed]))
+        self.bounds = np.asarray(shapely.bounds(self.shapes))
         self.areas = np.asarray(shapely.area(self.shapes))
 
     def overlaps(
@@ -53,3 +55,11 @@ class Polygons:
         rows, columns = (np.broadcast_to(each, most.shape)[near] for each in (rows, columns))
         common[near] = shapely.area(shapely.intersection(self.shapes[rows], other.shapes[columns]))
         return share(common)
+
+
+def _are_rectangles(corners: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """Their diagonals are equally long and halve each other."""
+    first, second, third, fourth = (corners[:, at] for at in range(4))
+    length, other_length = np.hypot(*(third - first).T), np.hypot(*(fourth - second).T)
+    flaws = np.abs(length - other_length) + np.hypot(*(first + third - second - fourth).T)
+    return np.asarray(flaws < _ROUNDING * length)

@@ -3,6 +3,8 @@
 import json
 import math
 
+import cv2
+import hotcoco
 import numpy as np
 import pyclipper
 import pytest
@@ -73,11 +75,19 @@ def test_a_box_is_the_same_however_its_angle_wraps(box, quarters):
     assert overlap(box, twin) == pytest.approx(1, abs=1e-6)
 
 
-def test_crossed_corners_mean_their_box_and_a_flat_box_overlaps_nothing():
-    polygons = Polygons(
-        np.array([[0, 0, 4, 0, 4, 2, 0, 2], [0, 0, 4, 2, 4, 0, 0, 2], [0, 1, 4, 1, 4, 1, 0, 1]])
-    )
-    assert polygons.overlaps([0, 1, 2], polygons, 0).tolist() == [1, 1, 0]
+@pytest.mark.parametrize(
+    ("points", "expected"),
+    [
+        ([0, 0, 4, 2, 4, 0, 0, 2], 1),
+        ([0, 0, 4, 0, 3.5, 2, 0.5, 2], 1),
+        ([0, 1, 4, 1, 4, 1, 0, 1], 0),
+        ([1] * 8, 0),
+    ],
+    ids=["crosswise", "trapezium", "flat", "point"],
+)
+def test_other_corners_mean_the_smallest_rectangle_around_them(points, expected):
+    polygons = Polygons(np.array([[0, 0, 4, 0, 4, 2, 0, 2], points]))
+    assert polygons.overlaps([1], polygons, 0)[0] == pytest.approx(expected)
 
 
 @settings(max_examples=25)
@@ -116,15 +126,49 @@ def test_stored_results_score_as_in_hotcoco(shared):
     assert objects["iou"].min() >= 0.5 and set(objects["corners"].list.len()) == {8}
 
 
-@pytest.mark.slow
-def test_the_real_model_scores_as_its_reference(shared, tmp_path):
-    project = Toy(
-        tmp_path, 'groups = ["train", "val"]', model_block(shared, "obb", "yolo26n-obb_int8.tflite", "")
-    )
+def dota8(shared, folder, models):
+    project = Toy(folder, 'groups = ["train", "val"]', models)
     (project.sessions / "dota8").symlink_to(shared / "data/obb/dota8")
-    model = project.run_steps()["models"]["obb"]
+    return project, json.loads((shared / "data/obb/dota8_hotcoco_gt.json").read_text())
+
+
+def test_stored_results_score_the_same_on_the_yolo_labels(shared, tmp_path, no_report):
+    project, document = dota8(shared, tmp_path, "")
+    results = json.loads((shared / "data/obb/dota8_yolo26n_results.json").read_text())
+    (tmp_path / "m").mkdir()
+    (tmp_path / "m/dota8.json").write_text(json.dumps(document | {"annotations": results}))
+    names = json.dumps([each["name"] for each in document["categories"]])
+    project.configure(
+        'groups = ["train", "val"]', f'[models.m]\npredictions = "m"\nlabels = {names}\nfirst_class = 1\n'
+    )
+    assert project.run_steps()["models"]["m"]["metrics"]["obb.ap"] == pytest.approx(0.6709, abs=1e-3)
+
+
+@pytest.mark.slow
+def test_the_real_model_scores_as_in_a_plain_script_with_hotcoco(shared, tmp_path):
+    """Its AP of 0.6709 is one processor's. It quantises as it runs, and a last bit moves that by 0.02."""
+    from ai_edge_litert.interpreter import Interpreter
+
+    project, document = dota8(shared, tmp_path, model_block(shared, "m", "yolo26n-obb_int8.tflite", ""))
+    interpreter, results = Interpreter(str(shared / "models/yolo26n-obb_int8.tflite")), []
+    interpreter.allocate_tensors()
+    for image in document["images"]:
+        bgr = cv2.imread(str(project.sessions / "dota8/images" / image["file_name"]))
+        interpreter.set_tensor(
+            interpreter.get_input_details()[0]["index"], bgr[None, ..., ::-1] / np.float32(255)
+        )
+        interpreter.invoke()
+        for *box, score, number, angle in interpreter.get_tensor(
+            interpreter.get_output_details()[0]["index"]
+        )[0].tolist():
+            result = {"image_id": image["id"], "category_id": round(number) + 1, "score": score}
+            results += [result | {"obb": [*(1024 * each for each in box), angle]}] * (score > 0.001)
+    labels = hotcoco.COCO(document)
+    scoring = hotcoco.COCOeval(labels, labels.load_res(results), "obb")
+    scoring.run()
+    model = project.run_steps()["models"]["m"]
     assert (model["frames"], model["tasks"]) == (8, ["obb", "box"])
-    assert model["metrics"]["obb.ap"] == pytest.approx(0.6709, abs=0.01)
+    assert model["metrics"]["obb.ap"] == pytest.approx(scoring.stats[0], abs=1e-3)
 
 
 def test_real_dota_labels_meet_themselves_as_task1_results(shared, tmp_path, no_report):

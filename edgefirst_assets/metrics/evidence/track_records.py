@@ -98,7 +98,9 @@ def _objects(
     is_near = (pairs.iou >= NEAR_IOU) & is_wrong[pairs.result]
     is_beside = np.isin(np.arange(len(truths)), pairs.truth[is_near])
     match = pl.Series(matches).replace(NOBODY, None)
-    followers = results.select("score", result_track="object_id")[pl.Series(pairs.result).gather(match)]
+    followers = results.select("score", result_track="object_id").select(
+        pl.all().gather(pl.Series(pairs.result).gather(match))
+    )
     of_truths = truths.select("position", "label", "index", track="object_id", box="box_pixels").with_columns(
         *followers,
         iou=pl.Series(pairs.iou).gather(match),

@@ -22,12 +22,13 @@ def choose_tasks(
         members = [f"`{sessions[index]}`" for index in rows["session"].unique().sort()]
         return some_of(members, _SESSIONS_SHOWN)
 
-    tasks, errors, warnings = [], [], []
+    tasks, errors, warnings = list[Task](), [], []
     for task in predicted:
         labelled = pl.col(f"labelled_{task.name}")
         unlabelled = frames.filter(~labelled)
         if task.is_extra:
-            tasks += [task] * (task in with_truths)
+            if task in with_truths and any(each.name == task.predicted_with for each in tasks):
+                tasks.append(task)
             continue
         of_another_kind = frames.filter(
             labelled, ~pl.col(f"predicts_{task.name}"), pl.col("shapes_hash").is_not_null()
