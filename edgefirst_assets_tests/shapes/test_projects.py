@@ -16,7 +16,7 @@ from edgefirst_assets_tests.models.graphs import constant_model, table
 from edgefirst_assets_tests.shapes.sequences import random_sequence, write_sequence
 from edgefirst_assets_tests.toy import Toy
 
-HANDS = '[keypoints.hand]\nnames = ["wrist", "<thumb>"]\nsigmas = [0.1, 0.05]\nskeleton = [["wrist", "<thumb>"]]\n'
+HANDS = '[keypoints.hand]\nnames = ["wrist", "<thumb>"]\nsigmas = [0.1, 0.05]\nskeleton = [[1, 2]]\n'
 MODEL = '[models.m]\npath = "model.onnx"\nlabels = ["hand"]\n'
 IMPORTED = '[models.m]\npredictions = "m"\n'
 POSE, TURNED = "0 0.5 0.5 0.25 0.25 0.25 0.25 2 0.75 0.75 2", "0 0.5 0.25 0.75 0.5 0.5 0.75 0.25 0.5"
@@ -141,7 +141,8 @@ def test_a_keypoint_leads_to_its_pixels(posed):
 
 
 def test_a_switch_leads_to_its_frame(tracked):
-    rule = '[gate]\ncandidate = "m"\n[[gate.rules]]\nmetric = "track.id_switches"\nmax = 0\nwhere = { session = "a" }\n'
+    rule = '[gate]\ncandidate = "m"\n[[gate.rules]]\n'
+    rule += 'metric = "track.id_switches"\nmax = 0\nwhere = { session = "a" }\n'
     tracked.config.write_text(tracked.config.read_text() + rule)
     models, results = tracked.run_steps()["models"], ea.open_results(tracked.folder)
     switches = models["m"]["slices"]["session=a"]["metrics"]["track.id_switches"]
@@ -185,7 +186,7 @@ def test_an_exported_dataset_keeps_its_tracks_and_their_distractors(tracked, no_
     before = tracked.run_steps()["models"]["m"]["metrics"]
     assert pl.read_ipc(tracked.store / "annotations/*.arrow")["track_boxes"].count()
     export_sessions(tracked.project(), tracked.folder / "all/out", None)
-    tracked.configure('sessions = "all"\nstore = "other"', IMPORTED)
+    tracked.configure('sessions = "all/out"\nstore = "other"', IMPORTED)
     tracked.run_steps()
     after = json.loads((tracked.folder / "other/validation_metrics/metrics.json").read_text())["models"]["m"][
         "metrics"
@@ -199,7 +200,7 @@ def test_an_exported_dataset_keeps_its_keypoints_and_their_sigmas(posed, no_repo
     posed.configure(models=f"{MODEL}keypoint_shape = [2, 3]\n")
     before = posed.run_steps()["models"]["m"]["metrics"]
     export_sessions(posed.project(), posed.folder / "all/out", None)
-    posed.configure('sessions = "all"', f"{MODEL}keypoint_shape = [2, 3]\n")
+    posed.configure('sessions = "all/out"', f"{MODEL}keypoint_shape = [2, 3]\n")
     assert posed.run_steps()["models"]["m"]["metrics"] == pytest.approx(before)
     assert 0 < before["pose.ap"] < 1
 
