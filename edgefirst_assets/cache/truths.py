@@ -55,7 +55,9 @@ def _with_optional(rows: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, int]]:
         ("name", "label", "object_id"),
     )
     if rows.filter(is_tracked).select(key).is_duplicated().any():
-        rows = rows.with_row_index("row").with_columns(track=pl.when(is_tracked).then(pl.min("row").over(key)))
+        rows = rows.with_row_index("row").with_columns(
+            track=pl.when(is_tracked).then(pl.min("row").over(key))
+        )
         rows, widths["track"] = rows.with_columns(pl.col("track").rank("dense") - 1), 1
     return rows, {name: width for name, width in widths.items() if width}
 

@@ -39,7 +39,7 @@ _OF_A_TASK = {
     "distance": "{:.1f} pixels off",
     "result_track": "id {:.16}",
     "frames": "{:,} frames long",
-    "frames_to_first_detection": "found after {:,}",
+    "frames_to_first_detection": "first found after {:,} of them",
 }
 
 

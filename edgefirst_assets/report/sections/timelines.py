@@ -52,10 +52,11 @@ class Timelines:
 
 def sessions_by_tracks(task: Task, slices: Mapping[str, Metrics]) -> list[str]:
     """Those that have labelled tracks, the worst first. `slices` are by their names."""
+    signs = {name: -1 if metric.lower_is_better else 1 for name, metric in task.metrics.items()}
     values = {
-        name.removeprefix("session="): value
+        name.removeprefix("session="): [sign * (metrics[key] or 0) for key, sign in signs.items()]
         for name, metrics in slices.items()
-        if name.startswith("session=") and (value := metrics.get(task.soundness)) is not None
+        if name.startswith("session=") and metrics.get(task.soundness) is not None
     }
     return sorted(values, key=values.__getitem__)
 
