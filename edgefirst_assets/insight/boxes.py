@@ -13,6 +13,7 @@ from edgefirst_assets.metrics.matching.records import Array
 from edgefirst_assets.metrics.matching.truths import boxes_of, rename
 
 _PAIRS_A_BOX = 20
+_FEW_PAIRS = 400  # on a frame
 _ROUNDING = 0.001
 
 
@@ -39,6 +40,10 @@ def as_chances(scores: pl.Series) -> pl.Series:
 def overlapping(ones: pl.DataFrame, others: pl.DataFrame, least: float) -> Pairs:
     """The pairs on one frame with at least this IoU. Both tables are sorted by `position`."""
     ours, theirs, no_crowd = boxes_of(ones), boxes_of(others), np.zeros(len(others), bool)
+    positions, other_positions = ones["position"].to_numpy(), others["position"].to_numpy()
+    starts, ends = (other_positions.searchsorted(positions, side) for side in ("left", "right"))
+    if 0 < (ends - starts).sum() <= min(_FEW_PAIRS * (1 + np.count_nonzero(np.diff(positions))), MAX_PAIRS):
+        return _all_at_once(ours, theirs, starts, ends - starts, least)
 
     def ious(one: slice, other: slice) -> Array:
         return coco_mask.bbox_iou(ours[one], theirs[other], no_crowd[other])
@@ -47,6 +52,23 @@ def overlapping(ones: pl.DataFrame, others: pl.DataFrame, least: float) -> Pairs
         return find_pairs(ones, others, ious, least, MAX_PAIRS + _PAIRS_A_BOX * len(ones))
     except TooManyPairsError:
         raise ModelError("Too many results overlap. Apply NMS to them, or raise `threshold`.") from None
+
+
+def _all_at_once(ours: Array, theirs: Array, starts: Array, counts: Array, least: float) -> Pairs:
+    """Each of ours against `counts` of theirs from `starts`. With few boxes that beats a call for each frame."""
+    rows = np.repeat(np.arange(len(ours)), counts)
+    columns = np.arange(len(rows)) + np.repeat(starts - np.cumsum(counts) + counts, counts)
+    common = np.ones(len(rows))
+    for axis in (0, 1):
+        lows, other_lows = ours[:, axis].copy(), theirs[:, axis].copy()
+        extents = np.minimum(
+            (lows + ours[:, axis + 2]).take(rows), (other_lows + theirs[:, axis + 2]).take(columns)
+        )
+        extents -= np.maximum(lows.take(rows), other_lows.take(columns))
+        (touching,) = (extents > 0).nonzero()
+        rows, columns, common = rows.take(touching), columns.take(touching), (common * extents).take(touching)
+    ious = common / (ours[:, 2:].prod(axis=1).take(rows) + theirs[:, 2:].prod(axis=1).take(columns) - common)
+    return Pairs(rows, columns, ious).where(np.flatnonzero(ious >= least)).in_order()
 
 
 def partnered(ones: pl.DataFrame, others: pl.DataFrame, least: float) -> tuple[Array, Array]:

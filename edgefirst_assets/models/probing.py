@@ -91,6 +91,9 @@ def find_decoding(
         likely = {name: each for name, each in fitting.items() if not each.is_refuted_by(trial())} or fitting
         fitting = {name: each for name, each in likely.items() if not each.is_fallback} or likely
         origin = "output shapes and values"
+    # A head that gives more than boxes must not pass for a plain detector's.
+    if wanted and not config.decoder and wanted.endswith(("_pose", "_obb")):
+        fitting = {name: each for name, each in fitting.items() if each.tasks != ("box",)}
     if wanted in fitting:
         name, origin = wanted, FROM_CONFIG if config.decoder else metadata.origin
     elif len(fitting) == 1 and not config.decoder:

@@ -67,7 +67,7 @@ def test_a_dynamic_input_takes_its_size_from_the_config_then_the_metadata(tmp_pa
         ({"properties": {"edgefirst": '{"nms": '}}, {}, "metadata is malformed"),
         ({"properties": {"edgefirst": "schema_version: 3"}}, {}, "has schema 3"),
         ({"properties": {"edgefirst": "input: {cameraadaptor: nv12}"}}, {}, "'nv12', which is not supported"),
-        ({"properties": {**ULTRALYTICS, "task": "pose"}}, {}, "pose head"),
+        ({"properties": {**ULTRALYTICS, "task": "pose"}}, {}, "`keypoint_shape` for a pose model"),
     ],
 )
 def test_an_unusable_model_has_an_error_with_the_remedy(tmp_path, options, config, message):

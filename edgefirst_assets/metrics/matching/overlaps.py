@@ -29,6 +29,10 @@ class Pairs:
     def where(self, keep: Array) -> "Pairs":
         return Pairs(self.detection[keep], self.truth[keep], self.iou[keep])
 
+    def in_order(self) -> "Pairs":
+        """Of two truths that overlap a detection equally, pycocotools takes the later."""
+        return self.where(np.lexsort((-self.truth, -self.iou, self.detection)))
+
 
 def box_pairs(detections: pl.DataFrame, truths: pl.DataFrame, crowd: Array) -> Pairs:
     """For a crowd, the overlap is the share of the detection that lies inside it."""
@@ -59,6 +63,4 @@ def find_pairs(
                 raise TooManyPairsError
             rows, columns = np.divmod(places, last_truth - first_truth)
             parts.append((rows + start, columns + first_truth, ious.take(places)))
-    detection, truth, iou = map(np.concatenate, zip(*parts, strict=True))
-    # Of two truths that overlap a detection equally, pycocotools takes the later.
-    return Pairs(detection, truth, iou).where(np.lexsort((-truth, -iou, detection)))
+    return Pairs(*map(np.concatenate, zip(*parts, strict=True))).in_order()
