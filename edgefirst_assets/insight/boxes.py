@@ -55,7 +55,7 @@ def overlapping(ones: pl.DataFrame, others: pl.DataFrame, least: float) -> Pairs
 
 
 def _all_at_once(ours: Array, theirs: Array, starts: Array, counts: Array, least: float) -> Pairs:
-    """Each of ours against `counts` of theirs from `starts`. With few boxes that beats a call for each frame."""
+    """Each of ours against `counts` of theirs from `starts`. With few boxes it beats a call a frame."""
     rows = np.repeat(np.arange(len(ours)), counts)
     columns = np.arange(len(rows)) + np.repeat(starts - np.cumsum(counts) + counts, counts)
     common = np.ones(len(rows))

@@ -4,6 +4,7 @@ import functools
 import itertools
 from collections.abc import Iterable, Sequence
 
+import cv2
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
@@ -101,24 +102,30 @@ def _of_batch(before: Sequence[Fitted], batch: Sequence[Fitted]) -> dict[str, Ar
 
 def _measured(samples: NDArray[np.uint8], last: NDArray[np.uint8] | None) -> dict[str, Array]:
     """`samples` are frames x places x points, and `last` those of the frame before the first."""
-    red, green, blue = samples[:, :3].astype(np.float32).transpose(1, 0, 2)
-    middle = (red + blue) / 2
-    grey = (green + middle) / 2  # the same with red and blue swapped
-    mean = grey.mean(axis=1)
+    # Few arrays, and those reused, since allocating one costs more than filling it.
+    red, green, blue = (samples[:, channel].astype(np.float32) for channel in range(3))
+    middle = cv2.addWeighted(red, 0.5, blue, 0.5, 0)
+    grey = cv2.addWeighted(green, 0.5, middle, 0.5, 0)  # the same with red and blue swapped
+    cells = cv2.resize(
+        grey.reshape(-1, _GRID), (_THUMBNAIL, len(grey) * _THUMBNAIL), interpolation=cv2.INTER_AREA
+    )
+    cells = cells.reshape(len(grey), -1)
+    mean, brightest = cells.mean(axis=1), grey.max(axis=1)
     level = np.maximum(mean, 1)
+    grey -= mean[:, None]
     # Grey and plain blue or orange say little of the channels' order. Skin, brick and leaves say most.
-    weight = np.abs(green - middle)
-    warm = (weight * np.tanh((red - blue) / (0.1 * level[:, None]))).sum(axis=1)
+    weight = cv2.absdiff(green, middle, dst=green)
+    red -= blue
+    red /= 0.1 * level[:, None]
+    warm = np.vecdot(weight, np.tanh(red, out=red))
     near, far = (_roughness(samples, first) for first in (3, 7))
-    cells = grey.reshape(len(grey), _THUMBNAIL, _GRID // _THUMBNAIL, -1).sum(axis=2)
-    cells = cells.reshape(len(grey), _THUMBNAIL**2, -1).sum(axis=2) / (_GRID // _THUMBNAIL) ** 2
     return {
         "brightness": mean / 255,
-        "contrast": grey.std(axis=1) / level,
+        "contrast": np.sqrt(np.vecdot(grey, grey) / _GRID**2) / level,
         "saturation": np.ptp(samples[:, :3], axis=1).mean(axis=1, dtype=np.float32) / level,
         "warmth": warm / (weight.sum(axis=1) + 0.01 * _GRID**2 * level),
         "sharpness": np.sqrt(near / np.maximum(far, 1)),
-        "black": grey.max(axis=1) <= _BLACK,
+        "black": brightest <= _BLACK,
         "thumbnail": cells.round().astype(np.uint8),
         "still": _is_still(samples, last, level),
         "hash": np.array([xxh3_64_intdigest(each.data) for each in samples], np.uint64),
@@ -130,7 +137,7 @@ def _roughness(samples: NDArray[np.uint8], first: int) -> Array:
     curve = np.add(samples[:, first : first + 2], samples[:, first + 2 : first + 4], dtype=np.int16)
     curve -= 2 * samples[:, 1:2].astype(np.int16)
     flat = curve.reshape(len(samples), -1).astype(np.float32)
-    return np.asarray(np.einsum("ij,ij->i", flat, flat))
+    return np.asarray(np.vecdot(flat, flat))
 
 
 def _is_still(samples: NDArray[np.uint8], last: NDArray[np.uint8] | None, level: Array) -> Array:

@@ -39,7 +39,7 @@ class Stamp:
         return hash_value(self.inputs)
 
     def to_json(self) -> str:
-        return json.dumps({**asdict(self), "key": self.key}, sort_keys=True)
+        return json.dumps({**vars(self), "key": self.key}, sort_keys=True, default=asdict)
 
     @classmethod
     def from_json(cls, text: str | bytes, path: Path) -> Self:

@@ -43,7 +43,7 @@ def test_every_format_gives_the_same_metrics(toy, no_report, seed):
     assert outcome["incomplete"] == []
     slices = numbers(outcome)["models"]["device"]["slices"]
     first, *others = (slices[f"session={writer.__name__}"] for writer in WRITERS)
-    for part in others:  # only some formats have tracks
+    for part in (first, *others):  # only some formats have tracks
         part["metrics"] = {
             name: value for name, value in part["metrics"].items() if not name.startswith("track.")
         }
