@@ -143,3 +143,8 @@ def test_a_skeletons_edges_are_names_or_places():
 def test_a_skeleton_that_cannot_be_is_refused(tmp_path, table, message):
     with pytest.raises(ConfigError, match=f"`keypoints.x`: .*{message}"):
         config_from({"keypoints": {"x": table}}, tmp_path, "config")
+
+
+def test_a_long_outline_with_commas_is_not_dota(project):
+    capture = project.read({"a.jpg": PHOTO, "a.txt": "0," + "0.1,0.1,0.9,0.1,0.5,0.9," * 60})
+    assert (capture.format, capture.annotations["corners"].count()) == ("darknet", 0)

@@ -260,3 +260,11 @@ def test_the_real_models_score_as_their_references_and_the_damaged_twin_is_block
     assert results["gate"]["verdict"] == "block"
     report = (project.store / "validation_metrics/report.html").read_text()
     assert 'class="skeleton"' in report and 'id="keypoints"' in report
+
+
+def test_landmarks_of_another_form_leave_the_boxes_scored():
+    document, _ = random_scene(np.random.default_rng(3), [0.1])
+    results = [row | {"score": 0.9, "keypoints": [1, 2, 3, 4]} for row in document["annotations"]]
+    scored = ea.evaluate(document, results)
+    assert scored.document["models"]["model"]["tasks"] == ["box"]
+    assert [each for each in scored.warnings if "`keypoints` are not x, y and a score" in each]

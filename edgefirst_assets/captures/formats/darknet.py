@@ -75,9 +75,8 @@ def read(session: SessionView, files: list[str]) -> Labels:
         shapes.append(pl.when(is_outline).then(pl.list(rest)).alias("rings"))
         is_sound |= is_outline
         if "task" not in settings and table.select(((count == 9) | (text == "")).all()).item():
-            shapes.append(
-                pl.when(count == 9).then(rest).alias("corners")
-            )  # an outline and a turned box alike
+            # Four points are an outline and a turned box alike.
+            shapes.append(pl.when(count == 9).then(rest).alias("corners"))
         if "task" not in settings:
             _doubt_outlines(session, table.filter(count > 5))
     rows = with_all_columns(

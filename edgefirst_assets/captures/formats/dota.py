@@ -1,5 +1,6 @@
 """DOTA: a file for each image, with four corners in pixels, a class and a difficulty on each line."""
 
+import contextlib
 import itertools
 import re
 from collections import defaultdict
@@ -14,9 +15,8 @@ from edgefirst_assets.captures.formats.names_files import declared_names, is_nam
 from edgefirst_assets.captures.formats.regions import Record
 from edgefirst_assets.captures.formats.text_lines import fields_of
 
-_FILES_TO_LOOK_AT = 5
+_FILES_TO_LOOK_AT = _LINES_TO_LOOK_AT = 5
 _HEADER = re.compile(r"(imagesource|gsd|acquisition dates?)\s*:", re.IGNORECASE)
-_LIKE_A_LINE = re.compile(r'(?m)^\W*([-+]?\d[\d.,]*"?[ \t\xa0,;"]+){8}(?!nan|inf)[^\W\d]')
 
 
 def find(session: SessionView) -> list[str]:
@@ -30,10 +30,16 @@ def find(session: SessionView) -> list[str]:
         heads = itertools.islice(
             filter(None, (session.head(file).strip() for file in files)), _FILES_TO_LOOK_AT
         )
-        return any(_HEADER.match(head) or _LIKE_A_LINE.search(head[:1000]) for head in heads)
+        return any(_is_of_dota(line) for head in heads for line in head.splitlines()[:_LINES_TO_LOOK_AT])
 
     is_named = (session.settings.format or "").lower() == "dota" and len(folders) == 1
     return [file for files in folders.values() if is_named or is_dota(files) for file in files]
+
+
+def _is_of_dota(line: str) -> bool:
+    with contextlib.suppress(ValueError):
+        return bool(_HEADER.match(line) or _object(fields_of(line))["label"].lower() not in ("nan", "inf"))
+    return False
 
 
 def read(session: SessionView, files: list[str]) -> Labels:

@@ -29,6 +29,7 @@ _COLUMNS = {POSITION: pl.Int64()} | {
     for n in ("label_index", "score", "box_pixels", "rle", "corners", "keypoints", "object_id")
 }
 _EXPECTED = 'Each result needs "image_id", "category_id", "score", and "bbox", "segmentation" or "keypoints".'
+_ODD_KEYPOINTS = "Its `keypoints` are not x, y and a score for each, so they are not scored. Write them so."
 
 
 def read_coco(path: Path, target: Target) -> Results:
@@ -60,8 +61,10 @@ def _from_dataset(document: dict[str, Any], target: Target) -> Results:
 
 
 def _as_results(rows: Iterable[tuple[Any, ...]], target: Target) -> Results:
-    table = table_of_rows(rows, _COLUMNS)
-    return Results(target.with_labels(table).with_columns(kind=pl.lit(Kind.OBJECT.value)))
+    table, is_odd = table_of_rows(rows, _COLUMNS), pl.col("keypoints").list.len() % 3 != 0
+    warnings = [_ODD_KEYPOINTS] if table.select(is_odd.any()).item() else []
+    table = table.with_columns(pl.when(not warnings).then("keypoints"), kind=pl.lit(Kind.OBJECT.value))
+    return Results(target.with_labels(table), warnings=warnings)
 
 
 def _rows(results: Iterable[Any], target: Target, files: Mapping[str, str]) -> Iterator[tuple[Any, ...]]:
@@ -95,7 +98,9 @@ def _values(result: dict[str, Any], size: list[int]) -> tuple[Any, ...]:
     if not category.isdecimal() or len(category) > 18:
         raise ValueError(f"its category_id {category} is no class number")
     rle = _rle(result["segmentation"], size) if result.get("segmentation") else None
-    corners, keypoints = _corners(result), checked("keypoints", result.get("keypoints"))
+    corners, keypoints = _corners(result), [*map(float, result.get("keypoints") or ())] or None
+    if not (keypoints and len(keypoints) % 3 and result.get("bbox")):  # or its box is still of use
+        checked("keypoints", keypoints)
     if corners:
         box = box_around(corners, 2)
     elif rle is not None and not result.get("bbox"):
