@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 PORT ?= 3000
 
-.PHONY: install compiled demo ui test test-slow test-cluster test-interop test-wheel lint bench constraints
+.PHONY: install compiled demo ui test test-slow test-cluster test-s3 test-interop test-wheel lint bench constraints
 
 install: $(INSTALLED)
 
@@ -11,7 +11,7 @@ $(INSTALLED): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 	@echo "Installing, which takes a minute or two"
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[tflite,video,cluster,dev]'
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[tflite,video,s3,cluster,dev]'
 	@touch $@
 
 demo: install
@@ -32,6 +32,10 @@ test-slow: compiled
 
 test-cluster: install
 	$(BIN)/pytest -m cluster
+
+test-s3: compiled
+	scripts/install_s3_server.sh
+	$(BIN)/pytest -m s3 --numprocesses 2 --dist worksteal
 
 test-interop: install
 	scripts/install_interop.sh

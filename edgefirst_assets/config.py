@@ -14,14 +14,19 @@ from pydantic import (
     AfterValidator,
     BaseModel,
     BeforeValidator,
+    ByteSize,
     ConfigDict,
     Field,
+    PlainSerializer,
+    PlainValidator,
     TypeAdapter,
     ValidationError,
     ValidationInfo,
     model_validator,
 )
 
+from edgefirst_assets.buckets.paths import BucketPath, Place
+from edgefirst_assets.buckets.s3 import SCHEME
 from edgefirst_assets.classes import apply_aliases, class_key
 from edgefirst_assets.errors import ConfigError
 from edgefirst_assets.plugins import registered
@@ -50,12 +55,34 @@ def _beside_config(path: Path, info: ValidationInfo) -> Path:
 
 def _not_an_address(path: object) -> object:
     if isinstance(path, str) and re.match(r"[A-Za-z][A-Za-z0-9+.-]+://", path):
-        raise ValueError(f"{path} is an address, and only paths work. Mount or copy it, and give that path")
+        raise ValueError(
+            f"{path} is an address, and only paths work, but for {SCHEME} in `sessions` and `predictions`. "
+            "Mount or copy it, and give that path"
+        )
     return path
+
+
+def _path_or_bucket(place: object, info: ValidationInfo) -> Place:
+    if isinstance(place, str) and place.startswith(SCHEME):
+        if not re.fullmatch(r"[\w.-]+(/[^/]+)*/?", place.removeprefix(SCHEME)):
+            raise ValueError(f"{place} is no folder in a bucket. Write it like 's3://bucket/captures'")
+        return BucketPath(place.removesuffix("/"))
+    if isinstance(place, BucketPath):
+        return place
+    return _CONFIG_PATH.validate_python(place, context=info.context)
 
 
 def _square(size: object) -> object:
     return (size, size) if isinstance(size, int) else size
+
+
+def _has_a_unit(size: object) -> object:
+    """A bare 200 more likely means gigabytes than bytes, and would drop every cache."""
+    if size != 0 and not (
+        isinstance(size, str) and re.fullmatch(r"(?i)\d+(\.\d+)? ?([kmgtp]i?)?b", size.strip())
+    ):
+        raise ValueError(f'{size!r} is no size. Write it like "200GB" or "1.5TiB"')
+    return size
 
 
 def as_list(value: object) -> object:
@@ -115,6 +142,12 @@ def _part_of_asset_names(name: str) -> str:
 DecoderName = Annotated[str, AfterValidator(_installed_decoder)]
 SetName = Annotated[str, AfterValidator(name_of_a_set)]
 ConfigPath = Annotated[Path, BeforeValidator(_not_an_address), AfterValidator(_beside_config)]
+_CONFIG_PATH: TypeAdapter[Path] = TypeAdapter(ConfigPath)
+ConfigPlace = Annotated[
+    Place,
+    PlainValidator(_path_or_bucket),
+    PlainSerializer(lambda place: place if isinstance(place, Path) else str(place)),
+]
 Fraction = Annotated[float, Field(ge=0, le=1, strict=True)]
 Side = Annotated[int, Field(gt=0, le=16384, strict=True)]
 Count = Annotated[int, Field(gt=0, strict=True)]
@@ -182,7 +215,7 @@ class GeometryConfig(_Table):
 
 class ModelConfig(GeometryConfig):
     path: ConfigPath | None = None
-    predictions: ConfigPath | None = None
+    predictions: ConfigPlace | None = None
     text_format: TextFormat | None = None  # the columns after the class in imported YOLO text
     first_frame: Offset | None = None  # imported results' number for a sequence's first frame
     first_class: Offset | None = None  # and for the first class
@@ -287,7 +320,7 @@ class Gate(_Table):
 
 class Config(_Table):
     name: Annotated[str, AfterValidator(_part_of_asset_names)] | None = None
-    sessions: ConfigPath = Path("sessions")
+    sessions: ConfigPlace = Path("sessions")
     store: ConfigPath = Path("store")
     set: SetName | None = None
     classes: Names | None = None
@@ -302,6 +335,7 @@ class Config(_Table):
     schedule: Annotated[str, AfterValidator(_cron)] = "0 2 * * *"
     workers: Count | None = None
     explorer_url: Annotated[str, AfterValidator(_origin)] = "http://127.0.0.1:3001"
+    cache_limit: Annotated[ByteSize, BeforeValidator(_has_a_unit)] | None = None
     caches: tuple[GeometryConfig, ...] = ()
     session: dict[str, dict[str, Any]] = {}  # by a pattern of names: what session.toml takes
     models: dict[str, ModelConfig] = {}
@@ -324,7 +358,10 @@ class Config(_Table):
                 raise ValueError(
                     f"`gate.{role}` is `{unknown[0]}`, which is not under [models]. Models: {known}"
                 )
-        if self.store.is_relative_to(self.sessions) or self.sessions.is_relative_to(self.store):
+        sessions = self.sessions
+        if isinstance(sessions, Path) and (
+            self.store.is_relative_to(sessions) or sessions.is_relative_to(self.store)
+        ):
             raise ValueError("`store` and `sessions` overlap, and sessions are only read. Move one of them")
         return self
 
@@ -333,6 +370,11 @@ class Config(_Table):
         return {
             apply_aliases(name, self.aliases): each.as_skeleton() for name, each in self.keypoints.items()
         }
+
+    @property
+    def reads_a_bucket(self) -> bool:
+        places = self.sessions, *(model.predictions for model in self.models.values())
+        return any(isinstance(place, BucketPath) for place in places)
 
     def scores_group(self, group: str | None) -> bool:
         if self.groups is None:

@@ -33,6 +33,10 @@ class BoardChangedError(EdgeFirstError):
     """A board is no longer the one that was planned for, so another try may succeed."""
 
 
+class BucketError(EdgeFirstError):
+    """An object store does not answer, or refuses. That says nothing about what it holds."""
+
+
 class PluginError(EdgeFirstError):
     """An installed plugin cannot be used."""
 

@@ -1,11 +1,12 @@
 """Spread frames over this process's share of the cores."""
 
-import os
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
+
+import loky
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -14,15 +15,15 @@ _QUEUED_PER_CORE = 4
 
 
 def core_count() -> int:
-    """The cores that this process may run on."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """The cores that this process may run on, within its container's CPU quota."""
+    return int(loky.cpu_count())
 
 
 class _CoreShare:
     """A semaphore whose size can change, so that a long session takes over the cores of finished ones."""
 
     def __init__(self) -> None:
-        self.size = core_count()
+        self.size = self.most = core_count()
         self._busy = 0
         self._changed = threading.Condition()
 
@@ -54,7 +55,7 @@ def set_core_share(cores: int) -> None:
 def parallel_map(function: Callable[[T], R], items: Iterable[T]) -> Generator[R]:
     """`map` on threads: in order, lazily, with few items in memory. `function` must not call it again."""
     pending: deque[Future[R]] = deque()
-    threads = ThreadPoolExecutor(max(core_count(), _share.size))
+    threads = ThreadPoolExecutor(max(_share.most, _share.size))
     try:
         for item in items:
             pending.append(threads.submit(_share.run, function, item))

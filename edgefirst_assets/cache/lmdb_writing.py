@@ -1,8 +1,9 @@
 """Stream records into a new LMDB file."""
 
+import contextlib
 import errno
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
@@ -20,8 +21,30 @@ class Record(NamedTuple):
 
 
 def write_lmdb(path: Path, databases: Sequence[bytes], records: Iterable[Record]) -> None:
-    """Write a single-file environment with a bounded heap. The caller makes the file durable."""
-    path.touch(exist_ok=False)
+    """Add to a single-file environment, with a bounded heap. The caller makes the file durable."""
+    with _opened(path, databases) as environment:
+        _write_batches(path, environment, databases, _batched(records))
+
+
+def keep_only(path: Path, databases: Sequence[bytes], database: bytes, keys: Container[bytes]) -> list[bytes]:
+    """Remove all records but those of one database with these keys. Returns the keys that are left."""
+    with _opened(path, databases) as environment:
+        # Deleting writes pages too, and a map of the file's own size has no room for them.
+        environment.set_mapsize(2 * environment.info()["map_size"])
+        handles = {name: environment.open_db(name) for name in databases}
+        with environment.begin(write=True) as transaction:
+            for name in handles.keys() - {database}:
+                transaction.drop(handles[name], delete=False)
+            held = list(transaction.cursor(handles[database]).iternext(values=False))
+            for key in held:
+                if key not in keys:
+                    transaction.delete(key, db=handles[database])
+    return [key for key in held if key in keys]
+
+
+@contextlib.contextmanager
+def _opened(path: Path, databases: Sequence[bytes]) -> Iterator[lmdb.Environment]:
+    path.touch()
     try:
         # Data format 1 (lib_version 0) is the one that every LMDB release reads.
         with lmdb.open(
@@ -33,7 +56,7 @@ def write_lmdb(path: Path, databases: Sequence[bytes], records: Iterable[Record]
             sync=False,
             lib_version=0,
         ) as environment:
-            _write_batches(path, environment, databases, _batched(records))
+            yield environment
     except lmdb.Error as error:
         # LMDB calls a short write an I/O error. Writing on makes the system give the true cause.
         with path.open("ab") as file:

@@ -17,7 +17,8 @@ from edgefirst_assets.errors import ConfigError, StoreError
 from edgefirst_assets.imaging.geometry import Transform
 from edgefirst_assets.imaging.tensors import TensorSettings
 from edgefirst_assets.storage.lmdb_reading import LmdbFile
-from edgefirst_assets.text import nearest
+from edgefirst_assets.storage.store import DROPPED_SUFFIX
+from edgefirst_assets.text import nearest, some_of
 
 # Each takes a file descriptor, and macOS starts a process with 256.
 _MAX_HELD_FILES = 128
@@ -55,7 +56,7 @@ def open_cache(
     labels: dict[tuple[str, bool], None] = {}
     found: list[str] = []
     found_groups: set[str | None] = set()
-    paths = _files_at(path)
+    paths = _files_at(path, wanted)
     for file_path in paths:
         # A store's files are named after their sessions, so those left out need not be read through.
         is_likely = wanted is None or file_path.stem in wanted
@@ -107,13 +108,25 @@ def _check_groups(wanted: set[str], found: set[str | None]) -> None:
         raise ConfigError(f"No frame is in a group among: {asked}. The frames' groups are: {present}.")
 
 
+def _check_none_dropped(path: Path, sessions: set[str] | None) -> None:
+    """Or a dataset would lack them in silence."""
+    notes = path.glob(f"*{DROPPED_SUFFIX}") if path.is_dir() else [path.with_suffix(DROPPED_SUFFIX)]
+    dropped = {note.stem for note in notes if note.exists() and not note.with_suffix(".db").exists()}
+    if lacking := sorted(dropped if sessions is None else dropped & sessions):
+        raise StoreError(
+            f"{path}: `cache_limit` has dropped the cache of {some_of(lacking)}. List its recipe under "
+            "[[caches]] in the config and run again, or choose other `sessions`."
+        )
+
+
 def _listed(names: _Names) -> Iterable[str]:
     return [names] if isinstance(names, str) else names
 
 
-def _files_at(given: _Path | Iterable[_Path]) -> list[Path]:
+def _files_at(given: _Path | Iterable[_Path], sessions: set[str] | None) -> list[Path]:
     files: list[Path] = []
     for path in map(Path, [given] if isinstance(given, str | os.PathLike) else given):
+        _check_none_dropped(path, sessions)
         inside = sorted(path.glob("[!.]*.db")) if path.is_dir() else [path]
         if not inside:
             raise StoreError(

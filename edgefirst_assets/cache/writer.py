@@ -10,7 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from edgefirst_assets.cache import layout
-from edgefirst_assets.cache.lmdb_writing import Record, write_lmdb
+from edgefirst_assets.cache.lmdb_writing import Record, keep_only, write_lmdb
 from edgefirst_assets.cache.seal import seal
 from edgefirst_assets.cache.truths import semantic_records, truth_records
 from edgefirst_assets.classes import SessionClasses
@@ -33,21 +33,26 @@ def write_cache(
     reuse: Path | None,
     render: Callable[[pl.DataFrame], Iterator[NDArray[np.uint8]]],
 ) -> tuple[int, int]:
-    """Stream a session into a new file, and return how many frames were rendered and reused.
+    """Stream a session into a file, and return how many frames were rendered and reused.
 
-    Pixels that `reuse`, a verified cache of the same recipe, already holds are copied. `render` gets the
-    other frames, one for each `pixels` id, and yields their fitted images in order.
+    Pixels that a stopped call has left at `path` stay. Those that `reuse`, a verified cache of the same
+    recipe, holds are copied. `render` gets the other frames, one for each `pixels` id, and yields their
+    fitted images in order.
     """
     frames = frames_of(annotations)
     distinct = frames.unique("pixels", keep="first", maintain_order=True)
     transforms = _packed_transforms(distinct, recipe)
     earlier = LmdbFile(reuse) if reuse else None
     held = pl.col("pixels").is_in([key.decode() for key in earlier.keys(layout.PIXELS)] if earlier else [])
-    missing = distinct.filter(~held)
+    unwritten = distinct
+    if path.exists():
+        left = keep_only(path, layout.DATABASES, layout.PIXELS, set(map(str.encode, distinct["pixels"])))
+        unwritten = distinct.filter(~pl.col("pixels").is_in([key.decode() for key in left]))
+    missing = unwritten.filter(~held)
 
     def pixel_records() -> Iterator[Record]:
         if earlier:
-            for key in map(str.encode, distinct.filter(held)["pixels"]):
+            for key in map(str.encode, unwritten.filter(held)["pixels"]):
                 yield Record(layout.PIXELS, key, earlier.borrow(layout.PIXELS, key).data)
         if missing.height:
             for pixels, image in zip(missing["pixels"], render(missing), strict=True):

@@ -31,6 +31,7 @@ from edgefirst_assets.explorer import listening, serving
 from edgefirst_assets.pipeline import exporting, pruning
 from edgefirst_assets.pipeline.conclusion import Conclusion
 from edgefirst_assets.pipeline.freezing import freeze_set
+from edgefirst_assets.pipeline.planning.cache_limit import store_sizes
 from edgefirst_assets.pipeline.planning.reload_advice import reload_advice
 from edgefirst_assets.pipeline.planning.survey import project_plan, survey, survey_session
 from edgefirst_assets.pipeline.project import Project
@@ -237,7 +238,13 @@ def status(
     if as_json:
         sessions = [each.to_line() for each in shown]
         display.print_json(
-            {"sessions": sessions, "set": project.departures_from_set, "stale": reason, "outcome": outcome}
+            {
+                "sessions": sessions,
+                "set": project.departures_from_set,
+                "stale": reason,
+                "outcome": outcome,
+                "store_bytes": store_sizes(project.store),
+            }
         )
         return
     display.show_sessions(shown)
@@ -246,6 +253,7 @@ def status(
     display.show_model_errors(project, shown)
     display.show_findings(shown, everything=session is not None)
     display.show_advisory_steps({each.name: each for each in shown}, pooled.shown_steps)
+    display.show_store(project)
     if reason:
         display.say(f"\nvalidation_metrics is stale: {reason}. `edgefirst-assets run` brings it up to date.")
     else:

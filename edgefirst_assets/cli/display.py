@@ -10,11 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 from rich import box, progress
 from rich.console import Console
+from rich.filesize import decimal
 from rich.table import Table
 from rich.text import Text
 
 from edgefirst_assets.config import CONFIG_NAME
 from edgefirst_assets.pipeline.conclusion import Conclusion
+from edgefirst_assets.pipeline.planning.cache_limit import CACHES, dropped_caches, store_sizes
 from edgefirst_assets.pipeline.progress import Progress, listening, now_and_then
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.status import (
@@ -119,6 +121,19 @@ def show_sessions(statuses: Sequence[SessionStatus]) -> None:
     _console().print(_sessions_table([status.to_line() for status in statuses]))
     for problem in problems(statuses):
         say(problem, style="yellow")
+
+
+def show_store(project: Project) -> None:
+    sizes, limit = store_sizes(project.store), project.config.cache_limit
+    if not sizes:
+        return
+    caches = sizes.get(CACHES, 0)
+    line = f"\nThe store takes {decimal(sum(sizes.values()))}, of which the caches take {decimal(caches)}."
+    if limit is not None:
+        line += f" Their limit is {decimal(limit)}, with {dropped_caches(project.store):,} dropped."
+    say(line)
+    if limit is not None and caches > limit:
+        say("A run drops only those that no step still needs, and none under [[caches]].", style="yellow")
 
 
 def show_advisory_steps(statuses: Statuses, project_steps: Mapping[str, StepStatus]) -> None:

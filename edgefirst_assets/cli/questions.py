@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from edgefirst_assets.buckets.paths import is_inside
 from edgefirst_assets.cli import display
 from edgefirst_assets.cli.options import AsJson, ConfigFile, Sessions
 from edgefirst_assets.config import config_at, load_config
@@ -176,7 +177,7 @@ def _written(
     from edgefirst_assets.results.spreadsheet import as_csv
 
     if csv is not None:
-        if csv.resolve().is_relative_to(load_config(config_at(config)).sessions.resolve()):
+        if is_inside(csv, load_config(config_at(config)).sessions):
             raise ConfigError(f"{csv} is among the sessions, which are only read. Give --csv another place.")
         publish_bytes(csv, as_csv(rows if for_csv is None else for_csv))
     if as_json:

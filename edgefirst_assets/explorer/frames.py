@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from edgefirst_assets.buckets.paths import Place
 from edgefirst_assets.captures.files.source import SessionSource
 from edgefirst_assets.captures.frames.loading import (
     FRAME_COLUMNS,
@@ -67,7 +68,7 @@ class Frames:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._loaders: dict[Path, FrameLoader] = {}
+        self._loaders: dict[Place, FrameLoader] = {}
 
     def load(self, source: SessionSource, ref: FrameRef) -> SourceFrame:
         with self._lock:  # a loader that raises is not put back

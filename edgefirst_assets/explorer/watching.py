@@ -20,6 +20,7 @@ from edgefirst_assets.storage.store import Store
 _FEW_FRAMES = 5000  # so few that every page can afford a survey
 _SURVEY_SECONDS = 20
 _REST = 15  # times a survey's duration, before the next
+_BUCKET_REST_SECONDS = 60  # its listings are paid for
 
 
 class Watcher:
@@ -58,7 +59,7 @@ class Watcher:
         """A survey of a large archive takes seconds, so only a `patient` caller waits for one."""
         self._follow()
         frames = sum(each["frames"] for each in self.catalog.sessions.values()) if self.catalog else 0
-        is_cheap = frames <= _FEW_FRAMES
+        is_cheap = frames <= _FEW_FRAMES and not self.project.config.reads_a_bucket
         if (is_cheap or (patient and time.monotonic() >= self._due)) and self._surveying.acquire(is_cheap):
             try:
                 self._survey()
@@ -94,10 +95,14 @@ class Watcher:
             pooled = validation_of(project_plan(project, self.statuses))
             self.stale = pooled.why_stale(pooled.inputs())
         except TimeoutError:
-            self.stale = "many files are new or changed"
+            # A bucket is slow to list whether or not it has changed.
+            self.stale = None if config.reads_a_bucket else "many files are new or changed"
         except (EdgeFirstError, OSError) as error:
             self.stale = str(error).removesuffix(".")
-        self._due = time.monotonic() + _REST * (time.monotonic() - started)
+        rest = max(
+            _REST * (time.monotonic() - started), _BUCKET_REST_SECONDS * self.project.config.reads_a_bucket
+        )
+        self._due = time.monotonic() + rest
 
     def warm_up(self) -> None:
         """Read the objects that the first pages need. A fault is met again, and shown, by those pages."""

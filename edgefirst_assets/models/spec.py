@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+from edgefirst_assets.buckets.paths import Place
 from edgefirst_assets.classes import distinct_names, read_names
 from edgefirst_assets.config import ModelConfig
 from edgefirst_assets.errors import BoardChangedError, BoardError, EdgeFirstError, ModelCrashError, ModelError
@@ -63,11 +64,17 @@ class ModelSpec:
         return self.config.predictions is not None
 
     @property
-    def source(self) -> Path:
+    def source(self) -> Place:
         """The model's file, or the folder of its results."""
         source = self.config.path or self.config.predictions
         assert source is not None
         return source
+
+    @property
+    def file(self) -> Path:
+        """Of a model that is not imported."""
+        assert self.config.path is not None
+        return self.config.path
 
     @property
     def label_offset(self) -> int:

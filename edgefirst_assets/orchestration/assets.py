@@ -23,12 +23,14 @@ from edgefirst_assets.orchestration.runs import is_automated
 from edgefirst_assets.orchestration.shown import observe, raw_version
 from edgefirst_assets.orchestration.syncing import sync_sessions
 from edgefirst_assets.pipeline.names import ANNOTATIONS, SYNCED_SESSIONS, VALIDATION_METRICS
+from edgefirst_assets.pipeline.planning.cache_limit import keep_cache_limit
 from edgefirst_assets.pipeline.planning.graph import session_plan
 from edgefirst_assets.pipeline.planning.scheduling import run_advisory_steps
 from edgefirst_assets.pipeline.planning.survey import project_plan, survey
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.status import Statuses
 from edgefirst_assets.pipeline.step import Plan, Step
+from edgefirst_assets.pipeline.steps.lmdb_cache import CacheStep
 from edgefirst_assets.pipeline.steps.validation_metrics import steps_before_the_verdict
 from edgefirst_assets.pipeline.withdrawal import results_withheld
 
@@ -109,6 +111,11 @@ def _of_session(context: dg.AssetExecutionContext, names: Names, name: str) -> d
     project, session = resource_of(context, names).load(), context.partition_key
     project.source(session)  # Dagster accepts any key, `../x` too
     step = _step_of(session_plan(project, session, wait_to_settle=is_automated(context.run)), name)
+    if name == ANNOTATIONS:
+        keep_cache_limit(project)
+    elif isinstance(step, CacheStep):
+        # A run of the whole session asks only that it be current.
+        step.is_wanted = names.asset(ANNOTATIONS) not in context.job_def.asset_layer.selected_asset_keys
     key = step.claim()
     return _output(step, key, observe(context.instance, names, {session: key}) if name == ANNOTATIONS else {})
 

@@ -26,7 +26,7 @@ from edgefirst_assets.orchestration.shown import (
 from edgefirst_assets.pipeline.failures import MAX_ATTEMPTS
 from edgefirst_assets.pipeline.liveness import has_live_run
 from edgefirst_assets.pipeline.names import VALIDATION_METRICS
-from edgefirst_assets.pipeline.planning.due import Due, what_is_due
+from edgefirst_assets.pipeline.planning.due import Due, what_has_arrived, what_is_due
 from edgefirst_assets.pipeline.planning.reload_advice import graph_of, record_loaded_graph, reload_advice
 from edgefirst_assets.pipeline.planning.survey import project_plan, survey
 from edgefirst_assets.pipeline.project import Project
@@ -105,7 +105,14 @@ def _decide(
     try:
         statuses = survey(project, wait_to_settle=True, deadline=time.monotonic() + _HASHING_SECONDS)
     except TimeoutError:
-        return [], "Still hashing changed files."
+        if not project.config.reads_a_bucket:
+            return [], "Still hashing changed files."
+        if arrived := what_has_arrived(project, time.monotonic() + _HASHING_SECONDS):
+            return _roll_up(context, names, arrived, set())
+        return (
+            [],
+            "Nothing has arrived. The bucket is too large to list in a tick, so edits wait for the schedule.",
+        )
     register_sessions(instance, names, project, statuses)
     observe_sessions(instance, names, statuses)
     misshown = [] if instance.is_ephemeral else misshown_sessions(instance, names, project, statuses)
@@ -134,11 +141,18 @@ def _decide(
         return requests, f"Running {some_of(sessions)}, because {due.reason}."
 
     # The roll-up also takes over any session whose own run changed nothing.
+    return _roll_up(context, names, due, set(wanted))
+
+
+def _roll_up(
+    context: dg.SensorEvaluationContext, names: Names, due: Due, asked: set[str]
+) -> tuple[list[dg.RunRequest], str]:
+    cursor = _read_cursor(context)
     roll_ups = cursor.roll_ups if cursor.situation == due.situation else 0
     if roll_ups >= MAX_ATTEMPTS:
         return [], f"{roll_ups} runs changed nothing, though {due.reason}. See their logs."
     context.update_cursor(
-        _Cursor(asked=set(wanted), situation=due.situation, roll_ups=roll_ups + 1).model_dump_json()
+        _Cursor(asked=asked, situation=due.situation, roll_ups=roll_ups + 1).model_dump_json()
     )
     return [dg.RunRequest(job_name=names.of(VALIDATION_JOB), tags=_TAGS)], f"Running because {due.reason}."
 

@@ -10,10 +10,11 @@ from edgefirst_assets.errors import ConfigError
 from edgefirst_assets.orchestration.metadata import describe_built
 from edgefirst_assets.orchestration.resources import ProjectResource, as_failures
 from edgefirst_assets.pipeline.failures import ensure_recording_failure
+from edgefirst_assets.pipeline.planning.cache_limit import restore_cache
 from edgefirst_assets.pipeline.step import Step
 from edgefirst_assets.pipeline.stored import StoredFile
 from edgefirst_assets.storage.hashing import hash_value
-from edgefirst_assets.storage.store import Stamp, Store, publishing
+from edgefirst_assets.storage.store import DROPPED_SUFFIX, Stamp, Store, publishing
 
 # In the metadata of our assets: the path in the store, with {session} in it if the asset is partitioned.
 LOCATION = "edgefirst_assets/location"
@@ -35,7 +36,8 @@ class _StoreIOManager(dg.ConfigurableIOManager):
         assert context.upstream_output is not None
         location = context.upstream_output.definition_metadata.get(LOCATION)
         with as_failures():
-            store = self.project.load().store
+            project = self.project.load()
+            store = project.store
             # An unpartitioned consumer is handed every registered session, also those that never built.
             partitions = sorted(context.asset_partition_keys) if context.has_asset_partitions else [""]
             paths = [
@@ -44,6 +46,9 @@ class _StoreIOManager(dg.ConfigurableIOManager):
                 else _own_path(store, context.asset_key, name)
                 for name in partitions
             ]
+            for name, path in zip(partitions, paths, strict=True):
+                if path.with_suffix(DROPPED_SUFFIX).exists():
+                    restore_cache(project, name, path.parent.name)
             intact = [path for path in paths if StoredFile(store, path).stamp() is not None]
             if paths and not intact:
                 StoredFile(store, paths[0]).require()

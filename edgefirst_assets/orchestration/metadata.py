@@ -1,5 +1,6 @@
 """What the Dagster UI shows about an output."""
 
+import contextlib
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
@@ -36,7 +37,9 @@ def describe_built(step: Step, built: Built, warn: Callable[[str], None]) -> dic
     metadata |= {name: summary[name] for name in ("frames", "runtime") if name in summary}
     if step.scope == "session":
         metadata |= {FRAMES_BUILT: built.work.built, "frames_reused": built.work.reused}
-    metadata |= {"path": _as_value(path), "bytes": path.stat().st_size, "key": built.stamp.key}
+    with contextlib.suppress(FileNotFoundError):  # a dropped cache
+        metadata |= {"path": _as_value(path), "bytes": path.stat().st_size}
+    metadata["key"] = built.stamp.key
     metadata |= {"rebuilt": built.reason is not None, "reason": built.reason or "current"}
     return metadata | ({_CONCLUSION: dg.MetadataValue.json(asdict(conclusion))} if conclusion else {})
 

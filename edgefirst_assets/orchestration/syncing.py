@@ -16,7 +16,7 @@ from edgefirst_assets.pipeline.planning.scheduling import Runner, run_due
 from edgefirst_assets.pipeline.planning.survey import survey
 from edgefirst_assets.pipeline.progress import listening, now_and_then
 from edgefirst_assets.pipeline.project import Project
-from edgefirst_assets.pipeline.pruning import sweep_partial_files
+from edgefirst_assets.pipeline.pruning import sweep_partial_files, sweep_unfinished
 from edgefirst_assets.pipeline.status import Statuses
 
 
@@ -28,6 +28,7 @@ def sync_sessions(
     with _runner(context, project) as runner, listening(now_and_then(context.log.info)):
         statuses = survey(project, wait_to_settle=automated)
         sweep_partial_files(project.store)
+        sweep_unfinished(project, statuses)
         register_sessions(instance, names, project, statuses)
         if is_seen:
             observe_sessions(instance, names, statuses)

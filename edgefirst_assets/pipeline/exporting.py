@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from edgefirst_assets.buckets.paths import is_inside
 from edgefirst_assets.errors import ConfigError
 from edgefirst_assets.pipeline.facts import SessionFacts
 from edgefirst_assets.pipeline.failures import ensure_recording_failure
-from edgefirst_assets.pipeline.names import ANNOTATIONS, cache_name
+from edgefirst_assets.pipeline.names import ANNOTATIONS
+from edgefirst_assets.pipeline.planning.cache_limit import restore_cache
 from edgefirst_assets.pipeline.planning.graph import session_plan
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.step import Step
@@ -25,9 +27,7 @@ def export_cache(
     for annotations in _current_annotations(project, out, sessions):
         if not SessionFacts.of(annotations.output.require()).labelled:
             continue  # the validator would take its frames for background
-        cache = annotations.plan.steps[cache_name(model.recipe.name)]
-        ensure_recording_failure(cache)
-        caches.append(cache.output.path)
+        caches.append(restore_cache(project, annotations.session, model.recipe.name))
     config = project.config
     return export_validator_cache(
         out, caches, model, validator=validator, groups=config.scores_group, aliases=config.aliases
@@ -44,7 +44,7 @@ def export_sessions(project: Project, out: Path, sessions: Sequence[str] | None)
 
 
 def check_outside_sessions(project: Project, out: Path) -> None:
-    if out.resolve().is_relative_to(project.config.sessions.resolve()):
+    if is_inside(out, project.config.sessions):
         raise ConfigError(f"{out} is inside the sessions folder, which is only ever read. Export elsewhere.")
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from edgefirst_assets.buckets.paths import is_inside
 from edgefirst_assets.captures.discovery.frozen import freeze, set_path
 from edgefirst_assets.config import name_of_a_set
 from edgefirst_assets.errors import ConfigError
@@ -18,7 +19,7 @@ def freeze_set(
         path = set_path(project.config_path, name_of_a_set(name))
     except ValueError as error:
         raise ConfigError(f"Cannot freeze: {error}.") from None
-    if path.is_relative_to(project.config.sessions):
+    if is_inside(path, project.config.sessions):
         raise ConfigError(f"{path} would be among the sessions, which are only read. Move the config out.")
     names = sorted({project.source(each).name for each in sessions or project.sessions})
     content = freeze(map(project.source, names), project.config, project.store.memo).to_bytes()

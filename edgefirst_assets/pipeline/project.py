@@ -5,6 +5,7 @@ import unicodedata
 from functools import cached_property
 from pathlib import Path
 
+from edgefirst_assets.buckets.paths import real_place
 from edgefirst_assets.captures.discovery.frozen import FrozenSet, departures, read_set, set_path
 from edgefirst_assets.captures.discovery.sessions import discover_sessions, loose_files
 from edgefirst_assets.captures.files.source import SessionSource
@@ -25,6 +26,7 @@ class Project:
         self.config_path = config_path.absolute()
         self.config = config or load_config(self.config_path)
         self.store = store or Store(self.config.store)
+        self._near: dict[str, SessionSource] = {}
         if self.config.gate is not None:
             self._check_rules(self.config.gate)
 
@@ -63,7 +65,13 @@ class Project:
 
     @cached_property
     def sessions(self) -> dict[str, SessionSource]:
-        sessions = discover_sessions(self.config, self.store.memo)
+        return self._some(discover_sessions(self.config, self.store.memo))
+
+    def forget(self, session: str) -> None:
+        """Of a folder in a bucket that has turned out to hold nothing."""
+        self.sessions = self._some({name: each for name, each in self.sessions.items() if name != session})
+
+    def _some(self, sessions: dict[str, SessionSource]) -> dict[str, SessionSource]:
         if not sessions:
             # An unmounted disk looks like this, and must not be taken for the deletion of everything.
             raise ConfigError(
@@ -105,7 +113,7 @@ class Project:
 
         def identity(name: str) -> object:
             model = self.models[name]
-            return os.path.realpath(model.source), model.inputs, model.thresholds, model.label_offset
+            return real_place(model.source), model.inputs, model.thresholds, model.label_offset
 
         gate = self.config.gate
         if gate is None or gate.baseline is None:
@@ -118,6 +126,11 @@ class Project:
 
     def source(self, session: str) -> SessionSource:
         session = unicodedata.normalize("NFC", session)
+        if "sessions" not in vars(self):  # or each of a thousand sessions' runs would look at all of them
+            if session not in self._near:
+                self._near |= discover_sessions(self.config, self.store.memo, like=session)
+            if session in self._near:
+                return self._near[session]
         if session not in self.sessions:
             raise SessionError(
                 f"{self.config.sessions} has no session named {session!r}. "

@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,10 +13,11 @@ from edgefirst_assets.pipeline.planning.graph import session_plan, step_kinds
 from edgefirst_assets.pipeline.planning.survey import project_plan
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.project_step import ProjectStep
+from edgefirst_assets.pipeline.status import State, Statuses
 from edgefirst_assets.pipeline.step import Step
 from edgefirst_assets.pipeline.stored import StoredFile
 from edgefirst_assets.results.history import History
-from edgefirst_assets.storage.store import PARTIAL_SUFFIX, Store
+from edgefirst_assets.storage.store import DROPPED_SUFFIX, PARTIAL_SUFFIX, UNFINISHED_SUFFIX, Store
 
 _FAILURES = "failures/{session}.json"
 
@@ -82,9 +84,20 @@ def remove(store: Store, unneeded: Unneeded) -> None:
 
 def sweep_partial_files(store: Store) -> None:
     """Remove what killed runs left half written. A writer that is alive holds its lock."""
-    for path, session in _partial_files(store):
+    for path, session in _leftovers(store, PARTIAL_SUFFIX):
         with contextlib.suppress(Timeout), store.lock(session).acquire(blocking=False):
             path.unlink(missing_ok=True)
+
+
+def sweep_unfinished(project: Project, statuses: Statuses) -> None:
+    """Remove what stopped builds have kept, where no build will go on from it."""
+    for path, session in _leftovers(project.store, UNFINISHED_SUFFIX):
+        steps = statuses[session].steps.values() if session and session in statuses else ()
+        is_awaited = any(each.step.unfinished == path and each.state is not State.CURRENT for each in steps)
+        # A session that is arriving, or outside the frozen set, has not been surveyed.
+        if not is_awaited and (steps or session not in project.sessions):
+            with contextlib.suppress(Timeout), project.store.lock(session).acquire(blocking=False):
+                shutil.rmtree(path, ignore_errors=True)
 
 
 def _templates() -> set[str]:
@@ -97,14 +110,14 @@ def _pattern(template: str) -> str:
     return re.sub(r"\{.*?\}", "*", template)
 
 
-def _partial_files(store: Store) -> Iterator[tuple[Path, str | None]]:
+def _leftovers(store: Store, suffix: str) -> Iterator[tuple[Path, str | None]]:
     for template in _templates():
-        for path in store.root.glob(str(Path(_pattern(template)).with_name(f".*{PARTIAL_SUFFIX}"))):
+        for path in store.root.glob(str(Path(_pattern(template)).with_name(f".*{suffix}"))):
             yield path, Path(path.stem[1:]).stem if "{session}" in template else None
 
 
 def _is_ours(store: Store, path: Path) -> bool:
     """Only a stamp proves it: the store may share a folder with the user's own files."""
-    if path.suffix == ".json":
+    if path.suffix in (".json", DROPPED_SUFFIX):
         return path.read_bytes().startswith(b'{\n "format":')
     return StoredFile(store, path).stamp() is not None

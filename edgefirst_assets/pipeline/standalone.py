@@ -10,6 +10,7 @@ from typing import Any
 
 import polars as pl
 
+from edgefirst_assets.buckets.paths import is_inside
 from edgefirst_assets.captures.discovery.sessions import session_at
 from edgefirst_assets.captures.filenames import holds_labels, link_as
 from edgefirst_assets.config import CONFIG_NAME, Config, ModelConfig, config_from
@@ -34,7 +35,7 @@ def validate_folder(
     `base` lends its classes, aliases and groups, and its models by name. `settings` are a model's keys.
     """
     source = session_at(data.expanduser().resolve())
-    if out is not None and out.resolve().is_relative_to(source.path):
+    if out is not None and is_inside(out, source.path):
         raise ConfigError(f"{out} is inside {data}, which is only read. Give --out another folder.")
     if out is not None:
         out.mkdir(parents=True, exist_ok=True)  # a refusal should come before the work

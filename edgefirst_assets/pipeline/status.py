@@ -6,7 +6,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
-from edgefirst_assets.errors import EdgeFirstError, NewerFormatError
+from edgefirst_assets.errors import BucketError, EdgeFirstError, NewerFormatError
 from edgefirst_assets.pipeline.facts import SessionFacts
 from edgefirst_assets.pipeline.failures import Failure, describe, read_failures
 from edgefirst_assets.pipeline.step import Plan, Step
@@ -51,6 +51,7 @@ class SessionStatus:
     facts: SessionFacts | None = None  # only from current annotations
     findings: Path | None = None  # only if they are about the session as it is now
     excluded: int = 0
+    is_absent: bool = False  # as `Listing.is_absent`
 
     @property
     def reason(self) -> str | None:
@@ -149,7 +150,9 @@ def survey_step(step: Step, failure: Failure | None) -> StepStatus:
         inputs = step.inputs()
         reason, key = step.why_stale(inputs), hash_value(inputs)
     except Exception as error:
-        if step.gates and (isinstance(error, NewerFormatError) or not isinstance(error, EdgeFirstError)):
+        if step.gates and (
+            isinstance(error, BucketError | NewerFormatError) or not isinstance(error, EdgeFirstError)
+        ):
             raise
         return StepStatus(step, State.FAILED, describe(error))
     if reason is None:

@@ -1,6 +1,7 @@
 """What a step declares, and the rule of reuse: build only what is absent, damaged or of other inputs."""
 
 import contextlib
+import shutil
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -12,7 +13,7 @@ from edgefirst_assets.errors import DiskError, SessionChangedError, StoreError
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.stored import StoredFile, Work, changed_inputs
 from edgefirst_assets.storage.hashing import hash_value
-from edgefirst_assets.storage.store import Stamp, publishing
+from edgefirst_assets.storage.store import UNFINISHED_SUFFIX, Stamp, publishing
 
 
 class Link(str):
@@ -47,6 +48,7 @@ class Step(ABC):
     scope: ClassVar[Literal["session", "project"]] = "session"
     gates: ClassVar[bool] = True  # otherwise it is advisory: its faults are shown, and decide nothing
     has_own_section: ClassVar[bool] = False  # in the report, so that only its faults go with the others'
+    may_be_dropped: ClassVar[bool] = False  # so that it is current with no file
     group: ClassVar[str] = "insight"  # in Dagster's graph
     work_count: ClassVar[str | None] = None  # the count of `synced_sessions` that its built frames add to
     # Relative to the store. A field is the session, or an attribute of the step.
@@ -100,6 +102,10 @@ class Step(ABC):
         """What to record when the process died while this step was due."""
         return f"{self.name}: {cause}"
 
+    def needs_cache(self) -> bool:
+        """Whether the caches that it follows must stay on disk, past `cache_limit`."""
+        return True
+
     def last_change(self) -> float | None:
         """When the user's files that this step reads last changed, if it has to wait for them to settle."""
         return None
@@ -111,6 +117,11 @@ class Step(ABC):
     @property
     def output(self) -> StoredFile:
         return StoredFile(self.project.store, self.project.store.root / self.location())
+
+    @property
+    def unfinished(self) -> Path:
+        """A folder in which a long build may keep what it has done, to go on from there after a kill."""
+        return self.output.path.with_name(f".{self.output.path.name}{UNFINISHED_SUFFIX}")
 
     def stored(self, step: str) -> StoredFile:
         """The output of another step of this plan."""
@@ -163,7 +174,7 @@ class Step(ABC):
         with self._explaining_disk_errors(), lock:
             reason = self.why_build(inputs)
             if reason is None:
-                stamp = self.output.require()
+                stamp = self.kept(inputs)
                 return Built(stamp, None, Work(reused=stamp.summary.get("frames", 0)))
             self.attempted = inputs
             if self.plan.wait_to_settle and self.is_unsettled():
@@ -173,7 +184,12 @@ class Step(ABC):
             with publishing(self.output.path) as target:
                 stamp, work = self.build(target, inputs)
             self.output.remember(stamp)
+            shutil.rmtree(self.unfinished, ignore_errors=True)
             return Built(self.finish(stamp), reason, work)
+
+    def kept(self, inputs: dict[str, str]) -> Stamp:
+        """That of an output which needs no build."""
+        return self.output.require()
 
     def reusable(self, inputs: dict[str, str], but_for: str) -> Path | None:
         """The earlier output, if it is whole and was made from the same inputs except that one."""
@@ -185,6 +201,7 @@ class Step(ABC):
         try:
             yield
         except OSError as error:
+            shutil.rmtree(self.unfinished, ignore_errors=True)  # it may be torn, or be what fills the disk
             raise DiskError(
                 f"{self.output.path} could not be built: {error}. Earlier results are whole. "
                 "Free some space or mend the permissions, then run again."

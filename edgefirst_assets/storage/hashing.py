@@ -3,9 +3,10 @@
 import json
 import os
 import time
-from pathlib import Path
 
 import xxhash
+
+from edgefirst_assets.buckets.paths import BucketPath, Place
 
 _CHUNK_BYTES = 1 << 20
 _SECOND_NS = 1_000_000_000
@@ -20,11 +21,13 @@ def hash_value(value: object) -> str:
     return hash_bytes(json.dumps(value, sort_keys=True, separators=(",", ":")).encode())
 
 
-def hash_file(path: Path | str, *, length: int | None = None) -> str:
+def hash_file(path: Place | str, *, length: int | None = None) -> str:
     """Hash a file, or its first `length` bytes."""
     digest = xxhash.xxh3_128()
-    with open(path, "rb", buffering=0) as file:  # noqa: PTH123 - a Path per frame is measurably slow
-        remaining = os.fstat(file.fileno()).st_size if length is None else length
+    # A Path for each frame is measurably slow.
+    with path.open("rb") if isinstance(path, BucketPath) else open(path, "rb", buffering=0) as file:  # noqa: PTH123
+        remaining = file.seek(0, os.SEEK_END) if length is None else length
+        file.seek(0)
         while remaining > 0 and (chunk := file.read(min(_CHUNK_BYTES, remaining))):
             digest.update(chunk)
             remaining -= len(chunk)
@@ -34,6 +37,11 @@ def hash_file(path: Path | str, *, length: int | None = None) -> str:
 def signature(stat: os.stat_result) -> str:
     """Changes whenever the content may have: ctime also moves when an editor restores the mtime."""
     return f"{stat.st_size}:{stat.st_mtime_ns}:{stat.st_ctime_ns}:{stat.st_ino}"
+
+
+def version_of(stat: os.stat_result) -> str:
+    """Of an object in a bucket. It stands in for the content's hash, and outlasts an upload of the same."""
+    return f"{stat.st_size}:{stat.st_ino}"
 
 
 def is_rememberable(stat: os.stat_result) -> bool:

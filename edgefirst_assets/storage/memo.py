@@ -7,9 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+from edgefirst_assets.buckets.paths import Place
 from edgefirst_assets.storage.hashing import hash_bytes, hash_file, hash_value, is_rememberable, signature
 
 T = TypeVar("T")
+P = TypeVar("P", bound=Place)
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ class Memo:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(hash_bytes(body).encode() + b"\n" + body)
 
-    def of_file(self, topic: str, path: Path, compute: Callable[[Path], T]) -> T:
+    def of_file(self, topic: str, path: P, compute: Callable[[P], T]) -> T:
         """`compute(path)`, remembered for as long as the file's signature holds."""
         stat = path.stat()
         known = self.get(topic, str(path))
@@ -49,7 +51,7 @@ class Memo:
         """Spare `of_file` the work for a file that the caller has just written, and holds the lock on."""
         self.put(topic, str(path), {"signature": signature(path.stat()), "value": value})
 
-    def file_hash(self, path: Path) -> str:
+    def file_hash(self, path: Place) -> str:
         return self.of_file("hashes", path, hash_file)
 
     def _path(self, topic: str, name: str) -> Path:

@@ -16,6 +16,8 @@ from edgefirst_assets.storage.memo import Memo, UnwrittenMemo
 
 FORMAT_VERSION = 1
 PARTIAL_SUFFIX = ".partial"
+UNFINISHED_SUFFIX = ".unfinished"
+DROPPED_SUFFIX = ".dropped"
 
 
 def check_format(version: int, path: Path) -> None:

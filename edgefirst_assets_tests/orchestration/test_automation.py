@@ -43,6 +43,12 @@ def test_each_kind_of_change_runs_its_sessions_and_then_one_roll_up(toy, sensor)
         toy.run_steps(wait_to_settle=True)
 
 
+def test_a_known_session_that_is_changing_again_is_no_reason_to_run(toy, sensor):
+    toy.configure("settle_seconds = 1000")
+    toy.write_labels("a", {"f000": {}, "f001": {}})
+    assert sensor.tick().startswith("Nothing to do. Session a is arriving")
+
+
 def test_steady_arrivals_do_not_put_the_verdict_off_for_ever(toy, sensor):
     ticks = [toy.add_session(name) and sensor.tick() for name in "bcdef"]
     assert ticks == ["b", "c", "d", RUN, "f"]

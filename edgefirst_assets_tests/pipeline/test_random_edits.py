@@ -8,15 +8,18 @@ import pytest
 
 from edgefirst_assets import open_cache
 from edgefirst_assets.pipeline.builders import predictions as predicting
+from edgefirst_assets.pipeline.planning.cache_limit import keep_cache_limit, restore_cache
 from edgefirst_assets_tests.toy import CLASSES, MODEL, Toy, numbers, write_detector
 
+ONE_SESSION = 180_000  # bytes of cache, for five or six frames
 SETTINGS = ["", 'classes = ["cat"]', 'aliases = { fox = "dog" }', "max_excluded = 0.5", "workers = 1"]
 MODEL_SETTINGS = ["", "threshold = 0.7", 'channels = "bgr"', "max_detections = 2", "window = [0, 0, 64, 48]"]
 
 
 class Editor:
-    def __init__(self, toy, seed):
-        self.toy, self.random, self.labels = toy, random.Random(seed), {}
+    def __init__(self, toy, seed, limit=""):
+        self.toy, self.random, self.labels, self.limit = toy, random.Random(seed), {}, limit
+        toy.configure(limit)
         self.add_session()
 
     def scene(self, classes=CLASSES):
@@ -81,7 +84,8 @@ class Editor:
         (self.toy.sessions / session / f"{self.frame(session)}.png").write_bytes(b"")
 
     def edit_settings(self):
-        self.toy.configure(self.random.choice(SETTINGS), MODEL + self.random.choice(MODEL_SETTINGS))
+        settings = f"{self.limit}\n{self.random.choice(SETTINGS)}"
+        self.toy.configure(settings, MODEL + self.random.choice(MODEL_SETTINGS))
 
     def replace_model(self):
         write_detector(self.toy.folder / "toy.onnx", channels=self.random.choice([(0, 1), (1, 0), (0, 2)]))
@@ -100,24 +104,35 @@ def current_contents(toy):
     for session, status in toy.survey().items():
         for name in status.steps:
             if (path := status.current(name)) and name.startswith("predictions"):
-                contents[session, name] = pl.read_ipc(path).drop("timing").rows()
+                contents[session, name] = pl.read_ipc(path.read_bytes()).drop("timing").rows()
             elif path and name.startswith("lmdb_cache"):
+                path = restore_cache(toy.project(), session, path.parent.name)
                 samples = open_cache(path)
                 contents[session, name] = [(s.name, s.image.tobytes(), s.boxes.tolist()) for s in samples]
     return contents
 
 
 @pytest.mark.parametrize(
-    "seed", [0, 2, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (1, 3, 4, 5))]
+    ("seed", "limit"),
+    [
+        pytest.param(
+            seed, limit, marks=() if (seed, bool(limit)) in ((0, False), (2, True)) else pytest.mark.slow
+        )
+        for seed in range(6)
+        for limit in ("", f'cache_limit = "{ONE_SESSION}B"')
+    ],
 )
-def test_incremental_equals_from_scratch(toy, tmp_path, seed, no_report, monkeypatch):
+def test_incremental_equals_from_scratch(toy, tmp_path, seed, limit, no_report, monkeypatch):
     monkeypatch.setattr(predicting, "_BATCH_FRAMES", 2)  # so that reuse crosses batches
-    editor = Editor(toy, seed)
+    editor = Editor(toy, seed, limit)
     toy.run_steps()
     for turn in range(6):
         for _ in range(editor.random.randint(1, 3)):
             editor.edit()
         fresh = Toy(tmp_path / f"fresh{turn}")
         shutil.copytree(toy.folder, fresh.folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns("store"))
+        fresh.config.write_text(toy.config.read_text().removeprefix(limit))
         assert numbers(toy.run_steps()) == numbers(fresh.run_steps())
+        assert not limit or len(list(toy.store.glob("lmdb_cache/*/*.db"))) <= 1
         assert current_contents(toy) == current_contents(fresh)
+        keep_cache_limit(toy.project())

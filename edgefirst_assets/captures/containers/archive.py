@@ -5,6 +5,7 @@ import zipfile
 import zlib
 from pathlib import Path
 
+from edgefirst_assets.buckets.paths import Place
 from edgefirst_assets.captures.filenames import is_hidden
 from edgefirst_assets.captures.limits import FREE_EXPANSION_BYTES, MAX_EXPANSION, MAX_FOLDER_DEPTH
 from edgefirst_assets.errors import SessionError
@@ -15,7 +16,7 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeErro
 class Archive:
     """Safe to read from several threads. The file closes when the last reference to this goes."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Place) -> None:
         try:
             self._zip = _open(path)
         except (OSError, *_DAMAGE) as error:
@@ -51,7 +52,8 @@ class Archive:
             raise OSError(str(error)) from error
 
 
-def _open(path: Path) -> zipfile.ZipFile:
+def _open(place: Place) -> zipfile.ZipFile:
+    path = place if isinstance(place, Path) else place.open("rb")
     try:
         return zipfile.ZipFile(path, metadata_encoding="utf-8")  # macOS writes UTF-8 without saying so
     except UnicodeDecodeError:

@@ -10,6 +10,8 @@ from mcap.records import Channel, McapRecord, Message, Schema
 from mcap.stream_reader import StreamReader
 from rosbags import rosbag1, rosbag2
 
+from edgefirst_assets.buckets.copies import local_copy
+from edgefirst_assets.buckets.paths import Place
 from edgefirst_assets.captures.containers.camera_messages import ENCODINGS, MessageType, Picture, picture_in
 from edgefirst_assets.captures.filenames import suffix_of
 from edgefirst_assets.captures.limits import MAX_IMAGE_BYTES
@@ -33,7 +35,7 @@ class _Log(Protocol):
 class CameraTopic:
     """Yields the picture of each message, in the file's order."""
 
-    def __init__(self, path: Path, topic: str | None) -> None:
+    def __init__(self, path: Place, topic: str | None) -> None:
         self._log: _Log = _Mcap(path) if suffix_of(path.name) == ".mcap" else _Bag(path)
         every = self._log.channels()
         cameras = {number: channel for number, channel in every.items() if channel[1].is_camera}
@@ -74,7 +76,7 @@ class CameraTopic:
 
 
 class _Mcap:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Place) -> None:
         self._path, self.is_cut = path, False
 
     def channels(self) -> _Channels:
@@ -109,31 +111,34 @@ class _Mcap:
 class _Bag:
     """A ROS 1 bag, or the SQLite file of a ROS 2 bag. Messages come in the order of their times."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Place) -> None:
         self._path, self.is_cut = path, False
         self._is_ros1 = suffix_of(path.name) == ".bag"
 
     def channels(self) -> _Channels:
         encoding = "ros1" if self._is_ros1 else "cdr"
-        try:
-            with self._reader() as reader:
-                return {
-                    each.id: (each.topic, MessageType(each.msgtype, encoding)) for each in reader.connections
-                }
-        except Exception as error:  # rosbags lets the errors of struct and SQLite through
-            raise SessionError(
-                f"{self._path} is not a whole ROS bag ({error}). If its recording broke off, reindex a copy "
-                "with ROS's own tools. Otherwise copy it again, or remove it."
-            ) from error
+        with local_copy(self._path) as path:
+            try:
+                with self._reader(path) as reader:
+                    return {
+                        each.id: (each.topic, MessageType(each.msgtype, encoding))
+                        for each in reader.connections
+                    }
+            except Exception as error:  # rosbags lets the errors of struct and SQLite through
+                raise SessionError(
+                    f"{self._path} is not a whole ROS bag ({error}). If its recording broke off, reindex "
+                    "a copy with ROS's own tools. Otherwise copy it again, or remove it."
+                ) from error
 
     def messages(self, channels: _Channels) -> Iterator[tuple[int, bytes]]:
-        try:
-            with self._reader() as reader:
-                wanted = [each for each in reader.connections if each.id in channels]
-                for connection, _, message in reader.messages(wanted):
-                    yield connection.id, message
-        except Exception:
-            self.is_cut = True
+        with local_copy(self._path) as path:
+            try:
+                with self._reader(path) as reader:
+                    wanted = [each for each in reader.connections if each.id in channels]
+                    for connection, _, message in reader.messages(wanted):
+                        yield connection.id, message
+            except Exception:
+                self.is_cut = True
 
-    def _reader(self) -> rosbag1.Reader | rosbag2.Reader:
-        return rosbag1.Reader(self._path) if self._is_ros1 else rosbag2.Reader(self._path)
+    def _reader(self, path: Path) -> rosbag1.Reader | rosbag2.Reader:
+        return rosbag1.Reader(path) if self._is_ros1 else rosbag2.Reader(path)

@@ -3,12 +3,12 @@
 import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from edgefirst_assets.buckets.paths import Place
 from edgefirst_assets.captures.filenames import MESSAGE_SUFFIXES, suffix_of
 from edgefirst_assets.errors import MissingExtraError, SessionError
 from edgefirst_assets.imaging.decoding import PixelRange, decode_image, to_rgb, turn_upright
@@ -71,7 +71,7 @@ def _pixels(data: "av.VideoFrame | RawImage") -> NDArray[Any]:
 class Recording:
     """Frames count from 0. One that cannot be decoded keeps its number, so later labels stay in place."""
 
-    def __init__(self, path: Path, topic: str | None = None) -> None:
+    def __init__(self, path: Place, topic: str | None = None) -> None:
         self.path = path
         self.topic = topic  # `pictures` chooses one if this is None
         self.count = 0  # known once `pictures` is exhausted, as are the next two

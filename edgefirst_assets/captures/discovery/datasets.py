@@ -2,9 +2,11 @@
 
 import os
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from edgefirst_assets.buckets.paths import Place, real_place
 from edgefirst_assets.captures.filenames import (
     TABLE_SUFFIXES,
     composed,
@@ -25,7 +27,7 @@ from edgefirst_assets.storage.hashing import hash_value
 from edgefirst_assets.storage.memo import Memo
 
 
-def find_table(folder: Path, entries: dict[str, bool]) -> str | None:
+def find_table(folder: Place, entries: dict[str, bool]) -> str | None:
     """The table that makes `folder` a dataset, given which of its entries are folders."""
     files = sorted(name for name, is_folder in entries.items() if not is_folder)
     folders = {name for name, is_folder in entries.items() if is_folder}
@@ -42,7 +44,7 @@ def find_table(folder: Path, entries: dict[str, bool]) -> str | None:
     return tables[0] if folders <= {stem, "images"} and not labels_one_recording else None
 
 
-def split_dataset(folder: Path, table: str, config: Config, memo: Memo) -> dict[str, Share]:
+def split_dataset(folder: Place, table: str, config: Config, memo: Memo) -> dict[str, Share]:
     """The shares by sequence: those in the table, and those that have frames but no rows yet."""
     try:
         summary = table_summary(folder, table, config, memo)
@@ -52,15 +54,14 @@ def split_dataset(folder: Path, table: str, config: Config, memo: Memo) -> dict[
     own: dict[str, list[str]] = defaultdict(list)
     mixed: dict[str, set[str]] = defaultdict(set)
     archives: dict[str, set[str]] = defaultdict(set)
-    seen = {os.path.realpath(folder)}
-    for parent, folders, files in os.walk(folder, followlinks=True):
-        place = Path(parent).relative_to(folder).as_posix().removeprefix(".")
+    seen = {real_place(folder)}
+    for place, folders, files in _walk(folder):
         prefix = f"{place}/" if place else ""
         for name in (name for name in files if not is_hidden(name)):
             if is_image(name) or is_recording(name):
                 mixed[dataset.sequence_holding(prefix + name)].add(place)
             elif is_archive(name) and without_suffix(name) not in folders:
-                members = _archived_images(Path(parent, name), memo)
+                members = _archived_images(folder / (prefix + name), memo)
                 for sequence in map(dataset.sequence_holding, members) if members else dataset.sequences:
                     archives[sequence].add(prefix + name)
         to_walk = []
@@ -68,7 +69,7 @@ def split_dataset(folder: Path, table: str, config: Config, memo: Memo) -> dict[
             # The folder that holds all frames may share its name with one sequence.
             if composed(name) in dataset.sequences and prefix + name != without_suffix(table):
                 own[composed(name)].append(prefix + name)
-            elif (real := os.path.realpath(Path(parent, name))) not in seen:
+            elif (real := real_place(folder / (prefix + name))) not in seen:
                 seen.add(real)
                 to_walk.append(name)
         folders[:] = to_walk if place.count("/") < MAX_FOLDER_DEPTH else []
@@ -80,11 +81,25 @@ def split_dataset(folder: Path, table: str, config: Config, memo: Memo) -> dict[
     }
 
 
-def table_summary(folder: Path, table: str, config: Config, memo: Memo) -> dict[str, Any]:
+def _walk(folder: Place) -> Iterator[tuple[str, list[str], list[str]]]:
+    """As os.walk, with each folder's path from `folder`."""
+    if isinstance(folder, Path):
+        for parent, folders, files in os.walk(folder, followlinks=True):
+            yield Path(parent).relative_to(folder).as_posix().removeprefix("."), folders, files
+        return
+    places = [""]
+    while places:
+        paths = list((folder / (place := places.pop())).iterdir())
+        folders = [path.name for path in paths if path.is_dir()]
+        yield place, folders, [path.name for path in paths if path.is_file()]
+        places += [f"{place}/{name}".removeprefix("/") for name in reversed(folders)]
+
+
+def table_summary(folder: Place, table: str, config: Config, memo: Memo) -> dict[str, Any]:
     """`rows`: a hash of each sequence's rows. `standalone`: as in Dataset."""
     columns = read_settings(SessionSource(folder.name, folder), config).columns
 
-    def summarise(path: Path) -> dict[str, Any]:
+    def summarise(path: Place) -> dict[str, Any]:
         from edgefirst_assets.captures.formats.edgefirst_sequences import summarise_table  # loads polars
 
         return summarise_table(path, columns)
@@ -95,8 +110,8 @@ def table_summary(folder: Path, table: str, config: Config, memo: Memo) -> dict[
         raise SessionError(f"{folder / table}: {error.strerror}. Make it a readable file.") from error
 
 
-def _archived_images(path: Path, memo: Memo) -> list[str]:
-    def list_images(path: Path) -> list[str]:
+def _archived_images(path: Place, memo: Memo) -> list[str]:
+    def list_images(path: Place) -> list[str]:
         from edgefirst_assets.captures.containers.archive import Archive
 
         return [member for member in Archive(path).members if is_image(member)]

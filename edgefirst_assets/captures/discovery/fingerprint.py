@@ -1,8 +1,9 @@
 """What a session holds right now, as hashes of its content."""
 
+from edgefirst_assets.buckets.paths import BucketPath
 from edgefirst_assets.captures.discovery.datasets import table_summary
 from edgefirst_assets.captures.filenames import holds_frames
-from edgefirst_assets.captures.files.hashes import UNREADABLE, file_hashes
+from edgefirst_assets.captures.files.hashes import UNREADABLE, file_hashes, file_versions
 from edgefirst_assets.captures.files.listing import Listing
 from edgefirst_assets.captures.files.settings import read_settings
 from edgefirst_assets.captures.files.source import SessionSource
@@ -38,7 +39,10 @@ def fingerprint(
     if known is not None and known["key"] == key:
         return dict(known["hashes"])
     settings = read_settings(source, config)
-    hashes = file_hashes(source, listing, memo, deadline=deadline)
+    if isinstance(source.path, BucketPath):
+        hashes = file_versions(source, listing)
+    else:
+        hashes = file_hashes(source, listing, memo, deadline=deadline)
     label_files = {file: content for file, content in hashes.items() if not holds_frames(file)}
     labels: object = dict.fromkeys([*listing.strays(), *listing.unknown()]) | label_files
     if source.share:

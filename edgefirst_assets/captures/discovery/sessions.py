@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from urllib.parse import quote
 
+from edgefirst_assets.buckets.paths import BucketPath, Place
 from edgefirst_assets.captures.discovery.datasets import find_table, split_dataset
 from edgefirst_assets.captures.filenames import (
     composed,
@@ -32,18 +33,19 @@ _MAX_NAME_BYTES = 200  # leaves room for the store's suffixes in a file name of 
 _UNSAFE = re.compile(r"[|/\\\x00-\x1f\x7f-\x9f\udc80-\udcff]|%(?=[0-9A-F]{2})|^\.|(?<=\.)\.|^ | $")
 
 
-def discover_sessions(config: Config, memo: Memo) -> dict[str, SessionSource]:
-    """The sessions by name, sorted."""
+def discover_sessions(config: Config, memo: Memo, *, like: str | None = None) -> dict[str, SessionSource]:
+    """The sessions by name, sorted. `like` spares the work on entries whose names begin otherwise."""
     folder = config.sessions
     try:
-        with os.scandir(folder) as scan:
-            entries = {entry.name: _is_folder(entry) for entry in scan if not is_hidden(entry.name)}
+        entries = {name: is_folder for name, is_folder in _scan(folder) if not is_hidden(name)}
     except OSError as error:
         raise ConfigError(
             f"The sessions folder {folder} cannot be read: {error.strerror}. "
             "Create or mount it, or correct `sessions` in the config file."
         ) from error
     table = find_table(folder, entries)
+    if like is not None:
+        entries = {name: is_folder for name, is_folder in entries.items() if composed(name).startswith(like)}
     found = _sequences(folder, table, config, memo) if table else _entries(folder, entries)
     sessions: dict[str, SessionSource] = {}
     for source in found:
@@ -94,6 +96,13 @@ def _escaped(match: re.Match[str]) -> str:
     return "%2E" if match[0] == "." else quote(match[0], safe="", errors="surrogateescape")
 
 
+def _scan(folder: Place) -> list[tuple[str, bool]]:
+    if isinstance(folder, BucketPath):
+        return [(path.name, path.is_dir()) for path in folder.iterdir()]
+    with os.scandir(folder) as scan:
+        return [(entry.name, _is_folder(entry)) for entry in scan]
+
+
 def _is_folder(entry: os.DirEntry[str]) -> bool:
     """A link to nowhere counts, so that an unmounted session fails and does not vanish."""
     try:
@@ -102,7 +111,7 @@ def _is_folder(entry: os.DirEntry[str]) -> bool:
         return True
 
 
-def _entries(folder: Path, entries: dict[str, bool]) -> Iterator[SessionSource]:
+def _entries(folder: Place, entries: dict[str, bool]) -> Iterator[SessionSource]:
     for name, is_folder in sorted(entries.items()):
         stem = without_suffix(name)
         is_packed = is_recording(name) or (is_archive(name) and not entries.get(stem))
@@ -112,7 +121,7 @@ def _entries(folder: Path, entries: dict[str, bool]) -> Iterator[SessionSource]:
             yield SessionSource(session_name(name), folder / name)
 
 
-def _sequences(folder: Path, table: str, config: Config, memo: Memo) -> Iterator[SessionSource]:
+def _sequences(folder: Place, table: str, config: Config, memo: Memo) -> Iterator[SessionSource]:
     shares = split_dataset(folder, table, config, memo)
     spare_name = _STANDALONE_NAME
     while spare_name in shares:

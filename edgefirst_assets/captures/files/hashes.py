@@ -1,13 +1,18 @@
 """The content hashes of a session's files."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from pathlib import Path
 
+from edgefirst_assets.buckets.copies import fetched_ahead
+from edgefirst_assets.buckets.paths import BucketPath
 from edgefirst_assets.captures.filenames import holds_frames, holds_labels
 from edgefirst_assets.captures.files.listing import Listing
 from edgefirst_assets.captures.files.source import SessionSource
+from edgefirst_assets.errors import SessionChangedError
 from edgefirst_assets.parallel import parallel_map
-from edgefirst_assets.storage.hashing import hash_file, is_rememberable, signature
+from edgefirst_assets.storage.hashing import hash_file, is_rememberable, signature, version_of
 from edgefirst_assets.storage.memo import Memo
 
 UNREADABLE = "unreadable"  # in place of a hash
@@ -21,9 +26,7 @@ def file_hashes(
 ) -> dict[str, str]:
     """The content hash of each file that a reader may use. Only those that changed are read."""
     known = memo.get("session-hashes", source.name) or {}
-    wanted = [
-        file for file in listing.files if holds_frames(file) or (holds_labels(file) and not source.share)
-    ]
+    wanted = _read_files(source, listing)
     kept = {
         file: known[file]
         for file in wanted
@@ -31,18 +34,30 @@ def file_hashes(
     }
     hashes = {file: content for file, (_, content) in kept.items()}
     shared_archives = source.share.archives if source.share else ()
-    root = str(source.root)
+    root = source.root
 
     def hash_one(file: str) -> tuple[str, str, bool]:
         rememberable = is_rememberable(listing.files[file])
         try:
+            if isinstance(root, BucketPath) and signature((root / file).stat()) != signature(
+                listing.files[file]
+            ):
+                raise SessionChangedError(f"{root / file} changed while it was being read. Run again.")
             if file in shared_archives:
-                return file, memo.file_hash(source.root / file), rememberable
-            return file, hash_file(f"{root}/{file}"), rememberable
+                return file, memo.file_hash(root / file), rememberable
+            return file, hash_file(f"{root}/{file}" if isinstance(root, Path) else root / file), rememberable
         except OSError:
             return file, UNREADABLE, False
 
-    batches = _batches([file for file in wanted if file not in hashes], listing)
+    batches = _batches(
+        chain(
+            (file for file in shared_archives if file in listing.files and file not in hashes),
+            fetched_ahead(
+                root, [file for file in wanted if file not in hashes and file not in shared_archives]
+            ),
+        ),
+        listing,
+    )
     try:
         for batch in parallel_map(lambda files: [hash_one(file) for file in files], batches):
             for file, content, rememberable in batch:
@@ -57,7 +72,16 @@ def file_hashes(
     return hashes
 
 
-def _batches(files: list[str], listing: Listing) -> Iterator[list[str]]:
+def file_versions(source: SessionSource, listing: Listing) -> dict[str, str]:
+    """For a session in a bucket: what stands in for `file_hashes`, without a download."""
+    return {file: version_of(listing.files[file]) for file in _read_files(source, listing)}
+
+
+def _read_files(source: SessionSource, listing: Listing) -> list[str]:
+    return [file for file in listing.files if holds_frames(file) or (holds_labels(file) and not source.share)]
+
+
+def _batches(files: Iterable[str], listing: Listing) -> Iterator[list[str]]:
     """Handing a thread one small file costs more than hashing it."""
     batch: list[str] = []
     size = 0

@@ -10,6 +10,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from edgefirst_assets.buckets.paths import BucketPath, Place
 from edgefirst_assets.captures.filenames import (
     LABEL_SUFFIXES,
     SETTINGS_NAME,
@@ -40,6 +41,7 @@ class Listing:
     ready: bool
     files: Stats = field(repr=False, compare=False)  # by path from the session's root, without the marker
     rememberable: bool = field(compare=False)  # whether any later change must alter the digest
+    is_absent: bool = False  # some object stores go on listing a folder whose last object was deleted
 
     def strays(self) -> list[str]:
         """The files that no reader opens and that may be labels, and links to nowhere that may be."""
@@ -64,7 +66,7 @@ def list_session(source: SessionSource, config: Config) -> Listing:
             for suffix in (*LABEL_SUFFIXES, ".toml", ".jsonl", ".xlsx"):
                 _add_if_present(source.root, source.path.stem + suffix, files)
         else:
-            _walk(str(source.path), "", files, folders, ())
+            _list_folder(source.path, "", files, folders)
     except OSError as error:
         raise SessionError(
             f"{error.filename or source.path} cannot be read: {error.strerror}. "
@@ -73,7 +75,7 @@ def list_session(source: SessionSource, config: Config) -> Listing:
     names = sorted(files)
     signatures = list(map(_SIGNATURE, map(files.__getitem__, names)))
     newest = max([*files.values(), *folders], key=operator.attrgetter("st_ctime_ns"))
-    marker = config.ready_marker
+    marker, is_absent = config.ready_marker, not files and isinstance(source.path, BucketPath)
     if marker and source.is_file:
         marker = f"{source.path.stem}.{marker.lstrip('.')}"
     files.pop(marker or "", None)
@@ -83,7 +85,18 @@ def list_session(source: SessionSource, config: Config) -> Listing:
         ready=marker is None or (source.root / marker).exists(),
         files=files,
         rememberable=is_rememberable(newest),
+        is_absent=is_absent,
     )
+
+
+def _list_folder(path: Place, prefix: str, files: Stats, folders: list[os.stat_result]) -> None:
+    if isinstance(path, Path):
+        _walk(str(path), prefix, files, folders, ())
+        return
+    for file, status in path.list_tree().items():
+        if not any(map(is_hidden, file.split("/"))):
+            files[prefix + file] = status
+    folders.append(path.folder_status())
 
 
 def _walk(
@@ -113,7 +126,7 @@ def _walk(
                 _walk(entry.path, f"{prefix}{entry.name}/", files, folders, (*above, identity))
 
 
-def _add_if_present(root: Path, name: str, files: Stats) -> None:
+def _add_if_present(root: Place, name: str, files: Stats) -> None:
     with contextlib.suppress(FileNotFoundError):
         path = root / name
         status = path.stat() if path.exists() else path.lstat()  # a link to nowhere is to be reported
@@ -121,14 +134,15 @@ def _add_if_present(root: Path, name: str, files: Stats) -> None:
             files[name] = status
 
 
-def _list_share(root: Path, share: Share, files: Stats, folders: list[os.stat_result]) -> None:
+def _list_share(root: Place, share: Share, files: Stats, folders: list[os.stat_result]) -> None:
     files[share.dataset.table] = (root / share.dataset.table).stat()
     for name in (SETTINGS_NAME, *share.archives):
         _add_if_present(root, name, files)
     for folder in share.own_folders:
-        _walk(str(root / folder), f"{folder}/", files, folders, ())
+        _list_folder(root / folder, f"{folder}/", files, folders)
     for folder in share.mixed_folders:
-        status = (root / folder).stat()
+        path = root / folder
+        status = path.stat() if isinstance(path, Path) else path.folder_status()
         folders.append(status)
         sort = _by_sequence if is_rememberable(status) else _by_sequence.__wrapped__
         for name in sort(root, folder, signature(status), share.dataset).get(share.sequence, ()):
@@ -136,10 +150,10 @@ def _list_share(root: Path, share: Share, files: Stats, folders: list[os.stat_re
 
 
 @functools.lru_cache(maxsize=64)
-def _by_sequence(root: Path, folder: str, _signature: str, dataset: Dataset) -> dict[str, list[str]]:
+def _by_sequence(root: Place, folder: str, _signature: str, dataset: Dataset) -> dict[str, list[str]]:
     """Remembered, or every session of a flat dataset would sort all the others' frames again."""
     frames = defaultdict(list)
-    for name in os.listdir(root / folder):  # noqa: PTH208
+    for name in (path.name for path in (root / folder).iterdir()):
         if not is_hidden(name) and (is_image(name) or is_recording(name)):
             file = f"{folder}/{name}" if folder else name
             frames[dataset.sequence_holding(file)].append(file)

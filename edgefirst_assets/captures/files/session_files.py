@@ -5,10 +5,13 @@ import io
 import json
 import os
 import zlib
+from collections import deque
 from collections.abc import Collection
 from posixpath import basename
 from typing import Any
 
+from edgefirst_assets.buckets.copies import fetched_ahead
+from edgefirst_assets.buckets.paths import BucketPath
 from edgefirst_assets.captures.containers.archive import Archive
 from edgefirst_assets.captures.filenames import (
     SETTINGS_NAME,
@@ -65,6 +68,9 @@ class SessionFiles:
             findings.add(
                 Code.LEFT_OUT, ignored[0], f"`ignore_files` leaves out {counted(len(ignored), 'file')}"
             )
+        # From a bucket they are downloaded together. One by one, each would wait for its answer.
+        labels = [] if source.share else filter(holds_labels, self.names)
+        deque(fetched_ahead(source.root, labels), maxlen=0)
         # No reader opens these. The strays may be labels.
         self.strays, self.unknown = (
             [
@@ -92,6 +98,9 @@ class SessionFiles:
         try:
             if member:
                 return unpacked(file, member[1].read(member[2]))
+            if isinstance(self.source.path, BucketPath):
+                self.check_unchanged(file)
+                return unpacked(file, (self.source.root / file).read_bytes())
             with open(f"{self._root}/{file}", "rb", buffering=0) as stream:  # noqa: PTH123
                 content = stream.readall()
                 self._check(file, os.fstat(stream.fileno()))
@@ -118,10 +127,12 @@ class SessionFiles:
 
     def check_unchanged(self, file: str) -> None:
         path = self.source.root / file
-        if not os.path.lexists(path):
-            raise SessionChangedError(f"{path} was removed while the session was being read. Run again.")
-        if os.path.exists(path):  # noqa: PTH110 - Path.exists raises where permission is lacking
+        # Path.exists raises where permission is lacking.
+        is_there = path.is_file() if isinstance(path, BucketPath) else os.path.exists(path)  # noqa: PTH110
+        if is_there:
             self._check(file, path.stat())
+        elif isinstance(path, BucketPath) or not os.path.lexists(path):
+            raise SessionChangedError(f"{path} was removed while the session was being read. Run again.")
 
     def _check(self, file: str, status: os.stat_result) -> None:
         if signature(status) != signature(self._stats[file]):

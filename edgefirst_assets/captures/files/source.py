@@ -1,10 +1,10 @@
 """Where a session's files are."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
 from posixpath import basename, dirname
 from typing import Any
 
+from edgefirst_assets.buckets.paths import Place
 from edgefirst_assets.captures.filenames import (
     SETTINGS_NAME,
     composed,
@@ -51,18 +51,18 @@ class Share:
 @dataclass(frozen=True)
 class SessionSource:
     name: str  # the partition key, and the stem of the session's files in the store
-    path: Path  # a folder, a recording or archive, or the folder of the dataset that `share` is part of
+    path: Place  # a folder, a recording or archive, or the folder of the dataset that `share` is part of
     is_file: bool = False
     share: Share | None = None
     preset: dict[str, Any] = field(default_factory=dict, hash=False)  # from the config's [session."..."]
 
     @property
-    def root(self) -> Path:
+    def root(self) -> Place:
         """What the paths of the session's files are relative to."""
         return self.path.parent if self.is_file else self.path
 
     @property
-    def settings_files(self) -> list[Path]:
+    def settings_files(self) -> list[Place]:
         """Where the session's settings may be. A later file overrides an earlier one."""
         if self.is_file:
             return [self.path.with_suffix(".toml")]

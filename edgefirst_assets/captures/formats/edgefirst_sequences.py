@@ -3,11 +3,11 @@
 import functools
 import json
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import polars as pl
 
+from edgefirst_assets.buckets.paths import Place
 from edgefirst_assets.captures.filenames import sequence_of
 from edgefirst_assets.captures.files.source import STANDALONE
 from edgefirst_assets.captures.findings import UnreadableFileError
@@ -30,14 +30,14 @@ _NO_ROWS = pl.DataFrame(schema={"name": pl.String})
 
 
 def load_sequence(
-    path: Path, sequence: str, columns: Mapping[str, str]
+    path: Place, sequence: str, columns: Mapping[str, str]
 ) -> tuple[pl.DataFrame, dict[str, str]]:
     """One sequence's rows, and the table's metadata."""
     sequences, metadata = _by_sequence(path, columns)
     return sequences.get(sequence, _NO_ROWS), metadata
 
 
-def _by_sequence(path: Path, columns: Mapping[str, str]) -> _Split:
+def _by_sequence(path: Place, columns: Mapping[str, str]) -> _Split:
     """A dataset's rows by sequence, and its metadata. Kept, as a worker reads one sequence after another."""
     try:
         status = path.stat()
@@ -48,7 +48,7 @@ def _by_sequence(path: Path, columns: Mapping[str, str]) -> _Split:
 
 
 @functools.lru_cache(maxsize=1)
-def _split(path: Path, _signature: str, columns: tuple[tuple[str, str], ...]) -> _Split:
+def _split(path: Place, _signature: str, columns: tuple[tuple[str, str], ...]) -> _Split:
     table, metadata = load_table(path.name, path.read_bytes())
     table = renamed(table, dict(columns), path.name)
     require_name(table, path.name)
@@ -68,7 +68,7 @@ def _split(path: Path, _signature: str, columns: tuple[tuple[str, str], ...]) ->
     }, metadata
 
 
-def summarise_table(path: Path, columns: Mapping[str, str]) -> dict[str, Any]:
+def summarise_table(path: Place, columns: Mapping[str, str]) -> dict[str, Any]:
     """What discovery and fingerprints need of a dataset's table; see datasets.table_summary."""
     sequences, metadata = _by_sequence(path, columns)
     shared = [_in_one_order(metadata.get(key)) for key in _METADATA]

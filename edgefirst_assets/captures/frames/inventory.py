@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from posixpath import basename, dirname
 from typing import Any, NamedTuple
 
+from edgefirst_assets.buckets.copies import local_copy
 from edgefirst_assets.captures.containers.recordings import Recording
 from edgefirst_assets.captures.filenames import (
     composed,
@@ -116,8 +117,9 @@ class Inventory:
         def scan() -> list[tuple[str, Probe, int | None]]:
             from edgefirst_assets.captures.containers.caffe import CaffeLmdb, check_pages  # loads protobuf
 
-            check_pages(self._files.source.root / file)
-            database = CaffeLmdb(self._files.source.root / file)
+            with local_copy(self._files.source.root / file) as path:
+                check_pages(path)
+                database = CaffeLmdb(path)
             records = []
             for key in database.keys:
                 try:

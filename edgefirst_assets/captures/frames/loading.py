@@ -4,13 +4,14 @@ import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from edgefirst_assets.buckets.copies import fetched_ahead, local_copy
+from edgefirst_assets.buckets.paths import Place
 from edgefirst_assets.captures.containers.archive import Archive
 from edgefirst_assets.captures.containers.recordings import RecordedPicture, Recording
 from edgefirst_assets.captures.filenames import is_archive, is_lmdb, is_recording
@@ -127,7 +128,8 @@ _Opener = Callable[[FrameRef, str], SourceFrame]
 
 def load_frames(source: SessionSource, frames: Sequence[FrameRef]) -> Iterator[SourceFrame]:
     """Lazily, in the order given. A recording is quickest in ascending order, as it is decoded here."""
-    return map(FrameLoader(source).load, frames)
+    arrived = zip(frames, fetched_ahead(source.root, (frame.file for frame in frames)), strict=True)
+    return map(FrameLoader(source).load, (frame for frame, _ in arrived))
 
 
 class FrameLoader:
@@ -150,7 +152,7 @@ class FrameLoader:
         return _ImageFrame(ref, str(path), path.read_bytes)
 
 
-def _container_of(root: Path, file: str) -> str | None:
+def _container_of(root: Place, file: str) -> str | None:
     parts = file.split("/")
     for depth, part in enumerate(parts[:-1], 1):
         if is_archive(part) or is_recording(part) or is_lmdb(part):
@@ -160,14 +162,15 @@ def _container_of(root: Path, file: str) -> str | None:
     return None
 
 
-def _open_container(path: Path) -> _Opener:
+def _open_container(path: Place) -> _Opener:
     if is_archive(path.name):
         archive = Archive(path)
         return lambda ref, member: _ImageFrame(ref, f"{path}/{member}", lambda: archive.read(member))
     if is_lmdb(path.name):
         from edgefirst_assets.captures.containers.caffe import CaffeLmdb  # loads protobuf
 
-        database = CaffeLmdb(path)
+        with local_copy(path) as copy:  # it stays mapped when its name is gone
+            database = CaffeLmdb(copy)
         return lambda ref, key: _RecordFrame(ref, f"{path}/{key}", database, key)
     return _Player(path).frame
 
@@ -175,7 +178,7 @@ def _open_container(path: Path) -> _Opener:
 class _Player:
     """Decodes forwards, and starts again to go back."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Place) -> None:
         self._path = path
         self._signature = signature(path.stat())
         self._hash = hash_file(path)

@@ -58,7 +58,7 @@ def rank_layers(
     score: Callable[[Sequence[FramePrediction]], Score | None],
 ) -> Ranking:
     """`frames` are fitted for the float `baseline`, and `score` takes a result for each."""
-    twins = Twins(baseline.source, candidate.source)
+    twins = Twins(baseline.file, candidate.file)
     if not twins.are_twins:
         return Ranking(note=f"The candidate is not the baseline with some layers rounded. {_REMEDY}")
     exact = _results(twins.with_changes([]), baseline, frames, parallel_map)
@@ -123,7 +123,7 @@ def _doubt(
     rebuilt: float,
 ) -> str | None:
     """All the layers together should be as wrong as the candidate is."""
-    actual = error_of(_results(candidate.source, baseline, frames, parallel_map), exact)
+    actual = error_of(_results(candidate.file, baseline, frames, parallel_map), exact)
     if abs(actual - rebuilt) <= _UNEXPLAINED * max(actual, rebuilt) + _NEGLIGIBLE_ERROR:
         return None
     return (

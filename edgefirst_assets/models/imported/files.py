@@ -6,10 +6,11 @@ from itertools import product
 from pathlib import Path
 from urllib.parse import unquote
 
+from edgefirst_assets.buckets.paths import BucketPath, Place
 from edgefirst_assets.captures.filenames import suffix_of
 from edgefirst_assets.errors import ModelError
 from edgefirst_assets.models.spec import ModelSpec
-from edgefirst_assets.storage.hashing import hash_file, hash_value, is_rememberable, signature
+from edgefirst_assets.storage.hashing import hash_file, hash_value, is_rememberable, signature, version_of
 from edgefirst_assets.storage.memo import Memo
 
 FOLDER = ""  # in place of a suffix: a folder of files, one for each frame
@@ -23,7 +24,7 @@ class NoResultsError(ModelError):
     pass
 
 
-def find_results(spec: ModelSpec, session: str) -> tuple[Path, str]:
+def find_results(spec: ModelSpec, session: str) -> tuple[Place, str]:
     """The session's one file or folder of results, and its suffix."""
     folder = spec.config.predictions
     if folder is None or not folder.is_dir():
@@ -32,7 +33,7 @@ def find_results(spec: ModelSpec, session: str) -> tuple[Path, str]:
     names = {
         unicodedata.normalize(form, name) for name in (session, unquote(session)) for form in ("NFC", "NFD")
     }
-    found: dict[str, Path] = {}
+    found: dict[str, Place] = {}
     for suffix in _SUFFIXES:
         for name, ending in product(
             sorted(name for name in names if "/" not in name), (suffix, suffix.upper())
@@ -75,9 +76,22 @@ def imported_fingerprint(spec: ModelSpec, session: str, memo: Memo) -> str:
     """A hash of the content of this session's results."""
     try:
         path, suffix = find_results(spec, session)
+        if isinstance(path, BucketPath):
+            return hash_value([suffix, {name: version_of(each) for name, each in _statuses(path).items()}])
         return hash_value([suffix, _folder_hash(path, memo) if suffix == FOLDER else memo.file_hash(path)])
     except OSError as error:
         raise unreadable(spec, error) from error
+
+
+def results_listed(spec: ModelSpec, session: str) -> dict[str, os.stat_result]:
+    """Everything at or below the session's results, by name."""
+    return _statuses(find_results(spec, session)[0])
+
+
+def _statuses(path: Place) -> dict[str, os.stat_result]:
+    if isinstance(path, Path):
+        return {str(each): each.stat() for each in (path, *path.rglob("*"))}
+    return {path.name: path.stat()} if path.is_file() else path.list_tree()
 
 
 def unreadable(spec: ModelSpec, error: OSError) -> ModelError:

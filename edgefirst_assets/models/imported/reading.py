@@ -6,6 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
+from edgefirst_assets.buckets.copies import local_copy
 from edgefirst_assets.captures.findings import UnreadableFileError
 from edgefirst_assets.errors import ModelError
 from edgefirst_assets.models.imported.coco import read_coco
@@ -69,7 +70,8 @@ def read_imported(
         index, spec.classes, category_ids, config.text_format, config.first_class, config.keypoint_shape
     )
     try:
-        results = _READERS[suffix](path, target)
+        with local_copy(path) as copy:
+            results = _READERS[suffix](copy, target)
     except OSError as error:
         raise unreadable(spec, error) from error
     except (ModelError, UnreadableFileError) as error:

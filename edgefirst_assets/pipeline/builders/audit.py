@@ -35,7 +35,7 @@ def _session_record(project: Project, status: SessionStatus) -> dict[str, Any]:
     if status.facts is None:
         return {"state": status.state}
     gating = [each for name, each in status.steps.items() if each.step.gates and status.current(name)]
-    stamps = {each.step.name: each.step.output.require() for each in gating}
+    stamps = {each.step.name: each.step.output.require() for each in gating if not each.step.may_be_dropped}
     return {
         "state": status.state,
         "format": status.facts.format,

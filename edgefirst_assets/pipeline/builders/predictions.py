@@ -18,6 +18,7 @@ from edgefirst_assets.models.predictor import Predictor
 from edgefirst_assets.models.spec import ModelSpec
 from edgefirst_assets.models.table import predictions_table
 from edgefirst_assets.parallel import parallel_map
+from edgefirst_assets.pipeline.builders.checkpoints import Checkpoints
 from edgefirst_assets.pipeline.facts import SessionFacts
 from edgefirst_assets.pipeline.progress import tracked
 from edgefirst_assets.pipeline.stored import StoredFile, Work
@@ -42,9 +43,11 @@ def infer_predictions(
     annotations: Path,
     cache: Path,
     reuse: Path | None,
+    unfinished: Path,
 ) -> tuple[Stamp, Work]:
     frames = in_groups(frames_of(read_table(annotations)), config.scores_group)
-    earlier = _EarlierPredictions(reuse)
+    checkpoints = Checkpoints(unfinished, inputs)
+    earlier = _EarlierPredictions([*([reuse] if reuse else []), *checkpoints.earlier])
     frames = frames.with_columns(is_new=~pl.col("pixels").is_in(earlier.pixel_ids.implode()))
     new_pixels = frames.filter("is_new")["pixels"]
     predictor = _predictor(model)
@@ -55,10 +58,15 @@ def infer_predictions(
 
     def predicted(batch: pl.DataFrame) -> pl.DataFrame:
         new, known = batch.filter("is_new"), batch.filter(~pl.col("is_new"))
-        table = predictions_table(session, new, list(itertools.islice(results, new.height)), model.classes)
+        tables = []
+        while new.height:
+            some = list(checkpoints.until_due(itertools.islice(results, new.height)))
+            tables.append(predictions_table(session, new.head(len(some)), some, model.classes))
+            checkpoints.add(tables[-1])
+            new = new.slice(len(some))
         if known.is_empty():
-            return table
-        return pl.concat([table, earlier.rows_for(known)]).sort(FRAME_KEY, maintain_order=True)
+            return pl.concat(tables)
+        return pl.concat([*tables, earlier.rows_for(known)]).sort(FRAME_KEY, maintain_order=True)
 
     cpu = model.audit.get("board") or cpu_name()
     summary = {"frames": frames.height, "runtime": predictor.runtime, "cpu": cpu}
@@ -112,26 +120,27 @@ def import_predictions(
 
 
 class _EarlierPredictions:
-    """The rows of a stored table, by the pixels they were made from. Only the batches asked for are read."""
+    """The rows of stored tables, by the pixels they were made from. Only the batches asked for are read."""
 
-    def __init__(self, path: Path | None) -> None:
-        self._path = path
+    def __init__(self, paths: Sequence[Path]) -> None:
+        self._paths = paths
         index = [
-            batch.unique("pixels").with_columns(batch=pl.lit(number))
-            for number, batch in enumerate(read_batches(path, [*FRAME_KEY, "pixels"]) if path else ())
+            batch.unique("pixels").with_columns(table=pl.lit(table), batch=pl.lit(number))
+            for table, path in enumerate(paths)
+            for number, batch in enumerate(read_batches(path, [*FRAME_KEY, "pixels"]))
         ]
         self._index = pl.concat(index or [PREDICTIONS.to_frame()]).unique("pixels")
         self.pixel_ids = self._index["pixels"]
 
     def rows_for(self, frames: pl.DataFrame) -> pl.DataFrame:
         """The rows for `frames`, under the names that those have now."""
-        assert self._path is not None
-        wanted = self._index.join(frames, on="pixels", how="semi")
-        rows = pl.concat(read_batches(self._path, only=wanted["batch"].unique().sort()))
-        rows = rows.join(wanted, on=FRAME_KEY, how="semi", nulls_equal=True, maintain_order="left")
+        parts = [PREDICTIONS.to_frame()]  # an older table lacks a column
+        for (table,), wanted in self._index.join(frames, on="pixels", how="semi").group_by("table"):
+            rows = pl.concat(read_batches(self._paths[table], only=wanted["batch"].unique().sort()))
+            parts.append(rows.join(wanted, on=FRAME_KEY, how="semi", nulls_equal=True, maintain_order="left"))
+        rows = pl.concat(parts, how="diagonal").drop(*FRAME_KEY, "session")
         renamed = frames.select(*FRAME_KEY, "session", "pixels")
-        rows = renamed.join(rows.drop(*FRAME_KEY, "session"), on="pixels", maintain_order="left_right")
-        return pl.concat([PREDICTIONS.to_frame(), rows], how="diagonal")  # an older table lacks a column
+        return renamed.join(rows, on="pixels", maintain_order="left_right").select(list(PREDICTIONS))
 
 
 def _predictor(model: ModelSpec) -> Predictor:

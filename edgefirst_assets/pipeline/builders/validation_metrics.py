@@ -274,7 +274,12 @@ def _check_unchanged(statuses: Statuses) -> None:
     """Sessions are read without their locks, so make sure that no other run replaced what was pooled."""
     for status in statuses.values():
         for step in status.steps.values():
-            if step.step.gates and step.state is State.CURRENT and step.step.output.require().key != step.key:
+            if (
+                step.step.gates
+                and step.state is State.CURRENT
+                and not step.step.may_be_dropped
+                and step.step.output.require().key != step.key
+            ):
                 raise SessionChangedError(
                     f"Another run replaced {step.step.output.path} meanwhile. Run again."
                 )

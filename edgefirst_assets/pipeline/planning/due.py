@@ -1,11 +1,15 @@
 """Whether automation has anything to do."""
 
+import time
 from dataclasses import dataclass
 
-from edgefirst_assets.pipeline.planning.survey import project_plan
+from edgefirst_assets.pipeline.names import ANNOTATIONS
+from edgefirst_assets.pipeline.planning.graph import session_plan
+from edgefirst_assets.pipeline.planning.survey import project_plan, survey_session
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.status import State, Statuses
 from edgefirst_assets.pipeline.steps.validation_metrics import validation_of
+from edgefirst_assets.pipeline.stored import StoredFile
 from edgefirst_assets.storage.hashing import hash_value
 from edgefirst_assets.text import counted
 
@@ -31,7 +35,29 @@ def what_is_due(project: Project, statuses: Statuses) -> Due | None:
     arriving = statuses.keys() - settled.keys()
     if {name: digest for name, digest in pooled.items() if name not in arriving} != settled:
         return Due("sessions have changed or gone since they were pooled", situation)
-    if others := [name for name, status in step.shown_steps.items() if status.is_due(retry_all=False)]:
+    overlooked = {"sessions"}
+    if any(pooled.get(name) != statuses[name].digest for name in arriving):
+        overlooked.add("other steps")  # they follow the sessions too
+    elif others := [name for name, status in step.shown_steps.items() if status.is_due(retry_all=False)]:
         return Due(f"{others[0]} is not current", situation)
-    reason = step.why_stale(step.inputs() | {"sessions": stamp.inputs["sessions"]})
+    reason = step.why_stale(step.inputs() | {name: stamp.inputs.get(name, "") for name in overlooked})
     return None if reason is None else Due(reason, situation)
+
+
+def what_has_arrived(project: Project, deadline: float) -> Due | None:
+    """For a bucket too large to survey in one tick: only sessions that came or went, and no edits."""
+    stamp = StoredFile(project.store, project.store.metrics).stamp()
+    pooled = stamp.summary["sessions"] if stamp else {}
+    if gone := sorted(pooled.keys() - project.sessions.keys()):
+        return Due(f"{gone[0]} has gone", hash_value(gone))
+    for name in project.judged_sessions:
+        is_new = not session_plan(project, name).steps[ANNOTATIONS].output.path.exists()
+        if (is_new or name not in pooled) and time.monotonic() < deadline:
+            status = survey_session(project, name, wait_to_settle=True)
+            if (
+                status.state is not State.ARRIVING
+                and not status.is_absent
+                and pooled.get(name) != status.digest
+            ):
+                return Due(f"{name} has arrived", hash_value([name, status.digest]))
+    return None

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Generator, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from edgefirst_assets.pipeline.failures import MAX_ATTEMPTS, ensure_recording_failure, record_failure
+from edgefirst_assets.pipeline.planning.cache_limit import keep_cache_limit
 from edgefirst_assets.pipeline.planning.graph import session_plan, step_kinds
 from edgefirst_assets.pipeline.planning.survey import survey_session
 from edgefirst_assets.pipeline.progress import tracked
@@ -38,6 +39,7 @@ def run_steps(steps: Iterable[Step]) -> dict[str, int]:
 
 
 def run_session(project: Project, session: str, *, wait_to_settle: bool) -> SessionRun:
+    keep_cache_limit(project)
     return SessionRun(
         session, run_steps(session_plan(project, session, wait_to_settle=wait_to_settle).steps.values())
     )
@@ -82,6 +84,7 @@ def run_due(
             due = list(statuses)
             statuses |= {name: survey_session(project, name, wait_to_settle=wait_to_settle) for name in due}
         due = [name for name in due if statuses[name].due_steps(retry_all=False)]
+    keep_cache_limit(project)
     return dict(work)
 
 

@@ -1,8 +1,8 @@
 """What is stale, and why. The sensor, the schedule, `synced_sessions` and `status` all ask here."""
 
-import contextlib
+import time
 
-from edgefirst_assets.errors import EdgeFirstError
+from edgefirst_assets.errors import BucketError, EdgeFirstError
 from edgefirst_assets.pipeline.facts import SessionFacts
 from edgefirst_assets.pipeline.names import ANNOTATIONS
 from edgefirst_assets.pipeline.planning.graph import session_plan, with_steps
@@ -24,11 +24,16 @@ from edgefirst_assets.storage.store import Stamp
 def survey(
     project: Project, *, wait_to_settle: bool, deadline: float | None = None
 ) -> dict[str, SessionStatus]:
-    """Every session's status. Past `deadline` (time.monotonic), hashing stops with a TimeoutError."""
-    return {
-        name: survey_session(project, name, wait_to_settle=wait_to_settle, deadline=deadline)
-        for name in project.judged_sessions
-    }
+    """Every session's status. Past `deadline` (time.monotonic), it stops with a TimeoutError."""
+    statuses: dict[str, SessionStatus] = {}
+    for name in project.judged_sessions:
+        if deadline is not None and project.config.reads_a_bucket and time.monotonic() > deadline:
+            raise TimeoutError(f"listed {len(statuses):,} sessions so far")
+        statuses[name] = survey_session(project, name, wait_to_settle=wait_to_settle, deadline=deadline)
+        if statuses[name].is_absent:
+            del statuses[name]
+            project.forget(name)
+    return statuses
 
 
 def survey_session(
@@ -39,7 +44,9 @@ def survey_session(
     assert isinstance(annotations, AnnotationsStep)
     gating = [step for step in plan.steps.values() if step.gates]
     attributes = {}
-    with contextlib.suppress(EdgeFirstError):  # the survey of the annotations meets it again, and reports it
+    try:
+        if annotations.listing.is_absent:
+            return SessionStatus(name, State.ARRIVING, ["its folder holds no objects"], is_absent=True)
         if not annotations.listing.ready:
             return SessionStatus(name, State.ARRIVING, [f"it has no {config.ready_marker} file yet"])
         if wait_to_settle and any(step.is_unsettled() and not _is_unchanged(step) for step in gating):
@@ -47,6 +54,10 @@ def survey_session(
                 name, State.ARRIVING, [f"waiting for {config.settle_seconds:g} quiet seconds"]
             )
         attributes = annotations.attributes
+    except BucketError:  # every other session would wait for it in vain, too
+        raise
+    except EdgeFirstError:
+        pass  # the survey of the annotations meets it again, and reports it
     steps = survey_steps(plan, plan.steps.values())
     facts = annotations.facts() if steps[ANNOTATIONS].state is State.CURRENT else None
     found = annotations.findings.stamp() or Stamp({})

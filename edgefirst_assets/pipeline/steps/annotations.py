@@ -5,11 +5,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from edgefirst_assets.buckets.downloads import forget_downloads
+from edgefirst_assets.buckets.paths import BucketPath
 from edgefirst_assets.captures.discovery.fingerprint import fingerprint
 from edgefirst_assets.captures.files.listing import Listing, list_session
 from edgefirst_assets.captures.files.settings import read_attributes
 from edgefirst_assets.pipeline.facts import SessionFacts
 from edgefirst_assets.pipeline.names import ANNOTATIONS
+from edgefirst_assets.pipeline.settling import last_change_seen
 from edgefirst_assets.pipeline.step import Built, Markdown, Step
 from edgefirst_assets.pipeline.stored import StoredFile, Work
 from edgefirst_assets.storage.store import Stamp
@@ -40,7 +43,12 @@ class AnnotationsStep(Step):
         return SessionFacts.of(self.output.require())
 
     def last_change(self) -> float | None:
-        return self.listing.last_change if self.project.config.ready_marker is None else None
+        config = self.project.config
+        if config.ready_marker is not None:
+            return None
+        if isinstance(config.sessions, BucketPath):
+            return last_change_seen(self.project, self.session, self.listing.digest, self.listing.last_change)
+        return self.listing.last_change
 
     def own_inputs(self) -> dict[str, str]:
         _ = self.attributes  # they are no input, but a session.toml that cannot be read fails the session
@@ -51,6 +59,8 @@ class AnnotationsStep(Step):
         from edgefirst_assets.pipeline.builders.annotations import build_annotations
 
         source, config = self.project.source(self.session), self.project.config
+        if source.share is None:  # sequences have their dataset's archives in common
+            forget_downloads()
         return build_annotations(
             target, inputs, source, config, self.listing, self.findings, self.output.stamp()
         )

@@ -1,23 +1,33 @@
 """A session's frames, fitted by one recipe."""
 
+import contextlib
+import time
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Self
 
+from edgefirst_assets.errors import EdgeFirstError
 from edgefirst_assets.imaging.recipe import Recipe
 from edgefirst_assets.imaging.versions import decoder_version
 from edgefirst_assets.pipeline.names import ANNOTATIONS, cache_name
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.step import Built, Markdown, Plan, Step
 from edgefirst_assets.pipeline.stored import Work
-from edgefirst_assets.storage.store import Stamp
+from edgefirst_assets.storage.store import DROPPED_SUFFIX, Stamp, Store
+
+DROPPED = "dropped"
+_USES = "cache-uses"
 
 
 class CacheStep(Step):
     group = "caches"
+    may_be_dropped = True
     work_count = "frames_decoded"
     path = "lmdb_cache/{recipe.name}/{session}.db"
+    side_paths = ("lmdb_cache/{recipe.name}/{session}" + DROPPED_SUFFIX,)
     upstream = (ANNOTATIONS,)
+
+    is_wanted = False  # by someone who is about to read it, so that it is built even if it was dropped
 
     def __init__(self, plan: Plan, recipe: Recipe) -> None:
         super().__init__(plan)
@@ -43,12 +53,69 @@ class CacheStep(Step):
         from edgefirst_assets.pipeline.builders.cache import build_cache
 
         source, reuse = self.project.source(self.session), self.reusable(inputs, but_for=ANNOTATIONS)
-        return build_cache(target, inputs, source, self.recipe, self.stored(ANNOTATIONS), reuse)
+        return build_cache(
+            target, inputs, source, self.recipe, self.stored(ANNOTATIONS), reuse, self.unfinished
+        )
+
+    def finish(self, stamp: Stamp) -> Stamp:
+        self._dropped_note.unlink(missing_ok=True)
+        return stamp
+
+    def why_stale(self, inputs: dict[str, str]) -> str | None:
+        """A dropped cache stays current, whatever its labels, until something needs its pixels."""
+        reason = super().why_stale(inputs)
+        if reason is None or not self._is_dropped:
+            return reason
+        if self.is_wanted or self.project.config.cache_limit is None or self.is_asked_for:
+            return "it was dropped"
+        for step in self._followers:
+            with contextlib.suppress(EdgeFirstError):  # it cannot run anyway, and says why itself
+                if step.needs_cache():
+                    return f"it was dropped, and {step.name} needs it"
+        return None
+
+    def kept(self, inputs: dict[str, str]) -> Stamp:
+        return Stamp(inputs, {DROPPED: True}) if self._is_dropped else super().kept(inputs)
+
+    def require_current(self) -> Path:
+        self.is_wanted = True
+        self.project.store.memo.put(_USES, self.location(), time.time())
+        return super().require_current()
+
+    @property
+    def is_asked_for(self) -> bool:
+        """Under [[caches]], and so for its own sake."""
+        return self.recipe in map(Recipe.from_config, self.project.config.caches)
+
+    def is_dispensable(self) -> bool:
+        try:
+            return not self.is_asked_for and not any(step.needs_cache() for step in self._followers)
+        except EdgeFirstError:
+            return False
+
+    @property
+    def _followers(self) -> list[Step]:
+        return [step for step in self.plan.steps.values() if self.name in step.upstream]
+
+    @property
+    def _dropped_note(self) -> Path:
+        return self.output.path.with_suffix(DROPPED_SUFFIX)
+
+    @property
+    def _is_dropped(self) -> bool:
+        return self._dropped_note.exists() and not self.output.path.exists()
 
     def preview(self, built: Built) -> dict[str, Any]:
+        if DROPPED in built.stamp.summary:
+            return {DROPPED: "For `cache_limit`. Materialize this asset alone to build it again."}
         from edgefirst_assets.report.formats.previews import contact_sheet
 
         return {"contact_sheet": Markdown(contact_sheet(self.output.path))}
+
+
+def last_use(store: Store, cache: Path) -> float:
+    used = store.memo.get(_USES, cache.relative_to(store.root).as_posix())
+    return float(max(used or 0, cache.stat().st_mtime))
 
 
 def pixel_settings(recipe: Recipe) -> dict[str, str]:

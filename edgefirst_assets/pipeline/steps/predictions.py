@@ -5,16 +5,18 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
+from edgefirst_assets.buckets.paths import BucketPath
 from edgefirst_assets.errors import ModelError, SessionChangedError
-from edgefirst_assets.models.imported.files import NoResultsError, find_results, imported_fingerprint
+from edgefirst_assets.models.imported.files import NoResultsError, imported_fingerprint, results_listed
 from edgefirst_assets.models.spec import ModelSpec
 from edgefirst_assets.pipeline.facts import SessionFacts
 from edgefirst_assets.pipeline.names import ANNOTATIONS, cache_name, predictions_name
+from edgefirst_assets.pipeline.settling import last_change_seen
 from edgefirst_assets.pipeline.step import Built, Markdown, Plan, Step
 from edgefirst_assets.pipeline.steps.lmdb_cache import pixel_settings
 from edgefirst_assets.pipeline.stored import Work
 from edgefirst_assets.plugins import plugin_inputs
-from edgefirst_assets.storage.hashing import hash_value
+from edgefirst_assets.storage.hashing import hash_value, signature
 from edgefirst_assets.storage.store import Stamp
 
 
@@ -72,6 +74,9 @@ class InferenceStep(_PredictionsStep):
         assert self.model.recipe is not None
         return inputs | pixel_settings(self.model.recipe)
 
+    def needs_cache(self) -> bool:
+        return self.why_stale(self.inputs()) is not None
+
     def explain_crash(self, cause: str) -> str:
         return self.model.explain(f"{cause} If not, the file may be damaged: export or copy it again.")
 
@@ -81,7 +86,9 @@ class InferenceStep(_PredictionsStep):
         annotations, cache = (self.plan.steps[name] for name in self.upstream)
         # Predictions are keyed by the annotations' frames, so the cache must hold exactly those.
         paths = annotations.output.path, cache.require_current(), self.reusable(inputs, but_for="frames")
-        return infer_predictions(target, inputs, self.session, self.model, self.project.config, *paths)
+        return infer_predictions(
+            target, inputs, self.session, self.model, self.project.config, *paths, self.unfinished
+        )
 
 
 class ImportStep(_PredictionsStep):
@@ -89,10 +96,14 @@ class ImportStep(_PredictionsStep):
 
     def last_change(self) -> float | None:
         try:
-            path, _ = find_results(self.model, self.session)
-            return max(each.stat().st_ctime for each in (path, *path.rglob("*")))
+            listed = results_listed(self.model, self.session)
         except (ModelError, OSError):
             return None  # `inputs` says what is wrong
+        newest = max((each.st_ctime for each in listed.values()), default=0)
+        if isinstance(self.model.source, BucketPath):
+            digest = hash_value({name: signature(each) for name, each in listed.items()})
+            return last_change_seen(self.project, f"{self.session}/{self.name}", digest, newest)
+        return newest
 
     def own_inputs(self) -> dict[str, str]:
         inputs, facts = super().own_inputs(), self.facts()

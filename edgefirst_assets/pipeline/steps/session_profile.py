@@ -32,24 +32,30 @@ class ProfileStep(Step):
     def own_inputs(self) -> dict[str, str]:
         """The frames and not the annotations, so that mending a label costs nothing here."""
         project, config = self.project, self.project.config
-        facts = SessionFacts.of(self.stored(ANNOTATIONS).require())
-        frames = (
-            facts.pixels_in_scored_groups(config) if facts.frames_in_scored_groups(config) else facts.groups
-        )
         thresholds = {name: model.config.threshold for name, model in project.models.items()}
         return {
-            "frames": hash_value([PIXELS_VERSION, frames, self._recipe and pixel_settings(self._recipe)]),
+            "frames": self._frames_key(),
             **{name: self.stored(name).require().key for name in map(predictions_name, project.models)},
             "settings": hash_value(
                 [PROFILE_VERSION, thresholds, self._roles.baseline, config.aliases, project.vocabulary]
             ),
         }
 
+    def _frames_key(self) -> str:
+        config, facts = self.project.config, SessionFacts.of(self.stored(ANNOTATIONS).require())
+        frames = (
+            facts.pixels_in_scored_groups(config) if facts.frames_in_scored_groups(config) else facts.groups
+        )
+        return hash_value([PIXELS_VERSION, frames, self._recipe and pixel_settings(self._recipe)])
+
+    def needs_cache(self) -> bool:
+        earlier = self.output.stamp()
+        return earlier is None or earlier.inputs["frames"] != self._frames_key()
+
     def build(self, target: Path, inputs: dict[str, str]) -> tuple[Stamp, Work]:
         from edgefirst_assets.pipeline.builders.profile import build_profile
 
-        earlier = self.output.stamp()
-        reuse = self.output.path if earlier and earlier.inputs["frames"] == inputs["frames"] else None
+        reuse = None if self.needs_cache() else self.output.path
         predictions = {name: self.stored(predictions_name(name)) for name in self.project.models}
         cache = self.plan.steps[self.upstream[1]].require_current() if self._recipe and not reuse else None
         return build_profile(

@@ -1,0 +1,1 @@
+"""Sessions and imported results in an S3 bucket."""

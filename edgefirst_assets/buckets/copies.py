@@ -1,0 +1,81 @@
+"""Bring objects to this machine: many at once, or under a name for a library that wants a path."""
+
+import contextlib
+import shutil
+import tempfile
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+
+from edgefirst_assets.buckets.downloads import no_room_for
+from edgefirst_assets.buckets.paths import BucketPath, Place
+from edgefirst_assets.buckets.s3 import CONNECTIONS
+from edgefirst_assets.errors import EdgeFirstError
+
+_AHEAD_FILES = 4 * CONNECTIONS
+_AHEAD_BYTES = 128 << 20
+
+
+def fetched_ahead(root: Place, files: Iterable[str]) -> Iterator[str]:
+    """The files in order. In a bucket each comes once it is downloaded, while the next are on their way."""
+    if isinstance(root, Path):
+        yield from files
+        return
+    pending: deque[tuple[str, int, Future[None] | None]] = deque()
+    threads = ThreadPoolExecutor(CONNECTIONS)
+
+    def arrived() -> str:
+        file, _, download = pending.popleft()
+        if download:
+            download.result()
+        return file
+
+    try:
+        for file in files:
+            path = root / file
+            if path.is_file():
+                pending.append((file, path.stat().st_size, threads.submit(_fetch, path)))
+            else:  # it is inside a container, or gone: its reader sees to both
+                pending.append((file, 0, None))
+            while len(pending) > _AHEAD_FILES or sum(size for _, size, _ in pending) > _AHEAD_BYTES:
+                yield arrived()
+        while pending:
+            yield arrived()
+    finally:
+        threads.shutdown(cancel_futures=True)
+
+
+@contextlib.contextmanager
+def local_copy(place: Place) -> Iterator[Path]:
+    """A file or a folder under its own name. Errors that name the copy name the original instead."""
+    if isinstance(place, Path):
+        yield place
+        return
+    with tempfile.TemporaryDirectory(prefix="edgefirst-assets-") as scratch:
+        folder, copy = (
+            (place.parent, Path(scratch)) if place.is_file() else (place, Path(scratch, place.name))
+        )
+        for file in fetched_ahead(folder, [place.name] if place.is_file() else _visible_files(place)):
+            try:
+                (copy / file).parent.mkdir(parents=True, exist_ok=True)
+                with (folder / file).open("rb") as source, (copy / file).open("wb") as target:
+                    shutil.copyfileobj(source, target)
+            except OSError as error:
+                raise no_room_for(str(folder / file), error) from error
+        if not place.is_file():
+            copy.mkdir(exist_ok=True)
+        try:
+            yield Path(scratch, place.name)
+        except EdgeFirstError as error:
+            error.args = tuple(str(each).replace(scratch, str(place.parent)) for each in error.args)
+            raise
+
+
+def _visible_files(folder: BucketPath) -> list[str]:
+    """A key may hold `..`, which would lead out of the copy."""
+    return [file for file in folder.list_tree() if "/." not in f"/{file}"]
+
+
+def _fetch(path: BucketPath) -> None:
+    path.open("rb").close()
