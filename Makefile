@@ -52,6 +52,7 @@ lint: install
 
 bench: install
 	scripts/install_interop.sh --peers
+	scripts/install_s3_server.sh
 	$(BIN)/python -m benchmarks $(ONLY)
 
 # Records the installed versions as the tested ones.

@@ -8,11 +8,13 @@ from pathlib import Path
 
 from benchmarks.advisory_cost import advisory
 from benchmarks.archive import archive
+from benchmarks.bucket import bucket
 from benchmarks.caching import caching
 from benchmarks.diagnosis import diagnosis
 from benchmarks.first_run import CASES, first_run, splitting
 from benchmarks.label_mistakes import suspects
 from benchmarks.measuring import SHARED
+from benchmarks.tiny_sessions import restored, tiny
 from benchmarks.unlabelled import drift, picking
 from benchmarks.without_a_project import val
 from edgefirst_assets.parallel import core_count
@@ -21,7 +23,20 @@ PARTS = {
     **{name: partial(first_run, case) for name, case in CASES.items()},
     **{
         part.__name__: part
-        for part in (splitting, caching, archive, val, advisory, drift, picking, suspects, diagnosis)
+        for part in (
+            splitting,
+            caching,
+            archive,
+            tiny,
+            restored,
+            bucket,
+            val,
+            advisory,
+            drift,
+            picking,
+            suspects,
+            diagnosis,
+        )
     },
 }
 

@@ -31,9 +31,10 @@ class Measurement:
     seconds: float
     heap_mb: float = 0  # the largest heap of any one process: resident memory that no file backs
     worker_heap_mb: float = 0  # the same among the processes that the command started
+    cpu_seconds: float = 0  # of the command and its workers
 
     def __str__(self) -> str:
-        return f"{self.seconds:.1f} s, {self.heap_mb:,.0f} MB"
+        return f"{self.seconds:.1f} s, {self.cpu_seconds:.1f} CPU-s, {self.heap_mb:,.0f} MB"
 
 
 def measure(command: Sequence[object], folder: Path, *, exit_codes: Sequence[int] = (0,)) -> Measurement:
@@ -64,13 +65,15 @@ def measure(command: Sequence[object], folder: Path, *, exit_codes: Sequence[int
                         heaps.append(memory.rss - getattr(memory, "shared", 0))
 
         threading.Thread(target=watch, daemon=True).start()
-        code = os.waitstatus_to_exitcode(os.waitpid(process.pid, 0)[1])
+        _, status, usage = os.wait4(process.pid, 0)
+        code = os.waitstatus_to_exitcode(status)
         seconds = time.perf_counter() - started
         ended.set()
         if code not in exit_codes:
             log.seek(0)
             raise SystemExit(f"{command} exited with {code}:\n{log.read().decode()[-4000:]}")
-    return Measurement(seconds, max(own_heaps + worker_heaps) / 1e6, max(worker_heaps) / 1e6)
+    heaps = max(own_heaps + worker_heaps) / 1e6, max(worker_heaps) / 1e6
+    return Measurement(seconds, *heaps, usage.ru_utime + usage.ru_stime)
 
 
 def from_empty_store(project: Path) -> Measurement:
@@ -86,6 +89,7 @@ def in_turn(contenders: Mapping[str, Callable[[], Measurement]], repeats: int) -
             statistics.median(turn[name].seconds for turn in rounds),
             max(turn[name].heap_mb for turn in rounds),
             max(turn[name].worker_heap_mb for turn in rounds),
+            statistics.median(turn[name].cpu_seconds for turn in rounds),
         )
         for name in contenders
     }

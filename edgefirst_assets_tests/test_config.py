@@ -58,11 +58,22 @@ def test_a_config_named_by_the_environment_must_exist(monkeypatch, tmp_path):
         find_config()
 
 
-@pytest.mark.parametrize("key", ["store", "sessions", "classes"])
-def test_an_address_is_not_taken_for_a_folder(tmp_path, key):
-    (tmp_path / "c.toml").write_text(f'{key} = "s3://bucket/x"')
-    with pytest.raises(ConfigError, match="s3://bucket/x is an address"):
+@pytest.mark.parametrize(("key", "scheme"), [("store", "s3"), ("sessions", "gs"), ("classes", "s3")])
+def test_an_address_is_not_taken_for_a_folder(tmp_path, key, scheme):
+    (tmp_path / "c.toml").write_text(f'{key} = "{scheme}://bucket/x"')
+    with pytest.raises(ConfigError, match=f"{scheme}://bucket/x is an address"):
         load_config(tmp_path / "c.toml")
+
+
+def test_a_folder_in_a_bucket_as_people_type_it(tmp_path):
+    for typed in ("s3://bucket", "s3://bucket/", "s3://my.bucket-1/a b/c/"):
+        (tmp_path / "c.toml").write_text(f'sessions = "{typed}"')
+        config = load_config(tmp_path / "c.toml")
+        assert str(config.sessions) == config.model_dump(mode="json")["sessions"] == typed.removesuffix("/")
+    for typed in ("s3://", "s3:///bucket", "s3://bucket//x", "s3://key:secret@bucket/x"):
+        (tmp_path / "c.toml").write_text(f'sessions = "{typed}"')
+        with pytest.raises(ConfigError, match="is no folder in a bucket"):
+            load_config(tmp_path / "c.toml")
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """A recipe: the geometry that turns a frame into a model's input."""
 
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any, Self
 
 from edgefirst_assets.config import Fit, GeometryConfig, Interpolation
@@ -33,7 +34,7 @@ class Recipe:
     def to_json(self) -> dict[str, Any]:
         return {**asdict(self), "window": self.window and list(self.window)}
 
-    @property
+    @cached_property
     def name(self) -> str:
         """Like `letterbox_640x640`, with a short hash where another setting is not the default."""
         plain = Recipe(self.width, self.height, self.fit).to_json()

@@ -145,6 +145,7 @@ def test_the_sequential_interval_holds_at_every_look():
     assert np.mean([is_ever_wrong(row) for row in np.random.default_rng(0).random((200, 400))]) <= 0.05
 
 
+@pytest.mark.slow
 def test_the_report_plots_accuracy_against_latency(toy, tmp_path):
     toy.add_session("a")
     models = Bench(tmp_path / "board").model + MODEL.replace("models.toy", "models.here")

@@ -82,6 +82,7 @@ def test_a_board_that_was_never_reached_is_the_models_error(toy, board):
     assert toy.run_steps()["complete"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["cut", "stall"])
 def test_a_lost_link_costs_no_frame(toy, board, fault):
     toy.configure(models=f"{board.model}timeout_seconds = 2\n" + MODEL.replace("models.toy", "models.here"))
@@ -95,6 +96,7 @@ def test_a_lost_link_costs_no_frame(toy, board, fault):
     assert connections > 1 and size < 18 * FRAME_BYTES
 
 
+@pytest.mark.slow
 def test_a_changed_board_is_noticed_with_the_next_session_and_redoes_them_all(toy, board):
     toy.configure(models=board.model)
     toy.add_session("a")
@@ -115,6 +117,7 @@ def test_inspect_asks_the_board_afresh(toy, board):
     assert toy.survey()["a"].reason == "predictions_toy: runtime changed"
 
 
+@pytest.mark.slow
 def test_a_model_that_only_the_board_can_load(toy, board):
     path = toy.folder / "toy.onnx"
     model = onnx.load(path)
@@ -138,6 +141,7 @@ def test_a_model_that_only_the_board_can_load(toy, board):
     assert toy.metric("box.ap") == 1
 
 
+@pytest.mark.slow
 def test_two_projects_take_turns_on_one_board(tmp_path, board):
     log = board.folder / "turns"
     board.before_each_inference(f"time.sleep(0.05); open({str(log)!r}, 'a').write(f'{{os.getpid()}} ')")
@@ -168,6 +172,7 @@ def test_a_runner_that_does_not_lead_to_a_board_says_why(toy, board, runner, wor
     assert words in toy.project().model("toy").error
 
 
+@pytest.mark.slow
 def test_the_boards_own_refusals_and_crashes_are_passed_on(toy, board):
     toy.add_session("a")
     toy.configure(models=f'{board.model}providers = ["NpuExecutionProvider"]')

@@ -226,6 +226,7 @@ def read(files, frames):
         return Project(Path(folder)).read({f"images/f{at}.jpg": PHOTO for at in range(frames)} | files)
 
 
+@pytest.mark.slow
 @settings(max_examples=12)
 @given(scenes, st.booleans())
 def test_one_scene_gives_one_table_in_every_format(scene, outlines):
@@ -267,6 +268,7 @@ def spliced(content, edits):
     return content
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("writer", WRITERS)
 @settings(max_examples=15)
 @given(edits=splices, data=st.data())

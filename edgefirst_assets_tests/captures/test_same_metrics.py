@@ -10,6 +10,7 @@ from edgefirst_assets_tests.captures.test_properties import CLASSES, WRITERS
 from edgefirst_assets_tests.toy import numbers
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_every_format_gives_the_same_metrics(toy, no_report, seed):
     chance = random.Random(seed)

@@ -21,6 +21,7 @@ def test_init_writes_a_config_whose_examples_are_valid_and_never_overwrites(tmp_
     assert (again.returncode, "exists already" in again.stdout) == (2, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("sessions", "candidate", "baseline", "exit_code", "word"),
     [

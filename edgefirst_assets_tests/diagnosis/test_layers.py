@@ -62,6 +62,7 @@ def yolox(shared, tmp_path_factory):
     return Workshop(folder, shared / "models/yolox_nano.onnx", settings, 64)
 
 
+@pytest.mark.slow
 def test_rounded_weights_are_found(street):
     layer = convolutions(street.source)[2]
     round_weights(street.source, street.twin, {layer: 1})
@@ -73,6 +74,7 @@ def test_rounded_weights_are_found(street):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options", [{}, pytest.param({"op_types_to_quantize": ["Conv"]}, marks=pytest.mark.slow)]
 )
@@ -93,6 +95,7 @@ def test_integer_operators_are_followed_too(street):
     assert set(convolutions(street.source)) <= {each.name for each in ranking.layers} and ranking.note is None
 
 
+@pytest.mark.slow
 def test_a_model_that_was_trained_further_is_no_twin(street):
     model = onnx.load(street.source)
     for tensor in (each for each in model.graph.initializer if len(each.dims) == 4):

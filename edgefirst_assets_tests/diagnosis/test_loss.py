@@ -45,6 +45,7 @@ def planted(shared, tmp_path_factory):
     return toy
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "cause", "signs"),
     [
@@ -64,6 +65,7 @@ def test_each_fault_is_named(planted, fault, cause, signs):
     assert ranking.layers == [] and "ONNX" in ranking.note
 
 
+@pytest.mark.slow
 def test_the_sample_scores_as_a_run_does_and_all_swaps_together_give_the_baseline(planted, no_report):
     project, models = planted.project(), planted.run_steps()["models"]
     sample, (ours, theirs) = sample_of(project, 300), map(project.model, ("coarse_boxes", "sound"))
@@ -85,6 +87,7 @@ def test_the_command_names_different_preprocessing(toy):
             diagnose(toy.project(), *names)
 
 
+@pytest.mark.slow
 def test_the_report_gives_the_cause_only_when_the_gate_does_not_ship(tmp_path):
     rivals = Rivals(tmp_path / "project")
     report = rivals.store / "validation_metrics/report.html"

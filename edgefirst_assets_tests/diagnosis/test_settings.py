@@ -9,6 +9,7 @@ from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets_tests.toy import MODEL, run_command, write_detector
 
 
+@pytest.mark.slow
 def test_wrong_settings_are_replaced_and_right_ones_stay(toy):
     toy.add_session("a", frames=8)
     write_detector(toy.folder / "toy.onnx", channels=(2, 1))

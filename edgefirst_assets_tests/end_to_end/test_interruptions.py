@@ -59,6 +59,49 @@ def test_twenty_kills_each_followed_by_a_rerun(toy, undisturbed, tmp_path):
         assert outcome(toy) == undisturbed
 
 
+SLOW_AND_COUNTED = """
+import os, time
+from edgefirst_assets.captures.frames.loading import SourceFrame
+from edgefirst_assets.models.predictor import Predictor
+
+def slow_and_counted(owner, method):
+    original = getattr(owner, method)
+
+    def counted(*arguments):
+        with open(f"{method}.count", "ab") as file:
+            file.write(b".")
+        time.sleep(float(os.environ["SECONDS_A_FRAME"]) if method == os.environ["SLOW"] else 0)
+        return original(*arguments)
+
+    setattr(owner, method, counted)
+
+slow_and_counted(SourceFrame, "fitted")
+slow_and_counted(Predictor, "predict")
+"""
+
+
+@pytest.mark.parametrize(("method", "seconds", "kill_at"), [("predict", 0.1, 360), ("fitted", 0.01, 900)])
+def test_a_kill_late_in_a_long_session_repeats_few_frames(toy, tmp_path, method, seconds, kill_at):
+    """One worker takes at least `seconds` a frame, so 30 seconds' worth is at most that many frames."""
+    frames = 1000
+    toy.configure("workers = 1")
+    toy.add_session("a", frames)
+    expected = numbers(toy.run_steps()), {*toy.files(), "synced_sessions.arrow"}
+    shutil.rmtree(toy.store)
+    (tmp_path / "sitecustomize.py").write_text(SLOW_AND_COUNTED)
+    variables, count = {"PYTHONPATH": str(tmp_path), "SLOW": method}, toy.folder / f"{method}.count"
+    with running(
+        STOCK_COMMAND, toy.folder, tmp_path / "log", SECONDS_A_FRAME=str(seconds), **variables
+    ) as run:
+        wait_for(lambda: count.stat().st_size >= kill_at, "most of the session")
+        workers = run.children(recursive=True)
+        os.killpg(run.pid, signal.SIGKILL)
+        wait_until_gone(workers, 10)
+    assert run_command(STOCK_COMMAND, toy.folder, SECONDS_A_FRAME="0", **variables).returncode == 0
+    assert 0 <= count.stat().st_size - frames <= min(30 / seconds, kill_at / 2)
+    assert outcome(toy) == expected
+
+
 @pytest.mark.parametrize("command", [STOCK_COMMAND, RUN], ids=["dagster", "run"])
 def test_two_runs_started_together(toy, undisturbed, tmp_path, command):
     log = tmp_path / "log"

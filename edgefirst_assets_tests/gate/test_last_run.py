@@ -39,6 +39,7 @@ def fail(*arguments, **options):
     raise ZeroDivisionError("no room to draw")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", [RUN, STOCK_COMMAND], ids=["ours", "stock"])
 def test_a_bad_config_leaves_only_its_own_message(shipped, command):
     shipped.config.write_text(shipped.config.read_text().replace("max_drop", "max_dorp"))
@@ -70,6 +71,7 @@ def test_the_store_of_a_broken_config_is_found(tmp_path, text):
     assert store_of(tmp_path / "c.toml") == tmp_path / "out"
 
 
+@pytest.mark.slow
 def test_a_killed_run_leaves_no_verdict_and_the_next_one_restores_it(shipped, tmp_path):
     before = shipped.files()
     with running(RUN, shipped.folder, tmp_path / "log") as process:
@@ -89,6 +91,7 @@ def test_a_fault_while_pooling_leaves_no_verdict(shipped, monkeypatch):
     assert files_that_say_ship(shipped.store) == []
 
 
+@pytest.mark.slow
 def test_a_fault_in_the_report_withholds_nothing_and_is_tried_again(shipped, monkeypatch):
     shipped.add("hard", misses=["dog"])
     shipped.gate('{ metric = "box.recall", min = 0.99 }')

@@ -28,6 +28,7 @@ def held_back(rivals):
     return rivals
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("loss", LOSSES)
 def test_lost_labels_hold_the_verdict_until_they_return(held_back, loss):
     labels = held_back.labels("hard")
@@ -45,6 +46,7 @@ def test_lost_labels_hold_the_verdict_until_they_return(held_back, loss):
     assert held_back.results()["evidence"]["unexplained"] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("loss", LOSSES)
 def test_the_setting_that_the_reason_names_accepts_the_loss(held_back, loss):
     LOSSES[loss](held_back.labels("hard"))
@@ -54,6 +56,7 @@ def test_the_setting_that_the_reason_names_accepts_the_loss(held_back, loss):
     assert (held_back.verdict(), held_back.explained()) == ("ship", {"unlabelled_sessions": 1})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("loss", sorted(LOSSES.keys() - {"deleted"}))
 def test_labels_that_cannot_be_read_need_no_earlier_run(rivals, loss):
     rivals.add("hard", misses=["dog"])

@@ -16,6 +16,7 @@ def test_a_misspelt_value_beside_a_right_one(rivals):
     assert (verdict, "Did you mean `dog`?" in reasons) == ("inconclusive", True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("written", ['light = "Night"', 'Light = "night"', 'light = "night "'])
 def test_attributes_are_joined_as_class_names_are(rivals, written):
     rivals.settle("a", 'light = "night"')
@@ -29,6 +30,7 @@ def test_attributes_are_joined_as_class_names_are(rivals, written):
     assert rivals.explained() == {"sessions_without_attribute": 2}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("written", "verdict"),
     [('light = "nigth"', "inconclusive"), ('ligt = "night"', "inconclusive"), ('light = "light"', "ship")],
@@ -40,6 +42,7 @@ def test_a_slip_in_one_session_does_not_take_it_out_of_a_slice(rivals, written, 
     assert rivals.verdict() == verdict
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("listed", "verdict"),
     [
@@ -78,6 +81,7 @@ def test_a_listed_class_with_no_objects_yet_ships_with_a_warning(rivals):
     assert rivals.results()["warnings"] == ["`classes` lists `cart`, which no labelled frame has yet."]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("alias", "verdict"),
     [('hound = "dog"', "block"), ('huond = "dog"', "inconclusive"), ('hound = "dgo"', "inconclusive")],

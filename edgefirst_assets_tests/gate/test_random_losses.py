@@ -91,6 +91,7 @@ def verdict_of(rivals):
         return "refused"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "seed", [*range(2), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 32))]
 )

@@ -21,6 +21,7 @@ def without_dogs(rows):
     return [row for row in rows if row["category_id"] == 0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "cut",
     [
@@ -64,6 +65,7 @@ def test_frames_that_a_model_misses_here_and_there_are_no_gap(rivals):
     assert rivals.run_steps()["evidence"]["unexplained"] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("spoil", "rule"),
     [
@@ -80,6 +82,7 @@ def test_a_baseline_that_gets_next_to_nothing_right_is_no_yardstick(rivals, spoi
     assert (verdict, "any candidate would pass" in reasons) == ("inconclusive", True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("path", "more", "verdict"),
     [
@@ -108,6 +111,7 @@ def test_pointing_the_baseline_at_the_candidate_changes_a_stored_verdict(rivals)
     assert rivals.verdict() == "inconclusive"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["copy", "link", "renamed frames", "one more frame"])
 @pytest.mark.parametrize("rule", [DROP, FLOOR])
 def test_copies_of_a_session_are_one_unit(tmp_path, no_report, how, rule):
@@ -147,6 +151,7 @@ def test_sessions_of_placeholder_images_are_told_apart_by_their_labels(rivals):
     assert (rivals.verdict(), rivals.explained()) == ("ship", {})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rule", [DROP, FLOOR, '{ metric = "box.precision", min = 0.1 }'])
 def test_sessions_without_objects_are_no_units(rivals, rule):
     for name in "bc":
@@ -156,6 +161,7 @@ def test_sessions_without_objects_are_no_units(rivals, rule):
     assert (verdict, "only 1 session" in reasons) == ("inconclusive", True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("score", "threshold"), [(3, 2.5), (-5, -6.0)])
 @pytest.mark.parametrize("model", ["new", "old"])
 def test_scores_off_the_usual_scale_need_a_threshold(rivals, score, threshold, model):

@@ -63,6 +63,7 @@ def toy(tmp_path):
     return toy
 
 
+@pytest.mark.slow
 def test_drift_stands_beside_the_verdict_everywhere_and_decides_nothing(toy):
     line = "1 of 5 sessions is unlike any that the verdict rests on."
     toy.configure(models=MODEL + '[gate]\ncandidate = "toy"\nrules = [{ metric = "box.ap", min = 0.5 }]')

@@ -25,6 +25,7 @@ def project(tmp_path_factory):
     return project
 
 
+@pytest.mark.slow
 def test_a_failed_rule_leads_to_the_frames_on_which_the_models_differ(project):
     with exploring(project.config) as client:
         front = client.get("/").text

@@ -88,6 +88,7 @@ def test_the_pre_labels_are_the_model_s_and_say_so(raw):
     ] == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kept", ["cvat.xml", "label_studio.json", "*"])
 def test_pre_labels_that_nobody_checked_are_never_scored(raw, kept):
     pick(raw, 3)
@@ -122,6 +123,7 @@ def test_users_names_stay_names(tmp_path, no_report):
     assert '"\'=a b"' in (toy.folder / "out/picks.csv").read_text()
 
 
+@pytest.mark.slow
 def test_refusals_name_the_remedy_and_write_nothing(raw):
     with pytest.raises(ConfigError, match="only ever read"):
         pick(raw, 1, "sessions/out")

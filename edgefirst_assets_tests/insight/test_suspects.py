@@ -94,6 +94,7 @@ def test_only_a_changed_session_is_looked_at_again_and_the_list_is_that_from_scr
         open_results(planted.folder, run=first).suspects()
 
 
+@pytest.mark.slow
 def test_the_command_filters_and_writes_csv(planted):
     assert planted.cli("suspects", "--csv", "out.csv").returncode == 0
     assert pl.read_csv(planted.folder / "out.csv").filter(kind="bad_box")[

@@ -111,6 +111,7 @@ def test_results_are_identical_whatever_the_batches_and_the_order_of_sessions(tm
     assert result(*split(tmp_path, frames, [4])) == result(*split(tmp_path, frames, [4], batch=1)[::-1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cuts", [[], [43, 86], [1, 2, 50, 51, 128]])
 def test_real_detections_equal_pycocotools_however_they_are_split(tmp_path, shared, cuts):
     dataset = json.loads((shared / "data/coco_val2017_129/instances.json").read_text())

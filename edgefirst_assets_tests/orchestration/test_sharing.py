@@ -14,6 +14,7 @@ from edgefirst_assets_tests.toy import Toy
 SESSIONS = dg.DynamicPartitionsDefinition(name="sessions")
 
 
+@pytest.mark.slow
 def test_a_project_deletes_only_its_own_partitions(toy, tmp_path, no_report):
     instance, other = dg.DagsterInstance.ephemeral(), Toy(tmp_path / "other")
     for project, sessions in ((toy, "ab"), (other, "xy")):

@@ -33,6 +33,7 @@ def test_only_the_slices_that_hold_a_changed_session_are_computed(sites, monkeyp
     assert computed == ["a", "north"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "change",
     [

@@ -101,6 +101,7 @@ def test_on_a_phone_the_values_and_names_are_in_view(blocked, browser_page):  # 
     assert min(each.bounding_box()["width"] for each in page.locator("#curves img").all()) > 300
 
 
+@pytest.mark.slow
 def test_a_session_that_dropped_comes_before_one_that_was_always_poor(toy):
     write_detector(toy.folder / "blind.onnx", channels=(0, 2))
     for name in "abcd":

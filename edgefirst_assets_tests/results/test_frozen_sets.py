@@ -21,6 +21,7 @@ def move_a_box(toy):
     toy.labels("b").write_text(toy.labels("b").read_text().replace("[0, 0, 16, 16]", "[0, 0, 16, 15]"))
 
 
+@pytest.mark.slow
 def test_a_fresh_copy_with_further_sessions_gives_the_same_verdict(frozen, tmp_path):
     before = frozen.run_steps()
     copy = Toy(tmp_path / "elsewhere")

@@ -34,6 +34,7 @@ def verdicts(toy):
     return ea.history(toy.folder)["verdict"].to_list()
 
 
+@pytest.mark.slow
 def test_a_ship_outlives_its_model_and_a_prune(rivals, command):
     rivals.run_steps()
     report = (rivals.store / "validation_metrics/report.html").read_bytes()
@@ -67,6 +68,7 @@ def test_the_same_result_is_kept_once(rivals, no_report):
     assert ea.open_results(rivals.folder).objects().height == 36
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("setting", "warns"), [("", True), ("sequential = true", False)])
 def test_asking_again_with_more_sessions_warns(rivals, no_report, setting, warns):
     rivals.configure(models=MODEL + TWIN + gate("twin", more=setting))
@@ -75,6 +77,7 @@ def test_asking_again_with_more_sessions_warns(rivals, no_report, setting, warns
     assert ("judged before on fewer sessions (3, and now 4)" in str(rivals.run_steps()["warnings"])) == warns
 
 
+@pytest.mark.slow
 def test_several_candidates_are_ranked_and_ship_only_together(rivals, command):
     assert "candidates" not in rivals.run_steps()["gate"]
     rivals.configure(models=MODEL + TWIN + BLIND + gate(["blind", "twin"]))

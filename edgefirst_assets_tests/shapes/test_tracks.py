@@ -136,6 +136,7 @@ def gate_of(folder, rule, ids, extra=()):
     return run(models, {"candidate": "new", "baseline": "old", "rules": [rule]})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("metric", "limit"), [("hota", 0.1), ("idf1", 0.1), ("mota", 0.1), ("id_switches", 5)]
 )

@@ -4,7 +4,7 @@ import contextlib
 import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 
 import polars as pl
 
@@ -143,7 +143,15 @@ def _score_batch(predictions: pl.DataFrame, truths: Truths, settings: ScoringSet
         if truths.frames[f"labelled_{name}"].any():
             columns |= task.score(batch)
     records = truths.frames.with_columns(**columns, bare_numbers=settings.session.bare_numbers)
-    return records.select(
-        name if name in records.columns else pl.lit([] if dtype == pl.List else None, dtype).alias(name)
-        for name, (dtype, _) in record_columns().items()
+    blank = _blank_records(tuple(schema_of(record_columns()).items()), records.height)
+    filled = set(records.columns)
+    return pl.DataFrame([records[each.name] if each.name in filled else each for each in blank])
+
+
+@lru_cache(maxsize=8)
+def _blank_records(schema: tuple[tuple[str, pl.DataType], ...], count: int) -> pl.DataFrame:
+    """Most columns are other tasks', and making them anew would take longer than scoring a small session."""
+    empty = (
+        pl.repeat([] if dtype == pl.List else None, count, dtype=dtype).alias(name) for name, dtype in schema
     )
+    return pl.select(empty)
