@@ -49,4 +49,5 @@ def no_report(monkeypatch):
     from edgefirst_assets.pipeline.builders import validation_metrics as validating
 
     monkeypatch.setattr(validating, "render_html", lambda contents: "")
+    monkeypatch.setattr(validating, "loss_for_report", lambda *_: None)
     monkeypatch.setattr(validating, "curves_markdown", lambda validation: "")

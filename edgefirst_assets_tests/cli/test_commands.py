@@ -132,5 +132,5 @@ def test_a_validator_cache_leaves_unlabelled_sessions_out(toy):
 def test_the_demo_ships_its_int8_model(tmp_path):
     finished = run_command(["edgefirst-assets", "demo", "here"], tmp_path)
     results = read_results(tmp_path / "here")
-    assert (finished.returncode, results["gate"]["verdict"], len(results["sessions"])) == (0, "ship", 6)
+    assert (finished.returncode, results["gate"]["verdict"], len(results["sessions"])) == (0, "ship", 7)
     assert all(0.3 < model["metrics"]["box.ap"] < 1 for model in results["models"].values())

@@ -60,7 +60,9 @@ def test_a_running_daemon_ticks_the_schedule(toy, tmp_path):
     ):
         run, *_ = wait_for(lambda: [run for run in instance.get_runs(scheduled) if run.is_finished], "a tick")
         verdict = instance.get_records_for_run(run.run_id, of_type=dg.DagsterEventType.ASSET_CHECK_EVALUATION)
-    assert (run.is_success, run.job_name, len(verdict.records)) == (True, "validate_sessions", 2)
+    assert (run.is_success, run.job_name) == (True, "validate_sessions")
+    checked = {each.event_log_entry.dagster_event.event_specific_data.check_name for each in verdict.records}
+    assert checked == {"complete", "gate", "no_drift"}
 
 
 @pytest.mark.slow

@@ -92,9 +92,7 @@ def verdict_of(rivals):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "seed", [*range(2), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 32))]
-)
+@pytest.mark.parametrize("seed", range(32))
 def test_no_loss_or_slip_ships(tmp_path, no_report, seed):
     random = np.random.default_rng(seed)
     rivals = Rivals(tmp_path / "project", "")

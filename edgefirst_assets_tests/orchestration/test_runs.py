@@ -14,7 +14,7 @@ def test_each_stale_session_gets_a_run_and_a_broken_one_fails_only_the_check(toy
         toy.add_session(name)
     toy.labels("broken").write_text("{")
     result = execute(toy, instance)
-    assert (result.success, checks(result)) == (False, {"complete": False, "gate": True})
+    assert (result.success, checks(result)) == (False, {"complete": False, "gate": True, "no_drift": True})
     assert (toy.metric("box.ap"), toy.results()["models"]["toy"]["frames"]) == (1, 4)
     work = metadata(result, "synced_sessions")
     assert (work["sessions_run"], work["frames_decoded"], work["frames_inferred"]) == (3, 4, 4)

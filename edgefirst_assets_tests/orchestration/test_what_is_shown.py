@@ -40,15 +40,17 @@ def materialize(toy, instance, session, *assets):
 
 @pytest.mark.slow
 def test_an_edit_is_stale_from_annotations_on_and_a_needless_run_is_not(toy, instance, sensor):
+    of_a_session = (*OF_A_SESSION, "session_profile")
+    pooled = POOLED | {("drift", None), ("label_suspects", None)}
     assert stale(toy, instance) == set()
     assert materialize(toy, instance, "a", "annotations").success
     assert stale(toy, instance) == set()
 
     toy.write_labels("a", {"f000": {0: "cat"}, "f001": {}})
     assert sensor.tick() == "a"
-    assert stale(toy, instance) == {(asset, "a") for asset in OF_A_SESSION} | POOLED
+    assert stale(toy, instance) == {(asset, "a") for asset in of_a_session} | pooled
     sensor.execute()
-    assert stale(toy, instance) == POOLED
+    assert stale(toy, instance) == pooled
     assert (sensor.settle(), stale(toy, instance)) == (["validate_sessions"], set())
 
     # Without the sensor, the Observe button sees an edit, and so does a run.
@@ -56,10 +58,10 @@ def test_an_edit_is_stale_from_annotations_on_and_a_needless_run_is_not(toy, ins
     observing = dg.define_asset_job("observing", dg.AssetSelection.assets("raw_sessions"))
     merged = dg.Definitions.merge(build_definitions(toy.config), dg.Definitions(jobs=[observing]))
     merged.resolve_job_def("observing").execute_in_process(instance=instance, partition_key="b")
-    assert stale(toy, instance) == {(asset, "b") for asset in OF_A_SESSION} | POOLED
+    assert stale(toy, instance) == {(asset, "b") for asset in of_a_session} | pooled
     toy.write_labels("a", {"f000": {}, "f001": {}})
     assert materialize(toy, instance, "a", "annotations").success
-    assert {asset for asset, session in stale(toy, instance) if session == "a"} == set(OF_A_SESSION[1:])
+    assert {asset for asset, session in stale(toy, instance) if session == "a"} == set(of_a_session[1:])
     assert execute(toy, instance).success
     assert stale(toy, instance) == set()
 

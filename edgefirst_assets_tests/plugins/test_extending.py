@@ -69,7 +69,7 @@ def test_an_advisory_step_is_an_asset_and_shows_in_status_the_metrics_the_report
     listed = toy.cli("prune", "--yes", **plugin).stdout
     assert "label_counts/c.arrow  (its session is gone)" in listed
     assert [name for name in sorted(toy.files()) if name.startswith("outputs")] == [
-        f"outputs/label_counts/{name}.arrow" for name in "ab"
+        f"outputs/{name}.arrow" for name in ("drift", "label_counts/a", "label_counts/b", "label_suspects")
     ]
     assert "(nothing in the config needs label_counts)" in toy.cli("prune", "--dry-run").stdout
 
