@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from pycocotools import mask as coco_mask
 
-from edgefirst_assets.metrics.pooling.pool import ScoredModel
+from edgefirst_assets.metrics.evidence.vocabulary import ClassSettings
+from edgefirst_assets.metrics.pooling.pool import ScoredModel, pool_model
 from edgefirst_assets.metrics.statistics.coco import COCO_STATISTICS
 from edgefirst_assets_tests.metrics.builders import (
     coco_frames,
@@ -86,6 +87,21 @@ def test_random_data_equals_pycocotools_overall_by_class_and_by_session(tmp_path
     assert_equal(slices["label=c2"], pycocotools_statistics(dataset, results, task, catIds=[2]))
     assert_equal(slices["session=s01"], pycocotools_statistics(dataset, results, task, imgIds=[3, 4, 5, 6]))
     assert slices["size=medium"][f"{task}.ap"] == model.metrics[f"{task}.ap_medium"]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_jackknifes_short_cuts_equal_evaluating_the_frames_that_are_left(tmp_path, seed):
+    sessions = split(tmp_path, coco_frames(*random_coco(seed)), [2, 6])
+    pool = pool_model(ScoredModel("m", 0.4, (), sessions), ClassSettings(None, (), {}))
+    ((task, whole),), chance = pool.evidence.items(), np.random.default_rng(seed)
+    one_class = list(whole.split_by_class(len(pool.classes)))[1]
+    for evidence in (whole, whole.of_size(2), whole.of_classes(np.array([0, 2])), one_class):
+        for share in (0, 0.5, 0.9):
+            keep = chance.random(len(pool.frames)) < share
+            expected = task.evaluate(evidence.of_frames(keep), pool.threshold, task.metrics)
+            assert {
+                name: task.on_frames(evidence, pool.threshold, name)(keep) for name in expected
+            } == expected
 
 
 @pytest.mark.parametrize(

@@ -115,18 +115,14 @@ class Measurer:
         folds = self.units.deal(evidence.frames, _case_frames(evidence, rule))
         family, metric = family_of(rule.metric), all_metrics()[rule.metric]
 
-        def value_of(part: Evidence) -> float | None:
-            return family.evaluate(part, self._pool.threshold, [rule.metric])[rule.metric]
-
-        def without(fold: int) -> float | None:
-            value = value_of(evidence.of_frames(folds.of_frame != fold))
-            # A count shrinks with the data, so it is scaled back to the whole.
-            return value * folds.count / (folds.count - 1) if value and metric.is_count else value
-
-        left_out = (
-            list(parallel_map(without, range(folds.count))) if intervals and folds.units >= MIN_UNITS else []
-        )
-        return Resampled(value_of(evidence), folds, left_out, self._cases(evidence, metric))
+        threshold, left_out = self._pool.threshold, []
+        if intervals and folds.units >= MIN_UNITS:
+            on_frames = family.on_frames(evidence, threshold, rule.metric)
+            left_out = list(parallel_map(lambda fold: on_frames(folds.of_frame != fold), range(folds.count)))
+        if metric.is_count:  # it shrinks with the data, so it is scaled back to the whole
+            left_out = [value and value * folds.count / (folds.count - 1) for value in left_out]
+        value = family.evaluate(evidence, threshold, [rule.metric])[rule.metric]
+        return Resampled(value, folds, left_out, self._cases(evidence, metric))
 
     def _cases(self, evidence: Evidence, metric: Metric) -> int:
         if metric.is_count:

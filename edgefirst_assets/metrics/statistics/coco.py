@@ -1,5 +1,6 @@
 """COCO's statistics, as pycocotools computes them."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -65,6 +66,20 @@ class SizeRange:
         self._precision_sums: dict[int, Array] = {}
         self._by_class: dict[str, Array] = {}
 
+    def of_frames(self, keep: Array) -> "SizeRange":
+        """As that of `instances.of_frames(keep)`. Other frames' detections stay, and count for nothing."""
+        instances, part = self._instances, object.__new__(SizeRange)
+        truths, is_kept = instances.truths, keep.take(instances.detections.frame)
+        labels = truths.label[instances.scored_truths() & keep.take(truths.frame)]
+        part.truth_counts = np.bincount(labels, minlength=instances.class_count)
+        part._instances, part._counted = instances, self._counted & is_kept
+        kept = np.flatnonzero(is_kept.take(self._rows))
+        part._rows, part._matched, part._ignored = (
+            each.take(kept) for each in (self._rows, self._matched, self._ignored)
+        )
+        part._precision_sums, part._by_class = {}, {}
+        return part
+
     def statistic(self, name: str, label: int | None) -> float | None:
         """Of one class, or the mean over those that have truths."""
         if not (self.truth_counts.any() if label is None else self.truth_counts[label]):
@@ -113,8 +128,21 @@ def size_range_of(instances: Instances, size: int) -> SizeRange:
 
 def coco_statistic(instances: Instances, name: str) -> float | None:
     """One of COCO_STATISTICS or KEYPOINT_STATISTICS. It is undefined for a size outside their range."""
+    statistic, ranked = _statistic_and_range(instances, name)
+    return ranked.statistic(statistic, instances.label) if ranked else None
+
+
+def coco_statistic_on_frames(instances: Instances, name: str) -> Callable[[Array], float | None]:
+    """`coco_statistic` as a function of the frames to keep."""
+    # A slice by class must not rank its origin's other classes at each call.
+    statistic, ranked = _statistic_and_range(
+        instances.with_changes() if instances.origin else instances, name
+    )
+    return lambda keep: ranked.of_frames(keep).statistic(statistic, None) if ranked else None
+
+
+def _statistic_and_range(instances: Instances, name: str) -> tuple[str, SizeRange | None]:
     statistic, _, size_name = name.partition("_")
     if size_name and size_name not in list(SIZE_RANGES)[instances.size]:
-        return None
-    size = size_range([size_name]) if size_name else instances.size
-    return size_range_of(instances, size).statistic(statistic, instances.label)
+        return statistic, None
+    return statistic, size_range_of(instances, size_range([size_name]) if size_name else instances.size)

@@ -1,11 +1,11 @@
 """Metrics, and the families in which they are computed together."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
-from edgefirst_assets.metrics.matching.records import Threshold
+from edgefirst_assets.metrics.matching.records import Array, Threshold
 from edgefirst_assets.metrics.results import Metrics
 
 # The terminal shows the headlines. The report's first table and a session's metadata add the key ones.
@@ -45,3 +45,7 @@ class MetricFamily(ABC):
     @abstractmethod
     def evaluate(self, evidence: Any, threshold: Threshold, names: Collection[str]) -> Metrics:
         """The values of these metrics, by their full names."""
+
+    def on_frames(self, evidence: Any, threshold: Threshold, name: str) -> Callable[[Array], float | None]:
+        """One metric as a function of the frames to keep. The jackknife calls it many times, on threads."""
+        return lambda keep: self.evaluate(evidence.of_frames(keep), threshold, [name])[name]

@@ -1,7 +1,7 @@
 """The tasks that find objects. They differ in how the overlap of a detection and a truth is measured."""
 
 from abc import abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import ClassVar
@@ -40,6 +40,7 @@ from edgefirst_assets.metrics.statistics.coco import (
     COCO_STATISTICS,
     KEYPOINT_STATISTICS,
     coco_statistic,
+    coco_statistic_on_frames,
     size_range_of,
 )
 from edgefirst_assets.metrics.statistics.operating_point import OperatingPoints, right_and_wrong
@@ -159,6 +160,20 @@ class InstanceTask(Task):
         if len(values) < len(wanted):
             values |= OperatingPoints(evidence).statistics(threshold)
         return {f"{self.name}.{name}": values[name] for name in wanted}
+
+    def on_frames(
+        self, evidence: Instances, threshold: Threshold, name: str
+    ) -> Callable[[Array], float | None]:
+        """Copying every detection for each call would cost more than the metric."""
+        task, _, statistic = name.partition(".")
+        if task == self.name and statistic in _OF_COCO:
+            return coco_statistic_on_frames(evidence, statistic)
+        if task == self.name and self.metrics[name].at_threshold:
+            detections = evidence.detections
+            evidence = evidence.with_changes(
+                detections=detections.where(detections.score >= threshold.take(detections.label))
+            )
+        return super().on_frames(evidence, threshold, name)
 
     def curves(self, evidence: Instances) -> Curves | None:
         if not evidence.object_count():

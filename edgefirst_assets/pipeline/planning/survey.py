@@ -59,6 +59,7 @@ def survey_session(
     except EdgeFirstError:
         pass  # the survey of the annotations meets it again, and reports it
     steps = survey_steps(plan, plan.steps.values())
+    vars(annotations).pop("listing", None)  # those of a million files would take a gigabyte
     facts = annotations.facts() if steps[ANNOTATIONS].state is State.CURRENT else None
     found = annotations.findings.stamp() or Stamp({})
     is_found = found.key == steps[ANNOTATIONS].key
