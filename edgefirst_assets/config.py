@@ -372,6 +372,10 @@ class Config(_Table):
         }
 
     @property
+    def has_sessions_in_a_bucket(self) -> bool:
+        return isinstance(self.sessions, BucketPath)
+
+    @property
     def reads_a_bucket(self) -> bool:
         places = self.sessions, *(model.predictions for model in self.models.values())
         return any(isinstance(place, BucketPath) for place in places)

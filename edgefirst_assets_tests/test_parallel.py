@@ -1,4 +1,6 @@
+import io
 import itertools
+import os
 import threading
 import time
 
@@ -30,6 +32,24 @@ def test_no_more_items_run_at_once_than_the_share():
 
     set_core_share(1)
     assert list(parallel_map(work, range(20))) == list(range(20))
+
+
+def test_a_containers_quota_limits_the_cores(monkeypatch):
+    files = {"/sys/fs/cgroup/cpu.max": "100000 100000\n"}
+    exists, opened = os.path.exists, open
+    with monkeypatch.context() as patch:
+        patch.setattr(os.path, "exists", lambda path: path in files or exists(path))
+        patch.setattr(os, "cpu_count", lambda: 64)
+        patch.setattr(os, "sched_getaffinity", lambda _: set(range(64)), raising=False)
+        patch.setattr(
+            "builtins.open",
+            lambda path, *rest, **options: (
+                io.StringIO(files[path]) if path in files else opened(path, *rest, **options)
+            ),
+        )
+        assert core_count() == 1
+        files["/sys/fs/cgroup/cpu.max"] = "max 100000\n"
+        assert core_count() == 64
 
 
 def test_the_whole_share_is_used():

@@ -96,7 +96,7 @@ class Watcher:
             self.stale = pooled.why_stale(pooled.inputs())
         except TimeoutError:
             # A bucket is slow to list whether or not it has changed.
-            self.stale = None if config.reads_a_bucket else "many files are new or changed"
+            self.stale = None if config.has_sessions_in_a_bucket else "many files are new or changed"
         except (EdgeFirstError, OSError) as error:
             self.stale = str(error).removesuffix(".")
         rest = max(

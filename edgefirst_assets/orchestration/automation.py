@@ -105,7 +105,7 @@ def _decide(
     try:
         statuses = survey(project, wait_to_settle=True, deadline=time.monotonic() + _HASHING_SECONDS)
     except TimeoutError:
-        if not project.config.reads_a_bucket:
+        if not project.config.has_sessions_in_a_bucket:
             return [], "Still hashing changed files."
         if arrived := what_has_arrived(project, time.monotonic() + _HASHING_SECONDS):
             return _roll_up(context, names, arrived, set())

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,6 +13,12 @@ from edgefirst_assets.storage.hashing import hash_bytes, hash_file, hash_value, 
 
 T = TypeVar("T")
 P = TypeVar("P", bound=Place)
+
+_SMALL_BYTES = 1 << 17
+
+
+def _hash_if_small(path: Place, stat: os.stat_result) -> str | None:
+    return hash_file(path) if stat.st_size <= _SMALL_BYTES else None
 
 
 @dataclass(frozen=True)
@@ -36,20 +43,27 @@ class Memo:
             path.write_bytes(hash_bytes(body).encode() + b"\n" + body)
 
     def of_file(self, topic: str, path: P, compute: Callable[[P], T]) -> T:
-        """`compute(path)`, remembered for as long as the file's signature holds."""
+        """`compute(path)`, remembered for as long as the file's signature holds, or a small one's content."""
         stat = path.stat()
-        known = self.get(topic, str(path))
+        known = self.get(topic, self._name_of(path, stat))
         if known is not None and known["signature"] == signature(stat):
             return cast(T, known["value"])
-        rememberable = is_rememberable(stat)
-        value = compute(path)
+        rememberable, content = is_rememberable(stat), _hash_if_small(path, stat)
+        value = known["value"] if content and known and known.get("content") == content else compute(path)
         if rememberable and signature(path.stat()) == signature(stat):
-            self.put(topic, str(path), {"signature": signature(stat), "value": value})
-        return value
+            entry = {"signature": signature(stat), "content": content, "value": value}
+            self.put(topic, self._name_of(path, stat), entry)
+        return cast(T, value)
 
     def put_for_file(self, topic: str, path: Path, value: object) -> None:
         """Spare `of_file` the work for a file that the caller has just written, and holds the lock on."""
-        self.put(topic, str(path), {"signature": signature(path.stat()), "value": value})
+        stat = path.stat()
+        entry = {"signature": signature(stat), "content": _hash_if_small(path, stat), "value": value}
+        self.put(topic, self._name_of(path, stat), entry)
+
+    def _name_of(self, path: Place, stat: os.stat_result) -> str:
+        """A small file of the store is known again in a copy of the store."""
+        return str(path).removeprefix(str(self.folder.parent) if stat.st_size <= _SMALL_BYTES else "")
 
     def file_hash(self, path: Place) -> str:
         return self.of_file("hashes", path, hash_file)

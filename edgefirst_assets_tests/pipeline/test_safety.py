@@ -9,13 +9,13 @@ from dataclasses import replace
 import pytest
 
 from edgefirst_assets.errors import DiskError, ModelError, NewerFormatError, SessionChangedError, StoreError
-from edgefirst_assets.pipeline import pruning
+from edgefirst_assets.pipeline import pruning, stored
 from edgefirst_assets.pipeline.builders import annotations as annotating
 from edgefirst_assets.pipeline.builders import predictions as predicting
 from edgefirst_assets.pipeline.failures import MAX_ATTEMPTS, ensure_recording_failure
 from edgefirst_assets.pipeline.planning.graph import session_plan
 from edgefirst_assets.storage.tables import read_table, verified_stamp, write_table
-from edgefirst_assets_tests.toy import MODEL, numbers
+from edgefirst_assets_tests.toy import MODEL, Toy, numbers
 
 OUTPUTS = {
     "annotations/a.arrow": (0, 0),
@@ -145,6 +145,17 @@ def test_a_window_outside_a_frame_names_the_frame(toy, run):
     toy.add_session("a")
     assert run(toy) == (0, 0)
     assert ".png: the window [0, 0, 65, 64] reaches outside" in toy.survey()["a"].reason
+
+
+def test_a_copy_of_the_store_checks_only_the_outputs_that_differ(built, tmp_path, monkeypatch):
+    copy = Toy(tmp_path / "copy")
+    shutil.copytree(built.folder, copy.folder, dirs_exist_ok=True)
+    damaged = copy.store / "session_metrics/toy/a.arrow"
+    damaged.write_bytes(damaged.read_bytes().replace(b"cat", b"dog"))
+    checked, check = [], stored._verified_stamp
+    monkeypatch.setattr(stored, "_verified_stamp", lambda path: checked.append(path) or check(path))
+    assert copy.survey()["a"].reason == "session_metrics_toy: the stored file is damaged"
+    assert set(checked) == {damaged}
 
 
 def test_partial_files_are_swept_unless_their_writer_lives(built):

@@ -27,7 +27,7 @@ def survey(
     """Every session's status. Past `deadline` (time.monotonic), it stops with a TimeoutError."""
     statuses: dict[str, SessionStatus] = {}
     for name in project.judged_sessions:
-        if deadline is not None and project.config.reads_a_bucket and time.monotonic() > deadline:
+        if deadline is not None and project.config.has_sessions_in_a_bucket and time.monotonic() > deadline:
             raise TimeoutError(f"listed {len(statuses):,} sessions so far")
         statuses[name] = survey_session(project, name, wait_to_settle=wait_to_settle, deadline=deadline)
         if statuses[name].is_absent:

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from edgefirst_assets.buckets.downloads import forget_downloads
-from edgefirst_assets.buckets.paths import BucketPath
 from edgefirst_assets.captures.discovery.fingerprint import fingerprint
 from edgefirst_assets.captures.files.listing import Listing, list_session
 from edgefirst_assets.captures.files.settings import read_attributes
@@ -46,7 +45,7 @@ class AnnotationsStep(Step):
         config = self.project.config
         if config.ready_marker is not None:
             return None
-        if isinstance(config.sessions, BucketPath):
+        if config.has_sessions_in_a_bucket:
             return last_change_seen(self.project, self.session, self.listing.digest, self.listing.last_change)
         return self.listing.last_change
 
