@@ -1,7 +1,6 @@
 """A build that is stopped goes on from where it was. Real kills are in end_to_end/test_interruptions.py."""
 
 import contextlib
-import itertools
 import shutil
 
 import pytest
@@ -9,7 +8,6 @@ import pytest
 from edgefirst_assets.cache import lmdb_writing
 from edgefirst_assets.captures.frames.loading import SourceFrame
 from edgefirst_assets.models.predictor import Predictor
-from edgefirst_assets.parallel import core_count, set_core_share
 from edgefirst_assets.pipeline import pruning
 from edgefirst_assets.pipeline.builders import cache, checkpoints
 from edgefirst_assets_tests.pipeline.test_random_edits import current_contents
@@ -23,16 +21,15 @@ def long(toy, monkeypatch):
     monkeypatch.setattr(checkpoints, "_SECONDS", 0)
     monkeypatch.setattr(lmdb_writing, "_TRANSACTION_BYTES", 1)
     toy.scenes = toy.add_session("a", FRAMES)
-    set_core_share(1)
-    yield toy
-    set_core_share(core_count())
+    return toy
 
 
 def stop(toy, owner, method):
-    calls, original = itertools.count(), getattr(owner, method)
+    original = getattr(owner, method)
 
     def until_stopped(*arguments):
-        if next(calls) >= DONE:
+        frame = arguments[0].ref.file if owner is SourceFrame else arguments[-1]
+        if frame.endswith(f"f{DONE:03}.png"):
             raise KeyboardInterrupt
         return original(*arguments)
 
