@@ -64,7 +64,7 @@ def archive(scratch: Path, repeats: int) -> None:
     own = in_turn({"one such session alone": lambda: from_empty_store(single)}, repeats)[
         "one such session alone"
     ]
-    for config, allowance in ((MODELS, 10), (MODELS + GATE, 40)):
+    for config, allowance in ((MODELS, 10), (MODELS + GATE, 4)):
         (whole / "edgefirst-assets.toml").write_text(config)
         print(f"  {'with' if GATE in config else 'without'} a gate:")
         changes = in_turn({"session added": add_session, "label fixed": fix_label}, repeats)

@@ -66,7 +66,7 @@ def first_run(case: Case, scratch: Path, repeats: int) -> None:
     )
     ours = times["ours"].seconds
     judge("times as fast as the validator", times["validator"].seconds / ours, at_least=1.7)
-    judge("seconds, against 1.2 floors plus 8", ours, at_most=1.2 * times["floor"].seconds + 8)
+    judge("seconds, against 1.1 floors plus 6", ours, at_most=1.1 * times["floor"].seconds + 6)
     check_scores(case, scratch / "reference")
 
 
@@ -95,5 +95,4 @@ def splitting(scratch: Path, repeats: int) -> None:
     judge("the slower of one and twenty sessions over the quicker", max(pair) / min(pair), at_most=1.2)
     judge("time for ten times the frames", times["one"].seconds / times["a tenth"].seconds, at_most=11)
     short, long = times["a tenth"].worker_heap_mb, times["one"].worker_heap_mb
-    growth = 1000 * (long - short) / (case.frames - case.frames // 10)
-    judge(f"a worker's heap of {short:.0f} MB and of {long:.0f} MB, in kB more a frame", growth, at_most=0)
+    judge(f"a worker's heap of {long:.0f} MB over one of {short:.0f} MB", long / short, at_most=1.15)
