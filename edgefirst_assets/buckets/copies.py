@@ -53,18 +53,18 @@ def local_copy(place: Place) -> Iterator[Path]:
         yield place
         return
     with tempfile.TemporaryDirectory(prefix="edgefirst-assets-") as scratch:
-        folder, copy = (
-            (place.parent, Path(scratch)) if place.is_file() else (place, Path(scratch, place.name))
-        )
-        for file in fetched_ahead(folder, [place.name] if place.is_file() else _visible_files(place)):
+        if place.is_file():
+            folder, copy, files = place.parent, Path(scratch), [place.name]
+        else:
+            folder, copy, files = place, Path(scratch, place.name), _visible_files(place)
+            copy.mkdir()
+        for file in fetched_ahead(folder, files):
             try:
                 (copy / file).parent.mkdir(parents=True, exist_ok=True)
                 with (folder / file).open("rb") as source, (copy / file).open("wb") as target:
                     shutil.copyfileobj(source, target)
             except OSError as error:
                 raise no_room_for(str(folder / file), error) from error
-        if not place.is_file():
-            copy.mkdir(exist_ok=True)
         try:
             yield Path(scratch, place.name)
         except EdgeFirstError as error:

@@ -31,7 +31,7 @@ class _Listed:
     tree: dict[str, _Folder] = field(default_factory=dict)  # only the latest, as each may be large
 
 
-@dataclass(frozen=True, order=True)
+@dataclass(frozen=True)
 class BucketPath:
     """It answers from listings that all paths made from it share, and that only `list_tree` renews."""
 

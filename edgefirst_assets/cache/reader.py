@@ -17,7 +17,7 @@ from edgefirst_assets.errors import ConfigError, StoreError
 from edgefirst_assets.imaging.geometry import Transform
 from edgefirst_assets.imaging.tensors import TensorSettings
 from edgefirst_assets.storage.lmdb_reading import LmdbFile
-from edgefirst_assets.storage.store import DROPPED_SUFFIX
+from edgefirst_assets.storage.store import DROPPED_SUFFIX, is_dropped
 from edgefirst_assets.text import nearest, some_of
 
 # Each takes a file descriptor, and macOS starts a process with 256.
@@ -110,8 +110,10 @@ def _check_groups(wanted: set[str], found: set[str | None]) -> None:
 
 def _check_none_dropped(path: Path, sessions: set[str] | None) -> None:
     """Or a dataset would lack them in silence."""
-    notes = path.glob(f"*{DROPPED_SUFFIX}") if path.is_dir() else [path.with_suffix(DROPPED_SUFFIX)]
-    dropped = {note.stem for note in notes if note.exists() and not note.with_suffix(".db").exists()}
+    caches = (
+        [note.with_suffix(".db") for note in path.glob(f"*{DROPPED_SUFFIX}")] if path.is_dir() else [path]
+    )
+    dropped = {cache.stem for cache in caches if is_dropped(cache)}
     if lacking := sorted(dropped if sessions is None else dropped & sessions):
         raise StoreError(
             f"{path}: `cache_limit` has dropped the cache of {some_of(lacking)}. List its recipe under "

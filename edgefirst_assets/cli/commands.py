@@ -31,11 +31,11 @@ from edgefirst_assets.explorer import listening, serving
 from edgefirst_assets.pipeline import exporting, pruning
 from edgefirst_assets.pipeline.conclusion import Conclusion
 from edgefirst_assets.pipeline.freezing import freeze_set
-from edgefirst_assets.pipeline.planning.cache_limit import store_sizes
 from edgefirst_assets.pipeline.planning.reload_advice import reload_advice
 from edgefirst_assets.pipeline.planning.survey import project_plan, survey, survey_session
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.steps.validation_metrics import validation_of
+from edgefirst_assets.pipeline.store_size import store_sizes
 from edgefirst_assets.pipeline.withdrawal import results_withheld
 from edgefirst_assets.text import counted, some_of
 

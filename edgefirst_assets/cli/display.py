@@ -16,7 +16,6 @@ from rich.text import Text
 
 from edgefirst_assets.config import CONFIG_NAME
 from edgefirst_assets.pipeline.conclusion import Conclusion
-from edgefirst_assets.pipeline.planning.cache_limit import CACHES, dropped_caches, store_sizes
 from edgefirst_assets.pipeline.progress import Progress, listening, now_and_then
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.status import (
@@ -28,6 +27,7 @@ from edgefirst_assets.pipeline.status import (
     each_step,
     problems,
 )
+from edgefirst_assets.pipeline.store_size import CACHES, dropped_caches, store_sizes
 from edgefirst_assets.text import counted
 
 if TYPE_CHECKING:

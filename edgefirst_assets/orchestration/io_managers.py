@@ -14,7 +14,7 @@ from edgefirst_assets.pipeline.planning.cache_limit import restore_cache
 from edgefirst_assets.pipeline.step import Step
 from edgefirst_assets.pipeline.stored import StoredFile
 from edgefirst_assets.storage.hashing import hash_value
-from edgefirst_assets.storage.store import DROPPED_SUFFIX, Stamp, Store, publishing
+from edgefirst_assets.storage.store import Stamp, Store, is_dropped, publishing
 
 # In the metadata of our assets: the path in the store, with {session} in it if the asset is partitioned.
 LOCATION = "edgefirst_assets/location"
@@ -47,7 +47,7 @@ class _StoreIOManager(dg.ConfigurableIOManager):
                 for name in partitions
             ]
             for name, path in zip(partitions, paths, strict=True):
-                if path.with_suffix(DROPPED_SUFFIX).exists():
+                if is_dropped(path):
                     restore_cache(project, name, path.parent.name)
             intact = [path for path in paths if StoredFile(store, path).stamp() is not None]
             if paths and not intact:

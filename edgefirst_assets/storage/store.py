@@ -106,6 +106,11 @@ class Store:
         return FileLock(self.locks / f"{name}.lock")
 
 
+def is_dropped(cache: Path) -> bool:
+    """For `cache_limit`. A note beside the file itself is left from a kill, and means nothing."""
+    return cache.with_suffix(DROPPED_SUFFIX).exists() and not cache.exists()
+
+
 @contextlib.contextmanager
 def publishing(path: Path) -> Iterator[Path]:
     """Yield a path to write, and put it in place of `path` in one step once it is safely on disk.

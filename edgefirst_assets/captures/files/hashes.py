@@ -8,9 +8,8 @@ from pathlib import Path
 from edgefirst_assets.buckets.copies import fetched_ahead
 from edgefirst_assets.buckets.paths import BucketPath
 from edgefirst_assets.captures.filenames import holds_frames, holds_labels
-from edgefirst_assets.captures.files.listing import Listing
+from edgefirst_assets.captures.files.listing import Listing, check_as_listed
 from edgefirst_assets.captures.files.source import SessionSource
-from edgefirst_assets.errors import SessionChangedError
 from edgefirst_assets.parallel import parallel_map
 from edgefirst_assets.storage.hashing import hash_file, is_rememberable, signature, version_of
 from edgefirst_assets.storage.memo import Memo
@@ -39,25 +38,18 @@ def file_hashes(
     def hash_one(file: str) -> tuple[str, str, bool]:
         rememberable = is_rememberable(listing.files[file])
         try:
-            if isinstance(root, BucketPath) and signature((root / file).stat()) != signature(
-                listing.files[file]
-            ):
-                raise SessionChangedError(f"{root / file} changed while it was being read. Run again.")
+            if isinstance(root, BucketPath):
+                check_as_listed(root / file, (root / file).stat(), listing.files[file])
             if file in shared_archives:
                 return file, memo.file_hash(root / file), rememberable
             return file, hash_file(f"{root}/{file}" if isinstance(root, Path) else root / file), rememberable
         except OSError:
             return file, UNREADABLE, False
 
-    batches = _batches(
-        chain(
-            (file for file in shared_archives if file in listing.files and file not in hashes),
-            fetched_ahead(
-                root, [file for file in wanted if file not in hashes and file not in shared_archives]
-            ),
-        ),
-        listing,
-    )
+    due = [file for file in wanted if file not in hashes]
+    # Another sequence has most likely hashed a shared archive, which then needs no download.
+    own = fetched_ahead(root, [file for file in due if file not in shared_archives])
+    batches = _batches(chain((file for file in due if file in shared_archives), own), listing)
     try:
         for batch in parallel_map(lambda files: [hash_one(file) for file in files], batches):
             for file, content, rememberable in batch:

@@ -24,7 +24,7 @@ from edgefirst_assets.captures.filenames import (
 from edgefirst_assets.captures.files.source import Dataset, SessionSource, Share
 from edgefirst_assets.captures.limits import MAX_FOLDER_DEPTH
 from edgefirst_assets.config import Config
-from edgefirst_assets.errors import SessionError
+from edgefirst_assets.errors import SessionChangedError, SessionError
 from edgefirst_assets.storage.hashing import hash_bytes, is_rememberable, signature
 
 Stats = dict[str, os.stat_result]
@@ -53,6 +53,11 @@ class Listing:
 
     def unknown(self) -> list[str]:
         return sorted(filter(is_unknown, self.files))
+
+
+def check_as_listed(path: Place | str, status: os.stat_result, listed: os.stat_result) -> None:
+    if signature(status) != signature(listed):
+        raise SessionChangedError(f"{path} changed while it was being read. Run again.")
 
 
 def list_session(source: SessionSource, config: Config) -> Listing:

@@ -26,7 +26,7 @@ from edgefirst_assets.captures.filenames import (
     suffix_of,
     without_suffix,
 )
-from edgefirst_assets.captures.files.listing import Listing
+from edgefirst_assets.captures.files.listing import Listing, check_as_listed
 from edgefirst_assets.captures.files.settings import ReaderSettings
 from edgefirst_assets.captures.files.source import SessionSource
 from edgefirst_assets.captures.findings import Code, Findings, UnreadableFileError
@@ -38,7 +38,6 @@ from edgefirst_assets.captures.limits import (
 )
 from edgefirst_assets.errors import SessionChangedError
 from edgefirst_assets.large_json import load_json
-from edgefirst_assets.storage.hashing import signature
 from edgefirst_assets.text import counted, decode_text
 
 
@@ -135,8 +134,7 @@ class SessionFiles:
             raise SessionChangedError(f"{path} was removed while the session was being read. Run again.")
 
     def _check(self, file: str, status: os.stat_result) -> None:
-        if signature(status) != signature(self._stats[file]):
-            raise SessionChangedError(f"{self._root}/{file} changed while it was being read. Run again.")
+        check_as_listed(f"{self._root}/{file}", status, self._stats[file])
 
     def _open_archive(self, file: str, findings: Findings) -> list[str]:
         archive, share = Archive(self.source.root / file), self.source.share

@@ -1,9 +1,7 @@
-"""Keep the caches within `cache_limit`, and say what the store takes."""
+"""Keep the caches within `cache_limit`."""
 
 import contextlib
 import json
-import os
-from collections import Counter
 from pathlib import Path
 
 from filelock import Timeout
@@ -15,10 +13,9 @@ from edgefirst_assets.pipeline.planning.graph import session_plan
 from edgefirst_assets.pipeline.planning.survey import project_plan
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.steps.lmdb_cache import CacheStep, last_use
+from edgefirst_assets.pipeline.store_size import CACHES
 from edgefirst_assets.pipeline.stored import StoredFile
-from edgefirst_assets.storage.store import DROPPED_SUFFIX, FORMAT_VERSION, Store, publish_bytes
-
-CACHES = "lmdb_cache"
+from edgefirst_assets.storage.store import DROPPED_SUFFIX, FORMAT_VERSION, publish_bytes
 
 _NOTE = {"format": FORMAT_VERSION, "note": "This session's cache was dropped, to keep within `cache_limit`."}
 
@@ -50,21 +47,6 @@ def restore_cache(project: Project, session: str, recipe: str) -> Path:
     step.is_wanted = True
     ensure_recording_failure(step)
     return step.require_current()
-
-
-def store_sizes(store: Store) -> dict[str, int]:
-    """The bytes in each part of the store, largest first."""
-    sizes: Counter[str] = Counter()
-    for part in store.root.glob("*"):
-        for parent, _, names in os.walk(part):
-            for name in names:
-                with contextlib.suppress(FileNotFoundError):  # a run is under way
-                    sizes[part.name] += Path(parent, name).lstat().st_size
-    return dict(sizes.most_common())
-
-
-def dropped_caches(store: Store) -> int:
-    return len(list((store.root / CACHES).glob(f"*/*{DROPPED_SUFFIX}")))
 
 
 def _drop(project: Project, path: Path) -> bool:

@@ -3,11 +3,11 @@
 import time
 from dataclasses import dataclass
 
-from edgefirst_assets.pipeline.names import ANNOTATIONS
-from edgefirst_assets.pipeline.planning.graph import session_plan
 from edgefirst_assets.pipeline.planning.survey import project_plan, survey_session
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.status import State, Statuses
+from edgefirst_assets.pipeline.step import Plan
+from edgefirst_assets.pipeline.steps.annotations import AnnotationsStep
 from edgefirst_assets.pipeline.steps.validation_metrics import validation_of
 from edgefirst_assets.pipeline.stored import StoredFile
 from edgefirst_assets.storage.hashing import hash_value
@@ -51,13 +51,9 @@ def what_has_arrived(project: Project, deadline: float) -> Due | None:
     if gone := sorted(pooled.keys() - project.sessions.keys()):
         return Due(f"{gone[0]} has gone", hash_value(gone))
     for name in project.judged_sessions:
-        is_new = not session_plan(project, name).steps[ANNOTATIONS].output.path.exists()
+        is_new = not AnnotationsStep(Plan(project, name)).output.path.exists()
         if (is_new or name not in pooled) and time.monotonic() < deadline:
             status = survey_session(project, name, wait_to_settle=True)
-            if (
-                status.state is not State.ARRIVING
-                and not status.is_absent
-                and pooled.get(name) != status.digest
-            ):
+            if status.state is not State.ARRIVING and pooled.get(name) != status.digest:
                 return Due(f"{name} has arrived", hash_value([name, status.digest]))
     return None

@@ -13,7 +13,7 @@ from edgefirst_assets.pipeline.names import ANNOTATIONS, cache_name
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.step import Built, Markdown, Plan, Step
 from edgefirst_assets.pipeline.stored import Work
-from edgefirst_assets.storage.store import DROPPED_SUFFIX, Stamp, Store
+from edgefirst_assets.storage.store import DROPPED_SUFFIX, Stamp, Store, is_dropped
 
 DROPPED = "dropped"
 _USES = "cache-uses"
@@ -58,13 +58,13 @@ class CacheStep(Step):
         )
 
     def finish(self, stamp: Stamp) -> Stamp:
-        self._dropped_note.unlink(missing_ok=True)
+        self.output.path.with_suffix(DROPPED_SUFFIX).unlink(missing_ok=True)
         return stamp
 
     def why_stale(self, inputs: dict[str, str]) -> str | None:
         """A dropped cache stays current, whatever its labels, until something needs its pixels."""
         reason = super().why_stale(inputs)
-        if reason is None or not self._is_dropped:
+        if reason is None or not is_dropped(self.output.path):
             return reason
         if self.is_wanted or self.project.config.cache_limit is None or self.is_asked_for:
             return "it was dropped"
@@ -75,7 +75,7 @@ class CacheStep(Step):
         return None
 
     def kept(self, inputs: dict[str, str]) -> Stamp:
-        return Stamp(inputs, {DROPPED: True}) if self._is_dropped else super().kept(inputs)
+        return Stamp(inputs, {DROPPED: True}) if is_dropped(self.output.path) else super().kept(inputs)
 
     def require_current(self) -> Path:
         self.is_wanted = True
@@ -96,14 +96,6 @@ class CacheStep(Step):
     @property
     def _followers(self) -> list[Step]:
         return [step for step in self.plan.steps.values() if self.name in step.upstream]
-
-    @property
-    def _dropped_note(self) -> Path:
-        return self.output.path.with_suffix(DROPPED_SUFFIX)
-
-    @property
-    def _is_dropped(self) -> bool:
-        return self._dropped_note.exists() and not self.output.path.exists()
 
     def preview(self, built: Built) -> dict[str, Any]:
         if DROPPED in built.stamp.summary:
