@@ -1,0 +1,264 @@
+"""The config's tables: their keys, their defaults, and what must agree."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ByteSize,
+    ConfigDict,
+    Field,
+    model_validator,
+)
+
+from edgefirst_assets.buckets.paths import BucketPath
+from edgefirst_assets.classes import apply_aliases, class_key
+from edgefirst_assets.config.values import (
+    Channels,
+    Command,
+    ConfigPath,
+    ConfigPlace,
+    Count,
+    DecoderName,
+    Finite,
+    Fit,
+    Fraction,
+    Interpolation,
+    NamedNormalization,
+    Names,
+    Nms,
+    Offset,
+    SetName,
+    Size,
+    TextFormat,
+    as_list,
+    checked_cron,
+    checked_origin,
+    checked_thresholds,
+    has_a_unit,
+    one_or_several,
+    part_of_asset_names,
+)
+from edgefirst_assets.skeletons import Skeleton, skeleton_from
+from edgefirst_assets.text import nearest
+
+WILDCARD = "*"
+_ALSO_OF_A_SESSION = {"name", "set", "columns", "frame_stride", "keypoints"}
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(frozen=True, validate_default=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, table: Any) -> Any:
+        for key in table if isinstance(table, dict) else ():
+            if key not in cls.model_fields:
+                if key in Config.model_fields and key != "name":
+                    raise ValueError(f"`{key}` belongs above the first [table] of the file. Move it up")
+                guess = nearest(key, cls.model_fields)
+                remedy = f"Did you mean `{guess}`?" if guess else f"Use: {', '.join(cls.model_fields)}."
+                raise ValueError(f"unknown key `{key}`. {remedy}")
+        return table
+
+
+class MeanStd(_Table):
+    """(pixel / 255 - mean) / std, with one entry for each channel of the tensor."""
+
+    mean: tuple[Finite, ...] = Field(min_length=1)
+    std: tuple[Annotated[Finite, Field(gt=0)], ...] = Field(min_length=1)
+
+
+Normalization = NamedNormalization | MeanStd
+
+
+class GeometryConfig(_Table):
+    """The settings of a recipe. None leaves the choice to the model's metadata, then to the default."""
+
+    size: Size | None = None  # width, height
+    fit: Fit | None = None
+    window: tuple[Offset, Offset, Count, Count] | None = None  # x, y, width, height
+    crop_fraction: Annotated[Fraction, Field(gt=0)] | None = None
+    interpolation: Interpolation | None = None
+    fill: Annotated[Offset, Field(le=255)] | None = None
+    reduced_decode: bool | None = None
+
+
+class ModelConfig(GeometryConfig):
+    path: ConfigPath | None = None
+    predictions: ConfigPlace | None = None
+    text_format: TextFormat | None = None  # the columns after the class in imported YOLO text
+    first_frame: Offset | None = None  # imported results' number for a sequence's first frame
+    first_class: Offset | None = None  # and for the first class
+    labels: Names | None = None
+    label_offset: Annotated[int, Field(strict=True)] | None = None
+    decoder: DecoderName | None = None
+    keypoint_shape: tuple[Count, Literal[2, 3]] | None = None  # how many, and the values of each
+    channels: Channels | None = None
+    normalize: Normalization | None = None
+    nms: Nms | None = None
+    nms_iou: Fraction | None = None
+    score_floor: Fraction | None = None
+    max_detections: Count | None = None
+    multi_label: bool | None = None
+    threshold: Annotated[float | dict[str, float] | None, BeforeValidator(checked_thresholds)] = None
+    sparse: bool | None = None  # imported results may leave long stretches of frames without any
+    timeout_seconds: Annotated[Finite, Field(gt=0, le=86400)] | None = None
+    providers: Annotated[tuple[str, ...], BeforeValidator(as_list), Field(min_length=1)] | None = None
+    delegate: str | None = None
+    runner: Command | None = None
+    threads: Count | None = None  # on the board
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if (self.path is None) == (self.predictions is None):
+            raise ValueError("set either `path` (a model file) or `predictions` (a folder of results)")
+        if self.path and (self.first_frame, self.first_class) != (None, None):
+            raise ValueError("`first_frame` and `first_class` are for imported `predictions`. Remove them")
+        if self.runner and self.predictions:
+            raise ValueError(
+                "`runner` runs a model's file. Set `path` in place of `predictions`, or remove it"
+            )
+        if self.threads and not self.runner:
+            raise ValueError("`threads` is for a `runner`, since here each core takes a frame. Remove it")
+        return self
+
+
+class KeypointsConfig(_Table):
+    names: tuple[str, ...] = ()  # in the models' order
+    sigmas: tuple[Finite, ...] = ()
+    skeleton: tuple[tuple[str | Offset, str | Offset], ...] = ()
+
+    def as_skeleton(self) -> Skeleton:
+        return skeleton_from(self.names, self.sigmas, self.skeleton)
+
+    @model_validator(mode="after")
+    def _is_a_skeleton(self) -> Self:
+        if len(set(map(class_key, self.as_skeleton().names))) < len(self.names):
+            raise ValueError("`names` has one keypoint twice. Give each a name of its own")
+        return self
+
+
+SliceValues = Annotated[tuple[str | bool | int | float, ...], BeforeValidator(as_list), Field(min_length=1)]
+
+
+class Rule(_Table):
+    metric: str
+    min: Finite | None = None
+    max: Finite | None = None
+    max_drop: Annotated[Finite, Field(ge=0)] | None = None
+    where: dict[str, SliceValues] = {}
+    with_interval: bool = False
+    min_objects: Count | None = None  # with a wildcard: values that have fewer are listed and not judged
+
+    @model_validator(mode="after")
+    def _has_a_limit(self) -> Self:
+        if self.min is None and self.max is None and self.max_drop is None:
+            raise ValueError("a rule needs `min`, `max` or `max_drop`")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("`min` is above `max`, so no model could pass. Swap them")
+        if any(WILDCARD in values and len(values) > 1 for values in self.where.values()):
+            raise ValueError(f'"{WILDCARD}" in `where` stands for every value. Remove the others beside it')
+        if self.min_objects and (WILDCARD,) not in self.where.values():
+            raise ValueError(
+                f'`min_objects` chooses among the values of a "{WILDCARD}" in `where`. Remove it'
+            )
+        return self
+
+
+class Gate(_Table):
+    candidate: Annotated[str | tuple[str, ...], BeforeValidator(one_or_several)]
+    baseline: str | None = None
+    independent_frames: bool = False
+    sequential: bool = False
+    require_labels: bool = False
+    rules: tuple[Rule, ...] = Field(min_length=1)
+
+    @property
+    def candidates(self) -> tuple[str, ...]:
+        return (self.candidate,) if isinstance(self.candidate, str) else self.candidate
+
+    @model_validator(mode="after")
+    def _can_compare(self) -> Self:
+        if len(set(self.candidates)) < max(1, len(self.candidates)):
+            raise ValueError("`candidate` is empty, or names a model twice. Name each candidate once")
+        if self.baseline is None and any(rule.max_drop is not None for rule in self.rules):
+            raise ValueError("`max_drop` compares two models. Set `baseline`")
+        if self.baseline in self.candidates:
+            raise ValueError("`candidate` and `baseline` are the same model. Name two, or drop `baseline`")
+        return self
+
+
+class Config(_Table):
+    name: Annotated[str, AfterValidator(part_of_asset_names)] | None = None
+    sessions: ConfigPlace = Path("sessions")
+    store: ConfigPath = Path("store")
+    set: SetName | None = None
+    classes: Names | None = None
+    groups: Annotated[tuple[str, ...], BeforeValidator(as_list), Field(min_length=1)] | None = None
+    aliases: dict[str, str] = {}
+    keypoints: dict[str, KeypointsConfig] = {}  # by class
+    columns: dict[str, str] = {}  # a foreign table's column to ours; "" drops it
+    frame_stride: Count = 1
+    max_excluded: Fraction = 0.01
+    settle_seconds: Annotated[Finite, Field(ge=0)] = 60
+    ready_marker: Annotated[str, Field(min_length=1)] | None = None
+    schedule: Annotated[str, AfterValidator(checked_cron)] = "0 2 * * *"
+    workers: Count | None = None
+    explorer_url: Annotated[str, AfterValidator(checked_origin)] = "http://127.0.0.1:3001"
+    cache_limit: Annotated[ByteSize, BeforeValidator(has_a_unit)] | None = None
+    caches: tuple[GeometryConfig, ...] = ()
+    session: dict[str, dict[str, Any]] = {}  # by a pattern of names: what session.toml takes
+    models: dict[str, ModelConfig] = {}
+    gate: Gate | None = None
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        for name in self.models:
+            part_of_asset_names(name)
+        for pattern, table in self.session.items():
+            if misplaced := table.keys() & Config.model_fields.keys() - _ALSO_OF_A_SESSION:
+                raise ValueError(
+                    f'`{min(misplaced)}` is under [session."{pattern}"], and belongs above the first [table] '
+                    "of the file. Move it up"
+                )
+        gate = self.gate
+        for role, names in (("candidate", gate.candidates), ("baseline", [gate.baseline])) if gate else ():
+            if unknown := [each for each in names if each is not None and each not in self.models]:
+                known = ", ".join(self.models) or "none yet"
+                raise ValueError(
+                    f"`gate.{role}` is `{unknown[0]}`, which is not under [models]. Models: {known}"
+                )
+        sessions = self.sessions
+        if isinstance(sessions, Path) and (
+            self.store.is_relative_to(sessions) or sessions.is_relative_to(self.store)
+        ):
+            raise ValueError("`store` and `sessions` overlap, and sessions are only read. Move one of them")
+        return self
+
+    @property
+    def skeletons(self) -> dict[str, Skeleton]:
+        return {
+            apply_aliases(name, self.aliases): each.as_skeleton() for name, each in self.keypoints.items()
+        }
+
+    @property
+    def has_sessions_in_a_bucket(self) -> bool:
+        return isinstance(self.sessions, BucketPath)
+
+    @property
+    def reads_a_bucket(self) -> bool:
+        places = self.sessions, *(model.predictions for model in self.models.values())
+        return any(isinstance(place, BucketPath) for place in places)
+
+    def scores_group(self, group: str | None) -> bool:
+        if self.groups is None:
+            return not is_training(group)
+        return group is not None and class_key(group) in map(class_key, self.groups)
+
+
+def is_training(group: str | None) -> bool:
+    return bool(re.fullmatch(r"train(ing|val)?[0-9]*", class_key(group or "")))
