@@ -10,6 +10,7 @@ from edgefirst_assets.errors import BucketError, MissingExtraError, SessionChang
 
 SCHEME = "s3://"
 CONNECTIONS = 16
+DEVICE = -1  # in an object's status. No disk has it
 
 _ATTEMPTS = 6  # of a request, over about 15 seconds
 _BODY_ATTEMPTS = 4
@@ -20,7 +21,7 @@ def status_of(size: int, seconds: float, version: int, *, is_folder: bool = Fals
     """An object's version takes the place of a file's inode, so that signatures work for both."""
     mode, nanoseconds = stat.S_IFDIR if is_folder else stat.S_IFREG, round(seconds * 1000) * 1_000_000
     times = {"st_mtime": seconds, "st_ctime": seconds, "st_mtime_ns": nanoseconds, "st_ctime_ns": nanoseconds}
-    return os.stat_result((mode, version, 0, 1, 0, 0, size, 0, int(seconds), int(seconds)), times)
+    return os.stat_result((mode, version, DEVICE, 1, 0, 0, size, 0, int(seconds), int(seconds)), times)
 
 
 def list_objects(folder: str, *, is_deep: bool) -> dict[str, os.stat_result | None]:

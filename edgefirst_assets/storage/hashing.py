@@ -7,6 +7,7 @@ import time
 import xxhash
 
 from edgefirst_assets.buckets.paths import BucketPath, Place
+from edgefirst_assets.buckets.s3 import DEVICE
 
 _CHUNK_BYTES = 1 << 20
 _SECOND_NS = 1_000_000_000
@@ -50,5 +51,7 @@ def is_rememberable(stat: os.stat_result) -> bool:
     Ask before reading the content. Two writes within one tick of the file system's clock share a
     timestamp, and a timestamp of whole seconds betrays a coarse clock.
     """
+    if stat.st_dev == DEVICE:  # an object's signature holds its version, so no clock matters
+        return True
     tick_ns = 2 * _SECOND_NS if stat.st_ctime_ns % _SECOND_NS == 0 else _SECOND_NS // 20
     return time.time_ns() - stat.st_ctime_ns > tick_ns

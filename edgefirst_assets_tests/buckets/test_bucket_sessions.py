@@ -113,6 +113,20 @@ def test_more_objects_than_a_page_are_each_downloaded_once_and_then_only_what_ch
     assert twin.results()["sessions"]["a"]["frames"] == 1100
 
 
+def test_frames_that_were_read_just_after_their_upload_are_not_downloaded_again(
+    toy, twin, relay, monkeypatch
+):
+    monkeypatch.setattr(time, "time_ns", lambda: 0)  # as if the server's clock were ahead of ours
+    scenes = toy.add_session("a")
+    twin.sync()
+    twin.run_steps()
+    relay.downloads()
+    toy.write_labels("a", scenes | {"f000": {3: "dog"}})
+    twin.sync()
+    twin.run_steps()
+    assert relay.downloads() == ["labels.json"]
+
+
 def test_more_sessions_than_a_page(twin, server):
     for number in range(1005):
         server.put(f"{twin.mirror.prefix}/s{number}/session.toml", b"")
