@@ -50,7 +50,7 @@ def measure(command: Sequence[object], folder: Path, *, exit_codes: Sequence[int
         process = psutil.Popen(
             [str(part) for part in command],
             cwd=folder,
-            env=variables | {"DAGSTER_DISABLE_TELEMETRY": "1"},
+            env=variables | {"DAGSTER_DISABLE_TELEMETRY": "1", "ORT_DISABLE_TELEMETRY": "1"},
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,

@@ -8,6 +8,7 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # for the tests that import ONNX Runtime themselves
 
 SHARED = Path(os.environ.get("EDGEFIRST_ASSETS_SHARED", Path(__file__).parents[2] / "shared"))
 

@@ -1,5 +1,9 @@
 import json
+import os
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -8,6 +12,7 @@ import pytest
 from PIL import Image
 from pycocotools import mask as coco_mask
 
+import edgefirst_assets
 from edgefirst_assets.errors import ModelError
 from edgefirst_assets.imaging.geometry import plan_transform
 from edgefirst_assets.imaging.masks import decode_class_map
@@ -105,3 +110,12 @@ def test_a_model_replaced_after_it_was_keyed_is_not_run(tmp_path):
     constant_model(tmp_path, [np.ones((7, 50))])
     with pytest.raises(ModelError, match="changed during the run"):
         Predictor(spec)
+
+
+def test_onnx_runtime_keeps_no_telemetry(tmp_path):
+    variables = {"HOME": str(tmp_path), "PATH": os.environ["PATH"]}
+    module = "edgefirst_assets.models.runtimes.portable.onnx_engine"
+    model = Path(edgefirst_assets.__file__).parent / "demo/models/street_float.onnx"
+    code = f"from {module} import ort; ort.InferenceSession({str(model)!r})"
+    subprocess.run([sys.executable, "-c", code], env=variables, check=True)
+    assert list(tmp_path.iterdir()) == []

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import re
 from time import perf_counter_ns
 from typing import Any, Sequence
+
+# It is read on import. Without it, ONNX Runtime keeps a device id and a queue of events in the home folder.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 import onnxruntime as ort
 
