@@ -134,18 +134,18 @@ def _prominent(task: Task) -> list[str]:
 
 
 def _overall(pool: Pool) -> Metrics:
-    """Metrics that are not sliced share no work with the others, so they are computed beside them."""
+    """Metrics of other sizes, or that are not sliced, share no work, so they are computed side by side."""
+    parts: dict[tuple[Task, object], list[str]] = defaultdict(list)
+    for task in pool.evidence:
+        for name, metric in task.metrics.items():
+            parts[task, (metric.is_sliced, metric.sizes)].append(name)
 
-    def evaluate(task: Task, is_sliced: bool) -> Metrics:
-        names = [name for name, metric in task.metrics.items() if metric.is_sliced == is_sliced]
-        return task.evaluate(pool.evidence[task], pool.threshold, names) if names else {}
+    def evaluate(part: tuple[Task, object]) -> Metrics:
+        return part[0].evaluate(pool.evidence[part[0]], pool.threshold, parts[part])
 
-    parts = [(task, is_sliced) for is_sliced in (True, False) for task in pool.evidence]
-    return {
-        name: value
-        for found in parallel_map(lambda part: evaluate(*part), parts)
-        for name, value in found.items()
-    }
+    values = {name: value for found in parallel_map(evaluate, parts) for name, value in found.items()}
+    in_order = (item for task in pool.evidence for item in task.metrics.items())
+    return {name: values[name] for name, _ in sorted(in_order, key=lambda item: not item[1].is_sliced)}
 
 
 def _model_result(model: ScoredModel, pool: Pool, memo: Memo | None) -> ModelResult:

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -114,6 +115,15 @@ def test_shrunken_scores_keep_their_map_and_are_blocked_on_recall(tmp_path):
     ]
     assert (gate.lost_count, gate.gained_count) == (24, 0)
     assert gate.lost[0] == LostObject("s00", "000000", None, "car", tuple(A), 0.8, 0.8 * 0.3)
+
+
+@pytest.mark.parametrize(("short", "lost", "gained"), [("new", 3, 1), ("old", 3, 1), (None, 10, 1)])
+def test_objects_are_lost_only_in_the_sessions_that_both_models_have(tmp_path, short, lost, gained):
+    models = [model(tmp_path, "new", [2, 6, 9]), model(tmp_path, "old", [9, 9, 8])]
+    models = [replace(each, sessions=each.sessions[each.name == short :]) for each in models]
+    gate = judge(*models, {"metric": "box.recall", "max_drop": 0.0})
+    assert (gate.lost_count, gate.gained_count, gate.lost_by_class) == (lost, gained, {"car": lost})
+    assert [(each.session, each.name) for each in gate.lost[-3:]] == [("s01", f"00000{n}") for n in (6, 7, 8)]
 
 
 @pytest.mark.parametrize(("new", "old", "verdict"), [(1, 0, "block"), (0, 1, "ship")])

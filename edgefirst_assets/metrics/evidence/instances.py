@@ -36,7 +36,10 @@ def rank_instances(
     renumber: Array,
     classes: Sequence[str],
 ) -> Instances:
-    """Keep the scored classes, and sort the detections by class and then by descending score."""
+    """Keep the scored classes, and sort the detections by class and then by descending score.
+
+    The columns are sorted in place, so that no second copy of them is held.
+    """
     count = len(classes)
     confused, validator_confused = renumber[truths.confused_label], renumber[truths.validator_confused_label]
     truths = replace(
@@ -48,19 +51,26 @@ def rank_instances(
         validator_confused_label=validator_confused,
     )
     labels = np.where(renumber == NO_LABEL, count, renumber).astype(np.min_scalar_type(count))
-    detections = replace(detections, label=labels.take(detections.label))
-
-    def by_score(rows: Array) -> Array:
-        return rows.take(_descending(detections.score.take(rows)))
-
-    order = np.concatenate([np.empty(0, int), *parallel_map(by_score, split_rows(detections.label, count))])
-    detections = Detections(*parallel_map(lambda column: column.take(order), vars(detections).values()))
+    detections = _sorted(replace(detections, label=labels[detections.label]), count)
     # Matches in the detections' order are read in sequence by every slice.
     touching = np.flatnonzero(detections.match)
     rows = np.append(0, detections.match.take(touching))
     detections.match[touching] = np.arange(1, len(rows))
     matches = Matches(*(bits.take(rows) for bits in vars(matches).values()))
     return Instances(frames, truths.where(truths.label != NO_LABEL), detections, matches, count)
+
+
+def _sorted(detections: Detections, class_count: int) -> Detections:
+    def by_score(rows: Array) -> Array:
+        return rows.take(_descending(detections.score.take(rows)))
+
+    def reorder(column: Array) -> None:
+        column[: len(order)] = column.take(order)
+
+    classes = split_rows(detections.label, class_count)
+    order = np.concatenate([np.empty(0, int), *parallel_map(by_score, classes)])
+    list(parallel_map(reorder, vars(detections).values()))
+    return detections.between(0, len(order))
 
 
 def _descending(scores: Array) -> Array:

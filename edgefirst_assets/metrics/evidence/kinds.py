@@ -16,7 +16,7 @@ from edgefirst_assets.metrics.evidence.columns import (
     TrueObjects,
     split_rows,
 )
-from edgefirst_assets.metrics.matching.records import ANY_SIZE, Array
+from edgefirst_assets.metrics.matching.records import ANY_SIZE, Array, Threshold
 
 
 class Evidence(Protocol):
@@ -76,6 +76,11 @@ class Instances:
         """Where each class's detections begin, and where the last one's end."""
         labels = self.detections.label
         return labels.searchsorted(np.arange(self.class_count + 1, dtype=labels.dtype))
+
+    def are_shipped(self, threshold: Threshold) -> Array:
+        """A flag for each detection: whether it scores at least its class's threshold."""
+        scores = np.split(self.detections.score, self.class_starts()[1:-1])
+        return np.concatenate([np.empty(0, bool), *map(np.greater_equal, scores, threshold)])
 
     def of_size(self, size: int) -> "Instances":
         return self.with_changes(size=size, origin=self.origin or self, label=self.label)

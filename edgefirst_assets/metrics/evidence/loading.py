@@ -16,7 +16,7 @@ _FRAMES_PER_CHUNK = 2000
 
 def load_frame_rows(paths: Sequence[Records], columns: Sequence[str]) -> pl.DataFrame:
     """One row per frame, with `session`, an index into `paths`."""
-    sessions = [pa.concat_batches(_batches(path, columns)) for path in paths]
+    sessions = list(parallel_map(lambda path: pa.concat_batches(_batches(path, columns)), paths))
     session = np.repeat(np.arange(len(paths), dtype=np.int32), list(map(len, sessions)))
     return _joined(sessions).with_columns(session=session)
 
@@ -42,13 +42,27 @@ def load_lists(
             for rows in map(unnest, _joined(chunk[1]))
         ]
 
-    loaded: list[dict[str, list[Array]]] = [defaultdict(list) for _ in columns]
+    loaded: list[dict[str, _Column]] = [defaultdict(_Column) for _ in columns]
     for flattened in parallel_map(flatten, _chunks(paths, columns)):
         for parts, fields in zip(loaded, flattened, strict=True):
             for name, values in fields.items():
                 # New names are numbered here, in order, so that a class's spelling does not depend on timing.
                 parts[name].append(numbers.add_column(values) if isinstance(values, pl.Series) else values)
-    return [{name: np.concatenate(parts.pop(name)) for name in list(parts)} for parts in loaded]
+    return [{name: column.whole() for name, column in parts.items()} for parts in loaded]
+
+
+class _Column:
+    """Grows in one block of memory. Joining its parts at the end would take twice as much."""
+
+    def __init__(self) -> None:
+        self._bytes, self._like = bytearray(), np.empty(0)
+
+    def append(self, values: Array) -> None:
+        self._bytes.extend(np.ascontiguousarray(values).reshape(-1).view(np.uint8).data)
+        self._like = values
+
+    def whole(self) -> Array:
+        return np.frombuffer(self._bytes, self._like.dtype).reshape(-1, *self._like.shape[1:])
 
 
 def _chunks(paths: Sequence[Records], columns: Sequence[str]) -> Iterator[tuple[int, list[pa.RecordBatch]]]:

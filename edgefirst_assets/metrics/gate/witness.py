@@ -3,12 +3,10 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-import polars as pl
-
 from edgefirst_assets.config import Gate
 from edgefirst_assets.metrics.account import Account
 from edgefirst_assets.metrics.evidence.vocabulary import ClassSettings
-from edgefirst_assets.metrics.gate.lost_objects import object_outcomes
+from edgefirst_assets.metrics.gate.lost_objects import Outcomes, object_outcomes
 from edgefirst_assets.metrics.gate.measurements import Measurement, Measurer, RuleMeasurements, unmeasured
 from edgefirst_assets.metrics.gate.model_checks import odd_scores
 from edgefirst_assets.metrics.gate.rule_slices import sessions_without_keys, wildcard_keys
@@ -28,7 +26,7 @@ class Witness:
     odd_scores: str | None = None  # why its threshold means nothing
     shapes_hash: str = ""  # of all its results, but for their scores
     scores_hash: str = ""
-    outcomes: pl.DataFrame | None = None  # see lost_objects.object_outcomes
+    outcomes: Outcomes | None = None
     account: Account = field(default_factory=Account)  # what its rules leave out
     standing: Measurement | None = None  # among several candidates: by the first rule, without its wildcard
     costs: Costs = field(default_factory=lambda: Costs(None))

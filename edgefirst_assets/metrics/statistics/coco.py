@@ -1,10 +1,12 @@
 """COCO's statistics, as pycocotools computes them."""
 
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
 import numpy as np
 
+from edgefirst_assets.metrics.evidence.columns import Detections
 from edgefirst_assets.metrics.evidence.kinds import Instances
 from edgefirst_assets.metrics.matching.records import (
     IOU_THRESHOLDS,
@@ -36,6 +38,7 @@ KEYPOINT_STATISTICS = (
 _THRESHOLDS = {"ap": range(len(IOU_THRESHOLDS)), "ap50": [0], "ap75": [5]}
 _DETECTION_LIMITS = {"ar1": 1, "ar10": 10}
 _RECALL_BITS = {"ar50": 1 << 0, "ar75": 1 << 5}
+_BLOCK_DETECTIONS = 1 << 20
 
 
 def match_bits(instances: Instances, rows: Array) -> tuple[Array, Array]:
@@ -53,68 +56,118 @@ class SizeRange:
     """Precision and recall of the objects in one size range."""
 
     def __init__(self, instances: Instances) -> None:
-        detections = instances.detections
-        labels = instances.truths.label[instances.scored_truths()]
-        self.truth_counts = np.bincount(labels, minlength=instances.class_count)
         self._instances = instances
-        kept = detections.rank < MAX_DETECTIONS
-        self._counted = kept & (detections.sizes & (1 << instances.size) > 0)
-        rows = np.flatnonzero(kept & (detections.match > 0))
-        matched, ignored = match_bits(instances, rows)
-        relevant = np.flatnonzero((matched > 0) | ((ignored > 0) & self._counted.take(rows)))
-        self._rows, self._matched, self._ignored = (part.take(relevant) for part in (rows, matched, ignored))
-        self._precision_sums: dict[int, Array] = {}
-        self._by_class: dict[str, Array] = {}
-
-    def of_frames(self, keep: Array) -> "SizeRange":
-        """As that of `instances.of_frames(keep)`. Other frames' detections stay, and count for nothing."""
-        instances, part = self._instances, object.__new__(SizeRange)
-        truths, is_kept = instances.truths, keep.take(instances.detections.frame)
-        labels = truths.label[instances.scored_truths() & keep.take(truths.frame)]
-        part.truth_counts = np.bincount(labels, minlength=instances.class_count)
-        part._instances, part._counted = instances, self._counted & is_kept
-        kept = np.flatnonzero(is_kept.take(self._rows))
-        part._rows, part._matched, part._ignored = (
-            each.take(kept) for each in (self._rows, self._matched, self._ignored)
+        self._scored = instances.scored_truths()
+        self._truth_counts = np.bincount(
+            instances.truths.label[self._scored], minlength=instances.class_count
         )
-        part._precision_sums, part._by_class = {}, {}
-        return part
+        self._blocks = list(_blocks(instances, self._truth_counts))
+        self._by_class: dict[str, Array] = {}
 
     def statistic(self, name: str, label: int | None) -> float | None:
         """Of one class, or the mean over those that have truths."""
-        if not (self.truth_counts.any() if label is None else self.truth_counts[label]):
-            return None
         if name not in self._by_class:
-            self._by_class[name] = self._precision(name) if name in _THRESHOLDS else self._recall(name)
-        values = self._by_class[name]
-        value = values.mean() if label is None else values[self._steps.labels.searchsorted(label)]
-        return float(value / len(RECALL_STEPS) if name in _THRESHOLDS else value)
+            self._by_class[name] = _by_class(self._blocks, name)
+        if label is None:
+            return _mean(self._by_class[name], name)
+        place = np.count_nonzero(self._truth_counts[:label])
+        return _mean(self._by_class[name][place : place + bool(self._truth_counts[label])], name)
+
+    def on_frames(self, name: str, keep: Array) -> float | None:
+        """As the statistic of `instances.of_frames(keep)`."""
+        truths = self._instances.truths
+        labels = truths.label[self._scored & keep.take(truths.frame)]
+        counts = np.bincount(labels, minlength=len(self._truth_counts))
+        return _mean(_by_class((block.of_frames(keep, counts) for block in self._blocks), name), name)
 
     def precision_by_recall(self, threshold: int) -> Array:
         """A row for each class that has truths, at the IoU threshold with this index."""
-        matched, ignored = (bits & (1 << threshold) > 0 for bits in (self._matched, self._ignored))
-        return self._steps.precision(self._ranking.true_positives(matched, ignored))
+        return np.concatenate([block.precision_by_recall(threshold) for block in self._blocks])
 
-    def _precision(self, name: str) -> Array:
+
+@dataclass(frozen=True)
+class _Block:
+    """Some consecutive classes, which are ranked together. All at once would take as much memory again."""
+
+    labels: slice
+    truth_counts: Array  # of these classes
+    detections: Detections
+    starts: Array  # of each class's detections
+    counted: Array  # a flag for each detection that is wrong unless it is matched or ignored
+    rows: Array  # the detections that are, with their bits
+    matched: Array
+    ignored: Array
+    precision_sums: dict[int, Array] = field(default_factory=dict)  # over the recall steps, by IoU threshold
+
+    def of_frames(self, keep: Array, truth_counts: Array) -> "_Block":
+        """Other frames' detections stay, and count for nothing."""
+        is_kept = keep.take(self.detections.frame)
+        (kept,) = is_kept.take(self.rows).nonzero()
+        return replace(
+            self,
+            truth_counts=truth_counts[self.labels],
+            counted=self.counted & is_kept,
+            rows=self.rows.take(kept),
+            matched=self.matched.take(kept),
+            ignored=self.ignored.take(kept),
+            precision_sums={},
+        )
+
+    def precision_by_recall(self, threshold: int) -> Array:
+        return next(self._precision_by_recall([threshold]))
+
+    def precision(self, name: str) -> Array:
         """Summed over the recall steps."""
-        for threshold in set(_THRESHOLDS[name]).difference(self._precision_sums):
-            self._precision_sums[threshold] = self.precision_by_recall(threshold).sum(axis=1)
-        return np.asarray(np.mean([self._precision_sums[index] for index in _THRESHOLDS[name]], axis=0))
+        if due := [index for index in _THRESHOLDS[name] if index not in self.precision_sums]:
+            sums = (each.sum(axis=1) for each in self._precision_by_recall(due))
+            self.precision_sums.update(zip(due, sums, strict=True))
+        return np.asarray(np.mean([self.precision_sums[index] for index in _THRESHOLDS[name]], axis=0))
 
-    def _recall(self, name: str) -> Array:
-        detections, labels = self._instances.detections, self._steps.labels
+    def recall(self, name: str) -> Array:
         bits, limit = _RECALL_BITS.get(name, THRESHOLD_BITS), _DETECTION_LIMITS.get(name, MAX_DETECTIONS)
-        hits = np.bitwise_count(self._matched & bits) * (detections.rank.take(self._rows) < limit)
-        found = np.bincount(detections.label.take(self._rows), hits, minlength=len(self.truth_counts))
-        return np.asarray(found[labels] / (self.truth_counts[labels] * bits.bit_count()))
+        hits = np.bitwise_count(self.matched & bits) * (self.detections.rank.take(self.rows) < limit)
+        found = np.bincount(self.detections.label.take(self.rows), hits, self.labels.stop)[self.labels]
+        has_truths = self.truth_counts > 0
+        return np.asarray(found[has_truths] / (self.truth_counts[has_truths] * bits.bit_count()))
 
-    @cached_property
-    def _ranking(self) -> Ranking:
-        return Ranking(self._instances.class_starts(), self._counted, self._rows)
+    def _precision_by_recall(self, thresholds: Iterable[int]) -> Iterator[Array]:
+        ranking, steps = Ranking(self.starts, self.counted, self.rows), RecallSteps(self.truth_counts)
+        for threshold in thresholds:
+            matched, ignored = (bits & (1 << threshold) > 0 for bits in (self.matched, self.ignored))
+            yield steps.precision(ranking.true_positives(matched, ignored))
 
-    @cached_property
-    def _steps(self) -> RecallSteps:
-        return RecallSteps(self.truth_counts)
+
+def _blocks(instances: Instances, truth_counts: Array) -> Iterator[_Block]:
+    starts = instances.class_starts()
+    _, firsts = np.unique(starts[:-1] // _BLOCK_DETECTIONS, return_index=True)
+    for first, last in pairwise([*firsts.tolist(), instances.class_count]):
+        detections = instances.detections.between(starts[first], starts[last])
+        kept = detections.rank < MAX_DETECTIONS
+        counted = kept & (detections.sizes & (1 << instances.size) > 0)
+        rows = np.flatnonzero(kept & (detections.match > 0))
+        matched, ignored = match_bits(instances, starts[first] + rows)
+        relevant = np.flatnonzero((matched > 0) | ((ignored > 0) & counted.take(rows)))
+        yield _Block(
+            slice(first, last),
+            truth_counts[first:last],
+            detections,
+            starts[first : last + 1] - starts[first],
+            counted,
+            rows.take(relevant),
+            matched.take(relevant),
+            ignored.take(relevant),
+        )
+
+
+def _by_class(blocks: Iterable[_Block], name: str) -> Array:
+    """For each class that has truths."""
+    values = (block.precision(name) if name in _THRESHOLDS else block.recall(name) for block in blocks)
+    return np.concatenate([np.empty(0), *values])
+
+
+def _mean(values: Array, name: str) -> float | None:
+    steps = len(RECALL_STEPS) if name in _THRESHOLDS else 1
+    return float(values.mean() / steps) if len(values) else None
 
 
 def size_range_of(instances: Instances, size: int) -> SizeRange:
@@ -138,7 +191,7 @@ def coco_statistic_on_frames(instances: Instances, name: str) -> Callable[[Array
     statistic, ranked = _statistic_and_range(
         instances.with_changes() if instances.origin else instances, name
     )
-    return lambda keep: ranked.of_frames(keep).statistic(statistic, None) if ranked else None
+    return lambda keep: ranked.on_frames(statistic, keep) if ranked else None
 
 
 def _statistic_and_range(instances: Instances, name: str) -> tuple[str, SizeRange | None]:

@@ -22,9 +22,9 @@ class OperatingPoints:
         right, wrong = right_and_wrong(instances)
         self.truths = int(instances.scored_truths().sum())
         self._frames = len(instances.frames)
-        self._detections, self._right_rows, self._is_wrong = instances.detections, right, wrong
+        self._instances, self._right_rows, self._is_wrong = instances, right, wrong
         self._right = np.sort(instances.detections.score.take(right))
-        self._wrong = instances.detections.score.compress(wrong)
+        self._wrong = instances.detections.score[wrong]
         self._wrong.sort()
 
     def counts(self, thresholds: Array) -> tuple[Array, Array]:
@@ -39,12 +39,12 @@ class OperatingPoints:
         if len(np.unique(threshold)) <= 1:
             right, wrong = self.counts(np.append(threshold, 0)[:1])
             return int(right[0]), int(wrong[0])
-        is_shipped = self._detections.score >= threshold.take(self._detections.label)
+        is_shipped = self._instances.are_shipped(threshold)
         return int(is_shipped.take(self._right_rows).sum()), int((is_shipped & self._is_wrong).sum())
 
     def steps(self) -> Array:
         """The thresholds at which one more object is found, ascending."""
-        return np.unique(self._right)
+        return np.asarray(self._right[np.diff(self._right, prepend=-np.inf) > 0])
 
     def score_below(self, threshold: float) -> float:
         """The best score that a threshold drops, or -inf."""
@@ -60,8 +60,8 @@ class OperatingPoints:
         right, wrong = self.at(threshold)
         best_f1, best_threshold = (0.0 if self.truths else None), None
         if len(self._right):
-            f1 = self.f1(self._right)
-            best_f1, best_threshold = float(f1.max()), float(self._right[f1.argmax()])
+            f1 = self.f1(steps := self.steps())
+            best_f1, best_threshold = float(f1.max()), float(steps[f1.argmax()])
         return {
             "precision": ratio(right, right + wrong),
             "recall": ratio(right, self.truths),

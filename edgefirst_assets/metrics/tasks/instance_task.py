@@ -169,9 +169,8 @@ class InstanceTask(Task):
         if task == self.name and statistic in _OF_COCO:
             return coco_statistic_on_frames(evidence, statistic)
         if task == self.name and self.metrics[name].at_threshold:
-            detections = evidence.detections
             evidence = evidence.with_changes(
-                detections=detections.where(detections.score >= threshold.take(detections.label))
+                detections=evidence.detections.where(evidence.are_shipped(threshold))
             )
         return super().on_frames(evidence, threshold, name)
 
@@ -221,7 +220,4 @@ class InstanceTask(Task):
 
 def _false_alarms(instances: Instances, threshold: Threshold) -> Array:
     """A flag for each detection."""
-    return np.asarray(
-        right_and_wrong(instances)[1]
-        & (instances.detections.score >= threshold.take(instances.detections.label))
-    )
+    return np.asarray(right_and_wrong(instances)[1] & instances.are_shipped(threshold))
