@@ -7,7 +7,7 @@ import dagster as dg
 
 from edgefirst_assets.errors import StoreError
 from edgefirst_assets.orchestration.metadata import conclusion_of, table
-from edgefirst_assets.orchestration.names import PARTITION_TAG, PROJECT_RESOURCE, Names
+from edgefirst_assets.orchestration.names import PARENT_TAG, PARTITION_TAG, PROJECT_RESOURCE, Names
 from edgefirst_assets.orchestration.resources import as_failures, resource_of
 from edgefirst_assets.pipeline.conclusion import Conclusion
 from edgefirst_assets.pipeline.failures import read_failures
@@ -26,6 +26,9 @@ _FINDINGS_CHECKS = {
 }
 _SHOWN_SESSIONS = 50
 
+# Or each of a thousand sessions' runs would look at all of them. Their parent does, once they have ended.
+_faults_by_parent: dict[str | None, dict[str, dict[str, str]]] = {}
+
 
 def findings_checks(names: Names) -> dg.AssetChecksDefinition:
     """Dagster shows only a check's latest result, so each result covers every session."""
@@ -41,9 +44,8 @@ def findings_checks(names: Names) -> dg.AssetChecksDefinition:
     )
     def session_findings(context: dg.AssetCheckExecutionContext) -> Iterator[dg.AssetCheckResult]:
         with as_failures():
-            results = _findings_results(
-                resource_of(context, names).load(), context.run.tags.get(PARTITION_TAG)
-            )
+            project, tags = resource_of(context, names).load(), context.run.tags
+            results = _findings_results(project, tags.get(PARTITION_TAG), tags.get(PARENT_TAG))
         for key in sorted(context.selected_asset_check_keys):
             yield dg.AssetCheckResult(check_name=key.name, **results[key.name])
 
@@ -56,10 +58,18 @@ def report_findings(instance: dg.DagsterInstance, names: Names, project: Project
         instance.report_runless_asset_event(dg.AssetCheckEvaluation(names.asset(ANNOTATIONS), name, **result))
 
 
-def _findings_results(project: Project, session: str | None) -> dict[str, dict[str, Any]]:
+def _findings_results(
+    project: Project, session: str | None, parent_run: str | None = None
+) -> dict[str, dict[str, Any]]:
     """By check, the fields of its result. `session` is the one that the run is for."""
-    steps = {name: AnnotationsStep(Plan(project, name)) for name in project.sessions}
-    faults = {name: _faults(step) for name, step in steps.items()}
+    own = AnnotationsStep(Plan(project, session))
+    if parent_run and session and parent_run in _faults_by_parent:
+        faults = _faults_by_parent[parent_run]
+        faults[session] = _faults(own)
+    else:
+        faults = {name: _faults(AnnotationsStep(Plan(project, name))) for name in project.sessions}
+        _faults_by_parent.clear()
+        _faults_by_parent[parent_run] = faults
     results = {}
     for check, description in _FINDINGS_CHECKS.items():
         failing = {name: found[check] for name, found in faults.items() if check in found}
@@ -70,8 +80,8 @@ def _findings_results(project: Project, session: str | None) -> dict[str, dict[s
             description = f"{some_of([f'{name}: {fault}' for name, fault in failing.items()])}."
             rows = [{"session": name, "fault": fault} for name, fault in failing.items()]
             metadata["sessions"] = table(rows[:_SHOWN_SESSIONS])
-        if session in failing and steps[session].findings.stamp():
-            metadata["findings"] = table(steps[session].gravest_findings())
+        if session in failing and own.findings.stamp():
+            metadata["findings"] = table(own.gravest_findings())
         severity = dg.AssetCheckSeverity.WARN
         results[check] = {
             "passed": not failing,

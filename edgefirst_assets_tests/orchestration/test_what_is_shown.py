@@ -6,7 +6,9 @@ import dagster as dg
 import pytest
 
 from edgefirst_assets.errors import ConfigError
+from edgefirst_assets.orchestration import checks
 from edgefirst_assets.orchestration.graph import build_definitions
+from edgefirst_assets.orchestration.names import PARENT_TAG
 from edgefirst_assets_tests.orchestration.driving import (
     Sensor,
     execute,
@@ -101,6 +103,20 @@ def test_the_checks_fail_until_every_session_is_mended(toy, instance, sensor):
     materialize(toy, instance, "a")
     shutil.rmtree(toy.sessions / "a")
     assert (sensor.settle(), latest_checks(instance)) == (["validate_sessions"], ["SUCCEEDED"] * 2)
+
+
+def test_the_runs_of_one_parent_look_at_the_other_sessions_findings_once(toy, instance, monkeypatch):
+    toy.configure("max_excluded = 0.5")
+    toy.add_session("a")
+    toy.add_session("b")
+    (toy.sessions / "a/f001.png").write_bytes(b"")
+    looked_at, faults = [], checks._faults
+    monkeypatch.setattr(checks, "_faults", lambda step: looked_at.append(step.session) or faults(step))
+    instance.add_dynamic_partitions("sessions", ["a", "b"])
+    for session, shown in (("b", "SUCCEEDED"), ("a", "FAILED"), ("b", "FAILED")):
+        execute(toy, instance, "process_session", partition_key=session, tags={PARENT_TAG: str(toy.folder)})
+        assert latest_checks(instance) == [shown] * 2
+    assert looked_at == ["a", "b", "a", "b"]
 
 
 @pytest.mark.slow
