@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 from pathlib import Path
 from posixpath import basename, splitext
 
@@ -58,6 +59,7 @@ def printable(path: str) -> str:
     return path.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
+@lru_cache(maxsize=1 << 14)  # each format asks about each file
 def suffix_of(path: str) -> str:
     return splitext(_unpacked(path))[1].lower()
 

@@ -28,6 +28,7 @@ _COLUMNS = {POSITION: pl.Int64()} | {
     n: PREDICTIONS[n]
     for n in ("label_index", "score", "box_pixels", "rle", "corners", "keypoints", "object_id")
 }
+_SHAPES = {"segmentation", "keypoints", "poly", "obb", "rbox"}
 _EXPECTED = 'Each result needs "image_id", "category_id", "score", and "bbox", "segmentation" or "keypoints".'
 _ODD_KEYPOINTS = "Its `keypoints` are not x, y and a score for each, so they are not scored. Write them so."
 
@@ -97,10 +98,7 @@ def _values(result: dict[str, Any], size: list[int]) -> tuple[Any, ...]:
     category = _id_text(result["category_id"])
     if not category.isdecimal() or len(category) > 18:
         raise ValueError(f"its category_id {category} is no class number")
-    rle = _rle(result["segmentation"], size) if result.get("segmentation") else None
-    corners, keypoints = _corners(result), [*map(float, result.get("keypoints") or ())] or None
-    if not (keypoints and len(keypoints) % 3 and result.get("bbox")):  # or its box is still of use
-        checked("keypoints", keypoints)
+    rle, corners, keypoints = (None, None, None) if _SHAPES.isdisjoint(result) else _shapes(result, size)
     if corners:
         box = box_around(corners, 2)
     elif rle is not None and not result.get("bbox"):
@@ -113,6 +111,16 @@ def _values(result: dict[str, Any], size: list[int]) -> tuple[Any, ...]:
     if len(box) != 4 or not math.isfinite(sum(box, score)) or box[2] < 0 or box[3] < 0:
         raise ValueError(f"{box} with score {score} is not a scored box of left, top, width and height")
     return int(category), score, box, rle, corners, keypoints
+
+
+def _shapes(
+    result: dict[str, Any], size: list[int]
+) -> tuple[str | None, list[float] | None, list[float] | None]:
+    rle = _rle(result["segmentation"], size) if result.get("segmentation") else None
+    corners, keypoints = _corners(result), [*map(float, result.get("keypoints") or ())] or None
+    if not (keypoints and len(keypoints) % 3 and result.get("bbox")):  # or its box is still of use
+        checked("keypoints", keypoints)
+    return rle, corners, keypoints
 
 
 def _corners(result: dict[str, Any]) -> list[float] | None:
