@@ -7,7 +7,8 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.advisory_cost import advisory
-from benchmarks.archive import archive
+from benchmarks.against_profiler import profiler
+from benchmarks.archive import archive, large_archive
 from benchmarks.bucket import bucket
 from benchmarks.caching import caching
 from benchmarks.diagnosis import diagnosis
@@ -24,9 +25,11 @@ PARTS = {
     **{
         part.__name__: part
         for part in (
+            profiler,
             splitting,
             caching,
             archive,
+            large_archive,
             tiny,
             restored,
             bucket,
@@ -43,6 +46,7 @@ PARTS = {
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; by default all")
 parser.add_argument("--repeats", type=int, default=3)
+parser.add_argument("--keep", type=Path, metavar="FOLDER", help="work in this folder, and leave the files")
 arguments = parser.parse_args()
 if unknown := set(arguments.parts) - PARTS.keys():
     parser.error(f"no such part: {', '.join(unknown)}")
@@ -53,4 +57,6 @@ print(f"{core_count()} cores, Python {platform.python_version()}, medians of {ar
 for name in arguments.parts or PARTS:
     print(f"\n{name}", flush=True)
     with tempfile.TemporaryDirectory() as scratch:
-        PARTS[name](Path(scratch), arguments.repeats)
+        folder = arguments.keep.absolute() / name if arguments.keep else Path(scratch)
+        folder.mkdir(parents=True, exist_ok=True)
+        PARTS[name](folder, arguments.repeats)

@@ -1,4 +1,4 @@
-"""The second run: an archive of 100 sessions and 100,000 frames, with two imported models."""
+"""The second run: archives of 100 and 1,000 sessions of 1,000 frames, with two imported models."""
 
 import itertools
 import json
@@ -16,9 +16,9 @@ from benchmarks.measuring import (
     judge,
     measure,
 )
-from benchmarks.workloads import write_archive_session
+from benchmarks.workloads import write_archive, write_archive_session
 
-SESSIONS, FRAMES = 100, 1000
+SESSIONS, MANY_SESSIONS, FRAMES = 100, 1000, 1000
 MODELS = '[models.old]\npredictions = "old"\n[models.new]\npredictions = "new"\n'
 GATE = '[gate]\ncandidate = "new"\nbaseline = "old"\nrules = [{ metric = "box.ap", max_drop = 0.02 }]\n'
 
@@ -26,8 +26,7 @@ GATE = '[gate]\ncandidate = "new"\nbaseline = "old"\nrules = [{ metric = "box.ap
 def archive(scratch: Path, repeats: int) -> None:
     whole, tenth, single = (scratch / name for name in ("whole", "tenth", "single"))
     for project, sessions in ((whole, SESSIONS), (tenth, SESSIONS // 10), (single, 1)):
-        for index in range(sessions):
-            write_archive_session(project, index, FRAMES)
+        write_archive(project, sessions, FRAMES)
         (project / "edgefirst-assets.toml").write_text(MODELS)
     (scratch / "empty.py").write_text("import dagster as dg\n\n@dg.asset\ndef empty() -> None: ...\n")
     first = in_turn({f"first run, {p.name}": lambda p=p: from_empty_store(p) for p in (whole, tenth)}, 1)
@@ -77,6 +76,27 @@ def archive(scratch: Path, repeats: int) -> None:
         judge("the roll-up's heap in MB", max(change.heap_mb for change in changes.values()), at_most=2000)
     listing(whole, repeats)
     exploring(whole)
+
+
+def large_archive(scratch: Path, repeats: int) -> None:
+    """It takes 30 GB, and most of an hour to build. With `--keep`, that is done once."""
+    whole, single = scratch / "whole", scratch / "single"
+    for project, sessions in ((whole, MANY_SESSIONS), (single, 1)):
+        write_archive(project, sessions, FRAMES)
+        (project / "edgefirst-assets.toml").write_text(MODELS + GATE)
+    print(f"  bringing the store up to date: {measure(STOCK, whole)}", flush=True)
+    (single / "edgefirst-assets.toml").write_text(MODELS)  # one session is too few for a verdict
+    indices = itertools.count(len(list((whole / "sessions").iterdir())))
+
+    def add_session() -> Measurement:
+        write_archive_session(whole, next(indices), FRAMES)
+        return measure(STOCK, whole)
+
+    own, added = in_turn(
+        {"one such session alone": lambda: from_empty_store(single), "session added": add_session}, repeats
+    ).values()
+    judge("seconds beyond the session's own cost", added.seconds - own.seconds, at_most=40)
+    judge("the roll-up's heap in MB", added.heap_mb, at_most=2000)
 
 
 def listing(project: Path, repeats: int) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 from benchmarks.archive import MODELS
 from benchmarks.first_run import CASES
 from benchmarks.measuring import COMMAND, Measurement, from_empty_store, in_turn, judge, measure
-from benchmarks.workloads import write_archive_session, write_photo_sessions
+from benchmarks.workloads import write_archive, write_photo_sessions
 
 FEW, MANY, RESTORED, FRAMES = 10, 110, 1000, 3
 
@@ -26,8 +26,7 @@ def tiny(scratch: Path, repeats: int) -> None:
 def restored(scratch: Path, repeats: int) -> None:
     """As in CI: the sessions and the store are copies, so no file has the signature that is remembered."""
     project, copy = scratch / "project", scratch / "copy"
-    for index in range(RESTORED):
-        write_archive_session(project, index, FRAMES)
+    write_archive(project, RESTORED, FRAMES)
     (project / "edgefirst-assets.toml").write_text(MODELS)
     measure([COMMAND, "run"], project)
 

@@ -1,9 +1,11 @@
 """Sessions to measure on. Every frame differs in bytes and in pixels, or reuse would flatter us."""
 
 import json
+from functools import partial
 from pathlib import Path
 
 import cv2
+import loky
 import numpy as np
 
 from benchmarks.measuring import SHARED
@@ -63,13 +65,20 @@ def write_photo_sessions(
         (folder / "instances.json").write_text(json.dumps(content | {"categories": document["categories"]}))
 
 
+def write_archive(project: Path, sessions: int, frames: int) -> None:
+    """On every core. Sessions that an earlier call wrote are kept."""
+    due = [index for index in range(sessions) if not (project / "new" / f"s{index:04}.json").exists()]
+    with loky.ProcessPoolExecutor() as workers:
+        list(workers.map(partial(write_archive_session, project, frames=frames), due))
+
+
 def write_archive_session(
     project: Path, index: int, frames: int, *, truths: int = 5, results: int = 30
 ) -> None:
     """Small frames in 80 classes, with two devices' results: a noisy hit for each truth, and false alarms."""
     chance, name, side = np.random.default_rng(index), f"s{index:04}", 128
     folder = project / "sessions" / name
-    folder.mkdir(parents=True)
+    folder.mkdir(parents=True, exist_ok=True)
     blank = np.full((side, side, 3), 128, np.uint8)
     for number in range(frames):
         cv2.imwrite(str(folder / f"{number:06}.jpg"), marked(blank, index * 1_000_000 + number, bit_pixels=8))

@@ -7,6 +7,7 @@
 #   .venv-board-old   a board with Python 3.8 and tflite_runtime, if micromamba is there to fetch that Python
 #   .venv-trackeval   TrackEval, which wants the desktop build of OpenCV
 #   .venv-cleanlab    cleanlab, with --peers only, since just the benchmark compares with it
+#   .venv-profiler    edgefirst-profiler, likewise
 # A venv that already has what is asked for is left alone. Run `make install` first.
 set -eu
 cd "$(dirname "$0")/.."
@@ -56,6 +57,7 @@ fi
 
 install .venv-trackeval trackeval==1.3.0
 [ "${1:-}" != --peers ] || install .venv-cleanlab cleanlab==2.9.0 matplotlib
+[ "${1:-}" != --peers ] || install .venv-profiler edgefirst-profiler==1.19.0
 
 install .venv-torch torch==2.13.0
 .venv/bin/python -c 'import sys; print(f"import site; site.addsitedir({sys.argv[1]!r})")' "$(site_packages .venv)" \
