@@ -58,6 +58,8 @@ class _Column:
         self._bytes, self._like = bytearray(), np.empty(0)
 
     def append(self, values: Array) -> None:
+        if self._bytes and values.dtype != self._like.dtype:  # whole numbers with a null come as floats
+            values, self._bytes = np.concatenate([self.whole(), values]), bytearray()
         self._bytes.extend(np.ascontiguousarray(values).reshape(-1).view(np.uint8).data)
         self._like = values
 
