@@ -12,7 +12,7 @@ from benchmarks.archive import archive, large_archive
 from benchmarks.bucket import bucket
 from benchmarks.caching import caching
 from benchmarks.diagnosis import diagnosis
-from benchmarks.first_run import CASES, first_run, splitting
+from benchmarks.first_run import CASES, first_run, splitting, validator
 from benchmarks.label_mistakes import suspects
 from benchmarks.measuring import SHARED
 from benchmarks.tiny_sessions import restored, tiny
@@ -25,6 +25,7 @@ PARTS = {
     **{
         part.__name__: part
         for part in (
+            validator,
             profiler,
             splitting,
             caching,

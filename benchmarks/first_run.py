@@ -1,8 +1,10 @@
 """The stock command from an empty store, against edgefirst-validator and the floor."""
 
 import json
+import shutil
 import sys
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from benchmarks.measuring import CHECKOUT, SHARED, VALIDATOR, from_empty_store, in_turn, judge, measure
@@ -55,19 +57,29 @@ CASES = {
 def first_run(case: Case, scratch: Path, repeats: int) -> None:
     write_photo_sessions(scratch, case.frames, 1)
     case.configure(scratch)
-    validator = case.validator_command(scratch)
-    times = in_turn(
+    ours, floor = in_turn(
         {
             "ours": lambda: from_empty_store(scratch),
-            "validator": lambda: measure(validator, scratch),
             "floor": lambda: measure([*FLOOR, "sessions", case.side, case.model], scratch),
         },
         repeats,
-    )
-    ours = times["ours"].seconds
-    judge("times as fast as the validator", times["validator"].seconds / ours, at_least=1.7)
-    judge("seconds, against 1.1 floors plus 6", ours, at_most=1.1 * times["floor"].seconds + 6)
+    ).values()
+    judge("seconds, against 1.1 floors plus 6", ours.seconds, at_most=1.1 * floor.seconds + 6)
     check_scores(case, scratch / "reference")
+
+
+def validator(scratch: Path, repeats: int) -> None:
+    for name, case in CASES.items():
+        print(f"  {name}:")
+        write_photo_sessions(project := scratch / name, case.frames, 1)
+        case.configure(project)
+        contenders = {
+            "ours": partial(from_empty_store, project),
+            "validator": partial(measure, case.validator_command(project), project),
+        }
+        ours, theirs = in_turn(contenders, repeats).values()
+        judge("times as fast as the validator", theirs.seconds / ours.seconds, at_least=1.7)
+        shutil.rmtree(project)
 
 
 def check_scores(case: Case, project: Path) -> None:
