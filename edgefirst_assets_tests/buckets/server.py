@@ -19,6 +19,11 @@ BUCKET = "footage"
 _PARTS = ("master", "volume", "filer", "s3")
 
 
+def _client(read_timeout):
+    settings = Config(retries={"total_max_attempts": 4}, read_timeout=read_timeout)
+    return botocore.session.Session().create_client("s3", config=settings)
+
+
 class Server:
     def __init__(self, folder):
         self.folder, self._stack = folder, contextlib.ExitStack()
@@ -56,8 +61,8 @@ class Server:
         for name in [name for name in os.environ if name.startswith(("AWS_", "FSSPEC_"))]:
             del os.environ[name]
         os.environ.update(self.variables)
-        settings = Config(retries={"total_max_attempts": 4}, read_timeout=5)
-        self.client = botocore.session.Session().create_client("s3", config=settings)
+        # An upload that timed out may still land, and replace a later one. So only the probe gives up.
+        self.client, self._probe = _client(read_timeout=300), _client(read_timeout=5)
         try:
             self.start()
             yield self
@@ -84,10 +89,10 @@ class Server:
 
     def _takes_writes(self):
         with contextlib.suppress(BotoCoreError, ClientError):
-            if not self.client.list_buckets()["Buckets"]:
-                self.client.create_bucket(Bucket=BUCKET)
-            self.put("probe", bytes(10_000))
-            return self.client.get_object(Bucket=BUCKET, Key="probe")["Body"].read()
+            if not self._probe.list_buckets()["Buckets"]:
+                self._probe.create_bucket(Bucket=BUCKET)
+            self._probe.put_object(Bucket=BUCKET, Key="probe", Body=bytes(10_000))
+            return self._probe.get_object(Bucket=BUCKET, Key="probe")["Body"].read()
         return False
 
     def put(self, key, content):
