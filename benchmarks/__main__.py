@@ -53,6 +53,9 @@ if unknown := set(arguments.parts) - PARTS.keys():
     parser.error(f"no such part: {', '.join(unknown)}")
 if not (SHARED / "models").is_dir():
     parser.error(f"the reference data and models are not in {SHARED}. Set EDGEFIRST_ASSETS_SHARED.")
+for name in arguments.parts or PARTS:
+    if arguments.keep and name != large_archive.__name__ and (arguments.keep / name).exists():
+        parser.error(f"{arguments.keep / name} holds an earlier run. Remove it, or keep another folder.")
 
 print(f"{core_count()} cores, Python {platform.python_version()}, medians of {arguments.repeats}")
 for name in arguments.parts or PARTS:

@@ -1,8 +1,8 @@
 """The second run: archives of 100 and 1,000 sessions of 1,000 frames, with two imported models."""
 
-import itertools
 import json
 import shutil
+from functools import partial
 from pathlib import Path
 
 from benchmarks.exploring import exploring
@@ -33,12 +33,6 @@ def archive(scratch: Path, repeats: int) -> None:
     ratio = first["first run, whole"].seconds / first["first run, tenth"].seconds
     judge("time for ten times the sessions", ratio, at_most=11)
 
-    indices = itertools.count(SESSIONS)
-
-    def add_session() -> Measurement:
-        write_archive_session(whole, next(indices), FRAMES)
-        return measure(STOCK, whole)
-
     def fix_label() -> Measurement:
         path = whole / "sessions/s0000/instances.json"
         document = json.loads(path.read_text())
@@ -66,7 +60,7 @@ def archive(scratch: Path, repeats: int) -> None:
     for config, allowance in ((MODELS, 10), (MODELS + GATE, 4)):
         (whole / "edgefirst-assets.toml").write_text(config)
         print(f"  {'with' if GATE in config else 'without'} a gate:")
-        changes = in_turn({"session added": add_session, "label fixed": fix_label}, repeats)
+        changes = in_turn({"session added": partial(add_session, whole), "label fixed": fix_label}, repeats)
         for name, change in changes.items():
             judge(
                 f"{name}, seconds beyond the session's own cost",
@@ -86,17 +80,20 @@ def large_archive(scratch: Path, repeats: int) -> None:
         (project / "edgefirst-assets.toml").write_text(MODELS + GATE)
     print(f"  bringing the store up to date: {measure(STOCK, whole)}", flush=True)
     (single / "edgefirst-assets.toml").write_text(MODELS)  # one session is too few for a verdict
-    indices = itertools.count(len(list((whole / "sessions").iterdir())))
-
-    def add_session() -> Measurement:
-        write_archive_session(whole, next(indices), FRAMES)
-        return measure(STOCK, whole)
-
     own, added = in_turn(
-        {"one such session alone": lambda: from_empty_store(single), "session added": add_session}, repeats
+        {
+            "one such session alone": lambda: from_empty_store(single),
+            "session added": partial(add_session, whole),
+        },
+        repeats,
     ).values()
     judge("seconds beyond the session's own cost", added.seconds - own.seconds, at_most=40)
     judge("the roll-up's heap in MB", added.heap_mb, at_most=2000)
+
+
+def add_session(project: Path) -> Measurement:
+    write_archive_session(project, len(list((project / "sessions").iterdir())), FRAMES)
+    return measure(STOCK, project)
 
 
 def listing(project: Path, repeats: int) -> None:
