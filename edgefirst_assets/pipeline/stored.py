@@ -1,11 +1,9 @@
 """A file in the store, and what building one comes to."""
 
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 
 from edgefirst_assets.errors import StoreError
-from edgefirst_assets.storage.hashing import is_rememberable, signature
 from edgefirst_assets.storage.store import Stamp, Store
 
 _STAMPS = "stamps"
@@ -21,9 +19,7 @@ class StoredFile:
     def stamp(self) -> Stamp | None:
         """None if the file is absent or damaged."""
         try:
-            status = self.path.stat()
-            read = _stamp_text if is_rememberable(status) else _stamp_text.__wrapped__
-            text = read(self, signature(status))
+            text = self.store.memo.of_file(_STAMPS, self.path, _verified_stamp)
         except FileNotFoundError:
             return None
         return None if text is None else Stamp.from_json(text, self.path)
@@ -37,11 +33,6 @@ class StoredFile:
     def remember(self, stamp: Stamp) -> None:
         """Spare verifying a file that the caller has just written."""
         self.store.memo.put_for_file(_STAMPS, self.path, stamp.to_json())
-
-
-@lru_cache(maxsize=32)  # a session's steps ask about each other's outputs many times
-def _stamp_text(file: StoredFile, _signature: str) -> str | None:
-    return file.store.memo.of_file(_STAMPS, file.path, _verified_stamp)
 
 
 def _verified_stamp(path: Path) -> str | None:

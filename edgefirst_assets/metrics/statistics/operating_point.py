@@ -44,7 +44,7 @@ class OperatingPoints:
 
     def steps(self) -> Array:
         """The thresholds at which one more object is found, ascending."""
-        return np.asarray(self._right[np.diff(self._right, prepend=-np.inf) > 0])
+        return np.unique(self._right)
 
     def score_below(self, threshold: float) -> float:
         """The best score that a threshold drops, or -inf."""
