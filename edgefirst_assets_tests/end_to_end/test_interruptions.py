@@ -49,7 +49,10 @@ def test_twenty_kills_each_followed_by_a_rerun(toy, undisturbed, tmp_path):
             # Most of the kills are aimed at the part of the run that writes.
             if killed % 5:
                 wait_for_first_output(toy)
-            time.sleep(chance.uniform(0, writing_seconds))
+            with contextlib.suppress(psutil.TimeoutExpired):
+                assert process.wait(chance.uniform(0, writing_seconds)) == 0
+                writing_seconds *= 0.8  # it ended first, so the machine is quicker than it was
+                continue
             with contextlib.suppress(psutil.NoSuchProcess, ProcessLookupError):
                 workers = process.children(recursive=True)
                 (os.kill if killed % 2 else os.killpg)(process.pid, signal.SIGKILL)
