@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from edgefirst_assets.cli import display
-from edgefirst_assets.cli.options import AsJson, ConfigFile, ExitCode, Sessions
+from edgefirst_assets.cli.options import AsJson, ConfigFile, ExitCode
 from edgefirst_assets.config import config_at
 from edgefirst_assets.models.inspection import config_block
 from edgefirst_assets.pipeline import inspecting
@@ -68,26 +68,6 @@ def diagnose(
     if loss.differences:
         display.say("\n  ".join(["\nWhat else differs:", *loss.differences]))
     _show_ranking(ranking, loss.metric)
-
-
-def export_calibration(
-    out: Annotated[Path, typer.Argument(metavar="OUT", help="A new folder.")],
-    model: Annotated[str, typer.Option(help="The float model's name in the config.")],
-    count: Annotated[int, typer.Option(metavar="N", min=1, help="How many frames.")],
-    images: Annotated[bool, typer.Option("--images", help="Write PNG images, and not tensors.")] = False,
-    session: Sessions = None,
-    config: ConfigFile = None,
-) -> None:
-    """Write a varied sample of unscored frames for a quantiser, as the model takes them."""
-    from edgefirst_assets.pipeline import calibrating
-
-    done = calibrating.export_calibration(
-        Project(config_at(config)), out, model, count, session, as_images=images
-    )
-    sessions = counted(done.frames["session"].n_unique(), "session")
-    display.say(f"Wrote {counted(len(done.frames), 'image' if images else 'tensor')} of {sessions} to {out}")
-    for warning in done.warnings:
-        display.say(f"Warning: {warning}", style="yellow")
 
 
 def _find_settings(project: Project, model: str, labels: Path | None, *, as_json: bool) -> None:

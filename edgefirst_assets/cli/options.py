@@ -30,6 +30,7 @@ ConfigFile = Annotated[
     Path | None, typer.Option("--config", metavar="PATH", help="The config file, or its folder.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Model = Annotated[str | None, typer.Option(help="The model's name in the config. By default, the candidate.")]
 Port = Annotated[int, typer.Option(help="The web UI's port on 127.0.0.1.")]
 ExplorerPort = Annotated[
     int | None, typer.Option(help="The explorer's port. By default 3001, if it is free.")

@@ -7,7 +7,7 @@ import typer
 
 from edgefirst_assets.buckets.paths import is_inside
 from edgefirst_assets.cli import display
-from edgefirst_assets.cli.options import AsJson, ConfigFile, Sessions
+from edgefirst_assets.cli.options import AsJson, ConfigFile, Model, Sessions
 from edgefirst_assets.config import config_at, load_config
 from edgefirst_assets.errors import ConfigError
 from edgefirst_assets.storage.store import Store, publish_bytes
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 
     from edgefirst_assets.results.results import Results
 
-Model = Annotated[str | None, typer.Option(help="The model's name in the config. By default, the candidate.")]
 RunId = Annotated[str | None, typer.Option("--run", metavar="ID", help="An earlier run, from `history`.")]
 CsvFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Write all of them to this file.")]
 

@@ -1,0 +1,141 @@
+"""The commands that run a project, show its state and look after its store."""
+
+import sys
+from multiprocessing.pool import ThreadPool
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from edgefirst_assets.cli import display
+from edgefirst_assets.cli.options import (
+    EXIT_CODES,
+    AsJson,
+    ConfigFile,
+    ExitCode,
+    Sessions,
+    SetName,
+    choose_set,
+)
+from edgefirst_assets.config import config_at
+from edgefirst_assets.pipeline import pruning
+from edgefirst_assets.pipeline.conclusion import Conclusion
+from edgefirst_assets.pipeline.freezing import freeze_set
+from edgefirst_assets.pipeline.planning.reload_advice import reload_advice
+from edgefirst_assets.pipeline.planning.survey import project_plan, survey, survey_session
+from edgefirst_assets.pipeline.project import Project
+from edgefirst_assets.pipeline.steps.validation_metrics import validation_of
+from edgefirst_assets.pipeline.store_size import store_sizes
+from edgefirst_assets.pipeline.withdrawal import results_withheld
+from edgefirst_assets.text import counted
+
+
+def run(frozen_set: SetName = None, config: ConfigFile = None) -> None:
+    """Bring everything up to date and print the verdict.
+
+    Exits 0 for ship or no gate, 1 for block, 2 for a bad config or call, 3 for inconclusive or
+    incomplete, 4 for a crash.
+    """
+    choose_set(frozen_set)
+    raise typer.Exit(run_project(config_at(config)))
+
+
+def status(
+    session: Annotated[str | None, typer.Argument(help="Show all of this session's findings.")] = None,
+    frozen_set: SetName = None,
+    as_json: AsJson = False,
+    config: ConfigFile = None,
+) -> None:
+    """Show each session's state, and what is stale and why, without doing the work."""
+    choose_set(frozen_set)
+    project = Project(config_at(config))
+    if session is not None:
+        session = project.source(session).name
+    statuses = survey(project, wait_to_settle=False)
+    shown = (
+        list(statuses.values())
+        if session is None
+        else [survey_session(project, session, wait_to_settle=False)]
+    )
+    pooled = validation_of(project_plan(project, statuses))
+    reason = pooled.why_stale(pooled.inputs())
+    outcome = None if reason else Conclusion.of(pooled.output.require()).label
+    if as_json:
+        sessions = [each.to_line() for each in shown]
+        display.print_json(
+            {
+                "sessions": sessions,
+                "set": project.departures_from_set,
+                "stale": reason,
+                "outcome": outcome,
+                "store_bytes": store_sizes(project.store),
+            }
+        )
+        return
+    display.show_sessions(shown)
+    for departure in project.departures_from_set:
+        display.say(departure, style="yellow")
+    display.show_model_errors(project, shown)
+    display.show_findings(shown, everything=session is not None)
+    display.show_advisory_steps({each.name: each for each in shown}, pooled.shown_steps)
+    display.show_store(project)
+    if reason:
+        display.say(f"\nvalidation_metrics is stale: {reason}. `edgefirst-assets run` brings it up to date.")
+    else:
+        display.say(f"\nvalidation_metrics is current: {outcome}.")
+    if advice := reload_advice(project):
+        display.say(advice, style="yellow")
+
+
+def freeze(
+    name: Annotated[str, typer.Argument(help="The set's name.")],
+    session: Sessions = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace a set of that name.")] = False,
+    config: ConfigFile = None,
+) -> None:
+    """Write the sessions and their content hashes to sets/NAME.json, to be committed."""
+    path, count = freeze_set(Project(config_at(config)), name, session, force=force)
+    display.say(f"Froze {counted(count, 'session')} in {display.short(path)}. Commit that file.")
+    display.say(f"`edgefirst-assets run --set {name}` judges them alone.")
+
+
+def prune(
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Remove them without asking.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list them.")] = False,
+    keep_history: Annotated[
+        int | None, typer.Option(metavar="N", min=0, help="Also remove all but the last N kept results.")
+    ] = None,
+    as_json: AsJson = False,
+    config: ConfigFile = None,
+) -> None:
+    """List the stored outputs that nothing needs any more, then remove them. Asks first at a terminal."""
+    project = Project(config_at(config))
+    unneeded = pruning.find_unneeded(project)
+    unneeded += [] if keep_history is None else pruning.old_runs(project.store, keep_history)
+    amount = f"{counted(len(unneeded), 'file')}, {sum(item.size for item in unneeded) / 1e6:,.1f} MB"
+    for item in () if as_json else unneeded:
+        display.say(f"{display.short(item.path)}  ({item.reason})")
+    asks = sys.stdin.isatty() and not yes
+    removes = bool(unneeded) and not dry_run and (not asks or typer.confirm(f"Remove {amount}?", err=as_json))
+    for item in unneeded if removes else ():
+        pruning.remove(project.store, item)
+    if as_json:
+        display.print_json([{**vars(item), "path": str(item.path), "removed": removes} for item in unneeded])
+    else:
+        display.say(f"{'Removed' if removes else 'Kept'} {amount}." if unneeded else "Nothing to remove.")
+
+
+def run_project(config: Path) -> ExitCode:
+    with results_withheld(config.absolute()):
+        project = Project(config)
+        project.check_sources()
+        # A helper process reads any new model, on another core, while this one imports Dagster.
+        with ThreadPool(1) as side:
+            reading = side.apply_async(lambda: project.models)
+            from edgefirst_assets.orchestration.local import run_pipeline
+
+            reading.get()
+        with display.progress_bars():
+            conclusion, work, sessions = run_pipeline(project)
+    display.show_run(project, sessions, conclusion, work)
+    return EXIT_CODES[conclusion.label]
