@@ -1,56 +1,134 @@
 """What users' scripts rely on. A release may add to these, and may never take from them."""
 
+import functools
 import inspect
+import operator
 
+import polars as pl
 import pytest
 import typer
 
 import edgefirst_assets
+from edgefirst_assets.captures.files.settings import ReaderSettings
 from edgefirst_assets.cli.commands import ExitCode, app
-from edgefirst_assets.config import Config, Gate, GeometryConfig, ModelConfig, Rule
+from edgefirst_assets.config import Config, Gate, GeometryConfig, KeypointsConfig, ModelConfig, Rule
 from edgefirst_assets.imaging.recipe import Recipe
 from edgefirst_assets.metrics.tasks.registry import all_metrics
+from edgefirst_assets.plugins import registered
+from edgefirst_assets_tests.toy import MODEL
 
 RECIPE_KEYS = "size fit window crop_fraction interpolation fill reduced_decode"
 CONFIG_KEYS = {
     Config: "sessions store classes groups aliases columns frame_stride max_excluded settle_seconds "
-    "ready_marker schedule workers caches models gate",
+    "ready_marker schedule workers caches models gate name set keypoints explorer_url cache_limit session",
     GeometryConfig: RECIPE_KEYS,
     ModelConfig: f"{RECIPE_KEYS} path predictions labels label_offset decoder channels normalize nms nms_iou "
-    "score_floor max_detections multi_label threshold providers delegate text_format",
-    Gate: "candidate baseline independent_frames rules",
-    Rule: "metric min max max_drop where",
+    "score_floor max_detections multi_label threshold providers delegate text_format first_frame first_class "
+    "keypoint_shape sparse timeout_seconds runner threads",
+    KeypointsConfig: "names sigmas skeleton",
+    Gate: "candidate baseline independent_frames rules sequential require_labels",
+    Rule: "metric min max max_drop where with_interval min_objects",
+    ReaderSettings: "format label_files names_file columns group unlabelled_images ignore_index frame_stride "
+    "camera_topic pixel_range class_level ignore_files ignore_fields",
 }
 COMMANDS = {
     "init": "",
-    "run": "",
+    "run": "--set",
     "demo": "--ui --port",
-    "ui": "--port",
-    "status": "",
-    "inspect": "",
-    "prune": "--yes --dry-run",
-    "errors": "--model --label --outcome --session --csv --json",
+    "ui": "--port --explorer-port",
+    "explore": "--port",
+    "status": "--set --json",
+    "inspect": "--find-settings --labels --json",
+    "diagnose": "--json",
+    "prune": "--yes -y --dry-run --keep-history --json",
+    "errors": "--model --label --outcome --cause --session --task --run --csv --json",
     "history": "--json",
-    "thresholds": "--model --min-precision --min-recall",
-    "freeze": "--session",
-    "val": "--labels --out",
+    "thresholds": "--model --min-precision --min-recall --json",
+    "profiles": "--model --csv --json",
+    "suspects": "--kind --session --csv --json",
+    "pick": "--count --random --seed --session --model",
+    "freeze": "--session --force",
+    "val": "--labels --setting --out --json",
     "export dataset": "--session",
+    "export calibration": "--model --count --images --session",
     "export validator-cache": "--model --validator --session",
 }
 NAMES = (
     "open_cache Cache Sample NO_CLASS Transform TensorSettings MeanStd collate collate_torch Chain Step "
-    "CropResize Keep Normalize Rename ToDevice ToNumpy EdgeFirstError build_definitions "
-    "open_results history evaluate"
+    "SampleTransform CropResize Keep Normalize Rename ToDevice ToNumpy EdgeFirstError build_definitions "
+    "open_results history evaluate Results"
 )
-ARGUMENTS = {"open_cache": "path sessions groups", "build_definitions": "config_path"}
+ARGUMENTS = {
+    "open_cache": "path sessions groups classes label_offset add_unlisted verify stored_as",
+    "build_definitions": "config_path",
+    "open_results": "project run",
+    "history": "project",
+    "evaluate": "truth predictions threshold labels classes aliases keypoints",
+}
+RESULTS_ATTRIBUTES = "verdict verdicts reasons warnings notes metrics models id document report"
+RESULTS_METHODS = {
+    "objects": "model task label outcome cause session",
+    "changes": "candidate baseline task label cause session",
+    "tracks": "model label session",
+    "thresholds": "model min_precision min_recall",
+    "profiles": "model",
+    "suspects": "kind session",
+    "sessions": "model",
+}
 COCO = "ap ap50 ap75 ap_small ap_medium ap_large ar1 ar10 ar100 ar_small ar_medium ar_large"
+AT_THRESHOLD = "precision recall f1 false_alarms_per_frame best_f1 best_f1_threshold"
 METRIC_NAMES = {
-    "box": f"{COCO} precision recall f1 false_alarms_per_frame best_f1 best_f1_threshold",
-    "mask": COCO,
+    **dict.fromkeys(("box", "mask", "obb"), f"{COCO} {AT_THRESHOLD}"),
+    "pose": f"ap ap50 ap75 ap_medium ap_large ar ar50 ar75 ar_medium ar_large {AT_THRESHOLD}",
+    "keypoint": "recall error error_pixels",
+    "track": "hota deta detre detpr assa assre asspr loca mota idf1 id_switches objects_found "
+    "frames_to_first_detection",
     "semantic": "miou pixel_accuracy",
     "class": "top1 top5",
     "validator": "map50 map tp fn classification_fp localization_fp accuracy",
+    "agreement": "f1",
+    "flicker": "rate",
+    "latency": "p50 p95 p99",
+    "model": "megabytes",
 }
+OBJECT_COLUMNS = (
+    "session name frame label outcome cause predicted_label score iou box size count index group degradation"
+)
+PROFILE_COLUMNS = (
+    "session frames labelled drifted reasons brightness contrast saturation warmth sharpness black frozen "
+    "repeated model detections_per_frame mean_score agreement.f1 flicker.rate classes"
+)
+SUSPECT_COLUMNS = "session name frame kind label suggested score box suggested_box"
+STORED_COLUMNS = {
+    "annotations/a": "name frame object_id label label_index group box2d polygon mask size ignore iscrowd "
+    "exclude degradation session kind file content orientation image_id difficult box_pixels area rle "
+    "whole_box corners rotation keypoints keypoint_names keypoint_area track_boxes checked_classes "
+    "pixel_range",
+    "findings/a": "session file line severity code cause remedy",
+    "predictions/toy/a": "name frame label label_index box2d box2d_score mask mask_score size timing session "
+    "kind pixels score box_pixels rle object_id corners keypoints",
+    "session_profile/a": "name frame moment brightness contrast saturation warmth sharpness black frozen "
+    "repeated picture thumbnail detections_toy doubt_toy",
+    "outputs/drift": PROFILE_COLUMNS,
+    "outputs/label_suspects": SUSPECT_COLUMNS,
+    "validation_metrics/metrics": "model slice metric value",
+}
+RESULT_KEYS = {
+    (): "format complete incomplete warnings run gate evidence sessions models advisory drift suspects "
+    "profiles audit",
+    ("gate",): "verdict reasons rules candidate baseline sequential lost_count gained_count",
+    ("gate", "rules", 0): "name metric slice min max max_drop outcome reason value frames comparison objects "
+    "low high unit units with_interval where baseline_value",
+    ("gate", "rules", 0, "comparison"): "candidate baseline difference low high more_sessions",
+    ("evidence",): "line sessions frames explained unexplained",
+    ("sessions", "a"): "state reason frames excluded other_groups attributes",
+    ("models", "toy"): "frames threshold tasks metrics latency_ms device megabytes errors warnings slices",
+    ("audit",): "release settings models sessions",
+}
+
+
+def lacking(names, present):
+    return set(names.split()) - set(present)
 
 
 @pytest.mark.parametrize("table", CONFIG_KEYS)
@@ -63,9 +141,9 @@ def test_commands(name):
     command = typer.main.get_command(app)
     for word in name.split():
         command = command.commands[word]
-    assert set(COMMANDS[name].split()) <= {
-        option for parameter in command.params for option in parameter.opts
-    }
+    assert not lacking(
+        f"{COMMANDS[name]} --config", (option for each in command.params for option in each.opts)
+    )
 
 
 def test_exit_codes():
@@ -81,6 +159,50 @@ def test_python_names(name):
         assert set(ARGUMENTS[name].split()) <= inspect.signature(value).parameters.keys()
 
 
+@pytest.mark.parametrize("name", RESULTS_METHODS)
+def test_methods_of_results(name):
+    parameters = inspect.signature(getattr(edgefirst_assets.Results, name)).parameters
+    assert not lacking(RESULTS_METHODS[name], parameters)
+
+
+def test_the_columns_and_keys_of_a_new_result(toy, no_report):
+    gate = '[gate]\ncandidate = "toy"\nbaseline = "old"\nrules = [{ metric = "box.ap", max_drop = 0.1 }]'
+    toy.configure(models=f"{MODEL}{MODEL.replace('models.toy', 'models.old')}threshold = 0.5\n{gate}")
+    for name in "abc":
+        toy.add_session(name)
+    document, results = toy.run_steps(), edgefirst_assets.open_results(toy.folder)
+    assert not lacking(RESULTS_ATTRIBUTES, dir(results))
+    for path, keys in RESULT_KEYS.items():
+        assert not lacking(keys, functools.reduce(operator.getitem, path, document)), path
+    for name, columns in STORED_COLUMNS.items():
+        assert not lacking(columns, pl.read_ipc(toy.store / f"{name}.arrow").columns), name
+    tables = {
+        OBJECT_COLUMNS: results.objects(),
+        f"{OBJECT_COLUMNS} change baseline_cause baseline_score": results.changes(),
+        PROFILE_COLUMNS: results.profiles(),
+        SUSPECT_COLUMNS: results.suspects(),
+        "label objects threshold precision recall f1 reached": results.thresholds().classes,
+        "id time verdict candidate baseline hashes set complete sessions frames report": (
+            edgefirst_assets.history(toy.folder)
+        ),
+    }
+    for columns, table in tables.items():
+        assert not lacking(columns, table.columns)
+
+
+@pytest.mark.parametrize(
+    ("kind", "names"),
+    [
+        ("formats", "caffe coco csv cvat darknet dota edgefirst folders label_studio labelme masks mot voc"),
+        ("decoders", "classifier detr efficient_nms end2end end2end_obb end2end_pose rfdetr rtdetr semantic"),
+        ("decoders", "ssd yolo yolo_obb yolo_pose yolov5 yolox"),
+        ("tasks", "box class keypoint mask obb pickup pose semantic track"),
+    ],
+)
+def test_names_that_settings_take(kind, names):
+    assert not lacking(names, registered(kind))
+
+
 def test_metric_names():
     assert {f"{task}.{name}" for task, names in METRIC_NAMES.items() for name in names.split()} <= set(
         all_metrics()
@@ -92,8 +214,13 @@ def test_dagster_names(toy):
     graph = definitions.resolve_asset_graph()
     assert {key.to_user_string() for key in graph.asset_check_keys} >= {
         *("annotations:usable_frames", "annotations:clean_labels"),
-        *("validation_metrics:complete", "validation_metrics:gate"),
+        *("validation_metrics:complete", "validation_metrics:gate", "drift:no_drift"),
     }
+    assert not lacking(
+        "raw_sessions annotations lmdb_cache_letterbox_64x64 predictions_toy session_metrics_toy "
+        "session_profile synced_sessions drift label_suspects validation_metrics",
+        (key.to_user_string() for key in graph.get_all_asset_keys()),
+    )
     named = [*definitions.jobs, *definitions.sensors, *definitions.schedules]
     assert {each.name for each in named} >= {
         "process_session",

@@ -5,16 +5,26 @@ from pathlib import Path
 
 import pytest
 
-from edgefirst_assets import open_cache
+from edgefirst_assets import history, open_cache, open_results
 from edgefirst_assets.pipeline.stored import StoredFile
 from edgefirst_assets.storage.tables import read_table
 from edgefirst_assets_tests.toy import numbers
 
 
-@pytest.fixture(params=["format-1"])
-def released(request, toy):
-    shutil.unpack_archive(Path(__file__).parent / "stores" / f"{request.param}.tar.gz", toy.folder)
+def unpacked(name, toy):
+    shutil.unpack_archive(Path(__file__).parent / "stores" / f"{name}.tar.gz", toy.folder)
     return toy
+
+
+@pytest.fixture
+def released(toy):
+    return unpacked("format-1", toy)
+
+
+@pytest.fixture
+def with_history(toy):
+    """`twin` shipped on all sessions. Then `blind`, which sees no dogs, was blocked on a frozen set."""
+    return unpacked("format-1-history", toy)
 
 
 def test_every_output_opens_whole(released):
@@ -56,3 +66,29 @@ def test_the_modules_that_released_docs_name_keep_their_import_paths(released):
     assert all(
         path.is_file() for path in [*paths, store.predictions("toy", "a"), store.session_metrics("toy", "a")]
     )
+
+
+def test_a_history_opens_whole(with_history):
+    store, runs = with_history.project().store, history(with_history.folder)
+    outputs = [*store.root.rglob("*.arrow"), *store.root.rglob("*.db")]
+    assert [StoredFile(store, path).stamp() is not None for path in outputs] == [True] * 44
+    assert runs.select("id", "verdict", "candidate", "set").rows() == [
+        ("79c6fe7b601a", "ship", "twin", None),
+        ("1c85afea0237", "block", "blind", "release-1"),
+    ]
+    first, last = (open_results(with_history.folder, run=run) for run in runs["id"])
+    assert first.objects()["outcome"].to_list() == ["found"] * 36
+    assert last.changes().select("label", "change").rows() == [("dog", "lost")] * 18
+    assert first.profiles()["session"].to_list() == ["a", "b", "c", "d"]
+    assert all("<html" in each.report.read_text() for each in (first, last))
+
+
+def test_a_frozen_set_still_knows_its_sessions(with_history, no_report):
+    stored, kept = numbers(with_history.results()), history(with_history.folder)["id"].to_list()
+    (with_history.store / "validation_metrics/metrics.arrow").unlink()
+    now = numbers(with_history.run_steps())
+    assert (now["complete"], now["gate"]["verdict"], now["sessions"]) == (True, "block", stored["sessions"])
+    assert stored["models"]["blind"]["metrics"].items() <= now["models"]["blind"]["metrics"].items()
+    assert history(with_history.folder)["id"].to_list()[:2] == kept
+    with_history.write_frame("b", "f000", {3: "cat"})
+    assert with_history.run_steps()["gate"]["verdict"] == "inconclusive"
