@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 PORT ?= 3000
 
-.PHONY: install compiled demo ui test test-slow test-cluster test-s3 test-interop test-wheel lint bench constraints
+.PHONY: install compiled demo ui test test-slow test-cluster test-s3 test-interop test-wheel test-git lint bench constraints
 
 install: $(INSTALLED)
 
@@ -41,8 +41,11 @@ test-interop: install
 	scripts/install_interop.sh
 	$(BIN)/pytest -m interop
 
-test-wheel: install
-	scripts/check_install.sh $(PYTHON) wheel
+test-wheel:
+	scripts/check_install.sh $(PYTHON) wheel lowest
+
+test-git:
+	scripts/check_install.sh 3.13 git
 
 lint: install
 	$(BIN)/ruff check .

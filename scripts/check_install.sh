@@ -1,40 +1,44 @@
 #!/usr/bin/env bash
-# Install as a user would, into a clean environment with no constraints, and run the demo there.
-# Usage: scripts/check_install.sh PYTHON wheel|git
+# Install as a user would, into a clean environment outside the checkout, and run the demo and the explorer there.
+# Usage: scripts/check_install.sh PYTHON wheel|git [lowest]
+# PYTHON is a command, or a version such as 3.13 for micromamba to fetch. With `lowest`, every dependency
+# is held to its lower bound, and the extras are tried too.
 set -euo pipefail
 checkout=$(cd "$(dirname "$0")/.." && pwd)
+python=$1 source=$2 versions=${3:-newest}
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
-
-"$1" -m venv "$scratch/venv"
-export PATH="$scratch/venv/bin:$PATH" DAGSTER_DISABLE_TELEMETRY=1
-unset DAGSTER_HOME EDGEFIRST_ASSETS_CONFIG
 cd "$scratch"
-if [[ $2 == wheel ]]; then
+
+if [[ $python == 3.* ]]; then
+    micromamba create --quiet --yes --prefix "$scratch/python" --channel conda-forge "python=$python"
+    python=$scratch/python/bin/python
+fi
+"$python" -m venv venv
+export PATH="$scratch/venv/bin:$PATH" DAGSTER_DISABLE_TELEMETRY=1 PIP_DISABLE_PIP_VERSION_CHECK=1
+unset DAGSTER_HOME EDGEFIRST_ASSETS_CONFIG PYTHONDONTWRITEBYTECODE
+
+if [[ $source == wheel ]]; then
     pip wheel --quiet --no-deps --wheel-dir dist "$checkout"
-    pip install --quiet dist/*.whl
+    address=file://$(echo "$scratch"/dist/*.whl)
 else
-    pip install --quiet "git+file://$checkout"
+    # A repository of its own, so that edits count before they are committed.
+    mkdir repository
+    cp -r "$checkout"/{.gitignore,README.md,pyproject.toml,edgefirst_assets} repository
+    git -C repository init --quiet
+    git -C repository add .
+    git -C repository -c user.name=test -c user.email=test@example.com commit --quiet --message test
+    address=git+file://$scratch/repository
 fi
 
-edgefirst-assets demo demo
-cd demo
-rm -r store
-dagster asset materialize -m edgefirst_assets.definitions --select synced_sessions,validation_metrics >log 2>&1 ||
-    { cat log; exit 1; }
-grep -q '"verdict": "ship"' store/validation_metrics/metrics.json
+: >bounds.txt
+[[ $versions == newest ]] || python "$checkout/scripts/lower_bounds.py" >bounds.txt
+install() { pip install --quiet --no-compile --constraint bounds.txt "edgefirst-assets$1 @ $address"; }
 
-python - <<'PYTHON'
-from pathlib import Path
-
-from starlette.requests import Request
-
-from edgefirst_assets.explorer.app import create_app
-
-first_page = create_app(Path("edgefirst-assets.toml")).routes[0].endpoint
-assert b"may ship" in first_page(Request({"type": "http", "query_string": b""})).body
-PYTHON
-
-printf '\x1c\0\0\0TFL3' >model.tflite
-{ edgefirst-assets inspect model.tflite 2>&1 || true; } | grep "'tflite' extra"
-echo "The $2 install works on $(python --version)."
+install ""
+python "$checkout/scripts/try_install.py" plain
+if [[ $versions == lowest ]]; then
+    install "[tflite,video,s3]"
+    python "$checkout/scripts/try_install.py" extras
+fi
+echo "The $source install works on $(python --version), with the $versions versions."

@@ -67,9 +67,8 @@ def _reduction(size: tuple[int, int], at_least: tuple[int, int] | None) -> int:
     return 0
 
 
-def _decode_with_opencv(content: bytes, flags: int) -> NDArray[Any]:
-    flags |= cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
-    pixels = cv2.imdecode(np.frombuffer(content, np.uint8), flags)
+def _decode_with_opencv(content: bytes, flags: int, order: int = cv2.IMREAD_COLOR_RGB) -> NDArray[Any]:
+    pixels = cv2.imdecode(np.frombuffer(content, np.uint8), flags | order | cv2.IMREAD_IGNORE_ORIENTATION)
     if pixels is None:
         raise ImageError("has damaged pixel data")
     return pixels
@@ -90,8 +89,12 @@ def deep_pixels(image: Image.Image, content: bytes) -> NDArray[Any] | None:
         bits = content[PNG_DEPTH]
     else:
         bits = np.max(getattr(image, "tag_v2", {}).get(BITSPERSAMPLE, 8))
-    is_deep = bits > 8 and image.mode in ("RGB", "RGBA")
-    return _decode_with_opencv(content, cv2.IMREAD_ANYDEPTH) if is_deep else None
+    if bits <= 8 or image.mode not in ("RGB", "RGBA"):
+        return None
+    # Asked for RGB, OpenCV before 5.1 gives a 16-bit TIFF the wrong colours.
+    return cv2.cvtColor(
+        _decode_with_opencv(content, cv2.IMREAD_ANYDEPTH, cv2.IMREAD_COLOR_BGR), cv2.COLOR_BGR2RGB
+    )
 
 
 def full_range(pixels: NDArray[Any]) -> PixelRange:
