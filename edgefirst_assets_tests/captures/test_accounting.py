@@ -1,5 +1,7 @@
 """Every file and field is read, known to be harmless, or named in a finding. Guesses rest on evidence."""
 
+import gzip
+
 import numpy as np
 import polars as pl
 import pytest
@@ -238,3 +240,10 @@ def test_masks_in_white_or_in_colours(project, mask, names):
     capture = project.read({"images/a.jpg": PHOTO, "masks/a.png": encoded(mask)} | names)
     np.testing.assert_array_equal(decode_class_map(capture.annotations["mask"][0]), BLOB)
     assert (capture.semantic_labels, warnings(capture)) == (["background", "crack"], [])
+
+
+@pytest.mark.parametrize(("suffix", "pack"), [(".json", bytes), (".json.gz", gzip.compress)])
+def test_side_files_of_frames_are_not_taken_for_a_table(project, suffix, pack):
+    readings = pack(b'{"schema_version": 1, "samples": [{"accel": 9.8}]}')
+    capture = project.read(YOLO | {"b.jpg": PHOTO, f"a{suffix}": readings, f"b{suffix}": readings})
+    assert (capture.failure, capture.format) == (None, "darknet")

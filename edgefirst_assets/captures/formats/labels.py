@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+from edgefirst_assets.captures.filenames import without_suffix
 from edgefirst_assets.captures.files.session_files import SessionFiles
 from edgefirst_assets.captures.files.settings import ReaderSettings, matches
 from edgefirst_assets.captures.findings import Code, Findings, UnreadableFileError
@@ -22,7 +23,7 @@ LABEL_ROWS = pl.Schema(
         "image": pl.String(),  # a path or stem as the labels write it; with `frame`, a sequence
         "frame": pl.UInt32(),
         "image_id": pl.String(),
-        "sequence": pl.String(),  # with the next, names a frame whose image file's name does not
+        "sequence": pl.String(),  # with `sequence_frame`, names a frame in place of its file's name
         "sequence_frame": pl.UInt32(),
         "declared_width": pl.Float64(),
         "declared_height": pl.Float64(),
@@ -99,7 +100,7 @@ class SessionView:
         """
         marks = [f'"{key}"' for key in keys]
         files = [file for file in self.files.with_suffix([".json"]) if self.may_read(file)]
-        beside_frames = {file for file in files if self.frames.has(file[: -len(".json")])}
+        beside_frames = {file for file in files if self.frames.has(without_suffix(file))}
         if len(beside_frames) > 1:  # A lone one may be the session's labels, with a frame's name by chance.
             files = [file for file in files if file not in beside_frames]
         return [file for file in files if any(map(self.files.rough_text(file).__contains__, marks))]
