@@ -24,6 +24,7 @@ class Opener:
     def open(self, path: Path, *, trusted_version: str | None = None) -> CacheFile:
         """A file whose version is `trusted_version` is not verified again."""
         try:
+            # Try again if the file was replaced meanwhile. Holding it keeps its inode from being reused.
             while True:
                 with path.open("rb") as held:
                     stat = os.fstat(held.fileno())

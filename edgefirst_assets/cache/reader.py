@@ -109,7 +109,7 @@ def _check_groups(wanted: set[str], found: set[str | None]) -> None:
 
 
 def _check_none_dropped(path: Path, sessions: set[str] | None) -> None:
-    """Or a dataset would lack them in silence."""
+    """Raise if `cache_limit` has dropped a wanted session, which the dataset would silently lack."""
     caches = (
         [note.with_suffix(".db") for note in path.glob(f"*{DROPPED_SUFFIX}")] if path.is_dir() else [path]
     )

@@ -34,7 +34,7 @@ class Rename(SampleTransform):
 
     def slots_after(self, slots: Mapping[str, Slot]) -> dict[str, Slot]:
         after = self(slots)
-        # Those may be written over, since a chain may be older than their keys.
+        # The optional keys may be overwritten: a chain written before samples had them may use their names.
         replaced = [
             key
             for key in self.gives

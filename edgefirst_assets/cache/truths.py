@@ -50,15 +50,14 @@ def _with_optional(rows: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, int]]:
     """Add each object's `track`. Also gives the optional fields that the session has, each with its width."""
     widths = {"corners": 4 * bool(rows["corners"].count())}
     widths["keypoints"] = int(rows["keypoints"].list.len().fill_null(0).to_numpy().max(initial=0)) // 3
-    is_tracked, key = (
-        pl.col("frame").is_not_null() & pl.col("object_id").is_not_null(),
-        ("name", "label", "object_id"),
-    )
+    is_tracked = pl.col("frame").is_not_null() & pl.col("object_id").is_not_null()
+    key = ("name", "label", "object_id")
     if rows.filter(is_tracked).select(key).is_duplicated().any():
         rows = rows.with_row_index("row").with_columns(
             track=pl.when(is_tracked).then(pl.min("row").over(key))
         )
-        rows, widths["track"] = rows.with_columns(pl.col("track").rank("dense") - 1), 1
+        rows = rows.with_columns(pl.col("track").rank("dense") - 1)
+        widths["track"] = 1
     return rows, {name: width for name, width in widths.items() if width}
 
 

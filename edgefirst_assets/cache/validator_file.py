@@ -60,7 +60,7 @@ class ValidatorFile:
         )
 
     def _ids(self, class_ids: ClassIds) -> NDArray[np.int64]:
-        """By stored id, and then NO_CLASS. Under the file's own list, repeated names stay apart."""
+        """The class id of each stored id, then NO_CLASS. With the file's own classes, ids are unchanged."""
         if class_ids.names == tuple(self.labels):
             return np.array([*range(len(self.labels)), NO_CLASS], np.int64)
         return class_ids.of([*self.labels, None], bare_numbers=False)

@@ -111,7 +111,7 @@ def _as_sequence(rows: pl.DataFrame, session: str) -> pl.DataFrame:
     """Frames keep their numbers if they are one sequence already, and are otherwise numbered in order."""
     is_sequence = rows["name"].n_unique() == 1 and not rows["frame"].has_nulls()
     former_name = pl.concat_str(FRAME_KEY, separator="_", ignore_nulls=True)
-    # Or objects of two sequences would become one track.
+    # An id that two sequences use gets a prefix, or their objects would become one track.
     is_shared = pl.col("object_id").is_not_null() & (pl.col("name").n_unique().over("object_id") > 1)
     return rows.with_columns(
         object_id=pl.when(is_shared).then(pl.format("{}/{}", "name", "object_id")).otherwise("object_id"),

@@ -61,7 +61,7 @@ def encode_png(rgb: NDArray[np.uint8]) -> bytes:
 
 
 def _reduction(size: tuple[int, int], at_least: tuple[int, int] | None) -> int:
-    for factor, flag in _REDUCTIONS.items() if at_least else ():
+    for factor, flag in _REDUCTIONS.items():
         if at_least and size[0] // factor >= at_least[0] and size[1] // factor >= at_least[1]:
             return flag
     return 0

@@ -67,7 +67,7 @@ def patch_to_rle(patch: NDArray[np.bool_], left: int, top: int, size: Sequence[i
 def pixels_that_are_set(values: NDArray[Any], png: bytes, meaning: str | None = None) -> NDArray[np.bool_]:
     """An instance's mask, from the H x W `values` of `png`. Confidences are cut at half of their range.
 
-    `meaning` is EdgeFirst's `mask_interpretation`. Without it, any grey beside the brightest shows them.
+    `meaning` is EdgeFirst's `mask_interpretation`. Without it, several non-zero values mean confidences.
     """
     is_soft = meaning in ("confidence", "sigmoid", "logits") or (
         meaning != "binary" and ((values > 0) & (values < values.max(initial=0))).any()

@@ -29,7 +29,7 @@ class TensorSettings:
     channels: Channels = "rgb"
     layout: Literal["nchw", "nhwc"] = "nchw"
     dtype: str = "float32"
-    normalize: Normalization | None = None  # None: unsigned, but bytes take the pixel
+    normalize: Normalization | None = None  # None: unsigned, but an 8-bit input is not normalised
     scale: float = 0.0  # 0: not quantised
     zero_point: int = 0
 

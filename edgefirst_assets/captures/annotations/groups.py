@@ -73,6 +73,10 @@ def _by_names(session: SessionView, format_name: str, rows: pl.DataFrame, wanted
                 return TRAIN if split == TRAIN_AND_VAL else split
         return None
 
+    def of_label_file(source: str) -> str | None:
+        stem = without_suffix(basename(source))
+        return innermost([*source.split("/")[:-1], *([] if session.frames.has(stem) else [stem])])
+
     claims = {}
     for position in wanted:
         frame = session.frames.all[position]
@@ -81,21 +85,19 @@ def _by_names(session: SessionView, format_name: str, rows: pl.DataFrame, wanted
             if not frame.recorded
             else frame.file.split(frame.recorded[0])[0].split("/")
         )
-        if format_name == "folders":  # a class may be called `train`
-            outer = next(filter(None, (innermost([folder]) for folder in folders[:-1])), None)
-            found = [outer]
+        if format_name == "folders":  # the outermost, since a class may be called `train`
+            found = [next(filter(None, (innermost([folder]) for folder in folders[:-1])), None)]
+        elif own := innermost(subsets.get(position, [])) or innermost(folders):
+            found = [own]
         else:
-            found = [innermost(subsets.get(position, [])) or innermost(folders)]
-        for source in sources.get(position, ()) if found == [None] and format_name != "folders" else ():
-            stem = without_suffix(basename(source))
-            found.append(innermost([*source.split("/")[:-1], *([] if session.frames.has(stem) else [stem])]))
+            found = [of_label_file(source) for source in sources.get(position, ())]
         if splits := [split for split in found if split]:
             claims[position] = splits
     return claims
 
 
 def _settled(session: SessionView, claims: _Claims) -> dict[int, str]:
-    """A frame that is in several groups counts as trained on, if it is."""
+    """One group for each frame. Of several, a training group wins, and otherwise the first by name."""
     groups = {at: next(filter(is_training, each), min(each)) for at, each in claims.items()}
     if torn := [at for at, each in claims.items() if len(set(each)) > 1]:
         both = " and ".join(sorted(set(claims[torn[0]])))

@@ -42,8 +42,8 @@ def join_labels(session: SessionView, rows: pl.DataFrame) -> Joined:
     contested: set[int] = set()
     for position, claimants in claims.items():
         # A label loses to one that names the frame's stem or folder more exactly.
-        best = max(matches[index].fit[:3] for index in claimants)
-        winners = [index for index in claimants if matches[index].fit[:3] == best]
+        best = max(matches[index].name_fit for index in claimants)
+        winners = [index for index in claimants if matches[index].name_fit == best]
         for index in winners:
             positions[index] = position
         if len(winners) > 1 and (rivals := _rivals([listed[index][:4] for index in winners])):
@@ -70,7 +70,7 @@ def join_labels(session: SessionView, rows: pl.DataFrame) -> Joined:
 
 
 def _rivals(references: list[tuple[str, str, int | None, str | None]]) -> list[str]:
-    """One file may spell an image in two ways. Two files, ids or folders are two opinions."""
+    """The references to one frame, if they differ in label file, image id or folder. Else none."""
     opinions = {
         (source, dirname(image.replace("\\", "/")), image_id): f"{source} (as `{image_id or image}`)"
         for source, image, _, image_id in references

@@ -42,7 +42,7 @@ def in_skeleton_order(rows: pl.DataFrame, skeletons: Skeletons) -> pl.DataFrame:
 
 
 def _is_named(points: Sequence[float] | None, names: Sequence[str | None] | None) -> bool:
-    """Otherwise they go by their places."""
+    """Whether each point has a name of its own. Other points keep their order."""
     return bool(points and names and len(points) == 3 * len(set(filter(None, names))) == 3 * len(names))
 
 
@@ -57,10 +57,8 @@ def _ordered(
 ) -> tuple[list[float], list[str], str | None]:
     if names == list(order):
         return points, names, None
-    own, keys = (
-        {class_key(name): points[3 * at : 3 * at + 3] for at, name in enumerate(names)},
-        [*map(class_key, order)],
-    )
+    own = {class_key(name): points[3 * at : 3 * at + 3] for at, name in enumerate(names)}
+    keys = [*map(class_key, order)]
     if unknown := [name for name in names if class_key(name) not in keys]:
         return points, names, f"Its keypoint `{unknown[0]}` is not among those of its class: {some_of(order)}"
     return [value for key in keys for value in own.get(key, _UNLABELLED)], list(order), None

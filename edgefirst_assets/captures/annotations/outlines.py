@@ -57,7 +57,7 @@ class Outlines:
     def scaled(
         self, normalised: NDArray[Any], widths: NDArray[Any], heights: NDArray[Any]
     ) -> tuple[pl.Series, pl.Series, list[pl.Series]]:
-        """The rings with area in pixels and as fractions, and the left, top, width and height around them."""
+        """The rings of three points or more in pixels, the same as fractions, and their BOX in pixels."""
         kept = self._lengths >= _SMALLEST_RING
         kept_values = np.repeat(kept, self._lengths)
         points, rows = self._values[kept_values].reshape(-1, 2), self._value_rows[kept_values][::2]

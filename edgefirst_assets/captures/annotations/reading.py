@@ -78,8 +78,10 @@ class Capture:
 def read_session(
     source: SessionSource, listing: Listing, config: Config, memo: Memo, before: Coverage | None = None
 ) -> Capture:
-    """A session that cannot be used gives a `failure`. Raises only what another try may not meet:
-    SessionChangedError and MissingExtraError. `before` is the coverage that its last reading found.
+    """`before` is the coverage that the session's last reading found.
+
+    A session that cannot be used gives a `failure`. Only SessionChangedError and MissingExtraError are
+    raised, since a later try may not meet them.
     """
     findings = Findings(source.name)
     try:
@@ -137,13 +139,8 @@ def capture_of(
     rows = in_skeleton_order(rows, Skeletons(config.skeletons, skeletons))
     rows, ignore_index = check_class_maps(with_sizes(rows, findings), labels, findings)
     rows = place_shapes(rows, findings, may_overhang=labels.may_overhang)
-    faults = rows.filter(pl.col("fault").is_not_null())
-    for position, source, line, cause, code, file in faults.select(
-        "position", "source", "line", "fault", "fault_code", "file"
-    ).iter_rows():
-        findings.add(Code[code or "BAD_LABEL"], source, f"{cause}. This excludes {file}", line)
-        unusable.add(position)
-    rows = rows.join(faults.select("position"), on="position", how="anti", maintain_order="left")
+    rows, faulty = _without_faulty_frames(rows, findings)
+    unusable |= faulty
     annotations = assemble(rows, session)
     if (
         labelled
@@ -159,6 +156,13 @@ def capture_of(
     excluded = len(unusable) + len(joined.missing)
     table = pl.concat([findings.table(), identical_across_groups(frames_of(annotations))])
     coverage = _coverage(session, format_name, extent, annotations, mentioned, wanted)
+    expected = _expectation(
+        session,
+        labels,
+        is_labelled=bool(mentioned),
+        is_guessed=coverage.is_guessed,
+        unlisted=len(groups.unlisted) if labelled else 0,
+    )
     return Capture(
         annotations=annotations,
         findings=table,
@@ -172,14 +176,7 @@ def capture_of(
         ignore_index=ignore_index,
         category_ids=classes.category_ids,
         skeletons=skeletons,
-        coverage=reconciled(
-            coverage,
-            before,
-            replace(
-                _expectation(session, labels, is_labelled=bool(mentioned), is_guessed=coverage.is_guessed),
-                unlisted=len(groups.unlisted) * labelled,
-            ),
-        ),
+        coverage=reconciled(coverage, before, expected),
         failure=_failure(session.files.source, len(present), excluded, table, config),
     )
 
@@ -194,6 +191,16 @@ def _wanted_frames(session: SessionView, mentioned: set[int], labels: Labels) ->
         cause = f"{counted(len(others), 'image')} without labels, {fate}: {some_of(others)}"
         session.findings.add(Code.LEFT_OUT if rule else Code.UNLABELLED_IMAGE, others[0], cause)
     return list(range(len(frames))) if is_background else sorted(mentioned)
+
+
+def _without_faulty_frames(rows: pl.DataFrame, findings: Findings) -> tuple[pl.DataFrame, set[int]]:
+    """Report each fault, and drop every row of its frame. Also gives the positions of those frames."""
+    faults = rows.filter(pl.col("fault").is_not_null())
+    reported = faults.select("source", "line", "fault", "fault_code", "file")
+    for source, line, cause, code, file in reported.iter_rows():
+        findings.add(Code[code or "BAD_LABEL"], source, f"{cause}. This excludes {file}", line)
+    kept = rows.join(faults.select("position"), on="position", how="anti", maintain_order="left")
+    return kept, set(faults["position"])
 
 
 def _coverage(
@@ -216,7 +223,9 @@ def _coverage(
     return Coverage(extent, background.rows(), len(frames) - skipped - len(wanted), skipped, is_guessed)
 
 
-def _expectation(session: SessionView, labels: Labels, *, is_labelled: bool, is_guessed: bool) -> Expectation:
+def _expectation(
+    session: SessionView, labels: Labels, *, is_labelled: bool, is_guessed: bool, unlisted: int
+) -> Expectation:
     unread = unread_labels(session, is_labelled=is_labelled, is_guessed=is_guessed)
     return Expectation(
         settings_file=session.files.source.settings_files[-1].name,
@@ -225,6 +234,7 @@ def _expectation(session: SessionView, labels: Labels, *, is_labelled: bool, is_
         unlabelled_images=session.settings.unlabelled_images,
         unread=[printable(file) for file in unread],
         omits_empty_files=labels.omits_empty_files,
+        unlisted=unlisted,
     )
 
 

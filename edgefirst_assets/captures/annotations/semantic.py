@@ -38,6 +38,7 @@ def check_class_maps(
     if void is None:
         is_wide = count > VOID or WIDE_VOID in seen or (not count and max(seen, default=0) > VOID)
         void = WIDE_VOID if is_wide else VOID
+        # Masks that were just read as binary hold the void value no longer.
         if seen == {0, void} and any(void in each for each in values):
             findings.add(Code.VOID_MASKS, None, f"The masks hold only 0 and {void}, and {void} is not scored")
     beyond = [next((v for v in each if count and v >= count and v != void), None) for each in values]
@@ -60,7 +61,7 @@ def _read_class_map(
     try:
         with opened(png) as image:
             indices = np.asarray(image)
-            is_grey = image.format == "PNG" and image.mode in ("L", "I;16")
+            is_grey = image.mode in ("L", "I;16")
             if image.format != "PNG":
                 raise ImageError("is not a PNG")
             if colours and image.mode in ("RGB", "RGBA"):

@@ -135,6 +135,7 @@ def _with_points(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _with_exported(rows: pl.DataFrame) -> pl.DataFrame:
+    """Restore the exact values of a table that we exported, where its box has not been edited since."""
     exported = [pl.col("exported_box").arr.get(index) for index in range(4)]
     pairs = list(zip(BOX, exported, _SIDES, strict=True))
     same_box = pl.all_horizontal(

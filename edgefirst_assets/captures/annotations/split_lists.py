@@ -79,14 +79,14 @@ def _declarations(session: SessionView) -> Iterator[tuple[str, str, str]]:
 
 
 def _tails(path: str) -> list[str]:
-    """None goes without the part that names the split: `valid/images` is not any `images`."""
+    """The endings of a path that keep the split's name: `valid/images`, but not `images` alone."""
     parts = [part for part in path.split("/") if part not in ("", "..")]
     last = max((at for at, part in enumerate(parts) if split_in(part)), default=len(parts) - 1)
     return ["/".join(parts[start:]) for start in range(last + 1)]
 
 
 def _named_lists(session: SessionView, format_name: str) -> dict[str, str]:
-    """Each with its split. VOC has a folder of them for each task, and a list for each class too."""
+    """The split of each list that is named after one. Of VOC's ImageSets, only one task's lists count."""
     lists, tasks = {}, {}
     for file in session.files.with_suffix([".txt"]):
         stem, in_sets = without_suffix(basename(file)), _IMAGE_SETS.search(file)

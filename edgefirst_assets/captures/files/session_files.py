@@ -70,15 +70,13 @@ class SessionFiles:
         # From a bucket they are downloaded together. One by one, each would wait for its answer.
         labels = [] if source.share else filter(holds_labels, self.names)
         deque(fetched_ahead(source.root, labels), maxlen=0)
+
+        def reported(files: list[str]) -> list[str]:
+            return [] if source.share else [file for file in files if not settings.ignores(file)]
+
         # No reader opens these. The strays may be labels.
-        self.strays, self.unknown = (
-            [
-                file
-                for file in (*listed, *filter(is_such, self._members))
-                if not (source.share or settings.ignores(file))
-            ]
-            for listed, is_such in ((listing.strays(), is_stray), (listing.unknown(), is_unknown))
-        )
+        self.strays = reported([*listing.strays(), *filter(is_stray, self._members)])
+        self.unknown = reported([*listing.unknown(), *filter(is_unknown, self._members)])
 
     def with_suffix(self, suffixes: Collection[str]) -> list[str]:
         return [file for file in self.names if suffix_of(file) in suffixes]

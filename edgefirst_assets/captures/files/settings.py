@@ -74,7 +74,7 @@ def _place_of(key: str, source: SessionSource) -> object:
 
 
 def _misspelt_setting(key: str) -> str | None:
-    """It would pass for a free attribute. Short names are left alone, as `column` may well be one."""
+    """The setting that `key` nearly spells. One-word settings are skipped: `column` may be an attribute."""
     settings = [name for name in ReaderSettings.model_fields if "_" in name]
     return next(iter(difflib.get_close_matches(key.lower().replace("-", "_"), settings, cutoff=0.9)), None)
 

@@ -67,6 +67,6 @@ class SessionSource:
         if self.is_file:
             return [self.path.with_suffix(".toml")]
         folders = ("", *self.share.own_folders) if self.share else ("",)
-        # As it would be found on the file system of the laptop where it was written.
+        # It may have been written on a file system that ignores case.
         names = ("session.TOML", "Session.toml", SETTINGS_NAME)
         return [self.path / folder / name for folder in folders for name in names]

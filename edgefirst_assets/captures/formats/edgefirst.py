@@ -106,6 +106,34 @@ def _label_rows(table: pl.DataFrame, metadata: Mapping[str, str], file: str) -> 
     if "object_id" not in table:
         table = table.rename({"object_reference": "object_id"}, strict=False)
     given = {name for name in table.columns if table[name].null_count() < table.height}
+    rows = with_all_columns(table.select(_columns(table, given, metadata)))
+    normalised = flag(metadata.get("box2d_normalized", True))
+    if not normalised:
+        rows = _with_outlined_boxes_as_fractions(rows)
+    ignore = pl.col("ignore").fill_null(False) | pl.col("iscrowd").fill_null(False)
+    has_class = pl.col("label").is_not_null() | pl.col("label_index").is_not_null()
+    has_shape = pl.any_horizontal(pl.col("left", "width", "rings").is_not_null())
+    has_mask = pl.col("mask").is_not_null()
+    is_region = ignore | pl.col("exclude").fill_null(False)
+    only_3d = pl.col(f"{PASSED}box3d").is_not_null() if "box3d" in given else pl.lit(False)
+    kind = (
+        pl.when(has_mask & ~has_shape & ~has_class & ~is_region)
+        .then(pl.lit(Kind.SEMANTIC.value))
+        .when(has_shape | has_mask)
+        .then(pl.lit(Kind.OBJECT.value))
+        .when(has_class & ~only_3d)
+        .then(pl.lit(Kind.CLASS.value))
+    )
+    return rows.with_columns(
+        kind=kind,
+        ignore=ignore,
+        difficult=pl.col("difficult") & ignore,
+        normalised=normalised | pl.col("rings").is_not_null(),
+    )
+
+
+def _columns(table: pl.DataFrame, given: set[str], metadata: Mapping[str, str]) -> list[pl.Expr]:
+    """The table's columns as those of LABEL_ROWS. `given` are the ones that hold any value."""
     columns = [
         pl.col("name").alias("image"),
         *(pl.col(name) for name in (*_SAME_NAME, *FLAGS) if name in given),
@@ -133,39 +161,18 @@ def _label_rows(table: pl.DataFrame, metadata: Mapping[str, str], file: str) -> 
         rings.append(pl.lit(_as_rings(table["mask"])))
     if rings:
         columns.append(pl.coalesce(pl.when(each.list.len() > 0).then(each) for each in rings).alias("rings"))
-    rows = with_all_columns(table.select(columns))
+    return columns
 
-    normalised = flag(metadata.get("box2d_normalized", True))
-    if not normalised:  # The key speaks of boxes alone, and a row has one unit.
-        sides = (pl.col("declared_width"), pl.col("declared_height")) * 2
-        scaled = [pl.col(name) / side for name, side in zip(BOX, sides, strict=True)]
-        mixed = pl.col("rings").is_not_null()
-        rows = with_fault(
-            rows, mixed & sides[0].is_null(), Code.BAD_LABEL, "A box in pixels needs `size` here"
-        )
-        rows = rows.with_columns(
-            pl.when(mixed).then(value).otherwise(name).alias(name)
-            for name, value in zip(BOX, scaled, strict=True)
-        )
-    ignore = pl.col("ignore").fill_null(False) | pl.col("iscrowd").fill_null(False)
-    has_class = pl.col("label").is_not_null() | pl.col("label_index").is_not_null()
-    has_shape = pl.any_horizontal(pl.col("left", "width", "rings").is_not_null())
-    has_mask = pl.col("mask").is_not_null()
-    is_region = ignore | pl.col("exclude").fill_null(False)
-    only_3d = pl.col(f"{PASSED}box3d").is_not_null() if "box3d" in given else pl.lit(False)
-    kind = (
-        pl.when(has_mask & ~has_shape & ~has_class & ~is_region)
-        .then(pl.lit(Kind.SEMANTIC.value))
-        .when(has_shape | has_mask)
-        .then(pl.lit(Kind.OBJECT.value))
-        .when(has_class & ~only_3d)
-        .then(pl.lit(Kind.CLASS.value))
-    )
+
+def _with_outlined_boxes_as_fractions(rows: pl.DataFrame) -> pl.DataFrame:
+    """Outlines are fractions even where boxes are pixels, and a row has one unit."""
+    sides = (pl.col("declared_width"), pl.col("declared_height")) * 2
+    scaled = [pl.col(name) / side for name, side in zip(BOX, sides, strict=True)]
+    mixed = pl.col("rings").is_not_null()
+    rows = with_fault(rows, mixed & sides[0].is_null(), Code.BAD_LABEL, "A box in pixels needs `size` here")
     return rows.with_columns(
-        kind=kind,
-        ignore=ignore,
-        difficult=pl.col("difficult") & ignore,
-        normalised=normalised | pl.col("rings").is_not_null(),
+        pl.when(mixed).then(value).otherwise(name).alias(name)
+        for name, value in zip(BOX, scaled, strict=True)
     )
 
 

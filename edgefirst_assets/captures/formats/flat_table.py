@@ -146,7 +146,7 @@ def flat_labels(session: SessionView, table: pl.DataFrame, lines: pl.Series | No
     rows = _with_cells_split(session, rows, names, has_boxes=bool(corners))
     if not corners:
         return Labels(rows.with_columns(kind=pl.lit(Kind.CLASS.value)), names, only_declared=True)
-    largest = pl.select(pl.max_horizontal(values[role].abs() for role in corners).median()).item()
+    typical = pl.select(pl.max_horizontal(values[role].abs() for role in corners).median()).item()
     if corners[0] == "x" and _are_centres(*(values[role] for role in corners)):
         doubt = "Its boxes fit their images if x and y are centres, but those headings mean the top left"
         raise UnreadableFileError(
@@ -155,7 +155,7 @@ def flat_labels(session: SessionView, table: pl.DataFrame, lines: pl.Series | No
     rows = rows.with_columns(box_columns(_BOX_FORMS[corners], *(pl.lit(values[role]) for role in corners)))
     is_object = pl.any_horizontal(pl.col(*BOX, "label", "label_index").is_not_null())
     rows = rows.with_columns(
-        kind=pl.when(is_object).then(pl.lit(Kind.OBJECT.value)), normalised=(largest or 0) <= LARGEST_FRACTION
+        kind=pl.when(is_object).then(pl.lit(Kind.OBJECT.value)), normalised=(typical or 0) <= LARGEST_FRACTION
     )
     return Labels(rows, names, only_declared=True, absent_is_background=True)
 

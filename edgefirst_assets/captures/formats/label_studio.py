@@ -52,7 +52,7 @@ def find(session: SessionView) -> list[str]:
 
 
 def tasks_in(document: Any) -> list[Any]:
-    """Empty unless this is Label Studio's."""
+    """The document's tasks. Empty unless it is a Label Studio export."""
     tasks = document if isinstance(document, list) else [document]
     marks = (
         {"data", "annotations"},
@@ -103,7 +103,7 @@ def media_of(task: Any, exists: Callable[[str], bool]) -> str:
 
 
 def records(file: str, media: str, results: Any, fields: UnreadFields) -> Iterator[Record]:
-    """Of one annotation or prediction."""
+    """The records of one annotation's or prediction's `results`."""
     frame: Record = {"image": media}
     try:
         by_region = defaultdict(list)

@@ -103,7 +103,7 @@ def _parts(
 def _geometry(kind: str, shape: Any, size: tuple[float | None, float | None]) -> Record:
     points = regions.points_of(shape["points"])
     match kind:
-        case "rectangle":  # drawn from any corner
+        case "rectangle":  # drawn from any corner; fewer than two points must raise
             return regions.bounds([points[0], points[1], *points[2:]])
         case "rotation" | "oriented_rectangle":
             return regions.quadrilateral(points)

@@ -29,7 +29,7 @@ PERSON = "person"  # MOT says pedestrian, and nearly every model's classes say t
 _LIKE_A_LINE = re.compile(r'(?m)^[ \t]*"?\d+([.,]0*)?"?([\s,;]+"?[-+.,0-9eE]+"?){5}')
 # From MOT16 on: a person on a vehicle, a static person, a distractor, a reflection. MOT20 adds one.
 _DISTRACTORS, _MOT20_DISTRACTOR = [2, 7, 8, 12], 6
-_WITH_CLASSES = (8, 9)  # columns; the ten of MOT15 end in a place in the world
+_WITH_CLASSES = (8, 9)  # column counts; MOT15's ten columns end in world coordinates, not a class
 
 
 def find(session: SessionView) -> list[str]:
@@ -125,7 +125,7 @@ def _sequence_rows(session: SessionView, file: str, *, has_names: bool) -> pl.Da
         pl.when(~others).then(pl.col(BOX)),
         kind=pl.when(~others).then(pl.lit(Kind.OBJECT.value)),
         label_index=pl.when(~is_distractor & ~others).then(kind),
-        # A result that lies on one of them is not taken for a distractor's.
+        # Vehicles and occluders are kept, so that a result on one is not matched to a distractor.
         track_boxes=pl.when(others).then(pl.concat_list(obstacle)),
         exclude=is_distractor,
         ignore=is_off & ~is_distractor,

@@ -52,7 +52,7 @@ def read_labels(session: SessionView) -> tuple[str, Labels]:
 
 
 def report_the_unread(session: SessionView, format_name: str) -> None:
-    """Once all readers have had their turn."""
+    """Add findings for the fields and files that nothing has used. Call it after all reading."""
     findings, settings = session.findings, session.settings
     session.fields.report(findings, settings.ignore_fields)
     is_guess = format_name == UNLABELLED or FORMATS[format_name].is_fallback
@@ -62,7 +62,7 @@ def report_the_unread(session: SessionView, format_name: str) -> None:
         remedy = "Convert what holds frames or labels. List other files under `ignore_files` in session.toml."
         findings.add(Code.UNREAD_FILE, unknown[0], f"No reader opens {some_of(unknown)}", remedy=remedy)
     if format_name == UNLABELLED or session.files.source.share or (is_guess and settings.format is None):
-        return  # `_report_unread` has named them
+        return  # `_report_no_format` has named them
     files = left_over(session)
     for other in FORMATS.keys() - {format_name} if files and settings.format else ():
         with contextlib.suppress(SessionError):  # `format` chose between the two
@@ -88,11 +88,11 @@ def _detect(session: SessionView) -> dict[str, list[str]]:
         raise SessionError(f"{source.settings_files[-1]}: `format` is `{named}`, which is unknown. {remedy}")
     if named is not None:
         if not (found := _find(session, [named])):
-            _report_unread(session)
+            _report_no_format(session)
         return found
     found = _find(session, [name for name in FORMATS if not FORMATS[name].is_fallback])
     if not found:
-        _report_unread(session)
+        _report_no_format(session)
     return found or _find(session, [name for name in FORMATS if FORMATS[name].is_fallback])
 
 
@@ -103,11 +103,11 @@ def _find(session: SessionView, formats: list[str]) -> dict[str, list[str]]:
     return {name: files for name, files in found.items() if files}
 
 
-def _report_unread(session: SessionView) -> None:
+def _report_no_format(session: SessionView) -> None:
     """Labels that are damaged, or in an unknown format, must not pass for no labels."""
     unread = unread_files(session)
     for file in session.files.with_suffix([".json"]):
         if not session.frames.has(without_suffix(file)):
-            session.files.json(file)
+            session.files.json(file)  # raises if it is damaged
     if unread:
         session.findings.add(Code.UNREAD_FILE, unread[0], f"No label format fits {some_of(unread)}")

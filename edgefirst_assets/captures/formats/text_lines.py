@@ -9,7 +9,7 @@ _FIELD, _PARTED_NUMBERS, _DECIMAL_COMMA = r'[^\s,;"]+', r"[0-9][\s;]+[-0-9]", r"
 
 
 def fields_of(line: str) -> list[str]:
-    """Of one line that has words beside its numbers, by the rules of `numbers_by_line`."""
+    """Split one line as `numbers_by_line` does, but keep the fields as text."""
     line = line.partition("#")[0].strip(_BLANKS)
     if "." not in line and re.search(_PARTED_NUMBERS, line):
         line = re.sub(_DECIMAL_COMMA, r"\1.\2", line)

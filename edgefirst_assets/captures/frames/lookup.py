@@ -6,8 +6,8 @@ from posixpath import basename
 from typing import NamedTuple
 
 from edgefirst_assets.captures.filenames import composed, sequence_of, stem_of, unnamed_frame, without_suffix
-from edgefirst_assets.captures.frames.footage import Footage, footage_near
 from edgefirst_assets.captures.frames.inventory import Frame
+from edgefirst_assets.captures.frames.sequences import FrameSequence, nearest_sequence
 
 _LABEL_FOLDERS = {"labels", "annotations"}
 
@@ -15,6 +15,11 @@ _LABEL_FOLDERS = {"labels", "annotations"}
 class Match(NamedTuple):
     frames: list[int]  # positions; several if the reference is ambiguous
     fit: tuple[int, ...]  # greater is closer
+
+    @property
+    def name_fit(self) -> tuple[int, ...]:
+        """The part of `fit` that compares the stem and the folders, without the tie-breakers."""
+        return self.fit[:3]
 
 
 class FrameLookup:
@@ -48,9 +53,9 @@ class FrameLookup:
         best = max(fits.values(), default=())
         return Match([position for position, fit in fits.items() if fit == best], best)
 
-    def sequence_near(self, source: str, hints: Collection[str], name: str) -> Footage:
+    def sequence_near(self, source: str, hints: Collection[str], name: str) -> FrameSequence:
         """The recording or folder that the label file `source` numbers. `name` is for a folder's frames."""
-        return footage_near(self.all, source, hints, name)
+        return nearest_sequence(self.all, source, hints, name)
 
     def _candidates(self, stem: str, number: int | None) -> list[int]:
         if number is not None:

@@ -11,15 +11,17 @@ from edgefirst_assets.captures.frames.inventory import Frame
 from edgefirst_assets.imaging.decoding import PixelRange
 from edgefirst_assets.text import counted, some_of
 
-# Of 255. Without a setting, 14-bit data, which reach a quarter of the range, must be noticed too.
+# A frame that spans fewer of 255 levels is flat. The first catches 14-bit data in 16 bits, which span 64.
 _FEWEST_LEVELS, _FEWEST_LEVELS_IF_SET = 65, 8
 
 
 def range_of(frame: Frame, settings: ReaderSettings) -> PixelRange | None:
     """None for a frame of 8 bits, and where the type's whole range applies."""
     values = frame.probe.traits.values
-    if values is None or settings.pixel_range != "auto":
-        return values and settings.pixel_range  # type: ignore[return-value]
+    if values is None:
+        return None
+    if settings.pixel_range != "auto":
+        return settings.pixel_range
     return (values[0], values[1]) if values[0] < values[1] else None
 
 

@@ -17,7 +17,7 @@ _LAST_NUMBER = re.compile(r"([0-9]{1,9})\D*$")
 
 
 @dataclass(frozen=True)
-class Footage:
+class FrameSequence:
     name: str
     frames: dict[int, Frame]  # by their place, from 0
     recording: str | None = None  # its path
@@ -35,7 +35,7 @@ class Footage:
         return replace(self, frames={number - first: frame for number, frame in pairs}, first=first)
 
     def reference(self, index: int) -> dict[str, Any]:
-        """The fields of a label row on that frame."""
+        """The fields that put a label row on the frame at `index`, counted from 0."""
         if self.recording or index not in self.frames:
             return {
                 "image": without_suffix(self.recording) if self.recording else self.name,
@@ -44,8 +44,10 @@ class Footage:
         return {"image": self.frames[index].file, "sequence": self.name, "sequence_frame": index + self.first}
 
 
-def footage_near(frames: Sequence[Frame], source: str, hints: Collection[str], name: str) -> Footage:
-    """The one that shares most folders with `source`, and among those the one that a hint names."""
+def nearest_sequence(
+    frames: Sequence[Frame], source: str, hints: Collection[str], name: str
+) -> FrameSequence:
+    """The recording or folder nearest to the label file `source`. `hints` at its name break a tie."""
     places = defaultdict(list)
     for frame in frames:
         places[_recording_of(frame) or dirname(frame.file)].append(frame)
@@ -66,12 +68,12 @@ def footage_near(frames: Sequence[Frame], source: str, hints: Collection[str], n
         )
     chosen = places[found[0]] if found else []
     if chosen and chosen[0].recorded:
-        return Footage(
+        return FrameSequence(
             chosen[0].recorded[0], {each.recorded[1]: each for each in chosen if each.recorded}, found[0]
         )
     numbers = [unnamed_frame(frame.stem) for frame in chosen]
     pairs = zip(range(len(chosen)) if None in numbers else numbers, chosen, strict=True)
-    return Footage(name, {number or 0: frame for number, frame in pairs})
+    return FrameSequence(name, {number or 0: frame for number, frame in pairs})
 
 
 def _recording_of(frame: Frame) -> str | None:
