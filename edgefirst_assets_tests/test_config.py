@@ -1,6 +1,6 @@
 import pytest
 
-from edgefirst_assets.config import find_config, load_config
+from edgefirst_assets.config import config_in, find_config, load_config, store_of
 from edgefirst_assets.errors import ConfigError
 
 MODEL = '[models.m]\npath = "m.onnx"\n'
@@ -41,6 +41,8 @@ def test_paths_are_relative_to_the_file_however_it_was_saved(tmp_path, encoding)
         ('store = "sessions/out"', "`store` and `sessions` overlap"),
         ('schedule = "nightly"', "`schedule`: 'nightly' is not a cron expression"),
         ('schedule = "0 25 * * *"', "is not a cron expression"),
+        ('store = "~no_such_user"', "`store`: ~no_such_user starts with the home folder of no known user"),
+        ('explorer_url = "http://localhost:99999"', "is not the address of a host"),
         ("sessions = ", "is not valid TOML"),
     ],
 )
@@ -50,6 +52,13 @@ def test_a_mistake_gets_one_line_with_the_file_the_key_and_the_remedy(tmp_path, 
     (line,) = str(caught.value).splitlines()
     assert line.startswith(str(tmp_path / "c.toml"))
     assert message in line
+
+
+def test_an_unknown_home_folder_is_no_crash(tmp_path):
+    (tmp_path / "c.toml").write_text('store = "~no_such_user"')
+    assert store_of(tmp_path / "c.toml") == tmp_path / "store"
+    with pytest.raises(ConfigError, match="~no_such_user does not exist"):
+        config_in("~no_such_user")
 
 
 def test_a_config_named_by_the_environment_must_exist(monkeypatch, tmp_path):

@@ -7,13 +7,9 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from pydantic import (
-    ValidationError,
-)
+from pydantic import ValidationError
 
-from edgefirst_assets.config.tables import (
-    Config,
-)
+from edgefirst_assets.config.tables import Config
 from edgefirst_assets.errors import ConfigError
 from edgefirst_assets.text import decode_text, near_miss
 
@@ -41,7 +37,7 @@ def config_at(place: Path | None) -> Path:
 
 def config_in(place: Path | str) -> Path:
     """A config file, given itself or its folder."""
-    path = Path(place).expanduser().absolute()
+    path = Path(os.path.expanduser(place)).absolute()  # noqa: PTH111 (Path's raises for an unknown ~user)
     if not path.exists():
         raise ConfigError(f"{path} does not exist. Name a project's config file, or its folder.")
     return path / CONFIG_NAME if path.is_dir() else path
@@ -100,7 +96,7 @@ def store_of(path: Path) -> Path:
     with contextlib.suppress(ConfigError):
         path = misnamed_config(path) or path
     for line in _rough_text(path).splitlines():
-        with contextlib.suppress(ValueError, TypeError, RecursionError):
+        with contextlib.suppress(ValueError, TypeError, RuntimeError):
             for key, value in tomllib.loads(line).items():
                 if near_miss(key, ["store"]):
                     return Path(os.path.normpath(path.parent / Path(value).expanduser()))

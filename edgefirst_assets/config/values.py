@@ -33,7 +33,10 @@ TextFormat = Literal["cxcywh_score", "score_xyxy", "xyxy_score", "xywh_score", "
 
 def _beside_config(path: Path, info: ValidationInfo) -> Path:
     folder = info.context["folder"] if info.context else Path.cwd()
-    return Path(os.path.normpath(folder / path.expanduser()))
+    try:
+        return Path(os.path.normpath(folder / path.expanduser()))
+    except RuntimeError:
+        raise ValueError(f"{path} starts with the home folder of no known user. Give the full path") from None
 
 
 def _not_an_address(path: object) -> object:
@@ -101,7 +104,8 @@ def _installed_decoder(name: str) -> str:
 
 
 def checked_origin(url: str) -> str:
-    if not re.fullmatch(r"https?://[A-Za-z0-9.-]+(:\d{1,5})?/?", url):
+    found = re.fullmatch(r"https?://[A-Za-z0-9.-]+(?::([0-9]{1,5}))?/?", url)
+    if not found or int(found[1] or 0) > 65535:
         raise ValueError(
             f"{url!r} is not the address of a host. Write it like 'https://explorer.example.com'"
         )
