@@ -1,8 +1,8 @@
 """The columns of the tables that pass between steps.
 
-Both tables follow EdgeFirst's schema 2026.10 and add columns of our own. A frame's values repeat on each
-of its rows, a frame with nothing on it is one row whose `kind` is null, and rows are in canonical order:
-name, then frame number, then the order of the source.
+Annotations and predictions follow EdgeFirst's schema 2026.10 and add columns of our own. A frame's values
+repeat on each of its rows, a frame with nothing on it is one row whose `kind` is null, and rows are in
+canonical order: name, then frame number, then the order of the source.
 """
 
 from collections.abc import Callable, Mapping

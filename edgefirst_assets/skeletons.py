@@ -38,7 +38,7 @@ COCO_PERSON = Skeleton(
 
 @dataclass(frozen=True)
 class Skeletons:
-    """Both are by class, or by ANY_CLASS."""
+    """The config's skeletons and a session's own, each by class name or by ANY_CLASS."""
 
     configured: Mapping[str, Skeleton] = field(default_factory=dict)
     declared: Mapping[str, Skeleton] = field(default_factory=dict)  # by a session's labels

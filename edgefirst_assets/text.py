@@ -1,4 +1,4 @@
-"""Users' text files, however their editor saved them."""
+"""Text: decoding users' files, guessing what a misspelt word meant, and wording messages."""
 
 import difflib
 import json

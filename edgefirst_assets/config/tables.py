@@ -46,7 +46,7 @@ from edgefirst_assets.skeletons import Skeleton, skeleton_from
 from edgefirst_assets.text import nearest
 
 WILDCARD = "*"
-_ALSO_OF_A_SESSION = {"name", "set", "columns", "frame_stride", "keypoints"}
+_ALSO_OF_A_SESSION = {"name", "set", "columns", "frame_stride", "keypoints"}  # keys of session.toml too
 
 
 class _Table(BaseModel):

@@ -58,7 +58,7 @@ class Catalog:
         ]
 
     def tracked(self, model: str) -> list[str]:
-        """The sessions in which it was scored on labelled tracks, the worst first."""
+        """The sessions in which the model was scored on labelled tracks, the worst first."""
         document = self.results.document["models"][model]
         task = following_task(document["tasks"])
         slices = {name: part["metrics"] for name, part in document["slices"].items()}
@@ -66,7 +66,7 @@ class Catalog:
 
     @cached_property
     def on_tracks(self) -> list[str]:
-        """The models that were, the default one first."""
+        """The models that were scored on labelled tracks, the default one first."""
         models = dict.fromkeys([self.model(None), *self.scored] if self.scored else [])
         return [name for name in models if self.tracked(name)]
 

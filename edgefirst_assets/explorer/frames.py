@@ -1,6 +1,5 @@
 """The frames of sessions. A frame is only ever found through its session's stored table, never by a path."""
 
-import math
 import threading
 from collections import defaultdict
 from collections.abc import Sequence
@@ -21,14 +20,14 @@ from edgefirst_assets.captures.frames.loading import (
     frame_refs,
 )
 from edgefirst_assets.errors import EdgeFirstError, SessionChangedError, SessionError
-from edgefirst_assets.imaging.geometry import Rect, Transform
+from edgefirst_assets.imaging.geometry import Transform
 from edgefirst_assets.insight.sample import FrameId
 from edgefirst_assets.parallel import parallel_map
 from edgefirst_assets.pipeline.names import ANNOTATIONS
 from edgefirst_assets.pipeline.planning.graph import session_plan
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.stored import StoredFile
-from edgefirst_assets.report.drawing.pictures import close_up, view_of, viewed
+from edgefirst_assets.report.drawing.pictures import close_up, size_to_decode, viewed, whole_view
 from edgefirst_assets.schema import FRAME_KEY
 from edgefirst_assets.storage.hashing import signature
 from edgefirst_assets.storage.tables import read_table
@@ -54,7 +53,7 @@ def frames_in(project: Project, session: str) -> pl.DataFrame:
     return _frames(stored.path, str(signature(stored.path.stat())))
 
 
-def place_of(frames: pl.DataFrame, frame: FrameId) -> int:
+def index_of(frames: pl.DataFrame, frame: FrameId) -> int:
     places = (frames["name"].eq(frame.name) & frames["frame"].eq_missing(frame.frame)).arg_true()
     if places.is_empty():
         raise SessionError(
@@ -85,7 +84,7 @@ class Frames:
         def opened(frame: FrameId) -> tuple[FrameId, SourceFrame | str]:
             try:
                 table = frames_in(project, frame.session)
-                (ref,) = frame_refs(table.slice(place_of(table, frame), 1))
+                (ref,) = frame_refs(table.slice(index_of(table, frame), 1))
                 return frame, self.load(project.source(frame.session), ref)
             except EdgeFirstError as error:
                 return frame, why_gone(error)
@@ -96,12 +95,10 @@ class Frames:
                 return {index: source for index, _ in own}
             size = source.ref.size
             views = {
-                index: close_up(size, box) if box else view_of(size, Rect(0, 0, *size), _THUMBNAIL_SIDE)
-                for index, box in own
+                index: close_up(size, box) if box else whole_view(size, _THUMBNAIL_SIDE) for index, box in own
             }
-            scale = min(1, max(view.scale[0] for view in views.values()))
             try:
-                rgb = source.rgb((math.ceil(size[0] * scale), math.ceil(size[1] * scale)))
+                rgb = source.rgb(size_to_decode(size, views.values()))
             except EdgeFirstError as error:
                 return dict.fromkeys(views, why_gone(error))
             return {index: (viewed(rgb, view), view) for index, view in views.items()}
@@ -123,4 +120,5 @@ def why_gone(error: EdgeFirstError) -> str:
 
 @lru_cache(maxsize=64)
 def _frames(path: Path, version: str) -> pl.DataFrame:
+    """`version` is only part of the cache's key, so that a rewritten file is read again."""
     return read_table(path, FRAME_COLUMNS).unique(FRAME_KEY, maintain_order=True)

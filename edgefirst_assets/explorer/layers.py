@@ -61,7 +61,8 @@ class FrameLayers:
         self.legend: dict[str, str] = {}  # the colour of each class of a class map, the same in every layer
         annotations = annotations_of(project, frame.session)
         self._facts = facts = SessionFacts.of(annotations.require())
-        # A source's bare numbers get their names from a model.
+        # A source's bare numbers get their names from a model. `_results` replaces these settings with its
+        # model's, so the first model is read last and names the labels.
         self._settings = ScoringSettings(
             frozenset(), (), 0, project.config.aliases, None, facts.session_classes
         )

@@ -13,7 +13,7 @@ _DEFAULT_PORT = 3001
 
 
 def port_of(config: Config) -> int:
-    """That of `explorer_url`, unless it names another host, which then forwards to the default."""
+    """The port of a loopback `explorer_url`. Any other host is taken to forward to the default port."""
     address = urlsplit(config.explorer_url)
     return address.port if address.hostname in LOOPBACK_NAMES and address.port else _DEFAULT_PORT
 

@@ -1,4 +1,4 @@
-"""The pages. Each is a plain function of the address, run in a thread."""
+"""The pages. Each is a method that takes the request, and Starlette runs it in a thread."""
 
 import contextlib
 from collections.abc import Mapping
@@ -22,12 +22,13 @@ from starlette.responses import (
 from edgefirst_assets.captures.frames.loading import FrameRef, frame_refs
 from edgefirst_assets.errors import ConfigError, EdgeFirstError, StoreError
 from edgefirst_assets.explorer.filters import ATTRIBUTE, View, link, metric_query, slice_query
-from edgefirst_assets.explorer.frames import Frames, frames_in, place_of, why_gone
+from edgefirst_assets.explorer.frames import Frames, frames_in, index_of, why_gone
 from edgefirst_assets.explorer.layers import FrameLayers
 from edgefirst_assets.explorer.overview import overview
+from edgefirst_assets.explorer.paging import Page
 from edgefirst_assets.explorer.profiles import ORDER_OF_MEASURE, frame_measures, sessions_by
 from edgefirst_assets.explorer.sessions import findings_of, session_lines
-from edgefirst_assets.explorer.tiles import Page, box_text, frame_tiles, object_tiles, suspect_tiles
+from edgefirst_assets.explorer.tiles import box_text, frame_tiles, object_tiles, suspect_tiles
 from edgefirst_assets.explorer.watching import Watcher
 from edgefirst_assets.insight.sample import FrameId
 from edgefirst_assets.insight.suspects.table import KINDS
@@ -93,7 +94,7 @@ class Pages:
         asked, project = request.query_params, self.watcher.project
         frame = _frame_id(asked)
         table = frames_in(project, frame.session)
-        place = place_of(table, frame)
+        place = index_of(table, frame)
         (ref,) = frame_refs(table.slice(place, 1))
         gate = project.config.gate
         first = asked.get("model") or (gate.candidates[0] if gate else None)
@@ -110,6 +111,7 @@ class Pages:
             for way, step in (("previous", -1), ("next", 1))
             if 0 <= place + step < table.height
         }
+        usual_view = "side" if any(each.class_map for each in drawn.layers) else "layers"
         image, gone = self._image(frame, ref)
         return self._page(
             "frame",
@@ -124,9 +126,7 @@ class Pages:
             steps=steps,
             place=place + 1,
             total=table.height,
-            side_by_side=asked.get("view") == "side"
-            if asked.get("view")
-            else any(each.class_map for each in drawn.layers),
+            side_by_side=(asked.get("view") or usual_view) == "side",
             box=_box(asked.get("box", "")),
         )
 
@@ -323,7 +323,7 @@ def _frame_id(asked: Mapping[str, str]) -> FrameId:
 
 
 def _box(text: str) -> list[float] | None:
-    """The object to point at."""
+    """The left, top, width and height of the object to mark, or None if `text` is no box."""
     try:
         box = [float(each) for each in text.split(",")]
     except ValueError:

@@ -14,7 +14,7 @@ from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.schema import FRAME_KEY
 from edgefirst_assets.storage.tables import read_table
 
-# What a session's frames are ordered by when its measure is followed.
+# By the measure that sessions are sorted on: the order of the frames that a session's link leads to.
 ORDER_OF_MEASURE = {
     AGREEMENT: "disagreement",
     FLICKER: "flicker",

@@ -1,13 +1,11 @@
 """The grid's pictures."""
 
 import contextlib
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import polars as pl
 from markupsafe import Markup
 
 from edgefirst_assets.errors import EdgeFirstError
@@ -18,7 +16,7 @@ from edgefirst_assets.metrics.evidence.objects import FALSE_ALARM, FOUND, ID_SWI
 from edgefirst_assets.pipeline.facts import SessionFacts
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.report import palette
-from edgefirst_assets.report.drawing.pictures import Mark, Picture, as_picture, box_in_view
+from edgefirst_assets.report.drawing.pictures import Mark, Picture, as_picture, xywh_in_view
 from edgefirst_assets.report.drawing.shapes import paths_of
 from edgefirst_assets.report.formatting import frame_name
 from edgefirst_assets.report.sections.galleries import id_of, place_of
@@ -35,32 +33,12 @@ _CAUSES = {
     (FALSE_ALARM, "duplicate"): "Its object was already found",
     (FALSE_ALARM, "background"): "Nothing is labelled there",
 }
-_OF_A_TASK = {
+_OF_A_TASK = {  # how the columns that only some tasks have are worded
     "distance": "{:.1f} pixels off",
     "result_track": "id {:.16}",
     "frames": "{:,} frames long",
     "frames_to_first_detection": "first found after {:,} of them",
 }
-
-
-@dataclass(frozen=True)
-class Page:
-    number: int  # from 1
-    size: int
-    total: int  # rows
-
-    @classmethod
-    def of(cls, asked: str | None, size: int, total: int) -> "Page":
-        """A page past the end is the last, since a view may have shrunk since its address was sent."""
-        number = int(asked) if asked and asked.isdecimal() and len(asked) < 10 else 1
-        return cls(max(1, min(number, math.ceil(total / size))), size, total)
-
-    @property
-    def last(self) -> int:
-        return max(1, math.ceil(self.total / self.size))
-
-    def cut(self, rows: pl.DataFrame) -> list[dict[str, Any]]:
-        return rows.slice((self.number - 1) * self.size, self.size).to_dicts()
 
 
 @dataclass(frozen=True)
@@ -154,8 +132,7 @@ def _picture(seen: Seen, row: Mapping[str, Any], skeletons: Skeletons | None = N
         return seen
     if not row.get("box"):
         return as_picture(seen[0])
-    left, top, width, height = row["box"]
-    box = box_in_view((left, top, left + width, top + height), seen[1])
+    box = xywh_in_view(row["box"], seen[1])
     rgb = seen[0] // 5 * 3  # dimmed, so that the object stands out in a crowd
     inside = np.s_[max(box.y, 0) : max(box.y + box.height, 0), max(box.x, 0) : max(box.x + box.width, 0)]
     rgb[inside] = seen[0][inside]

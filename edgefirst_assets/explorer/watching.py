@@ -29,9 +29,8 @@ class Watcher:
         config = load_config(config_path)
         self._memo = UnwrittenMemo(Store(config.store).memo.folder)
         self.project = Project(config_path, config, Store(config.store, self._memo))
-        self.catalog: Catalog | None = (
-            None  # the last results that were seen, even while a run withholds them
-        )
+        # The last results that were seen, even while a run withholds them.
+        self.catalog: Catalog | None = None
         self.is_published = False
         self.statuses: Statuses = {}
         self.stale: str | None = None
@@ -42,7 +41,7 @@ class Watcher:
 
     @property
     def notice(self) -> str:
-        """Why what is shown may not be so any more."""
+        """Why the results that are shown may be out of date, or empty."""
         if not self.is_published:
             return (
                 "These are earlier results: a run is under way, or the last one failed."
@@ -85,11 +84,8 @@ class Watcher:
         try:
             config = load_config(self._config_path)
             if config.store != self.project.store.root:
-                self._memo, self.catalog, self._seen = (
-                    UnwrittenMemo(Store(config.store).memo.folder),
-                    None,
-                    None,
-                )
+                self._memo = UnwrittenMemo(Store(config.store).memo.folder)
+                self.catalog, self._seen = None, None
             self.project = project = Project(self._config_path, config, Store(config.store, self._memo))
             self.statuses = survey(project, wait_to_settle=False, deadline=started + _SURVEY_SECONDS)
             pooled = validation_of(project_plan(project, self.statuses))

@@ -25,7 +25,7 @@ def advise(
         yield 'YOLOX usually needs `fit = "pad"`, `channels = "bgr"` and `normalize = "raw"`. None is set.'
     if decoding.decoder == "classifier" and "fit" not in given:
         yield 'Classifiers are usually validated with `fit = "crop"`, but this one is letterboxed. Set `fit`.'
-    is_unscaled = "int" in settings.input.dtype and not settings.input.scale
+    is_unscaled = settings.input.is_plain_integer
     if is_unscaled and given.get("normalize") == FROM_CONFIG and settings.normalize != "raw":
         yield f"The {settings.input.dtype} input has no scale and takes the pixels. Remove `normalize`."
     if decoding.detects and threshold < settings.selection.score_floor:

@@ -27,6 +27,11 @@ class TensorInfo(Record):
     reach: float = 0.0
 
     @property
+    def is_plain_integer(self) -> bool:
+        """Whether it holds integers that have no scale."""
+        return "int" in self.dtype and not self.scale
+
+    @property
     def shape_text(self) -> str:
         return "(" + ", ".join("?" if side < 0 else str(side) for side in self.shape) + ")"
 

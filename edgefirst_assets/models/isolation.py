@@ -49,7 +49,7 @@ def call_isolated(function: str, *arguments: object, seconds: float) -> Any:
 
 
 def take_helper() -> Worker:
-    """For other work, which the caller stops. If it has read a model, much is imported there already."""
+    """Hand over the helper process, whose imports may be done already. The caller must stop it."""
     with _lock:
         helper = _helper(os.getpid())
         _helper.cache_clear()

@@ -92,7 +92,7 @@ class OnBoard:
 
 
 def _check_unchanged(spec: ModelSpec) -> None:
-    """Once the model is loaded. Otherwise a new model's results would be stored under the old one's key."""
+    """Call after loading, or a replaced model's results would be stored under the old one's key."""
     if any(hash_file(path) != content for path, content in spec.files.items()):
         raise ModelError("the file changed during the run. Run again.")
 

@@ -136,8 +136,8 @@ def _with_metadata(output: TensorInfo, declared: Sequence[TensorInfo]) -> Tensor
     if len(matches) != 1:
         return output
     # ONNX tensors carry no quantisation of their own.
-    lacks_scale = "int" in output.dtype and not output.scale
-    taken = {"role", "normalized", "activated"} | ({"scale", "zero_point"} if lacks_scale else set())
+    quantization = {"scale", "zero_point"} if output.is_plain_integer else set()
+    taken = {"role", "normalized", "activated"} | quantization
     return output.model_copy(update=matches[0].model_dump(include=taken))
 
 

@@ -255,7 +255,7 @@ def _isolated(spec: ModelSpec, memo: Memo, name: str, function: str, arguments: 
 
 
 def _asked(board: Board, function: str, *arguments: object) -> Any:
-    """A board that was slow to fail is left alone for a while, in proportion."""
+    """Call a `probing` function on the board. After a slow failure, it is not tried for twice as long."""
     silence, started = board.memo.get("silent-boards", board.name), time.time()
     if silence is not None and silence["since"] <= started < silence["until"]:
         raise BoardError(silence["message"])

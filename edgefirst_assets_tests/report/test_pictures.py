@@ -8,12 +8,13 @@ from edgefirst_assets.report.drawing.pictures import as_picture
 from edgefirst_assets.report.lineup import line_up
 from edgefirst_assets.report.palette import FALSE_ALARM, IGNORED, MISSED, RIGHT
 from edgefirst_assets.report.sections.close_look import look_closely
+from edgefirst_assets.report.sections.focus import Focus
 from edgefirst_assets_tests.report import scenes
 from edgefirst_assets_tests.report.scenes import LEFT, SKY, Scene, class_map, pixels, regression, thing
 
 
 def look_at(contents):
-    return look_closely(contents, line_up(contents.validation))
+    return look_closely(contents, line_up(contents.validation), Focus(contents.validation))
 
 
 def worst_of(scene, folder):

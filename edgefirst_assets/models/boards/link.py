@@ -20,7 +20,7 @@ _QUOTED_BYTES = 300
 
 
 class LinkLostError(Exception):
-    """Its text says how."""
+    """The runner ended, hung or answered nonsense. The message completes "its runner ..."."""
 
 
 class Link:
@@ -112,5 +112,5 @@ class Link:
 
 
 def _plain(text: str) -> str:
-    """A board must not steer the terminal."""
+    """Without control characters, since a board's text is printed on the terminal."""
     return "".join(each if each.isprintable() else " " for each in text)

@@ -128,10 +128,8 @@ class Visit:
         files = self._files
         if not self._has_files:
             link.ask("hold")
-            lacking = link.ask("lacks", files={name: digest for name, (_, digest) in files.items()})[0][
-                "names"
-            ]
-            for name in files.keys() & lacking:
+            reply, _ = link.ask("lacks", files={name: digest for name, (_, digest) in files.items()})
+            for name in files.keys() & reply["names"]:
                 with files[name][0].open("rb") as file:
                     for number, chunk in enumerate(iter(lambda: file.read(_CHUNK_BYTES), b"")):
                         link.ask("store", np.frombuffer(chunk, np.uint8), name=name, is_first=not number)

@@ -65,12 +65,12 @@ def box_scale(output: OutputTensor, stored_boxes: NDArray[Any], head: Head) -> N
 
 
 def are_fractions(values: NDArray[Any]) -> bool:
-    """As against pixels."""
+    """Whether coordinates are fractions of the input, rather than pixels."""
     return bool(values.max(initial=0) < _LARGEST_FRACTION)
 
 
 def are_probabilities(values: NDArray[Any]) -> bool:
-    """As against logits, nearly all of which are negative in a detector."""
+    """Whether scores are probabilities, rather than logits, which in a detector are nearly all negative."""
     return bool(
         values.min(initial=0) > 1 - _LARGEST_ROUNDED_SCORE and values.max(initial=0) <= _LARGEST_ROUNDED_SCORE
     )

@@ -60,7 +60,7 @@ def _decoder(head: Head, output: Rows, prototypes: Grid | None) -> Decoder:
 
 
 def _are_not_corners(rows: NDArray[Any]) -> bool:
-    """A centre and a size, in fractions, nearly always have a size below a coordinate."""
+    """Whether most boxes end before they start, as normalised cxcywh does when it is read as xyxy."""
     boxes = rows[rows[:, :4].any(axis=1), :4]
     is_inverted = (boxes[:, 2:] < boxes[:, :2] - _ROUNDING).any(axis=1)
     return are_fractions(boxes) and bool(2 * is_inverted.sum() > len(boxes))

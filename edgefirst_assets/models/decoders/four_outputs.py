@@ -46,8 +46,11 @@ def _scores_and_classes(
     first: OutputTensor, second: OutputTensor, boxes: OutputTensor
 ) -> tuple[OutputTensor, OutputTensor]:
     for scores, classes in ((first, second), (second, first)):
-        is_integer = "int" in classes.info.dtype and not classes.info.scale
-        if scores.info.role == "scores" or "score" in scores.info.name.lower() or is_integer:
+        if (
+            scores.info.role == "scores"
+            or "score" in scores.info.name.lower()
+            or classes.info.is_plain_integer
+        ):
             return scores, classes
     # TensorFlow 1 exports boxes, classes, scores, count; TensorFlow 2 scores, boxes, count, classes.
     return (first, second) if first.index < boxes.index else (second, first)

@@ -33,10 +33,10 @@ def fit(head: Head) -> Decoder | None:
 def _id_map_shape(output: OutputTensor, head: Head) -> tuple[int, ...] | None:
     """Only plain integers, or the input's own size, set a map of ids apart from a table of boxes."""
     shape = tuple(side for side in output.shape if side != 1)
-    is_integer = "int" in output.info.dtype and not output.info.scale
     if len(shape) != 2 or output.shape[0] != 1:
         return None
-    return shape if is_integer or (len(output.shape) == 3 and shape == head.size[::-1]) else None
+    has_input_size = len(output.shape) == 3 and shape == head.size[::-1]
+    return shape if output.info.is_plain_integer or has_input_size else None
 
 
 def _best_classes(logits: Grid, arrays: Arrays, head: Head) -> NDArray[np.uint16]:

@@ -15,10 +15,10 @@ from edgefirst_assets.captures.formats.label_studio import tasks_in
 from edgefirst_assets.captures.formats.regions import about_its_centre
 from edgefirst_assets.captures.formats.values import MALFORMED, explain
 from edgefirst_assets.errors import ModelError
-from edgefirst_assets.imaging.masks import as_coco_rle, polygons_to_rle
+from edgefirst_assets.imaging.masks import polygons_to_rle
 from edgefirst_assets.large_json import JSON_LISTS, load_json
 from edgefirst_assets.models.imported.join import Results, Target
-from edgefirst_assets.models.imported.shapes import box_around, checked
+from edgefirst_assets.models.imported.shapes import box_around, box_of_mask, checked
 from edgefirst_assets.models.imported.tools import read_label_studio
 from edgefirst_assets.models.table import POSITION
 from edgefirst_assets.schema import PREDICTIONS, Kind
@@ -102,7 +102,7 @@ def _values(result: dict[str, Any], size: list[int]) -> tuple[Any, ...]:
     if corners:
         box = box_around(corners, 2)
     elif rle is not None and not result.get("bbox"):
-        box = coco_mask.to_bbox(as_coco_rle(rle, size)).tolist()
+        box = box_of_mask(rle, size)
     elif keypoints and not result.get("bbox"):
         box = box_around(keypoints, 3)
     else:

@@ -8,14 +8,12 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from hotcoco import mask as coco_mask
 
 from edgefirst_assets.captures.findings import UnreadableFileError
 from edgefirst_assets.captures.formats.edgefirst_files import load_table
 from edgefirst_assets.errors import ModelError
 from edgefirst_assets.imaging.geometry import cxcywh_to_xyxy, resize_labels, xyxy_to_xywh
 from edgefirst_assets.imaging.masks import (
-    as_coco_rle,
     decode_class_map,
     encode_class_map,
     encode_rle,
@@ -24,7 +22,7 @@ from edgefirst_assets.imaging.masks import (
     split_rings,
 )
 from edgefirst_assets.models.imported.join import Results, Target
-from edgefirst_assets.models.imported.shapes import checked
+from edgefirst_assets.models.imported.shapes import box_of_mask, checked
 from edgefirst_assets.models.runtimes.portable.engine import first_line
 from edgefirst_assets.models.table import POSITION
 from edgefirst_assets.schema import (
@@ -200,7 +198,7 @@ def _with_masks(rows: pl.DataFrame, sizes: Any, metadata: Mapping[str, str]) -> 
                 [(np.reshape(ring, (-1, 2)) * size).ravel().tolist() for ring in rings], size
             )
         if box is None and rle is not None:
-            box = coco_mask.to_bbox(as_coco_rle(rle, size)).tolist()
+            box = box_of_mask(rle, size)
         done.append((None, rle, box))
     schema = {name: PREDICTIONS[name] for name in ("mask", "rle", "box_pixels")}
     return rows.with_columns(*pl.DataFrame(done, schema, orient="row"))

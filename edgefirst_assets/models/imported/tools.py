@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
-from hotcoco import mask as coco_mask
 
 from edgefirst_assets.captures.filenames import without_suffix
 from edgefirst_assets.captures.files.session_files import parse_json, unpacked
@@ -18,8 +17,9 @@ from edgefirst_assets.captures.formats.regions import INDEX, SCORE, Record
 from edgefirst_assets.captures.formats.values import MALFORMED, explain
 from edgefirst_assets.captures.formats.xml_files import parse_xml
 from edgefirst_assets.errors import ModelError
-from edgefirst_assets.imaging.masks import as_coco_rle, polygons_to_rle
+from edgefirst_assets.imaging.masks import polygons_to_rle
 from edgefirst_assets.models.imported.join import UNSCORED, Results, Target
+from edgefirst_assets.models.imported.shapes import box_of_mask
 from edgefirst_assets.models.table import POSITION
 from edgefirst_assets.schema import PREDICTIONS, Kind
 from edgefirst_assets.storage.tables import table_of_rows
@@ -129,4 +129,4 @@ def _shape(record: Record, size: list[int]) -> tuple[list[float], str | None]:
     ):
         raise ModelError(f"a shape of `{record['label']}` is no box or outline in its frame. Correct it.")
     rle = polygons_to_rle(rings, size) if rings else record.get("rle")
-    return box or coco_mask.to_bbox(as_coco_rle(rle or "", size)).tolist(), rle
+    return box or box_of_mask(rle or "", size), rle

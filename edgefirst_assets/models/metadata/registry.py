@@ -9,7 +9,7 @@ from edgefirst_assets.errors import ModelError
 from edgefirst_assets.models.declaration import Metadata
 from edgefirst_assets.models.metadata.edgefirst import read_edgefirst
 from edgefirst_assets.models.metadata.ultralytics import read_ultralytics
-from edgefirst_assets.models.runtimes.loaded_model import first_line
+from edgefirst_assets.models.runtimes.portable.engine import first_line
 from edgefirst_assets.text import decode_text
 
 # The first to declare something wins: EdgeFirst's exports keep what Ultralytics wrote before them.

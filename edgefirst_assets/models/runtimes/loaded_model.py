@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from edgefirst_assets.config import ModelConfig
 from edgefirst_assets.models.declaration import Graph, TensorInfo
 from edgefirst_assets.models.runtimes.portable.engine import Engine, Options
-from edgefirst_assets.models.runtimes.portable.engine import first_line as first_line
 
 
 class LoadedModel(Protocol):

@@ -19,9 +19,9 @@ from edgefirst_assets.report.drawing.pictures import (
     Mark,
     Picture,
     as_picture,
-    box_in_view,
     tint_classes,
     tint_masks,
+    xywh_in_view,
 )
 from edgefirst_assets.report.drawing.shapes import paths_of
 from edgefirst_assets.schema import UNSEEN_PIXEL, Kind
@@ -92,12 +92,11 @@ def class_map_panels(
 
 
 def _mark(found: Judged, view: Transform, *, named: bool) -> Mark:
-    left, top, width, height = found.box_pixels
     text = found.label or ""
     if found.score is not None:
         text += f" {found.score:.2f}"
     return Mark(
-        box_in_view((left, top, left + width, top + height), view),
+        xywh_in_view(found.box_pixels, view),
         palette.OUTCOME_COLOURS[found.outcome],
         text if named and found.outcome != "ignored" else "",
         dashed=found.score is None,

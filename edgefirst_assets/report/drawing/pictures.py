@@ -1,5 +1,6 @@
 """A frame with things drawn on it. Masks go into the pixels; boxes and names stay sharp as SVG."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -55,6 +56,10 @@ def view_of(frame_size: tuple[int, int], part: Rect, longest_side: int) -> Trans
     return Transform(frame_size, (width, height), part, Rect(0, 0, width, height))
 
 
+def whole_view(size: tuple[int, int], longest_side: int) -> Transform:
+    return view_of(size, Rect(0, 0, *size), longest_side)
+
+
 def close_up(size: tuple[int, int], box: Sequence[float]) -> Transform:
     """A view of a box (left, top, width, height) with some of its surroundings."""
     left, top, width, height = box
@@ -62,6 +67,12 @@ def close_up(size: tuple[int, int], box: Sequence[float]) -> Transform:
     sides = np.minimum((round(across), round(across * 3 / 4)), size)
     corner = np.clip((left + width / 2, top + height / 2) - sides / 2, 0, size - sides).astype(int)
     return view_of(size, Rect(*corner.tolist(), *sides.tolist()), _CLOSE_UP_SIDE)
+
+
+def size_to_decode(size: tuple[int, int], views: Iterable[Transform]) -> tuple[int, int]:
+    """The least width and height of a frame of `size` at which none of its `views` loses detail."""
+    scale = min(1, max(view.scale[0] for view in views))
+    return math.ceil(size[0] * scale), math.ceil(size[1] * scale)
 
 
 def viewed(rgb: NDArray[np.uint8], view: Transform) -> NDArray[np.uint8]:
@@ -73,9 +84,14 @@ def viewed(rgb: NDArray[np.uint8], view: Transform) -> NDArray[np.uint8]:
     return np.asarray(cv2.resize(part, view.input_size, interpolation=interpolation), np.uint8)
 
 
-def box_in_view(xyxy: Sequence[float], view: Transform) -> Rect:
+def xyxy_in_view(xyxy: Sequence[float], view: Transform) -> Rect:
     left, top, right, bottom = view.boxes_to_input(np.array([xyxy]))[0].round().astype(int).tolist()
     return Rect(left, top, max(right - left, 1), max(bottom - top, 1))
+
+
+def xywh_in_view(xywh: Sequence[float], view: Transform) -> Rect:
+    left, top, width, height = xywh
+    return xyxy_in_view((left, top, left + width, top + height), view)
 
 
 def tint_classes(

@@ -15,7 +15,7 @@ from edgefirst_assets.captures.files.source import SessionSource
 from edgefirst_assets.captures.frames.loading import FRAME_COLUMNS, frame_refs, load_frames
 from edgefirst_assets.classes import BACKGROUND, class_key
 from edgefirst_assets.imaging.fitted_masks import masks_to_input
-from edgefirst_assets.imaging.geometry import Rect, Transform, resize_labels
+from edgefirst_assets.imaging.geometry import Transform, resize_labels
 from edgefirst_assets.imaging.masks import decode_class_map
 from edgefirst_assets.insight.sample import FrameId, rows_of
 from edgefirst_assets.report.drawing.excerpt import PREDICTION_COLUMNS
@@ -23,11 +23,12 @@ from edgefirst_assets.report.drawing.pictures import (
     Mark,
     Picture,
     as_picture,
-    box_in_view,
     tint_classes,
     tint_masks,
-    view_of,
     viewed,
+    whole_view,
+    xywh_in_view,
+    xyxy_in_view,
 )
 from edgefirst_assets.report.drawing.shapes import paths_of
 from edgefirst_assets.report.formats.markdown import markdown_table
@@ -74,10 +75,9 @@ def contact_sheet(cache: Path) -> str:
         return "The cache holds no frames."
     positions = np.linspace(0, len(samples) - 1, min(_TILES, len(samples))).round().astype(int)
     tiles = [_tile(samples[position], samples.classes) for position in positions]
-    svg = render("contact_sheet.svg", tiles=tiles, columns=min(_TILE_COLUMNS, len(tiles)))
     return (
         f"{len(tiles)} of {counted(len(samples), 'frame')}, as cached, with their labels.\n\n"
-        f"![Cached frames]({data_uri('image/svg+xml', svg.encode())})"
+        f"![Cached frames]({_sheet(tiles)})"
     )
 
 
@@ -101,18 +101,27 @@ def predictions_sheet(
     rows = rows_of(predictions, PREDICTION_COLUMNS, ids).sort("score", descending=True, nulls_last=True)
     tiles = []
     for key, frame in zip(ids, load_frames(source, frame_refs(chosen)), strict=True):
-        view = view_of(frame.ref.size, Rect(0, 0, *frame.ref.size), _TILE_SIDE)
+        view = whole_view(frame.ref.size, _TILE_SIDE)
         own = rows.filter(pl.col("name") == key.name, pl.col("frame").eq_missing(key.frame))
         picture = _predicted(viewed(frame.rgb(view.input_size), view), view, own, classes, thresholds)
         guess = own.filter(kind=Kind.CLASS).drop_nulls("score").head(1).select("label", "score").rows()
         tiles.append(
             (frame_name(*key[1:]) + "".join(f": {label} {score:.2f}" for label, score in guess), picture)
         )
-    svg = render("contact_sheet.svg", tiles=tiles, columns=min(_TILE_COLUMNS, len(tiles)))
     return (
         f"{len(tiles)} of {counted(frames.height, 'frame')}, with the results at the model's threshold.\n\n"
-        f"![Predictions]({data_uri('image/svg+xml', svg.encode())})"
+        f"![Predictions]({_sheet(tiles)})"
     )
+
+
+def _sheet(tiles: Sequence[tuple[str, Picture]]) -> str:
+    """Captioned pictures in a grid, as a data URI."""
+    svg = render("contact_sheet.svg", tiles=tiles, columns=min(_TILE_COLUMNS, len(tiles)))
+    return data_uri("image/svg+xml", svg.encode())
+
+
+def _class_colours(classes: Sequence[str]) -> list[str | None]:
+    return [None if class_key(name) == BACKGROUND else class_colour(n) for n, name in enumerate(classes)]
 
 
 def _predicted(
@@ -123,20 +132,19 @@ def _predicted(
     thresholds: Thresholds,
 ) -> Picture:
     for png in rows.filter(kind=Kind.SEMANTIC)["mask"].drop_nulls().head(1):
-        by_class = [
-            None if class_key(name) == BACKGROUND else class_colour(n) for n, name in enumerate(classes)
-        ]
-        rgb = tint_classes(rgb, resize_labels(decode_class_map(png), view.input_size), by_class)
+        rgb = tint_classes(
+            rgb, resize_labels(decode_class_map(png), view.input_size), _class_colours(classes)
+        )
     objects = rows.filter(kind=Kind.OBJECT).drop_nulls(["label", "score", "box_pixels"])
     limits = pl.Series(thresholds.for_classes(objects["label"]), dtype=pl.Float64)
     objects = objects.filter(pl.col("score") >= limits).head(_OBJECTS_PER_TILE)
     colours: dict[str, str] = {}
     marks = []
     for row in objects.iter_rows(named=True):
-        label, (left, top, width, height) = row["label"], row["box_pixels"]
+        label = row["label"]
         text = "" if label in colours else f"{label} {row['score']:.2f}"
         colour = colours.setdefault(label, class_colour(len(colours)))
-        box = box_in_view((left, top, left + width, top + height), view)
+        box = xywh_in_view(row["box_pixels"], view)
         marks.append(Mark(box, colour, text, paths=paths_of(row, Skeletons(), view)))
     if (outlined := objects.drop_nulls("rle")).height:
         masks = masks_to_input(outlined["rle"].to_list(), view)
@@ -145,17 +153,13 @@ def _predicted(
 
 
 def _tile(sample: Sample, classes: tuple[str, ...]) -> tuple[str, Picture]:
-    size = sample.transform.input_size
-    view = view_of(size, Rect(0, 0, *size), _TILE_SIDE)
+    view = whole_view(sample.transform.input_size, _TILE_SIDE)
     # Averaging every pixel would be most of the cost, and twice the tile's resolution looks the same.
     rgb = viewed(np.asarray(cv2.resize(sample.image, np.multiply(view.input_size, 2).tolist())), view)
     names = [classes[label] if label >= 0 else "" for label in sample.labels]
     colours = [class_colour(label) if label >= 0 else IGNORED for label in sample.labels]
     if sample.semantic is not None:
-        by_class = [
-            None if class_key(name) == BACKGROUND else class_colour(n) for n, name in enumerate(classes)
-        ]
-        rgb = tint_classes(rgb, resize_labels(sample.semantic, view.input_size), by_class)
+        rgb = tint_classes(rgb, resize_labels(sample.semantic, view.input_size), _class_colours(classes))
     if 0 < len(names) <= _OBJECTS_PER_TILE and sample.masks is not None:
         rgb = tint_masks(rgb, (resize_labels(mask, view.input_size) for mask in sample.masks), colours)
     named_once = [
@@ -165,7 +169,7 @@ def _tile(sample: Sample, classes: tuple[str, ...]) -> tuple[str, Picture]:
     shapes = {key: sample[key] for key in SHAPE_COLUMNS if sample[key] is not None}
     rows = ({key: each[at].ravel().tolist() for key, each in shapes.items()} for at in range(len(names)))
     marks = [
-        Mark(box_in_view(box, view), colour, name, dashed, paths_of(row, Skeletons(), view))
+        Mark(xyxy_in_view(box, view), colour, name, dashed, paths_of(row, Skeletons(), view))
         for (box, colour, name, dashed), row in zip(objects, rows, strict=False)
     ]
     frame_classes = ", ".join(classes[label] for label in sample.frame_labels if label >= 0)

@@ -117,7 +117,7 @@ def _breakdown(metric: str, models: list[Entrant], lost: Mapping[str, int], *, b
         return sign * (row.metrics.change or 0) * by_change, math.inf if value is None else sign * value
 
     def harm(row: SliceRow) -> tuple[float, ...]:
-        """A class of one object can have the worst value, and matter least."""
+        """Classes are ranked by objects affected, since a rare one can have the worst value."""
         value, change = row.metrics.values[0], row.metrics.change
         if not all_metrics()[metric].is_fraction:
             return goodness(row)

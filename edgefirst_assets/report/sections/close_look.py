@@ -37,11 +37,8 @@ class CloseLook:
     drifted: list[Figure]
 
 
-def look_closely(
-    contents: ReportContents, models: Sequence[Entrant], focus: Focus | None = None
-) -> CloseLook:
+def look_closely(contents: ReportContents, models: Sequence[Entrant], focus: Focus) -> CloseLook:
     """`models` start with the gate's candidate and baseline."""
-    focus = focus or Focus(contents.validation)
     models = [model for model in models[:DETAILED_MODELS] if model.result.tasks]
     lost, sample = choose_lost(focus.validation.gate), sample_frames(contents)
     followed = {model.name: focus.validation.models.get(model.name) for model in models}

@@ -1,7 +1,6 @@
 """The pictures that explain a verdict: the objects that were lost, and each model's worst frames."""
 
 import contextlib
-import math
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ from numpy.typing import NDArray
 from edgefirst_assets.captures.frames.loading import frame_refs, load_frames
 from edgefirst_assets.classes import class_key
 from edgefirst_assets.errors import EdgeFirstError
-from edgefirst_assets.imaging.geometry import Rect, Transform
+from edgefirst_assets.imaging.geometry import Transform
 from edgefirst_assets.insight.sample import FrameId
 from edgefirst_assets.metrics.results import FrameErrors, GateResult, LostObject, ModelResult
 from edgefirst_assets.report.contents import ReportContents
@@ -23,7 +22,7 @@ from edgefirst_assets.report.drawing.excerpt import Excerpt
 from edgefirst_assets.report.drawing.outcomes import Judged
 from edgefirst_assets.report.drawing.painter import FramePainter, Style
 from edgefirst_assets.report.drawing.panels import Panel, outcome_picture
-from edgefirst_assets.report.drawing.pictures import close_up, view_of, viewed
+from edgefirst_assets.report.drawing.pictures import close_up, size_to_decode, viewed, whole_view
 from edgefirst_assets.report.formatting import frame_name, short_name
 from edgefirst_assets.schema import FRAME_KEY
 
@@ -92,9 +91,8 @@ def load_views(
             loaded = load_frames(session.source, [ref for ref, _ in frames])
             for (ref, shown), source in zip(frames, loaded, strict=True):
                 plans = {found: _view(found, ref.size) for found in shown}
-                scale = min(1, max(view.scale[0] for view in plans.values()))
                 with contextlib.suppress(EdgeFirstError, OSError):
-                    rgb = source.rgb((math.ceil(ref.size[0] * scale), math.ceil(ref.size[1] * scale)))
+                    rgb = source.rgb(size_to_decode(ref.size, plans.values()))
                     views |= {found: (viewed(rgb, view), view) for found, view in plans.items()}
     return views
 
@@ -132,7 +130,7 @@ def worst_figure(errors: FrameErrors, view: View, excerpt: Excerpt, objects: Seq
 
 
 def _varied(ranked: Sequence[_Found], group_of: Callable[[_Found], Hashable]) -> list[_Found]:
-    """The first of each group, then the second... Neighbouring frames would all show the same thing."""
+    """The first of each group, then the second of each, and so on, since neighbouring frames look alike."""
     seen: Counter[Hashable] = Counter()
 
     def turn(found: _Found) -> int:
@@ -144,7 +142,7 @@ def _varied(ranked: Sequence[_Found], group_of: Callable[[_Found], Hashable]) ->
 
 def _view(found: Pictured, size: tuple[int, int]) -> Transform:
     if isinstance(found, FrameErrors) or found.box_pixels is None:
-        return view_of(size, Rect(0, 0, *size), _FRAME_SIDE)
+        return whole_view(size, _FRAME_SIDE)
     return close_up(size, found.box_pixels)
 
 

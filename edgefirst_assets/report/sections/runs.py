@@ -61,7 +61,7 @@ def run_trend(runs: Sequence[Run], validation: Validation, models: Sequence[Entr
 
 def _changes(before: Run, run: Run) -> list[str]:
     def results(each: Run, name: str) -> object:
-        """Imported results have no one file, so they are compared on the sessions that both runs have."""
+        """The model's prediction keys on the sessions of both runs. A new model always differs."""
         if name not in before.models:
             return each is run
         shared = sorted(before.models[name].sessions.keys() & run.models[name].sessions.keys())

@@ -8,7 +8,7 @@ from edgefirst_assets.insight.suspects.table import BAD_BOX, MISSING, WRONG_CLAS
 from edgefirst_assets.report import palette
 from edgefirst_assets.report.contents import Insight
 from edgefirst_assets.report.drawing.panels import Panel
-from edgefirst_assets.report.drawing.pictures import Mark, as_picture, box_in_view
+from edgefirst_assets.report.drawing.pictures import Mark, as_picture, xywh_in_view
 from edgefirst_assets.report.formatting import short_name
 from edgefirst_assets.report.sections.galleries import Figure, Spot, View, place_of
 from edgefirst_assets.storage.tables import read_table
@@ -42,15 +42,11 @@ def suspect_words(suspect: Suspect) -> tuple[str, str]:
 
 
 def suspect_marks(suspect: Suspect, view: Transform) -> list[Mark]:
-    def mark(box: list[float], colour: str, *, dashed: bool) -> Mark:
-        left, top, width, height = box
-        return Mark(box_in_view((left, top, left + width, top + height), view), colour, dashed=dashed)
-
     marks = []
     if suspect["suggested_box"]:
-        marks.append(mark(suspect["suggested_box"], palette.FALSE_ALARM, dashed=False))
+        marks.append(Mark(xywh_in_view(suspect["suggested_box"], view), palette.FALSE_ALARM))
     if suspect["box"] and suspect["kind"] != MISSING:
-        marks.append(mark(suspect["box"], palette.LAYER_COLOURS[0], dashed=True))
+        marks.append(Mark(xywh_in_view(suspect["box"], view), palette.LAYER_COLOURS[0], dashed=True))
     return marks
 
 

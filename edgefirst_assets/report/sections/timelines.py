@@ -84,7 +84,7 @@ def lanes_of(rows: pl.DataFrame, tracks: Sequence[Mapping[str, Any]]) -> list[La
 
 
 def _stretches(rows: pl.DataFrame) -> list[Stretch]:
-    """Where frames share a step, a switch stands for them, or else a miss."""
+    """Of the frames that share a step, an id switch is shown first, then a miss."""
     is_switch, is_missed = pl.col("cause").eq_missing(ID_SWITCH), pl.col("outcome") == MISSED
     rows = rows.with_columns(turn=is_switch.cum_sum()).sort(
         "step", ~is_switch, ~is_missed, maintain_order=True
@@ -114,9 +114,9 @@ def worst_timelines(contents: ReportContents, models: Sequence[Entrant]) -> list
             continue
         ranked = sessions_by_tracks(task, {part.name: part.metrics for part in result.slices})
         ranked.sort(key=lambda name: not shown or name != shown[0].session)
-        for session in [name for name in ranked if name in entries and model.name in entries[name].records][
-            :1
-        ]:
+        recorded = [name for name in ranked if name in entries and model.name in entries[name].records]
+        if recorded:
+            session = recorded[0]
             limits = Thresholds(result.threshold, result.class_thresholds).for_classes(result.classes)
             query = ObjectQuery(result.classes, np.array(limits), np.ones(len(limits), bool), OUTCOMES)
             rows = timeline_table(task, {session: records_table(entries[session].records[model.name])}, query)
