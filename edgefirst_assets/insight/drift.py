@@ -81,7 +81,7 @@ class _Range:
         return None
 
     def is_mirrored_by(self, spread: Spread) -> bool:
-        """Whether a session lies clearly across zero from all of these, and would be like them if turned."""
+        """Whether a value clearly has the opposite sign to all of these, and would fit them if negated."""
         nearest = min(self._low, self._high, key=abs)
         is_across = self._low * self._high > 0 > nearest * spread.value
         is_clear = abs(spread.value) > _SURE_ERRORS * self._error(spread) + _NEUTRAL

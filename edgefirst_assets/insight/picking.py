@@ -38,7 +38,7 @@ def disagreements(model: str, baseline: str) -> pl.Expr:
 def pick_hardest(
     offers: Iterable[Offer], count: int, model: str | None, baseline: str | None
 ) -> pl.DataFrame:
-    """Those where `model` likely makes most mistakes, the best first. Each lowers the worth of its like."""
+    """The frames where `model` likely errs most, the best first. A pick makes similar frames worth less."""
     rows = _shortlist([_rated(each, model, baseline) for each in offers], count)
     worth, sessions = rows["worth"].to_numpy(), rows["session"].rle_id().to_numpy()
     moments, has_looks = (

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from edgefirst_assets.metrics.evidence.vocabulary import ClassSettings
 from edgefirst_assets.metrics.pooling.pool import ScoredModel, ScoredSession, pool_model
-from edgefirst_assets.metrics.scoring.session import score_session
+from edgefirst_assets.metrics.scoring.session import score_in_memory
 from edgefirst_assets.metrics.settings import ScoringSettings
 from edgefirst_assets.schema import FRAME_KEY, PREDICTIONS, SHAPE_COLUMNS, in_groups
 from edgefirst_assets.storage.tables import read_batches, read_table
@@ -32,6 +32,7 @@ class Score(NamedTuple):
 
 
 def spaced(total: int, most: int) -> list[int]:
+    """Up to `most` evenly spaced indices below `total`."""
     return [round(place) for place in np.linspace(0, total - 1, min(total, most))]
 
 
@@ -97,9 +98,8 @@ def _records(annotations: pl.DataFrame, results: pl.DataFrame, settings: Scoring
     rows = frames.join(
         results.select("position", *RESULT_COLUMNS), on="position", how="left", maintain_order="left_right"
     )
-    parts = score_session(
+    return score_in_memory(
         annotations.drop("position"),
         [rows.drop("position").with_columns(**blank)],
         replace(settings, tasks=settings.tasks - {"mask", "track"}),
     )
-    return pa.concat_tables(part.rechunk().to_arrow(compat_level=pl.CompatLevel.oldest()) for part in parts)

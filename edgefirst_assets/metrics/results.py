@@ -26,9 +26,9 @@ METRIC_COLUMNS = {
 class SliceResult:
     """The metrics of one part of the data. `validator.*` is reported for the whole only."""
 
-    key: str  # session, group, degradation, label, size, or a key of session.toml
+    key: str  # session, group, degradation, label, size, keypoint, or a key of session.toml
     value: str
-    frames: int  # for a label or a size: the frames that hold such a truth
+    frames: int  # for a label, a size or a keypoint: the frames that hold such a truth
     truths: int  # objects; or labelled frames, for a model without boxes
     metrics: Metrics
 

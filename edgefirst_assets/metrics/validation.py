@@ -175,7 +175,7 @@ def _model_result(model: ScoredModel, pool: Pool, memo: Memo | None) -> ModelRes
 
 
 def _with_costs(result: ModelResult, costs: Costs, gate: Gate | None) -> ModelResult:
-    """They are metrics only where a rule asks, since no two runs' timings are equal."""
+    """Costs become metrics only where a rule asks, since no two runs' timings are equal."""
     asked = [rule.metric for rule in (gate.rules if gate else ()) if rule.metric in COST_METRICS]
     return replace(
         result,

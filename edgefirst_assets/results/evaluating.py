@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
-import pyarrow as pa
 from pydantic import ValidationError
 
 from edgefirst_assets.captures.annotations.reading import Capture
@@ -20,7 +19,7 @@ from edgefirst_assets.errors import ConfigError, EdgeFirstError
 from edgefirst_assets.insight.suspects.finding import Voter, find_suspects
 from edgefirst_assets.insight.suspects.table import likeliest_first
 from edgefirst_assets.metrics.pooling.pool import ScoredModel, ScoredSession
-from edgefirst_assets.metrics.scoring.session import label_warnings, leaves_its_frame, score_session
+from edgefirst_assets.metrics.scoring.session import label_warnings, leaves_its_frame, score_in_memory
 from edgefirst_assets.metrics.settings import ScoringSettings
 from edgefirst_assets.metrics.tasks.registry import result_warnings, tasks_in
 from edgefirst_assets.metrics.validation import validate
@@ -53,7 +52,7 @@ def evaluate(
 
     Every frame of `truth` is scored, whatever its group, as the session `truth` for the model `model`.
     """
-    # The readers take files, so both are spelt out in a folder that lasts for this call.
+    # The readers take files, so both are written to a temporary folder.
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         try:
@@ -99,10 +98,7 @@ def _scored(capture: Capture, model: ModelSpec, config: Config) -> Results:
     batches = imported.table.with_columns(batch=frame_position() // _BATCH_FRAMES).partition_by(
         "batch", include_key=False
     )
-    parts = score_session(capture.annotations, batches, settings)
-    records = pa.concat_tables(
-        part.rechunk().to_arrow(compat_level=pl.CompatLevel.oldest()) for part in parts
-    )
+    records = score_in_memory(capture.annotations, batches, settings)
     scored = ScoredModel(
         MODEL,
         model.threshold,
@@ -149,9 +145,8 @@ def _scored(capture: Capture, model: ModelSpec, config: Config) -> Results:
 
 
 def _as_truth(truth: Data) -> Data:
-    if isinstance(truth, Mapping) and isinstance(
-        truth.get("images"), list
-    ):  # pycocotools needs no file names
+    if isinstance(truth, Mapping) and isinstance(truth.get("images"), list):
+        # pycocotools needs no file names, so a dictionary made for it may have none.
         images = [
             {"file_name": str(each.get("id"))} | each if isinstance(each, dict) else each
             for each in truth["images"]

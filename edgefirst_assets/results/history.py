@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from edgefirst_assets.errors import ConfigError, StoreError
 from edgefirst_assets.storage.store import (
@@ -77,7 +77,7 @@ class History:
         return sorted(runs, key=lambda run: (run.time, run.id))
 
     def find(self, start: str) -> Run:
-        """By its id, or by a start of it that no other has."""
+        """By its id, or by a unique prefix of it."""
         names = sorted(path.name for path in self._root.glob("[!.]*") if path.name.startswith(start))
         if len(names) != 1:
             found = (
@@ -88,7 +88,7 @@ class History:
             raise ConfigError(f"{found}. `edgefirst-assets history` lists them.")
         try:
             return _read(self.folder(names[0]) / _RECORD)
-        except (OSError, ValidationError, ValueError, KeyError, TypeError) as error:
+        except (OSError, ValueError, KeyError, TypeError) as error:
             raise StoreError(
                 f"{self.folder(names[0]) / _RECORD} is missing or damaged. Restore it."
             ) from error
@@ -100,13 +100,11 @@ class History:
         """Whole or not at all, and never changed once it is there. The caller holds the pooled lock."""
         for partial in self._root.glob(f".*{PARTIAL_SUFFIX}"):
             shutil.rmtree(partial)
-        if not self.folder(run.id).exists():
-            record = run.model_copy(update={"time": datetime.now(UTC)}).model_dump_json(indent=1)
-            publish_folder(self.folder(run.id), {**files, _RECORD: record.encode()})
-        elif not self.has(run.id):
-            self.add(
-                run.id, _RECORD, run.model_copy(update={"time": datetime.now(UTC)}).model_dump_json().encode()
-            )
+        run = run.model_copy(update={"time": datetime.now(UTC)})
+        if self.folder(run.id).exists():
+            self.add(run.id, _RECORD, run.model_dump_json().encode())  # only if the record was lost
+        else:
+            publish_folder(self.folder(run.id), {**files, _RECORD: run.model_dump_json(indent=1).encode()})
 
     def add(self, run_id: str, name: str, content: bytes) -> None:
         """A file that is made after the verdict. One that is there already stays."""

@@ -67,9 +67,8 @@ def propose_thresholds(
         points = OperatingPoints(part)
         if points.truths:
             chosen = _choose(points, min_precision, min_recall)
-            limits[number] = (
-                limits[number] if chosen is None else short_threshold(chosen, points.score_below(chosen))
-            )
+            if chosen is not None:
+                limits[number] = short_threshold(chosen, points.score_below(chosen))
             figures = points.statistics(limits[number : number + 1])
             rows.append(
                 (
@@ -97,14 +96,11 @@ def propose_thresholds(
 
 
 def short_threshold(score: float, below: float) -> float:
-    """The number with the fewest digits that keeps `score` and drops `below`. Rounding could do neither."""
+    """The number with the fewest digits that keeps `score` and drops `below`. Plain rounding may not."""
     least = max(below, score - _LEEWAY * abs(score))
     for digits in range(17) if math.isfinite(score) and abs(score) < 1e9 else ():
-        if (
-            least
-            < (short := float(Decimal(repr(score)).quantize(Decimal(10) ** -digits, ROUND_FLOOR)))
-            <= score
-        ):
+        short = float(Decimal(repr(score)).quantize(Decimal(10) ** -digits, ROUND_FLOOR))
+        if least < short <= score:
             return short
     return score
 

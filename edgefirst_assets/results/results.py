@@ -119,10 +119,7 @@ class Results:
         name, kept = self._kept(model)
         scored = self._task(name, kept, task)
         labels, outcomes = _chosen("class", label, kept.classes), _chosen("outcome", outcome, OUTCOMES)
-        causes, sessions = (
-            _chosen("cause", cause, CAUSES),
-            _chosen("scored session", session, sorted(kept.sessions)),
-        )
+        causes, sessions = _chosen("cause", cause, CAUSES), _sessions(kept, session)
         query = _query(kept, labels, outcomes)
         wanted = pl.col("label").is_in(labels) & pl.col("outcome").is_in(outcomes)
         wanted &= pl.col("cause").is_in(causes) if cause is not None else pl.lit(True)
@@ -141,12 +138,12 @@ class Results:
             raise ConfigError(
                 f"`{name}` was not scored on labelled tracks. Add a sequence whose objects have ids."
             )
-        query = _query(kept, _chosen("class", label, kept.classes), OUTCOMES)
-        chunks = self._in_chunks(name, _chosen("scored session", session, sorted(kept.sessions)))
+        labels = _chosen("class", label, kept.classes)
+        query, chunks = _query(kept, labels, OUTCOMES), self._in_chunks(name, _sessions(kept, session))
         rows = pl.concat(
             [TIMELINE.to_frame(), *parallel_map(partial(timeline_table, task, query=query), chunks)]
         )
-        return rows.filter(pl.col("label").is_in(_chosen("class", label, kept.classes)))
+        return rows.filter(pl.col("label").is_in(labels))
 
     def changes(
         self,
@@ -164,11 +161,7 @@ class Results:
             raise ConfigError(
                 f"There is no baseline to compare `{name}` with. Name one of: {some_of(self.models, 10)}."
             )
-        shared = [
-            each
-            for each in _chosen("scored session", session, sorted(kept.sessions))
-            if each in self._kept(other)[1].sessions
-        ]
+        shared = [each for each in _sessions(kept, session) if each in self._kept(other)[1].sessions]
         task = self._task(name, kept, task).name
         ours, theirs = (
             self.objects(each, task=task, label=label, outcome=(FOUND, MISSED), session=shared)
@@ -229,22 +222,12 @@ class Results:
                 for name in names
             ),
         ]
-        table = "".join(
-            "<tr>"
-            + "".join(
-                f"<{tag}>{html.escape(cell)}</{tag}>"
-                for at, cell in enumerate(row)
-                for tag in ["td" if line and at else "th"]
-            )
-            + "</tr>"
-            for line, row in enumerate(rows)
-        )
         notes = "".join(
             f"<li>{html.escape(note)}</li>"
             for note in (*self.reasons, *self.notes, *(f"Warning: {each}" for each in self.warnings))
         )
         title = html.escape(self._title.capitalize())
-        return f"<div><h4>{title}</h4><table>{table}</table><ul>{notes}</ul></div>"
+        return f"<div><h4>{title}</h4>{_html_table(rows)}<ul>{notes}</ul></div>"
 
     @property
     def _title(self) -> str:
@@ -284,6 +267,20 @@ class Results:
                 chunk, frames = {}, 0
         if frames:
             yield chunk
+
+
+def _html_table(rows: Sequence[Sequence[str]]) -> str:
+    """The first row and the first column are headings."""
+    lines = []
+    for number, (heading, *cells) in enumerate(rows):
+        tag = "td" if number else "th"
+        others = "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in cells)
+        lines.append(f"<tr><th>{html.escape(heading)}</th>{others}</tr>")
+    return f"<table>{''.join(lines)}</table>"
+
+
+def _sessions(kept: KeptModel, choice: Choice) -> list[str]:
+    return _chosen("scored session", choice, sorted(kept.sessions))
 
 
 def _query(kept: KeptModel, labels: Sequence[str], outcomes: Sequence[str]) -> ObjectQuery:

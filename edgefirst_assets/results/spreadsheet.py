@@ -18,7 +18,7 @@ def as_csv(table: pl.DataFrame) -> bytes:
 def csv_parts(table: pl.DataFrame) -> Iterator[bytes]:
     """Text that would start a formula gets an apostrophe first. A box becomes four columns, a list one."""
     texts = cs.string(include_categorical=True) | cs.enum()
-    # Excel takes a file without the mark for the system's own encoding.
+    # Without a byte order mark, Excel reads the file in the system's own encoding.
     if not all(str(text).isascii() for column in table.select(texts) for text in column.unique()):
         yield codecs.BOM_UTF8
     columns = [part for name in table.columns for part in _columns(name, table.schema[name])]

@@ -87,7 +87,7 @@ def _as_applied(model: ModelSpec) -> dict[str, Any]:
     settings = {key: value for key, value in model.audit["settings"].items() if key != "decoder"}
     assert model.settings and model.decoding
     image = model.settings.input
-    if settings["normalize"] is None:  # bytes take the pixel, which stands for what the input's scale says
+    if settings["normalize"] is None:  # an integer input takes raw pixels, so its scale implies one
         settings["normalize"] = _implied(image.scale) if "int" in image.dtype else "unsigned"
     return settings
 

@@ -81,7 +81,7 @@ class Twins:
 
     @property
     def are_twins(self) -> bool:
-        """As against another network, or the same one trained further, whose weights are no coarser."""
+        """False for another network, or for the same one trained further: its weights are no coarser."""
         replaced = [
             [numpy_helper.to_array(each) for each in (self._float.constants[change.tensor], twin)]
             for change in self._changes
@@ -212,7 +212,7 @@ class Twins:
             follow(theirs)
         except LookupError:
             return None
-        # Where the twin's node itself works on integers, there is only half of the way there and back.
+        # Where the twin's node itself works on integers, a QuantizeLinear or DequantizeLinear is unpaired.
         ends = [step.op_type for step in steps.values() if step.op_type.endswith("uantizeLinear")]
         is_whole = not sources or ends.count("QuantizeLinear") == ends.count("DequantizeLinear")
         return list(steps.values()) if len(sources) <= 1 and is_whole else None

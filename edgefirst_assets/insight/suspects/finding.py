@@ -77,24 +77,24 @@ def _ballot(voters: Sequence[Voter], scored: list[str] | None) -> Iterator[pl.Da
 
 def _votes(records: pa.Table) -> pl.DataFrame:
     """A model's detections, but for those on a region that is not scored."""
-    scores = pl.concat(each["score"] for each in _detections(records, "box_detections"))
+    scores = pl.concat(each["score"] for each in _in_chunks(records, "box_detections"))
     chances, parts, start = as_chances(scores), list[pl.DataFrame](), 0
-    tables = (_detections(records, name) for name in ("box_detections", "box_boxes", "box_matches"))
+    tables = (_in_chunks(records, name) for name in ("box_detections", "box_boxes", "box_matches"))
     for detections, boxes, matches in zip(*tables, strict=True):
         positions = detections["position"].to_numpy()
         ignored = matches.filter(pl.col("ignored") & 1 > 0)
         own = chances.slice(start, len(detections))
-        counts = np.array(own >= _FAINTEST)
-        counts[positions.searchsorted(ignored["position"].to_numpy()) + ignored["detection"].to_numpy()] = (
-            False
-        )
-        rows = detections.select("position", "label", boxes["box_pixels"], score=own).filter(counts)
+        is_vote = np.array(own >= _FAINTEST)
+        frame_starts = positions.searchsorted(ignored["position"].to_numpy())
+        is_vote[frame_starts + ignored["detection"].to_numpy()] = False
+        rows = detections.select("position", "label", boxes["box_pixels"], score=own).filter(is_vote)
         parts.append(rows.with_columns(_BOX))
         start += len(detections)
     return pl.concat(parts)
 
 
-def _detections(records: pa.Table, column: str) -> Iterator[pl.DataFrame]:
+def _in_chunks(records: pa.Table, column: str) -> Iterator[pl.DataFrame]:
+    """The items of a column of lists, each with its frame's `position`."""
     for start in range(0, len(records), _FRAMES_AT_ONCE):
         rows = unnest(pl.Series(records[column].slice(start, _FRAMES_AT_ONCE)))
         yield rows.with_columns(pl.col("position") + start)

@@ -10,8 +10,8 @@ from edgefirst_assets.insight.suspects.table import BAD_BOX, MISSING, SPURIOUS, 
 
 _NEAR, _SAME_OBJECT, _FITTING = 0.1, 0.5, 0.7  # IoU
 _SURE = 0.2  # a score that vouches for a label of its own class
-_SPURIOUS_SHARE = 0.03  # of all labels, before the models are heard
-_ALIKE = 41  # labels of about one size
+_SPURIOUS_SHARE = 0.03  # the prior: the share of all labels that are on nothing
+_ALIKE = 41  # how many labels, in order of area, count as being of about one size
 _PART = 0.8  # of a detection, inside a label of its class
 
 
@@ -100,6 +100,7 @@ def _with_habits(truths: pl.DataFrame) -> pl.DataFrame:
 
 
 def _unvouched(support: str) -> pl.Expr:
+    """1 for a label with no score in this column, a half at _SURE, and near 0 far above it."""
     return _SURE**2 / (_SURE**2 + pl.col(support) ** 2)
 
 
@@ -136,7 +137,7 @@ def _spurious(truths: pl.DataFrame) -> pl.DataFrame:
 
 
 def _missing(free: pl.DataFrame, pairs: pl.DataFrame, faults: pl.DataFrame) -> pl.DataFrame:
-    """Detections on no label. The surest of each object speaks for the others."""
+    """Detections on no label. Of those that overlap, the best-scoring one is listed."""
     misplaced = faults.filter(kind=BAD_BOX)["truth"].implode()
     is_beside = pl.col("same") & (
         (pl.col("iou") >= 0.25) & pl.col("truth").is_in(misplaced) | (pl.col("inside") >= _PART)

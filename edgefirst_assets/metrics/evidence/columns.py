@@ -78,7 +78,7 @@ class Cells(Rows):
 
 @dataclass(frozen=True)
 class Cases(Rows):
-    """Detections, each with what it adds above and below the line of a share."""
+    """Detections, each with what it adds to a share's numerator (`part`) and denominator (`whole`)."""
 
     part: Array
     whole: Array
@@ -89,7 +89,7 @@ class Amounts(Rows):
     """Figures that add up over any frames and classes."""
 
     truths: Array  # how many the row stands for
-    keypoint: Array  # a place in `Sums.keypoints`
+    keypoint: Array  # a place in `Sums.keypoints`; unused by a task without any
     values: Array  # a row of the task's own figures
 
 

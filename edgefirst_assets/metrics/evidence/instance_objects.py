@@ -15,6 +15,7 @@ from edgefirst_assets.metrics.evidence.objects import (
     ObjectQuery,
     box_iou,
     class_numbers,
+    shown_boxes,
 )
 from edgefirst_assets.metrics.matching.records import ANY_SIZE, IOU_THRESHOLDS, Array, size_range
 from edgefirst_assets.metrics.settings import SIZES
@@ -30,7 +31,7 @@ Overlap = Callable[[pl.DataFrame], pl.Series]  # of the two objects in each row 
 def instance_objects(records: pa.Table, query: ObjectQuery, overlap: Overlap | None = None) -> pl.DataFrame:
     """`records` has a task's truths, detections, matches and boxes, and perhaps the shapes of the first two.
 
-    Objects overlap as their boxes do, unless `overlap` says better.
+    Objects overlap as their boxes do, unless `overlap` is given.
     """
     lists = [column.combine_chunks() for column in records.columns]
     detections = _with_shapes(_shipped_detections(*lists[1:4], query=query), lists[5:])
@@ -51,13 +52,13 @@ def instance_objects(records: pa.Table, query: ObjectQuery, overlap: Overlap | N
         label=names.gather(rows["class"]),
         predicted_label=names.gather(rows["predicted"]),
         size=pl.coalesce(sizes),
-        box=pl.Series(rows["box"].to_numpy().reshape(-1, 4).astype(np.float64).round(3)),
+        box=shown_boxes(rows),
         count=1,
     )
 
 
 def _with_shapes(rows: pl.DataFrame, lists: Sequence[pa.Array]) -> pl.DataFrame:
-    """`item` is a row's place among all the items of the one list, if there is one."""
+    """Add `shape` from `lists`, which holds one column or none. `item` indexes that column, flattened."""
     shapes = (
         pl.Series("shape", each.flatten().field("shape").take(rows["item"].to_numpy())) for each in lists
     )

@@ -159,7 +159,7 @@ class Tally:
 
 @dataclass(frozen=True)
 class Shares:
-    """Of footage without truths, where detections take their place as what a metric rests on."""
+    """The evidence of the metrics that need no labels. Detections stand in for truths."""
 
     frames: Array
     cases: Cases

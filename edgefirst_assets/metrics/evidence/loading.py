@@ -68,7 +68,7 @@ class _Column:
 
 
 def _chunks(paths: Sequence[Records], columns: Sequence[str]) -> Iterator[tuple[int, list[pa.RecordBatch]]]:
-    """The records in chunks of a similar size, each after the number of frames that precede it."""
+    """The records in chunks of a similar size, each with the number of frames before it."""
     start, held = 0, 0
     batches: list[pa.RecordBatch] = []
     for path in paths:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from edgefirst_assets.classes import class_key
 from edgefirst_assets.metrics.evidence.vocabulary import NO_LABEL
 from edgefirst_assets.metrics.matching.records import Array, Threshold
-from edgefirst_assets.schema import Column, annotation_columns, schema_of
+from edgefirst_assets.schema import Column, annotation_columns
 
 OUTCOMES = FOUND, MISSED, FALSE_ALARM, IGNORED = "found", "missed", "false_alarm", "ignored"
 ID_SWITCH = "id_switch"  # of an object that is found, but under another id than before
@@ -31,8 +31,6 @@ OBJECT_COLUMNS = {
     "index": Column(pl.UInt32(), "A true object's place in its frame, which is the same for every model"),
     **annotation_columns("group", "degradation"),
 }
-OBJECTS = schema_of(OBJECT_COLUMNS)
-
 
 # A task's table has those of these that its `object_columns` name.
 TASK_COLUMNS = {
@@ -64,12 +62,15 @@ def box_iou(one: str, other: str) -> pl.Expr:
     return (width * height / (a[2] * a[3] + b[2] * b[3] - width * height)).fill_nan(0)
 
 
+def shown_boxes(rows: pl.DataFrame) -> pl.Series:
+    """The records' float32 `box` as the table's float64, without the digits that widening would add."""
+    return pl.Series(rows["box"].to_numpy().reshape(-1, 4).astype(np.float64).round(3))
+
+
 def class_numbers(labels: pa.Array, classes: Sequence[str]) -> Array:
     """NO_LABEL for a null, and for a class that is not scored."""
-    by_key, coded = (
-        {class_key(name): number for number, name in enumerate(classes)},
-        pc.dictionary_encode(labels),
-    )
+    by_key = {class_key(name): number for number, name in enumerate(classes)}
+    coded = pc.dictionary_encode(labels)
     numbers = np.array(
         [*(by_key.get(class_key(name), NO_LABEL) for name in coded.dictionary.to_pylist()), NO_LABEL]
     )

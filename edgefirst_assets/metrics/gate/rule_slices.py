@@ -63,7 +63,7 @@ def sessions_without_keys(rules: Sequence[Rule], slicer: Slicer) -> int:
 def _misspelt_in_sessions(
     key: str, values: Sequence[str], slicer: Slicer, rules: Sequence[Rule]
 ) -> list[str]:
-    """A slip in one session.toml takes that session out of the slice. What a rule names is meant."""
+    """A typo in one session.toml takes that session out of the slice. A name in any rule is no typo."""
     meant = {
         class_key(name) for rule in rules for item in where_of(rule).items() for name in (item[0], *item[1])
     }

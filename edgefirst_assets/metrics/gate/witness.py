@@ -79,13 +79,12 @@ def witness_of(
         scores,
         object_outcomes(pool) if gate.baseline else None,
         Account(explained=explained),
-        standing_of(measurer, gate, rules[0])
-        if model.name in gate.candidates and gate.candidates[1:]
-        else None,
+        standing_of(measurer, gate, rules[0]) if is_judged and gate.candidates[1:] else None,
     )
 
 
 def standing_of(measurer: Measurer, gate: Gate, measured: RuleMeasurements) -> Measurement:
+    """What candidates are ranked by: the first rule's measurement, without its wildcards."""
     rule = gate.rules[0]
     if keys := wildcard_keys(rule):
         where = {key: values for key, values in rule.where.items() if key not in keys}

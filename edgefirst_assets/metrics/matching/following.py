@@ -11,6 +11,7 @@ import numpy as np
 from hotcoco import mask as coco_mask
 
 from edgefirst_assets.metrics.matching.greedy import NOBODY
+from edgefirst_assets.metrics.matching.overlaps import frames_with_both
 from edgefirst_assets.metrics.matching.records import Array
 
 _ROUNDING = np.finfo(float).eps
@@ -32,15 +33,6 @@ class Overlaps(NamedTuple):
     truth: Array
     result: Array
     iou: Array
-
-
-def frames_with_both(one: Array, other: Array) -> Iterator[tuple[slice, slice]]:
-    """The rows of each, for the frames that are among both of these ascending positions."""
-    frames = np.intersect1d(one, other)
-    starts, ends, other_starts, other_ends = (
-        rows.searchsorted(frames + end).tolist() for rows in (one, other) for end in (0, 1)
-    )
-    return zip(map(slice, starts, ends), map(slice, other_starts, other_ends), strict=True)
 
 
 def assigned(gains: Array) -> tuple[Array, Array]:
@@ -89,7 +81,7 @@ class Following:
         return matches, is_switch
 
     def identified(self) -> Array:
-        """Whether the one result track that its own track is given to lies on it."""
+        """Whether it is covered by the result track that IDF1 assigns to its track."""
         from scipy.sparse import csr_array
         from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 

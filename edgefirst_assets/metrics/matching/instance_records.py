@@ -62,7 +62,7 @@ def add_coco_matches(
 def outcome_columns(
     detections: pl.DataFrame, finder: Array, confuser: Array, prefix: str = ""
 ) -> dict[str, pl.Series]:
-    """From each truth's row among the detections, or NOBODY, for what found it and what confused it."""
+    """TRUTH's outcome columns. `finder` and `confuser` give each truth a row of `detections`, or NOBODY."""
     finders, confusers = (pl.Series(rows).replace(NOBODY, None) for rows in (finder, confuser))
     return {
         f"{prefix}found": detections["score"].gather(finders),
@@ -79,7 +79,7 @@ def instance_columns(
     most_detections: int = MAX_DETECTIONS,
     shape: str | None = None,
 ) -> dict[str, pl.Series]:
-    """Without edgefirst-validator's matching, the ignored truths are left out, since only it counts them."""
+    """A task's columns of the records. Ignored truths are kept only for edgefirst-validator's matching."""
     if "validator" not in detections.columns:
         unused = {name: None for name in TRUTH if name.startswith("validator_")}
         truths = truths.filter(~pl.col("ignored")).with_columns(**unused)

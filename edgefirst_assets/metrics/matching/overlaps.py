@@ -1,6 +1,6 @@
 """The pairs of a detection and a truth that overlap enough to be matched."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,6 +34,15 @@ class Pairs:
         return self.where(np.lexsort((-self.truth, -self.iou, self.detection)))
 
 
+def frames_with_both(one: Array, other: Array) -> Iterator[tuple[slice, slice]]:
+    """Given two tables' ascending positions, each one's rows for every frame that both have."""
+    frames = np.intersect1d(one, other)
+    starts, ends, other_starts, other_ends = (
+        rows.searchsorted(frames + end).tolist() for rows in (one, other) for end in (0, 1)
+    )
+    return zip(map(slice, starts, ends), map(slice, other_starts, other_ends), strict=True)
+
+
 def box_pairs(detections: pl.DataFrame, truths: pl.DataFrame, crowd: Array) -> Pairs:
     """For a crowd, the overlap is the share of the detection that lies inside it."""
     found, true = boxes_of(detections), boxes_of(truths)
@@ -48,19 +57,17 @@ def find_pairs(
     most_pairs: int | None = None,
 ) -> Pairs:
     """`overlaps` takes the rows of D detections and T truths of one frame, and gives D x T values up to 1."""
-    positions = [rows["position"].to_numpy() for rows in (detections, truths)]
-    frames = np.intersect1d(positions[0], positions[1])
-    bounds = [np.searchsorted(rows, frames + end).tolist() for rows in positions for end in (0, 1)]
     parts: list[tuple[Array, Array, Array]] = [(np.empty(0, int), np.empty(0, int), np.empty(0))]
     held = 0
-    for first, last, first_truth, last_truth in zip(*bounds, strict=True):
-        step = max(1, _MATRIX_CELLS // (last_truth - first_truth))
-        for start in range(first, last, step):
-            ious = overlaps(slice(start, min(start + step, last)), slice(first_truth, last_truth))
+    for d, t in frames_with_both(detections["position"].to_numpy(), truths["position"].to_numpy()):
+        truth_count = t.stop - t.start
+        step = max(1, _MATRIX_CELLS // truth_count)
+        for start in range(d.start, d.stop, step):
+            ious = overlaps(slice(start, min(start + step, d.stop)), t)
             (places,) = (ious.ravel() >= least).nonzero()
             held += len(places)
             if held > (most_pairs or MAX_PAIRS):
                 raise TooManyPairsError
-            rows, columns = np.divmod(places, last_truth - first_truth)
-            parts.append((rows + start, columns + first_truth, ious.take(places)))
+            rows, columns = np.divmod(places, truth_count)
+            parts.append((rows + start, columns + t.start, ious.take(places)))
     return Pairs(*map(np.concatenate, zip(*parts, strict=True))).in_order()

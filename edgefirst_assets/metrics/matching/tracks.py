@@ -5,7 +5,8 @@ import polars as pl
 from hotcoco import mask as coco_mask
 
 from edgefirst_assets.classes import class_key
-from edgefirst_assets.metrics.matching.following import MATCH_IOU, assigned, frames_with_both
+from edgefirst_assets.metrics.matching.following import MATCH_IOU, assigned
+from edgefirst_assets.metrics.matching.overlaps import frames_with_both
 from edgefirst_assets.metrics.matching.records import Array
 from edgefirst_assets.metrics.matching.truths import Truths, boxes_of, rename
 
@@ -20,20 +21,17 @@ def with_track_keys(rows: pl.DataFrame, frames: pl.DataFrame) -> pl.DataFrame:
 
 
 def tracked_frames(truths: Truths) -> pl.Expr:
-    """Those of the sequences in which each object has an id of its own, if any id comes back."""
+    """For each frame, whether its sequence gives each object its own id. All false if no id recurs."""
     in_sequence, scored = pl.col("frame").is_not_null(), truths.objects.filter(~pl.col("ignored"))
     if not (truths.has_objects and truths.frames["frame"].count()) or scored.is_empty():
         return in_sequence & truths.has_objects
     if not scored["object_id"].count():
         return pl.lit(False)
     rows = with_track_keys(scored.select("position", "label", "object_id"), truths.frames).drop_nulls("frame")
-    untracked = rows.filter(pl.col("object_id").is_null() | pl.struct(*TRACK_KEY, "frame").is_duplicated())[
-        "name"
-    ]
-    comes_back = (
-        rows.filter(~pl.col("name").is_in(untracked.implode())).select(TRACK_KEY).is_duplicated().any()
-    )
-    return in_sequence & ~pl.col("name").is_in(untracked.implode()) & comes_back
+    untracked = rows.filter(pl.col("object_id").is_null() | pl.struct(*TRACK_KEY, "frame").is_duplicated())
+    is_tracked = ~pl.col("name").is_in(untracked["name"].implode())
+    comes_back = rows.filter(is_tracked).select(TRACK_KEY).is_duplicated().any()
+    return in_sequence & is_tracked & comes_back
 
 
 def true_boxes(truths: Truths) -> pl.DataFrame:

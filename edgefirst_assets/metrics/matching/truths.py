@@ -35,7 +35,7 @@ SCORED_COLUMNS = (
 class Truths:
     """Every table is sorted by `position`, the frame's row in `frames`."""
 
-    frames: pl.DataFrame  # name, frame, group, degradation, size and `labelled_<task>`
+    frames: pl.DataFrame  # one row per frame; scoring adds `labelled_<task>` and other columns of its record
     objects: pl.DataFrame  # `ignored`: never missed. `crowd`: a region. No label: absorbs every class
     class_maps: pl.DataFrame
     classes: pl.DataFrame

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cache, lru_cache, partial
 
 import polars as pl
+import pyarrow as pa
 
 from edgefirst_assets.classes import apply_aliases
 from edgefirst_assets.errors import ModelError, StoreError
@@ -61,6 +62,14 @@ def score_session(
         raise StoreError(_MISMATCH)
     if not done:
         yield schema_of(record_columns()).to_frame()
+
+
+def score_in_memory(
+    annotations: pl.DataFrame, predictions: Iterable[pl.DataFrame], settings: ScoringSettings
+) -> pa.Table:
+    """The records of `score_session` as one table, with the types that they would have in the store."""
+    parts = score_session(annotations, predictions, settings)
+    return pa.concat_tables(part.rechunk().to_arrow(compat_level=pl.CompatLevel.oldest()) for part in parts)
 
 
 def label_warnings(annotations: pl.DataFrame, settings: ScoringSettings) -> list[str]:

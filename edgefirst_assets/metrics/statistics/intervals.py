@@ -117,7 +117,7 @@ def _half_width(estimate: Estimate) -> float:
 
 
 def _tail(estimate: Estimate) -> float:
-    """One look may spend all of the error. A sequence spends what Lai's t confidence sequence does here."""
+    """The error allowed at each end: _TAIL, or if sequential, what Lai's t confidence sequence allows."""
     from scipy.special import stdtr
 
     if not estimate.sequential:

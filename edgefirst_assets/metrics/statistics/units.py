@@ -62,13 +62,10 @@ class Units:
         of_frame = np.full(len(self._of_frame), -1, np.int8)
         of_frame[rows] = turn[unit_of_row] % MAX_FOLDS
         weights = np.bincount(of_frame[case_rows], minlength=min(len(firsts), MAX_FOLDS))
-        unit = (
-            "frame"
-            if self._independent_frames
-            else "sequence"
-            if self._in_sequence[rows].any()
-            else "session"
-        )
+        if self._independent_frames:
+            unit = "frame"
+        else:
+            unit = "sequence" if self._in_sequence[rows].any() else "session"
         return Folds(of_frame, weights, unit, int(informs.sum()), len(np.unique(self._session[rows])))
 
 

@@ -1,1 +1,1 @@
-"""The tasks, one file each. Nothing outside this package knows one by its name."""
+"""The tasks, one file each, with their base classes and the metrics that need no labels."""

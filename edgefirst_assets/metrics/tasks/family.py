@@ -23,7 +23,7 @@ class Metric:
     at_threshold: bool = False  # it depends on the score threshold that the model ships with
     sizes: tuple[str, ...] = ()  # the sizes of object that it covers, if it tells them apart
     is_sliced: bool = True  # otherwise it is reported for all frames only
-    needs_labels: bool = True  # otherwise it is of all footage, and belongs to no task
+    needs_labels: bool = True  # otherwise it is a cost or of all footage, and belongs to no task
     is_cost: bool = False  # of the model and its machine, whatever the frames show
     is_complement: bool = False  # one minus a rate, and so without a floor
     by_keypoint: bool = False  # it has a value for each keypoint
@@ -35,7 +35,7 @@ class Metric:
 
 
 class MetricFamily(ABC):
-    name: ClassVar[str]  # the first part of its metrics' names
+    name: ClassVar[str]  # usually the first part of its metrics' names
 
     @property
     @abstractmethod

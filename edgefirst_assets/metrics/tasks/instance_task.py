@@ -103,6 +103,7 @@ class InstanceTask(Task):
 
     @property
     def columns(self) -> Mapping[str, Column]:
+        """`load` and `instance_objects` rely on their order."""
         parts = {
             "truths": (
                 TRUTH,
@@ -110,18 +111,14 @@ class InstanceTask(Task):
             ),
             "detections": (DETECTION, "The detections, best score first"),
             "matches": (MATCH, "For a detection on an object, a bit for each size range and IoU threshold"),
+            "boxes": (DETECTION_BOX, "Each detection's box. Pooling does not read it"),
         }
-        lists = {
-            part: Column(pl.List(pl.Struct(schema)), meaning) for part, (schema, meaning) in parts.items()
-        }
-        lists["boxes"] = Column(
-            pl.List(pl.Struct(DETECTION_BOX)), "Each detection's box. Pooling does not read it"
-        )
         for part, owner in (("true_shapes", "truth"), ("shapes", "detection")) if self.shape else ():
-            lists[part] = Column(
-                pl.List(pl.Struct(SHAPE)), f"Each {owner}'s {self.shape}. Pooling does not read it"
-            )
-        return {f"{self.name}_{part}": column for part, column in lists.items()}
+            parts[part] = (SHAPE, f"Each {owner}'s {self.shape}. Pooling does not read it")
+        return {
+            f"{self.name}_{part}": Column(pl.List(pl.Struct(schema)), meaning)
+            for part, (schema, meaning) in parts.items()
+        }
 
     def labelled(self, truths: Truths) -> pl.Expr:
         return pl.lit(truths.has_objects)

@@ -5,6 +5,7 @@ import polars as pl
 from hotcoco import mask as coco_mask
 
 from edgefirst_assets.imaging.masks import as_coco_rle
+from edgefirst_assets.metrics.matching.instance_records import EVERY_CLASS
 from edgefirst_assets.metrics.matching.overlaps import Pairs, box_pairs, find_pairs
 from edgefirst_assets.metrics.matching.records import Array
 from edgefirst_assets.metrics.matching.truths import Truths, boxes_of
@@ -45,7 +46,7 @@ class Mask(InstanceTask):
             ious = coco_mask.bbox_iou(found_boxes[d], true_boxes[t], crowd[t])
             ious[:, outlined[t]] = 0
             for true_class in np.unique(true_classes[t][outlined[t]]):
-                rows = np.flatnonzero((found_classes[d] == true_class) | (true_class < 0))
+                rows = np.flatnonzero((found_classes[d] == true_class) | (true_class == EVERY_CLASS))
                 columns = np.flatnonzero((true_classes[t] == true_class) & outlined[t])
                 if len(rows):
                     ious[np.ix_(rows, columns)] = coco_mask.iou(

@@ -17,7 +17,7 @@ from edgefirst_assets.metrics.settings import ScoringSettings
 from edgefirst_assets.metrics.tasks.instance_task import InstanceTask
 from edgefirst_assets.metrics.tasks.task import Batch
 
-_LEAST = IOU_THRESHOLDS[0] - 1e-9  # a bound is rounded otherwise than the overlap
+_LEAST = IOU_THRESHOLDS[0] - 1e-9  # an overlap's upper bound may round to just under the overlap itself
 
 
 class OrientedBox(InstanceTask):

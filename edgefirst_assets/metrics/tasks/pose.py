@@ -55,11 +55,8 @@ class Pose(InstanceTask):
         return pl.lit(truths.has_objects and (objects["ignored"].all() or objects["keypoints"].count() > 0))
 
     def label_warnings(self, truths: Callable[[], Truths], settings: ScoringSettings) -> list[str]:
-        objects, skeletons, warnings = (
-            truths().objects.filter(HAS_KEYPOINTS).drop_nulls("label"),
-            settings.skeletons,
-            [],
-        )
+        objects = truths().objects.filter(HAS_KEYPOINTS).drop_nulls("label")
+        skeletons, warnings = settings.skeletons, []
         kinds = objects.select("label", "keypoint_names", pl.col("keypoints").list.len() // 3)
         for label, names, count in kinds.unique("label", keep="first", maintain_order=True).rows():
             stated, table = skeletons.stated(label), f"[keypoints.{label}]"
@@ -75,12 +72,8 @@ class Pose(InstanceTask):
                     f"The sigmas of the {counted(count, 'keypoint')} of `{label}` are taken to be {taken}. "
                     f"Give your own as `sigmas` under {table}."
                 )
-        known = [
-            *map(
-                class_key,
-                (ANY_CLASS, *settings.session.names, *settings.model_classes, *kinds["label"].unique()),
-            )
-        ]
+        classes = (ANY_CLASS, *settings.session.names, *settings.model_classes, *kinds["label"].unique())
+        known = set(map(class_key, classes))
         unknown = [name for name in skeletons.configured if class_key(name) not in known]
         return warnings + [
             f"[keypoints.{name}] is for no class of the labels. Check its spelling." for name in unknown

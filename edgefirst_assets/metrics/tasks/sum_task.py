@@ -40,7 +40,7 @@ class SumTask(Task):
         return {name: values[name] for name in names}
 
     def confusion(self, evidence: Sums, threshold: Threshold) -> tuple[Array, Array, Array]:
-        """None, since the task that finds the objects has it."""
+        """Empty, since the task that finds the objects has the matrix."""
         return np.empty(0, int), np.empty(0, int), np.empty(0, int)
 
     def frame_errors(

@@ -75,7 +75,7 @@ class Task(MetricFamily):
     is_default: ClassVar[bool] = False  # the task of imported results that are empty throughout
     is_secondary: ClassVar[bool] = False  # another task sees the same mistakes, so they are not shown twice
     has_error_kinds: ClassVar[bool] = False  # TIDE, which goes by boxes, explains its errors
-    # It says more about the results of `predicted_with`, where the labels allow. Nobody is told where not.
+    # It adds metrics to the results of `predicted_with`. Without its labels it is skipped with no warning.
     is_extra: ClassVar[bool] = False
     needs_it_everywhere: ClassVar[bool] = False  # results of another kind in any session leave it unscored
     shape: ClassVar[str | None] = None  # the column of corners or keypoints that it compares

@@ -14,6 +14,7 @@ from edgefirst_assets.metrics.evidence.objects import (
     MISSED,
     ObjectQuery,
     of_vocabulary,
+    shown_boxes,
 )
 from edgefirst_assets.metrics.evidence.track_records import COUNTED, TRACK_OBJECT, TRACK_SUMS, track_records
 from edgefirst_assets.metrics.evidence.vocabulary import ClassNumbers
@@ -146,7 +147,7 @@ class Track(SumTask):
     def objects(self, records: pa.Table, query: ObjectQuery) -> pl.DataFrame:
         rows = of_vocabulary(unnest(pl.Series(records["track_objects"])), query.classes)
         return rows.with_columns(
-            box=pl.Series(rows["box"].to_numpy().reshape(-1, 4).astype(np.float64).round(3)),
+            box=shown_boxes(rows),
             predicted_label=pl.when(pl.col("outcome") != MISSED).then("label"),
             count=1,
         )
