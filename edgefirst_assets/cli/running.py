@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from edgefirst_assets.cli import display
+from edgefirst_assets.cli import display, summaries
 from edgefirst_assets.cli.options import (
     EXIT_CODES,
     AsJson,
@@ -72,13 +72,13 @@ def status(
             }
         )
         return
-    display.show_sessions(shown)
+    summaries.show_sessions(shown)
     for departure in project.departures_from_set:
         display.say(departure, style="yellow")
-    display.show_model_errors(project, shown)
-    display.show_findings(shown, everything=session is not None)
-    display.show_advisory_steps({each.name: each for each in shown}, pooled.shown_steps)
-    display.show_store(project)
+    summaries.show_model_errors(project, shown)
+    summaries.show_findings(shown, everything=session is not None)
+    summaries.show_advisory_steps({each.name: each for each in shown}, pooled.shown_steps)
+    summaries.show_store(project)
     if reason:
         display.say(f"\nvalidation_metrics is stale: {reason}. `edgefirst-assets run` brings it up to date.")
     else:
@@ -137,5 +137,5 @@ def run_project(config: Path) -> ExitCode:
             reading.get()
         with display.progress_bars():
             conclusion, work, sessions = run_pipeline(project)
-    display.show_run(project, sessions, conclusion, work)
+    summaries.show_run(project, sessions, conclusion, work)
     return EXIT_CODES[conclusion.label]

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from edgefirst_assets.cli import display
+from edgefirst_assets.cli import display, summaries
 from edgefirst_assets.cli.options import (
     EXIT_CODES,
     AsJson,
@@ -58,7 +58,7 @@ def val(
         parts = {key: getattr(conclusion, key) for key in ("metrics", "warnings", "incomplete")}
         display.print_json(parts | {"findings": findings.to_dicts()})
     else:
-        display.show_val(findings, conclusion, out)
+        summaries.show_val(findings, conclusion, out)
     raise typer.Exit(EXIT_CODES[conclusion.label])
 
 

@@ -2,7 +2,6 @@
 
 import functools
 import json
-import re
 import tempfile
 from collections.abc import Mapping
 from dataclasses import replace
@@ -13,7 +12,7 @@ from edgefirst_assets.config import ModelConfig
 from edgefirst_assets.errors import ConfigError, ModelError
 from edgefirst_assets.models.inspection import describe_model, model_facts
 from edgefirst_assets.models.spec import ModelSpec, resolve_model
-from edgefirst_assets.pipeline.project import Project
+from edgefirst_assets.pipeline.project import Project, model_name_for
 from edgefirst_assets.storage.memo import Memo, UnwrittenMemo
 
 if TYPE_CHECKING:
@@ -77,4 +76,4 @@ def _model_of(project: Project, name_or_path: str, labels: Path | None) -> tuple
         raise ModelError(f"{name_or_path} is neither a file nor a model of the config. Its models: {known}.")
     model = ModelConfig(path=path) if name is None else models[name]
     model = model.model_copy(update={"labels": labels.absolute()}) if labels else model
-    return name or re.sub(r"\W", "_", path.stem, flags=re.ASCII), model
+    return name or model_name_for(path), model

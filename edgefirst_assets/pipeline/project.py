@@ -1,6 +1,7 @@
 """A config file, with the models, recipes and sessions that it leads to."""
 
 import os
+import re
 import unicodedata
 from functools import cached_property
 from pathlib import Path
@@ -17,6 +18,11 @@ from edgefirst_assets.metrics.settings import pooling_release
 from edgefirst_assets.models.spec import ModelSpec, resolve_model
 from edgefirst_assets.storage.hashing import hash_value
 from edgefirst_assets.storage.store import Store
+
+
+def model_name_for(path: Path) -> str:
+    """For a model that the config does not name."""
+    return re.sub(r"\W", "_", path.stem, flags=re.ASCII)
 
 
 class Project:

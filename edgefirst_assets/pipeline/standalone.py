@@ -1,6 +1,5 @@
 """Score one model on one folder: the pipeline's own steps, in this process, on a temporary store."""
 
-import re
 import tempfile
 import tomllib
 from collections.abc import Sequence
@@ -19,7 +18,7 @@ from edgefirst_assets.pipeline.conclusion import Conclusion
 from edgefirst_assets.pipeline.findings import read_findings
 from edgefirst_assets.pipeline.planning.scheduling import run_advisory_steps, run_due, run_session
 from edgefirst_assets.pipeline.planning.survey import project_plan, survey
-from edgefirst_assets.pipeline.project import Project
+from edgefirst_assets.pipeline.project import Project, model_name_for
 from edgefirst_assets.pipeline.steps.validation_metrics import validation_of
 from edgefirst_assets.schema import FINDINGS
 from edgefirst_assets.storage.store import publish_bytes
@@ -91,7 +90,7 @@ def parse_settings(pairs: Sequence[str]) -> dict[str, Any]:
 
 def _model(model: str, settings: dict[str, Any], base: Config, results: Path) -> dict[str, ModelConfig]:
     path = Path(model).expanduser().absolute()
-    name = re.sub(r"\W", "_", path.stem, flags=re.ASCII)
+    name = model_name_for(path)
     if model in base.models:
         name, table = model, base.models[model].model_dump(exclude_none=True)
     elif not path.exists():

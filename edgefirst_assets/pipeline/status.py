@@ -6,7 +6,8 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
-from edgefirst_assets.errors import BucketError, EdgeFirstError, NewerFormatError
+from edgefirst_assets.config import Config
+from edgefirst_assets.errors import BucketError, EdgeFirstError, NewerFormatError, SessionChangedError
 from edgefirst_assets.pipeline.facts import SessionFacts
 from edgefirst_assets.pipeline.failures import Failure, describe, read_failures
 from edgefirst_assets.pipeline.step import Plan, Step
@@ -34,6 +35,11 @@ class StepStatus:
     def stamp(self) -> Stamp | None:
         """The output's, if it is current."""
         return self.step.output.stamp() if self.state is State.CURRENT else None
+
+    def check_read(self, stamp: Stamp) -> None:
+        """Outputs are read without their locks, so make sure that `stamp` is the surveyed one's."""
+        if stamp.key != self.key:
+            raise SessionChangedError(f"Another run replaced {self.step.output.path} meanwhile. Run again.")
 
     def is_due(self, *, retry_all: bool) -> bool:
         """Whether a run could start on it. The sensor leaves alone what is sure to fail again."""
@@ -64,6 +70,10 @@ class SessionStatus:
     @property
     def is_labelled(self) -> bool:
         return bool(self.facts and self.facts.labelled)
+
+    def is_scored(self, config: Config) -> bool:
+        """Whether it has labelled frames in the scored groups."""
+        return bool(self.facts and self.facts.scored_frames(config))
 
     def current(self, step: str) -> Path | None:
         """The step's output, if it is current."""

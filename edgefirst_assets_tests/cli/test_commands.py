@@ -38,6 +38,7 @@ def test_run_exits_with_the_verdict(toy, sessions, candidate, baseline, exit_cod
     toy.run_steps()
     finished = toy.cli("run")
     assert (finished.returncode, word in finished.stdout.splitlines()) == (exit_code, True), finished.stdout
+    assert ("diagnose blind toy" in finished.stdout) == (word == "BLOCK")
 
 
 def test_status_tells_of_an_unusable_model_before_any_work(toy):

@@ -59,8 +59,4 @@ def session_entries(
 
 
 def _scored(project: Project, statuses: Statuses, profiles: Mapping[str, Profile]) -> list[Profile]:
-    return [
-        profile
-        for name, profile in profiles.items()
-        if (facts := statuses[name].facts) and facts.scored_frames(project.config)
-    ]
+    return [profile for name, profile in profiles.items() if statuses[name].is_scored(project.config)]

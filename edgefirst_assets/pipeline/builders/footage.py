@@ -4,7 +4,6 @@ from collections import defaultdict
 
 import polars as pl
 
-from edgefirst_assets.errors import SessionChangedError
 from edgefirst_assets.insight.profile import profile_columns
 from edgefirst_assets.metrics.evidence.loading import records_table
 from edgefirst_assets.metrics.pooling.footage import Footage, sightings_column
@@ -38,8 +37,8 @@ def footage_of(project: Project, statuses: Statuses) -> Footage:
             ].append(name)
             continue
         table = records_table(path)
-        if (stamp := stamp_in(table, path)).key != status.steps[SESSION_PROFILE].key:
-            raise SessionChangedError(f"Another run replaced {path} meanwhile. Run again.")
+        stamp = stamp_in(table, path)
+        status.steps[SESSION_PROFILE].check_read(stamp)
         for model in models:
             if problem := _problem(project, model, stamp.summary["models"].get(model)):
                 lacking[model, problem].append(name)

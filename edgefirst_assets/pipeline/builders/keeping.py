@@ -23,7 +23,7 @@ def record_of(
                 predictions_key=str(status.steps[predictions_name(model)].key),
             )
             for name, status in statuses.items()
-            if status.facts and status.facts.scored_frames(project.config)
+            if status.is_scored(project.config)
             if (path := status.current(session_metrics_name(model)))
         }
         for model in project.models

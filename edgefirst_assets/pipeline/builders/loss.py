@@ -27,7 +27,7 @@ def loss_for_report(project: Project, statuses: Statuses, gate: GateResult | Non
     plans = [
         status.steps[ANNOTATIONS].step.plan
         for status in statuses.values()
-        if status.facts and status.facts.scored_frames(project.config)
+        if status.is_scored(project.config)
         if all(status.current(predictions_name(model.name)) for model in models)
     ]
     loss = loss_on(Sample(project, plans, LOSS_FRAMES), *models) if plans else None

@@ -7,7 +7,6 @@ from pathlib import Path
 import polars as pl
 
 from edgefirst_assets.classes import apply_aliases
-from edgefirst_assets.errors import SessionChangedError
 from edgefirst_assets.insight.suspects.finding import Voter, find_suspects
 from edgefirst_assets.insight.suspects.table import SUSPECTS, likeliest_first, suspects_line
 from edgefirst_assets.metrics.evidence.loading import records_table
@@ -41,8 +40,7 @@ def build_suspects(
         for step, known in zip(steps, classes, strict=True):
             path = status.steps[step].step.output.path
             voters.append(Voter(records_table(path), known))
-            if stamp_in(voters[-1].records, path).key != status.steps[step].key:
-                raise SessionChangedError(f"Another run replaced {path} meanwhile. Run again.")
+            status.steps[step].check_read(stamp_in(voters[-1].records, path))
         return voters
 
     def of_sessions(some: Sequence[SessionStatus]) -> pl.DataFrame:

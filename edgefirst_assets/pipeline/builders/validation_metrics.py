@@ -12,7 +12,6 @@ from typing import Any
 import polars as pl
 
 from edgefirst_assets.captures.frames.duplicates import identical_frames
-from edgefirst_assets.errors import SessionChangedError
 from edgefirst_assets.metrics.pooling.pool import ScoredModel, ScoredSession
 from edgefirst_assets.metrics.results import Validation
 from edgefirst_assets.metrics.tasks.registry import all_metrics
@@ -169,7 +168,7 @@ def _scored_model(project: Project, model: ModelSpec, statuses: Statuses) -> Sco
     sessions = [
         ScoredSession(status.name, path, status.attributes, status.steps[step].key, _device(model, status))
         for status in statuses.values()
-        if status.facts and status.facts.scored_frames(project.config)
+        if status.is_scored(project.config)
         if (path := status.current(step))
     ]
     return ScoredModel(
@@ -271,15 +270,7 @@ def _conclusion(validation: Validation, contents: ReportContents) -> Conclusion:
 
 
 def _check_unchanged(statuses: Statuses) -> None:
-    """Sessions are read without their locks, so make sure that no other run replaced what was pooled."""
     for status in statuses.values():
-        for step in status.steps.values():
-            if (
-                step.step.gates
-                and step.state is State.CURRENT
-                and not step.step.may_be_dropped
-                and step.step.output.require().key != step.key
-            ):
-                raise SessionChangedError(
-                    f"Another run replaced {step.step.output.path} meanwhile. Run again."
-                )
+        for each in status.steps.values():
+            if each.step.gates and each.state is State.CURRENT and not each.step.may_be_dropped:
+                each.check_read(each.step.output.require())

@@ -36,7 +36,7 @@ class SuspectsStep(ProjectStep):
         return [
             status
             for status in self.plan.statuses.values()
-            if status.facts and status.facts.scored_frames(self.project.config)
+            if status.is_scored(self.project.config)
             if all(map(status.current, self.upstream))
         ]
 
