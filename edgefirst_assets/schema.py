@@ -163,6 +163,14 @@ def frame_position() -> pl.Expr:
     return pl.struct(FRAME_KEY).rle_id().cast(pl.Int32)
 
 
+def conformed(table: pl.DataFrame, schema: Mapping[str, pl.DataType]) -> list[pl.Expr]:
+    """The columns of `schema` in its types, with nulls for those that the table lacks."""
+    return [
+        pl.col(name).cast(dtype) if name in table else pl.lit(None, dtype).alias(name)
+        for name, dtype in schema.items()
+    ]
+
+
 def with_optional_columns(table: pl.DataFrame) -> pl.DataFrame:
     absent = OPTIONAL_COLUMNS.keys() - set(table.columns)
     return table.with_columns(pl.lit(None, OPTIONAL_COLUMNS[name]).alias(name) for name in sorted(absent))

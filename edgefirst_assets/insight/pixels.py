@@ -13,7 +13,7 @@ from xxhash import xxh3_64_intdigest
 from edgefirst_assets.imaging.geometry import Transform
 from edgefirst_assets.metrics.matching.records import Array
 from edgefirst_assets.parallel import parallel_map
-from edgefirst_assets.schema import Column, schema_of
+from edgefirst_assets.schema import Column, conformed, schema_of
 
 _GRID, _THUMBNAIL = 40, 8  # points and cells along each side
 _FAR = 8  # pixels: the scale of the detail that a blur leaves
@@ -73,10 +73,7 @@ def _with_repeats(rows: pl.DataFrame) -> pl.DataFrame:
         frozen=pl.col("still") & is_lit,
         repeated=(pl.col("picture") != pl.col("row")) & ~pl.col("still") & is_lit,
     )
-    return rows.select(
-        pl.col(name).cast(dtype) if name in rows else pl.lit(None, dtype).alias(name)
-        for name, (dtype, _) in LOOK_COLUMNS.items()
-    )
+    return rows.select(conformed(rows, schema_of(LOOK_COLUMNS)))
 
 
 @functools.lru_cache(maxsize=256)

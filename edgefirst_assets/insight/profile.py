@@ -13,7 +13,7 @@ from edgefirst_assets.insight.timeline import MOMENT, moments_of
 from edgefirst_assets.metrics.matching.records import Array, nest
 from edgefirst_assets.metrics.pooling.footage import SIGHTING, sightings_column
 from edgefirst_assets.metrics.tasks.footage import AGREEMENT, FLICKER
-from edgefirst_assets.schema import FRAME_KEY, Column, annotation_columns
+from edgefirst_assets.schema import FRAME_KEY, Column, annotation_columns, conformed, schema_of
 
 DETECTIONS, SCORE = "detections_per_frame", "mean_score"
 MODEL_MEASURES = (DETECTIONS, SCORE, AGREEMENT, FLICKER)
@@ -108,10 +108,7 @@ def profile_of(
         )
         for column in looks.select(*PIXEL_MEASURES, *FAULTS)
     }
-    table = table.select(
-        pl.col(name).cast(dtype) if name in table else pl.lit(None, dtype).alias(name)
-        for name, (dtype, _) in profile_columns(results).items()
-    )
+    table = table.select(conformed(table, schema_of(profile_columns(results))))
     return table, Profile(len(frames), _defined(measures), models)
 
 

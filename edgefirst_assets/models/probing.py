@@ -1,7 +1,6 @@
 """Open a model file to learn what it declares and which decoder fits it."""
 
 import functools
-import hashlib
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
@@ -22,6 +21,7 @@ from edgefirst_assets.models.decoders.registry import fit_decoders
 from edgefirst_assets.models.metadata.registry import read_metadata
 from edgefirst_assets.models.runtimes.registry import runtime_for
 from edgefirst_assets.models.settings import FROM_CONFIG, Settings
+from edgefirst_assets.storage.hashing import sha256_of
 from edgefirst_assets.text import counted
 
 
@@ -36,9 +36,7 @@ def read_declaration(path: Path, board: Board | None = None) -> Declaration:
     else:
         with closing(Visit(board, is_patient=False)) as visit:
             graph, embedded = visit.describe()
-    with path.open("rb") as file:
-        sha256 = hashlib.file_digest(file, "sha256").hexdigest()
-    return Declaration(sha256=sha256, graph=graph, metadata=read_metadata(embedded))
+    return Declaration(sha256=sha256_of(path), graph=graph, metadata=read_metadata(embedded))
 
 
 def tensor_settings(settings: Settings) -> TensorSettings:

@@ -7,7 +7,7 @@ import polars as pl
 
 from edgefirst_assets.imaging.geometry import pixels_to_box2d
 from edgefirst_assets.models.prediction import FramePrediction
-from edgefirst_assets.schema import FRAME_KEY, PREDICTIONS, Kind
+from edgefirst_assets.schema import FRAME_KEY, PREDICTIONS, Kind, conformed
 
 POSITION = "position"  # a row's frame, as an index into `frames`
 
@@ -43,10 +43,7 @@ def on_frames(session: str, frames: pl.DataFrame, parts: Sequence[pl.DataFrame])
     if "rle" in rows.columns:
         rows = rows.with_columns(mask_score=pl.when(pl.col("rle").is_not_null()).then("score"))
     rows = rows.with_columns(session=pl.lit(session))
-    return rows.select(
-        pl.col(name).cast(dtype) if name in rows.columns else pl.lit(None, dtype).alias(name)
-        for name, dtype in PREDICTIONS.items()
-    )
+    return rows.select(conformed(rows, PREDICTIONS))
 
 
 def _scored_rows(predictions: Sequence[FramePrediction], classes: Sequence[str]) -> pl.DataFrame:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from edgefirst_assets.metrics.evidence.objects import OBJECT_COLUMNS, TASK_COLUMNS, ObjectQuery
 from edgefirst_assets.metrics.tasks.registry import all_tasks
 from edgefirst_assets.metrics.tasks.task import Task
-from edgefirst_assets.schema import schema_of
+from edgefirst_assets.schema import conformed, schema_of
 
 TIMELINE = schema_of(OBJECT_COLUMNS | {name: TASK_COLUMNS[name] for name in ("track", "result_track")})
 _OF_FRAME = ("name", "frame", "group", "degradation")
@@ -49,7 +49,4 @@ def _named(
     places = np.cumsum([len(each) for each in sessions.values()]).searchsorted(positions, side="right")
     frames = pl.DataFrame(records.select(_OF_FRAME).take(positions))
     rows = rows.with_columns(*frames, session=pl.Series(list(sessions)).gather(places))
-    return rows.select(
-        pl.col(name).cast(dtype) if name in rows else pl.lit(None, dtype).alias(name)
-        for name, dtype in schema.items()
-    )
+    return rows.select(conformed(rows, schema))

@@ -1,8 +1,10 @@
 """Content hashes (XXH3, 128 bits, in hex), and the file signatures that let us remember them."""
 
+import hashlib
 import json
 import os
 import time
+from pathlib import Path
 
 import xxhash
 
@@ -33,6 +35,12 @@ def hash_file(path: Place | str, *, length: int | None = None) -> str:
             digest.update(chunk)
             remaining -= len(chunk)
     return digest.hexdigest()
+
+
+def sha256_of(path: Path) -> str:
+    """For a model's file, whose hash other tools and boards must be able to check."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def signature(stat: os.stat_result) -> str:

@@ -1,6 +1,5 @@
 """A model's time on its board: connecting, copying the model, and connecting again when the link drops."""
 
-import hashlib
 import pkgutil
 import shlex
 import threading
@@ -20,7 +19,7 @@ from edgefirst_assets.models.declaration import Graph
 from edgefirst_assets.models.runtimes.loaded_model import ModelFile
 from edgefirst_assets.models.runtimes.portable.engine import Options, first_line
 from edgefirst_assets.models.runtimes.registry import runtime_for
-from edgefirst_assets.storage.hashing import hash_value
+from edgefirst_assets.storage.hashing import hash_value, sha256_of
 
 T = TypeVar("T")
 
@@ -147,7 +146,7 @@ class Visit:
         model = self._board.path
         paths = {f".model{model.suffix.lower()}": model}
         paths |= {name: model.parent / name for name in _inside_their_folder(self._file.companions())}
-        digests = {name: _sha256(path) for name, path in paths.items()}
+        digests = {name: sha256_of(path) for name, path in paths.items()}
         return {f"{hash_value(digests)}/{name}": (path, digests[name]) for name, path in paths.items()}
 
     def _advice(self, error: LinkLostError, tries: int) -> str:
@@ -165,8 +164,3 @@ def _inside_their_folder(names: Sequence[str]) -> Sequence[str]:
         if PurePosixPath(name).is_absolute() or ".." in PurePosixPath(name).parts:
             raise ModelError(f"its weights are in {name}, outside its folder. Export them beside the model.")
     return names
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -32,6 +32,7 @@ from edgefirst_assets.schema import (
     SHAPE_COLUMNS,
     UNSEEN_PIXEL,
     Kind,
+    conformed,
 )
 from edgefirst_assets.storage.tables import STAMP_KEY
 
@@ -129,10 +130,7 @@ def _standard_columns(table: pl.DataFrame) -> pl.DataFrame:
     ]
     timing = pl.when(pl.col("timing").is_not_null()).then(pl.struct(stages)) if timed else pl.lit(None)
     return table.select(
-        *(
-            pl.col(name).cast(dtype) if name in table else pl.lit(None, dtype).alias(name)
-            for name, dtype in _COLUMNS.items()
-        ),
+        *conformed(table, _COLUMNS),
         timing=timing.cast(PREDICTIONS["timing"]),
     ).with_columns(score=pl.coalesce(_SCORES))
 
