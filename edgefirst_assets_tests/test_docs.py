@@ -49,7 +49,8 @@ def test_config_examples_are_valid(text):
             del model["decoder"]
     # An example of a gate may leave its models to the reader.
     named = [table["gate"].get(role) for role in ("candidate", "baseline")] if "gate" in table else []
-    config = Config.model_validate({"models": {name: {"path": "m.onnx"} for name in named if name}} | table)
+    models = {name: {"path": "m.onnx"} for name in named if name} | table.get("models", {})
+    config = Config.model_validate(table | {"models": models})
     if config.gate:
         check_gate(config.gate)
 
@@ -59,10 +60,10 @@ def test_our_commands_exist_with_the_options_shown():
     assert len(shown) > 10
     for words in shown:
         command = typer.main.get_command(app)
-        while words and hasattr(command, "commands"):
+        while words and words != ["--help"] and hasattr(command, "commands"):
             command, words = command.commands[words[0]], words[1:]
         options = {option for parameter in command.params for option in parameter.opts}
-        assert {word for word in words if word.startswith("--")} <= options
+        assert {word for word in words if word.startswith("--")} <= {*options, "--help"}
 
 
 def test_make_targets_exist_and_the_stock_command_is_the_tested_one():

@@ -6,6 +6,7 @@
 #   .venv-board-onnx, .venv-board-tflite   a board: nothing but NumPy and one runtime
 #   .venv-board-old   a board with Python 3.8 and tflite_runtime, if micromamba is there to fetch that Python
 #   .venv-trackeval   TrackEval, which wants the desktop build of OpenCV
+#   .venv-actionlint  actionlint, which checks the manual's GitHub workflow, if micromamba is there
 #   .venv-cleanlab    cleanlab, with --peers only, since just the benchmark compares with it
 #   .venv-profiler    edgefirst-profiler, likewise
 # A venv that already has what is asked for is left alone. Run `make install` first.
@@ -53,6 +54,11 @@ if command -v micromamba >/dev/null && [ ! -e .venv-board-old/.installed ]; then
     micromamba create --quiet --yes --prefix "$PWD/.venv-board-old" --channel conda-forge python=3.8 pip
     .venv-board-old/bin/python -m pip install --quiet --disable-pip-version-check onnxruntime==1.19.2 tflite-runtime==2.14.0
     : >.venv-board-old/.installed
+fi
+
+if command -v micromamba >/dev/null && [ ! -x .venv-actionlint/bin/actionlint ]; then
+    rm -rf .venv-actionlint
+    micromamba create --quiet --yes --prefix "$PWD/.venv-actionlint" --channel conda-forge actionlint
 fi
 
 install .venv-trackeval trackeval==1.3.0

@@ -48,7 +48,7 @@ def test_a_running_daemon_follows_a_session_as_it_arrives_changes_and_goes(toy, 
 
 
 @pytest.mark.slow
-def test_a_running_daemon_ticks_the_schedule(toy, tmp_path):
+def test_dg_dev_ticks_the_schedule(toy, tmp_path):
     toy.configure('settle_seconds = 3600\nschedule = "* * * * *"')
     toy.add_session("a")
     toy.run_steps()
@@ -56,7 +56,9 @@ def test_a_running_daemon_ticks_the_schedule(toy, tmp_path):
     scheduled = dg.RunsFilter(tags={"dagster/schedule_name": "catch_up_schedule"})
     with (
         dg.DagsterInstance.from_config(str(home)) as instance,
-        serving(DEV, toy.folder, tmp_path / "log", DAGSTER_HOME=str(home)),
+        serving(
+            ["dg", *DEV[1:]], toy.folder, tmp_path / "log", DAGSTER_HOME=str(home), DG_DISABLE_TELEMETRY="1"
+        ),
     ):
         run, *_ = wait_for(lambda: [run for run in instance.get_runs(scheduled) if run.is_finished], "a tick")
         verdict = instance.get_records_for_run(run.run_id, of_type=dg.DagsterEventType.ASSET_CHECK_EVALUATION)
