@@ -20,7 +20,7 @@ unset DAGSTER_HOME EDGEFIRST_ASSETS_CONFIG PYTHONDONTWRITEBYTECODE
 
 if [[ $source == wheel ]]; then
     pip wheel --quiet --no-deps --wheel-dir dist "$checkout"
-    address=file://$(echo "$scratch"/dist/*.whl)
+    address=$(echo dist/*.whl)
 else
     # A repository of its own, so that edits count before they are committed.
     mkdir repository
@@ -33,12 +33,12 @@ fi
 
 : >bounds.txt
 [[ $versions == newest ]] || python "$checkout/scripts/lower_bounds.py" >bounds.txt
-install() { pip install --quiet --no-compile --constraint bounds.txt "edgefirst-assets$1 @ $address"; }
+install() { pip install --quiet --no-compile --constraint bounds.txt "$1"; }
 
-install ""
+install "$address"
 python "$checkout/scripts/try_install.py" plain
 if [[ $versions == lowest ]]; then
-    install "[tflite,video,s3]"
+    install "edgefirst-assets[tflite,video,s3]"
     python "$checkout/scripts/try_install.py" extras
 fi
 echo "The $source install works on $(python --version), with the $versions versions."
