@@ -34,6 +34,8 @@ def explore(
 
 
 def serve_project(project: Project, port: int, explorer_port: int | None = None) -> None:
+    # On a port that is taken, Dagster would go on without its web server.
+    listening.listen(port, "The Dagster web UI").close()
     from edgefirst_assets.orchestration.local import open_ui
 
     usual = listening.port_of(project.config)

@@ -1,5 +1,6 @@
 """The commands that need no project."""
 
+import shlex
 from importlib.resources import files
 from pathlib import Path
 from typing import Annotated
@@ -82,6 +83,7 @@ def demo(
     display.say(f"Preparing the demo in {folder}")
     config = create_demo(folder)
     code = run_project(config)
+    display.say(f"Run such commands in {folder}, or give them --config {shlex.quote(str(folder))}.")
     if ui:
         serve_project(Project(config), port)
     raise typer.Exit(code)

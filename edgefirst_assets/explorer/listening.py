@@ -18,14 +18,12 @@ def port_of(config: Config) -> int:
     return address.port if address.hostname in LOOPBACK_NAMES and address.port else _DEFAULT_PORT
 
 
-def listen(port: int) -> socket.socket:
+def listen(port: int, server: str = "The explorer") -> socket.socket:
     """0 is any free port."""
     try:
         return socket.create_server((HOST, port))
     except (OSError, OverflowError) as error:
-        raise ConfigError(
-            f"The explorer cannot listen on port {port} ({error}). Choose another port."
-        ) from None
+        raise ConfigError(f"{server} cannot listen on port {port} ({error}). Choose another port.") from None
 
 
 def address_of(listener: socket.socket) -> str:

@@ -63,7 +63,9 @@ def open_ui(project: Project, port: int) -> NoReturn:
     os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
     command = ["dev", "-m", "edgefirst_assets.definitions", "--host", "127.0.0.1", "--port", str(port)]
     sys.stdout.flush()
-    os.execv(sys.executable, [sys.executable, "-m", "dagster", *command])
+    # It recommends `dg dev`, which is another package, and no choice of the user's.
+    no_notice = ["-W", "ignore:Function `dev_command` is superseded"]
+    os.execv(sys.executable, [sys.executable, *no_notice, "-m", "dagster", *command])
 
 
 def _instance(project: Project) -> dg.DagsterInstance:

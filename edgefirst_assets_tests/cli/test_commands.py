@@ -1,4 +1,5 @@
 import shutil
+import socket
 import tomllib
 
 import pytest
@@ -135,3 +136,9 @@ def test_the_demo_ships_its_int8_model(tmp_path):
     results = read_results(tmp_path / "here")
     assert (finished.returncode, results["gate"]["verdict"], len(results["sessions"])) == (0, "ship", 7)
     assert all(0.3 < model["metrics"]["box.ap"] < 1 for model in results["models"].values())
+
+
+def test_ui_refuses_a_port_that_is_taken(toy):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        finished = toy.cli("ui", "--port", str(taken.getsockname()[1]))
+    assert (finished.returncode, "The Dagster web UI cannot listen on port" in finished.stdout) == (2, True)

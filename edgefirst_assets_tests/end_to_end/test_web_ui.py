@@ -24,6 +24,7 @@ def test_the_ui_shows_a_commands_run_and_materializes_one_session(toy, tmp_path,
     with serving(["edgefirst-assets", "ui"], toy.folder, tmp_path / "log") as address:
         page.goto(f"{address}/assets/validation_metrics")
         page.get_by_text("toy box.ap50").first.wait_for()
+        assert "SupersessionWarning" not in (tmp_path / "log").read_text()
         page.screenshot(path=tmp_path / "validation_metrics.png")
         page.goto(f"{address}/assets/lmdb_cache_letterbox_64x64?view=partitions&partition=north")
         page.get_by_text("contact_sheet").first.wait_for()
