@@ -144,14 +144,15 @@ def test_a_model_that_only_the_board_can_load(toy, board):
 @pytest.mark.slow
 def test_two_projects_take_turns_on_one_board(tmp_path, board):
     log = board.folder / "turns"
-    board.before_each_inference(f"time.sleep(0.05); open({str(log)!r}, 'a').write(f'{{os.getpid()}} ')")
+    board.before_each_inference(f"time.sleep(0.3); open({str(log)!r}, 'a').write(f'{{os.getpid()}} ')")
     projects = [Toy(tmp_path / name, models=board.model) for name in "ab"]
     for project in projects:
         project.add_session("s", frames=12)
         project.project().model("toy")
     log.unlink(missing_ok=True)
+    # In processes of their own: within one, the threads that wait for the board would hold all its cores.
     with ThreadPoolExecutor(2) as pool:
-        assert all(results["complete"] for results in pool.map(Toy.run_steps, projects))
+        assert [each.returncode for each in pool.map(lambda project: project.cli("run"), projects)] == [0, 0]
     assert len(list(groupby(log.read_text().split()))) == 2
 
 
