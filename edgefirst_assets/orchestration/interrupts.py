@@ -6,6 +6,7 @@ callback, Python prints that exception and goes on.
 
 import contextlib
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -24,7 +25,10 @@ def remembering_interrupts() -> Iterator[None]:
         for number in (signal.SIGINT, signal.SIGTERM)
         if is_main and callable(handler := signal.getsignal(number))
     }
+    report = sys.unraisablehook
     try:
+        if is_main:
+            sys.unraisablehook = partial(_report_unless_interrupt, report)
         for number, handler in handlers.items():
             signal.signal(number, partial(_remember, handler))
         yield
@@ -32,6 +36,8 @@ def remembering_interrupts() -> Iterator[None]:
     finally:
         for number, handler in handlers.items():
             signal.signal(number, handler)
+        if is_main:
+            sys.unraisablehook = report
         _received.clear()
 
 
@@ -39,6 +45,14 @@ def repeat_lost_interrupt() -> None:
     """For loops that wait. To get here after a signal, its exception must have been dropped."""
     if _received:
         _received.pop()()
+
+
+def _report_unless_interrupt(
+    report: Callable[["sys.UnraisableHookArgs"], object], dropped: "sys.UnraisableHookArgs"
+) -> None:
+    """A dropped interrupt is raised again, so its traceback would only alarm the user."""
+    if not _received or issubclass(dropped.exc_type, Exception):
+        report(dropped)
 
 
 def _remember(handler: _Handler, number: int, frame: FrameType | None) -> None:

@@ -148,17 +148,29 @@ from edgefirst_assets.orchestration import workers
 
 class Garbage:
     def __del__(self):
+        print("Signalled", flush=True)
         signal.raise_signal(signal.SIGTERM)
 
-workers._preload_roll_up = Garbage
+class Broken:
+    def __del__(self):
+        raise ValueError("another fault")
+
+def finalize():
+    Broken()
+    Garbage()
+
+workers._preload_roll_up = finalize
 sys.argv[1:] = ["run"]
 main()
 """
 
 
-def test_a_signal_that_comes_during_a_finalizer_is_not_lost(toy, tmp_path):
+def test_a_signal_that_comes_during_a_finalizer_is_neither_lost_nor_printed(toy, tmp_path):
     toy.add_session("a")
     command, log = [sys.executable, "-c", SIGNAL_IN_A_FINALIZER], tmp_path / "log"
     with toy.project().store.lock("a"), running(command, toy.folder, log) as process:
         assert process.wait(60) != 0
-    assert "Exception ignored in" in log.read_text()
+    output = log.read_text()
+    assert "Signalled" in output
+    assert "ValueError: another fault" in output
+    assert output.count("Traceback") == 1
