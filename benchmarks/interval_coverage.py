@@ -2,62 +2,64 @@
 
 A population of sessions fixes the true values, and each trial draws sessions from it. The limit of
 `max_drop` is the true difference between two detectors, and that of `min` the better one's true value.
-Exits with 1 if a rule ships wrongly in more than 3.5% of the trials in any row.
+It fails if any rule ships wrongly in more than 2.5% of the trials, beyond simulation error.
 
-    python -m benchmarks.interval_coverage [--trials 2000] [--sources simulated MOT15]
+    python -m benchmarks.interval_coverage [--trials 2000] [--sources MOT15] [--parts errors]
 """
 
 import argparse
 import sys
-import tempfile
 from collections import Counter
 from dataclasses import replace
 from functools import cache
 from itertools import product
-from pathlib import Path
 
 import numpy as np
+from scipy import stats
 
 from benchmarks.measuring import SHARED
 from benchmarks.populations import CLASSES, pedestrian_clips, simulated
 from edgefirst_assets.config import Gate, Rule
 from edgefirst_assets.metrics.evidence.vocabulary import ClassSettings
 from edgefirst_assets.metrics.gate.limits import judge_change, judge_value
-from edgefirst_assets.metrics.gate.measurements import Resampled
+from edgefirst_assets.metrics.gate.measurements import Resampled, units_of
 from edgefirst_assets.metrics.pooling.pool import ScoredModel, ScoredSession, pool_model
-from edgefirst_assets.metrics.statistics.units import MIN_UNITS, Units
+from edgefirst_assets.metrics.statistics.units import MAX_FOLDS, MIN_UNITS
 from edgefirst_assets.metrics.tasks.registry import task_of
 from edgefirst_assets.metrics.validation import validate
-from edgefirst_assets.storage.store import Stamp
-from edgefirst_assets.storage.tables import write_table
 
 POPULATION = 4000
 METRICS = ("box.ap", "box.recall")
 BOX = task_of(METRICS[0])
-SINGLE_LOOKS, LAST_LOOK, LONGEST_WAIT = (3, 5, 10, 20), 40, 160
-MOST_WRONG = 0.035
-CLEAR_MARGIN, MOST_TRIALS = 0.1, 100
+SINGLE_LOOKS, LAST_LOOK, LONGEST_WAIT = (3, 5, 10, 20, 50), 100, 160
+ALLOWED = 0.025
+RIVALS = ("second", "third", "fourth")  # further candidates, which only widen the interval
+CLEAR_MARGIN, MAX_TRIALS = 0.1, 100
+FORECAST_LOOKS = (6, 10, 15, 20)
+# The gate is asked at every look up to this one. Later looks are skipped where a linear approximation puts
+# the value fewer than this many standard errors inside the limit. A pass takes over 2.1 at one look, and
+# over 3.3 in a sequence.
+ALWAYS_ASKED, MIN_SCORE_AT_ONE_LOOK, MIN_SCORE = 8, 1, 2
+BATCH = 100  # sessions whose influences are measured together
 VOCABULARY = ClassSettings(None, CLASSES, {})
 SOURCES = {"simulated": simulated, "MOT15": lambda count: pedestrian_clips(SHARED / "data/mot/MOT15", count)}
 
 
 class Population:
-    def __init__(self, detectors, folder):
-        self.size, self._detectors, self._folder = len(detectors[0].sessions), detectors, folder
-        for model, detector in enumerate(detectors):
-            for index, records in enumerate(detector.sessions):
-                write_table(self._path(model, index), [records], Stamp({}))
+    def __init__(self, detectors):
+        self.size, self.detectors = len(detectors[0].spans), detectors
+        self._pseudo_values = cache(self._pseudo_values)
 
     def models(self, members):
         """The worse and the better detector on these sessions, which are named in the order of arrival."""
         return [
             ScoredModel(
-                ("worse", "better")[model],
+                name,
                 detector.threshold,
                 CLASSES,
-                [ScoredSession(f"{n:05}", self._path(model, index), {}) for n, index in enumerate(members)],
+                [ScoredSession(f"{n:05}", detector.session(index), {}) for n, index in enumerate(members)],
             )
-            for model, detector in enumerate(self._detectors)
+            for name, detector in zip(("worse", "better"), self.detectors, strict=True)
         ]
 
     def rules(self, margin=0.0):
@@ -67,68 +69,94 @@ class Population:
         for metric in METRICS:
             worse, better = (measure(pool, pool.evidence[BOX], metric) for pool in pools)
             rules.append(Rule(metric=metric, max_drop=better - worse + margin))
-            rules.append(Rule(metric=metric, min=better - margin, with_interval=True))
+            rules.append(Rule(metric=metric, min=better - margin))
         return rules
 
-    def _path(self, model, index):
-        return self._folder / f"{model}-{index}.arrow"
+    def influences(self, rule):
+        """How far each session moves the rule's value from the population's, and its number of objects."""
+        sums, weights = self._pseudo_values(rule.metric)
+        own = sums[1] if rule.max_drop is None else sums[0] - sums[1]
+        return own - weights * own.sum() / weights.sum(), weights
+
+    def _pseudo_values(self, metric):
+        """The jackknife's, times each session's objects. For recall they are the objects found."""
+        sums, weights = np.zeros((2, self.size)), np.zeros(self.size)
+        for members in np.array_split(np.arange(self.size), -(-self.size // BATCH)):
+            for row, model in enumerate(self.models(members)):
+                pool = pool_model(model, VOCABULARY)
+                session, evidence = pool.frames["session"].to_numpy(), pool.evidence[BOX]
+                on_frames = BOX.on_frames(evidence, pool.threshold, metric)
+                weights[members] = own = np.bincount(session[evidence.truth_frames()], minlength=len(members))
+                left_out = np.array([on_frames(session != index) for index in range(len(members))])
+                sums[row, members] = own.sum() * on_frames(session >= 0) - (own.sum() - own) * left_out
+        return sums, weights
+
+
+def scores(influences, weights):
+    """After each session, about how many standard errors the value lies inside the limit."""
+    is_in_fold = np.arange(len(weights))[:, None] % MAX_FOLDS == np.arange(MAX_FOLDS)
+    sums, sizes = ((each[:, None] * is_in_fold).cumsum(axis=0) for each in (influences, weights))
+    residuals = sums - sizes * (sums.sum(axis=1) / np.maximum(sizes.sum(axis=1), 1))[:, None]
+    return sums.sum(axis=1) / np.maximum(np.linalg.norm(residuals, axis=1), 1e-9)
 
 
 def measure(pool, evidence, metric):
     return BOX.evaluate(evidence, pool.threshold, [metric])[metric]
 
 
+def gate_of(rule, rivals=(), **settings):
+    """Everything but `settings` is left at its default."""
+    if rule.max_drop is None:
+        return Gate(candidate=("better", *rivals), rules=(rule,), **settings)
+    return Gate(candidate=("worse", *rivals), baseline="better", rules=(rule,), **settings)
+
+
 class Trial:
     """Sessions that arrive one by one."""
 
     def __init__(self, population, seed, sessions=LAST_LOOK):
-        members = np.random.default_rng(seed).choice(population.size, sessions, replace=False)
-        self._models = population.models(members)
+        self.members = np.random.default_rng(seed).choice(population.size, sessions, replace=False)
+        self._models = population.models(self.members)
         self._pools = [pool_model(model, VOCABULARY) for model in self._models]
-        self._units = Units(self._pools[0].frames, independent_frames=False)
+        self._units = units_of(self._pools[0], gate_of(Rule(metric=METRICS[0], min=0.0)))
         self._session = self._pools[0].frames["session"].to_numpy()
-        self._evidence, self._folds, self._value = map(cache, (self._evidence, self._folds, self._value))
+        self._evidence, self._folds = cache(self._evidence), cache(self._folds)
+        self._on_frames, self._value = cache(self._on_frames), cache(self._value)
 
-    def ships(self, rule, sessions, *, sequential):
-        """The gate's judgement, without the folds that cannot change it, which are most of the work.
+    def ships(self, gate, sessions):
+        """The gate's judgement, without the folds that cannot change it, which are most of the work."""
+        count = self._folds(sessions).count
+        steps = sorted({min(known, count) for known in (0, 2, 3, 5, 8, 12, count)})
+        return all(self.judged(gate, sessions, known).outcome == "pass" for known in steps)
 
-        Folds not yet measured are given the mean of the others. That understates the spread, so a rule
-        that does not pass with it would not pass with them.
+    def judged(self, gate, sessions, known=None):
+        """Judge the gate's one rule from the largest `known` folds, by default all.
+
+        The other folds are given the mean of those. That understates the spread, so a rule that does not
+        pass with it would not pass with them.
         """
-        folds, objects = self._folds(sessions), self._evidence(0, sessions).object_count()
-        if folds.units < MIN_UNITS:
-            return False
-        largest_first = np.argsort(-folds.weights).tolist()
+        (rule,), folds = gate.rules, self._folds(sessions)
+        objects, largest_first = int(folds.weights.sum()), np.argsort(-folds.weights).tolist()
 
-        def resampled(model, known):
+        def resampled(model):
             values = [self._value(model, rule.metric, sessions, fold) for fold in largest_first[:known]]
-            left_out = values + [np.mean(values or [0])] * (folds.count - known)
+            left_out = values + [np.mean(values or [0])] * (folds.count - len(values))
             return Resampled(self._value(model, rule.metric, sessions, None), folds, left_out, objects)
 
-        for known in sorted({min(known, folds.count) for known in (0, 2, 3, 5, 8, 12, folds.count)}):
-            if rule.max_drop is None:
-                judged = judge_value(rule, resampled(1, known), objects, sequential=sequential)
-            else:
-                pair = resampled(0, known), resampled(1, known)
-                judged = judge_change(rule, *pair, objects, sequential=sequential, are_alike=False)
-            if judged.outcome != "pass":
-                return False
-        return True
+        if rule.max_drop is None:
+            return judge_value(gate, rule, resampled(1), objects)
+        return judge_change(gate, rule, resampled(0), resampled(1), objects, are_alike=False)
 
-    def verdict(self, rule, sessions, *, sequential):
+    def verdict(self, gate, sessions):
         """The same through all of `validate`."""
-        roles = (
-            {"candidate": "better"} if rule.max_drop is None else {"candidate": "worse", "baseline": "better"}
-        )
-        gate = Gate(**roles, rules=(rule,), sequential=sequential)
         models = [replace(model, sessions=model.sessions[:sessions]) for model in self._models]
         return validate(
             models, vocabulary=None, declared=CLASSES, aliases={}, gate=gate, incomplete=()
         ).gate.verdict
 
     def forget(self):
-        self._evidence.cache_clear()
-        self._folds.cache_clear()
+        for remembered in (self._evidence, self._folds, self._on_frames):
+            remembered.cache_clear()
 
     def _evidence(self, model, sessions):
         return self._pools[model].evidence[BOX].of_frames(self._session < sessions)
@@ -137,67 +165,112 @@ class Trial:
         evidence = self._evidence(0, sessions)
         return self._units.deal(evidence.frames, evidence.truth_frames())
 
+    def _on_frames(self, model, metric, sessions):
+        return BOX.on_frames(self._evidence(model, sessions), self._pools[model].threshold, metric)
+
     def _value(self, model, metric, sessions, without):
-        evidence = self._evidence(model, sessions)
-        if without is not None:
-            evidence = evidence.of_frames(self._folds(sessions).of_frame != without)
-        return measure(self._pools[model], evidence, metric)
+        return self._on_frames(model, metric, sessions)(self._folds(sessions).of_frame != without)
 
 
-def wrong_ships(population, trials):
-    """By rule: the share of trials that ship at each single look, and at any look of a sequence."""
-    rules, wrong = population.rules(), Counter()
-    plans = [*(([count], False) for count in SINGLE_LOOKS), (range(MIN_UNITS, LAST_LOOK + 1), True)]
+def wrong_ships(population, trials, last_look=LAST_LOOK):
+    """By rule: the shares of trials that ship, and the lowest approximate score of a sequence's late ship.
+
+    The shares are for each single look, for any look of a sequence, and for any of four such candidates.
+    """
+    rules, wrong, every_look = population.rules(), Counter(), range(MIN_UNITS, last_look + 1)
+    single = [[count] for count in SINGLE_LOOKS if count <= last_look]
+    plans = [*((looks, {"sequential": False}) for looks in single), (every_look, {})]
+    lowest, influences = [np.inf] * len(rules), [population.influences(rule) for rule in rules]
     for seed in range(trials):
-        trial = Trial(population, seed)
-        for (row, rule), (column, (looks, sequential)) in product(enumerate(rules), enumerate(plans)):
-            shipped = (count for count in looks if trial.ships(rule, count, sequential=sequential))
-            if count := next(shipped, None):
-                wrong[row, column] += trial.verdict(rule, count, sequential=sequential) == "ship"
+        trial = Trial(population, seed, last_look)
+        for (row, rule), (column, (looks, settings)) in product(enumerate(rules), enumerate(plans)):
+            gate, score = (
+                gate_of(rule, **settings),
+                scores(*(each[trial.members] for each in influences[row])),
+            )
+            least = MIN_SCORE if gate.sequential else MIN_SCORE_AT_ONE_LOOK
+            asked = [count for count in looks if count <= ALWAYS_ASKED or score[count - 1] >= least]
+            if first := next((count for count in asked if trial.ships(gate, count)), None):
+                wrong[row, column] += trial.verdict(gate, first) == "ship"
+                if gate.sequential:
+                    passes = (trial.ships(gate_of(rule, RIVALS), count) for count in asked if count >= first)
+                    wrong[row, len(plans)] += (1 + len(RIVALS)) * any(passes)
+                    lowest[row] = min(lowest[row], score[first - 1] if first > ALWAYS_ASKED else np.inf)
+        trial.forget()
     return [
-        (rule, [wrong[row, column] / trials for column in range(len(plans))])
+        (rule, [wrong[row, column] / trials for column in range(len(plans) + 1)], lowest[row])
         for row, rule in enumerate(rules)
     ]
 
 
-def sessions_to_ship(population, trials):
-    """By rule: the fewest sessions with which half of the trials ship, at one look and in a sequence."""
-    looks = [*range(MIN_UNITS, 20), *range(20, LONGEST_WAIT + 1, 5)]
-    drawn, rows = [Trial(population, seed, LONGEST_WAIT) for seed in range(trials)], []
+def is_too_often(share, trials):
+    """Whether a true share of ALLOWED would give this one in under 1% of simulations."""
+    return stats.binom.sf(round(share * trials) - 1, trials, ALLOWED) < 0.01
+
+
+def sessions_to_ship(trials, gate):
+    """The fewest sessions with which half of the trials ship, or None."""
+    waiting = trials
+    for count in [*range(MIN_UNITS, 20), *range(20, LONGEST_WAIT + 1, 5)]:
+        waiting = [each for each in (waiting if gate.sequential else trials) if not each.ships(gate, count)]
+        for each in trials:
+            each.forget()
+        if 2 * len(waiting) <= len(trials):
+            return count
+    return None
+
+
+def forecasts(trials, gate):
+    """For each forecast of the sessions that a pass takes, whether the rule had passed by then."""
+    outcomes = []
+    for trial in trials:
+        for count in FORECAST_LOOKS:
+            more = trial.judged(gate, count).more_needed
+            if more and count + more <= LONGEST_WAIT:
+                outcomes.append(any(trial.ships(gate, later) for later in range(count + more, count, -1)))
+        trial.forget()
+    return outcomes
+
+
+def sessions(source, population, count):
+    print(f"{source}: the sessions that a model {CLEAR_MARGIN} inside its limit needs at one look and")
+    print("in a sequence, and how many forecasts of further sessions came true.")
+    trials = [Trial(population, seed, LONGEST_WAIT) for seed in range(min(count, MAX_TRIALS))]
     for rule in population.rules(CLEAR_MARGIN):
-        needed = []
-        for sequential in (False, True):
-            waiting = drawn
-            for count in looks:
-                asked = waiting if sequential else drawn
-                waiting = [each for each in asked if not each.ships(rule, count, sequential=sequential)]
-                for each in drawn:
-                    each.forget()
-                if 2 * len(waiting) <= trials:
-                    break
-            needed.append(count if 2 * len(waiting) <= trials else f"over {LONGEST_WAIT}")
-        rows.append(needed)
-    return rows
+        needed = [sessions_to_ship(trials, gate_of(rule, sequential=each)) for each in (False, True)]
+        came_true = forecasts(trials, gate_of(rule))
+        _print_row(rule, *needed, f"{sum(came_true)} of {len(came_true)}")
+
+
+def errors(source, population, trials):
+    """Returns whether any rule ships wrongly too often."""
+    print(f"{source}: wrong ships at one look at {SINGLE_LOOKS} sessions, at any look from {MIN_UNITS}")
+    print(f"to {LAST_LOOK}, and for any of {1 + len(RIVALS)} candidates. Last, the lowest score of a ship,")
+    print(f"which must lie above {MIN_SCORE} for no ship to have been skipped.")
+    is_unsafe = False
+    for rule, shares, lowest in wrong_ships(population, trials):
+        _print_row(rule, *(f"{share:.2%}" for share in shares), f"{lowest:.1f}")
+        *of_one, of_four = shares
+        is_unsafe |= any(is_too_often(share, trials) for share in of_one)
+        is_unsafe |= is_too_often(of_four, trials // (1 + len(RIVALS)))
+    return is_unsafe
+
+
+PARTS = {"sessions": sessions, "errors": errors}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--trials", type=int, default=2000)
     parser.add_argument("--sources", nargs="+", choices=SOURCES, default=list(SOURCES))
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     options = parser.parse_args()
-    print(f"Wrong ships at {SINGLE_LOOKS} sessions, and with `sequential` from {MIN_UNITS} to {LAST_LOOK}.")
-    print(f"Then the sessions that a model {CLEAR_MARGIN} inside its limit needs, without and with it.")
-    worst = 0.0
-    for source in options.sources:
-        with tempfile.TemporaryDirectory() as folder:
-            population = Population(SOURCES[source](POPULATION), Path(folder))
-            needed = sessions_to_ship(population, min(options.trials, MOST_TRIALS))
-            for (rule, shares), sessions in zip(wrong_ships(population, options.trials), needed, strict=True):
-                limit = "min" if rule.max_drop is None else "max_drop"
-                cells = (source, rule.metric, limit, *(f"{share:.2%}" for share in shares), *sessions)
-                print(" | ".join(map(str, cells)), flush=True)
-                worst = max(worst, *shares)
-    return int(worst > MOST_WRONG)
+    populations = ((source, Population(SOURCES[source](POPULATION))) for source in options.sources)
+    return sum(bool(PARTS[part](*each, options.trials)) for each in populations for part in options.parts)
+
+
+def _print_row(rule, *cells):
+    print(rule.metric, "min" if rule.max_drop is None else "max_drop", *cells, sep=" | ", flush=True)
 
 
 if __name__ == "__main__":

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
 from edgefirst_assets.classes import SessionClasses
-from edgefirst_assets.metrics.scoring.session import score_session
+from edgefirst_assets.metrics.scoring.session import score_in_memory
 from edgefirst_assets.metrics.settings import ScoringSettings
 from edgefirst_assets.schema import ANNOTATIONS, PREDICTIONS, Kind
 
@@ -16,76 +17,120 @@ FRAMES_PER_SESSION = (15, 120)
 OBJECTS_PER_FRAME = 3
 SHARED_EFFECT, OWN_EFFECT = 0.7, 0.4  # standard deviations, in log-odds of finding an object
 HANDICAP = 0.15  # the worse detector's, in the same unit
+THRESHOLD, SCORE_NOISE = 0.25, 0.005
 
 
 @dataclass(frozen=True)
 class Detector:
     threshold: float
-    sessions: list[pl.DataFrame]  # match records
+    predictions: pl.DataFrame  # on all the frames that sessions are cut from
+    records: pa.Table  # likewise. A frame's record depends on no other frame
+    spans: list[tuple[int, int]]  # each session's first frame and length
+
+    @classmethod
+    def scored(cls, threshold, annotations, predictions, spans):
+        batches = predictions.with_columns(batch=pl.col("frame") // 5000).partition_by(
+            "batch", include_key=False
+        )
+        return cls(
+            threshold, predictions, score_in_memory(annotations, batches, SETTINGS).combine_chunks(), spans
+        )
+
+    def session(self, index):
+        return self.records.slice(*self.spans[index])
+
+
+class _Scenes:
+    """Simulated sessions with their ground truth."""
+
+    def __init__(self, random, count):
+        self.lengths = lengths = random.integers(*FRAMES_PER_SESSION, count, endpoint=True)
+        self.spans = list(zip(np.cumsum(lengths) - lengths, lengths, strict=True))
+        self.frames = np.repeat(
+            np.arange(lengths.sum()), 1 + random.poisson(OBJECTS_PER_FRAME - 1, lengths.sum())
+        )
+        self.labels, self.boxes = (
+            random.choice(CLASSES, len(self.frames)),
+            _random_boxes(random, len(self.frames)),
+        )
+        self.annotations = _table(
+            ANNOTATIONS,
+            self.frames,
+            label=self.labels,
+            box_pixels=self.boxes,
+            area=self.boxes[:, 2:].prod(axis=1),
+        )
+        self.ease = random.normal(0, SHARED_EFFECT, count)
+
+    def detections(self, random, handicap=0):
+        skill = np.repeat(self.ease - handicap + random.normal(0, OWN_EFFECT, len(self.ease)), self.lengths)
+        return _detect(random, self.frames, self.labels, self.boxes, skill)
+
+    def detector(self, predictions):
+        return Detector.scored(THRESHOLD, self.annotations, predictions, self.spans)
 
 
 def simulated(count):
     """A worse and a better detector. A session is easy or hard for both, and suits each by chance."""
     random = np.random.default_rng(1)
-    lengths = random.integers(*FRAMES_PER_SESSION, count, endpoint=True)
-    frames = np.repeat(np.arange(lengths.sum()), 1 + random.poisson(OBJECTS_PER_FRAME - 1, lengths.sum()))
-    labels, boxes = random.choice(CLASSES, len(frames)), _random_boxes(random, len(frames))
-    annotations = _table(ANNOTATIONS, frames, label=labels, box_pixels=boxes, area=boxes[:, 2:].prod(axis=1))
-    ease = random.normal(0, SHARED_EFFECT, count)
-    detectors = []
-    for offset in (HANDICAP, 0):
-        skill = np.repeat(ease - offset + random.normal(0, OWN_EFFECT, count), lengths)
-        # A frame's record depends on no other frame, so all sessions are scored together and then cut.
-        records = _score(annotations, _detect(random, frames, labels, boxes, skill))
-        starts = np.cumsum(lengths) - lengths
-        detectors.append(Detector(0.25, list(map(records.slice, starts, lengths))))
-    return detectors
+    scenes = _Scenes(random, count)
+    return [scenes.detector(scenes.detections(random, handicap)) for handicap in (HANDICAP, 0)]
+
+
+def twins(count, affected=0.0, loss=0.0):
+    """A detector's quantised twin, and the detector. In a share of the sessions the twin loses recall."""
+    random = np.random.default_rng(3)
+    scenes = _Scenes(random, count)
+    original = scenes.detector(scenes.detections(random))
+    objects, found = np.zeros((2, count))
+    for index in range(count):
+        truths = pl.Series(original.session(index)["box_truths"]).explode().struct["found"]
+        objects[index], found[index] = len(truths), (truths >= THRESHOLD).sum()
+    dropped = (np.arange(count) < affected * count) * loss * objects / np.maximum(found, 1)
+    is_kept = (
+        random.random(len(original.predictions))
+        >= np.repeat(dropped, scenes.lengths)[original.predictions["frame"]]
+    )
+    scores = original.predictions["score"].to_numpy() + random.normal(0, SCORE_NOISE, len(is_kept))
+    twin = original.predictions.with_columns(score=np.where(is_kept, scores.clip(0, 1), 0))
+    return [scenes.detector(twin), original]
 
 
 def pedestrian_clips(folder, count):
     """MOT15's public detector, which is the worse, and Faster R-CNN, on clips cut at random."""
     random = np.random.default_rng(2)
     sequences = sorted(path.parent for path in folder.glob("*/det_public.txt.gz"))
-    names = ("det_public", "det_frcnn")
-    records = {name: [_score_sequence(sequence, name) for sequence in sequences] for name in names}
-    clips = []
+    files = {
+        name: [np.loadtxt(sequence / f"{name}.txt.gz", delimiter=",") for sequence in sequences]
+        for name in ("gt", "det_public", "det_frcnn")
+    }
+    lengths = [int(max(rows[:, 0].max() for rows in each)) for each in zip(*files.values(), strict=True)]
+    starts, spans = np.cumsum(lengths) - lengths, []
     for index in random.integers(len(sequences), size=count):
-        frames = len(records[names[0]][index])
-        length = min(frames, random.integers(*FRAMES_PER_SESSION, endpoint=True))
-        clips.append((index, random.integers(frames - length, endpoint=True), length))
+        length = min(lengths[index], random.integers(*FRAMES_PER_SESSION, endpoint=True))
+        spans.append((starts[index] + random.integers(lengths[index] - length, endpoint=True), length))
+
+    def table(schema, name, columns):
+        rows = np.concatenate(files[name])
+        frames = rows[:, 0] - 1 + np.repeat(starts, list(map(len, files[name])))
+        objects = _table(schema, frames, label="person", box_pixels=rows[:, 2:6], **columns(rows))
+        return _on_every_frame(objects, np.arange(sum(lengths)))
+
+    annotations = table(
+        ANNOTATIONS, "gt", lambda rows: {"area": rows[:, 4] * rows[:, 5], "ignore": rows[:, 6] == 0}
+    )
     return [
-        Detector(threshold, [records[name][index].slice(start, length) for index, start, length in clips])
-        for name, threshold in zip(names, (10, 0.5), strict=True)
+        Detector.scored(
+            threshold, annotations, table(PREDICTIONS, name, lambda rows: {"score": rows[:, 6]}), spans
+        )
+        for name, threshold in (("det_public", 10), ("det_frcnn", 0.5))
     ]
-
-
-def _score_sequence(folder, detector):
-    truths, results = (np.loadtxt(folder / f"{name}.txt.gz", delimiter=",") for name in ("gt", detector))
-    frames = np.arange(1, int(max(truths[:, 0].max(), results[:, 0].max())) + 1)
-    boxes = truths[:, 2:6]
-    annotations = _table(
-        ANNOTATIONS,
-        truths[:, 0],
-        label="person",
-        box_pixels=boxes,
-        area=boxes[:, 2:].prod(axis=1),
-        ignore=truths[:, 6] == 0,
-    )
-    predictions = _table(
-        PREDICTIONS, results[:, 0], label="person", box_pixels=results[:, 2:6], score=results[:, 6]
-    )
-    return _score(_on_every_frame(annotations, frames), _on_every_frame(predictions, frames))
 
 
 def _on_every_frame(rows, frames):
     empty = pl.DataFrame({"frame": np.setdiff1d(frames, rows["frame"]).astype(np.uint32)})
     empty = empty.with_columns(name=pl.lit("camera"))
     return pl.concat([rows, empty], how="diagonal").sort("frame", maintain_order=True)
-
-
-def _score(annotations, predictions):
-    batches = predictions.with_columns(batch=pl.col("frame") // 5000).partition_by("batch", include_key=False)
-    return pl.concat(score_session(annotations, batches, SETTINGS), rechunk=True)
 
 
 def _random_boxes(random, count):

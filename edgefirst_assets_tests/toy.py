@@ -36,6 +36,16 @@ def cell_box(cell):
     return [cell % GRID * CELL, cell // GRID * CELL, CELL, CELL]
 
 
+def _patch(brightness, seed):
+    """A cell with this mean. The usual one has a hole somewhere, or all sessions would look like copies."""
+    if brightness != 230:
+        return brightness
+    patch = np.full((CELL, CELL), 255)
+    row, column = np.random.default_rng(seed).integers(CELL - 5, size=2)
+    patch[row : row + 5, column : column + 5], patch[-1, -1] = 0, 230
+    return patch
+
+
 def write_detector(path, *, channels=(0, 1)):
     """`channels` are those that score the two classes, so (0, 2) is blind to dogs."""
     boxes = np.array([cell_box(cell) for cell in range(GRID**2)], np.float32)
@@ -73,11 +83,12 @@ class Toy:
 
     def write_frame(self, session, name, scene, *, brightness=230):
         pixels = np.zeros((SIDE, SIDE, 3), np.uint8)
+        serial = next(self._serial)
         for cell, label in scene.items():
             x, y, width, height = cell_box(cell)
-            pixels[y : y + height, x : x + width, CLASSES.index(label)] = brightness
+            pixels[y : y + height, x : x + width, CLASSES.index(label)] = _patch(brightness, [serial, cell])
         # A serial number in the blue channel makes every frame distinct.
-        pixels[0, :16, 2] = np.unpackbits(np.array([next(self._serial)], ">u2").view(np.uint8))
+        pixels[0, :16, 2] = np.unpackbits(np.array([serial], ">u2").view(np.uint8))
         (self.sessions / session).mkdir(exist_ok=True)
         Image.fromarray(pixels).save(self.sessions / session / f"{name}.png")
 

@@ -24,6 +24,7 @@ RECORDING_SUFFIXES = MESSAGE_SUFFIXES | {
 TABLE_SUFFIXES = frozenset({".arrow", ".ipc", ".feather", ".parquet"})
 NAMES_SUFFIXES = frozenset({".names", ".labels"})
 LABEL_SUFFIXES = TABLE_SUFFIXES | NAMES_SUFFIXES | {".json", ".txt", ".yaml", ".yml", ".xml", ".csv", ".tsv"}
+SIDECAR_SUFFIXES = LABEL_SUFFIXES | {".toml"}  # of the files that go with a recording of the same stem
 
 # Documents, code, logs, other sensors' data, and what cameras and trainers leave beside frames.
 _HARMLESS_SUFFIXES = frozenset(
@@ -31,16 +32,20 @@ _HARMLESS_SUFFIXES = frozenset(
     | {".log", ".cache", ".cfg", ".conf", ".ini", ".md5", ".sha1", ".sha256", ".lock", ".dvc", ".xmp"}
     | {".pcd", ".ply", ".las", ".reflect", ".wav", ".mp3", ".flac", ".gpx", ".nmea", ".srt", ".thm", ".lrv"}
 )
+# Whole names only. `camera.yaml` is a calibration, but `camera_2_boxes.yaml` could be anything.
 _HARMLESS_NAME = re.compile(
-    r"readme|licen[cs]e|copying|notice|changelog|lock\.mdb|_?(ready|done|success)$", re.I
+    r"(readme|licen[cs]e|copying|notice|changelog)([._ -].*)?|lock\.mdb|_?(ready|done|success)"
+    r"|(notes|requirements|wnids|words|checksums|(md5|sha1|sha256)sums)(\.txt)?"
+    r"|(gps|gnss|imu|odom|odometry|timestamps|times)[_-]?[0-9]*\.(csv|tsv|txt|json|jsonl)"
+    r"|(calib|calibration|camera_info|intrinsics|extrinsics)[_-]?[0-9]*\.(txt|json|xml|ya?ml)"
+    r"|(camera|metadata|args)\.ya?ml",
+    re.IGNORECASE,
 )
+# The public detections of a MOTChallenge sequence, and VOC's lists of images.
+_HARMLESS_PATH = re.compile(r"(^|/)(det/det\.txt$|ImageSets/)", re.IGNORECASE)
 _LEFT_BY_SYSTEMS = frozenset(
     {"__macosx", "thumbs.db", "ehthumbs.db", "desktop.ini", "$recycle.bin", "system volume information"}
     | {"lost+found", "@eadir", "#recycle", "icon\r"}
-)
-_SAYS_LABELS = re.compile(r"label|annot|instances|truth|(^|[\W_])(gt|coco|boxes)([\W_]|$)", re.IGNORECASE)
-_LIKE_LABELS = re.compile(
-    r"\.(nd|geo)?json|\.(csv|tsv|xml|arrow|parquet|xlsx?|ods|tfrecord)|\.txt.", re.IGNORECASE
 )
 _OTHER_SENSORS = (".mask", ".depth", ".radar", ".lidar")
 _NUMBERED = re.compile(r"(.+)_([0-9]{1,9})", re.DOTALL)
@@ -119,26 +124,17 @@ def holds_labels(path: str) -> bool:
     return suffix_of(path) in LABEL_SUFFIXES or path.lower().endswith((".mask.png", ".data", "seqinfo.ini"))
 
 
-def names_labels(path: str) -> bool:
-    return bool(_SAYS_LABELS.search(path))
-
-
-def is_stray(path: str) -> bool:
-    """No reader opens it, and yet it may be labels: `labels.jsonl`, `day.json.bak`, `boxes.xlsx`."""
-    if (
-        holds_frames(path)
-        or holds_labels(path)
-        or suffix_of(path) in (*IMAGE_SUFFIXES, ".toml", ".cache", ".md")
-    ):
-        return False
-    return names_labels(path) or bool(_LIKE_LABELS.search(basename(path)))
+def is_harmless(path: str) -> bool:
+    """Return whether the file is known to hold neither frames nor labels."""
+    is_named_so = _HARMLESS_NAME.fullmatch(basename(path)) or _HARMLESS_PATH.search(path)
+    return bool(is_named_so) or suffix_of(path) in _HARMLESS_SUFFIXES
 
 
 def is_unknown(path: str) -> bool:
-    """Neither frames nor labels of a kind that is read, and not known to be harmless."""
-    if holds_frames(path) or holds_labels(path) or suffix_of(path) in IMAGE_SUFFIXES:
-        return False
-    return suffix_of(path) not in _HARMLESS_SUFFIXES and not _HARMLESS_NAME.match(basename(path))
+    """Return whether no reader opens the file, and it is not known to be harmless."""
+    return not (
+        holds_frames(path) or holds_labels(path) or suffix_of(path) in IMAGE_SUFFIXES or is_harmless(path)
+    )
 
 
 def sequence_of(stem: str) -> tuple[str, int] | None:

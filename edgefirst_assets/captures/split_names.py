@@ -9,7 +9,8 @@ TRAIN_AND_VAL = "trainval"
 
 _SPLIT = re.compile(r"(trainval|train|val|test)(?:ing|id|idation)?(?:list|set)?")
 _FILLERS = re.compile(
-    r"(obj|data|dataset|image|img|set|label|annotation|instance|list|split|file|coco|id|v)s?"
+    r"(obj|data|dataset|image|img|set|label|annotation|instance|list|split|file|coco|id|v"
+    r"|aug|augmented|augmentation|extra|full|all|part|fold|batch|subset)s?"
 )
 
 

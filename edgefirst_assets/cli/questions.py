@@ -61,8 +61,11 @@ def history(as_json: AsJson = False, config: ConfigFile = None) -> None:
     else:
         no_verdict = pl.when("complete").then(pl.lit("no gate")).otherwise(pl.lit("incomplete"))
         time, verdict = pl.col("time").dt.strftime("%Y-%m-%d %H:%M"), pl.col("verdict").fill_null(no_verdict)
+        scope = pl.when(scope="recorded").then(pl.lit("these frames only")).alias("covers")
         display.show_table(
-            runs.select("id", time.alias("time (UTC)"), verdict, "candidate", "baseline", "set", "sessions")
+            runs.select(
+                "id", time.alias("time (UTC)"), verdict, scope, "candidate", "baseline", "set", "sessions"
+            )
         )
         display.say(f"\nEach has its report and metrics.json in {display.short(store.history)}/ID.")
 

@@ -59,7 +59,7 @@ def status(
     )
     pooled = validation_of(project_plan(project, statuses))
     reason = pooled.why_stale(pooled.inputs())
-    outcome = None if reason else Conclusion.of(pooled.output.require()).label
+    conclusion = None if reason else Conclusion.of(pooled.output.require())
     if as_json:
         sessions = [each.to_line() for each in shown]
         display.print_json(
@@ -67,7 +67,8 @@ def status(
                 "sessions": sessions,
                 "set": project.departures_from_set,
                 "stale": reason,
-                "outcome": outcome,
+                "outcome": conclusion and conclusion.label,
+                "scope": conclusion and conclusion.scope,
                 "store_bytes": store_sizes(project.store),
             }
         )
@@ -79,10 +80,11 @@ def status(
     summaries.show_findings(shown, everything=session is not None)
     summaries.show_advisory_steps({each.name: each for each in shown}, pooled.shown_steps)
     summaries.show_store(project)
-    if reason:
+    if conclusion is None:
         display.say(f"\nvalidation_metrics is stale: {reason}. `edgefirst-assets run` brings it up to date.")
     else:
-        display.say(f"\nvalidation_metrics is current: {outcome}.")
+        headline = f" {conclusion.headline}." if conclusion.verdict else ""
+        display.say(f"\nvalidation_metrics is current: {conclusion.label}.{headline}")
     if advice := reload_advice(project):
         display.say(advice, style="yellow")
 

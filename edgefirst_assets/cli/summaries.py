@@ -144,6 +144,7 @@ def show_run(project: Project, sessions: _Lines, conclusion: Conclusion, work: M
             f"there is no {CONFIG_NAME} here, so no model and no gate. `edgefirst-assets init` writes one"
         )
     heading = f"Done; {no_gate}." if conclusion.label == "no gate" else conclusion.label.upper()
+    heading += f": {conclusion.headline}" if conclusion.verdict else ""
     say(heading, style=f"bold {_COLOURS.get(conclusion.label, 'yellow')}")
     for reason in dict.fromkeys([*conclusion.reasons, *conclusion.incomplete]):
         say(f"  {reason}")
@@ -153,10 +154,6 @@ def show_run(project: Project, sessions: _Lines, conclusion: Conclusion, work: M
         say(f"  {note}")
     say(f"\nReport: {short(project.store.validation / 'report.html')}")
     say("`edgefirst-assets explore` shows the objects and frames behind it.")
-    gate = project.config.gate
-    if conclusion.label == "block" and gate and gate.baseline:
-        candidate = "CANDIDATE" if gate.candidates[1:] else gate.candidates[0]
-        say(f"`edgefirst-assets diagnose {candidate} {gate.baseline}` says where any loss comes from.")
 
 
 def _sessions_table(sessions: _Lines) -> Table:

@@ -11,6 +11,8 @@ from pydantic import (
     ByteSize,
     ConfigDict,
     Field,
+    ValidationInfo,
+    field_validator,
     model_validator,
 )
 
@@ -31,6 +33,7 @@ from edgefirst_assets.config.values import (
     Names,
     Nms,
     Offset,
+    Scope,
     SetName,
     Size,
     TextFormat,
@@ -43,9 +46,10 @@ from edgefirst_assets.config.values import (
     part_of_asset_names,
 )
 from edgefirst_assets.skeletons import Skeleton, skeleton_from
-from edgefirst_assets.text import nearest
+from edgefirst_assets.text import nearest, words_of
 
 WILDCARD = "*"
+_TRAINING = re.compile(r"(pre|re)?train(ing)?(val|set|data|aug|images|split)?")
 _ALSO_OF_A_SESSION = {"name", "set", "columns", "frame_stride", "keypoints"}  # keys of session.toml too
 
 
@@ -151,7 +155,7 @@ class Rule(_Table):
     max: Finite | None = None
     max_drop: Annotated[Finite, Field(ge=0)] | None = None
     where: dict[str, SliceValues] = {}
-    with_interval: bool = False
+    with_interval: bool = True  # for `min` and `max`
     min_objects: Count | None = None  # with a wildcard: values that have fewer are listed and not judged
 
     @model_validator(mode="after")
@@ -172,14 +176,21 @@ class Rule(_Table):
 class Gate(_Table):
     candidate: Annotated[str | tuple[str, ...], BeforeValidator(one_or_several)]
     baseline: str | None = None
+    scope: Scope = "field"
+    unit: Annotated[str, Field(min_length=1)] | None = None  # an attribute of session.toml
     independent_frames: bool = False
-    sequential: bool = False
+    sequential: bool = True
     require_labels: bool = False
     rules: tuple[Rule, ...] = Field(min_length=1)
 
     @property
     def candidates(self) -> tuple[str, ...]:
         return (self.candidate,) if isinstance(self.candidate, str) else self.candidate
+
+    @property
+    def uses_intervals(self) -> bool:
+        """A claim about the recorded frames alone needs no interval."""
+        return self.scope == "field"
 
     @model_validator(mode="after")
     def _can_compare(self) -> Self:
@@ -189,6 +200,8 @@ class Gate(_Table):
             raise ValueError("`max_drop` compares two models. Set `baseline`")
         if self.baseline in self.candidates:
             raise ValueError("`candidate` and `baseline` are the same model. Name two, or drop `baseline`")
+        if self.unit and self.independent_frames:
+            raise ValueError("`unit` groups sessions, and `independent_frames` splits them. Keep one")
         return self
 
 
@@ -214,6 +227,14 @@ class Config(_Table):
     session: dict[str, dict[str, Any]] = {}  # by a pattern of names: what session.toml takes
     models: dict[str, ModelConfig] = {}
     gate: Gate | None = None
+
+    @field_validator("gate")
+    @classmethod
+    def _ask_a_frozen_set_once(cls, gate: Gate | None, info: ValidationInfo) -> Gate | None:
+        """A frozen set gains no sessions, so asking again gives no further chance of a lucky pass."""
+        if gate and info.data.get("set") and "sequential" not in gate.model_fields_set:
+            return gate.model_copy(update={"sequential": False})
+        return gate
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -259,6 +280,11 @@ class Config(_Table):
             return not is_training(group)
         return group is not None and class_key(group) in map(class_key, self.groups)
 
+    def trains_on(self, group: str | None) -> bool:
+        """A training group that `groups` lists is scored on purpose."""
+        return is_training(group) and not self.scores_group(group)
+
 
 def is_training(group: str | None) -> bool:
-    return bool(re.fullmatch(r"train(ing|val)?[0-9]*", class_key(group or "")))
+    """Return whether a group's name marks training data, as `train2017`, `train-1` and `aug_train` do."""
+    return any(_TRAINING.fullmatch(word) for word in words_of(group or ""))

@@ -28,6 +28,7 @@ Interpolation = Literal["linear", "nearest", "cubic", "area"]
 Channels = Literal["rgb", "bgr", "rgba", "bgra", "grey", "yuyv"]
 NamedNormalization = Literal["unsigned", "signed", "raw", "imagenet"]
 Nms = Literal["per_class", "agnostic", "none"]
+Scope = Literal["field", "recorded"]
 TextFormat = Literal["cxcywh_score", "score_xyxy", "xyxy_score", "xywh_score", "score_xywh", "score_cxcywh"]
 
 

@@ -13,7 +13,7 @@ from edgefirst_assets.classes import class_key
 from edgefirst_assets.errors import ConfigError
 from edgefirst_assets.explorer.catalog import Catalog
 from edgefirst_assets.metrics.evidence.objects import CAUSES, FALSE_ALARM, FOUND, MISSED, OUTCOMES
-from edgefirst_assets.metrics.gate.narrowing import objects_of
+from edgefirst_assets.metrics.gate.rule_slices import objects_of
 from edgefirst_assets.metrics.pooling.slices import BUILT_IN_KEYS, Where
 from edgefirst_assets.metrics.settings import SIZES
 from edgefirst_assets.metrics.tasks.registry import all_metrics, all_tasks, task_of

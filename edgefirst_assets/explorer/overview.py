@@ -17,6 +17,7 @@ from edgefirst_assets.report.lineup import MetricRow, metric_row
 from edgefirst_assets.report.sections.confusion import confusion_matrix
 from edgefirst_assets.report.sections.gauges import gauges_of
 from edgefirst_assets.report.sections.headline import Headline, opening
+from edgefirst_assets.report.sections.ranking import ModelCosts
 from edgefirst_assets.results.changes import GAINED, LOST
 from edgefirst_assets.schema import Kind
 from edgefirst_assets.text import counted
@@ -70,7 +71,8 @@ def _rule(stored: Mapping[str, Any]) -> RuleResult:
 
 def _headline(catalog: Catalog) -> Headline:
     results, sessions = catalog.results, catalog.sessions
-    words = opening(results.verdicts, complete=results.document["complete"], models=len(results.models))
+    costs = {name: ModelCosts.of(model) for name, model in results.document["models"].items()}
+    words = opening(results.verdicts, costs, scope=results.scope, complete=results.document["complete"])
     scope = [f"Compared with {results.baseline}"] * bool(results.baseline)
     scope += [
         counted(len(sessions), "session"),

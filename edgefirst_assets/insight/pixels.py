@@ -15,7 +15,8 @@ from edgefirst_assets.metrics.matching.records import Array
 from edgefirst_assets.parallel import parallel_map
 from edgefirst_assets.schema import Column, conformed, schema_of
 
-_GRID, _THUMBNAIL = 40, 8  # points and cells along each side
+_GRID, _THUMBNAIL, _LARGE_THUMBNAIL = 40, 8, 32  # points and cells along each side
+_POINTS_IN_A_CELL = 4  # along each side of a large thumbnail's cell
 _FAR = 8  # pixels: the scale of the detail that a blur leaves
 _BATCH_FRAMES = 32  # so that a batch stays in the processor's cache
 _BLACK = 20  # of 255. Video's black is 16
@@ -42,6 +43,10 @@ LOOK_COLUMNS = {
     **FAULTS,
     "picture": Column(pl.UInt32(), "The row of the first frame that shows this picture"),
     "thumbnail": Column(pl.Array(pl.UInt8, _THUMBNAIL**2), "8 x 8 grey levels, to tell near repeats"),
+    "large_thumbnail": Column(
+        pl.Array(pl.UInt8, _LARGE_THUMBNAIL**2),
+        "32 x 32 grey levels, to tell copies and pieces of a recording",
+    ),
 }
 
 
@@ -94,7 +99,23 @@ def _of_batch(before: Sequence[Fitted], batch: Sequence[Fitted]) -> dict[str, Ar
     samples = np.stack(
         [image.reshape(-1).take(_places(transform)) for image, transform in (*before[-1:], *batch)]
     )
-    return _measured(samples[-len(batch) :], samples[0] if before else None)
+    large = np.concatenate([_large_thumbnail(*frame) for frame in batch])
+    small = cv2.resize(large, (_THUMBNAIL, len(batch) * _THUMBNAIL), interpolation=cv2.INTER_AREA)
+    thumbnails = {
+        "thumbnail": small.reshape(len(batch), -1),
+        "large_thumbnail": large.reshape(len(batch), -1),
+    }
+    return _measured(samples[-len(batch) :], samples[0] if before else None) | thumbnails
+
+
+def _large_thumbnail(image: NDArray[np.uint8], transform: Transform) -> Array:
+    left, top, width, height = transform.content
+    points = cv2.resize(
+        image[top : top + height, left : left + width], (_LARGE_THUMBNAIL * _POINTS_IN_A_CELL,) * 2
+    )
+    return cv2.resize(
+        cv2.cvtColor(points, cv2.COLOR_RGB2GRAY), (_LARGE_THUMBNAIL,) * 2, interpolation=cv2.INTER_AREA
+    )
 
 
 def _measured(samples: NDArray[np.uint8], last: NDArray[np.uint8] | None) -> dict[str, Array]:
@@ -103,11 +124,7 @@ def _measured(samples: NDArray[np.uint8], last: NDArray[np.uint8] | None) -> dic
     red, green, blue = (samples[:, channel].astype(np.float32) for channel in range(3))
     middle = cv2.addWeighted(red, 0.5, blue, 0.5, 0)
     grey = cv2.addWeighted(green, 0.5, middle, 0.5, 0)  # the same with red and blue swapped
-    cells = cv2.resize(
-        grey.reshape(-1, _GRID), (_THUMBNAIL, len(grey) * _THUMBNAIL), interpolation=cv2.INTER_AREA
-    )
-    cells = cells.reshape(len(grey), -1)
-    mean, brightest = cells.mean(axis=1), grey.max(axis=1)
+    mean, brightest = grey.mean(axis=1), grey.max(axis=1)
     level = np.maximum(mean, 1)
     grey -= mean[:, None]
     # Grey and plain blue or orange say little of the channels' order. Skin, brick and leaves say most.
@@ -123,7 +140,6 @@ def _measured(samples: NDArray[np.uint8], last: NDArray[np.uint8] | None) -> dic
         "warmth": warm / (weight.sum(axis=1) + 0.01 * _GRID**2 * level),
         "sharpness": np.sqrt(near / np.maximum(far, 1)),
         "black": brightest <= _BLACK,
-        "thumbnail": cells.round().astype(np.uint8),
         "still": _is_still(samples, last, level),
         "hash": np.array([xxh3_64_intdigest(each.data) for each in samples], np.uint64),
     }

@@ -9,8 +9,9 @@ import polars as pl
 
 from edgefirst_assets.insight.detections import Detected, agreed, flickers
 from edgefirst_assets.insight.pixels import FAULTS, LOOK_COLUMNS, PIXEL_MEASURES
-from edgefirst_assets.insight.timeline import MOMENT, moments_of
-from edgefirst_assets.metrics.matching.records import Array, nest
+from edgefirst_assets.insight.timeline import MOMENT, SHOT, moments_of, shots_of
+from edgefirst_assets.metrics.matching.records import Array, nest, size_bits
+from edgefirst_assets.metrics.matching.truths import boxes_of
 from edgefirst_assets.metrics.pooling.footage import SIGHTING, sightings_column
 from edgefirst_assets.metrics.tasks.footage import AGREEMENT, FLICKER
 from edgefirst_assets.schema import FRAME_KEY, Column, annotation_columns, conformed, schema_of
@@ -69,7 +70,7 @@ def doubt_column(model: str) -> str:
 
 
 def profile_columns(models: Mapping[str, object]) -> dict[str, Column]:
-    columns = annotation_columns(*FRAME_KEY) | {"moment": MOMENT} | LOOK_COLUMNS
+    columns = annotation_columns(*FRAME_KEY) | {"moment": MOMENT, "shot": SHOT} | LOOK_COLUMNS
     for name in models:
         columns[sightings_column(name)] = Column(
             pl.List(pl.Struct(SIGHTING)), f"What `{name}` finds at its threshold"
@@ -84,7 +85,8 @@ def profile_of(
     frames: pl.DataFrame, looks: pl.DataFrame, results: Mapping[str, Detected | None], baseline: str | None
 ) -> tuple[pl.DataFrame, Profile]:
     """`results` are by model, and None for one that has none for these frames."""
-    table, models = frames.select(*FRAME_KEY, moments_of(frames)).hstack(looks), {}
+    shots, models = shots_of(frames, looks["large_thumbnail"]), {}
+    table = frames.select(*FRAME_KEY, moments_of(frames), shots).hstack(looks)
     pictures = looks["picture"].to_numpy()
     theirs = results.get(baseline or "")
     for name, own in results.items():
@@ -92,6 +94,7 @@ def profile_of(
             continue
         other = theirs.boxes if theirs and name != baseline and _are_comparable(own, theirs) else None
         boxes = own.boxes.with_columns(
+            sizes=size_bits(boxes_of(own.boxes)[:, 2:].prod(axis=1)),
             agreed=None if other is None else agreed(own.boxes, other),
             flickers=flickers(own.boxes, table["moment"]),
         )

@@ -5,8 +5,9 @@ from typing import NamedTuple
 from edgefirst_assets.config import Config
 
 # Raise these when the same inputs would give another output.
-PIXELS_VERSION = 1
-PROFILE_VERSION = 1
+PIXELS_VERSION = 2
+PROFILE_VERSION = 2
+LINKS_VERSION = 1
 DRIFT_VERSION = 1
 SUSPECTS_VERSION = 1
 

@@ -1,15 +1,27 @@
 """Which frames follow each other in time."""
 
+import re
+
+import numpy as np
 import polars as pl
 
+from edgefirst_assets.metrics.matching.records import Array
 from edgefirst_assets.schema import Column
 
 MOMENT = Column(
     pl.Int64(), "Rises by 1 from a frame to the next, and leaps between sequences. Null outside one"
 )
+SHOT = Column(
+    pl.UInt32(),
+    "Equal for the frames of a sequence, and for images that each resemble the last. Null for a photo",
+)
 
 _LEAP = 1 << 32
 _SHORTEST = 3  # images
+_MIN_CORRELATION = 0.75  # between the thumbnails of two frames that show one view
+_MIN_CONTRAST = 2  # grey levels. A blank image resembles nothing
+_NEIGHBOURS = 9  # pairs of frames. If most show one view, so does the pair in the middle
+_FRAMES_AT_ONCE = 1024
 
 
 def moments_of(frames: pl.DataFrame) -> pl.Series:
@@ -34,3 +46,41 @@ def moments_of(frames: pl.DataFrame) -> pl.Series:
     is_sequence = pl.col("is_numbered") | (pl.len().over("sequence") >= _SHORTEST)
     moment = pl.when(is_sequence).then(pl.col("sequence") * _LEAP + pl.int_range(pl.len()).over("sequence"))
     return rows.with_columns(moment=moment).sort("row")["moment"]
+
+
+def capture_order(frames: pl.DataFrame) -> Array:
+    """Return the rows by name and frame number, with `2.png` before `10.png`."""
+    names = frames["name"].unique()
+    padded = [re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), name) for name in names]
+    keys = frames["name"].replace_strict(names, padded, return_dtype=pl.String)
+    return frames.select(pl.arg_sort_by(keys, "name", "frame")).to_series().to_numpy()
+
+
+def shots_of(frames: pl.DataFrame, thumbnails: pl.Series) -> pl.Series:
+    """Return SHOT. Names cannot tell the frames of a video from numbered photos, but pixels can."""
+    rows = frames.select("name", is_image=pl.col("frame").is_null()).with_row_index("row")[
+        capture_order(frames)
+    ]
+    is_alike = np.zeros(len(rows), bool)
+    if thumbnails.count() and rows["is_image"].any():
+        is_alike[1:] = _resemble_the_last(thumbnails.to_numpy(), rows["row"].to_numpy())
+    alike = pl.lit(pl.Series(is_alike))
+    is_usual = alike.cast(pl.Float32).rolling_mean(_NEIGHBOURS, center=True, min_samples=1) > 0.5
+    are_images = pl.col("is_image") & pl.col("is_image").shift()
+    follows = pl.when(are_images).then(alike | is_usual).otherwise(pl.col("name") == pl.col("name").shift())
+    rows = rows.with_columns(run=(~follows.fill_null(False)).cum_sum())
+    is_shot = ~pl.col("is_image") | (pl.len().over("run") >= _SHORTEST)
+    return rows.with_columns(shot=pl.when(is_shot).then(pl.col("row").min().over("run"))).sort("row")["shot"]
+
+
+def _resemble_the_last(thumbnails: Array, order: Array) -> Array:
+    """Return a flag for each frame in `order` but the first."""
+    flags = [np.zeros(0, bool)]
+    for start in range(0, len(order) - 1, _FRAMES_AT_ONCE):
+        levels = thumbnails[order[start : start + _FRAMES_AT_ONCE + 1]].astype(np.float32)
+        levels -= levels.mean(axis=1, keepdims=True)
+        contrast = levels.std(axis=1)
+        covariance = np.vecdot(levels[1:], levels[:-1]) / levels.shape[1]
+        is_blank = np.minimum(contrast[1:], contrast[:-1]) < _MIN_CONTRAST
+        flags.append((covariance > _MIN_CORRELATION * contrast[1:] * contrast[:-1]) & ~is_blank)
+    return np.concatenate(flags)

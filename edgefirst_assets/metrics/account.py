@@ -13,6 +13,8 @@ Subject = Literal["sessions", "groups", "classes", "frames", "results"]
 _LEFT_OUT = {
     "unlabelled_sessions": ("unlabelled session", ""),
     "training_frames": ("training frame", ""),
+    "copies_of_training_frames": ("frame", " also in the training data"),
+    "objects_outside_window": ("object", " outside the `window`"),
     "frames_of_other_groups": ("frame", " outside `groups`"),
     "excluded_frames": ("excluded frame", ""),
     "unlabelled_frames": ("image", " without labels"),
@@ -27,6 +29,8 @@ _ASSUMED = {
     "frames_without_results": ("frame", " with objects and no imported result taken as missed"),
     "footage_frames": ("frame", " judged by the rules that need no labels"),
     "copied_units": ("repeated unit", " not counted as further evidence"),
+    "calibration_frames": ("scored frame", " exported for calibration"),
+    "threshold_frames": ("scored frame", " used to propose the thresholds"),
 }
 
 

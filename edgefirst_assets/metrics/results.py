@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import polars as pl
 
+from edgefirst_assets.config import Scope
 from edgefirst_assets.metrics.account import Account
 from edgefirst_assets.schema import Column, schema_of
 
@@ -13,6 +14,7 @@ Metrics = dict[str, float | None]
 Verdict = Literal["ship", "block", "inconclusive"]
 RuleOutcome = Literal["pass", "fail", "inconclusive"]
 WORST_FIRST: tuple[RuleOutcome, ...] = ("fail", "inconclusive", "pass")
+RECORDED_ONLY = "judged on these frames only"  # in every headline whose scope is `recorded`
 
 METRIC_COLUMNS = {
     "model": Column(pl.String(), "The model's name in the config"),
@@ -167,6 +169,10 @@ class RuleResult:
     with_interval: bool = False  # whether `min` and `max` were judged by the interval
     where: dict[str, list[str]] = field(default_factory=dict)  # the slice, spelt as the data spell it
     baseline_value: float | None = None
+    supported: dict[str, float] = field(default_factory=dict)  # if inconclusive: limits that it would pass
+    more_needed: int | None = None  # and about how many more sessions, or frames, would settle it
+    lacks_data: bool = False  # whether there is too little data for its interval to pass
+    unlabelled_units: int = 0  # for a `max_drop` whose interval passes: those that it was checked against
 
 
 @dataclass(frozen=True)
@@ -177,6 +183,8 @@ class GateResult:
     candidate: str
     baseline: str | None
     sequential: bool = False
+    scope: Scope = "field"
+    unseen_share: float | None = None  # for a ship: a condition that is rarer than this may have been missed
     lost: list[LostObject] = field(default_factory=list)  # the clearest losses first, at most 100
     lost_count: int = 0
     gained_count: int = 0  # truths that only the candidate found

@@ -9,8 +9,8 @@ from edgefirst_assets.plugins import plugin_inputs
 from edgefirst_assets.skeletons import Skeletons
 
 # Raise these when the same inputs would give other records, or other pooled results.
-SCORING_VERSION = 6
-POOLING_VERSION = 9
+SCORING_VERSION = 7
+POOLING_VERSION = 10
 
 SIZES = ("small", "medium", "large")
 

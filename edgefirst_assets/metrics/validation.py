@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from edgefirst_assets.config import Gate
@@ -16,10 +16,12 @@ from edgefirst_assets.metrics.gate.model_checks import (
     model_warnings,
     results_account,
     score_profile,
+    threshold_gap,
 )
 from edgefirst_assets.metrics.gate.narrowing import narrowed
 from edgefirst_assets.metrics.gate.ranking import joint_verdict, ranked
 from edgefirst_assets.metrics.gate.rule_checks import check_gate
+from edgefirst_assets.metrics.gate.unlabelled import UnlabelledCheck
 from edgefirst_assets.metrics.gate.verdict import judge_gate
 from edgefirst_assets.metrics.gate.witness import Witness, absent_witness, witness_of
 from edgefirst_assets.metrics.pooling import diagnostics
@@ -49,15 +51,17 @@ def validate(
     memo: Memo | None = None,
     voided_by: Sequence[str] = (),
     footage: Callable[[], Footage] | None = None,
+    has_unlabelled: bool = False,
 ) -> Validation:
     """Pool each model in turn, and judge the gate.
 
     `vocabulary` is the `classes` setting and `declared` the sessions' own classes. `incomplete` are
     sentences on failed or missing sessions, and `account` what is known of the evidence beforehand.
     `voided_by` are sentences on why the data are not those that were meant, so that not even a block holds.
-    `footage` is called only if a rule needs no labels.
+    `footage` is called only if a rule needs no labels, or to check a `max_drop` if `has_unlabelled`.
     """
     settings, account = ClassSettings(vocabulary, declared, aliases), account or Account()
+    footage = footage and cache(footage)
     roles = [name for name in (*gate.candidates, gate.baseline) if name] if gate else []
     scored = {model.name: {session.name for session in model.sessions} for model in models}
     sessions = {name: scored.get(name, set()) for name in roles}
@@ -81,6 +85,8 @@ def validate(
             witness = witness_of(model, pool, result.metrics, gate, shared, settings)
             witnesses[model.name] = replace(witness, costs=costs)
             own[model.name] += shortfall
+            if model.name in gate.candidates:
+                own[model.name] += threshold_gap(model, pool, result.metrics, gate)
         else:
             result = replace(result, warnings=[*result.warnings, *(each.reason for each in shortfall.gaps)])
         results[model.name] = result
@@ -99,7 +105,14 @@ def validate(
     account += own[gate.baseline or ""]
     judged = [
         _judged(
-            gate, seen[name], baseline, account=account + own[name], incomplete=[*incomplete, *unscorable]
+            gate,
+            seen[name],
+            baseline,
+            account=account + own[name],
+            incomplete=[*incomplete, *unscorable],
+            unlabelled=_unlabelled_check(gate, seen[name], footage, settings)
+            if footage and has_unlabelled
+            else None,
         )
         for name in gate.candidates
     ]
@@ -194,6 +207,12 @@ def _unequal_sessions(sessions: Mapping[str, set[str]]) -> dict[str, Account]:
     return accounts
 
 
+def _unlabelled_check(
+    gate: Gate, candidate: Witness, footage: Callable[[], Footage], settings: ClassSettings
+) -> Callable[[], UnlabelledCheck]:
+    return cache(lambda: UnlabelledCheck(footage(), gate, candidate.name, candidate.classes, settings))
+
+
 def _judged(
     gate: Gate,
     candidate: Witness,
@@ -201,6 +220,7 @@ def _judged(
     *,
     account: Account,
     incomplete: Sequence[str],
+    unlabelled: Callable[[], UnlabelledCheck] | None,
 ) -> tuple[GateResult, Account]:
     account += candidate.account
     if baseline and candidate.shapes_hash and candidate.has_same_results(baseline) and not account.gaps:
@@ -208,5 +228,5 @@ def _judged(
             f"`{candidate.name}` and `{baseline.name}` give identical results. If they are meant to differ, "
             "check that the right files are in place."
         )
-    result, account = judge_gate(gate, candidate, baseline, account, incomplete)
+    result, account = judge_gate(gate, candidate, baseline, account, incomplete, unlabelled)
     return with_losses(result, candidate.outcomes, baseline.outcomes if baseline else None), account

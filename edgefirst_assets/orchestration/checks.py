@@ -133,7 +133,14 @@ def verdict_checks(names: Names) -> list[dg.AssetChecksDefinition]:
         if conclusion.verdict is None:
             return dg.AssetCheckResult(passed=True, description="The config has no gate.")
         passed = conclusion.verdict == "ship"
-        description = f"Verdict: {conclusion.verdict}. {' '.join(conclusion.reasons)} {conclusion.evidence}"
+        description = " ".join(
+            [
+                f"Verdict: {conclusion.verdict}.",
+                f"{conclusion.headline}.",
+                *conclusion.reasons,
+                conclusion.evidence,
+            ]
+        )
         (context.log.info if passed else context.log.error)(description)
         return dg.AssetCheckResult(
             passed=passed, description=description, metadata={"verdict": conclusion.verdict}

@@ -23,6 +23,8 @@ def describe_built(step: Step, built: Built, warn: Callable[[str], None]) -> dic
     path, summary = step.output.path, built.stamp.summary
     conclusion = Conclusion.of(built.stamp) if _CONCLUSION in summary else None
     metadata: dict[str, Any] = {"verdict": conclusion.label} if conclusion else {}
+    if conclusion and conclusion.verdict:
+        metadata["headline"] = conclusion.headline
     if step.scope == "session":
         address = f"{step.project.config.explorer_url}/session?{urlencode({'session': step.session})}"
         metadata["explorer"] = dg.MetadataValue.url(address)

@@ -18,6 +18,7 @@ from edgefirst_assets.pipeline.failures import ensure_recording_failure
 from edgefirst_assets.pipeline.names import ANNOTATIONS
 from edgefirst_assets.pipeline.planning.graph import session_plan
 from edgefirst_assets.pipeline.project import Project
+from edgefirst_assets.results.tuning import TuningLog
 from edgefirst_assets.schema import FRAME_COLUMNS, FRAME_KEY, frames_of, in_groups
 from edgefirst_assets.storage.tables import read_table
 from edgefirst_assets.text import counted, some_of
@@ -53,6 +54,7 @@ def export_calibration(
     chosen = pl.concat([chosen, _varied(project, offered.filter("scored"), count - len(chosen))]).sort("row")
     listed = chosen.select("session", *FRAME_KEY, "scored")
     write_calibration(out, listed, _loaded(project, chosen), model.settings, as_images=as_images)
+    TuningLog(project.store).add_calibration(model.name, chosen["content"].to_list())
     warnings = (
         [f"Left out, as failed: {some_of(failed)}. `edgefirst-assets status` says why."] if failed else []
     )

@@ -13,6 +13,8 @@ class Conclusion:
     reasons: list[str]
     warnings: list[str]
     metrics: dict[str, dict[str, float | None]]  # by model
+    headline: str = ""  # the sentence after the verdict
+    scope: str | None = None
     evidence: str = ""  # the line beside the verdict
     notes: list[str] = field(default_factory=list)  # the advisory lines after it
     headline_metrics: list[str] = field(default_factory=list)

@@ -53,6 +53,9 @@ class SessionFacts:
     def frames_in_scored_groups(self, config: Config) -> int:
         return sum(frames for group, frames, _ in self.groups if config.scores_group(group))
 
+    def training_frames(self, config: Config) -> int:
+        return sum(frames for group, frames, _ in self.groups if config.trains_on(group))
+
     def scored_frames(self, config: Config) -> int:
         return self.frames_in_scored_groups(config) if self.labelled else 0
 

@@ -38,7 +38,7 @@ class Project:
 
     def _check_rules(self, gate: Gate) -> None:
         """Sound rules are remembered, since checking them imports the tasks and their array libraries."""
-        question = hash_value([pooling_release(), gate.model_dump(mode="json")])
+        question = hash_value([pooling_release(), gate.model_dump(mode="json", exclude_unset=True)])
         if self.store.memo.get("gate", "checked") != question:
             from edgefirst_assets.metrics.gate.rule_checks import check_gate
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from edgefirst_assets.config import Scope
 from edgefirst_assets.errors import ConfigError, StoreError
 from edgefirst_assets.storage.store import (
     FORMAT_VERSION,
@@ -27,6 +28,7 @@ class KeptSession(BaseModel):
     records: str  # the path of its match records in the store
     records_key: str
     predictions_key: str
+    left_out: list[int] = []  # the rows of its records that are training frames too
 
 
 class KeptModel(BaseModel):
@@ -50,6 +52,7 @@ class Run(BaseModel):
     verdicts: dict[str, str]  # by candidate
     baseline: str | None
     sequential: bool
+    scope: Scope = "field"
     set: str | None
     sessions: int
     frames: int

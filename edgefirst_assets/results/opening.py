@@ -12,9 +12,10 @@ from edgefirst_assets.config import config_in, load_config
 from edgefirst_assets.errors import StoreError
 from edgefirst_assets.insight.settings import SUSPECTS_PATH
 from edgefirst_assets.insight.suspects.table import SUSPECTS
-from edgefirst_assets.metrics.evidence.loading import records_table
+from edgefirst_assets.metrics.evidence.loading import records_table, without_rows
 from edgefirst_assets.results.history import History, Run
 from edgefirst_assets.results.results import Results
+from edgefirst_assets.results.tuning import TuningLog
 from edgefirst_assets.storage.store import Store, check_format
 from edgefirst_assets.storage.tables import stamp_in
 
@@ -22,7 +23,12 @@ _HASHES = ("candidate", "baseline", "data", "settings")
 _HISTORY = pl.Schema(
     {"id": pl.String(), "time": pl.Datetime("us", "UTC")}
     | dict.fromkeys(("verdict", "candidate", "baseline"), pl.String())
-    | {"hashes": pl.Struct(dict.fromkeys(_HASHES, pl.String)), "set": pl.String(), "complete": pl.Boolean()}
+    | {
+        "hashes": pl.Struct(dict.fromkeys(_HASHES, pl.String)),
+        "set": pl.String(),
+        "scope": pl.String(),
+        "complete": pl.Boolean(),
+    }
     | {"sessions": pl.Int64(), "frames": pl.Int64(), "report": pl.String()}
 )
 
@@ -46,7 +52,9 @@ def results_in(store: Store, run: str | None = None) -> Results:
         record = kept.find(document["run"])
     report = folder / "report.html"
     records, suspects = partial(_records, store, record), partial(_suspects, store, document)
-    return Results(document, record, records, suspects, report if report.is_file() else None)
+    return Results(
+        document, record, records, suspects, report if report.is_file() else None, TuningLog(store)
+    )
 
 
 def history_of(store: Store) -> pl.DataFrame:
@@ -92,7 +100,7 @@ def _records(store: Store, run: Run | None, model: str, session: str) -> pa.Tabl
             "have been replaced or removed since. Its metrics and its report are kept. To list its objects, "
             "restore its models and data, and run again."
         )
-    return table
+    return without_rows(table, kept.left_out)
 
 
 def _suspects(store: Store, document: dict[str, Any]) -> pl.DataFrame:

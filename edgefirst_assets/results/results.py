@@ -15,7 +15,7 @@ from edgefirst_assets.errors import ConfigError, StoreError
 from edgefirst_assets.insight.session_table import session_table
 from edgefirst_assets.insight.suspects.table import KINDS
 from edgefirst_assets.metrics.evidence.objects import CAUSES, FOUND, MISSED, OUTCOMES, ObjectQuery
-from edgefirst_assets.metrics.results import METRIC_COLUMNS
+from edgefirst_assets.metrics.results import METRIC_COLUMNS, RECORDED_ONLY
 from edgefirst_assets.metrics.tasks.registry import all_metrics, all_tasks
 from edgefirst_assets.metrics.tasks.task import Task
 from edgefirst_assets.parallel import parallel_map
@@ -29,6 +29,7 @@ from edgefirst_assets.results.tables import (
     object_table,
     timeline_table,
 )
+from edgefirst_assets.results.tuning import TuningLog
 from edgefirst_assets.schema import schema_of
 from edgefirst_assets.text import nearest, some_of
 from edgefirst_assets.thresholds import Thresholds
@@ -49,10 +50,12 @@ class Results:
         records_of: RecordsOf,
         suspects: Callable[[], pl.DataFrame],
         report: Path | None = None,
+        tuning: TuningLog | None = None,
     ) -> None:
         self.document = document  # metrics.json
         self.report = report  # report.html, if it was kept
         self._run, self._records_of, self._suspects = run, records_of, suspects
+        self._tuning = tuning
 
     @property
     def id(self) -> str | None:
@@ -68,6 +71,11 @@ class Results:
         """By candidate, the best first."""
         gates = self._gate.get("candidates", [self._gate] if self._gate else [])
         return {each["candidate"]: each["verdict"] for each in gates}
+
+    @property
+    def scope(self) -> str | None:
+        """What the verdict covers: the `field`, or only the `recorded` frames. None without a gate."""
+        return self._gate.get("scope", "field") if self._gate else None
 
     @property
     def baseline(self) -> str | None:
@@ -176,7 +184,10 @@ class Results:
         """A threshold for each class: for the best F1, or the best that reaches a precision or a recall."""
         name, kept = self._kept(model)
         records = {session: self._records_of(name, session) for session in kept.sessions}
-        return propose_thresholds(name, kept, records, min_precision=min_precision, min_recall=min_recall)
+        proposal = propose_thresholds(name, kept, records, min_precision=min_precision, min_recall=min_recall)
+        if self._tuning:
+            self._tuning.add_thresholds(proposal.setting, kept.sessions)
+        return proposal
 
     def suspects(self, *, kind: Choice = None, session: Choice = None) -> pl.DataFrame:
         """Labels that are likely missing, of the wrong class, misplaced or spurious, the likeliest first."""
@@ -231,6 +242,8 @@ class Results:
 
     @property
     def _title(self) -> str:
+        if self.scope == "recorded":
+            return f"{self.verdict}, {RECORDED_ONLY}"
         return self.verdict or ("no gate" if self.document["complete"] else "incomplete")
 
     @property

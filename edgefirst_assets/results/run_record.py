@@ -39,6 +39,7 @@ def run_of(
         verdicts={each.candidate: each.verdict for each in validation.gates},
         baseline=gate and gate.baseline,
         sequential=bool(gate and gate.sequential),
+        scope=gate.scope if gate else "field",
         set=settings.get("set"),
         sessions=validation.account.sessions,
         frames=validation.account.frames,
@@ -63,7 +64,7 @@ def asked_before(run: Run, earlier: list[Run]) -> list[str]:
         )
 
     warnings = []
-    for name in () if run.sequential else run.verdicts:
+    for name in () if run.sequential or run.scope == "recorded" else run.verdicts:
         looks = [
             old.sessions
             for old in earlier
@@ -74,6 +75,6 @@ def asked_before(run: Run, earlier: list[Run]) -> list[str]:
             warnings.append(
                 f"`{name}` has been judged before on fewer sessions ({max(looks):,}, and now "
                 f"{run.sessions:,}). Asking again as sessions arrive makes a wrong ship likelier than the "
-                "intervals say. Set sequential = true under [gate], or judge one frozen set."
+                "intervals say. Set sequential = true under [gate], or judge one frozen set only."
             )
     return warnings

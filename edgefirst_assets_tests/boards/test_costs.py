@@ -8,16 +8,18 @@ import pytest
 from scipy.stats import quantile_test
 
 from edgefirst_assets.errors import ConfigError
+from edgefirst_assets.metrics.statistics.intervals import Confidence
 from edgefirst_assets.metrics.statistics.quantiles import quantile_interval
 from edgefirst_assets.storage.store import Stamp
 from edgefirst_assets.storage.tables import write_table
 from edgefirst_assets_tests.boards.bench import Bench
 from edgefirst_assets_tests.toy import MODEL, cell_box
 
+FIELD = 'candidate = "toy"'
 IMPORTED = '[models.new]\npredictions = "new"\n[models.old]\npredictions = "old"\n'
 
 
-def judged(toy, models, *rules, gate='candidate = "toy"'):
+def judged(toy, models, *rules, gate='candidate = "toy"\nscope = "recorded"'):
     toy.configure(
         models=f"{models}\n[gate]\n{gate}\nrules = [{', '.join(f'{{ {rule} }}' for rule in rules)}]"
     )
@@ -101,7 +103,7 @@ def test_candidates_are_ranked_by_latency_and_too_few_frames_give_no_interval(to
     toy.add_session("a", frames=8)
     write_timed(toy, "old", "a", [3] * 8)
     write_timed(toy, "new", "a", [7] * 8)
-    both = 'candidate = ["new", "old"]'
+    both = 'candidate = ["new", "old"]\nsequential = false'
     assert (
         judged(toy, IMPORTED, 'metric = "latency.p50", max = 5, with_interval = true', gate=both)[0]
         == "block"
@@ -114,6 +116,25 @@ def test_candidates_are_ranked_by_latency_and_too_few_frames_give_no_interval(to
     assert judged(toy, IMPORTED, rule, gate=both)[0] == "inconclusive"
     with pytest.raises(ConfigError, match="has no slices"):
         judged(toy, IMPORTED, 'metric = "latency.p50", max = 5, where = { label = "cat" }', gate=both)
+
+
+@pytest.mark.parametrize("scope", ["field", "recorded"])
+@pytest.mark.parametrize(("timed", "verdict"), [(3, "inconclusive"), (59, "inconclusive"), (110, "ship")])
+def test_a_frame_without_a_timing_may_have_taken_any_time(toy, no_report, scope, timed, verdict):
+    toy.add_session("a", frames=120)
+    write_timed(toy, "new", "a", [5] * timed + [0] * (120 - timed))
+    model, gate = '[models.toy]\npredictions = "new"', f'{FIELD}\nscope = "{scope}"'
+    outcome, reason = judged(toy, model, 'metric = "latency.p50", max = 10', gate=gate)
+    assert (outcome, f"{timed} timed of 120 frames" in reason) == (verdict, True)
+
+
+def test_a_few_quick_frames_prove_nothing_about_further_ones(toy, no_report):
+    toy.add_session("a", frames=4)
+    write_timed(toy, "new", "a", [5] * 4)
+    model, rule = '[models.toy]\npredictions = "new"', 'metric = "latency.p95", max = 10'
+    assert judged(toy, model, rule, gate=FIELD)[0] == "inconclusive"
+    verdict, reason = judged(toy, model, f"{rule}, with_interval = false", gate=FIELD)
+    assert (verdict, "without its interval" in reason) == ("ship", True)
 
 
 def test_the_profilers_timings_ship_and_block(toy, shared, no_report):
@@ -132,13 +153,14 @@ def test_the_profilers_timings_ship_and_block(toy, shared, no_report):
 def test_the_interval_of_a_quantile_is_scipys(share, count):
     values = np.sort(np.random.default_rng(0).lognormal(size=count))
     expected = quantile_test(values, p=share).confidence_interval(0.95)
-    assert quantile_interval(values, share, sequential=False) == tuple(expected)
+    assert quantile_interval(values, share, Confidence(sequential=False)) == tuple(expected)
 
 
 def test_the_sequential_interval_holds_at_every_look():
     def is_ever_wrong(values):
         intervals = (
-            quantile_interval(np.sort(values[:end]), 0.5, sequential=True) for end in range(10, 400, 10)
+            quantile_interval(np.sort(values[:end]), 0.5, Confidence(sequential=True))
+            for end in range(10, 400, 10)
         )
         return any(not low <= 0.5 <= high for low, high in intervals)
 

@@ -85,14 +85,14 @@ def shown(frames):
     return [round(frame.rgb()[..., 0].mean() / 20) for frame in frames]
 
 
-def video(container_format="mp4", codec="libx264", rotation=0):
-    buffer = io.BytesIO()
+def video(container_format="mp4", codec="libx264", rotation=0, pictures=None):
+    buffer, pictures = io.BytesIO(), pictures or [picture(number) for number in range(FRAMES)]
     with av.open(buffer, "w", container_format) as container:
-        stream = container.add_stream(codec, 10, width=64, height=48)
+        stream = container.add_stream(codec, 10, width=pictures[0].shape[1], height=pictures[0].shape[0])
         if rotation:
             stream.set_display_rotation(rotation)
-        for number in range(FRAMES):
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(picture(number))))
+        for each in pictures:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(np.ascontiguousarray(each))))
         container.mux(stream.encode())
     return buffer.getvalue()
 

@@ -360,6 +360,8 @@ def test_columns_renames_and_drops(project, suffix):
 
 def test_a_log_is_not_taken_for_labels(project):
     capture = project.read({"a.jpg": PHOTO, "times.csv": "file,time\na.jpg,1700000000"})
+    assert (capture.labelled, codes(capture)) == (False, [])
+    capture = project.read({"exposures.csv": "file,time\na.jpg,1700000000"})
     assert (capture.labelled, codes(capture)) == (False, ["unread_file"])
 
 

@@ -116,7 +116,7 @@ def test_the_command_exits_3_for_lost_labels(held_back):
             "gps.csv": "time,lat\n1,2",
             "camera.yaml": "fx: 3",
         },
-        {"metadata.json": '{"operator": "robot"}', "f0.json": '{"exposure": 3}', "imu.jsonl": "{}"},
+        {"convert_coco_labels.py": "", "imu.jsonl": "{}", "f0.radar.pcd": "", "metadata.yaml": "topics: 2"},
     ],
 )
 def test_a_new_session_without_labels_ships(rivals, files):
@@ -129,10 +129,34 @@ def test_a_new_session_without_labels_ships(rivals, files):
     assert (verdict, "`require_labels`" in reasons) == ("inconclusive", True)
 
 
-def test_labels_of_an_unknown_tool_beside_each_frame_are_not_taken_for_side_files(rivals):
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("bounding_boxes.labels", '{"version": 1, "boundingBoxes": {"f0.png": [{"x": 1}]}}'),
+        ("f0.json", '{"things": [[1, 2, 3, 4]]}'),
+        ("metadata.jsonl", '{"file_name": "f0.png"}'),
+        ("camera_1.json", "{}"),
+        ("truth.pkl", "?"),
+        ("gt.mat", "?"),
+        ("no_suffix", "?"),
+        ("train.txt", "f0.png 1,2,3,4,0"),
+    ],
+)
+def test_any_file_that_is_not_known_to_be_harmless_may_be_labels(rivals, name, content):
     rivals.write_frame("fresh", "f0", {})
-    (rivals.sessions / "fresh/f0.json").write_text('{"objects": [{"polygon": [1, 2]}]}')
-    assert rivals.verdict() == "inconclusive"
+    (rivals.sessions / "fresh" / name).write_text(content)
+    verdict, reasons = rivals.judged()
+    assert (verdict, name in reasons, "`ignore_files`" in reasons) == ("inconclusive", True, True)
+    rivals.settle("fresh", f'ignore_files = "{name}"')
+    assert rivals.verdict() == "ship"
+
+
+def test_a_loose_file_may_be_the_labels_of_an_unlabelled_session(rivals):
+    (rivals.sessions / "fresh.pkl").write_text("?")
+    assert rivals.verdict() == "ship"
+    rivals.write_frame("fresh", "f0", {})
+    verdict, reasons = rivals.judged()
+    assert (verdict, "fresh.pkl" in reasons) == ("inconclusive", True)
 
 
 def cut_csv(folder):

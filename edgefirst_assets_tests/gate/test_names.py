@@ -6,7 +6,7 @@ from edgefirst_assets_tests.gate.rivals import DROP, FRAMES
 
 
 def floor(where, more=""):
-    return f'{{ metric = "box.recall", min = 0.9, where = {{ {where} }}{more} }}'
+    return f'{{ metric = "box.recall", min = 0.9, with_interval = false, where = {{ {where} }}{more} }}'
 
 
 def test_a_misspelt_value_beside_a_right_one(rivals):
@@ -71,7 +71,7 @@ def test_groups(rivals, listed, verdict):
 )
 def test_classes(rivals, listed, verdict, explained):
     rivals.add("hard", misses=["dog"])
-    rivals.gate('{ metric = "box.recall", min = 0.95 }', top=f"classes = [{listed}]")
+    rivals.gate('{ metric = "box.recall", min = 0.9 }', top=f"classes = [{listed}]")
     assert (rivals.verdict(), rivals.explained()) == (verdict, explained)
 
 

@@ -181,11 +181,15 @@ def test_setting_the_threshold_to_its_default_is_a_change(rivals):
     assert rivals.verdict() == "ship"
 
 
-def test_shrunken_scores_get_a_warning_where_only_ap_is_judged(rivals):
+def test_a_candidate_that_finds_nothing_at_its_threshold_does_not_ship_on_ap_alone(rivals):
     rivals.edit_results("new", rescored(lambda score: 0.3 * score))
-    rivals.gate(AP)
+    rivals.gate(AP, '{ metric = "box.false_alarms_per_frame", max = 1 }')
+    verdict, reasons = rivals.judged()
+    assert (verdict, "`box.recall` is 0.0000" in reasons) == ("inconclusive", True)
+    rivals.gate(AP, '{ metric = "box.recall", min = 0.0 }')
     assert rivals.verdict() == "ship"
-    assert "box.recall\\` is 0.0000" in (rivals.store / "validation_metrics/summary.md").read_text()
+    rivals.gate(AP, new="threshold = 0.1")
+    assert rivals.verdict() == "ship"
 
 
 def test_the_advice_on_a_window_works_for_imported_results(rivals):
@@ -196,6 +200,7 @@ def test_the_advice_on_a_window_works_for_imported_results(rivals):
     assert (verdict, "window = [0, 0, 64, 32]" in reasons) == ("inconclusive", True)
     rivals.configure(models=f"{models}window = [0, 0, 64, 32]\n{gate}")
     assert (rivals.verdict(), rivals.results()["warnings"]) == ("ship", [])
+    assert "36 objects outside the `window`" in rivals.results()["evidence"]["line"]
     assert (rivals.metric("box.precision", "new"), rivals.metric("box.recall", "new")) == (1, 1)
 
 

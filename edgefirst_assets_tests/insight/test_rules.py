@@ -6,6 +6,7 @@ import pytest
 
 from edgefirst_assets.errors import ConfigError
 from edgefirst_assets.pipeline.builders import profile as building
+from edgefirst_assets_tests.gate.rivals import DROP
 from edgefirst_assets_tests.photos import materialize, model_block
 from edgefirst_assets_tests.toy import Toy
 
@@ -33,11 +34,11 @@ def test_a_model_is_held_to_its_twin_with_no_labels_at_all(unlabelled):
     assert rule["low"] < rule["value"] < rule["high"]
 
 
-def test_unlabelled_footage_gates_only_under_such_a_rule(footage):
+def test_unlabelled_footage_blocks_only_under_such_a_rule(footage):
     for name in "abc":
         footage.add(name)
     footage.add_raw("night", misses=["cat", "dog"])
-    assert footage.verdict() == "ship"
+    assert footage.verdict() == "inconclusive"
     footage.gate('{ metric = "box.recall", max_drop = 0.1 }', AGREE)
     assert footage.verdict() == "block"
 
@@ -61,7 +62,7 @@ def test_an_interval_needs_sessions_and_copies_are_none(footage):
         shutil.copy(footage.results_file(model, "a"), footage.results_file(model, "copy"))
     footage.gate(AGREE)
     verdict, reasons = footage.judged()
-    assert verdict == "inconclusive" and "The detections are in only 2 sessions" in reasons
+    assert verdict == "inconclusive" and "only 2 recordings" in reasons
 
 
 @pytest.mark.parametrize("model", ["new", "old"])
@@ -72,14 +73,16 @@ def test_a_session_without_results_holds_the_verdict_back(unlabelled, model):
     assert verdict == "inconclusive" and f"`{model}` has no boxes or classes for d" in reasons
 
 
-def test_a_profile_that_fails_holds_back_only_a_rule_that_needs_it(footage, monkeypatch):
+def test_a_profile_that_fails_holds_back_only_a_gate_that_needs_it(footage, monkeypatch):
     for name in "abc":
         footage.add(name)
     monkeypatch.setattr(building, "profile_of", None)
+    footage.gate(DROP, gate='scope = "recorded"')
     assert footage.verdict() == "ship"
-    footage.gate(AGREE)
-    verdict, reasons = footage.judged()
-    assert verdict == "inconclusive" and "no current profile of a, b, c" in reasons
+    for rule, scope in ((AGREE, "recorded"), (DROP, "field")):
+        footage.gate(rule, gate=f'scope = "{scope}"')
+        verdict, reasons = footage.judged()
+        assert verdict == "inconclusive" and "no current profile of a, b, c" in reasons
 
 
 def test_two_blind_models_do_not_agree_their_way_to_ship(unlabelled):
@@ -105,7 +108,7 @@ def test_flicker_is_limited_by_itself_and_against_the_baseline(footage):
             footage.config.read_text().replace(', "dog"', "")
         )  # MOT lines name no class
 
-    limit("max = 0.2")
+    limit("max = 0.2, with_interval = false")
     assert (footage.verdict(), footage.metric("flicker.rate", "new")) == ("ship", pytest.approx(4 / 26))
     limit("max_drop = 0.01")
     assert footage.verdict() == "block"
@@ -143,7 +146,7 @@ def test_agreement_ranks_the_real_pairs_as_their_labels_do(shared, tmp_path):
 
     def agreement(candidate, baseline, exit_code):
         models = model_block(shared, "new", candidate) + model_block(shared, "old", baseline)
-        gate = f'[gate]\ncandidate = "new"\nbaseline = "old"\nrules = [{AGREE}]'
+        gate = f'[gate]\ncandidate = "new"\nbaseline = "old"\nscope = "recorded"\nrules = [{AGREE}]'
         return materialize(tmp_path, models + gate, exit_code=exit_code)["gate"]["rules"][0]["value"]
 
     assert agreement("yolox_nano_float16_quantize.tflite", "yolox_nano.onnx", 0) > 0.98

@@ -33,9 +33,9 @@ def model(folder, name, hits, *, score=0.9, stray=0, sequences=0):
     return ScoredModel(name, 0.25, ("car",), sessions)
 
 
-def judge(new, old, *rules, independent_frames=False, **options):
-    gate = {"candidate": "new", "baseline": "old", "rules": rules, "independent_frames": independent_frames}
-    return run([new, old], gate, **options).gate
+def judge(new, old, *rules, incomplete=(), **settings):
+    gate = {"candidate": "new", "baseline": "old", "rules": rules, **settings}
+    return run([new, old], gate, incomplete=incomplete).gate
 
 
 def compare(folder, new, old, max_drop, sequences=0, **options):
@@ -48,32 +48,32 @@ def compare(folder, new, old, max_drop, sequences=0, **options):
     [
         ([7, 8, 9], [7, 8, 9], 0.0, "ship"),
         ([6, 7, 8], [7, 8, 9], 0.1, "inconclusive"),
-        ([6, 7, 8], [7, 8, 9], 0.3, "ship"),
+        ([6, 7, 8], [7, 8, 9], 0.4, "ship"),
+        ([6, 7, 8], [7, 8, 9], 0.09, "block"),
         ([9, 8, 9, 9], [5, 5, 5, 5], 0.0, "ship"),
         ([2, 3, 2, 2], [9, 9, 9, 9], 0.1, "block"),
         ([9, 5, 8, 7], [7, 8, 7, 7], 0.05, "inconclusive"),
         ([9, 9], [5, 5], 0.1, "inconclusive"),
-        ([0, 0], [9, 9], 0.1, "inconclusive"),
+        ([0, 0], [9, 9], 0.1, "block"),
+        ([0], [9], 0.1, "block"),
     ],
 )
-def test_max_drop_is_judged_by_the_whole_interval(tmp_path, new, old, max_drop, verdict):
+def test_a_measured_drop_blocks_and_a_pass_takes_the_whole_interval(tmp_path, new, old, max_drop, verdict):
     assert compare(tmp_path, new, old, max_drop).verdict == verdict
 
 
-def test_the_interval_of_a_mean_is_the_paired_t_interval(tmp_path):
-    new, old = np.array([9, 5, 8, 7, 6]), np.array([7, 8, 7, 7, 6])
-    comparison = compare(tmp_path, new, old, 0.1).rules[0].comparison
-    expected = stats.ttest_rel(new / 10, old / 10).confidence_interval()
+@pytest.mark.parametrize(("settings", "tail"), [({}, 0.0015), ({"sequential": False}, 0.0175)])
+def test_the_interval_of_a_mean_is_the_paired_t_interval(tmp_path, settings, tail):
+    new, old = np.array([9, 2, 8, 7, 3, 6, 4, 5]), np.array([7, 5, 6, 5, 4, 6, 5, 4])
+    comparison = compare(tmp_path, new, old, 0.1, **settings).rules[0].comparison
+    expected = stats.ttest_rel(new / 10, old / 10).confidence_interval(1 - 2 * tail)
     assert (comparison.low, comparison.high) == pytest.approx(tuple(expected))
-    spread = np.std((new - old) / 10, ddof=1)
-    needed = next(n for n in range(6, 20) if stats.t.ppf(0.975, n - 1) * spread / n**0.5 < 0.1)
-    assert comparison.more_sessions == needed - 5
 
 
 def test_many_sessions_are_folded_into_twenty_groups(tmp_path):
     new = np.random.default_rng(0).integers(3, 10, 40)
     comparison = compare(tmp_path, new, [6] * 40, 0.1).rules[0].comparison
-    expected = stats.ttest_1samp(new.reshape(2, 20).mean(axis=0) / 10 - 0.6, 0).confidence_interval()
+    expected = stats.ttest_1samp(new.reshape(2, 20).mean(axis=0) / 10 - 0.6, 0).confidence_interval(0.997)
     assert (comparison.low, comparison.high, comparison.units) == pytest.approx((*expected, 40))
 
 
@@ -111,7 +111,9 @@ def test_shrunken_scores_keep_their_map_and_are_blocked_on_recall(tmp_path):
     assert (gate.verdict, [rule.outcome for rule in gate.rules]) == ("block", ["pass", "fail"])
     assert gate.reasons == [
         "box.recall >= 0.4: 0.0000 is below the minimum of 0.4 "
-        "(95% interval 0.0000 to 0.1157, from 30 objects in 3 sessions)."
+        "(95% sequential interval 0.0000 to 0.1949, from 30 objects in 3 sessions). "
+        "The whole interval is beyond the limit, so this is unlikely to be chance.",
+        "`edgefirst-assets diagnose new old` says where any loss comes from.",
     ]
     assert (gate.lost_count, gate.gained_count) == (24, 0)
     assert gate.lost[0] == LostObject("s00", "000000", None, "car", tuple(A), 0.8, 0.8 * 0.3)
@@ -148,7 +150,7 @@ def test_a_class_that_the_candidate_lacks_is_a_loss(tmp_path):
 @pytest.mark.parametrize(
     ("rule", "verdict", "words"),
     [
-        ({"min": 0.8, "where": {"night": True}}, "ship", "0.8000 meets"),
+        ({"min": 0.8, "with_interval": False, "where": {"night": True}}, "ship", "0.8000 meets"),
         ({"max": 0.5, "where": {"session": ["s00", "s01"]}}, "block", "0.5500 is above"),
         ({"min": 0.1, "where": {"nigth": True}}, "inconclusive", "Did you mean `night`?"),
         ({"min": 0.1, "where": {"night": True, "session": "s01"}}, "inconclusive", "slice is empty"),
@@ -197,6 +199,11 @@ def test_every_box_metric_can_be_gated_and_written_as_json(tmp_path):
     ("rule", "words"),
     [
         ({"metric": "box.recal", "min": 0.4}, "Did you mean `box.recall`"),
+        (
+            {"metric": "accuracy", "min": 0.4},
+            r"Did you mean `validator.accuracy`\? Other near names: [^,]*,[^,]*,[^,]*$",
+        ),
+        ({"metric": "box.best_f1_threshold", "min": 0.4, "with_interval": True}, "has no interval"),
         ({"metric": "box.ap", "min": 40.0}, "Write 40% as 0.4"),
         ({"metric": "box.ap", "max": -1.0}, "never negative"),
         ({"metric": "class.top1", "min": 0.4, "where": {"size": "small"}}, "no object sizes"),
@@ -213,8 +220,8 @@ def test_impossible_rules_are_refused(rule, words):
 @pytest.mark.parametrize(
     ("hits", "verdict"), [([9, 9], "inconclusive"), ([9, 9, 9], "ship"), ([1, 1], "block")]
 )
-def test_a_minimum_needs_three_units_to_ship_but_not_in_its_slice(tmp_path, hits, verdict):
+def test_a_minimum_without_its_interval_needs_three_units_but_not_in_its_slice(tmp_path, hits, verdict):
     models = [model(tmp_path, name, hits) for name in ("new", "old")]
-    assert (
-        judge(*models, {"metric": "box.recall", "min": 0.5, "where": {"session": "s00"}}).verdict == verdict
-    )
+    rule = {"metric": "box.recall", "min": 0.5, "with_interval": False, "where": {"session": "s00"}}
+    gate = judge(*models, rule)
+    assert (gate.verdict, "without its interval" in gate.reasons[0]) == (verdict, verdict != "block")

@@ -2,24 +2,25 @@ import math
 
 import numpy as np
 import pytest
-from scipy import integrate, stats
+from scipy import stats
 
+from benchmarks import interval_coverage, rare_conditions
+from benchmarks.populations import simulated, twins
 from edgefirst_assets.config import Rule
-from edgefirst_assets.metrics.gate.limits import judge_change
-from edgefirst_assets.metrics.gate.measurements import Resampled
 from edgefirst_assets.metrics.pooling.pool import ScoredModel
 from edgefirst_assets.metrics.statistics.intervals import (
+    Confidence,
     Estimate,
-    change_interval,
     effective_freedom,
     value_interval,
 )
-from edgefirst_assets.metrics.statistics.units import Folds
 from edgefirst_assets_tests.metrics.builders import A, found, run, session, truth
 
+ONE_LOOK, SEQUENTIAL = Confidence(sequential=False), Confidence(sequential=True)
 
-def estimate(value, error=0.0, units=3, cases=math.inf, *, unit_share=0.0, is_share=True, sequential=False):
-    return Estimate(value, error, min(units, 20) - 1, units, unit_share, cases, is_share, sequential)
+
+def estimate(value, cases, unit_share=0.0):
+    return Estimate(value, 0.0, 2, 3, 3, unit_share, cases, True, ONE_LOOK)
 
 
 def finding_all(folder, name, objects, box=A, score=0.9):
@@ -28,13 +29,13 @@ def finding_all(folder, name, objects, box=A, score=0.9):
 
 
 @pytest.mark.parametrize(
-    ("objects", "with_interval", "verdict"),
-    [(1, False, "ship"), (1, True, "inconclusive"), (20, True, "ship")],
+    ("objects", "settings", "verdict"),
+    [(1, {"with_interval": False}, "ship"), (1, {}, "inconclusive"), (21, {}, "ship")],
 )
-def test_three_found_of_three_do_not_prove_a_floor(tmp_path, objects, with_interval, verdict):
-    rule = {"metric": "box.recall", "min": 0.9, "with_interval": with_interval}
+def test_three_found_of_three_do_not_prove_a_floor(tmp_path, objects, settings, verdict):
+    rule = {"metric": "box.recall", "min": 0.9, **settings}
     gate = run([finding_all(tmp_path, "new", objects)], {"candidate": "new", "rules": [rule]}).gate
-    exact = stats.binomtest(3 * objects, 3 * objects).proportion_ci()
+    exact = stats.binomtest(3 * objects, 3 * objects).proportion_ci(1 - 2 * SEQUENTIAL.tail(3))
     assert (gate.verdict, gate.rules[0].objects) == (verdict, 3 * objects)
     assert (gate.rules[0].low, gate.rules[0].high) == pytest.approx(tuple(exact))
 
@@ -51,15 +52,15 @@ def test_nor_that_nothing_was_lost_unless_the_results_are_identical(tmp_path, me
 
 
 def test_no_false_alarm_on_a_few_frames_proves_no_ceiling(tmp_path):
-    rule = {"metric": "box.false_alarms_per_frame", "max": 0.1, "with_interval": True}
+    rule = {"metric": "box.false_alarms_per_frame", "max": 0.1}
     gate = run([finding_all(tmp_path, "new", 4)], {"candidate": "new", "rules": [rule]}).gate
-    assert (gate.verdict, gate.rules[0].high) == ("inconclusive", pytest.approx(-math.log(0.025) / 12))
+    expected = -math.log(SEQUENTIAL.tail(3)) / 12
+    assert (gate.verdict, gate.rules[0].high) == ("inconclusive", pytest.approx(expected))
 
 
 def test_a_value_that_all_units_agree_on_has_the_exact_binomial_interval():
-    assert value_interval(estimate(0.8, cases=50)) == pytest.approx(
-        tuple(stats.binomtest(40, 50).proportion_ci())
-    )
+    exact = stats.binomtest(40, 50).proportion_ci(1 - 2 * ONE_LOOK.tail(3))
+    assert value_interval(estimate(0.8, cases=50)) == pytest.approx(tuple(exact))
 
 
 def test_one_further_hard_unit_lowers_only_the_low_end():
@@ -75,37 +76,57 @@ def test_degrees_of_freedom_match_the_spread_of_the_jackknife_variance():
     assert effective_freedom(weights) == pytest.approx(2 * variances.mean() ** 2 / variances.var(), rel=0.03)
 
 
-@pytest.mark.parametrize("units", [3, 6, 20])
-def test_the_sequential_interval_ends_where_the_mixture_likelihood_ratio_is_twenty(units):
-    boundary = change_interval(estimate(0, 1, units, is_share=False, sequential=True))[1]
-
-    def ratio(effect):
-        density = stats.nct.pdf(boundary, units - 1, effect * units**0.5) / stats.t.pdf(boundary, units - 1)
-        return density * stats.norm.pdf(effect, scale=0.05**-0.5)
-
-    assert integrate.quad(ratio, -3, 30, points=[0, 1, 5])[0] == pytest.approx(20, rel=0.01)
-
-
-def test_asking_after_every_session_is_safe_only_with_sequential():
-    sessions = np.random.default_rng(1).normal(size=(4000, 40))
-    wrong = {False: np.zeros(4000, bool), True: np.zeros(4000, bool)}
-    for count in range(3, 41):
-        seen = sessions[:, :count]
-        t = seen.mean(axis=1) / stats.sem(seen, axis=1)
-        for sequential in wrong:
-            wrong[sequential] |= (
-                t > change_interval(estimate(0, 1, count, is_share=False, sequential=sequential))[1]
-            )
-    assert wrong[True].mean() < 0.025 < 0.1 < wrong[False].mean()
-
-
-def test_the_advice_allows_for_the_width_of_the_interval():
-    folds = Folds(np.arange(3), np.array([400, 400, 400]), "session", 3, 3)
-    ours = Resampled(0.3894, folds, [0.3894 + step for step in (-0.00886, 0, 0.00886)], 1200)
-    theirs = Resampled(0.4, folds, [0.4] * 3, 1200)
-    judged = judge_change(
-        Rule(metric="box.ap", max_drop=0.01), ours, theirs, 1200, sequential=False, are_alike=False
+def passes_by_luck(confidence, trials, last):
+    """For normal sessions on the limit: whether Student's interval ever passes, from 3 sessions to `last`."""
+    values, counts = (
+        np.random.default_rng(1).standard_normal((trials, last), np.float32),
+        np.arange(3, last + 1),
     )
-    assert (judged.comparison.high - judged.comparison.low) / 2 == pytest.approx(0.044, abs=1e-4)
-    assert "too wide to tell" in judged.reason
-    assert "About 2 more sessions would halve the interval" in judged.reason
+    means, squares = (each.cumsum(axis=1)[:, 2:] / counts for each in (values, values**2))
+    t = means * np.sqrt((counts - 1) / np.maximum(squares - means**2, 1e-9))
+    return (t > stats.t.isf([confidence.tail(count) for count in counts], counts - 1)).any(axis=1)
+
+
+def test_asking_after_every_session_spends_the_error_budget_and_no_more():
+    assert 0.015 < passes_by_luck(SEQUENTIAL, 20_000, 100).mean() < 0.025
+    assert passes_by_luck(SEQUENTIAL, 10_000, 1000).mean() < 0.025 + 2 * math.sqrt(0.025 / 10_000)
+    assert passes_by_luck(ONE_LOOK, 4000, 40).mean() > 0.1
+
+
+def test_four_candidates_share_the_budget():
+    def any_of_four(confidence):
+        return passes_by_luck(confidence, 40_000, 100).reshape(-1, 4).any(axis=1).mean()
+
+    assert any_of_four(Confidence(sequential=True, candidates=4)) < 0.028 < 0.06 < any_of_four(SEQUENTIAL)
+
+
+@pytest.fixture(scope="module")
+def population():
+    return interval_coverage.Population(simulated(200))
+
+
+@pytest.mark.slow
+def test_a_model_on_its_limit_seldom_ships_however_often_the_gate_is_asked(population):
+    trials = 60
+    for _, shares, _ in interval_coverage.wrong_ships(population, trials, last_look=25):
+        assert not any(interval_coverage.is_too_often(share, trials) for share in shares[:-1])
+
+
+@pytest.mark.slow
+def test_a_good_model_ships_soon_and_forecasts_come_true(population):
+    trials = [interval_coverage.Trial(population, seed, interval_coverage.LONGEST_WAIT) for seed in range(15)]
+    gate = interval_coverage.gate_of(population.rules(interval_coverage.CLEAR_MARGIN)[2])
+    assert interval_coverage.sessions_to_ship(trials, gate) <= 30
+    came_true = interval_coverage.forecasts(trials, gate)
+    assert len(came_true) >= 10 and np.mean(came_true) >= 0.8
+
+
+@pytest.mark.slow
+def test_unlabelled_sessions_catch_a_rare_loss_and_spare_sound_models(population):
+    rule = Rule(metric="box.recall", max_drop=rare_conditions.MAX_DROP)
+    lossy = rare_conditions.Footages(twins(200, rare_conditions.AFFECTED, rare_conditions.LOSS))
+    alone, together = lossy.ships(rule, 60)
+    assert alone >= 10 and together <= 2
+    for detectors, each in ((twins(200), rule), (population.detectors, population.rules(0.2)[2])):
+        alone, together = rare_conditions.Footages(detectors).ships(each, 40)
+        assert alone >= 15 and together >= 0.95 * alone

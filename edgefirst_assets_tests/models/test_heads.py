@@ -109,6 +109,17 @@ def test_maps_by_stride_get_one_sigmoid(tmp_path, per_side, hit, nothing, declar
     assert len(found.scores) == 1
 
 
+def test_flat_scores_get_no_second_sigmoid(tmp_path):
+    """edgefirst-hal ignores `activation_required` on them, which its converter writes all the same."""
+    outputs = {"boxes": table(126, 4, {0: CENTRED}).T, "scores": table(126, 3, {0: [0, 0.9, 0]}).T}
+    listed = [{"name": name, "type": name, "shape": [1, *each.shape]} for name, each in outputs.items()]
+    listed[1]["activation_required"] = "sigmoid"
+    metadata = {"schema_version": 2, "decoder_version": "yolov8", "outputs": listed}
+    found = predict(constant_model(tmp_path, outputs, properties={"edgefirst": json.dumps(metadata)}))
+    assert_finds(found, 1, 0.9)
+    assert len(found.scores) == 1
+
+
 def test_a_tiled_model_is_refused(tmp_path):
     properties = {"edgefirst": json.dumps({"schema_version": 2, "tiling": {"mode": "tiled"}})}
     assert (

@@ -151,7 +151,7 @@ def test_a_failed_session_has_one_word_everywhere_and_the_verdict_comes_first(to
     instance = dg.DagsterInstance.ephemeral()
     execute(toy, instance, asset_selection=[dg.AssetKey("validation_metrics")])
     shown = latest_metadata(instance, "validation_metrics")
-    assert (list(shown)[:2], shown["verdict"]) == (["verdict", "summary"], word)
+    assert (next(iter(shown)), "summary" in list(shown)[:3], shown["verdict"]) == ("verdict", True, word)
     assert f" {word.capitalize()}: " in shown["summary"].splitlines()[0]
 
 

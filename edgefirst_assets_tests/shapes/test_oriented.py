@@ -2,6 +2,7 @@
 
 import json
 import math
+import warnings
 
 import cv2
 import hotcoco
@@ -118,10 +119,25 @@ def test_crossing_boxes_with_equal_bounds_do_not_match(tmp_path):
     assert scored.metrics["obb.ap_medium"] is None
 
 
+def hotcoco_ap(document, results):
+    """One tile has over 100 ships, so COCO's cap on detections is lifted."""
+    labels = hotcoco.COCO(document)
+    scoring = hotcoco.COCOeval(labels, labels.load_res(results), "obb")
+    scoring.params.max_dets = [1, 10, 1000]
+    with warnings.catch_warnings(action="ignore"):  # that this is not COCO's own protocol
+        scoring.run()
+    return scoring.stats[0]
+
+
+def stored_ap(shared):
+    files = ("dota8_hotcoco_gt.json", "dota8_yolo26n_results.json")
+    return hotcoco_ap(*(json.loads((shared / "data/obb" / name).read_text()) for name in files))
+
+
 def test_stored_results_score_as_in_hotcoco(shared):
     folder = shared / "data/obb"
     scored = ea.evaluate(folder / "dota8_hotcoco_gt.json", folder / "dota8_yolo26n_results.json")
-    assert scored.headlines()["model"]["obb.ap"] == pytest.approx(0.6709, abs=1e-4)
+    assert scored.headlines()["model"]["obb.ap"] == pytest.approx(stored_ap(shared), abs=1e-4)
     objects = scored.objects(outcome="found")
     assert objects["iou"].min() >= 0.5 and set(objects["corners"].list.len()) == {8}
 
@@ -141,12 +157,14 @@ def test_stored_results_score_the_same_on_the_yolo_labels(shared, tmp_path, no_r
     project.configure(
         'groups = ["train", "val"]', f'[models.m]\npredictions = "m"\nlabels = {names}\nfirst_class = 1\n'
     )
-    assert project.run_steps()["models"]["m"]["metrics"]["obb.ap"] == pytest.approx(0.6709, abs=1e-3)
+    assert project.run_steps()["models"]["m"]["metrics"]["obb.ap"] == pytest.approx(
+        stored_ap(shared), abs=1e-3
+    )
 
 
 @pytest.mark.slow
 def test_the_real_model_scores_as_in_a_plain_script_with_hotcoco(shared, tmp_path):
-    """Its AP of 0.6709 is one processor's. It quantises as it runs, and a last bit moves that by 0.02."""
+    """The model quantises as it runs, and one processor's last bit moves its AP by 0.02."""
     from ai_edge_litert.interpreter import Interpreter
 
     project, document = dota8(shared, tmp_path, model_block(shared, "m", "yolo26n-obb_int8.tflite", ""))
@@ -163,12 +181,9 @@ def test_the_real_model_scores_as_in_a_plain_script_with_hotcoco(shared, tmp_pat
         )[0].tolist():
             result = {"image_id": image["id"], "category_id": round(number) + 1, "score": score}
             results += [result | {"obb": [*(1024 * each for each in box), angle]}] * (score > 0.001)
-    labels = hotcoco.COCO(document)
-    scoring = hotcoco.COCOeval(labels, labels.load_res(results), "obb")
-    scoring.run()
     model = project.run_steps()["models"]["m"]
     assert (model["frames"], model["tasks"]) == (8, ["obb", "box"])
-    assert model["metrics"]["obb.ap"] == pytest.approx(scoring.stats[0], abs=1e-3)
+    assert model["metrics"]["obb.ap"] == pytest.approx(hotcoco_ap(document, results), abs=1e-3)
 
 
 def test_real_dota_labels_meet_themselves_as_task1_results(shared, tmp_path, no_report):

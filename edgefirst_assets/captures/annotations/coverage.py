@@ -41,6 +41,7 @@ class Expectation:
     unread: list[str]  # files that may hold labels and were not read
     omits_empty_files: bool  # in the format, deleting a frame's file is how one marks it as background
     unlisted: int = 0  # frames that are left out for being in no split's list
+    validates_on_training: bool = False  # its training and its validation list are the same frames
 
 
 def reconciled(now: Coverage, before: Coverage, expected: Expectation) -> Coverage:
@@ -57,7 +58,10 @@ def reconciled(now: Coverage, before: Coverage, expected: Expectation) -> Covera
         return replace(now, extent=old, is_guessed=before.is_guessed, gap=gap)
     if has_none and expected.unread:
         cause = f"may have labels in {some_of(expected.unread)}, which no format reads"
-        return replace(now, gap=f"{cause}. Convert them, or {accept} if it has none.")
+        return replace(
+            now,
+            gap=f"{cause}. Convert them, list other files under `ignore_files`, or {accept} if it has none.",
+        )
     if has_none and (expected.format or expected.label_files):
         return replace(now, gap=f"has none of the labels that its settings name. Add them, or {accept}.")
 
@@ -87,6 +91,9 @@ def reconciled(now: Coverage, before: Coverage, expected: Expectation) -> Covera
         cause = f"has {counted(expected.unlisted, 'frame')} in no split's list"
         remedy = f'List them, or set group = "train" or "val" in its {expected.settings_file}.'
         return replace(now, extent=extent, gap=f"{cause}. {remedy}")
+    elif expected.validates_on_training:
+        remedy = f'Hold some out. If no model has seen them, set group = "val" in {expected.settings_file}.'
+        return replace(now, extent=extent, gap=f"lists the same frames for training and validation. {remedy}")
     else:
         return replace(now, extent=extent)
     remedy = f'Restore the labels, or set unlabelled_images = "{fate}" in its {expected.settings_file}.'

@@ -21,6 +21,7 @@ _Claims = Mapping[int, Collection[str]]  # the groups that one kind of source gi
 class Groups(NamedTuple):
     of_frame: dict[int, str]  # by position
     unlisted: set[int]  # in a session with a held-out list, the frames that nothing gives a group
+    validates_on_training: bool
 
 
 def frame_groups(
@@ -28,7 +29,7 @@ def frame_groups(
 ) -> Groups:
     """`rows` are the labels, with their frames' `position`."""
     lists, listed = listed_splits(session, format_name), defaultdict(list)
-    if lists.get(TRAIN) and lists[TRAIN] == lists.get("val"):
+    if is_one_split := bool(lists.get(TRAIN)) and lists[TRAIN] == lists.get("val"):
         cause = "The training and the validation split are the same frames, which are scored"
         remedy = "Hold some frames out. A model that was trained on these scores too well."
         session.findings.add(
@@ -52,7 +53,7 @@ def frame_groups(
         files = [session.frames.all[position].file for position in sorted(unlisted)]
         cause = f"{counted(len(files), 'image')} in no split's list, left out: {some_of(files)}"
         session.findings.add(Code.UNLISTED_IMAGE, files[0], cause)
-    return Groups(found, unlisted)
+    return Groups(found, unlisted, is_one_split and not session.settings.group)
 
 
 def _claims_in(rows: pl.DataFrame, column: str) -> dict[int, list[str]]:

@@ -24,7 +24,6 @@ from edgefirst_assets.captures.findings import Code, Findings, UnreadableFileErr
 from edgefirst_assets.captures.formats.classnames import name_classes
 from edgefirst_assets.captures.formats.labels import FLAGS, Labels, SessionView, with_all_columns
 from edgefirst_assets.captures.formats.registry import UNLABELLED, mask_files, read_labels, report_the_unread
-from edgefirst_assets.captures.formats.unread import unread_labels
 from edgefirst_assets.captures.frames.duplicates import identical_across_groups
 from edgefirst_assets.captures.frames.inventory import Inventory
 from edgefirst_assets.captures.frames.lookup import FrameLookup
@@ -117,7 +116,7 @@ def capture_of(
     wanted = [position for position in wanted if not frames[position].skipped]
     groups = frame_groups(session, format_name, joined.rows, wanted)
     wanted = [position for position in wanted if position not in groups.unlisted]
-    report_the_unread(session, format_name)
+    unread = report_the_unread(session, format_name)
     unusable = joined.contested.intersection(wanted)
     for position in wanted:
         if problem := frames[position].probe.problem:
@@ -156,12 +155,15 @@ def capture_of(
     excluded = len(unusable) + len(joined.missing)
     table = pl.concat([findings.table(), identical_across_groups(frames_of(annotations))])
     coverage = _coverage(session, format_name, extent, annotations, mentioned, wanted)
-    expected = _expectation(
-        session,
-        labels,
-        is_labelled=bool(mentioned),
-        is_guessed=coverage.is_guessed,
+    expected = Expectation(
+        settings_file=session.files.source.settings_files[-1].name,
+        format=session.settings.format and session.settings.format.lower(),
+        label_files=session.settings.label_files,
+        unlabelled_images=session.settings.unlabelled_images,
+        unread=[printable(file) for file in unread],
+        omits_empty_files=labels.omits_empty_files,
         unlisted=len(groups.unlisted) if labelled else 0,
+        validates_on_training=groups.validates_on_training,
     )
     return Capture(
         annotations=annotations,
@@ -221,21 +223,6 @@ def _coverage(
     skipped = sum(frame.skipped for frame in frames)
     is_guessed = format_name == "folders" and session.settings.format is None
     return Coverage(extent, background.rows(), len(frames) - skipped - len(wanted), skipped, is_guessed)
-
-
-def _expectation(
-    session: SessionView, labels: Labels, *, is_labelled: bool, is_guessed: bool, unlisted: int
-) -> Expectation:
-    unread = unread_labels(session, is_labelled=is_labelled, is_guessed=is_guessed)
-    return Expectation(
-        settings_file=session.files.source.settings_files[-1].name,
-        format=session.settings.format and session.settings.format.lower(),
-        label_files=session.settings.label_files,
-        unlabelled_images=session.settings.unlabelled_images,
-        unread=[printable(file) for file in unread],
-        omits_empty_files=labels.omits_empty_files,
-        unlisted=unlisted,
-    )
 
 
 def _frame_table(

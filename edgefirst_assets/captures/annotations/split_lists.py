@@ -67,6 +67,7 @@ def _declarations(session: SessionView) -> Iterator[tuple[str, str, str]]:
     documents = dataset_yamls(session)
     for file in session.files.with_suffix([".data"]):
         documents[file] = dict(re.findall(r"^\s*(\w+)\s*=\s*(.*\S)", session.head(file), re.MULTILINE))
+        session.used.update([file] if documents[file] else [])
     for file, document in documents.items():
         root = document.get("path")
         for key, value in document.items():
@@ -102,13 +103,16 @@ def _named_lists(session: SessionView, format_name: str) -> dict[str, str]:
 
 def _listed_in(session: SessionView, file: str, split: str) -> set[int]:
     found, missing = set[int](), []
-    session.used.add(file)
+    has_more = False
     for line in session.files.text(file).splitlines():
         if (line := line.strip().strip('"')) and not line.startswith("#"):
             entry = line if session.frames.has(line) else re.split(r"[\s,;]", line)[0]
+            has_more |= entry != line and session.frames.has(entry)
             frames = session.frames.find(entry, None, file).frames
             found.update(frames)
             missing += [] if frames else [entry]
+    if not has_more:  # than the images' names, which may be their labels
+        session.used.add(file)
     if missing and found and not split.startswith(TRAIN):
         cause = f"It lists {counted(len(missing), 'image')} that the session lacks: {some_of(missing)}"
         session.findings.add(Code.DOUBTFUL, file, cause, remedy="Add them, or take them off the list.")

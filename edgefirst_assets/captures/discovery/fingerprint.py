@@ -44,7 +44,7 @@ def fingerprint(
     else:
         hashes = file_hashes(source, listing, memo, deadline=deadline)
     label_files = {file: content for file, content in hashes.items() if not holds_frames(file)}
-    labels: object = dict.fromkeys([*listing.strays(), *listing.unknown()]) | label_files
+    labels: object = dict.fromkeys(listing.unknown()) | label_files
     if source.share:
         summary = table_summary(source.path, source.share.dataset.table, config, memo)
         labels = summary["rows"].get(source.share.sequence)

@@ -10,10 +10,12 @@ from urllib.parse import quote
 from edgefirst_assets.buckets.paths import BucketPath, Place
 from edgefirst_assets.captures.discovery.datasets import find_table, split_dataset
 from edgefirst_assets.captures.filenames import (
+    SIDECAR_SUFFIXES,
     composed,
     holds_frames,
     holds_labels,
     is_archive,
+    is_harmless,
     is_hidden,
     is_recording,
     is_unknown,
@@ -22,6 +24,7 @@ from edgefirst_assets.captures.filenames import (
 )
 from edgefirst_assets.captures.files.settings import matches
 from edgefirst_assets.captures.files.source import STANDALONE, SessionSource
+from edgefirst_assets.captures.split_names import TRAIN, TRAIN_AND_VAL, split_in
 from edgefirst_assets.config import Config
 from edgefirst_assets.errors import ConfigError
 from edgefirst_assets.storage.hashing import hash_bytes
@@ -44,6 +47,12 @@ def discover_sessions(config: Config, memo: Memo, *, like: str | None = None) ->
             "Create or mount it, or correct `sessions` in the config file."
         ) from error
     table = find_table(folder, entries)
+    # As within a session, `train` is only a name where nothing else is held out.
+    splits = {
+        name: split_in(without_suffix(name)) for name in entries if table is None and not is_harmless(name)
+    }
+    training = {name for name, split in splits.items() if split in (TRAIN, TRAIN_AND_VAL)}
+    training = training if len(training) < len(splits) else set()
     if like is not None:
         entries = {name: is_folder for name, is_folder in entries.items() if composed(name).startswith(like)}
     found = _sequences(folder, table, config, memo) if table else _entries(folder, entries)
@@ -57,6 +66,7 @@ def discover_sessions(config: Config, memo: Memo, *, like: str | None = None) ->
         tables = [
             table for pattern, table in config.session.items() if matches(source.name, [composed(pattern)])
         ]
+        tables = [{"group": TRAIN}] * (source.path.name in training) + tables
         sessions[source.name] = replace(source, preset={key: each[key] for each in tables for key in each})
     return dict(sorted(sessions.items()))
 
@@ -72,13 +82,14 @@ def loose_files(config: Config, sessions: Collection[SessionSource]) -> list[str
     """Those in the sessions folder that may hold frames or labels, and are part of no session."""
     if any(source.share for source in sessions):
         return []
-    stems = {source.path.stem for source in sessions if source.is_file}
-    folders = {source.path.name for source in sessions}
+    recordings = {source.path.stem for source in sessions if source.is_file}
+    taken = {source.path.name for source in sessions}
+    taken |= {stem + suffix for stem in recordings for suffix in SIDECAR_SUFFIXES}
     return sorted(
         printable(path.name)
         for path in config.sessions.iterdir()
-        if path.name not in folders and path.stem not in stems and not is_hidden(path.name)
-        if not (is_archive(path.name) and path.stem in folders) and not path.name.lower().startswith("readme")
+        if not (path.name in taken or is_hidden(path.name) or is_harmless(path.name))
+        if not (is_archive(path.name) and path.stem in taken)
         if holds_frames(path.name) or holds_labels(path.name) or is_unknown(path.name)
     )
 

@@ -12,13 +12,12 @@ from pathlib import Path
 
 from edgefirst_assets.buckets.paths import BucketPath, Place
 from edgefirst_assets.captures.filenames import (
-    LABEL_SUFFIXES,
     SETTINGS_NAME,
+    SIDECAR_SUFFIXES,
     holds_frames,
     is_hidden,
     is_image,
     is_recording,
-    is_stray,
     is_unknown,
 )
 from edgefirst_assets.captures.files.source import Dataset, SessionSource, Share
@@ -43,16 +42,13 @@ class Listing:
     rememberable: bool = field(compare=False)  # whether any later change must alter the digest
     is_absent: bool = False  # some object stores go on listing a folder whose last object was deleted
 
-    def strays(self) -> list[str]:
-        """The files that no reader opens and that may be labels, and links to nowhere that may be."""
+    def unknown(self) -> list[str]:
+        """Return the files that no reader opens and that may be labels, and the links to nowhere."""
         return sorted(
             file
             for file, status in self.files.items()
-            if not holds_frames(file) and (stat.S_ISLNK(status.st_mode) or is_stray(file))
+            if is_unknown(file) or (stat.S_ISLNK(status.st_mode) and not holds_frames(file))
         )
-
-    def unknown(self) -> list[str]:
-        return sorted(filter(is_unknown, self.files))
 
 
 def check_as_listed(path: Place | str, status: os.stat_result, listed: os.stat_result) -> None:
@@ -68,7 +64,7 @@ def list_session(source: SessionSource, config: Config) -> Listing:
             _list_share(source.path, source.share, files, folders)
         elif source.is_file:
             files[source.path.name] = source.path.stat()
-            for suffix in (*LABEL_SUFFIXES, ".toml", ".jsonl", ".xlsx"):
+            for suffix in SIDECAR_SUFFIXES:
                 _add_if_present(source.root, source.path.stem + suffix, files)
         else:
             _list_folder(source.path, "", files, folders)

@@ -20,7 +20,6 @@ from edgefirst_assets.captures.filenames import (
     is_archive,
     is_gzipped,
     is_image,
-    is_stray,
     is_unknown,
     printable,
     suffix_of,
@@ -71,12 +70,8 @@ class SessionFiles:
         labels = [] if source.share else filter(holds_labels, self.names)
         deque(fetched_ahead(source.root, labels), maxlen=0)
 
-        def reported(files: list[str]) -> list[str]:
-            return [] if source.share else [file for file in files if not settings.ignores(file)]
-
-        # No reader opens these. The strays may be labels.
-        self.strays = reported([*listing.strays(), *filter(is_stray, self._members)])
-        self.unknown = reported([*listing.unknown(), *filter(is_unknown, self._members)])
+        unknown = [*listing.unknown(), *filter(is_unknown, self._members)]
+        self.unknown = [file for file in unknown if not settings.ignores(file)]  # no reader opens these
 
     def with_suffix(self, suffixes: Collection[str]) -> list[str]:
         return [file for file in self.names if suffix_of(file) in suffixes]

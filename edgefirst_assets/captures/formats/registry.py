@@ -11,7 +11,7 @@ from edgefirst_assets.captures.files.settings import ReaderSettings
 from edgefirst_assets.captures.findings import Code, Findings
 from edgefirst_assets.captures.formats import masks
 from edgefirst_assets.captures.formats.labels import LABEL_ROWS, LabelFormat, Labels, SessionView
-from edgefirst_assets.captures.formats.unread import left_over, unread_files
+from edgefirst_assets.captures.formats.unread import is_side_file, unread_files
 from edgefirst_assets.errors import SessionError
 from edgefirst_assets.plugins import load_plugins
 from edgefirst_assets.text import nearest, some_of
@@ -51,27 +51,33 @@ def read_labels(session: SessionView) -> tuple[str, Labels]:
     return UNLABELLED, Labels(pl.DataFrame(schema=LABEL_ROWS))
 
 
-def report_the_unread(session: SessionView, format_name: str) -> None:
-    """Add findings for the fields and files that nothing has used. Call it after all reading."""
+def report_the_unread(session: SessionView, format_name: str) -> list[str]:
+    """Add findings for the fields and files that nothing has used, and return those files.
+
+    Call it after all reading.
+    """
     findings, settings = session.findings, session.settings
     session.fields.report(findings, settings.ignore_fields)
     is_guess = format_name == UNLABELLED or FORMATS[format_name].is_fallback
     if settings.format is None and is_guess:
         masks.doubt_frames(session)
-    if unknown := [file for file in session.files.unknown if file not in session.files.strays]:
-        remedy = "Convert what holds frames or labels. List other files under `ignore_files` in session.toml."
-        findings.add(Code.UNREAD_FILE, unknown[0], f"No reader opens {some_of(unknown)}", remedy=remedy)
-    if format_name == UNLABELLED or session.files.source.share or (is_guess and settings.format is None):
-        return  # `_report_no_format` has named them
-    files = left_over(session)
-    for other in FORMATS.keys() - {format_name} if files and settings.format else ():
+    files = [] if settings.format == UNLABELLED else unread_files(session)
+    for other in (
+        FORMATS.keys() - {format_name} if files and settings.format and format_name != UNLABELLED else ()
+    ):
         with contextlib.suppress(SessionError):  # `format` chose between the two
             claimed = set(FORMATS[other].find(replace(session, findings=Findings(""))))
             files = [file for file in files if file not in claimed]
-    if files:
-        remedy = "Convert what holds labels or splits. List other files under `ignore_files` in session.toml."
-        cause = f"The labels are read as {format_name}, which leaves {some_of(files)} unread"
-        findings.add(Code.UNREAD_FILE, files[0], cause, remedy=remedy)
+    remedy = "Convert what holds frames or labels. List other files under `ignore_files` in session.toml."
+    if unknown := session.files.unknown * (session.files.source.share is None):
+        findings.add(Code.UNREAD_FILE, unknown[0], f"No reader opens {some_of(unknown)}", remedy=remedy)
+    opened = sorted(set(files).difference(unknown))
+    if is_guess and opened:
+        findings.add(Code.UNREAD_FILE, opened[0], f"No label format fits {some_of(opened)}")
+    elif others := [file for file in opened if not is_side_file(session, file)]:
+        cause = f"The labels are read as {format_name}, which leaves {some_of(others)} unread"
+        findings.add(Code.UNREAD_FILE, others[0], cause, remedy=remedy)
+    return files
 
 
 def _detect(session: SessionView) -> dict[str, list[str]]:
@@ -88,11 +94,11 @@ def _detect(session: SessionView) -> dict[str, list[str]]:
         raise SessionError(f"{source.settings_files[-1]}: `format` is `{named}`, which is unknown. {remedy}")
     if named is not None:
         if not (found := _find(session, [named])):
-            _report_no_format(session)
+            _check_json(session)
         return found
     found = _find(session, [name for name in FORMATS if not FORMATS[name].is_fallback])
     if not found:
-        _report_no_format(session)
+        _check_json(session)
     return found or _find(session, [name for name in FORMATS if FORMATS[name].is_fallback])
 
 
@@ -103,11 +109,8 @@ def _find(session: SessionView, formats: list[str]) -> dict[str, list[str]]:
     return {name: files for name, files in found.items() if files}
 
 
-def _report_no_format(session: SessionView) -> None:
-    """Labels that are damaged, or in an unknown format, must not pass for no labels."""
-    unread = unread_files(session)
+def _check_json(session: SessionView) -> None:
+    """Raise for a damaged JSON file, which no format would recognise as its own."""
     for file in session.files.with_suffix([".json"]):
         if not session.frames.has(without_suffix(file)):
-            session.files.json(file)  # raises if it is damaged
-    if unread:
-        session.findings.add(Code.UNREAD_FILE, unread[0], f"No label format fits {some_of(unread)}")
+            session.files.json(file)

@@ -89,6 +89,12 @@ def records_table(records: Records) -> pa.Table:
         return pa.ipc.open_file(source).read_all()
 
 
+def without_rows(records: pa.Table, rows: Sequence[int]) -> pa.Table:
+    """`rows` ascend. The result shares the table's memory."""
+    spans = zip([0, *(row + 1 for row in rows)], [*rows, len(records)], strict=True)
+    return pa.concat_tables([records[:0], *(records[start:end] for start, end in spans if start < end)])
+
+
 def _batches(path: Records, columns: Sequence[str]) -> list[pa.RecordBatch]:
     """At least one. They stay in Arrow, since converting each on its own would cost more than reading it."""
     table = records_table(path).select(columns)

@@ -87,7 +87,8 @@ def unmatched_names(
         verb = "has no class for" if complete else "never predicts"
         listing = _listing(missed, unscored or predicted)
         warnings.append(f"The model {verb} these, so they count as missed: {listing}. {remedy}")
-    if unscored:
+    # A model may know far more classes than the data has. They matter only if one could be a lacking class.
+    if unscored and lacking:
         warnings.append(f"These classes of the model are not scored: {_listing(unscored, lacking)}. {remedy}")
     return [], warnings
 

@@ -3,25 +3,33 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from edgefirst_assets.config import Gate, Rule
-from edgefirst_assets.metrics.gate.limits import Judgement
+from edgefirst_assets.metrics.gate.limits import (
+    WITHOUT_INTERVAL,
+    Judgement,
+    Limits,
+    confidence_of,
+    judges_interval,
+)
 from edgefirst_assets.metrics.pooling.costs import device_name
 from edgefirst_assets.metrics.results import Comparison
+from edgefirst_assets.metrics.statistics.intervals import Interval
 from edgefirst_assets.metrics.statistics.quantiles import quantile_interval
 from edgefirst_assets.metrics.tasks.cost import MEGABYTES, QUANTILES, Costs, cost_value
 from edgefirst_assets.text import counted
 
-_ROUNDING = 1e-9
-_MORE_FRAMES = "More frames would narrow the interval."
+_MORE_FRAMES = "More timed frames would settle it."
 
 
 @dataclass(frozen=True)
 class _Figure:
     value: float
-    low: float
-    high: float  # infinite with too few frames
+    bounds: Interval  # on these frames, whatever time the untimed ones took
+    interval: Interval  # on further frames. Either may have an infinite upper end
     unit: str
-    basis: str
+    basis: str = ""
 
     def __str__(self) -> str:
         return f"{self.value:,.3f} {self.unit}"
@@ -34,7 +42,7 @@ def judge_cost(
     ours = _figure(gate, rule, *candidate)
     if isinstance(ours, str):
         return [Judgement("inconclusive", ours)]
-    judgements = [] if rule.min is None and rule.max is None else [_judge_value(rule, ours)]
+    judgements = [] if rule.min is None and rule.max is None else [_judge_value(gate, rule, ours)]
     if rule.max_drop is None or baseline is None:
         return judgements
     theirs = _figure(gate, rule, *baseline)
@@ -47,7 +55,7 @@ def judge_cost(
         )
         reason = f"The two were timed on unlike machines: {places}. Time both on one, or use `max`."
         return [*judgements, Judgement("inconclusive", reason)]
-    return [*judgements, _judge_rise(rule.max_drop, ours, theirs, frames_of(rule, candidate[1]))]
+    return [*judgements, _judge_rise(gate, rule, ours, theirs, frames_of(rule, candidate[1]))]
 
 
 def frames_of(rule: Rule, costs: Costs) -> int:
@@ -63,44 +71,63 @@ def thin_tail(rule: Rule, costs: Costs) -> str | None:
 
 
 def _figure(gate: Gate, rule: Rule, name: str, costs: Costs) -> _Figure | str:
-    """Or why there is none."""
+    """Return the model's figure, or a sentence on why it has none."""
     value = cost_value(costs, rule.metric)
     if rule.metric == MEGABYTES:
         no_file = f"`{name}` has no file to measure. Give it a `path`, or remove the rule."
-        return no_file if value is None else _Figure(value, value, value, "MB", "")
+        return no_file if value is None else _Figure(value, (value, value), (value, value), "MB")
     if value is None:
         return costs.problem or f"`{name}` has no scored session."
-    low, high = quantile_interval(costs.milliseconds, QUANTILES[rule.metric], sequential=gate.sequential)
-    interval = f"95% interval {low:,.3f} to {high:,.3f}" if math.isfinite(high) else "no interval"
-    frames, device = counted(len(costs.milliseconds), "frame"), device_name(costs.processor, costs.runtime)
-    return _Figure(value, low, high, "ms", f" ({interval}, from {frames} on {device})")
-
-
-def _judge_value(rule: Rule, own: _Figure) -> Judgement:
-    least = -math.inf if rule.min is None else rule.min - _ROUNDING
-    most = math.inf if rule.max is None else rule.max + _ROUNDING
-    low, high = (own.low, own.high) if rule.with_interval else (own.value, own.value)
-    interval = (own.low, own.high) if math.isfinite(own.high) else None
-    if low > most:
-        return Judgement("fail", f"{own} is above the maximum of {rule.max:g}{own.basis}.", interval)
-    if high < least:
-        return Judgement("fail", f"{own} is below the minimum of {rule.min:g}{own.basis}.", interval)
-    if least <= low and high <= most:
-        return Judgement("pass", f"{own} meets the limit{own.basis}.", interval)
-    return Judgement(
-        "inconclusive", f"{own} may or may not meet the limit{own.basis}. {_MORE_FRAMES}", interval
+    # A frame without a timing may have taken any time, so it counts at whichever end is being bounded.
+    share, timed = QUANTILES[rule.metric], costs.milliseconds
+    quickest = np.append(np.zeros(costs.untimed), timed)
+    slowest = np.append(timed, np.full(costs.untimed, math.inf))
+    bounds = value, value
+    if costs.untimed:
+        bounds = np.quantile(quickest, share, method="lower"), np.quantile(slowest, share, method="higher")
+    frames = (
+        f"{len(timed):,} timed of {len(slowest):,} frames" if costs.untimed else counted(len(timed), "frame")
     )
+    basis = f"from {frames} on {device_name(costs.processor, costs.runtime)}"
+    if not gate.uses_intervals:
+        return _Figure(value, bounds, bounds, "ms", f" ({basis})")
+    low = quantile_interval(quickest, share, confidence_of(gate))[0]
+    high = quantile_interval(slowest, share, confidence_of(gate))[1]
+    interval = f"95% interval {low:,.3f} to {high:,.3f}" if math.isfinite(high) else "no interval"
+    return _Figure(value, bounds, (low, high), "ms", f" ({interval}, {basis})")
 
 
-def _judge_rise(tolerated: float, ours: _Figure, theirs: _Figure, frames: int) -> Judgement:
+def _judge_value(gate: Gate, rule: Rule, own: _Figure) -> Judgement:
+    limits, is_sampled = Limits.on_value(rule), gate.uses_intervals and rule.metric in QUANTILES
+    outcome = limits.outcome(own.value, own.interval if judges_interval(gate, rule) else own.bounds)
+    interval = _shown(gate, own.interval)
+    if outcome == "fail":
+        chance = f" {limits.chance(interval)}" if is_sampled else ""
+        return Judgement(outcome, f"{own} is {limits.breach(own.value)}{own.basis}.{chance}", interval)
+    if outcome == "pass":
+        note = f" {WITHOUT_INTERVAL}" if is_sampled and not rule.with_interval else ""
+        return Judgement(outcome, f"{own} meets the limit{own.basis}.{note}", interval)
+    doubt = "further frames" if limits.allow(*own.bounds) else "the frames without a timing"
+    reason = f"{own} meets the limit, but {doubt} may not{own.basis}. {_MORE_FRAMES}"
+    return Judgement(outcome, reason, interval, lacks_data=limits.allow(*own.bounds))
+
+
+def _judge_rise(gate: Gate, rule: Rule, ours: _Figure, theirs: _Figure, frames: int) -> Judgement:
     """The two were timed apart, so the change spans the far ends of both intervals."""
-    rise, low, high = ours.value - theirs.value, ours.low - theirs.high, ours.high - theirs.low
-    least, most = (low, high) if math.isfinite(high - low) else (None, None)
-    comparison = Comparison(ours.value, theirs.value, rise, least, most, "frame", frames)
+    limits, rise = Limits.on_change(rule), ours.value - theirs.value
+    span = ours.interval[0] - theirs.interval[1], ours.interval[1] - theirs.interval[0]
+    interval, outcome = _shown(gate, span), limits.outcome(rise, span)
+    low, high = interval or (None, None)
+    comparison = Comparison(ours.value, theirs.value, rise, low, high, "frame", frames)
+    chance = f" {limits.chance(interval)}" if gate.uses_intervals and rule.metric in QUANTILES else ""
+    conclusion = {
+        "pass": f"Any rise is within {limits.most:g}.",
+        "fail": f"The rise is more than {limits.most:g}.{chance}",
+        "inconclusive": f"That meets the limit, but the interval does not. {_MORE_FRAMES}",
+    }
     change = f"{ours}{ours.basis} against the baseline's {theirs}, a change of {rise:+,.3f}."
-    if high <= tolerated + _ROUNDING:
-        return Judgement("pass", f"{change} Any rise is within {tolerated:g}.", comparison=comparison)
-    if low > tolerated + _ROUNDING:
-        return Judgement("fail", f"{change} The rise is more than {tolerated:g}.", comparison=comparison)
-    reason = f"{change} The rise may or may not be more than {tolerated:g}. {_MORE_FRAMES}"
-    return Judgement("inconclusive", reason, comparison=comparison)
+    return Judgement(outcome, f"{change} {conclusion[outcome]}", comparison=comparison)
+
+
+def _shown(gate: Gate, interval: Interval) -> Interval | None:
+    return interval if gate.uses_intervals and math.isfinite(interval[1] - interval[0]) else None

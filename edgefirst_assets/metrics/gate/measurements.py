@@ -66,13 +66,18 @@ def unmeasured(rule: Rule, problem: str, doubts: Collection[str] = ()) -> RuleMe
     return RuleMeasurements({slice_name(where): Measurement(where, problem)}, tuple(doubts))
 
 
+def units_of(pool: Pooled, gate: Gate) -> Units:
+    origins = [session.origin for session in pool.sessions]
+    return Units(pool.frames, origins, independent_frames=gate.independent_frames)
+
+
 class Measurer:
     def __init__(
         self, name: str, pool: Pooled, gate: Gate, shared_sessions: Collection[str], settings: ClassSettings
     ) -> None:
         self._name, self._pool, self._gate = name, pool, gate
         self.slicer = Slicer(pool, settings)
-        self.units = Units(pool.frames, independent_frames=gate.independent_frames)
+        self.units = units_of(pool, gate)
         is_shared = np.array([session.name in shared_sessions for session in pool.sessions], bool)
         self._is_shared = is_shared[pool.frames["session"].to_numpy()]
 
@@ -88,9 +93,12 @@ class Measurer:
         slices = {}
         for where in expanded(rule, self.slicer):
             evidence = self.slicer.select(family, where)
-            # A wildcard stands for the values that the data has, not for a class with no objects yet.
-            if evidence is not None and (not wildcard_keys(rule) or len(_case_frames(evidence, rule))):
-                measured = self._on_slice(evidence, rule, where, intervals=intervals)
+            if evidence is None:
+                continue
+            measured = self._on_slice(evidence, rule, where, intervals=intervals)
+            # A wildcard stands for the values that the data has. False positives alone make a value count.
+            is_defined = measured.value is not None and not all_metrics()[rule.metric].is_count
+            if not wildcard_keys(rule) or is_defined or len(_case_frames(evidence, rule)):
                 slices[slice_name(where)] = replace(measured, whole=whole, spelt=self.slicer.spelt(where))
         if not slices:
             return unmeasured(rule, "The slice is empty.", doubts)
@@ -116,7 +124,7 @@ class Measurer:
         family, metric = family_of(rule.metric), all_metrics()[rule.metric]
 
         threshold, left_out = self._pool.threshold, []
-        if intervals and folds.units >= MIN_UNITS:
+        if intervals and self._gate.uses_intervals and folds.units >= MIN_UNITS:
             on_frames = family.on_frames(evidence, threshold, rule.metric)
             left_out = list(parallel_map(lambda fold: on_frames(folds.of_frame != fold), range(folds.count)))
         if metric.is_count:  # it shrinks with the data, so it is scaled back to the whole

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from edgefirst_assets.classes import class_key
-from edgefirst_assets.metrics.account import Account, Gap
+from edgefirst_assets.config import Gate
+from edgefirst_assets.metrics.account import Account, Gap, gap
 from edgefirst_assets.metrics.gate.silences import find_silences, silent_frames
 from edgefirst_assets.metrics.matching.records import Array
 from edgefirst_assets.metrics.pooling.pool import Pool, ScoredModel
@@ -32,16 +33,53 @@ def model_warnings(model: ScoredModel, pool: Pool, metrics: Metrics) -> Iterator
             yield f"It gets next to nothing right ({figure}). Check its `labels` and preprocessing.{search}"
     if pool.main_instances is None:
         return
+    if problem := odd_scores(model, pool) or _poor_threshold(pool, metrics):
+        yield problem
+    if frames := _frames_at_the_cap(model, pool):
+        yield (
+            f"It reaches `max_detections` ({model.max_detections:,}) on {counted(frames, 'frame')}, so it "
+            "cannot find all that is there. Raise that, unless the device has the same limit."
+        )
+
+
+def threshold_gap(model: ScoredModel, pool: Pool, metrics: Metrics, gate: Gate) -> Account:
+    """AP ignores the threshold, so a candidate that is useless at its own needs a rule that sees that."""
+    if pool.main_instances is None or not (problem := _poor_threshold(pool, metrics)):
+        return Account()
+    task = pool.main_instances[0].name
+    finds_too_little = (metrics[f"{task}.recall"] or 0) <= (metrics[f"{task}.precision"] or 0)
+    telling = ("recall", "f1") if finds_too_little else ("precision", "f1", "false_alarms_per_frame")
+    if any(rule.metric.partition(".")[2] in telling and not rule.where for rule in gate.rules):
+        return Account()
+    return gap("results", f"`{model.name}`: {problem} If it is meant, add a rule on `{task}.{telling[0]}`.")
+
+
+def _poor_threshold(pool: Pool, metrics: Metrics) -> str | None:
+    assert pool.main_instances is not None
     task = pool.main_instances[0].name
     f1, best, recall = (metrics.get(f"{task}.{name}") for name in ("f1", "best_f1", "recall"))
-    if problem := odd_scores(model, pool):
-        yield problem
-    elif f1 is not None and best is not None and best > _HOPELESS and f1 < _POOR_THRESHOLD * best:
-        yield (
-            f"At its threshold of {pool.thresholds}, `{task}.recall` is {recall:.4f} and `{task}.f1` "
-            f"{f1:.4f}, where `{task}.best_f1` is {best:.4f}. AP does not show that. "
-            "Check `threshold`, and the scores."
+    if f1 is None or best is None or best <= _HOPELESS or f1 >= _POOR_THRESHOLD * best:
+        return None
+    return (
+        f"At its threshold of {pool.thresholds}, `{task}.recall` is {recall:.4f} and `{task}.f1` "
+        f"{f1:.4f}, where `{task}.best_f1` is {best:.4f}. AP does not show that. "
+        "Check `threshold`, and the scores."
+    )
+
+
+def _frames_at_the_cap(model: ScoredModel, pool: Pool) -> int:
+    """With a low score floor most frames fill up with noise, so only those that lose objects count."""
+    if model.max_detections is None or pool.main_instances is None:
+        return 0
+    instances = pool.main_instances[1]
+    shipped, objects = (
+        np.bincount(frames, minlength=len(pool.frames))
+        for frames in (
+            instances.detections.frame[instances.are_shipped(pool.threshold)],
+            instances.truth_frames(),
         )
+    )
+    return int(((shipped >= model.max_detections) | (objects > model.max_detections)).sum())
 
 
 def odd_scores(model: ScoredModel, pool: Pool) -> str | None:

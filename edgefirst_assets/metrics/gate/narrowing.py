@@ -5,21 +5,13 @@ from dataclasses import replace
 
 from edgefirst_assets.metrics.evidence.vocabulary import ClassSettings
 from edgefirst_assets.metrics.gate.lost_objects import object_outcomes, with_losses
+from edgefirst_assets.metrics.gate.rule_slices import objects_of
 from edgefirst_assets.metrics.pooling.diagnostics import worst_frames
 from edgefirst_assets.metrics.pooling.pool import ScoredModel, pool_model
-from edgefirst_assets.metrics.pooling.slices import OBJECT_KEYS, Slicer, Where, all_slices
+from edgefirst_assets.metrics.pooling.slices import OBJECT_KEYS, Slicer, all_slices
 from edgefirst_assets.metrics.results import Metrics, RuleResult, Validation
-from edgefirst_assets.metrics.settings import SIZES
 from edgefirst_assets.metrics.tasks.registry import all_metrics, all_tasks, task_of
 from edgefirst_assets.metrics.tasks.sum_task import SumTask
-
-
-def objects_of(metric: str, where: Where) -> Where:
-    """A rule's `where`, with the sizes that its metric is about."""
-    sizes = all_metrics()[metric].sizes
-    if set(sizes) in (set(), set(SIZES)):
-        return where
-    return {**where, "size": [each for each in where.get("size", sizes) if each in sizes]}
 
 
 def narrowed(

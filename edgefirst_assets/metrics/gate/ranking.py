@@ -40,7 +40,7 @@ def _standing(gate: Gate, witness: Witness, result: GateResult) -> Standing:
         return Standing(result, rule.metric, part, first.value, first.low, first.high, first.comparison)
     low = high = None
     if measured and measured.own and measured.value is not None:
-        interval = judge_value(rule, measured.own, measured.objects, sequential=gate.sequential).interval
+        interval = judge_value(gate, rule, measured.own, measured.objects).interval
         low, high = interval or (None, None)
     alike = (each.comparison for each in result.rules if (each.metric, each.slice) == (rule.metric, part))
     return Standing(

@@ -1,11 +1,14 @@
 """Refusing the rules that no data could ever settle."""
 
+import difflib
+
 from edgefirst_assets.config import WILDCARD, Gate, Rule
 from edgefirst_assets.errors import ConfigError
 from edgefirst_assets.metrics.settings import SIZES
 from edgefirst_assets.metrics.tasks.footage import AGREEMENT, FLICKER
 from edgefirst_assets.metrics.tasks.registry import all_metrics
-from edgefirst_assets.text import nearest
+
+_NEAREST_METRICS = 4
 
 
 def check_gate(gate: Gate) -> None:
@@ -16,8 +19,10 @@ def check_gate(gate: Gate) -> None:
 
 def _metric_problem(rule: Rule) -> str | None:
     if (metric := all_metrics().get(rule.metric)) is None:
-        guess = nearest(rule.metric, all_metrics())
-        remedy = f"Did you mean `{guess}`?" if guess else f"Use one of: {', '.join(all_metrics())}."
+        guesses = difflib.get_close_matches(
+            rule.metric.casefold(), all_metrics(), n=_NEAREST_METRICS, cutoff=0
+        )
+        remedy = f"Did you mean `{guesses[0]}`? Other near names: {', '.join(guesses[1:])}."
         return f"unknown metric `{rule.metric}`. {remedy}"
     if rule.max is not None and rule.max < 0 and not metric.is_complement:
         return f"`{rule.metric}` is never negative, so no model could meet `max`. Raise it."
@@ -34,7 +39,7 @@ def _metric_problem(rule: Rule) -> str | None:
         return f"`{rule.metric}` is of the model and its device, and has no slices. Remove `where`."
     if rule.max_drop is not None and metric.is_score:
         return f"`{rule.metric}` is neither better nor worse when it drops. Use `min` and `max`."
-    if rule.with_interval and metric.is_score:
+    if rule.with_interval and "with_interval" in rule.model_fields_set and metric.is_score:
         return f"`{rule.metric}` has no interval. Remove `with_interval`."
     return None
 

@@ -7,6 +7,8 @@ from collections.abc import Collection, Iterator, Sequence
 from edgefirst_assets.classes import class_key
 from edgefirst_assets.config import WILDCARD, Rule
 from edgefirst_assets.metrics.pooling.slices import BUILT_IN_KEYS, Slicer, Where
+from edgefirst_assets.metrics.settings import SIZES
+from edgefirst_assets.metrics.tasks.registry import all_metrics
 from edgefirst_assets.text import nearest, some_of
 
 _SHORTEST_TYPO = 4
@@ -26,6 +28,14 @@ def wildcard_keys(rule: Rule) -> list[str]:
 
 def slice_name(where: Where) -> str:
     return ", ".join(f"{key}={'|'.join(values)}" for key, values in where.items())
+
+
+def objects_of(metric: str, where: Where) -> Where:
+    """A rule's `where`, with the sizes that its metric is about."""
+    sizes = all_metrics()[metric].sizes
+    if set(sizes) in (set(), set(SIZES)):
+        return where
+    return {**where, "size": [each for each in where.get("size", sizes) if each in sizes]}
 
 
 def expanded(rule: Rule, slicer: Slicer) -> Iterator[dict[str, list[str]]]:

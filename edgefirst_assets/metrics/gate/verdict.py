@@ -1,15 +1,23 @@
 """Each rule's outcome, and the verdict that follows from them and from the account of the evidence."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from edgefirst_assets.config import Gate, Rule
 from edgefirst_assets.metrics.account import Account, warning
 from edgefirst_assets.metrics.gate.cost_rules import frames_of, judge_cost, thin_tail
-from edgefirst_assets.metrics.gate.limits import Judgement, judge_change, judge_value, too_few
+from edgefirst_assets.metrics.gate.limits import (
+    WITHOUT_INTERVAL,
+    Judgement,
+    judge_change,
+    judge_value,
+    judges_interval,
+    too_few,
+)
 from edgefirst_assets.metrics.gate.measurements import Measurement, RuleMeasurements
 from edgefirst_assets.metrics.gate.rule_slices import slice_name, where_of, wildcard_keys
+from edgefirst_assets.metrics.gate.unlabelled import Check, UnlabelledCheck, can_check
 from edgefirst_assets.metrics.gate.witness import Witness
 from edgefirst_assets.metrics.pooling.slices import Where
 from edgefirst_assets.metrics.results import WORST_FIRST, GateResult, RuleResult, Verdict
@@ -23,16 +31,27 @@ _NEXT_TO_NOTHING = 0.05
 _FAR_BELOW = 0.1  # of the candidate's value
 _FEW_OBJECTS = 20
 _VALUES_SHOWN = 10
+_UNSEEN_CHANCE = 0.05
+_RARE_VALUES = "Add some, or set `min_objects` to leave rare values out."
+_ONE_SESSION = "For `min` or `max` on single sessions, set with_interval = false in the rule."
 
 
 def judge_gate(
-    gate: Gate, candidate: Witness, baseline: Witness | None, account: Account, incomplete: Sequence[str]
+    gate: Gate,
+    candidate: Witness,
+    baseline: Witness | None,
+    account: Account,
+    incomplete: Sequence[str],
+    unlabelled: Callable[[], UnlabelledCheck] | None,
 ) -> tuple[GateResult, Account]:
-    """A failed rule blocks even if evidence is missing. Returns `account` with what the rules add to it."""
+    """A failed rule blocks even if evidence is missing. Returns `account` with what the rules add to it.
+
+    `unlabelled` is None without unlabelled sessions, and is called only for a `max_drop` that passes.
+    """
     rules: list[RuleResult] = []
     reasons: dict[str, list[str]] = {outcome: [] for outcome in WORST_FIRST}
     for index, rule in enumerate(gate.rules):
-        judge = _RuleJudge(gate, rule, index, candidate, baseline)
+        judge = _RuleJudge(gate, rule, index, candidate, baseline, unlabelled)
         results, added = judge.judge()
         rules += results
         account += added
@@ -42,9 +61,51 @@ def judge_gate(
     missing = [*dict.fromkeys([*incomplete, *(gap.reason for gap in account.gaps)]), *unsettled]
     verdict: Verdict = "block" if failed else "inconclusive" if missing else "ship"
     result = GateResult(
-        verdict, [*failed, *missing] or passed, rules, candidate.name, gate.baseline, gate.sequential
+        verdict,
+        [*failed, *missing] or passed,
+        rules,
+        candidate.name,
+        gate.baseline,
+        gate.sequential,
+        gate.scope,
     )
-    return result, account
+    return _with_closing_line(result, candidate), account
+
+
+def _with_closing_line(gate: GateResult, candidate: Witness) -> GateResult:
+    """Add what a ship cannot exclude, or what to do after any other verdict."""
+    rules = [rule for rule in gate.rules if not all_metrics()[rule.metric].is_cost]
+    if gate.verdict == "block" and gate.baseline and any(rule.outcome == "fail" for rule in rules):
+        line = f"`edgefirst-assets diagnose {gate.candidate} {gate.baseline}` says where any loss comes from."
+    elif gate.verdict == "inconclusive" and any(rule.lacks_data for rule in gate.rules):
+        line = 'To judge these frames only, as a regression test does, set scope = "recorded" under [gate].'
+    elif gate.verdict == "ship" and gate.scope == "field":
+        return _with_unseen_share(gate, candidate)
+    else:
+        return gate
+    return replace(gate, reasons=[*gate.reasons, line])
+
+
+def _with_unseen_share(gate: GateResult, candidate: Witness) -> GateResult:
+    """No interval can exclude a condition that was never recorded, so a ship says how rare one could be."""
+
+    def unseen(units: int) -> tuple[float, str]:
+        share = 1 - _UNSEEN_CHANCE ** (1 / units)
+        return share, f"{100 * share:.2g}%"
+
+    wholes = [each.whole for rule in candidate.rules for each in rule.slices.values() if each.whole]
+    folds = min(wholes, key=lambda each: each.units, default=candidate.overall)
+    if folds is None or not folds.units:
+        return gate
+    share, shown = unseen(folds.units)
+    line = (
+        f"A condition that occurs in under {shown} of {folds.unit}s may be missing from the "
+        f"{counted(folds.units, folds.unit)} judged."
+    )
+    if others := min((rule.unlabelled_units for rule in gate.rules if rule.max_drop is not None), default=0):
+        lowered = unseen(folds.units + others)[1]
+        line += f" For `max_drop`, {others:,} more without labels bring that down to {lowered}."
+    return replace(gate, reasons=[*gate.reasons, line], unseen_share=share)
 
 
 @dataclass(frozen=True)
@@ -54,6 +115,7 @@ class _RuleJudge:
     index: int
     candidate: Witness
     baseline: Witness | None
+    unlabelled: Callable[[], UnlabelledCheck] | None
 
     @property
     def _measured(self) -> RuleMeasurements:
@@ -82,19 +144,20 @@ class _RuleJudge:
         """For results of one outcome. A wildcard's passes share a sentence, as its thin values do."""
         name = self._name(where_of(self.rule))
         if len(results) > 1 and results[0].outcome == "pass":
-            return [f"{name}: each of {len(results):,} values meets the limit."]
+            note = f" {WITHOUT_INTERVAL}" if WITHOUT_INTERVAL in results[0].reason else ""
+            return [f"{name}: each of {len(results):,} values meets the limit.{note}"]
         thin = [each for each in results if each.outcome == "inconclusive" and self._is_thin(each)]
         reasons = [f"{each.name}: {each.reason}" for each in results if each not in thin]
         if thin:
             listed = self._listing([f"{each.slice} ({counted(each.objects, 'object')})" for each in thin])
+            remedy = _ONE_SESSION if "session" in self.rule.where else _RARE_VALUES
             reasons.append(
-                f"{name}: too little data to judge {listed}. Each takes {MIN_UNITS} {thin[0].unit}s. "
-                "Add some, or set `min_objects` to leave rare values out."
+                f"{name}: too little data to judge {listed}. Each takes {MIN_UNITS} {thin[0].unit}s. {remedy}"
             )
         return reasons
 
     def _is_thin(self, result: RuleResult) -> bool:
-        return bool(wildcard_keys(self.rule)) and 0 < result.units < MIN_UNITS
+        return self.gate.uses_intervals and bool(wildcard_keys(self.rule)) and 0 < result.units < MIN_UNITS
 
     def _judge_slice(self, ours: Measurement) -> RuleResult:
         rule, own = self.rule, ours.own
@@ -105,12 +168,16 @@ class _RuleJudge:
             judgements.insert(0, Judgement("inconclusive", problem))
         else:
             if rule.min is not None or rule.max is not None:
-                judgements.append(judge_value(rule, own, ours.objects, sequential=self.gate.sequential))
+                judgements.append(judge_value(self.gate, rule, own, ours.objects))
             if rule.max_drop is not None:
                 judgements += self._judge_drop(ours)
-            elif not rule.with_interval and ours.whole is not None and ours.whole.units < MIN_UNITS:
+            elif self._is_plain and ours.whole is not None and ours.whole.units < MIN_UNITS:
                 cases = "labelled objects" if all_metrics()[rule.metric].needs_labels else "detections"
-                judgements.append(Judgement("inconclusive", f"The {cases} are in {too_few(ours.whole)}"))
+                judgements.append(
+                    Judgement("inconclusive", f"The {cases} are in {too_few(ours.whole)}", lacks_data=True)
+                )
+        check = self._check_unlabelled(ours.where, judgements)
+        judgements += [check.judgement] if check.judgement else []
         theirs = self.baseline.rules[self.index].slices.get(slice_name(ours.where)) if self.baseline else None
         return self._result(
             ours.where,
@@ -122,7 +189,20 @@ class _RuleJudge:
             units=own.folds.units if own else 0,
             where={key: list(values) for key, values in (ours.spelt or ours.where).items()},
             baseline_value=theirs.value if theirs else None,
+            unlabelled_units=check.units,
         )
+
+    @property
+    def _is_plain(self) -> bool:
+        """Whether a claim about the field rests on the measured value alone."""
+        return self.gate.uses_intervals and not judges_interval(self.gate, self.rule)
+
+    def _check_unlabelled(self, where: Where, judgements: Sequence[Judgement]) -> Check:
+        comparison = next((each.comparison for each in judgements if each.comparison), None)
+        is_due = self.gate.uses_intervals and all(each.outcome == "pass" for each in judgements)
+        if self.unlabelled is None or comparison is None or not (is_due and can_check(self.rule)):
+            return Check()
+        return self.unlabelled().check(self.rule, where, comparison)
 
     def _judge_cost(self) -> tuple[list[RuleResult], Account]:
         rule, ours, theirs = self.rule, self.candidate, self.baseline
@@ -156,7 +236,10 @@ class _RuleJudge:
             comparison=next((each.comparison for each in judgements if each.comparison), None),
             low=low,
             high=high,
-            with_interval=rule.with_interval,
+            with_interval=judges_interval(self.gate, rule),
+            supported={key: limit for each in judgements for key, limit in each.supported.items()},
+            more_needed=max((each.more_needed or 0 for each in judgements), default=0) or None,
+            lacks_data=any(each.lacks_data for each in judgements),
             **figures,
         )
 
@@ -176,14 +259,7 @@ class _RuleJudge:
             return [Judgement("inconclusive", problem)]
         are_alike = self._are_alike(self.baseline, measurement.objects)
         judgements = [
-            judge_change(
-                self.rule,
-                ours,
-                theirs,
-                measurement.objects,
-                sequential=self.gate.sequential,
-                are_alike=are_alike,
-            )
+            judge_change(self.gate, self.rule, ours, theirs, measurement.objects, are_alike=are_alike)
         ]
         if worthless := self._worthless(self.baseline, ours.value, theirs.value):
             reason = (

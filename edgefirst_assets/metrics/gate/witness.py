@@ -1,7 +1,9 @@
 """The little that the verdict needs of the candidate or the baseline, so that one pool is held at a time."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+
+import numpy as np
 
 from edgefirst_assets.config import Gate
 from edgefirst_assets.metrics.account import Account
@@ -12,6 +14,7 @@ from edgefirst_assets.metrics.gate.model_checks import odd_scores
 from edgefirst_assets.metrics.gate.rule_slices import sessions_without_keys, wildcard_keys
 from edgefirst_assets.metrics.pooling.pool import Pool, ScoredModel
 from edgefirst_assets.metrics.results import Metrics
+from edgefirst_assets.metrics.statistics.units import Folds
 from edgefirst_assets.metrics.tasks.cost import Costs
 from edgefirst_assets.metrics.tasks.registry import all_metrics, family_of, task_of
 from edgefirst_assets.storage.hashing import hash_bytes
@@ -30,6 +33,8 @@ class Witness:
     account: Account = field(default_factory=Account)  # what its rules leave out
     standing: Measurement | None = None  # among several candidates: by the first rule, without its wildcard
     costs: Costs = field(default_factory=lambda: Costs(None))
+    classes: Sequence[str] = ()  # the scored ones
+    overall: Folds | None = None  # the units of all its frames
 
     def has_same_results(self, other: "Witness") -> bool:
         return (self.shapes_hash, self.scores_hash) == (other.shapes_hash, other.scores_hash)
@@ -61,7 +66,7 @@ def witness_of(
     rules = [measurer.measure(rule, intervals=is_judged or rule.max_drop is not None) for rule in gate.rules]
     judged = [each for rule in gate.rules if (each := pool.evidence_for(family_of(rule.metric))) is not None]
     explained = {
-        "copied_units": measurer.units.copies,
+        "copied_units": measurer.units.joined,
         "sessions_without_attribute": sessions_without_keys(gate.rules, measurer.slicer),
         "frames_of_other_tasks": max((len(pool.frames) - len(each.frames) for each in judged), default=0),
     }
@@ -69,6 +74,7 @@ def witness_of(
         hash_bytes(pool.frames[name].fill_null(0).to_numpy().tobytes())
         for name in ("shapes_hash", "scores_hash")
     )
+    frames = np.arange(len(pool.frames))
     return Witness(
         model.name,
         rules,
@@ -80,6 +86,8 @@ def witness_of(
         object_outcomes(pool) if gate.baseline else None,
         Account(explained=explained),
         standing_of(measurer, gate, rules[0]) if is_judged and gate.candidates[1:] else None,
+        classes=pool.classes,
+        overall=measurer.units.deal(frames, frames),
     )
 
 

@@ -71,6 +71,20 @@ def outcome_columns(
     }
 
 
+def capped_ranks(detections: pl.DataFrame, truths: pl.DataFrame, cap: int) -> pl.Series:
+    """Return each detection's rank within its frame and class, or MAX_DETECTIONS if AP leaves it out.
+
+    Where a frame has more objects of a class than `cap`, the cap would hide the misses, so it is lifted.
+    """
+    key = ("position", "class")
+    crowded = truths.filter(~pl.col("ignored")).group_by(key).len().filter(pl.col("len") > cap)
+    rank, is_crowded = pl.int_range(pl.len()).over(key), pl.lit(False)
+    if len(crowded):
+        is_crowded = pl.struct(key).is_in(crowded.select(pl.struct(key)).to_series().implode())
+    beyond = pl.when(is_crowded).then(cap - 1).otherwise(MAX_DETECTIONS)
+    return detections.select(rank=pl.when(rank < cap).then(rank).otherwise(beyond)).to_series()
+
+
 def instance_columns(
     task: str,
     detections: pl.DataFrame,
@@ -85,10 +99,9 @@ def instance_columns(
         truths = truths.filter(~pl.col("ignored")).with_columns(**unused)
         detections = detections.with_columns(validator=0)
     positions = detections["position"].to_numpy()
-    rank = pl.int_range(pl.len()).over("position", "class")
     detections = detections.with_columns(
         detection=np.arange(len(positions)) - np.searchsorted(positions, positions),
-        rank=pl.when(rank < most_detections).then(rank).otherwise(MAX_DETECTIONS),
+        rank=capped_ranks(detections, truths, most_detections),
     )
     matches = detections.filter(pl.any_horizontal(pl.col("matched", "ignored", "validator") > 0))
     truths = truths.filter(pl.col("label").is_not_null())

@@ -35,7 +35,7 @@ def costs_of(model: ScoredModel, pool: Pool) -> Costs:
         listed = "; ".join(f"{some_of(names)} on {device_name(*each)}" for each, names in devices.items())
         return refused(f"was timed on unlike machines: {listed}. Import every session's results from one.")
     milliseconds = np.sort(timed["time"].to_numpy()) / NANOSECONDS_PER_MILLISECOND
-    return Costs(model.megabytes, milliseconds, *next(iter(devices)))
+    return Costs(model.megabytes, milliseconds, *next(iter(devices)), untimed=len(times) - len(timed))
 
 
 def device_name(processor: str, runtime: str) -> str:

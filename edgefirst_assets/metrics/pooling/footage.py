@@ -1,6 +1,6 @@
 """Pooling the sessions' profiles, for the rules that need no labels."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -18,6 +18,7 @@ SIGHTING = pl.Schema(
     {
         "label": pl.String(),
         "score": pl.Float32(),
+        "sizes": pl.UInt8(),  # a bit for each range of object sizes that holds it
         "agreed": pl.Boolean(),  # null with no baseline to agree with
         "flickers": pl.Boolean(),  # null outside a sequence
     }
@@ -36,6 +37,7 @@ class Footage:
     sessions: Sequence[ScoredSession]  # in canonical order
     frames: pl.DataFrame  # as `Pooled.frames`, with `moment` and the sightings of the gate's models
     doubts: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by model: why it is not all there is
+    labelled: Collection[str] = ()  # the names of the sessions that have labels
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from edgefirst_assets.metrics.evidence.vocabulary import (
 )
 from edgefirst_assets.metrics.matching.records import Array, Records, Threshold
 from edgefirst_assets.metrics.pooling.task_choice import choose_tasks
+from edgefirst_assets.metrics.statistics.units import Origin
 from edgefirst_assets.metrics.tasks.family import MetricFamily
 from edgefirst_assets.metrics.tasks.registry import all_tasks, shared_columns
 from edgefirst_assets.metrics.tasks.task import Task
@@ -33,6 +34,7 @@ class ScoredSession:
     attributes: Mapping[str, str]
     key: str | None = None  # what the records were made from; without it, no slice of theirs is remembered
     device: tuple[str, str] | None = None  # processor and runtime, or "" if unknown. None if it ran here
+    origin: Origin = field(default_factory=Origin)
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ class ScoredModel:
     has_threshold: bool = True  # as against the default
     class_thresholds: Mapping[str, float] = field(default_factory=dict)  # as the config names the classes
     megabytes: float | None = None
+    max_detections: int | None = None  # on a frame, if the model runs here
 
 
 class Pooled(Protocol):

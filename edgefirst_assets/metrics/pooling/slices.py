@@ -130,7 +130,7 @@ class Slicer:
 
     def select(self, family: MetricFamily, where: Where) -> Evidence | None:
         """The part where every key has one of its values, or None if that holds no frame or no class."""
-        evidence, keep = self._pool.evidence_for(family), np.ones(len(self._frames), bool)
+        evidence = self._pool.evidence_for(family)
         assert evidence is not None
         for key, names in where.items():
             if not (values := self.matching(key, names)):
@@ -143,10 +143,19 @@ class Slicer:
                 evidence = evidence.of_size(size_range(values))
             elif key == "keypoint" and isinstance(evidence, Sums) and evidence.keypoints:
                 evidence = evidence.of_keypoints(values)
-            elif key not in OBJECT_KEYS:
-                keep &= self._frames[self._column(key)].is_in(values).fill_null(False).to_numpy()
+        keep = self.frames_in(where)
         evidence = evidence if keep.all() else evidence.of_frames(keep)
         return evidence if len(evidence.frames) else None
+
+    def frames_in(self, where: Where) -> Array:
+        """Return a flag for each frame: whether it has one of the values of every key that slices frames."""
+        keep = np.ones(len(self._frames), bool)
+        for key in where.keys() - OBJECT_KEYS:
+            values = self.matching(key, where[key])
+            keep &= (
+                self._frames[self._column(key)].is_in(values).fill_null(False).to_numpy() if values else False
+            )
+        return keep
 
     def _column(self, key: str) -> str:
         alike = (name for name in self._frames.columns if class_key(name) == class_key(key))

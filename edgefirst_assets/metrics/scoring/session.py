@@ -78,6 +78,14 @@ def label_warnings(annotations: pl.DataFrame, settings: ScoringSettings) -> list
     return [warning for task in predicted for warning in task.label_warnings(truths, settings)]
 
 
+def objects_outside_window(annotations: pl.DataFrame, settings: ScoringSettings) -> int:
+    if not settings.window:
+        return 0
+    truths = sort_truths(annotations, settings)
+    before, after = (each.objects.filter(ignored=False) for each in (truths, truths.in_window(settings)))
+    return len(before) - len(after)
+
+
 def prepare_truths(annotations: pl.DataFrame, settings: ScoringSettings) -> Truths:
     """A session is labelled for a task even if the window hides all of those labels."""
     truths = sort_truths(annotations, settings)

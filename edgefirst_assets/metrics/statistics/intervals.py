@@ -13,13 +13,33 @@ import numpy as np
 from edgefirst_assets.metrics.matching.records import Array
 from edgefirst_assets.metrics.statistics.units import MAX_FOLDS
 
-_TAIL = 0.025  # the chance that the truth lies beyond one end
-# The precision of the confidence sequence's mixture. Above 3/19 three units would give no interval at all.
-_MIXTURE_PRECISION = 0.05
+# The nominal error at each end of an interval. Sessions are not normally distributed, so both are calibrated
+# to keep the true error of the whole procedure within 2.5%. docs/intervals.md has the measurements.
+_ONE_LOOK_TAIL = 0.0175
+_SEQUENTIAL_TAIL = 0.0015
+# Beyond this many sessions the tail shrinks, so that the error stays bounded however long one asks.
+_CONSTANT_TAIL_SESSIONS = 100
 _HARD_UNIT_ERRORS = 4  # times the usual rate
-_MOST_UNITS_WORTH_NAMING = 100_000
+
+# A forecast of the data that a pass takes assumes a value and a spread that are this unlikely to be worse.
+_FORECAST_RISK = 0.2
+_MIN_FORECAST_UNITS = 6
+_MAX_FORECAST_GROWTH = 30
 
 Interval = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Confidence:
+    """How many chances of a lucky pass an interval has to allow for."""
+
+    sequential: bool  # the gate is asked again as sessions arrive
+    candidates: int = 1
+
+    def tail(self, sessions: float) -> float:
+        """Return the nominal error at each end of an interval."""
+        sequential = _SEQUENTIAL_TAIL * min(1, _CONSTANT_TAIL_SESSIONS / sessions)
+        return (sequential if self.sequential else _ONE_LOOK_TAIL) / self.candidates
 
 
 @dataclass(frozen=True)
@@ -30,14 +50,19 @@ class Estimate:
     error: float  # the jackknife's standard error
     freedom: float  # its effective degrees of freedom
     units: int
+    sessions: float
     unit_share: float  # of the unit that a random case is in, on average
     cases: float  # what the value is a share of, or a rate per; infinite if single cases prove it
     is_share: bool
-    sequential: bool
+    confidence: Confidence
     is_complement: bool = False  # one minus a rate
 
+    @property
+    def tail(self) -> float:
+        return self.confidence.tail(self.sessions)
+
     def grown_to(self, units: int) -> "Estimate":
-        """What this many units like these would give."""
+        """Return what this many units like these would give."""
         growth = units / self.units
         folds_growth = min(units, MAX_FOLDS) / min(self.units, MAX_FOLDS)
         return replace(
@@ -45,6 +70,7 @@ class Estimate:
             error=self.error / math.sqrt(growth),
             freedom=(self.freedom + 1) * folds_growth - 1,
             units=units,
+            sessions=self.sessions * growth,
             unit_share=self.unit_share / growth,
             cases=self.cases * growth,
         )
@@ -78,7 +104,7 @@ def value_interval(estimate: Estimate) -> Interval:
     if estimate.is_complement:
         least, most = value_interval(replace(estimate, value=1 - estimate.value, is_complement=False))
         return 1 - most, 1 - least
-    value, tail = estimate.value, _tail(estimate)
+    value, tail = estimate.value, estimate.tail
     spread = value * (1 - value) if estimate.is_share else value
     variance = (_half_width(estimate) / ndtri(tail)) ** 2
     cases = min(estimate.cases, spread / variance) if spread > 0 and variance > 0 else estimate.cases
@@ -95,7 +121,7 @@ def change_interval(estimate: Estimate) -> Interval:
     low, high = value - reach, value + reach
     if math.isfinite(estimate.cases):
         # At the least, this share of the cases went one way. None may have been seen to go the other.
-        size, tail = abs(value), _tail(estimate)
+        size, tail = abs(value), estimate.tail
         least, most = _exact(size, estimate.cases, tail, estimate.is_share)
         least = size - math.hypot(size - least, _exact(0, estimate.cases, tail, estimate.is_share)[1])
         least, most = (least, most) if value >= 0 else (-most, -least)
@@ -103,29 +129,34 @@ def change_interval(estimate: Estimate) -> Interval:
     return (max(low, -1), min(high, 1)) if estimate.is_share else (low, high)
 
 
-def units_needed(estimate: Estimate, is_enough: Callable[[Estimate], bool]) -> int | None:
-    """The fewest units like these, beyond those at hand, that are enough. None if no likely number is."""
-    counts = range(estimate.units + 1, estimate.units + _MOST_UNITS_WORTH_NAMING)
-    place = bisect.bisect_left(counts, True, key=lambda units: is_enough(estimate.grown_to(units)))
+def units_needed(estimate: Estimate, interval_of: Callable[[Estimate], Interval], limit: float) -> int | None:
+    """Return how many units would probably bring the whole interval to the value's side of `limit`.
+
+    The result is None if the data cannot say. A forecast from the measured value and spread themselves
+    falls short more often than not, so both are taken to be somewhat worse.
+    """
+    from scipy.special import chdtri, ndtri
+
+    error = estimate.error * math.sqrt(estimate.freedom / chdtri(estimate.freedom, 1 - _FORECAST_RISK))
+    allowance = -float(ndtri(_FORECAST_RISK)) * error
+    if estimate.units < _MIN_FORECAST_UNITS or abs(estimate.value - limit) <= allowance:
+        return None
+    value = estimate.value + math.copysign(allowance, limit - estimate.value)
+    cautious = replace(estimate, value=value, error=error)
+
+    def is_enough(units: int) -> bool:
+        low, high = interval_of(cautious.grown_to(units))
+        return not low < limit < high
+
+    counts = range(estimate.units + 1, estimate.units * _MAX_FORECAST_GROWTH)
+    place = bisect.bisect_left(counts, True, key=is_enough)
     return counts[place] if place < len(counts) else None
 
 
 def _half_width(estimate: Estimate) -> float:
     from scipy.special import stdtrit
 
-    return float(-stdtrit(estimate.freedom, _tail(estimate)) * estimate.error)
-
-
-def _tail(estimate: Estimate) -> float:
-    """The error allowed at each end: _TAIL, or if sequential, what Lai's t confidence sequence allows."""
-    from scipy.special import stdtr
-
-    if not estimate.sequential:
-        return _TAIL
-    units, precision = estimate.units, _MIXTURE_PRECISION
-    root = ((2 * _TAIL) ** 2 * precision / (units + precision)) ** (1 / units)
-    boundary = (units - 1) * (units + precision) * (1 - root) / (root * (units + precision) - precision)
-    return float(stdtr(units - 1, -math.sqrt(boundary)))
+    return float(-stdtrit(estimate.freedom, estimate.tail) * estimate.error)
 
 
 def _exact(value: float, cases: float, tail: float, is_share: bool) -> Interval:

@@ -1,7 +1,8 @@
 """The independent units of evidence, and the groups of them that the jackknife leaves out in turn."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
@@ -13,12 +14,22 @@ MAX_FOLDS = 20
 
 
 @dataclass(frozen=True)
+class Origin:
+    """What is known of where a session's frames come from. Frames with an equal number are one unit."""
+
+    session: int | None = None  # of all its frames
+    by_name: dict[str, int] = field(default_factory=dict)  # of a sequence, or of one standalone image
+    has_photos: bool = True  # whether its standalone images may be unrelated to each other
+
+
+@dataclass(frozen=True)
 class Folds:
     of_frame: Array  # for every frame of the pool; -1 outside the slice
     weights: Array  # each fold's cases
-    unit: str  # session, sequence or frame
+    unit: str  # session, sequence, recording, frame or group
     units: int  # those that hold a case
     sessions: int
+    has_photos: bool = False  # `independent_frames` would give more units
 
     @property
     def count(self) -> int:
@@ -30,31 +41,51 @@ class Folds:
         shares = self.weights / self.weights.sum()
         return float(shares @ shares * np.count_nonzero(shares) / self.units)
 
+    @property
+    def advised_unit(self) -> str:
+        """What a user adds in order to get more units."""
+        return "frame" if self.unit == "frame" else "session"
+
     def sessions_for(self, units: int) -> int:
-        """The further sessions that it takes to have this many units."""
+        """Return how many further sessions it takes to have this many units."""
         return math.ceil((units - self.units) * self.sessions / max(self.units, 1))
 
 
 class Units:
-    """A unit is a session, a sequence of a session that has several, or a frame. Copies are one unit."""
+    """A unit is a session, a sequence of a session that has several, or a standalone image.
 
-    def __init__(self, frames: pl.DataFrame, *, independent_frames: bool) -> None:
-        sequence = pl.when(pl.col("frame").is_not_null()).then("name")
+    Copies are one unit, and so is all that has one origin.
+    """
+
+    def __init__(self, frames: pl.DataFrame, origins: Sequence[Origin], *, independent_frames: bool) -> None:
+        """`origins` has an entry for each session."""
+        is_image = pl.col("frame").is_null()
+        sequence = pl.when(~is_image).then("name")
         several = sequence.drop_nulls().n_unique().over("session") > 1
-        members = frames.select("session", "scene", sequence=pl.when(several).then(sequence))
-        keys = ["row"] if independent_frames else ["session", "sequence"]
+        part = pl.col("name") if independent_frames else pl.when(several).then(sequence)
+        members = frames.select("session", "name", "scene", is_image=is_image, part=part)
         # A unit goes by its first frame, which puts units in canonical order.
-        members = members.with_row_index("row").with_columns(unit=pl.col("row").min().over(keys))
-        self._of_frame = _with_copies_joined(members)
-        self._session = members["session"].to_numpy()
-        self._in_sequence = members["sequence"].is_not_null().to_numpy()
+        members = members.with_row_index("row").with_columns(unit=pl.col("row").min().over("session", "part"))
+        own = members["unit"].to_numpy()
+        self._of_frame = _joined(own, pl.concat([_copies(members), _of_one_origin(members, origins)]))
+        self._own_unit, self._session = own, members["session"].to_numpy()
+        self._is_image, self._is_part = (
+            members["is_image"].to_numpy(),
+            members["part"].is_not_null().to_numpy(),
+        )
+        self._has_photos = np.array([each.has_photos for each in origins], bool)
+        self._is_grouped = any(each.session is not None for each in origins)
         self._independent_frames = independent_frames
-        self.copies = members["unit"].n_unique() - len(np.unique(self._of_frame))
+        self.joined = members["unit"].n_unique() - len(np.unique(self._of_frame))
+
+    def of_rows(self, rows: Array) -> Array:
+        """Return a number for each of these frames, which is equal within a unit."""
+        return np.asarray(self._of_frame[rows])
 
     def deal(self, rows: Array, case_rows: Array) -> Folds:
         """Deal the units among `rows` of the frames round-robin, those with a case first.
 
-        `case_rows` has the frame of each thing that the metric is about, such as each truth.
+        `case_rows` has the frame of each thing that the metric is about, such as each labelled object.
         """
         firsts, unit_of_row = np.unique(self._of_frame[rows], return_inverse=True)
         informs = np.isin(firsts, self._of_frame[case_rows])
@@ -62,31 +93,70 @@ class Units:
         of_frame = np.full(len(self._of_frame), -1, np.int8)
         of_frame[rows] = turn[unit_of_row] % MAX_FOLDS
         weights = np.bincount(of_frame[case_rows], minlength=min(len(firsts), MAX_FOLDS))
-        if self._independent_frames:
-            unit = "frame"
-        else:
-            unit = "sequence" if self._in_sequence[rows].any() else "session"
-        return Folds(of_frame, weights, unit, int(informs.sum()), len(np.unique(self._session[rows])))
+        sessions = self._session[rows]
+        photos = int((self._is_image[rows] & self._has_photos[sessions]).sum())
+        return Folds(
+            of_frame,
+            weights,
+            self._name(rows, len(firsts), photos),
+            int(informs.sum()),
+            len(np.unique(sessions)),
+            has_photos=photos > len(firsts) and not (self._independent_frames or self._is_grouped),
+        )
+
+    def _name(self, rows: Array, units: int, photos: int) -> str:
+        if self._independent_frames and photos:
+            return "frame"
+        if units < len(np.unique(self._own_unit[rows])):
+            return "group" if self._is_grouped else "recording"
+        return "sequence" if self._is_part[rows].any() else "session"
 
 
-def _with_copies_joined(members: pl.DataFrame) -> Array:
-    """Each frame's unit. Two are joined if they share more than half of the smaller one's scenes."""
-    of_frame = members["unit"].to_numpy()
+def _copies(members: pl.DataFrame) -> pl.DataFrame:
+    """Return the pairs of units that share more than half of the smaller one's scenes."""
     held = members.select("unit", "scene").drop_nulls().unique()
     held = held.with_columns(size=pl.len().over("unit")).filter(pl.col("scene").is_duplicated())
-    if held.is_empty():
-        return of_frame
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
     # Against the largest holder of each scene, since all pairs of holders could be too many.
     held = held.sort("size", "unit", descending=[True, False])
     pairs = (
         held.with_columns(other=pl.col("unit").first().over("scene")).group_by("unit", "other", "size").len()
     )
-    pairs = pairs.filter(2 * pl.col("len") > pl.col("size"))
-    ends = (pairs["unit"].to_numpy(), pairs["other"].to_numpy())
-    graph = coo_array((np.ones(len(pairs)), ends), shape=(len(members), len(members)))
+    return pairs.filter(2 * pl.col("len") > pl.col("size")).select("unit", "other")
+
+
+def _of_one_origin(members: pl.DataFrame, origins: Sequence[Origin]) -> pl.DataFrame:
+    """Return pairs that link all the units with the same number in `origins`."""
+    session, number = members.schema["session"], pl.Int64()
+    whole = pl.DataFrame(
+        [(index, each.session) for index, each in enumerate(origins)],
+        {"session": session, "of_session": number},
+        orient="row",
+    )
+    named = pl.DataFrame(
+        [(index, *item) for index, each in enumerate(origins) for item in each.by_name.items()],
+        {"session": session, "name": pl.String(), "of_name": number},
+        orient="row",
+    )
+    rows = members.join(whole, on="session").join(named, on=["session", "name"], how="left")
+    links = pl.concat(
+        rows.select("unit", origin=origin).drop_nulls().unique() for origin in ("of_session", "of_name")
+    )
+    return links.select("unit", other=pl.col("unit").min().over("origin"))
+
+
+def _joined(of_frame: Array, pairs: pl.DataFrame) -> Array:
+    """Return each frame's unit once the units of each pair are one."""
+    if pairs.is_empty():
+        return of_frame
+    ends = pairs["unit"].to_numpy(), pairs["other"].to_numpy()
+    return np.asarray(first_connected(len(of_frame), *ends)[of_frame])
+
+
+def first_connected(count: int, ones: Array, others: Array) -> Array:
+    """For each of `count` nodes, return the lowest that the edges `ones` to `others` connect it with."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    graph = coo_array((np.ones(len(ones)), (ones, others)), shape=(count, count))
     _, component = connected_components(graph, directed=False)
-    _, firsts = np.unique(component, return_index=True)
-    return np.asarray(firsts[component[of_frame]])
+    return np.asarray(np.unique(component, return_index=True)[1][component])

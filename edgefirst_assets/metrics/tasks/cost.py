@@ -34,6 +34,7 @@ class Costs:
     processor: str = ""  # that device's, if it is known
     runtime: str = ""
     problem: str | None = None  # why there are no such timings
+    untimed: int = 0  # scored frames without a timing
 
 
 class Cost(MetricFamily):

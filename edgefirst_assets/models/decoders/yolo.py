@@ -16,7 +16,6 @@ from edgefirst_assets.models.decoders.candidates import (
     box_scale,
     pick,
     prototype_choices,
-    sigmoid,
     step_warnings,
 )
 from edgefirst_assets.models.decoders.decoder import Decoder, Detections
@@ -46,16 +45,15 @@ def decoder_of(
     with_shapes: Callable[[Detections, Arrays, NDArray[np.intp]], Detections] | None = None,
     **traits: Any,
 ) -> Decoder:
-    """`with_shapes` completes the detections, given their rows in the outputs."""
+    """`with_shapes` completes the detections, given their rows in the outputs.
+
+    Flat scores are probabilities. EdgeFirst's `activation_required` applies only to outputs by stride,
+    though its converter writes it on these too.
+    """
     boxes, scores = parts["boxes"], parts["scores"]
 
-    needs_sigmoid = scores.output.info.activated is False
-
-    def to_score(stored: NDArray[Any]) -> NDArray[Any]:
-        return sigmoid(scores.output.real(stored)) if needs_sigmoid else scores.output.real(stored)
-
     def detect(arrays: Arrays, selection: Selection) -> Detections:
-        found = pick(scores.read(arrays), selection, to_score)
+        found = pick(scores.read(arrays), selection, scores.output.real)
         cxcywh = boxes.real(arrays, found.rows) * box_scale(boxes.output, boxes.read(arrays), head)
         coefficients = parts["coefficients"].real(arrays, found.rows) if prototypes else None
         detections = Detections(cxcywh_to_xyxy(cxcywh), found.scores, class_ids[found.columns], coefficients)
@@ -67,7 +65,6 @@ def decoder_of(
         needs_nms=True,
         prototypes=prototypes,
         warnings=warnings,
-        version=1 + needs_sigmoid,
-        is_refuted_by=lambda arrays: not are_probabilities(to_score(scores.read(arrays))),
+        is_refuted_by=lambda arrays: not are_probabilities(scores.output.real(scores.read(arrays))),
         **traits,
     )

@@ -11,6 +11,7 @@ from edgefirst_assets.config import Config, Gate, is_training
 from edgefirst_assets.metrics.account import Account, gap, warning
 from edgefirst_assets.metrics.evidence.vocabulary import ClassSettings
 from edgefirst_assets.models.spec import ModelSpec
+from edgefirst_assets.pipeline.builders.leaks import Leaks
 from edgefirst_assets.pipeline.facts import SessionFacts
 from edgefirst_assets.pipeline.names import predictions_name, session_metrics_name
 from edgefirst_assets.pipeline.project import Project
@@ -26,10 +27,11 @@ def project_account(project: Project, statuses: Mapping[str, SessionStatus]) -> 
     labelled = {name: facts for name, facts in sessions.items() if facts.labelled}
     entries = (
         *(warning(f"`{name}`: {text}") for name, model in project.models.items() for text in model.warnings),
-        *_outside_sessions(project),
+        *_outside_sessions(project, has_unlabelled=len(labelled) < len(sessions)),
         *_sessions(config, sessions),
         *_notes_on_results(project, statuses),
         _frames(config, labelled),
+        _outside_windows(project, statuses),
         *_groups(config, labelled),
         *_classes(project, labelled),
         *_pairing(project),
@@ -37,7 +39,12 @@ def project_account(project: Project, statuses: Mapping[str, SessionStatus]) -> 
     return sum(entries, Account())
 
 
-def nothing_to_score(project: Project, statuses: Mapping[str, SessionStatus]) -> list[str]:
+def nothing_to_score(project: Project, statuses: Mapping[str, SessionStatus], leaks: Leaks) -> list[str]:
+    if project.models and leaks.left_out and not leaks.scored:
+        return [
+            "No labelled frame is left to score, because each is also a training frame. Add sessions that "
+            "the model was not trained on."
+        ]
     labelled = [status.facts for status in statuses.values() if status.facts and status.facts.labelled]
     if not project.models or not labelled or any(facts.scored_frames(project.config) for facts in labelled):
         return []
@@ -48,12 +55,14 @@ def nothing_to_score(project: Project, statuses: Mapping[str, SessionStatus]) ->
     ]
 
 
-def _outside_sessions(project: Project) -> Iterator[Account]:
+def _outside_sessions(project: Project, *, has_unlabelled: bool) -> Iterator[Account]:
     if loose := project.loose_files:
-        yield warning(
+        sentence = (
             f"The sessions folder holds {some_of(loose)}, which no session reads. Put frames and their "
             "labels in a folder of their own, unpack archives other than ZIP, and move the rest away."
         )
+        # Any of them may be the labels of a session that seems to have none.
+        yield gap("sessions", sentence) if has_unlabelled else warning(sentence)
     for pattern in project.config.session:
         if not any(matches(name, [composed(pattern)]) for name in project.sessions):
             yield warning(
@@ -116,8 +125,21 @@ def _frames(config: Config, labelled: Sessions) -> Account:
                 count for group, count in coverage.background if config.scores_group(group)
             ),
         )
-    scored = [frames for facts in labelled.values() if (frames := facts.scored_frames(config))]
-    return Account(explained=explained, sessions=len(scored), frames=sum(scored))
+    return Account(explained=explained)
+
+
+def _outside_windows(project: Project, statuses: Mapping[str, SessionStatus]) -> Account:
+    """Count the labelled objects that the narrowest `window` hides."""
+    steps = [session_metrics_name(name) for name, each in project.models.items() if each.config.window]
+    counts = (
+        sum(
+            stamp.summary["outside_window"]
+            for each in statuses.values()
+            if each.current(step) and (stamp := each.steps[step].stamp())
+        )
+        for step in steps
+    )
+    return Account(explained={"objects_outside_window": max(counts, default=0)})
 
 
 def _groups(config: Config, labelled: Sessions) -> Iterator[Account]:

@@ -1,6 +1,7 @@
 """The sessions' profiles, as the rules that need no labels take them."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 
 import polars as pl
 
@@ -8,6 +9,7 @@ from edgefirst_assets.insight.profile import profile_columns
 from edgefirst_assets.metrics.evidence.loading import records_table
 from edgefirst_assets.metrics.pooling.footage import Footage, sightings_column
 from edgefirst_assets.metrics.pooling.pool import ScoredSession
+from edgefirst_assets.metrics.statistics.units import Origin
 from edgefirst_assets.pipeline.names import ANNOTATIONS, SESSION_PROFILE
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.status import SessionStatus, Statuses
@@ -19,7 +21,7 @@ from edgefirst_assets.text import some_of
 _OF_FRAME = (*FRAME_KEY, "group", "degradation", "content")
 
 
-def footage_of(project: Project, statuses: Statuses) -> Footage:
+def footage_of(project: Project, statuses: Statuses, origins: Mapping[str, Origin]) -> Footage:
     gate = project.config.gate
     assert gate is not None
     models = [name for name in (*gate.candidates, gate.baseline) if name]
@@ -43,11 +45,13 @@ def footage_of(project: Project, statuses: Statuses) -> Footage:
             if problem := _problem(project, model, stamp.summary["models"].get(model)):
                 lacking[model, problem].append(name)
         parts.append(_with_sources(pl.DataFrame(table.select(columns)), _annotations(status), len(sessions)))
-        sessions.append(ScoredSession(name, path, status.attributes))
+        sessions.append(ScoredSession(name, path, status.attributes, origin=origins.get(name, Origin())))
     doubts = defaultdict(list)
     for (model, sentence), names in lacking.items():
         doubts[model].append(sentence.format(some_of(names)))
-    return Footage(sessions, pl.concat(parts), doubts)
+    return Footage(
+        sessions, pl.concat(parts), doubts, [name for name, status in statuses.items() if status.is_labelled]
+    )
 
 
 def _problem(project: Project, model: str, profile: dict[str, object] | None) -> str | None:

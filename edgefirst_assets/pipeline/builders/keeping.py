@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from edgefirst_assets.metrics.results import Validation
+from edgefirst_assets.pipeline.builders.leaks import Leaks
 from edgefirst_assets.pipeline.names import predictions_name, session_metrics_name
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.status import Statuses
@@ -13,7 +14,13 @@ from edgefirst_assets.storage.hashing import hash_value
 
 
 def record_of(
-    project: Project, statuses: Statuses, validation: Validation, audit: Mapping[str, Any], *, complete: bool
+    project: Project,
+    statuses: Statuses,
+    validation: Validation,
+    leaks: Leaks,
+    audit: Mapping[str, Any],
+    *,
+    complete: bool,
 ) -> Run:
     sessions = {
         model: {
@@ -21,9 +28,10 @@ def record_of(
                 records=path.relative_to(project.store.root).as_posix(),
                 records_key=str(status.steps[session_metrics_name(model)].key),
                 predictions_key=str(status.steps[predictions_name(model)].key),
+                left_out=leaks.left_out.get(name, []),
             )
             for name, status in statuses.items()
-            if status.is_scored(project.config)
+            if name in leaks.scored
             if (path := status.current(session_metrics_name(model)))
         }
         for model in project.models

@@ -6,7 +6,7 @@ from edgefirst_assets.config import Config
 from edgefirst_assets.errors import ModelError, StoreError
 from edgefirst_assets.metrics.matching.truths import SCORED_COLUMNS
 from edgefirst_assets.metrics.scoring.offsets import Numbering, offset_warnings
-from edgefirst_assets.metrics.scoring.session import label_warnings, score_session
+from edgefirst_assets.metrics.scoring.session import label_warnings, objects_outside_window, score_session
 from edgefirst_assets.metrics.settings import ScoringSettings
 from edgefirst_assets.models.spec import ModelSpec
 from edgefirst_assets.pipeline.facts import SessionFacts
@@ -34,10 +34,11 @@ def build_session_metrics(
         )
     settings = scoring_settings(config, model, facts, predicted)
     warnings: list[str] = []
+    hidden = 0
     if frames:
         truths = in_groups(read_table(annotations.path, SCORED_COLUMNS), config.scores_group)
         records = score_session(truths, read_batches(predictions.path), settings)
-        warnings = label_warnings(truths, settings)
+        warnings, hidden = label_warnings(truths, settings), objects_outside_window(truths, settings)
         if model.imported:
             names = dict(enumerate(model.classes)) or {
                 int(key): name for key, name in facts.category_ids.items()
@@ -46,7 +47,7 @@ def build_session_metrics(
             warnings += offset_warnings(truths, read_batches(predictions.path), settings, numbering)
     else:
         records = score_session(ANNOTATIONS.to_frame(), [], settings)
-    stamp = Stamp(inputs, {"frames": frames, "warnings": warnings})
+    stamp = Stamp(inputs, {"frames": frames, "warnings": warnings, "outside_window": hidden})
     try:
         write_table(target, records, stamp)
     except ModelError as error:

@@ -12,8 +12,10 @@ from typing import Any
 import polars as pl
 
 from edgefirst_assets.captures.frames.duplicates import identical_frames
+from edgefirst_assets.metrics.evidence.loading import records_table, without_rows
 from edgefirst_assets.metrics.pooling.pool import ScoredModel, ScoredSession
 from edgefirst_assets.metrics.results import Validation
+from edgefirst_assets.metrics.statistics.units import Origin
 from edgefirst_assets.metrics.tasks.registry import all_metrics
 from edgefirst_assets.metrics.validation import validate
 from edgefirst_assets.models.spec import ModelSpec
@@ -22,7 +24,9 @@ from edgefirst_assets.pipeline.builders.advisory import advisories, insight_of
 from edgefirst_assets.pipeline.builders.audit import audit_record
 from edgefirst_assets.pipeline.builders.footage import footage_of
 from edgefirst_assets.pipeline.builders.keeping import record_of
+from edgefirst_assets.pipeline.builders.leaks import Leaks, find_leaks
 from edgefirst_assets.pipeline.builders.loss import loss_for_report
+from edgefirst_assets.pipeline.builders.origins import find_origins
 from edgefirst_assets.pipeline.builders.session_metrics import scoring_settings
 from edgefirst_assets.pipeline.conclusion import Conclusion
 from edgefirst_assets.pipeline.failures import describe
@@ -42,11 +46,12 @@ from edgefirst_assets.report.formats.html import render_html
 from edgefirst_assets.report.formats.junit import render_junit
 from edgefirst_assets.report.formats.markdown import render_summary
 from edgefirst_assets.report.sections.curves import curves_markdown
+from edgefirst_assets.report.sections.headline import headline_of
 from edgefirst_assets.report.sections.ranking import ranking_rows
 from edgefirst_assets.results.history import History
 from edgefirst_assets.results.run_record import asked_before
 from edgefirst_assets.schema import FINDINGS
-from edgefirst_assets.storage.hashing import hash_bytes
+from edgefirst_assets.storage.hashing import hash_bytes, hash_value
 from edgefirst_assets.storage.store import FORMAT_VERSION, Stamp, Store, publish_bytes, publishing
 from edgefirst_assets.storage.tables import read_table, write_table
 
@@ -59,31 +64,36 @@ def build_validation(
     project_steps: Mapping[str, StepStatus],
 ) -> tuple[Stamp, Callable[[Stamp], Stamp]]:
     """Publish the verdict's files and write `target`. The function returned adds the report afterwards."""
-    incomplete = (
-        project.departures_from_set + problems(statuses.values()) + nothing_to_score(project, statuses)
-    )
+    leaks = find_leaks(project, statuses)
+    origins, unknown_origins = find_origins(project, statuses, leaks)
+    incomplete = [
+        *project.departures_from_set,
+        *problems(statuses.values()),
+        *nothing_to_score(project, statuses, leaks),
+    ]
     incomplete += [
         f"The step `{name}` is {each.state}: {each.reason or 'it waits for another'}"
         for name, each in project_steps.items()
         if each.step.gates and each.state is not State.CURRENT
     ]
     validation = validate(
-        [_scored_model(project, model, statuses) for model in project.models.values()],
+        [_scored_model(model, statuses, leaks, origins) for model in project.models.values()],
         vocabulary=project.vocabulary,
         declared=[name for status in statuses.values() if status.facts for name in status.facts.classes],
         aliases=project.config.aliases,
         gate=project.config.gate,
         incomplete=incomplete,
-        account=project_account(project, statuses),
+        account=project_account(project, statuses) + leaks.account + unknown_origins,
         memo=project.store.memo,
         voided_by=project.departures_from_set,
-        footage=partial(footage_of, project, statuses),
+        footage=partial(footage_of, project, statuses, origins),
+        has_unlabelled=any(status.state is State.UNLABELLED for status in statuses.values()),
     )
     incomplete += [
         f"`{name}`: {error}" for name, model in validation.models.items() for error in model.errors
     ]
     audit, history = audit_record(project, statuses), History(project.store)
-    run = record_of(project, statuses, validation, audit, complete=not incomplete)
+    run = record_of(project, statuses, validation, leaks, audit, complete=not incomplete)
     earlier = [each for each in history.runs() if each.id != run.id]
     contents = ReportContents(
         validation=validation,
@@ -163,14 +173,18 @@ def _encoded(text: str) -> bytes:
     return text.encode(errors="backslashreplace")
 
 
-def _scored_model(project: Project, model: ModelSpec, statuses: Statuses) -> ScoredModel:
-    step = session_metrics_name(model.name)
-    sessions = [
-        ScoredSession(status.name, path, status.attributes, status.steps[step].key, _device(model, status))
-        for status in statuses.values()
-        if status.is_scored(project.config)
-        if (path := status.current(step))
-    ]
+def _scored_model(
+    model: ModelSpec, statuses: Statuses, leaks: Leaks, origins: Mapping[str, Origin]
+) -> ScoredModel:
+    step, sessions = session_metrics_name(model.name), []
+    for name, status in statuses.items():
+        if name in leaks.scored and (path := status.current(step)):
+            left_out = leaks.left_out.get(name)
+            records = without_rows(records_table(path), left_out) if left_out else path
+            key, device = hash_value([status.steps[step].key, left_out]), _device(model, status)
+            sessions.append(
+                ScoredSession(name, records, status.attributes, key, device, origins.get(name, Origin()))
+            )
     return ScoredModel(
         model.name,
         model.threshold,
@@ -181,6 +195,7 @@ def _scored_model(project: Project, model: ModelSpec, statuses: Statuses) -> Sco
         has_threshold=model.config.threshold is not None,
         class_thresholds=model.thresholds.by_class,
         megabytes=model.megabytes,
+        max_detections=model.settings.selection.max_detections if model.settings else None,
     )
 
 
@@ -256,6 +271,8 @@ def _conclusion(validation: Validation, contents: ReportContents) -> Conclusion:
     return Conclusion(
         incomplete=list(contents.incomplete),
         verdict=validation.gate.verdict if validation.gate else None,
+        headline=headline_of(contents).sentence,
+        scope=validation.gate.scope if validation.gate else None,
         reasons=validation.gate.reasons if validation.gate else [],
         warnings=[
             *contents.warnings,

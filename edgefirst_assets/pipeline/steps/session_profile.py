@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from edgefirst_assets.imaging.recipe import Recipe
 from edgefirst_assets.insight.settings import PIXELS_VERSION, PROFILE_VERSION, roles_of
 from edgefirst_assets.pipeline.facts import SessionFacts
 from edgefirst_assets.pipeline.names import ANNOTATIONS, SESSION_PROFILE, cache_name, predictions_name
@@ -12,6 +13,8 @@ from edgefirst_assets.pipeline.steps.lmdb_cache import pixel_settings
 from edgefirst_assets.pipeline.stored import Work
 from edgefirst_assets.storage.hashing import hash_value
 from edgefirst_assets.storage.store import Stamp
+
+_WITHOUT_A_CACHE = Recipe(256, 256, "resize", reduced_decode=True)
 
 
 class ProfileStep(Step):
@@ -25,8 +28,12 @@ class ProfileStep(Step):
         super().__init__(plan)
         project, self._roles = plan.project, roles_of(plan.project.config)
         lead = project.models.get(self._roles.lead or "")
-        self._recipe = (lead and lead.recipe) or next(iter(project.recipes.values()), None)
-        caches = [cache_name(self._recipe.name)] if self._recipe else []
+        cached = (lead and lead.recipe) or next(iter(project.recipes.values()), None)
+        self._cache = cache_name(cached.name) if cached else None
+        # Imported results need no cache, but intervals need the pixels, in order to count copies once.
+        gate = project.config.gate
+        self._recipe = cached or (_WITHOUT_A_CACHE if gate and gate.uses_intervals else None)
+        caches = [self._cache] if self._cache else []
         self.upstream = [ANNOTATIONS, *caches, *map(predictions_name, project.models)]
 
     def own_inputs(self) -> dict[str, str]:
@@ -57,9 +64,9 @@ class ProfileStep(Step):
 
         reuse = None if self.needs_cache() else self.output.path
         predictions = {name: self.stored(predictions_name(name)) for name in self.project.models}
-        cache = self.plan.steps[self.upstream[1]].require_current() if self._recipe and not reuse else None
+        cache = self.plan.steps[self._cache].require_current() if self._cache and not reuse else None
         return build_profile(
-            target, inputs, self.project, self.stored(ANNOTATIONS), predictions, cache, reuse
+            target, inputs, self.project, self.stored(ANNOTATIONS), predictions, self._recipe, cache, reuse
         )
 
     def column_meanings(self) -> Mapping[str, str]:

@@ -20,6 +20,7 @@ from edgefirst_assets.pipeline.withdrawal import (
     results_removed_on_failure,
 )
 from edgefirst_assets.results.history import History
+from edgefirst_assets.results.tuning import TuningLog
 from edgefirst_assets.storage.hashing import hash_value
 from edgefirst_assets.storage.store import Stamp
 
@@ -43,7 +44,7 @@ class ValidationStep(ProjectStep):
         return survey_steps(self.plan, steps_before_the_verdict(self.plan))
 
     def settings_inputs(self) -> dict[str, str]:
-        project, config = self.project, self.project.config
+        project, config, log = self.project, self.project.config, TuningLog(self.project.store)
         models = [
             [name, model.config.threshold, model.config.sparse, model.classes, model.audit, model.warnings]
             for name, model in project.models.items()
@@ -59,6 +60,12 @@ class ValidationStep(ProjectStep):
             "loose files": hash_value([project.loose_files, list(config.session)]),
             "set": hash_value(
                 [config.set, project.frozen and project.frozen.model_dump(), project.departures_from_set]
+            ),
+            "tuning": hash_value(
+                [
+                    log.calibration_contents(),
+                    *(log.sessions_behind(each.thresholds) for each in project.models.values()),
+                ]
             ),
             "release": hash_value(pooling_release()),
             "other steps": hash_value(

@@ -9,6 +9,8 @@ import polars as pl
 
 from edgefirst_assets.insight.sample import FrameId
 from edgefirst_assets.metrics.evidence.objects import FALSE_ALARM, FOUND, IGNORED, MISSED
+from edgefirst_assets.metrics.matching.instance_records import capped_ranks
+from edgefirst_assets.metrics.matching.records import MAX_DETECTIONS
 from edgefirst_assets.metrics.matching.truths import of_checked_classes
 from edgefirst_assets.metrics.settings import ScoringSettings
 from edgefirst_assets.metrics.tasks.instance_task import InstanceTask
@@ -64,7 +66,7 @@ def _judged(
     unfound = truths.filter(pl.col("found").is_null())
     # The lowest bit stands for IoU 0.5 and objects of any size.
     detections = detections.with_columns(pl.col("matched", "ignored") % 2 == 1).filter(
-        ~pl.col("ignored"), pl.int_range(pl.len()).over("position", "class") < task.most_detections
+        ~pl.col("ignored"), capped_ranks(detections, truths, task.most_detections) < MAX_DETECTIONS
     )
     judged: dict[FrameId, list[Judged]] = defaultdict(list)
     of_truths = unfound.with_columns(

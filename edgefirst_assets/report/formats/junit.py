@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from xml.etree import ElementTree
 
-from edgefirst_assets.metrics.results import GateResult
+from edgefirst_assets.metrics.results import RECORDED_ONLY, GateResult
 from edgefirst_assets.report.contents import ReportContents, SessionEntry
 from edgefirst_assets.report.formatting import FORMAT_COMMENT, printable
 
@@ -27,7 +27,9 @@ def render_junit(contents: ReportContents) -> str:
 
 def _add_gate(root: ElementTree.Element, gate: GateResult, name: str) -> None:
     suite = ElementTree.SubElement(root, "testsuite", name=name)
-    verdict = _add_case(suite, f"{gate.candidate} may ship")
+    verdict = _add_case(
+        suite, f"{gate.candidate} may ship" + f", {RECORDED_ONLY}" * (gate.scope == "recorded")
+    )
     if gate.verdict != "ship":
         _add_problem(verdict, "failure", gate.verdict, gate.reasons)
     for rule in gate.rules:

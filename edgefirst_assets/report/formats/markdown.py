@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from edgefirst_assets.metrics.results import RuleResult, Validation
 from edgefirst_assets.metrics.tasks.registry import all_metrics
@@ -44,16 +45,20 @@ def markdown_table(header: Sequence[str], alignment: str, rows: Iterable[Sequenc
 
 
 def render_summary(contents: ReportContents) -> str:
-    headline, gate = headline_of(contents), contents.validation.gate
+    # Of several candidates, a reviewer needs the details of the one that would ship.
+    gate = next(
+        (each for each in contents.validation.gates if each.verdict == "ship"), contents.validation.gate
+    )
+    headline, validation = headline_of(contents), replace(contents.validation, gate=gate)
     blocks = [
         f"## {_SIGNS[headline.outcome]} {headline.word}: {escape_markdown(headline.sentence)}",
         escape_markdown(headline.scope),
         escape_markdown(headline.evidence),
         *map(escape_markdown, headline.notes),
         _bullets(headline.reasons),
-        _ranking_table(contents.validation),
-        _rules_table(contents.validation),
-        _models_table(contents.validation),
+        _ranking_table(validation),
+        _rules_table(validation),
+        _models_table(validation),
     ]
     if gate and (gate.lost_count or gate.gained_count):
         blocks.append(

@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from edgefirst_assets.metrics.gate.narrowing import objects_of
-from edgefirst_assets.metrics.gate.rule_slices import slice_name
+from edgefirst_assets.metrics.gate.rule_slices import objects_of, slice_name
 from edgefirst_assets.metrics.pooling.slices import Where
 from edgefirst_assets.metrics.results import RuleResult, Validation
 from edgefirst_assets.report.sections.headline import rules_by_urgency

@@ -42,7 +42,7 @@ def _change_gauge(rule: RuleResult) -> Gauge | None:
     has_interval = len(ends) == 2
     return Gauge(
         caption="Change from the baseline, "
-        + ("with its 95% interval" if has_interval else "with no interval yet"),
+        + ("with its 95% interval" if has_interval else "with no interval"),
         allowed=(0, place(limit)) if rises else (place(limit), 1),
         limits=[(place(limit), f"limit {_signed(limit)}")],
         point=(place(paired.difference), metric_change(paired.difference, rule.metric)),
@@ -65,7 +65,7 @@ def _value_gauge(rule: RuleResult) -> Gauge | None:
     places = {name: max(limit, 0) / end for name, limit in limits.items()}
     return Gauge(
         caption="The candidate's value, "
-        + (f"with its 95% interval{judged}" if interval else "with no interval yet"),
+        + (f"with its 95% interval{judged}" if interval else "with no interval"),
         allowed=(places.get("min", 0), places.get("max", 1)),
         limits=[(places[name], f"{name} {limit:g}") for name, limit in limits.items()],
         point=(max(rule.value, 0) / end, metric_value(rule.value, rule.metric)),

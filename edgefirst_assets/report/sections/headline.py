@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from edgefirst_assets.metrics.results import WORST_FIRST, RuleResult, Validation
+from edgefirst_assets.metrics.results import RECORDED_ONLY, WORST_FIRST, RuleResult, Validation
 from edgefirst_assets.report.contents import ReportContents
+from edgefirst_assets.report.sections.ranking import ModelCosts
 from edgefirst_assets.text import counted
 
 _VERDICTS = {  # the worst first
@@ -26,17 +27,28 @@ class Headline:
     notes: list[str]  # the advisory lines
 
 
-def opening(verdicts: Mapping[str, str], *, complete: bool, models: int) -> tuple[str, str, str]:
-    """A headline's word, outcome and sentence. `verdicts` are by candidate."""
+def opening(
+    verdicts: Mapping[str, str], costs: Mapping[str, ModelCosts], *, scope: str | None, complete: bool
+) -> tuple[str, str, str]:
+    """Return a headline's word, outcome and sentence. `verdicts` are by candidate, best first.
+
+    `costs` has an entry for every model.
+    """
     if verdicts:
         worst = next(each for each in _VERDICTS if each in verdicts.values())
         outcome, pattern = _VERDICTS[worst]
-        several = f"{list(verdicts.values()).count('ship')} of {len(verdicts)} candidates may ship"
-        return worst.capitalize(), outcome, several if len(verdicts) > 1 else pattern.format(*verdicts)
+        sentence = pattern.format(*verdicts)
+        if len(verdicts) > 1:
+            shipping = [
+                f"{name}{costs[name].note}" for name, verdict in verdicts.items() if verdict == "ship"
+            ]
+            sentence = f"{len(shipping)} of {len(verdicts)} candidates may ship"
+            sentence += f": {', '.join(shipping)}" if shipping else ""
+        return worst.capitalize(), outcome, sentence + f", {RECORDED_ONLY}" * (scope == "recorded")
     if not complete:
         return "Incomplete", "inconclusive", "These results leave something out"
-    if models:
-        return "No gate", "none", f"{counted(models, 'model')} measured"
+    if costs:
+        return "No gate", "none", f"{counted(len(costs), 'model')} measured"
     return "No models", "none", "There is no model to measure yet"
 
 
@@ -48,9 +60,10 @@ def headline_of(contents: ReportContents) -> Headline:
         no_gate = "Add a `[gate]` to the config file to get a verdict on whether a model may ship."
         reasons = [no_gate if models else "Add one under `[models]` in the config file."]
     verdicts = {each.candidate: each.verdict for each in contents.validation.gates}
+    costs = {model.name: ModelCosts.of(model.to_json()) for model in models}
     of_models = [f"`{model.name}`: {text}" for model in models for text in model.warnings]
     return Headline(
-        *opening(verdicts, complete=not contents.incomplete, models=len(models)),
+        *opening(verdicts, costs, scope=gate.scope if gate else None, complete=not contents.incomplete),
         _scope(contents),
         contents.validation.account.line if models else "",
         reasons,

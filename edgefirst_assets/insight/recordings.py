@@ -1,0 +1,215 @@
+"""Finding footage that is a copy or a continuation of other footage, from the frames' thumbnails.
+
+A fixed camera shows the same background on every day, so likeness alone proves nothing. Two frames show
+the same moment only if they are closer to each other than either is to the other clip's background.
+"""
+
+import itertools
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from edgefirst_assets.insight.timeline import capture_order
+from edgefirst_assets.metrics.matching.records import Array
+
+CLIP_COLUMNS = ("name", "frame", "shot", "thumbnail", "large_thumbnail")
+
+_CODEC_NOISE = 3  # grey levels in a thumbnail's cell, which no distance counts
+_MIN_FOREGROUND = 0.1  # the distance from the background at which a frame shows something of its own
+# Distances between two frames, as shares of their distance from the background.
+_SAME_FRAME, _SHORTLISTED, _NEXT_FRAME = 0.2, 0.6, 0.95
+_MAX_STEP_RATIO = 2  # the change across a cut, over the largest change between the frames beside it
+_FRAMES_AT_AN_END, _PROBES, _SAMPLED_FRAMES = 4, 8, 64
+_MAX_PAIRS_AT_ONCE = 1 << 22
+
+ClipId = tuple[str, int | None]  # the session, and the shot or None for its photos
+
+
+class Link(NamedTuple):
+    one: ClipId
+    other: ClipId
+    kind: Literal["copy", "continuation"]
+
+
+@dataclass(frozen=True)
+class Clip:
+    """The frames of one shot in the order of capture, or a session's standalone photos."""
+
+    id: ClipId
+    rows: Array  # of the session's profile
+    small: Array  # that profile's thumbnails
+    large: Array
+
+    def look(self, places: Array) -> Array:
+        return _centred(self.large[self.rows[places]])
+
+    @cached_property
+    def summary(self) -> "_Summary":
+        count = len(self.rows)
+        places = np.unique(np.linspace(0, count - 1, _SAMPLED_FRAMES).astype(int))
+        sample = self.look(places)
+        background = np.median(sample, axis=0)
+        # A motion-triggered clip is mostly foreground, but it starts and ends on the empty view.
+        if _distance(sample[0], sample[-1]) < _SAME_FRAME * _distance(sample[0], background):
+            background = sample[0]
+        foreground = _distance(sample, background)
+        stretches = np.array_split(np.arange(len(places)), min(_PROBES, len(places)))
+        fullest = np.array([each[foreground[each].argmax()] for each in stretches])
+        probes = np.append([0, count - 1], places[fullest[foreground[fullest] > _MIN_FOREGROUND]])
+        ends = np.arange(min(count, _FRAMES_AT_AN_END))
+        steps = [_largest_step(self.look(each)) for each in (ends, count - 1 - ends)]
+        return _Summary(
+            self.id, background, self.look(probes), _centred(self.small[self.rows[probes]]), *steps
+        )
+
+
+@dataclass(frozen=True)
+class _Summary:
+    """The little of a clip that is compared with every other clip."""
+
+    id: ClipId
+    background: Array
+    probes: Array  # its first frame, its last, and some that show the most foreground
+    small_probes: Array
+    first_step: float  # the largest change among its first few frames
+    last_step: float
+
+    @property
+    def is_shot(self) -> bool:
+        return self.id[1] is not None
+
+
+def clips_of(session: str, profile: pl.DataFrame) -> list[Clip]:
+    """`profile` has CLIP_COLUMNS, with thumbnails."""
+    small, large = (profile[name].to_numpy() for name in ("thumbnail", "large_thumbnail"))
+    ordered = profile.select("shot").with_row_index("row")[capture_order(profile)]
+    shots = ordered.group_by("shot", maintain_order=True).agg("row")
+    return [
+        Clip((session, shot), rows.to_numpy(), small, large)
+        for shot, rows in zip(shots["shot"], shots["row"], strict=True)
+    ]
+
+
+def find_links(
+    sessions: Collection[str], new: Collection[str], clips_in: Callable[[str], Sequence[Clip]]
+) -> list[Link]:
+    """Return the links in which at least one clip is from a `new` session. One session is held at a time."""
+    summaries = [clip.summary for session in sessions for clip in clips_in(session)] if new else []
+    everything, recent = _Probes(summaries), _Probes([each for each in summaries if each.id[0] in new])
+    by_id = {each.id: each for each in summaries}
+    found: dict[tuple[ClipId, ClipId], Array] = {}  # which of the first clip's probes the second holds
+    for session in sessions if new else ():
+        for clip in clips_in(session):
+            probes = everything if session in new else recent
+            found |= {(owner, clip.id): held for owner, held in probes.held_by(clip, by_id[clip.id])}
+    links = [Link(*pair, "copy") for pair, held in found.items() if _is_copy(held)]
+    links += [Link(*pair, "continuation") for pair in _overlapping(found)]
+    shots = [each for each in summaries if each.is_shot]
+    return links + [Link(*pair, "continuation") for pair in _consecutive(shots, new)]
+
+
+def same_photos(one: Clip, other: Clip) -> tuple[Array, Array]:
+    """Return the rows, in their two profiles, of the frames that both clips have."""
+    places = np.arange(len(one.rows))
+    nearest = _nearest(_centred(one.small[one.rows]), _centred(other.small[other.rows]))[0]
+    backgrounds = one.summary.background, other.summary.background
+    is_same = _are_close(one.look(places), other.look(nearest), *backgrounds, _SAME_FRAME)
+    return one.rows[is_same], other.rows[nearest[is_same]]
+
+
+class _Probes:
+    def __init__(self, summaries: Sequence[_Summary]) -> None:
+        self._summaries = summaries
+        counts = [len(each.probes) for each in summaries]
+        self._owners, self._starts = np.repeat(np.arange(len(counts)), counts), np.cumsum([0, *counts])
+        self._small = np.concatenate([each.small_probes for each in summaries] or [np.zeros((0, 1))])
+
+    def held_by(self, clip: Clip, summary: _Summary) -> Iterator[tuple[ClipId, Array]]:
+        """Yield each other clip of which `clip` holds a probe, with a flag for each of its probes."""
+        if not self._summaries:
+            return
+        frames = _centred(clip.small[clip.rows])
+        nearest, distances = _nearest(self._small, frames)
+        from_background = np.linalg.norm(self._small - np.median(frames, axis=0), axis=1)
+        for owner in np.unique(self._owners[distances < _SHORTLISTED * from_background]):
+            theirs, places = self._summaries[owner], nearest[self._starts[owner] : self._starts[owner + 1]]
+            held = _are_close(
+                theirs.probes, clip.look(places), theirs.background, summary.background, _SAME_FRAME
+            )
+            if held.any() and theirs.id != clip.id:
+                yield theirs.id, held
+
+
+def _is_copy(held: Array) -> bool:
+    return bool(2 * held[2:].sum() > len(held[2:]))
+
+
+def _overlapping(found: Mapping[tuple[ClipId, ClipId], Array]) -> Iterator[tuple[ClipId, ClipId]]:
+    """Yield the pairs of shots in which each holds an end of the other."""
+    for (one, other), held in found.items():
+        if None not in (one[1], other[1]) and held[1] and (other, one) in found and found[other, one][0]:
+            yield one, other
+
+
+def _consecutive(shots: Sequence[_Summary], new: Collection[str]) -> Iterator[tuple[ClipId, ClipId]]:
+    """Yield the pairs of shots in which the second starts where the first ends."""
+    if not shots:
+        return
+    firsts, first_steps = np.stack([each.probes[0] for each in shots]), [each.first_step for each in shots]
+    noise = np.sqrt(firsts.shape[1]) * _CODEC_NOISE / 2
+    for one, squares in zip(
+        shots, _squared_distances([each.probes[1] for each in shots], firsts), strict=True
+    ):
+        reach = _MAX_STEP_RATIO * np.maximum(first_steps, one.last_step) + noise
+        for other in itertools.compress(shots, squares < reach**2):
+            is_due = other is not one and (one.id[0] in new or other.id[0] in new)
+            if is_due and _are_close(
+                one.probes[1], other.probes[0], one.background, other.background, _NEXT_FRAME
+            ):
+                yield one.id, other.id
+
+
+def _are_close(
+    ours: Array, theirs: Array, our_background: Array, their_background: Array, share: float
+) -> Array:
+    foreground = np.minimum(_distance(ours, their_background), _distance(theirs, our_background))
+    return np.asarray((foreground > _MIN_FOREGROUND) & (_distance(ours, theirs) < share * foreground))
+
+
+def _distance(ones: Array, others: Array) -> Array:
+    """The root mean square of the differences beyond what compression causes, in grey levels."""
+    excess = np.maximum(np.abs(ones - others) - _CODEC_NOISE, 0)
+    return np.asarray(np.sqrt(np.square(excess).mean(axis=-1)))
+
+
+def _largest_step(frames: Array) -> float:
+    return float(np.linalg.norm(np.diff(frames, axis=0), axis=1).max(initial=0))
+
+
+def _nearest(queries: Array, frames: Array) -> tuple[Array, Array]:
+    """Return the place of each query's nearest frame, and its Euclidean distance."""
+    places = np.concatenate([each.argmin(axis=1) for each in _distance_blocks(queries, frames)])
+    return places, np.linalg.norm(queries - frames[places], axis=1)
+
+
+def _squared_distances(queries: Sequence[Array], frames: Array) -> Iterator[Array]:
+    return itertools.chain.from_iterable(_distance_blocks(np.stack(queries), frames))
+
+
+def _distance_blocks(queries: Array, frames: Array) -> Iterator[Array]:
+    """Yield the squared distances of a few queries at a time from every frame."""
+    # Without what all frames share, float32 keeps the digits of small differences.
+    centre = frames.mean(axis=0)
+    queries, frames, size = queries - centre, frames - centre, max(1, _MAX_PAIRS_AT_ONCE // len(frames))
+    for block in np.split(queries, range(size, len(queries), size)):
+        yield np.vecdot(block, block)[:, None] - 2 * block @ frames.T + np.vecdot(frames, frames)
+
+
+def _centred(thumbnails: Array) -> Array:
+    """Encoders shift all levels by a step or two, so the mean level is left out."""
+    levels = thumbnails.astype(np.float32)
+    return np.asarray(levels - levels.mean(axis=-1, keepdims=True))
