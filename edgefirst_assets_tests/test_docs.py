@@ -18,7 +18,7 @@ from edgefirst_assets.metrics.gate.rule_checks import check_gate
 from edgefirst_assets_tests.toy import STOCK_COMMAND
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 

@@ -61,7 +61,7 @@ def test_the_limit_that_the_data_supports_does_pass(tmp_path):
 def test_the_forecast_comes_true_with_sessions_like_these(tmp_path):
     gate = floor(tmp_path, UNEVEN, 0.7)
     more = gate.rules[0].more_needed
-    assert f"About {more} more sessions" in gate.reasons[0]
+    assert f"to {more} more sessions" in gate.reasons[0]
     assert floor(tmp_path, (UNEVEN * more)[: len(UNEVEN) + more], 0.7).verdict == "ship"
 
 
@@ -80,7 +80,7 @@ def test_where_frames_are_the_units_it_asks_for_frames(tmp_path):
     photos = ScoredModel("new", 0.25, ("car",), [session(tmp_path, [[truth("car", A)]] * 60, hits)])
     gate = {"candidate": "new", "independent_frames": True, "rules": [{"metric": "box.recall", "min": 0.75}]}
     reason = run([photos], gate).gate.reasons[0]
-    assert re.search(r"About \d+ more frames", reason) and "session" not in reason
+    assert re.search(r"About \d+ to \d+ more frames", reason) and "session" not in reason
 
 
 def test_a_ship_says_how_rare_a_condition_it_could_have_missed(tmp_path):

@@ -46,7 +46,8 @@ def frame_groups(
     splits = {at: {*listed.get(at, ()), *named.get(at, ())} for at in wanted}
     has_held_out = any(each != {TRAIN} and (each or at in labelled) for at, each in splits.items())
     sources = (listed, everywhere, named) if has_held_out else (everywhere,)
-    for claims in (_claims_in(rows, "group"), *sources):
+    by_session = {position: [TRAIN] for position in wanted if session.files.source.is_named_train}
+    for claims in (_claims_in(rows, "group"), *sources, by_session):
         found |= _settled(session, {at: claims[at] for at in wanted if at in claims and at not in found})
     unlisted = {position for position in wanted if position not in found} if lists.keys() - {TRAIN} else set()
     if unlisted:

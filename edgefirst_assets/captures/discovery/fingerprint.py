@@ -22,7 +22,7 @@ def fingerprint(
     Past `deadline`, on the clock of time.monotonic, it remembers its progress and raises TimeoutError.
     """
     keypoint_names = {label: each.names for label, each in config.keypoints.items() if each.names}
-    shared = [READER_VERSION, config.aliases, config.max_excluded, keypoint_names]
+    shared = [READER_VERSION, config.aliases, config.max_excluded, keypoint_names, source.is_named_train]
     plugins = plugin_inputs("formats")
     key = hash_value(
         [

@@ -66,8 +66,8 @@ def discover_sessions(config: Config, memo: Memo, *, like: str | None = None) ->
         tables = [
             table for pattern, table in config.session.items() if matches(source.name, [composed(pattern)])
         ]
-        tables = [{"group": TRAIN}] * (source.path.name in training) + tables
-        sessions[source.name] = replace(source, preset={key: each[key] for each in tables for key in each})
+        preset = {key: each[key] for each in tables for key in each}
+        sessions[source.name] = replace(source, preset=preset, is_named_train=source.path.name in training)
     return dict(sorted(sessions.items()))
 
 

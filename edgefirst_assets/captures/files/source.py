@@ -55,6 +55,7 @@ class SessionSource:
     is_file: bool = False
     share: Share | None = None
     preset: dict[str, Any] = field(default_factory=dict, hash=False)  # from the config's [session."..."]
+    is_named_train: bool = False  # as `train` or `train_aug` is, beside sessions of other names
 
     @property
     def root(self) -> Place:

@@ -36,7 +36,7 @@ class Judgement:
     interval: Interval | None = None  # of the value
     comparison: Comparison | None = None
     supported: Mapping[str, float] = field(default_factory=dict)  # limits that the interval would meet
-    more_needed: int | None = None  # the sessions, or frames if they are the units, that would settle it
+    more_needed: int | None = None  # the most sessions, or frames if they are the units, that it should take
     lacks_data: bool = False  # it is inconclusive only for its interval
 
 
@@ -158,7 +158,7 @@ def judge_change(
     # No limit that allows the loss of the baseline's whole value is worth naming.
     is_useful = rises or supported["max_drop"] < theirs.value
     units = units_needed(estimate, interval_of, limits.most if rises else limits.least)
-    comparison = replace(comparison, more_sessions=folds.sessions_for(units) if units else None)
+    comparison = replace(comparison, more_sessions=folds.sessions_for(units[1]) if units else None)
     reason = f"{measured} That meets the limit, but the interval allows a {loss} of more than {tolerated}."
     return _unsettled(reason, supported if is_useful else {}, units, folds, rule, comparison=comparison)
 
@@ -203,7 +203,7 @@ def _within_reach(rule: Rule, baseline: float) -> Callable[[Estimate], Interval]
 def _unsettled(
     reason: str,
     supported: Mapping[str, float],
-    units: int | None,
+    units: tuple[int, int] | None,
     folds: Folds,
     rule: Rule,
     *,
@@ -215,13 +215,14 @@ def _unsettled(
         supported = {key: limit for key, limit in supported.items() if 0 < limit < 1}
     listed = " and ".join(f"`{key} = {limit:g}`" for key, limit in supported.items())
     support = f"The data supports {listed}." if supported else "The data supports no useful limit yet."
-    more = units and (units - folds.units if folds.unit == "frame" else folds.sessions_for(units))
-    if more is None:
-        outlook = f"More labelled {folds.advised_unit}s would settle it, but these cannot tell how many."
-    else:
-        outlook = f"About {counted(more, f'more {folds.advised_unit}')} like these would probably settle it."
+    most, noun = None, folds.advised_unit
+    outlook = f"More labelled {noun}s would settle it, but these cannot tell how many."
+    if units:
+        least, most = (each - folds.units if noun == "frame" else folds.sessions_for(each) for each in units)
+        amount = counted(most, f"more {noun}") if least == most else f"{least:,} to {most:,} more {noun}s"
+        outlook = f"About {amount} like these would probably settle it."
     reason = f"{reason} {support} {outlook}"
-    return Judgement("inconclusive", reason, interval, comparison, supported, more, lacks_data=True)
+    return Judgement("inconclusive", reason, interval, comparison, supported, most, lacks_data=True)
 
 
 def _rounded(limit: float, rounding: str) -> float:

@@ -129,11 +129,13 @@ def change_interval(estimate: Estimate) -> Interval:
     return (max(low, -1), min(high, 1)) if estimate.is_share else (low, high)
 
 
-def units_needed(estimate: Estimate, interval_of: Callable[[Estimate], Interval], limit: float) -> int | None:
-    """Return how many units would probably bring the whole interval to the value's side of `limit`.
+def units_needed(
+    estimate: Estimate, interval_of: Callable[[Estimate], Interval], limit: float
+) -> tuple[int, int] | None:
+    """Return a range of how many units would bring the whole interval to the value's side of `limit`.
 
-    The result is None if the data cannot say. A forecast from the measured value and spread themselves
-    falls short more often than not, so both are taken to be somewhat worse.
+    The lower end assumes that the value and its spread stay as measured, which falls short more often than
+    not. The upper end takes both to be somewhat worse. The result is None if the data cannot say.
     """
     from scipy.special import chdtri, ndtri
 
@@ -142,15 +144,17 @@ def units_needed(estimate: Estimate, interval_of: Callable[[Estimate], Interval]
     if estimate.units < _MIN_FORECAST_UNITS or abs(estimate.value - limit) <= allowance:
         return None
     value = estimate.value + math.copysign(allowance, limit - estimate.value)
-    cautious = replace(estimate, value=value, error=error)
-
-    def is_enough(units: int) -> bool:
-        low, high = interval_of(cautious.grown_to(units))
-        return not low < limit < high
-
     counts = range(estimate.units + 1, estimate.units * _MAX_FORECAST_GROWTH)
-    place = bisect.bisect_left(counts, True, key=is_enough)
-    return counts[place] if place < len(counts) else None
+
+    def fewest(assumed: Estimate) -> int:
+        def is_enough(units: int) -> bool:
+            low, high = interval_of(assumed.grown_to(units))
+            return not low < limit < high
+
+        return counts.start + bisect.bisect_left(counts, True, key=is_enough)
+
+    most = fewest(replace(estimate, value=value, error=error))
+    return (min(fewest(estimate), most), most) if most in counts else None
 
 
 def _half_width(estimate: Estimate) -> float:
