@@ -14,6 +14,7 @@ from benchmarks.caching import caching
 from benchmarks.diagnosis import diagnosis
 from benchmarks.first_run import CASES, first_run, splitting, validator
 from benchmarks.label_mistakes import suspects
+from benchmarks.limits import crowds, refusals
 from benchmarks.measuring import SHARED
 from benchmarks.tiny_sessions import restored, tiny
 from benchmarks.unlabelled import drift, picking
@@ -40,6 +41,8 @@ PARTS = {
             picking,
             suspects,
             diagnosis,
+            crowds,
+            refusals,
         )
     },
 }

@@ -1,5 +1,9 @@
 """Errors that a user can mend. Each message names the file and the remedy, and needs no traceback."""
 
+import re
+
+OUT_OF_MEMORY = "The memory ran out. Split large sessions, lower `workers`, or give the program more memory."
+
 
 class EdgeFirstError(Exception):
     """Base of every error that is the input's fault and not the program's."""
@@ -65,3 +69,8 @@ class MissingExtraError(EdgeFirstError):
             f"{purpose} needs the '{extra}' extra. Install it from your checkout of edgefirst-assets "
             f"with: pip install '.[{extra}]'"
         )
+
+
+def without_credentials(text: str) -> str:
+    """Remove the user and password from any address in `text`."""
+    return re.sub(r"(?<=://)[^\s'\"]*@", "", text)

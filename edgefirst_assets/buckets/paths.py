@@ -144,7 +144,3 @@ Place: TypeAlias = Path | BucketPath
 def real_place(place: Place) -> str:
     """Without links."""
     return os.path.realpath(place) if isinstance(place, Path) else place.url
-
-
-def is_inside(path: Path, folder: Place) -> bool:
-    return isinstance(folder, Path) and path.resolve().is_relative_to(folder.resolve())

@@ -6,7 +6,7 @@ import stat
 from collections.abc import Iterator
 from typing import Any
 
-from edgefirst_assets.errors import BucketError, MissingExtraError, SessionChangedError
+from edgefirst_assets.errors import BucketError, MissingExtraError, SessionChangedError, without_credentials
 
 SCHEME = "s3://"
 CONNECTIONS = 16
@@ -15,6 +15,7 @@ DEVICE = -1  # in an object's status. No disk has it
 _ATTEMPTS = 6  # of a request, over about 15 seconds
 _BODY_ATTEMPTS = 4
 _PART_BYTES = 16 << 20
+_CREDENTIALS = ("AWS_SESSION_TOKEN", "AWS_SECRET_ACCESS_KEY", "AWS_ACCESS_KEY_ID")
 
 
 def status_of(size: int, seconds: float, version: int, *, is_folder: bool = False) -> os.stat_result:
@@ -63,7 +64,7 @@ def _part(url: str, status: os.stat_result, start: int, end: int) -> bytes:
             return _body_of(answer)
         except Exception as error:  # aiohttp's and boto's have no common base
             cause = error
-    raise _refused(url, cause) from cause
+    raise _refused(url, cause) from None
 
 
 def _body_of(answer: dict[str, Any]) -> bytes:
@@ -83,7 +84,7 @@ def _call(operation: str, url: str, request: dict[str, str]) -> dict[str, Any]:
         code = getattr(error.__cause__, "response", None) or {}
         if "Key" in request and code.get("Error", {}).get("Code") in ("NoSuchKey", "InvalidRange"):
             raise _changed(url) from error
-        raise _refused(url, error) from error
+        raise _refused(url, error) from None
     return answer
 
 
@@ -107,7 +108,13 @@ def _changed(url: str) -> SessionChangedError:
 
 
 def _refused(url: str, error: Exception) -> BucketError:
+    """Raise it from None, since the library's own error may quote the credentials."""
+    cause = without_credentials(str(error).rstrip(".")) or type(error).__name__
+    # A malformed key or token is quoted in the complaint about its header.
+    cause = "a credential has a character that no request can hold" if "header" in cause.lower() else cause
+    for name in _CREDENTIALS:
+        cause = cause.replace(value, f"${name}") if (value := os.environ.get(name, "").strip()) else cause
     return BucketError(
-        f"{url} cannot be read: {str(error).rstrip('.') or type(error).__name__}. Check the address, "
+        f"{url} cannot be read: {cause}. Check the address, "
         "the credentials and AWS_ENDPOINT_URL, then run again. Stored results are untouched."
     )

@@ -18,7 +18,7 @@ from edgefirst_assets.cli.questions import errors, history, profiles, suspects, 
 from edgefirst_assets.cli.running import freeze, prune, run, status
 from edgefirst_assets.cli.servers import explore, serve
 from edgefirst_assets.cli.starting import demo, init, val
-from edgefirst_assets.errors import DiskError, EdgeFirstError
+from edgefirst_assets.errors import OUT_OF_MEMORY, DiskError, EdgeFirstError
 
 __all__ = ["ExitCode", "app", "main"]
 
@@ -105,6 +105,9 @@ def main() -> None:
         sys.exit(ExitCode.CRASH if isinstance(error, DiskError) else ExitCode.BAD_CALL)
     except OSError as error:
         display.complain(f"{error}. Check the path, its permissions and the free space.")
+        sys.exit(ExitCode.CRASH)
+    except MemoryError:
+        display.complain(OUT_OF_MEMORY)
         sys.exit(ExitCode.CRASH)
     except Exception:
         traceback.print_exc()

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from edgefirst_assets.buckets.paths import is_inside
 from edgefirst_assets.cli import display
 from edgefirst_assets.cli.options import AsJson, ConfigFile, Model, Sessions
 from edgefirst_assets.config import config_at, load_config
 from edgefirst_assets.errors import ConfigError
+from edgefirst_assets.pipeline.outputs import check_output
 from edgefirst_assets.storage.store import Store, publish_bytes
 from edgefirst_assets.text import counted
 
@@ -47,7 +47,7 @@ _SHOWN = (
 
 
 def history(as_json: AsJson = False, config: ConfigFile = None) -> None:
-    """List every distinct result, oldest first."""
+    """List each change of the result, oldest first."""
     import polars as pl
 
     from edgefirst_assets.results.opening import history_of
@@ -176,11 +176,12 @@ def _written(
     for_csv: "pl.DataFrame | None" = None,
 ) -> bool:
     """As CSV, as JSON or as both. False if neither was asked for."""
-    from edgefirst_assets.results.spreadsheet import as_csv
+    from edgefirst_assets.results.spreadsheet import as_csv, is_our_csv
 
     if csv is not None:
-        if is_inside(csv, load_config(config_at(config)).sessions):
-            raise ConfigError(f"{csv} is among the sessions, which are only read. Give --csv another place.")
+        check_output(
+            csv, config_at(config), is_replaceable=is_our_csv, kind="a table that such a command wrote"
+        )
         publish_bytes(csv, as_csv(rows if for_csv is None else for_csv))
     if as_json:
         display.print_json(rows.to_dicts())

@@ -1,5 +1,6 @@
 """The commands that need no project."""
 
+import os
 import shlex
 from importlib.resources import files
 from pathlib import Path
@@ -16,16 +17,18 @@ from edgefirst_assets.cli.options import (
 )
 from edgefirst_assets.cli.running import run_project
 from edgefirst_assets.cli.servers import serve_project
-from edgefirst_assets.config import CONFIG_NAME, config_at, load_config
+from edgefirst_assets.config import CONFIG_NAME, config_at
 from edgefirst_assets.errors import ConfigError
+from edgefirst_assets.pipeline.outputs import check_output
 from edgefirst_assets.pipeline.project import Project
 
 
 def init(config: ConfigFile = None) -> None:
     """Write a starter config and a sessions folder here."""
     path = config if config and config.suffix == ".toml" else (config or Path()) / CONFIG_NAME
-    if path.exists():
+    if os.path.lexists(path):
         raise ConfigError(f"{path.absolute()} exists already. Edit it, or run `init` in another folder.")
+    check_output(path)
     (path.parent / "sessions").mkdir(parents=True, exist_ok=True)
     path.write_bytes((files(__package__) / "starter.toml").read_bytes())
     display.say(f"Wrote {path}. Put each session in a folder under sessions/, name your models in that file,")
@@ -52,9 +55,8 @@ def val(
     from edgefirst_assets.pipeline.standalone import parse_settings, validate_folder
 
     settings = parse_settings(setting or []) | ({"labels": labels} if labels else {})
-    base = load_config(config_at(config)) if config else None
     with display.progress_bars():
-        findings, conclusion = validate_folder(model, data, settings, base, out)
+        findings, conclusion = validate_folder(model, data, settings, config and config_at(config), out)
     if as_json:
         parts = {key: getattr(conclusion, key) for key in ("metrics", "warnings", "incomplete")}
         display.print_json(parts | {"findings": findings.to_dicts()})
@@ -72,7 +74,7 @@ def demo(
     config: ConfigFile = None,
 ) -> None:
     """Generate sample sessions and models in DIR, and run the pipeline on them."""
-    from edgefirst_assets.demo.project import create_demo
+    from edgefirst_assets.demo.project import create_demo, is_a_demo
 
     if config is not None and (folder or (config.suffix == ".toml" and config.name != CONFIG_NAME)):
         raise ConfigError(
@@ -80,6 +82,7 @@ def demo(
         )
     named = config.parent if config and config.name == CONFIG_NAME else config
     folder = folder or named or Path("edgefirst-demo")
+    check_output(folder, is_replaceable=is_a_demo, kind="an earlier demo's folder")
     display.say(f"Preparing the demo in {folder}")
     config = create_demo(folder)
     code = run_project(config)

@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from edgefirst_assets.config.tables import Config
-from edgefirst_assets.errors import ConfigError
+from edgefirst_assets.errors import ConfigError, without_credentials
 from edgefirst_assets.text import decode_text, near_miss
 
 CONFIG_NAME = "edgefirst-assets.toml"
@@ -117,14 +117,19 @@ def _explain(path: str, table: dict[str, Any], error: ValidationError) -> str:
         message = problem["msg"].removeprefix("Value error, ")
         if problem["type"] == "missing":
             message = "this is missing. Add it"
-        elif problem["type"] != "value_error":
+        elif problem["type"] != "value_error" and not _may_be_secret(key, problem["input"]):
             message += f", not {problem['input']!r}"
-        problems.setdefault(key, message)
+        problems.setdefault(key, without_credentials(message))
     # A union reports once for each alternative, and a list once more for its bad items: keep the deepest.
     for key in list(problems):
         if any(other.startswith((f"{key}.", f"{key}[")) for other in problems):
             del problems[key]
     return "\n".join(f"{path}: {f'`{key}`: ' if key else ''}{text}" for key, text in problems.items())
+
+
+def _may_be_secret(key: str, value: object) -> bool:
+    """A runner's arguments may hold a password, and a table or a list may hold a runner."""
+    return ".runner" in key or "'runner'" in repr(value)
 
 
 def _key_of(table: Any, location: tuple[int | str, ...], *, missing: bool) -> str:

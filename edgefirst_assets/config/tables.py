@@ -16,7 +16,7 @@ from pydantic import (
     model_validator,
 )
 
-from edgefirst_assets.buckets.paths import BucketPath
+from edgefirst_assets.buckets.paths import BucketPath, real_place
 from edgefirst_assets.classes import apply_aliases, class_key
 from edgefirst_assets.config.values import (
     Channels,
@@ -253,10 +253,8 @@ class Config(_Table):
                 raise ValueError(
                     f"`gate.{role}` is `{unknown[0]}`, which is not under [models]. Models: {known}"
                 )
-        sessions = self.sessions
-        if isinstance(sessions, Path) and (
-            self.store.is_relative_to(sessions) or sessions.is_relative_to(self.store)
-        ):
+        sessions, store = Path(real_place(self.sessions)), Path(real_place(self.store))
+        if store.is_relative_to(sessions) or sessions.is_relative_to(store):
             raise ValueError("`store` and `sessions` overlap, and sessions are only read. Move one of them")
         return self
 

@@ -1,6 +1,6 @@
 """Write the demo's folder: sessions, models and config."""
 
-import hashlib
+import os
 from pathlib import Path
 
 from edgefirst_assets.demo.sessions import SESSIONS, Files
@@ -8,11 +8,11 @@ from edgefirst_assets.errors import ConfigError
 
 _PACKAGE = Path(__file__).parent
 _CONFIG = "edgefirst-assets.toml"
-_MARKER = ".edgefirst-demo"  # the release of the demo that the folder holds, and the files it wrote
+_MARKER = ".edgefirst-demo"  # a heading, and the files that the demo wrote
 
 
 def create_demo(folder: Path) -> Path:
-    """Return the config's path. Missing files are restored, and edits stay until the demo itself changes."""
+    """Return the config's path. Missing files are restored, and none is ever overwritten."""
     try:
         _fill(folder)
     except OSError as error:
@@ -22,32 +22,26 @@ def create_demo(folder: Path) -> Path:
     return folder / _CONFIG
 
 
+def is_a_demo(folder: Path) -> bool:
+    return (folder / _MARKER).is_file()
+
+
 def _fill(folder: Path) -> None:
     marker = folder / _MARKER
-    if not marker.exists():
-        if folder.exists() and any(folder.iterdir()):
-            raise ConfigError(
-                f"{folder} holds other files, which the demo could overwrite. Name a new folder."
-            )
-        folder.mkdir(parents=True, exist_ok=True)
-        marker.touch()
-    release = _release()
-    known, *names = marker.read_text(errors="replace").split("\n")
-    if known == release and all((folder / name).exists() for name in names):
+    folder.mkdir(parents=True, exist_ok=True)
+    marker.touch()
+    _, *names = marker.read_text(errors="replace").split("\n")
+    if names and all((folder / name).exists() for name in names):
         return
     names = []
     for name, content in _files():
         names.append(name)
-        path = folder / name
-        if not path.exists() or (known != release and path.read_bytes() != content):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(content)
-    marker.write_text("\n".join([release, *names]))
-
-
-def _release() -> str:
-    sources = sorted(path for pattern in ("*.py", _CONFIG, "models/*") for path in _PACKAGE.glob(pattern))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+        # A folder that has been replaced by a link holds the user's own files.
+        is_linked = any((folder / parent).is_symlink() for parent in Path(name).parents[:-1])
+        if not (os.path.lexists(folder / name) or is_linked):
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(content)
+    marker.write_text("\n".join(["The demo wrote these files:", *names]))
 
 
 def _files() -> Files:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 import polars as pl
@@ -25,7 +25,7 @@ from edgefirst_assets.text import counted
 _TALLIES = (FOUND, MISSED, FALSE_ALARM, LOST, GAINED)
 
 
-def overview(catalog: Catalog, pairs: list[tuple[str, str]]) -> dict[str, Any]:
+def overview(catalog: Catalog, pairs: list[tuple[str, str]], *, is_stale: bool) -> dict[str, Any]:
     view = View.of(catalog, pairs) if catalog.scored else None
     own = [
         each["gate"]
@@ -35,7 +35,7 @@ def overview(catalog: Catalog, pairs: list[tuple[str, str]]) -> dict[str, Any]:
     gate = own[0] if own else catalog.gate
     rules = sorted(map(_rule, gate.get("rules", ())), key=lambda rule: WORST_FIRST.index(rule.outcome))
     page = {
-        "headline": _headline(catalog),
+        "headline": _outdated(_headline(catalog)) if is_stale and gate else _headline(catalog),
         "gate": gate,
         "rules": [(rule, gauges_of(rule)) for rule in rules],
     }
@@ -80,6 +80,11 @@ def _headline(catalog: Catalog) -> Headline:
     ]
     evidence = results.document.get("evidence", {}).get("line", "") if results.models else ""
     return Headline(*words, " · ".join(scope), evidence, results.reasons, results.warnings, results.notes)
+
+
+def _outdated(headline: Headline) -> Headline:
+    sentence = "There is no current verdict. These figures are those of the last run"
+    return replace(headline, word="Stale", outcome="none", sentence=sentence, reasons=[])
 
 
 def _sessions_of(model: Mapping[str, Any]) -> list[str]:

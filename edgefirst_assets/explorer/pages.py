@@ -1,6 +1,8 @@
 """The pages. Each is a method that takes the request, and Starlette runs it in a thread."""
 
 import contextlib
+import html
+import json
 from collections.abc import Mapping
 from importlib.metadata import version
 from pathlib import Path
@@ -11,7 +13,6 @@ import polars as pl
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import (
-    FileResponse,
     HTMLResponse,
     JSONResponse,
     RedirectResponse,
@@ -20,7 +21,7 @@ from starlette.responses import (
 )
 
 from edgefirst_assets.captures.frames.loading import FrameRef, frame_refs
-from edgefirst_assets.errors import ConfigError, EdgeFirstError, StoreError
+from edgefirst_assets.errors import ConfigError, EdgeFirstError, SessionError, StoreError
 from edgefirst_assets.explorer.filters import ATTRIBUTE, View, link, metric_query, slice_query
 from edgefirst_assets.explorer.frames import Frames, frames_in, index_of, why_gone
 from edgefirst_assets.explorer.layers import FrameLayers
@@ -48,6 +49,10 @@ _SUSPECT_FILTERS = ("kind", "session")
 _KEPT_FILES = ("report.html", "metrics.json")
 _REPORT_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; frame-ancestors 'none'"
 _JPEG_QUALITY = 92
+_EARLIER = "This is an earlier result, and not the current one."
+_BANNER_STYLE = (
+    "margin: 0; padding: 1em; background: #ffe08a; color: #222; font-weight: 600; text-align: center"
+)
 
 
 class Pages:
@@ -62,7 +67,8 @@ class Pages:
             with contextlib.suppress(OSError):
                 said = (self.watcher.project.store.validation / "summary.md").read_text("utf-8", "replace")
             return self._page("no_verdict", said=said.removeprefix("## ").splitlines())
-        return self._page("overview", **overview(self.watcher.catalog, request.query_params.multi_items()))
+        asked, is_stale = request.query_params.multi_items(), bool(self.watcher.stale)
+        return self._page("overview", **overview(self.watcher.catalog, asked, is_stale=is_stale))
 
     def objects(self, request: Request) -> Response:
         view = self._view(request)
@@ -93,6 +99,8 @@ class Pages:
         self.watcher.refresh()
         asked, project = request.query_params, self.watcher.project
         frame = _frame_id(asked)
+        if reason := self.watcher.failures.get(frame.session):  # its stored labels are from before
+            raise SessionError(f"Session {frame.session} failed: {reason}")
         table = frames_in(project, frame.session)
         place = index_of(table, frame)
         (ref,) = frame_refs(table.slice(place, 1))
@@ -168,7 +176,7 @@ class Pages:
         asked, project = request.query_params, self.watcher.project
         name = project.source(asked.get("session", "")).name
         try:
-            table = frames_in(project, name)
+            table = pl.DataFrame() if name in self.watcher.failures else frames_in(project, name)
         except EdgeFirstError:  # the session's own line says why
             table = pl.DataFrame()
         model, order = asked.get("model"), asked.get("order")
@@ -243,9 +251,15 @@ class Pages:
         run = history.find(request.path_params["run"])
         if name not in _KEPT_FILES or not history.has(run.id, name):
             raise HTTPException(404, f"Run {run.id} has no such file.")
-        return FileResponse(
-            history.folder(run.id) / name, headers={"Content-Security-Policy": _REPORT_POLICY}
-        )
+        self.watcher.refresh()
+        notice = self.watcher.notice if self._state()["run"] == run.id else _EARLIER
+        text = (history.folder(run.id) / name).read_text("utf-8")
+        headers = {"Content-Security-Policy": _REPORT_POLICY}
+        if name.endswith(".json"):
+            # It stays the same document, with one more key at its top.
+            text = text.replace("{", f'{{\n "not_current": {json.dumps(notice)},', 1) if notice else text
+            return Response(text, headers=headers, media_type="application/json")
+        return HTMLResponse(_with_notice(text, notice) if notice else text, headers=headers)
 
     def state(self, request: Request) -> Response:
         """What an open page asks every few seconds."""
@@ -303,11 +317,19 @@ class Pages:
         }
         shared |= {
             "state": self._state(),
+            "failures": self.watcher.failures,
             "catalog": self.watcher.catalog,
             "release": version("edgefirst-assets"),
         }
         text = self._templates.get_template(f"pages/{name}.html").render(shared | values)
         return HTMLResponse(text.encode(errors="backslashreplace"), status)
+
+
+def _with_notice(report: str, notice: str) -> str:
+    """The stored report stays as it was made, so the notice is added as it is served."""
+    words = f'{html.escape(notice)} <a href="/">See the current state.</a>'
+    banner = f'<p id="notice" role="alert" style="{_BANNER_STYLE}">{words}</p>'
+    return report.replace("<title>", "<title>Not current · ", 1).replace("<body>", f"<body>{banner}", 1)
 
 
 def _download(name: str, rows: pl.DataFrame) -> Response:

@@ -10,7 +10,7 @@ from edgefirst_assets.errors import EdgeFirstError, StoreError
 from edgefirst_assets.explorer.catalog import Catalog
 from edgefirst_assets.pipeline.planning.survey import project_plan, survey
 from edgefirst_assets.pipeline.project import Project
-from edgefirst_assets.pipeline.status import Statuses
+from edgefirst_assets.pipeline.status import State, Statuses
 from edgefirst_assets.pipeline.steps.validation_metrics import validation_of
 from edgefirst_assets.results.opening import results_in
 from edgefirst_assets.storage.hashing import signature
@@ -44,7 +44,7 @@ class Watcher:
         """Why the results that are shown may be out of date, or empty."""
         if not self.is_published:
             return (
-                "These are earlier results: a run is under way, or the last one failed."
+                "These are earlier results: a run is due or under way, or the last one failed."
                 if self.catalog
                 else ""
             )
@@ -53,6 +53,13 @@ class Watcher:
             if self.stale
             else ""
         )
+
+    @property
+    def failures(self) -> dict[str, str]:
+        """Why each failed session failed, by the last survey or, before the first, by the results."""
+        rows = {name: status.to_row() for name, status in self.statuses.items()}
+        rows = rows or dict(self.catalog.sessions if self.catalog else {})
+        return {name: row["reason"] for name, row in rows.items() if row["state"] == State.FAILED}
 
     def refresh(self, *, patient: bool = False) -> None:
         """A survey of a large archive takes seconds, so only a `patient` caller waits for one."""

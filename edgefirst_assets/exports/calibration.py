@@ -7,7 +7,6 @@ import numpy as np
 import polars as pl
 
 from edgefirst_assets.captures.frames.loading import SourceFrame
-from edgefirst_assets.errors import ConfigError
 from edgefirst_assets.exports.staging import staging
 from edgefirst_assets.imaging.decoding import encode_png
 from edgefirst_assets.imaging.tensors import to_tensor
@@ -15,13 +14,6 @@ from edgefirst_assets.models.probing import tensor_settings
 from edgefirst_assets.models.settings import Settings
 from edgefirst_assets.parallel import parallel_map
 from edgefirst_assets.results.spreadsheet import as_csv
-
-
-def check_new(out: Path) -> None:
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise ConfigError(
-            f"{out} is not empty, and a quantiser would read what is there too. Name a new folder."
-        )
 
 
 def write_calibration(

@@ -71,10 +71,10 @@ def export_dataset(out: Path, sessions: Sequence[tuple[SessionSource, Path]]) ->
 
 
 def check_replaceable(out: Path) -> None:
-    """Raise unless `out` is absent, empty, or an earlier export that nobody has changed or added to."""
-    if out.exists() and not (out.is_dir() and _holds_only_an_export(out)):
+    """Called again just before the export takes its place, since it may have changed meanwhile."""
+    if out.exists() and not is_an_export(out):
         raise ConfigError(
-            f"{out} exists and is not an earlier export as it was written. Remove it, or choose another name."
+            f"{out} is not an earlier export as it was written. Remove it, or name a new folder."
         )
     if Path.cwd().is_relative_to(out):
         raise ConfigError(f"{out} is the working directory, or holds it. Name a new folder.")
@@ -89,11 +89,12 @@ def _link_for_the_validator(table: Path) -> None:
             shutil.copyfile(table, link)
 
 
-def _holds_only_an_export(out: Path) -> bool:
+def is_an_export(out: Path) -> bool:
+    """Return whether `out` is an earlier export that nobody has changed or added to."""
     table = out / f"{out.name}.arrow"
     stamp = verified_stamp(table) if table.is_file() else None
     if stamp is None:
-        return not any(out.iterdir())
+        return out.is_dir() and not any(out.iterdir())
     others = (path for path in out.rglob("*") if path != table and not path.is_dir())
     files = {path.relative_to(out).as_posix(): hash_file(path) for path in others if path.name != ".DS_Store"}
     is_same_table = files.pop(_VALIDATORS_TABLE, None) in (None, hash_file(table))

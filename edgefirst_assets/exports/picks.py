@@ -9,7 +9,6 @@ import polars as pl
 
 from edgefirst_assets.captures.files.source import SessionSource
 from edgefirst_assets.captures.frames.loading import frame_refs, load_frames
-from edgefirst_assets.errors import ConfigError
 from edgefirst_assets.exports.prelabels import LabelledImage, Prelabel, prelabel_files
 from edgefirst_assets.exports.staging import staging
 from edgefirst_assets.parallel import parallel_map
@@ -24,11 +23,6 @@ class PickedSession:
     source: SessionSource
     frames: pl.DataFrame  # the picked ones in canonical order, with FRAME_COLUMNS
     boxes: pl.DataFrame | None  # the model's, by `position` in `frames`
-
-
-def check_free(out: Path) -> None:
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise ConfigError(f"{out} is not empty, and may hold someone's labels. Name a new folder.")
 
 
 def write_picks(

@@ -86,8 +86,6 @@ def check_exportable(out: Path, spec: ModelSpec, *, validator: int) -> None:
         raise ConfigError(f"There is no export for validator {validator}. Choose 4 or 6.")
     if out.suffix != ".db":
         raise ConfigError(f"{out}: the validator knows a cache by its suffix. End the name in .db.")
-    if out.exists() and not _is_our_export(out):
-        raise ConfigError(f"{out} exists and is not an earlier export. Remove it, or choose another name.")
     if spec.error:
         raise ModelError(spec.error)
     if spec.imported:
@@ -96,7 +94,7 @@ def check_exportable(out: Path, spec: ModelSpec, *, validator: int) -> None:
         raise ConfigError(f"`{spec.name}` is a classifier, which the validator cannot score.")
 
 
-def _is_our_export(path: Path) -> bool:
+def is_our_export(path: Path) -> bool:
     try:
         return _MARK in LmdbFile(path).databases
     except (StoreError, OSError):

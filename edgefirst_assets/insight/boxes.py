@@ -4,11 +4,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 import polars as pl
-from hotcoco import mask as coco_mask
 
 from edgefirst_assets.classes import class_key
 from edgefirst_assets.errors import ModelError
-from edgefirst_assets.metrics.matching.overlaps import MAX_PAIRS, Pairs, TooManyPairsError, find_pairs
+from edgefirst_assets.metrics.matching.overlaps import MAX_PAIRS, Pairs, TooManyPairsError, box_pairs
 from edgefirst_assets.metrics.matching.records import Array
 from edgefirst_assets.metrics.matching.truths import boxes_of, rename
 
@@ -39,17 +38,14 @@ def as_chances(scores: pl.Series) -> pl.Series:
 
 def overlapping(ones: pl.DataFrame, others: pl.DataFrame, least: float) -> Pairs:
     """The pairs on one frame with at least this IoU. Both tables are sorted by `position`."""
-    ours, theirs, no_crowd = boxes_of(ones), boxes_of(others), np.zeros(len(others), bool)
+    ours, theirs = boxes_of(ones), boxes_of(others)
     positions, other_positions = ones["position"].to_numpy(), others["position"].to_numpy()
     starts, ends = (other_positions.searchsorted(positions, side) for side in ("left", "right"))
     if 0 < (ends - starts).sum() <= min(_FEW_PAIRS * (1 + np.count_nonzero(np.diff(positions))), MAX_PAIRS):
         return _all_at_once(ours, theirs, starts, ends - starts, least)
 
-    def ious(one: slice, other: slice) -> Array:
-        return coco_mask.bbox_iou(ours[one], theirs[other], no_crowd[other])
-
     try:
-        return find_pairs(ones, others, ious, least, MAX_PAIRS + _PAIRS_A_BOX * len(ones))
+        return box_pairs(ones, others, None, least, MAX_PAIRS + _PAIRS_A_BOX * len(ones))
     except TooManyPairsError:
         raise ModelError("Too many results overlap. Apply NMS to them, or raise `threshold`.") from None
 

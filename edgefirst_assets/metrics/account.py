@@ -1,8 +1,8 @@
 """The account of the evidence: what the gate was meant to see, against what it saw."""
 
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 from edgefirst_assets.text import counted
@@ -58,6 +58,10 @@ class Account:
             self.sessions + other.sessions,
             self.frames + other.frames,
         )
+
+    def reworded(self, reword: Callable[[str], str]) -> "Account":
+        gaps = tuple(Gap(each.subject, reword(each.reason)) for each in self.gaps)
+        return replace(self, gaps=gaps, warnings=tuple(map(reword, self.warnings)))
 
     @property
     def line(self) -> str:

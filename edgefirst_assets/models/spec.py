@@ -4,17 +4,19 @@ import pkgutil
 import time
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from edgefirst_assets.buckets.paths import Place
 from edgefirst_assets.classes import distinct_names, read_names
 from edgefirst_assets.config import ModelConfig
 from edgefirst_assets.errors import BoardChangedError, BoardError, EdgeFirstError, ModelCrashError, ModelError
 from edgefirst_assets.imaging.recipe import Recipe
+from edgefirst_assets.limits import MAX_CLASSES, over
 from edgefirst_assets.models.advice import advise
 from edgefirst_assets.models.boards.board import Board
 from edgefirst_assets.models.declaration import Declaration, Decoding, Record
 from edgefirst_assets.models.isolation import call_isolated
+from edgefirst_assets.models.runtimes.portable.engine import find_library
 from edgefirst_assets.models.runtimes.registry import runtime_for, runtime_name
 from edgefirst_assets.models.settings import (
     DEFAULT_TIMEOUT_SECONDS,
@@ -24,7 +26,7 @@ from edgefirst_assets.models.settings import (
     resolve_settings,
 )
 from edgefirst_assets.plugins import plugin_inputs
-from edgefirst_assets.storage.hashing import hash_value
+from edgefirst_assets.storage.hashing import hash_value, sha256_of
 from edgefirst_assets.storage.memo import Memo
 from edgefirst_assets.thresholds import Thresholds
 
@@ -156,8 +158,10 @@ def _with_settings(spec: ModelSpec) -> ModelSpec:
 def _with_classes(spec: ModelSpec) -> ModelSpec:
     labels = spec.config.labels
     if isinstance(labels, Path):
-        return replace(spec, classes=tuple(read_names(labels, setting="labels")))
+        labels = tuple(read_names(labels, setting="labels"))
     classes = labels or (spec.declaration.metadata.classes if spec.declaration else ())
+    if len(classes) > MAX_CLASSES:
+        raise ModelError(f"it has {over(len(classes), 'classes', MAX_CLASSES)}. Check `labels`.")
     if not classes and not spec.imported:
         raise ModelError(
             "the model holds no class names. Set `labels` to a file with one name per line, or to a list."
@@ -188,9 +192,9 @@ def _with_decoding(spec: ModelSpec, path: Path, memo: Memo) -> ModelSpec:
 
 def _with_inputs(spec: ModelSpec, path: Path, memo: Memo) -> ModelSpec:
     assert spec.settings and spec.decoding and spec.declaration
-    machine, delegate = spec.board and spec.board.machine, Path(spec.config.delegate or "")
+    machine = spec.board and spec.board.machine
     runtime = runtime_for(path).describe(spec.config, machine.release if machine else None)
-    library = machine.delegate_sha256 if machine else delegate.is_file() and memo.file_hash(delegate)
+    library = machine.delegate_sha256 if machine else _delegate_sha256(spec.config, memo)
     effective = {"decoder": spec.decoding.decoder, **spec.settings.to_json()}
     inputs = {
         "model file": hash_value(list(spec.files.values())),
@@ -207,8 +211,13 @@ def _with_inputs(spec: ModelSpec, path: Path, memo: Memo) -> ModelSpec:
     audit = {**spec.audit, "file": path.name, "settings": effective, "runtime": runtime}
     if machine:
         inputs["board"] = hash_value(machine.cpu)
-        audit |= {"board": machine.cpu, **({"delegate_sha256": library} if library else {})}
-    return replace(spec, inputs=inputs, audit=audit)
+        audit["board"] = machine.cpu
+    return replace(spec, inputs=inputs, audit=audit | ({"delegate_sha256": library} if library else {}))
+
+
+def _delegate_sha256(config: ModelConfig, memo: Memo) -> str | Literal[False]:
+    library = find_library(config.delegate) if config.delegate else None
+    return library is not None and library.is_file() and memo.of_file("sha256", library, sha256_of)
 
 
 def _as_imported(spec: ModelSpec) -> ModelSpec:

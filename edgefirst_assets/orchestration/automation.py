@@ -8,7 +8,7 @@ from typing import Any
 import dagster as dg
 from pydantic import BaseModel, ValidationError
 
-from edgefirst_assets.errors import EdgeFirstError
+from edgefirst_assets.errors import ConfigError, EdgeFirstError
 from edgefirst_assets.orchestration.names import (
     AUTOMATED_TAG,
     PARTITION_TAG,
@@ -22,21 +22,24 @@ from edgefirst_assets.orchestration.shown import (
     observe_sessions,
     register_sessions,
     shown_version,
+    withdraw_verdict,
 )
 from edgefirst_assets.pipeline.failures import MAX_ATTEMPTS
 from edgefirst_assets.pipeline.liveness import has_live_run
 from edgefirst_assets.pipeline.names import VALIDATION_METRICS
-from edgefirst_assets.pipeline.planning.due import Due, what_has_arrived, what_is_due
+from edgefirst_assets.pipeline.planning.due import Due, is_outdated, what_has_arrived, what_is_due
 from edgefirst_assets.pipeline.planning.reload_advice import graph_of, record_loaded_graph, reload_advice
 from edgefirst_assets.pipeline.planning.survey import project_plan, survey
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.status import problems
 from edgefirst_assets.pipeline.steps.validation_metrics import steps_before_the_verdict
 from edgefirst_assets.pipeline.stored import StoredFile
+from edgefirst_assets.pipeline.withdrawal import published_key, withdraw_outdated, withdraw_results
 from edgefirst_assets.storage.hashing import hash_value
 from edgefirst_assets.text import some_of
 
 _TAGS = {AUTOMATED_TAG: "sensor"}
+_UNDER_WAY = "A run is under way."
 _HASHING_SECONDS = 20  # of a tick's 60; the next tick goes on from there
 _STARTING_SECONDS = 120
 _LONGEST_INTERVAL_SECONDS = 30
@@ -66,7 +69,11 @@ def capture_sensor(loaded: Project, names: Names, jobs: Sequence[Any]) -> dg.Sen
         ),
     )
     def sensor(context: dg.SensorEvaluationContext) -> list[dg.RunRequest] | dg.SkipReason:
-        """Runs each new or changed session, and then the roll-up, once for a burst of changes."""
+        """Runs each new or changed session, and then the roll-up, once for a burst of changes.
+
+        It withdraws the verdict as soon as work is due. It starts cancelled runs again, because their work is
+        still due; stop the sensor to prevent that.
+        """
         try:
             project = Project(loaded.config_path)
             record_loaded_graph(project, loaded_graph)
@@ -75,6 +82,9 @@ def capture_sensor(loaded: Project, names: Names, jobs: Sequence[Any]) -> dg.Sen
             # The loaded session job would have the wrong assets, and the roll-up loads its own.
             requests, reason = _decide(context, names, project, may_run_sessions=advice is None)
         except EdgeFirstError as error:
+            if isinstance(error, ConfigError):
+                withdraw_results(loaded.config_path, error)
+                withdraw_verdict(context.instance, names, str(error))
             raise dg.Failure(str(error)) from None
         message = f"{advice} {reason}" if advice else reason
         if requests:
@@ -99,24 +109,38 @@ def _decide(
     context: dg.SensorEvaluationContext, names: Names, project: Project, *, may_run_sessions: bool
 ) -> tuple[list[dg.RunRequest], str]:
     """The runs to start, and why, or why there is none."""
-    instance = context.instance
-    if has_live_run(project.store) or _has_starting_run(instance, names):
-        return [], "A run is under way."
+    instance, store = context.instance, project.store
+    judged, is_busy = published_key(store), has_live_run(store) or _has_starting_run(instance, names)
+    # While a run is queued or works on one session, the verdict can still fall out of date.
+    if is_busy and judged is None:
+        return [], _UNDER_WAY
+
+    def withdraw(reason: str) -> None:
+        sentence = f"Work is due, because {reason}."
+        if withdraw_outdated(project.config_path, store, judged, sentence) or published_key(store) is None:
+            withdraw_verdict(instance, names, sentence)
+
     try:
         statuses = survey(project, wait_to_settle=True, deadline=time.monotonic() + _HASHING_SECONDS)
     except TimeoutError:
         if not project.config.has_sessions_in_a_bucket:
+            withdraw("many files are new or changed")
             return [], "Still hashing changed files."
         if arrived := what_has_arrived(project, time.monotonic() + _HASHING_SECONDS):
-            return _roll_up(context, names, arrived, set())
+            withdraw(arrived.reason)
+            return ([], _UNDER_WAY) if is_busy else _roll_up(context, names, arrived, set())
         return (
             [],
             "Nothing has arrived. The bucket is too large to list in a tick, so edits wait for the schedule.",
         )
+    if (due := what_is_due(project, statuses)) and is_outdated(project, statuses):
+        withdraw(due.reason)
+    if is_busy:
+        return [], _UNDER_WAY
     register_sessions(instance, names, project, statuses)
     observe_sessions(instance, names, statuses)
     misshown = [] if instance.is_ephemeral else misshown_sessions(instance, names, project, statuses)
-    due = what_is_due(project, statuses) or _due_to_be_shown(instance, names, project, misshown)
+    due = due or _due_to_be_shown(instance, names, project, misshown)
     if due is None:
         context.update_cursor(None)
         return [], " ".join(["Nothing to do.", *problems(statuses.values())[:5]])

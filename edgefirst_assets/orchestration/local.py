@@ -2,12 +2,13 @@
 
 import os
 import sys
+from pathlib import Path
 from typing import Any, NoReturn
 
 import dagster as dg
 
 from edgefirst_assets.config import CONFIG_VARIABLE
-from edgefirst_assets.errors import DiskError, EdgeFirstError
+from edgefirst_assets.errors import ConfigError, DiskError, EdgeFirstError
 from edgefirst_assets.orchestration.disk_faults import explaining_disk_faults
 from edgefirst_assets.orchestration.graph import build_definitions
 from edgefirst_assets.orchestration.metadata import conclusion_of, rows_of
@@ -16,6 +17,7 @@ from edgefirst_assets.orchestration.resources import INPUT_ERROR
 from edgefirst_assets.orchestration.runs import execute_here, location_for
 from edgefirst_assets.pipeline.conclusion import Conclusion
 from edgefirst_assets.pipeline.names import SYNCED_SESSIONS, VALIDATION_METRICS
+from edgefirst_assets.pipeline.outputs import check_output
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.storage.store import publish_bytes
 
@@ -27,8 +29,6 @@ nux:  # a sign-up dialog that would cover the first page
 compute_logs:  # the steps print nothing, and capturing starts four more processes for each run
   module: dagster._core.storage.noop_compute_log_manager
   class: NoOpComputeLogManager
-"""
-_QUEUE_SETTINGS = b"""\
 concurrency:  # each session's run spreads its frames over all cores
   runs:
     max_concurrent_runs: 2
@@ -71,12 +71,23 @@ def open_ui(project: Project, port: int) -> NoReturn:
 def _instance(project: Project) -> dg.DagsterInstance:
     """The user's instance, or else one in the store."""
     with project.store.named_lock("instance"):  # two first runs would both create its tables
-        if not os.environ.get("DAGSTER_HOME"):
-            os.environ["DAGSTER_HOME"] = str(project.store.dagster_home)
-            settings = project.store.dagster_home / "dagster.yaml"
-            # An earlier release wrote only the first part. A file that the user has edited stays as it is.
-            if not settings.exists() or settings.read_bytes() == _INSTANCE_SETTINGS:
-                publish_bytes(settings, _INSTANCE_SETTINGS + _QUEUE_SETTINGS)
+        named = os.environ.get("DAGSTER_HOME")
+        home = Path(os.path.expanduser(named)).absolute() if named else project.store.dagster_home  # noqa: PTH111
+        settings = home / "dagster.yaml"
+        try:
+            # A folder of the user's may do without settings on purpose.
+            if not (home if named else settings).exists():
+                if named:
+                    check_output(home, project.config_path)
+                publish_bytes(settings, _INSTANCE_SETTINGS)
+            home.mkdir(exist_ok=True)
+        except OSError as error:
+            if not named:
+                raise
+            raise ConfigError(
+                f"DAGSTER_HOME cannot be {home}: {error.strerror}. Correct or unset it."
+            ) from None
+        os.environ["DAGSTER_HOME"] = str(home)
         return dg.DagsterInstance.get()
 
 

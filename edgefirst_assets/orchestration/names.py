@@ -7,6 +7,7 @@ import dagster as dg
 RAW_SESSIONS = "raw_sessions"
 SESSION_JOB = "process_session"
 VALIDATION_JOB = "validate_sessions"
+VERDICT_CHECKS = ("complete", "gate")
 PROJECT_RESOURCE = "edgefirst"
 ARROW_IO_MANAGER = "arrow_io_manager"
 LMDB_IO_MANAGER = "lmdb_io_manager"

@@ -4,12 +4,14 @@ from collections.abc import Mapping
 
 import dagster as dg
 
-from edgefirst_assets.orchestration.names import DATA_VERSION_TAG, RAW_SESSIONS, Names
-from edgefirst_assets.pipeline.names import ANNOTATIONS
+from edgefirst_assets.orchestration.names import DATA_VERSION_TAG, RAW_SESSIONS, VERDICT_CHECKS, Names
+from edgefirst_assets.pipeline.names import ANNOTATIONS, VALIDATION_METRICS
 from edgefirst_assets.pipeline.planning.graph import session_plan
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.pruning import stored_sessions
 from edgefirst_assets.pipeline.status import SessionStatus, State, Statuses
+
+_WITHDRAWN = "withdrawn"
 
 
 def register_sessions(
@@ -77,6 +79,22 @@ def misshown_sessions(
             if not is_true:
                 misshown.add(session)
     return sorted(misshown)
+
+
+def withdraw_verdict(instance: dg.DagsterInstance, names: Names, reason: str) -> None:
+    """Replace the verdict that Dagster shows, and fail its checks, until a run makes or confirms one."""
+    key = names.asset(VALIDATION_METRICS)
+    if shown_version(instance, key) in (None, _WITHDRAWN):
+        return
+    description = f"There is no current verdict. {reason}"
+    metadata = {"verdict": _WITHDRAWN, "summary": description}
+    tags = {DATA_VERSION_TAG: _WITHDRAWN}
+    instance.report_runless_asset_event(dg.AssetMaterialization(key, description, metadata, tags=tags))
+    for check in VERDICT_CHECKS:
+        shown = {"verdict": dg.MetadataValue.text(_WITHDRAWN)}
+        instance.report_runless_asset_event(
+            dg.AssetCheckEvaluation(key, check, passed=False, metadata=shown, description=description)
+        )
 
 
 def shown_version(instance: dg.DagsterInstance, key: dg.AssetKey) -> str | None:

@@ -9,13 +9,13 @@ import polars as pl
 
 from edgefirst_assets.captures.frames.loading import SourceFrame, frame_refs, load_frames
 from edgefirst_assets.errors import ConfigError, EdgeFirstError, ModelError
-from edgefirst_assets.exports.calibration import check_new, write_calibration
+from edgefirst_assets.exports.calibration import write_calibration
 from edgefirst_assets.insight.variety import look_of, most_varied
 from edgefirst_assets.parallel import parallel_map
-from edgefirst_assets.pipeline.exporting import check_outside_sessions
 from edgefirst_assets.pipeline.facts import SessionFacts
 from edgefirst_assets.pipeline.failures import ensure_recording_failure
 from edgefirst_assets.pipeline.names import ANNOTATIONS
+from edgefirst_assets.pipeline.outputs import check_output
 from edgefirst_assets.pipeline.planning.graph import session_plan
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.results.tuning import TuningLog
@@ -42,8 +42,7 @@ def export_calibration(
     *,
     as_images: bool,
 ) -> Calibration:
-    check_outside_sessions(project, out)
-    check_new(out)
+    check_output(out, project.config_path)
     model = project.model(model_name)
     if model.settings is None:
         raise ModelError(

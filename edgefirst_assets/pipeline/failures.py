@@ -4,7 +4,7 @@ import contextlib
 import json
 from dataclasses import astuple, dataclass, replace
 
-from edgefirst_assets.errors import EdgeFirstError, ModelError, SessionError
+from edgefirst_assets.errors import OUT_OF_MEMORY, EdgeFirstError, ModelError, SessionError
 from edgefirst_assets.pipeline.step import Built, Step
 from edgefirst_assets.storage.hashing import hash_value
 from edgefirst_assets.storage.store import FORMAT_VERSION, Store, check_format, publish_bytes
@@ -48,6 +48,8 @@ def ensure_recording_failure(step: Step) -> Built:
 
 
 def describe(error: BaseException) -> str:
+    if isinstance(error, MemoryError):
+        return OUT_OF_MEMORY
     return str(error) if isinstance(error, EdgeFirstError) else f"{type(error).__name__}: {error}"
 
 

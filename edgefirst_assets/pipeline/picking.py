@@ -9,15 +9,15 @@ import polars as pl
 from edgefirst_assets.captures.frames.loading import FRAME_COLUMNS
 from edgefirst_assets.classes import class_key
 from edgefirst_assets.errors import ConfigError, StoreError
-from edgefirst_assets.exports.picks import PickedSession, check_free, write_picks
+from edgefirst_assets.exports.picks import PickedSession, write_picks
 from edgefirst_assets.insight.detections import RESULT_COLUMNS, detected
 from edgefirst_assets.insight.picking import Offer, pick_at_random, pick_hardest
 from edgefirst_assets.insight.settings import roles_of
 from edgefirst_assets.pipeline.builders.drift import drift_reasons, stored_profiles
 from edgefirst_assets.pipeline.builders.profile import chosen_classes, shipping_of
-from edgefirst_assets.pipeline.exporting import check_outside_sessions
 from edgefirst_assets.pipeline.facts import classes_in
 from edgefirst_assets.pipeline.names import ANNOTATIONS, SESSION_PROFILE, predictions_name
+from edgefirst_assets.pipeline.outputs import check_output
 from edgefirst_assets.pipeline.planning.survey import survey
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.status import State, Statuses
@@ -43,8 +43,7 @@ def pick_frames(
     seed: int | None,
 ) -> Picked:
     """With a `seed`, at random. Without `sessions`, from those that have no labels."""
-    check_outside_sessions(project, out)
-    check_free(out)
+    check_output(out, project.config_path)
     roles, statuses = roles_of(project.config), survey(project, wait_to_settle=False)
     model = project.model(model).name if model else roles.lead
     names, left_out = _sessions(project, statuses, sessions)

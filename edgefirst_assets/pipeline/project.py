@@ -16,6 +16,7 @@ from edgefirst_assets.errors import ConfigError, SessionError
 from edgefirst_assets.imaging.recipe import Recipe
 from edgefirst_assets.metrics.settings import pooling_release
 from edgefirst_assets.models.spec import ModelSpec, resolve_model
+from edgefirst_assets.pipeline.outputs import check_store
 from edgefirst_assets.storage.hashing import hash_value
 from edgefirst_assets.storage.store import Store
 
@@ -32,6 +33,8 @@ class Project:
         self.config_path = config_path.absolute()
         self.config = config or load_config(self.config_path)
         self.store = store or Store(self.config.store)
+        if not self.store.memo.folder.is_dir():  # following every link is too slow to do on each run
+            check_store(self.config)
         self._near: dict[str, SessionSource] = {}
         if self.config.gate is not None:
             self._check_rules(self.config.gate)

@@ -9,13 +9,13 @@ from typing import Any
 
 import polars as pl
 
-from edgefirst_assets.buckets.paths import is_inside
 from edgefirst_assets.captures.discovery.sessions import session_at
 from edgefirst_assets.captures.filenames import holds_labels, link_as
-from edgefirst_assets.config import CONFIG_NAME, Config, ModelConfig, config_from
+from edgefirst_assets.config import CONFIG_NAME, Config, ModelConfig, config_from, load_config
 from edgefirst_assets.errors import ConfigError, ModelError
 from edgefirst_assets.pipeline.conclusion import Conclusion
 from edgefirst_assets.pipeline.findings import read_findings
+from edgefirst_assets.pipeline.outputs import Input, check_output
 from edgefirst_assets.pipeline.planning.scheduling import run_advisory_steps, run_due, run_session
 from edgefirst_assets.pipeline.planning.survey import project_plan, survey
 from edgefirst_assets.pipeline.project import Project, model_name_for
@@ -27,19 +27,15 @@ _KEPT = ("metrics.json", "report.html")
 
 
 def validate_folder(
-    model: str, data: Path, settings: dict[str, Any], base: Config | None, out: Path | None
+    model: str, data: Path, settings: dict[str, Any], config_path: Path | None, out: Path | None
 ) -> tuple[pl.DataFrame, Conclusion]:
     """Returns the folder's findings, and the conclusion.
 
-    `base` lends its classes, aliases and groups, and its models by name. `settings` are a model's keys.
+    A config lends its classes, aliases and groups, and its models by name. `settings` are a model's keys.
     """
     source = session_at(data.expanduser().resolve())
-    if out is not None and is_inside(out, source.path):
-        raise ConfigError(f"{out} is inside {data}, which is only read. Give --out another folder.")
-    if out is not None:
-        out.mkdir(parents=True, exist_ok=True)  # a refusal should come before the work
     with tempfile.TemporaryDirectory(prefix="edgefirst-val-") as scratch:
-        folder, base = Path(scratch), base or Config()
+        folder, base = Path(scratch), load_config(config_path) if config_path else Config()
         own: dict[str, Any] = {
             "sessions": source.path,
             "store": folder / "store",
@@ -48,6 +44,14 @@ def validate_folder(
             "caches": (),
         }
         own["models"] = _model(model, settings, base, folder / "results" / source.name)
+        if out is not None:
+            (used,) = own["models"].values()
+            inputs = [
+                (source.path, "the data"),
+                (Path(model), "the model"),
+                (used.labels, "a list of classes"),
+            ]
+            _check_out(out, config_path, [each for each in inputs if isinstance(each[0], Path)])
         project = Project(folder / CONFIG_NAME, base.model_copy(update=own))
         project.sessions, project.loose_files = {source.name: source}, []
         for each in project.models.values():
@@ -73,6 +77,21 @@ def validate_folder(
                 publish_bytes(out / name, (project.store.validation / name).read_bytes())
         findings = statuses[source.name].findings
         return read_findings(findings) if findings else FINDINGS.to_frame(), conclusion
+
+
+def _check_out(out: Path, config_path: Path | None, inputs: list[Input]) -> None:
+    """The folder may hold other files, but those that get replaced must be results of ours."""
+    check_output(out, config_path, is_replaceable=Path.is_dir, kind="a folder", inputs=inputs)
+    for name in _KEPT:
+        check_output(
+            out / name, config_path, is_replaceable=_is_our_result, kind="a result of ours", inputs=inputs
+        )
+    out.mkdir(parents=True, exist_ok=True)  # a refusal should come before the work
+
+
+def _is_our_result(path: Path) -> bool:
+    marks = (b"edgefirst-assets-format", b"<!-- edgefirst-assets format", b'\n "audit": {')
+    return path.is_file() and any(map(path.read_bytes().__contains__, marks))
 
 
 def parse_settings(pairs: Sequence[str]) -> dict[str, Any]:

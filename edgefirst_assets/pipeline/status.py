@@ -1,7 +1,7 @@
 """What a survey finds of a step and of a session."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Any
@@ -35,6 +35,9 @@ class StepStatus:
     def stamp(self) -> Stamp | None:
         """The output's, if it is current."""
         return self.step.output.stamp() if self.state is State.CURRENT else None
+
+    def reworded(self, reword: Callable[[str], str]) -> "StepStatus":
+        return replace(self, reason=reword(self.reason)) if self.reason else self
 
     def check_read(self, stamp: Stamp) -> None:
         """Outputs are read without their locks, so make sure that `stamp` is the surveyed one's."""
@@ -79,6 +82,10 @@ class SessionStatus:
         """The step's output, if it is current."""
         status = self.steps.get(step)
         return status.step.output.path if status and status.state is State.CURRENT else None
+
+    def reworded(self, reword: Callable[[str], str]) -> "SessionStatus":
+        steps = {name: status.reworded(reword) for name, status in self.steps.items()}
+        return replace(self, reasons=[reword(each) for each in self.reasons], steps=steps)
 
     def to_row(self) -> dict[str, Any]:
         counts = {"frames": self.frames, "excluded": self.excluded}

@@ -7,9 +7,12 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from filelock import Timeout
+
 from edgefirst_assets.config import store_of
 from edgefirst_assets.errors import NewerFormatError
 from edgefirst_assets.pipeline.failures import describe
+from edgefirst_assets.pipeline.redaction import path_shortener
 from edgefirst_assets.pipeline.stored import StoredFile
 from edgefirst_assets.storage.store import Store, check_format
 
@@ -18,6 +21,7 @@ RESULT_FILES = ("metrics.json", "junit.xml", "report.html", "summary.md", "metri
 
 _AS_CODE = "    "  # in Markdown, which then shows the text as it is
 _NO_VERDICT = "## No verdict: the last run "
+_FAILED = "failed"
 
 
 @contextlib.contextmanager
@@ -43,18 +47,33 @@ def results_removed_on_failure(config_path: Path) -> Iterator[None]:
                 with store.lock(None):
                     remove_results(store)
                     cause = describe(error) if isinstance(error, Exception) else "It was stopped."
-                    _leave_notice(store, f"failed\n\n{textwrap.indent(cause, _AS_CODE)}")
+                    _leave_notice(store, _FAILED, path_shortener(config_path)(cause))
         raise
 
 
 def withdraw_results(config_path: Path, error: Exception) -> None:
-    """For a config that cannot be loaded. The results come back once it is mended, if they still hold."""
+    """For a config that cannot be loaded. The results come back once it is fixed, if they still hold."""
     store = Store(store_of(config_path))
     with contextlib.suppress(OSError, NewerFormatError):
         if store.validation.is_dir():
             with store.lock(None):
                 _set_aside(store)
-                _leave_notice(store, f"failed\n\n{textwrap.indent(describe(error), _AS_CODE)}")
+                _leave_notice(store, _FAILED, path_shortener(config_path)(describe(error)))
+
+
+def published_key(store: Store) -> str | None:
+    stamp = StoredFile(store, store.metrics).stamp()
+    return stamp.key if stamp else None
+
+
+def withdraw_outdated(config_path: Path, store: Store, key: str | None, reason: str) -> bool:
+    """Set the results with this key aside, unless a run is replacing them. Returns whether it did."""
+    with contextlib.suppress(Timeout), store.lock(None).acquire(blocking=False):
+        if key is not None and published_key(store) == key:
+            _set_aside(store)
+            _leave_notice(store, "is out of date", path_shortener(config_path)(reason))
+            return True
+    return False
 
 
 def remove_results(store: Store) -> None:
@@ -106,12 +125,11 @@ def _move(store: Store, source: Path, target: Path, names: Iterable[str]) -> Non
         StoredFile(store, target / store.metrics.name).remember(stamp)
 
 
-def _leave_notice(store: Store, text: str) -> None:
+def _leave_notice(store: Store, state: str, cause: str = "") -> None:
     """For a CI job that shows the summary whatever happened."""
     store.validation.mkdir(exist_ok=True)
-    (store.validation / "summary.md").write_text(
-        f"{_NO_VERDICT}{text}\n", encoding="utf-8", errors="backslashreplace"
-    )
+    text = "\n\n".join(filter(None, [f"{_NO_VERDICT}{state}", textwrap.indent(cause, _AS_CODE)]))
+    (store.validation / "summary.md").write_text(f"{text}\n", encoding="utf-8", errors="backslashreplace")
 
 
 def _format_of(path: Path) -> Any:

@@ -4,7 +4,7 @@ import json
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_args
 
 import polars as pl
 from pydantic import ValidationError
@@ -36,6 +36,7 @@ Data = Mapping[str, Any] | Sequence[Mapping[str, Any]] | pl.DataFrame | Path | s
 
 MODEL, SESSION = "model", "truth"
 _BATCH_FRAMES = 256
+BoxFormat = Literal["xywh", "xyxy", "cxcywh"]
 
 
 def evaluate(
@@ -47,11 +48,19 @@ def evaluate(
     classes: Sequence[str] | None = None,
     aliases: Mapping[str, str] | None = None,
     keypoints: Mapping[str, Mapping[str, Any]] | None = None,
+    box_format: BoxFormat | None = None,
 ) -> Results:
-    """Each is a COCO dictionary or list, a polars table, or a file. The keywords are the config's keys.
+    """Each is a COCO dictionary or list, a polars table, or a file. Most keywords are the config's keys.
+
+    `box_format` is that of a table's `box` column, and of the `bbox` in a list of results. By default they
+    are left, top, width and height, and a table whose boxes all could be corners is an error.
 
     Every frame of `truth` is scored, whatever its group, as the session `truth` for the model `model`.
     """
+    truth, predictions = (
+        _as_xywh(truth, box_format, "truth"),
+        _as_xywh(predictions, box_format, "predictions"),
+    )
     # The readers take files, so both are written to a temporary folder.
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
@@ -142,6 +151,34 @@ def _scored(capture: Capture, model: ModelSpec, config: Config) -> Results:
         lambda *_: records,
         lambda: likeliest_first(find_suspects({SESSION: [voter]}, result.classes)),
     )
+
+
+def _as_xywh(data: Data, box_format: BoxFormat | None, name: str) -> Data:
+    if box_format not in (None, *get_args(BoxFormat)):
+        raise ConfigError(f"`box_format` is {box_format!r}. Use one of: {', '.join(get_args(BoxFormat))}.")
+    if box_format in ("xyxy", "cxcywh") and isinstance(data, list | tuple) and data:
+        boxes = pl.DataFrame({"box": [[*map(float, each["bbox"])] for each in data]})
+        converted = _converted(boxes, box_format, name)["box"].to_list()
+        return [{**each, "bbox": box} for each, box in zip(data, converted, strict=True)]
+    return _converted(data, box_format, name) if isinstance(data, pl.DataFrame) and "box" in data else data
+
+
+def _converted(table: pl.DataFrame, box_format: BoxFormat | None, name: str) -> pl.DataFrame:
+    a, b, c, d = _items("box")
+    # A box at the origin reads the same either way.
+    could_be_corners = table.select(((c > a) & (d > b)).filter((a > 0) | (b > 0))).to_series().drop_nulls()
+    if box_format is None and len(could_be_corners) > 1 and could_be_corners.all():
+        raise ConfigError(
+            f"The boxes of `{name}` look like corners, as a cache gives them. If they are, pass "
+            'box_format="xyxy". If they are left, top, width and height, pass box_format="xywh".'
+        )
+    if box_format == "xyxy" and table.select(((c < a) | (d < b)).any()).item():
+        raise ConfigError(
+            f"A box of `{name}` ends before it starts, so these are no corners. "
+            'Pass box_format="xywh" or "cxcywh".'
+        )
+    sides = {"xyxy": (a, b, c - a, d - b), "cxcywh": (a - c / 2, b - d / 2, c, d)}.get(box_format or "")
+    return table.with_columns(box=pl.when(a.is_not_null()).then(pl.concat_list(sides))) if sides else table
 
 
 def _as_truth(truth: Data) -> Data:

@@ -1,4 +1,7 @@
-"""Every distinct result, kept in a folder of its own. Planning reads this, so it imports no array library."""
+"""The log of results: an entry, in a folder of its own, each time that the result changes.
+
+Planning reads this, so it imports no array library.
+"""
 
 import json
 import shutil
@@ -11,6 +14,7 @@ from pydantic import BaseModel
 
 from edgefirst_assets.config import Scope
 from edgefirst_assets.errors import ConfigError, StoreError
+from edgefirst_assets.storage.hashing import hash_value
 from edgefirst_assets.storage.store import (
     FORMAT_VERSION,
     PARTIAL_SUFFIX,
@@ -22,6 +26,7 @@ from edgefirst_assets.storage.store import (
 from edgefirst_assets.text import some_of
 
 _RECORD = "run.json"
+_ID_LENGTH = 12
 
 
 class KeptSession(BaseModel):
@@ -46,7 +51,9 @@ class Run(BaseModel):
 
     format: int = FORMAT_VERSION
     id: str = ""
-    time: datetime = datetime.fromtimestamp(0, UTC)  # when it was first reached
+    time: datetime = datetime.fromtimestamp(0, UTC)  # when it was reached
+    number: int = 0  # its place in the log, which no clock can upset. Entries without one come first
+    result_hash: str = ""  # equal for equal results
     verdict: str | None
     complete: bool
     verdicts: dict[str, str]  # by candidate
@@ -77,7 +84,7 @@ class History:
                 runs.append(_read(path))
             except (OSError, ValueError, KeyError, TypeError):
                 continue
-        return sorted(runs, key=lambda run: (run.time, run.id))
+        return sorted(runs, key=lambda run: (run.number, run.time, run.id))
 
     def find(self, start: str) -> Run:
         """By its id, or by a unique prefix of it."""
@@ -95,6 +102,15 @@ class History:
             raise StoreError(
                 f"{self.folder(names[0]) / _RECORD} is missing or damaged. Restore it."
             ) from error
+
+    def placed(self, result: Run) -> tuple[Run, list[Run]]:
+        """Return `result` as the last entry, and the entries before it. It is new only if it differs."""
+        earlier = self.runs()
+        if earlier and earlier[-1].result_hash == result.result_hash:
+            return earlier[-1], earlier[:-1]
+        number = earlier[-1].number + 1 if earlier else 1
+        entry = {"id": hash_value([result.result_hash, number])[:_ID_LENGTH], "number": number}
+        return result.model_copy(update=entry), earlier
 
     def has(self, run_id: str, name: str = _RECORD) -> bool:
         return (self.folder(run_id) / name).is_file()

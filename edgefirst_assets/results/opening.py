@@ -39,7 +39,7 @@ def open_results(project: Path | str = ".", run: str | None = None) -> Results:
 
 
 def history(project: Path | str = ".") -> pl.DataFrame:
-    """One row per distinct result, oldest first."""
+    """One row for each time that the result changed, oldest first."""
     return history_of(_store_of(project))
 
 

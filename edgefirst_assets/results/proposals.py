@@ -69,7 +69,7 @@ def propose_thresholds(
             chosen = _choose(points, min_precision, min_recall)
             if chosen is not None:
                 limits[number] = short_threshold(chosen, points.score_below(chosen))
-            figures = points.statistics(limits[number : number + 1])
+            figures = points.statistics(limits)
             rows.append(
                 (
                     pool.classes[number],

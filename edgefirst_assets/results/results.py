@@ -59,7 +59,7 @@ class Results:
 
     @property
     def id(self) -> str | None:
-        return self._run.id if self._run else None
+        return (self._run and self._run.id) or None
 
     @property
     def verdict(self) -> str | None:

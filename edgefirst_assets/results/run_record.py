@@ -7,8 +7,6 @@ from edgefirst_assets.metrics.results import Validation
 from edgefirst_assets.results.history import KeptModel, KeptSession, Run
 from edgefirst_assets.storage.hashing import hash_value
 
-_ID_LENGTH = 12
-
 
 def run_of(
     validation: Validation,
@@ -19,7 +17,7 @@ def run_of(
     settings: Mapping[str, Any],
     complete: bool,
 ) -> Run:
-    """`sessions` are by model. The id follows from the content, so an equal result has an equal id."""
+    """`sessions` are by model. The history gives it an id."""
     gate = validation.gate
     models = {
         name: KeptModel(
@@ -48,7 +46,8 @@ def run_of(
         settings=dict(settings),
         models=models,
     )
-    return run.model_copy(update={"id": hash_value(run.model_dump(mode="json"))[:_ID_LENGTH]})
+    said = [validation.account.line, gate and gate.reasons]
+    return run.model_copy(update={"result_hash": hash_value([run.model_dump(mode="json"), said])})
 
 
 def asked_before(run: Run, earlier: list[Run]) -> list[str]:

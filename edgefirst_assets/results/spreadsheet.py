@@ -1,7 +1,9 @@
 """Tables as CSV that a spreadsheet shows as it is."""
 
 import codecs
+import re
 from collections.abc import Iterator
+from pathlib import Path
 
 import polars as pl
 import polars.selectors as cs
@@ -9,10 +11,19 @@ import polars.selectors as cs
 _BOX = ("left", "top", "width", "height")
 _FORMULA = r"^(\s*[=+\-@\uFF1D\uFF0B\uFF0D\uFF20]|[\t\r\n])"
 _ROWS_AT_ONCE = 50_000
+_HEADING = re.compile(rb'"session"(,"[\w.]+")*,"(outcome|kind|drifted)"(,"[\w.]+")+\n')
 
 
 def as_csv(table: pl.DataFrame) -> bytes:
     return b"".join(csv_parts(table))
+
+
+def is_our_csv(path: Path) -> bool:
+    """Our tables quote every heading. A spreadsheet does not, so one that has been edited is not replaced."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return bool(_HEADING.fullmatch(file.readline(4096).removeprefix(codecs.BOM_UTF8)))
 
 
 def csv_parts(table: pl.DataFrame) -> Iterator[bytes]:

@@ -15,7 +15,7 @@ from edgefirst_assets.thresholds import DEFAULT_KEY, Thresholds
 
 class TuningLog:
     def __init__(self, store: Store) -> None:
-        self._folder = store.root / "tuning"
+        self._folder = store.tuning
 
     def add_calibration(self, model: str, contents: Collection[str]) -> None:
         """Record the frames, by their `content`, in place of the model's last export."""

@@ -73,6 +73,10 @@ class Store:
         return self.root / "history"
 
     @property
+    def tuning(self) -> Path:
+        return self.root / "tuning"
+
+    @property
     def set_aside(self) -> Path:
         """Where the last results wait while a run finds out whether they still hold."""
         return self.memo.folder / "set-aside"

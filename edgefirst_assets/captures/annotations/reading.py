@@ -31,6 +31,7 @@ from edgefirst_assets.captures.frames.pixel_checks import check_pixels, range_of
 from edgefirst_assets.classes import apply_aliases
 from edgefirst_assets.config import Config
 from edgefirst_assets.errors import SessionError
+from edgefirst_assets.limits import MAX_CLASSES, over, overcrowded
 from edgefirst_assets.schema import ANNOTATIONS, EDGEFIRST_SCHEMA_VERSION, FINDINGS, Kind, frames_of
 from edgefirst_assets.skeletons import Skeleton, Skeletons
 from edgefirst_assets.storage.memo import Memo
@@ -108,6 +109,8 @@ def capture_of(
         labels = replace(labels, ignore_index=session.settings.ignore_index)
     joined = join_labels(session, with_all_columns(labels.rows))
     labels = replace(labels, rows=labels.rows.clear())  # each join copies the outlines, so let go of the old
+    if crowd := overcrowded(joined.rows["position"]):
+        raise UnreadableFileError(frames[crowd[0]].file, f"Its labels hold {crowd[1]}", "Cut it into tiles.")
     names = name_frames(frames, joined.rows, names_frames=labels.names_frames)
     mentioned = set(joined.rows["position"].drop_nulls().unique()) | joined.contested
     wanted = _wanted_frames(session, mentioned, labels) if labelled else range(len(frames))
@@ -130,6 +133,11 @@ def capture_of(
     joined = replace(joined, rows=joined.rows.select("position", "image_id"))
     rows = rows.with_columns(pl.col(*FLAGS, "normalised").fill_null(False))
     rows, classes = name_classes(rows, labels, config.aliases)
+    if len(classes.names) > MAX_CLASSES:
+        raise SessionError(
+            f"{session.files.source.path} has {over(len(classes.names), 'classes', MAX_CLASSES)}. "
+            "Check that the labels give each object's class and not its id, or merge classes with `aliases`."
+        )
     if classes.bare_numbers:
         cause = "No class names were found, so the labels' numbers are taken for the model's classes"
         remedy = "If they are not, add classes.txt, or set `names_file` in session.toml."

@@ -14,8 +14,8 @@ from edgefirst_assets.buckets.copies import local_copy
 from edgefirst_assets.buckets.paths import Place
 from edgefirst_assets.captures.containers.camera_messages import ENCODINGS, MessageType, Picture, picture_in
 from edgefirst_assets.captures.filenames import suffix_of
-from edgefirst_assets.captures.limits import MAX_IMAGE_BYTES
 from edgefirst_assets.errors import SessionError
+from edgefirst_assets.limits import MAX_IMAGE_BYTES
 from edgefirst_assets.text import some_of
 
 _USUAL_TOPICS = ("/camera/h264", "/camera/jpeg")

@@ -19,10 +19,10 @@ from edgefirst_assets.captures.filenames import (
 )
 from edgefirst_assets.captures.files.settings import read_settings
 from edgefirst_assets.captures.files.source import Dataset, SessionSource, Share
-from edgefirst_assets.captures.limits import MAX_FOLDER_DEPTH
 from edgefirst_assets.captures.version import READER_VERSION
 from edgefirst_assets.config import Config
 from edgefirst_assets.errors import ConfigError, SessionError
+from edgefirst_assets.limits import MAX_FOLDER_DEPTH
 from edgefirst_assets.storage.hashing import hash_value
 from edgefirst_assets.storage.memo import Memo
 

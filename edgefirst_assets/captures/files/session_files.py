@@ -15,6 +15,7 @@ from edgefirst_assets.buckets.paths import BucketPath
 from edgefirst_assets.captures.containers.archive import Archive
 from edgefirst_assets.captures.filenames import (
     SETTINGS_NAME,
+    TABLE_SUFFIXES,
     holds_frames,
     holds_labels,
     is_archive,
@@ -29,15 +30,20 @@ from edgefirst_assets.captures.files.listing import Listing, check_as_listed
 from edgefirst_assets.captures.files.settings import ReaderSettings
 from edgefirst_assets.captures.files.source import SessionSource
 from edgefirst_assets.captures.findings import Code, Findings, UnreadableFileError
-from edgefirst_assets.captures.limits import (
+from edgefirst_assets.errors import SessionChangedError
+from edgefirst_assets.large_json import load_json
+from edgefirst_assets.limits import (
     FREE_EXPANSION_BYTES,
     MAX_EXPANSION,
     MAX_IMAGE_BYTES,
     MAX_LABEL_BYTES,
+    MAX_LABEL_ENTRIES,
+    MAX_TABLE_BYTES,
+    over,
 )
-from edgefirst_assets.errors import SessionChangedError
-from edgefirst_assets.large_json import load_json
 from edgefirst_assets.text import counted, decode_text
+
+_TOO_LARGE = "Split it into several sessions, or list it under `ignore_files` if it is not needed."
 
 
 class SessionFiles:
@@ -81,22 +87,24 @@ class SessionFiles:
 
     def read(self, file: str) -> bytes:
         member = self._members.get(file)
-        size = member[1].members[member[2]].file_size if member else self._stats[file].st_size
-        limit = MAX_IMAGE_BYTES if is_image(file) else MAX_LABEL_BYTES
-        if size > limit:
-            raise UnreadableFileError(
-                file, f"It has {size:,} bytes, over the limit of {limit:,}", "Split it."
-            )
+        _check_size(file, member[1].members[member[2]].file_size if member else self._stats[file].st_size)
+        content = unpacked(file, self._stored(file))
+        _check_size(file, len(content))
+        _check_entries(file, content)
+        return content
+
+    def _stored(self, file: str) -> bytes:
+        member = self._members.get(file)
         try:
             if member:
-                return unpacked(file, member[1].read(member[2]))
+                return member[1].read(member[2])
             if isinstance(self.source.path, BucketPath):
                 self.check_unchanged(file)
-                return unpacked(file, (self.source.root / file).read_bytes())
+                return (self.source.root / file).read_bytes()
             with open(f"{self._root}/{file}", "rb", buffering=0) as stream:  # noqa: PTH123
                 content = stream.readall()
                 self._check(file, os.fstat(stream.fileno()))
-                return unpacked(file, content)
+                return content
         except OSError as error:
             self.check_unchanged(member[0] if member else file)
             raise UnreadableFileError(file, f"It cannot be read: {error.strerror or error}") from error
@@ -153,11 +161,27 @@ class SessionFiles:
         return names
 
 
+def _check_size(file: str, size: int) -> None:
+    limit = MAX_TABLE_BYTES if suffix_of(file) in TABLE_SUFFIXES else MAX_LABEL_BYTES
+    limit = MAX_IMAGE_BYTES if is_image(file) else limit
+    if size > limit:
+        raise UnreadableFileError(file, f"It has {over(size, 'bytes', limit)}", _TOO_LARGE)
+
+
+def _check_entries(file: str, content: bytes) -> None:
+    """Counting takes a moment, where parsing would take minutes and then run out of memory."""
+    if len(content) <= MAX_LABEL_ENTRIES or is_image(file) or suffix_of(file) in TABLE_SUFFIXES:
+        return
+    mark, things = (b"{", "JSON objects") if suffix_of(file) == ".json" else (b"\n", "lines")
+    if (count := content.count(mark)) > MAX_LABEL_ENTRIES:
+        raise UnreadableFileError(file, f"It has {over(count, things, MAX_LABEL_ENTRIES)}", _TOO_LARGE)
+
+
 def unpacked(file: str, content: bytes) -> bytes:
     """The content of a file that may be gzipped."""
     if not is_gzipped(file):
         return content
-    limit = min(MAX_LABEL_BYTES, max(FREE_EXPANSION_BYTES, MAX_EXPANSION * len(content)))
+    limit = min(MAX_TABLE_BYTES, max(FREE_EXPANSION_BYTES, MAX_EXPANSION * len(content)))
     try:
         with gzip.open(io.BytesIO(content)) as stream:
             content = stream.read(limit + 1)

@@ -11,11 +11,13 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from edgefirst_assets.captures.filenames import composed
 from edgefirst_assets.captures.files.source import SessionSource
-from edgefirst_assets.config import Config, Count, Finite, as_list
+from edgefirst_assets.config import Config, Count, Finite, Gate, ModelConfig, Rule, as_list
 from edgefirst_assets.errors import SessionError
 from edgefirst_assets.text import decode_text
 
 _Texts = Annotated[tuple[str, ...], BeforeValidator(as_list)]
+# Keys of the config that, with text for a value, are more likely meant as attributes.
+_ORDINARY_WORDS = frozenset({"name", "path", "schedule", "set", "size", "store", "unit"})
 
 
 def _ascending(ends: tuple[float, float]) -> tuple[float, float]:
@@ -53,6 +55,11 @@ def read_settings(source: SessionSource, config: Config) -> ReaderSettings:
     """The session's own settings over the config's."""
     table = {"frame_stride": config.frame_stride, **_read_table(source)}
     for key in sorted(table.keys() - ReaderSettings.model_fields.keys()):
+        if (home := _home_of(key)) and not (key in _ORDINARY_WORDS and isinstance(table[key], str)):
+            raise SessionError(
+                f"{_place_of(key, source)}: `{key}` has no effect on a session. It belongs {home} of the "
+                "config file. If it is meant as an attribute, rename it."
+            )
         if meant := _misspelt_setting(key):
             raise SessionError(
                 f"{_place_of(key, source)}: `{key}` is no setting. Did you mean `{meant}`? If not, rename it."
@@ -71,6 +78,16 @@ def read_settings(source: SessionSource, config: Config) -> ReaderSettings:
 def _place_of(key: str, source: SessionSource) -> object:
     is_own = key in _read_table(replace(source, preset={})) or key not in source.preset
     return source.settings_files[-1] if is_own else f'The config\'s [session."..."] for {source.name}'
+
+
+def _home_of(key: str) -> str | None:
+    homes = {
+        "at the top": Config.model_fields,
+        "under [models.NAME]": ModelConfig.model_fields,
+        "under [gate]": Gate.model_fields,
+        "in a rule": Rule.model_fields,
+    }
+    return next((home for home, keys in homes.items() if key in keys), None)
 
 
 def _misspelt_setting(key: str) -> str | None:

@@ -24,7 +24,7 @@ from edgefirst_assets.captures.formats.values import (
     whole_number,
 )
 from edgefirst_assets.captures.formats.xml_files import children_of, parse_xml, text_at
-from edgefirst_assets.captures.limits import MAX_SEQUENCE_FRAMES
+from edgefirst_assets.limits import MAX_SEQUENCE_FRAMES
 from edgefirst_assets.schema import Kind
 from edgefirst_assets.skeletons import Skeleton, skeleton_from
 

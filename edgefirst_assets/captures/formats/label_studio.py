@@ -24,7 +24,7 @@ from edgefirst_assets.captures.formats.values import (
     text,
     whole_number,
 )
-from edgefirst_assets.captures.limits import MAX_SEQUENCE_FRAMES
+from edgefirst_assets.limits import MAX_SEQUENCE_FRAMES
 from edgefirst_assets.schema import Kind
 from edgefirst_assets.text import some_of
 

@@ -11,7 +11,7 @@ from edgefirst_assets.captures.formats import regions
 from edgefirst_assets.captures.formats.labels import BOX
 from edgefirst_assets.captures.formats.regions import Record
 from edgefirst_assets.captures.formats.values import number, whole_number
-from edgefirst_assets.captures.limits import MAX_SEQUENCE_FRAMES
+from edgefirst_assets.limits import MAX_SEQUENCE_FRAMES
 
 _RGBA = 4
 _MOVING = ("x", "y", "width", "height", "rotation")

@@ -1,5 +1,6 @@
 """A detector's rows of the objects table. Outcomes are the records' own, and causes follow from the boxes."""
 
+import sys
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -17,11 +18,14 @@ from edgefirst_assets.metrics.evidence.objects import (
     class_numbers,
     shown_boxes,
 )
+from edgefirst_assets.metrics.matching.overlaps import box_pairs
 from edgefirst_assets.metrics.matching.records import ANY_SIZE, IOU_THRESHOLDS, Array, size_range
 from edgefirst_assets.metrics.settings import SIZES
 
 NEAR_IOU = 0.1  # as in TIDE, a box that overlaps less is on the background
-_MOST_PAIRS = 2_000_000
+_TOUCHING = 1e-9
+_MAX_PAIRS_AT_ONCE = 1_000_000
+_BOX = pl.Array(pl.Float64, 4)
 _SHAPE = "^shape$"  # if there is such a column
 
 
@@ -118,15 +122,18 @@ def _truths(truths: pa.Array, query: ObjectQuery, is_explaining: Array) -> pl.Da
 
 def _near(rows: pl.DataFrame, others: pl.DataFrame, on: list[str], overlap: Overlap | None) -> pl.DataFrame:
     """Each `row` with each of `others` that overlaps it, most first. Their columns end in `_other`."""
-    others = others.rename(lambda name: name if name in on else f"{name}_other")
-    step = max(1, _MOST_PAIRS // max(1, int(others.group_by(on).len()["len"].to_numpy().max(initial=0))))
-    rows = rows.with_row_index("row")
+    ours, theirs = (each.select("position", box_pixels=pl.col("box").cast(_BOX)) for each in (rows, others))
+    # Shapes that overlap have boxes that touch. The margin leaves the last word to the exact overlap below.
+    touching = box_pairs(ours, theirs, least=_TOUCHING if overlap else NEAR_IOU / 2, most_pairs=sys.maxsize)
+    others, rows = others.rename(lambda name: f"{name}_other"), rows.with_row_index("row")
     pairs = []
-    for part in rows.iter_slices(step) if rows.height else [rows]:
-        joined = part.join(others, on=on)
+    for start in range(0, len(touching.iou) or 1, _MAX_PAIRS_AT_ONCE):
+        some = slice(start, start + _MAX_PAIRS_AT_ONCE)
+        joined = rows[touching.detection[some]].hstack(others[touching.truth[some]])
+        joined = joined.filter(pl.col(name) == pl.col(f"{name}_other") for name in on)
         iou = overlap(joined) if overlap else box_iou("box", "box_other").cast(pl.Float64)
         pairs.append(joined.with_columns(iou=iou).filter(pl.col("iou") >= NEAR_IOU))
-    return pl.concat(pairs).sort("iou", descending=True)
+    return pl.concat(pairs).sort("iou", descending=True, maintain_order=True)
 
 
 def _false_alarms(wrong: pl.DataFrame, truths: pl.DataFrame, overlap: Overlap | None) -> pl.DataFrame:

@@ -61,6 +61,9 @@ class SizeRange:
         self._truth_counts = np.bincount(
             instances.truths.label[self._scored], minlength=instances.class_count
         )
+        self._places = np.cumsum(self._truth_counts > 0) - (
+            self._truth_counts > 0
+        )  # among classes with truths
         self._blocks = list(_blocks(instances, self._truth_counts))
         self._by_class: dict[str, Array] = {}
 
@@ -70,7 +73,7 @@ class SizeRange:
             self._by_class[name] = _by_class(self._blocks, name)
         if label is None:
             return _mean(self._by_class[name], name)
-        place = np.count_nonzero(self._truth_counts[:label])
+        place = self._places[label]
         return _mean(self._by_class[name][place : place + bool(self._truth_counts[label])], name)
 
     def on_frames(self, name: str, keep: Array) -> float | None:

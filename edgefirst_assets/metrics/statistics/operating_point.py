@@ -36,6 +36,8 @@ class OperatingPoints:
 
     def at(self, threshold: Threshold) -> tuple[int, int]:
         """True positives and false alarms at each class's own threshold."""
+        if (label := self._instances.label) is not None:
+            threshold = threshold[label : label + 1]
         if len(np.unique(threshold)) <= 1:
             right, wrong = self.counts(np.append(threshold, 0)[:1])
             return int(right[0]), int(wrong[0])

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import os
+import re
 import signal
 import subprocess
 import tempfile
@@ -16,7 +17,7 @@ from edgefirst_assets.models.runtimes.portable.wire import GREETING, receive, se
 
 _STARTING_SECONDS = 30
 _ENDING_SECONDS = 2
-_QUOTED_BYTES = 300
+_QUOTED_BYTES, _READ_BYTES = 300, 1 << 16
 
 
 class LinkLostError(Exception):
@@ -27,7 +28,7 @@ class Link:
     """For one thread at a time. After a LinkLostError it is closed."""
 
     def __init__(self, command: Sequence[str], engine_class: str, seconds: float) -> None:
-        self._seconds, self._is_overdue = seconds, False
+        self._command, self._seconds, self._is_overdue = command, seconds, False
         self._complaints = tempfile.TemporaryFile()  # noqa: SIM115
         try:
             # In a session of its own, it cannot wait for a password, and can be ended with its children.
@@ -41,9 +42,9 @@ class Link:
         except OSError as error:
             self._complaints.close()
             raise ModelError(
-                f"its runner `{command[0]}` cannot be started: {error.strerror}. Correct `runner`, "
+                f"the first word of its runner cannot be started: {error.strerror}. Correct `runner`, "
                 'which lists each word by itself, like ["ssh", "pi@board", "python3"].'
-            ) from error
+            ) from None
         assert self._process.stdin and self._process.stdout
         self._requests, self._replies = self._process.stdin, self._process.stdout
         with self._watched(_STARTING_SECONDS):
@@ -76,9 +77,11 @@ class Link:
         if self._complaints.closed:
             return ""
         with self._complaints as file:
-            file.seek(max(0, file.seek(0, os.SEEK_END) - _QUOTED_BYTES))
+            file.seek(max(0, file.seek(0, os.SEEK_END) - _READ_BYTES))
             lines = file.read().decode(errors="replace").replace(">>> ", "").strip().splitlines()
-        return _plain(lines[-1]).rstrip(". ") if lines else ""
+        return (
+            _plain(without_arguments(lines[-1], self._command))[-_QUOTED_BYTES:].rstrip(". ") if lines else ""
+        )
 
     @contextlib.contextmanager
     def _watched(self, seconds: float) -> Iterator[None]:
@@ -109,6 +112,27 @@ class Link:
         with contextlib.suppress(OSError):
             if self._process.returncode is None:  # or its number may be another's by now
                 os.killpg(self._process.pid, signal.SIGKILL)
+
+
+def without_arguments(text: str, command: Sequence[str]) -> str:
+    """Replace each argument that `text` repeats, and each part of one, by its place in the runner."""
+    places = {
+        part: place
+        for place, word in enumerate(command[1:], 2)
+        for part in (
+            word,
+            word.partition("=")[2],
+            word[2:] * word.startswith("-"),
+            *re.split(r"[\s=:@'\";]+", word),
+        )
+        if any(map(str.isalnum, part))
+    }
+    pattern = "|".join(map(re.escape, sorted(places, key=len, reverse=True)))
+    return (
+        re.sub(rf"(?<!\w)({pattern})(?!\w)", lambda found: f"<word {places[found[0]]}>", text)
+        if places
+        else text
+    )
 
 
 def _plain(text: str) -> str:

@@ -1,7 +1,6 @@
 """A model's time on its board: connecting, copying the model, and connecting again when the link drops."""
 
 import pkgutil
-import shlex
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -111,8 +110,8 @@ class Visit:
         self._board.remember(found)
         if self._machine not in (None, found):
             raise BoardChangedError(
-                f"The board behind `{shlex.join(config.runner or ())}` has changed, and is now {found.cpu} "
-                f"with {found.release}. Run again, which redoes every session there."
+                f"The board that runs {self._board.path.name} has changed, and is now {found.cpu} with "
+                f"{found.release}. Run again, which redoes every session there."
             )
         self._machine = found
         return link
@@ -150,10 +149,10 @@ class Visit:
         return {f"{hash_value(digests)}/{name}": (path, digests[name]) for name, path in paths.items()}
 
     def _advice(self, error: LinkLostError, tries: int) -> str:
-        command = shlex.join(self._board.config.runner or ())
+        """The runner's words are left out, since they may hold a password."""
         return (
-            f"its runner `{command}` {error}{f', in each of {tries} tries' if tries > 1 else ''}. Check that "
-            "the board is on, and that this command starts Python 3.8 or later there, with NumPy and the "
+            f"its runner {error}{f', in each of {tries} tries' if tries > 1 else ''}. Check that "
+            "the board is on, and that `runner` starts Python 3.8 or later there, with NumPy and the "
             "model's runtime, and asks for no password. If the model is that slow, raise `timeout_seconds`. "
             "Stored results are whole, and the next run goes on from them."
         )

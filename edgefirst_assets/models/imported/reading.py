@@ -9,6 +9,7 @@ import polars as pl
 from edgefirst_assets.buckets.copies import local_copy
 from edgefirst_assets.captures.findings import UnreadableFileError
 from edgefirst_assets.errors import ModelError
+from edgefirst_assets.limits import MAX_CLASSES, over, overcrowded
 from edgefirst_assets.models.imported.coco import read_coco
 from edgefirst_assets.models.imported.dota import is_of_a_class, read_dota
 from edgefirst_assets.models.imported.edgefirst import read_edgefirst
@@ -18,7 +19,7 @@ from edgefirst_assets.models.imported.mot import read_mot
 from edgefirst_assets.models.imported.tools import read_cvat, read_labelme
 from edgefirst_assets.models.imported.yolo import read_yolo
 from edgefirst_assets.models.spec import ModelSpec
-from edgefirst_assets.models.table import on_frames
+from edgefirst_assets.models.table import POSITION, on_frames
 from edgefirst_assets.schema import FRAME_KEY
 
 
@@ -72,6 +73,7 @@ def read_imported(
     try:
         with local_copy(path) as copy:
             results = _READERS[suffix](copy, target)
+        _check_limits(results.rows, frames)
     except OSError as error:
         raise unreadable(spec, error) from error
     except (ModelError, UnreadableFileError) as error:
@@ -83,3 +85,12 @@ def read_imported(
     return ImportedPredictions(
         table, list(results.semantic_labels or spec.classes), results.warnings, first_frame, results.machine
     )
+
+
+def _check_limits(rows: pl.DataFrame, frames: pl.DataFrame) -> None:
+    if rows.is_empty():
+        return
+    if crowd := overcrowded(rows[POSITION]):
+        raise ModelError(f"{frames['file'][crowd[0]]} has {crowd[1]}. Export with a higher score threshold.")
+    if "label" in rows.columns and (count := rows["label"].n_unique()) > MAX_CLASSES:
+        raise ModelError(f"it has {over(count, 'classes', MAX_CLASSES)}. Check that these are not ids.")

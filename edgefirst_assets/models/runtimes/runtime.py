@@ -1,9 +1,10 @@
 """What planning knows of a runtime. Its library is not imported until a model is opened."""
 
 import pkgutil
+import re
 from dataclasses import dataclass
-from functools import cached_property
 from importlib import metadata
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, cast
 
@@ -28,19 +29,26 @@ class Runtime:
     engine_class: str | None = None
     file_class: str | None = None
 
-    @cached_property
+    @property
     def release(self) -> str:
-        """Like `onnxruntime 1.22.0`."""
+        """Like `onnxruntime 1.22.0`. It is read from the module that an import would load.
+
+        The installer's record can be another's, as when onnxruntime-gpu is installed over onnxruntime.
+        """
+        spec = find_spec(self.package.replace("-", "_"))
+        start = Path(spec.origin) if spec and spec.origin else None
+        sources = [start.parent / "capi/build_and_package_info.py", start] if start else []
+        text = "\n".join(each.read_text(errors="replace") for each in sources if each.is_file())
+        name, version = (
+            re.search(rf"(?m)^{key} = ['\"](.+)['\"]", text) for key in ("package_name", "__version__")
+        )
         try:
-            return f"{self.package} {metadata.version(self.package)}"
+            number = version[1] if version else metadata.version(self.package)
         except metadata.PackageNotFoundError:
-            # Accelerated builds, such as onnxruntime-gpu, provide the module under another name.
-            builds = metadata.packages_distributions().get(self.package.replace("-", "_"))
-        if builds:
-            return f"{builds[0]} {metadata.version(builds[0])}"
-        if self.extra:
-            raise MissingExtraError("this kind of model", self.extra)
-        raise ModelError(f"{self.package} is not installed. Install it with pip.")
+            if self.extra:
+                raise MissingExtraError("this kind of model", self.extra) from None
+            raise ModelError(f"{self.package} is not installed. Install it with pip.") from None
+        return f"{name[1] if name else self.package} {number}"
 
     def describe(self, config: ModelConfig, release: str | None = None) -> str:
         """The release, by default this machine's, and the hardware. A loaded model refuses any other."""

@@ -3,6 +3,7 @@
 import contextlib
 import html
 import json
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
 from functools import partial
@@ -32,6 +33,7 @@ from edgefirst_assets.pipeline.conclusion import Conclusion
 from edgefirst_assets.pipeline.failures import describe
 from edgefirst_assets.pipeline.names import ANNOTATIONS, predictions_name, session_metrics_name
 from edgefirst_assets.pipeline.project import Project
+from edgefirst_assets.pipeline.redaction import path_shortener
 from edgefirst_assets.pipeline.status import (
     SessionStatus,
     State,
@@ -64,10 +66,15 @@ def build_validation(
     project_steps: Mapping[str, StepStatus],
 ) -> tuple[Stamp, Callable[[Stamp], Stamp]]:
     """Publish the verdict's files and write `target`. The function returned adds the report afterwards."""
+    digests = {name: status.digest for name, status in statuses.items()}
+    shorten = path_shortener(project.config_path, project.config)
+    statuses = {name: status.reworded(shorten) for name, status in statuses.items()}
+    project_steps = {name: status.reworded(shorten) for name, status in project_steps.items()}
+    departures = [shorten(each) for each in project.departures_from_set]
     leaks = find_leaks(project, statuses)
     origins, unknown_origins = find_origins(project, statuses, leaks)
     incomplete = [
-        *project.departures_from_set,
+        *departures,
         *problems(statuses.values()),
         *nothing_to_score(project, statuses, leaks),
     ]
@@ -83,9 +90,9 @@ def build_validation(
         aliases=project.config.aliases,
         gate=project.config.gate,
         incomplete=incomplete,
-        account=project_account(project, statuses) + leaks.account + unknown_origins,
+        account=(project_account(project, statuses) + leaks.account + unknown_origins).reworded(shorten),
         memo=project.store.memo,
-        voided_by=project.departures_from_set,
+        voided_by=departures,
         footage=partial(footage_of, project, statuses, origins),
         has_unlabelled=any(status.state is State.UNLABELLED for status in statuses.values()),
     )
@@ -93,8 +100,9 @@ def build_validation(
         f"`{name}`: {error}" for name, model in validation.models.items() for error in model.errors
     ]
     audit, history = audit_record(project, statuses), History(project.store)
-    run = record_of(project, statuses, validation, leaks, audit, complete=not incomplete)
-    earlier = [each for each in history.runs() if each.id != run.id]
+    run, earlier = history.placed(
+        record_of(project, statuses, validation, leaks, audit, complete=not incomplete)
+    )
     contents = ReportContents(
         validation=validation,
         sessions=[_entry(project, status) for status in statuses.values()],
@@ -123,7 +131,7 @@ def build_validation(
     summary = {
         "run": run.id,
         "conclusion": asdict(_conclusion(validation, contents)),
-        "sessions": {name: status.digest for name, status in statuses.items()},
+        "sessions": digests,
         "companions": _publish(project.store, files),
         "rows": table.height,
     }
@@ -136,10 +144,10 @@ def _with_report(
     project: Project, statuses: Statuses, contents: ReportContents, table: pl.DataFrame, stamp: Stamp
 ) -> Stamp:
     """After a fault the stored stamp stays without a report, so that the next run tries again."""
-    store = project.store
+    store, shorten = project.store, path_shortener(project.config_path, project.config)
     try:
         loss = loss_for_report(project, statuses, contents.validation.gate)
-        page = render_html(replace(contents, findings=_findings(statuses), loss=loss))
+        page = render_html(replace(contents, findings=_findings(statuses, shorten), loss=loss))
         History(store).add(stamp.summary["run"], "report.html", _encoded(page))
         companions = stamp.summary["companions"] | _publish(store, {"report.html": page})
         added = {"companions": companions, "curves": curves_markdown(contents.validation)}
@@ -149,7 +157,8 @@ def _with_report(
         StoredFile(store, store.metrics).remember(finished)
         return finished
     except (Exception, pl.exceptions.PanicException) as error:
-        fault = f"The report could not be made ({describe(error)}). The verdict and the metrics are whole."
+        cause = shorten(describe(error))
+        fault = f"The report could not be made ({cause}). The verdict and the metrics are whole."
         with contextlib.suppress(OSError):
             _publish(
                 store, {"report.html": f'<!doctype html><meta charset="utf-8"><p>{html.escape(fault)}</p>'}
@@ -230,16 +239,18 @@ def _entry(project: Project, status: SessionStatus) -> SessionEntry:
     )
 
 
-def _findings(statuses: Statuses) -> pl.DataFrame:
+def _findings(statuses: Statuses, shorten: Callable[[str], str]) -> pl.DataFrame:
     findings = [read_table(status.findings) for status in statuses.values() if status.findings]
     frames = [
         read_table(path, ["session", "file", "group", "content"]).unique("file", maintain_order=True)
         for status in statuses.values()
         if (path := status.current(ANNOTATIONS))
     ]
-    return pl.concat(
+    rows = pl.concat(
         [FINDINGS.to_frame(), *findings, *([identical_frames(pl.concat(frames))] if frames else [])]
     )
+    with_paths = rows["cause"].filter(rows["cause"].str.contains(os.sep, literal=True)).unique()
+    return rows.with_columns(pl.col("cause").replace({each: shorten(each) for each in with_paths}))
 
 
 def _metrics_json(project: Project, statuses: Statuses, contents: ReportContents) -> str:

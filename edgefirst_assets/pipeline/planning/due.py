@@ -44,6 +44,12 @@ def what_is_due(project: Project, statuses: Statuses) -> Due | None:
     return None if reason is None else Due(reason, situation)
 
 
+def is_outdated(project: Project, statuses: Statuses) -> bool:
+    """Return whether the published verdict no longer holds. It does while a failed step is tried again."""
+    step = validation_of(project_plan(project, statuses, wait_to_settle=True))
+    return step.why_stale(step.inputs()) is not None
+
+
 def what_has_arrived(project: Project, deadline: float) -> Due | None:
     """For a bucket too large to survey in one tick: only sessions that came or went, and no edits."""
     stamp = StoredFile(project.store, project.store.metrics).stamp()

@@ -79,11 +79,11 @@ class ValidationStep(ProjectStep):
         return {"sessions": hash_value(digests), **self.settings_inputs()}
 
     def why_stale(self, inputs: dict[str, str]) -> str | None:
-        return (
-            "the last run has not finished, or failed"
-            if has_notice(self.project.store)
-            else super().why_stale(inputs)
-        )
+        if not has_notice(self.project.store):
+            return super().why_stale(inputs)
+        earlier = StoredFile(self.project.store, self.project.store.set_aside / self.output.path.name).stamp()
+        changed = earlier and earlier.inputs != inputs and changed_inputs(inputs, earlier.inputs)
+        return changed or "the last run has not finished, or failed"
 
     def why_build(self, inputs: dict[str, str]) -> str | None:
         restore_results(self.project.store, inputs)

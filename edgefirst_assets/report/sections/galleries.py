@@ -102,9 +102,10 @@ def lost_figure(
 ) -> Figure:
     """The detection that found it, beside the missed object and the candidate's nearest false alarm."""
     before = _nearest(baseline, "found", lost)
+    same = [each for each in candidate if class_key(each.label or "") == class_key(lost.label)]
     others = [each for each in candidate if class_key(each.label or "") != class_key(lost.label)]
     confused = _nearest(others, "false_alarm", lost, _MATCH_IOU)
-    instead = confused or _nearest([each for each in candidate if each not in others], "false_alarm", lost)
+    instead = confused or _nearest(same, "false_alarm", lost)
     after = [*_nearest(candidate, "missed", lost), *instead]
     if confused:
         fate = f"the candidate calls it {short_name(confused[0].label or '')}, at {confused[0].score:.3f}"

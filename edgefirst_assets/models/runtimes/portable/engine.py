@@ -2,7 +2,15 @@
 
 from __future__ import annotations
 
+import os
+import re
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
 from typing import Any, NamedTuple, Protocol, Sequence
+
+_LIBRARIES = (f"/usr/lib/{sysconfig.get_config_var('MULTIARCH')}", "/lib64", "/usr/lib64", "/lib", "/usr/lib")
 
 
 class Options(NamedTuple):
@@ -33,3 +41,27 @@ class Engine(Protocol):
 def first_line(error: Exception) -> str:
     """The gist of a runtime's error, to quote inside a sentence."""
     return str(error).strip().partition("\n")[0].rstrip(". ") or type(error).__name__
+
+
+def find_library(name: str) -> Path:
+    """Return the file that the dynamic loader would take for `name`, or `name` itself if there is none.
+
+    A delegate is loaded by this path, so its hash is that of the file that runs.
+    """
+    if os.sep in name:
+        return Path(name)
+    folders = [
+        *filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep)),
+        f"{sys.prefix}/lib",
+    ]
+    try:
+        cache = subprocess.run(["/sbin/ldconfig", "-p"], capture_output=True, text=True, check=False).stdout
+    except OSError:
+        cache = ""
+    cached = re.findall(rf"(?m)^\s*{re.escape(name)} .*=> (.+)$", cache)
+    places = [
+        *(Path(each, name) for each in folders),
+        *map(Path, cached),
+        *(Path(each, name) for each in _LIBRARIES),
+    ]
+    return next((each for each in places if each.is_file()), Path(name)).absolute()

@@ -13,7 +13,7 @@ from typing import Any, Sequence
 import numpy as np
 
 from edgefirst_assets.errors import ModelError
-from edgefirst_assets.models.runtimes.portable.engine import Options, first_line
+from edgefirst_assets.models.runtimes.portable.engine import Options, find_library, first_line
 
 _UNRESOLVED_OP = re.compile(r"unresolved custom op: ([\w-]+)")
 _PACKAGE = "ai_edge_litert" if find_spec("ai_edge_litert") else "tflite_runtime"
@@ -85,8 +85,9 @@ def _open(path: str, threads: int, **options: Any) -> Any:
 def _open_with_delegate(path: str, threads: int, library: str) -> Any:
     try:
         # LiteRT's own wrapper prints a traceback from its destructor when the library is missing.
-        ctypes.CDLL(library).tflite_plugin_create_delegate  # noqa: B018
-        delegate = _litert.load_delegate(library)
+        found = str(find_library(library))
+        ctypes.CDLL(found).tflite_plugin_create_delegate  # noqa: B018
+        delegate = _litert.load_delegate(found)
     except (OSError, ValueError, AttributeError) as error:
         raise ModelError(
             f"the delegate cannot be loaded: {first_line(error)}. Point `delegate` at its library, "

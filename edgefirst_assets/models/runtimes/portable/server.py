@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from edgefirst_assets.errors import ModelError
-from edgefirst_assets.models.runtimes.portable.engine import Engine, Options
+from edgefirst_assets.models.runtimes.portable.engine import Engine, Options, find_library
 from edgefirst_assets.models.runtimes.portable.wire import GREETING, receive, send
 from edgefirst_assets.processor import cpu_name
 
@@ -56,8 +56,8 @@ class _Server:
 
     def identify(self, options: list[Any]) -> None:
         self._options = Options(*options)
-        delegate = Path(self._options.delegate or "")
-        digest = _sha256(delegate) if delegate.is_file() else None
+        delegate = self._options.delegate and find_library(self._options.delegate)
+        digest = _sha256(delegate) if delegate and delegate.is_file() else None
         send(self._replies, {"release": self._engine.release(), "cpu": cpu_name(), "delegate_sha256": digest})
 
     def hold(self) -> None:
