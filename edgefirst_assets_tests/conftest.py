@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -52,3 +53,33 @@ def no_report(monkeypatch):
     monkeypatch.setattr(validating, "render_html", lambda contents: "")
     monkeypatch.setattr(validating, "loss_for_report", lambda *_: None)
     monkeypatch.setattr(validating, "curves_markdown", lambda validation: "")
+
+
+@pytest.fixture
+def rivals(toy):
+    """Three sessions, on which `twin` ships against `toy`. `blind` sees no dogs."""
+    from edgefirst_assets_tests.toy import MODEL, TWIN, gate, write_detector
+
+    write_detector(toy.folder / "blind.onnx", channels=(0, 2))
+    write_detector(toy.folder / "twin.onnx")
+    for name in "abc":
+        toy.add_session(name, frames=6)
+    toy.configure(models=MODEL + TWIN + gate("twin"))
+    return toy
+
+
+@pytest.fixture
+def command(monkeypatch, capsys):
+    """A command in this process. Returns its exit code and all that it printed."""
+    from edgefirst_assets.cli import main
+
+    def call(*arguments):
+        monkeypatch.setattr(sys, "argv", ["edgefirst-assets", *map(str, arguments)])
+        monkeypatch.setattr("signal.signal", lambda *_: None)
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as ending:
+            main()
+        printed = capsys.readouterr()
+        return ending.value.code or 0, printed.out + (printed.err if ending.value.code else "")
+
+    return call

@@ -92,3 +92,16 @@ def test_a_frozen_set_still_knows_its_sessions(with_history, no_report):
     assert history(with_history.folder)["id"].to_list()[:2] == kept
     with_history.write_frame("b", "f000", {3: "cat"})
     assert with_history.run_steps()["gate"]["verdict"] == "inconclusive"
+
+
+def test_a_history_that_left_out_an_undone_edit_opens_whole_and_goes_on(toy, no_report):
+    """`twin` shipped, was blocked, and shipped again. That release kept no entry for the last."""
+    released, kept = unpacked("format-1-undone-edit", toy), ["3ef768914021", "6554a678fe21"]
+    store = released.project().store
+    outputs = [*store.root.rglob("*.arrow"), *store.root.rglob("*.db")]
+    assert [StoredFile(store, path).stamp() is not None for path in outputs] == [True] * 35
+    assert open_results(released.folder).verdict == "ship"
+    assert [open_results(released.folder, run=run).objects("twin").height for run in kept] == [36, 36]
+    released.run_steps()
+    runs = history(released.folder)
+    assert (runs["id"].to_list()[:2], runs["verdict"].to_list()) == (kept, ["ship", "block", "ship"])

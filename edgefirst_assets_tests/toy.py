@@ -30,6 +30,13 @@ STOCK_COMMAND = [
     *("--select", "synced_sessions,validation_metrics"),
 ]
 MODEL = '[models.toy]\npath = "toy.onnx"\ndecoder = "yolo"\nlabels = ["cat", "dog"]\n'
+BLIND = MODEL.replace("models.toy", "models.blind").replace("toy.onnx", "blind.onnx")
+TWIN = MODEL.replace("models.toy", "models.twin").replace("toy.onnx", "twin.onnx")
+
+
+def gate(candidate, baseline="toy", more=""):
+    rules = 'rules = [{ metric = "box.recall", max_drop = 0.3 }]'
+    return f'[gate]\ncandidate = {json.dumps(candidate)}\nbaseline = "{baseline}"\n{more}\n{rules}\n'
 
 
 def cell_box(cell):

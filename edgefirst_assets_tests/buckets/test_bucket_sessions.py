@@ -19,7 +19,7 @@ from edgefirst_assets_tests.buckets.server import BUCKET, WEED, Mirror, Server
 from edgefirst_assets_tests.conftest import unavailable
 from edgefirst_assets_tests.orchestration.driving import Sensor
 from edgefirst_assets_tests.pipeline.test_random_edits import Editor, current_contents
-from edgefirst_assets_tests.processes import running, wait_for
+from edgefirst_assets_tests.processes import free_port, running, wait_for
 from edgefirst_assets_tests.toy import MODEL, STOCK_COMMAND, Toy, cell_box, numbers
 
 pytestmark = pytest.mark.s3
@@ -308,3 +308,24 @@ def test_the_server_goes_away_in_the_middle_of_a_run(toy, twin, server, tmp_path
     assert (done.returncode, "Traceback" in done.stdout) == (0, False), done.stdout
     assert numbers(twin.results()) == numbers(toy.run_steps())
     assert "data:image" in (twin.store / "validation_metrics/report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    "planted",
+    [
+        {"AWS_ACCESS_KEY_ID": "hunter2key", "AWS_SECRET_ACCESS_KEY": "hunter2secret"},
+        {"AWS_SESSION_TOKEN": "hunter2\ntoken"},
+        {"AWS_ENDPOINT_URL": "http://user:hunter2@127.0.0.1:{port}"},
+    ],
+)
+def test_credentials_are_in_no_output(toy, twin, planted):
+    toy.add_session("a")
+    twin.sync()
+    twin.run_steps()
+    variables = {name: value.format(port=free_port()) for name, value in planted.items()}
+    finished = [twin.cli(*each, **variables) for each in (["run"], ["status", "--json"])]
+    assert finished[0].returncode and "cannot be read" in finished[0].stdout
+    assert "hunter2" not in "".join(each.stdout for each in finished)
+    assert [
+        path for path in twin.store.rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()
+    ] == []

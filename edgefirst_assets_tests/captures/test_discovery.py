@@ -196,3 +196,16 @@ def test_the_no_change_path_imports_nothing_heavy():
         "print(sorted({'numpy', 'polars', 'pyarrow', 'cv2', 'PIL'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
+
+
+@pytest.mark.parametrize(
+    ("line", "home"),
+    [
+        ("max_excluded = 0.5", "at the top"),
+        ("window = [0, 0, 9, 9]", "under [models.NAME]"),
+        ('baseline = "old"', "under [gate]"),
+        ("max_drop = 0.1", "in a rule"),
+    ],
+)
+def test_a_key_of_the_config_in_a_session_says_where_it_belongs(project, line, home):
+    assert f"It belongs {home} of the config file" in project.read({"session.toml": line}).failure

@@ -9,7 +9,6 @@ from pycocotools.cocoeval import COCOeval
 from edgefirst_assets.config import load_config
 from edgefirst_assets.demo import sessions
 from edgefirst_assets.demo.project import create_demo
-from edgefirst_assets.errors import ConfigError
 from edgefirst_assets_tests.models.graphs import resolve, run
 
 
@@ -39,11 +38,19 @@ def test_a_second_call_restores_what_is_missing_and_touches_nothing_else(tmp_pat
     assert times == {path: path.stat().st_mtime_ns for path in times}
 
 
+def test_the_edits_in_a_folder_that_an_earlier_release_made_stay(tmp_path):
+    config = create_demo(tmp_path)
+    (tmp_path / ".edgefirst-demo").write_text("0123abcd\nedgefirst-assets.toml\ngone.onnx")
+    for path in (config, next(tmp_path.rglob("*.onnx"))):
+        path.write_text("edited")
+    create_demo(tmp_path)
+    assert list(contents(tmp_path).values()).count(b"edited") == 2
+
+
 @pytest.mark.parametrize("target", [".", "notes.txt"])
-def test_other_peoples_files_are_left_alone(tmp_path, target):
+def test_other_peoples_files_are_left_alone(tmp_path, command, target):
     (tmp_path / "notes.txt").write_text("mine")
-    with pytest.raises(ConfigError, match="folder"):
-        create_demo(tmp_path / target)
+    assert command("demo", tmp_path / target)[0] == 2
     assert list(contents(tmp_path).values()) == [b"mine"]
 
 

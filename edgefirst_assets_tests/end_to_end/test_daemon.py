@@ -4,8 +4,11 @@ import time
 import dagster as dg
 import pytest
 
+import edgefirst_assets as ea
+from edgefirst_assets_tests.explorer.conftest import exploring
+from edgefirst_assets_tests.orchestration.driving import latest_metadata
 from edgefirst_assets_tests.processes import dagster_home, serving, wait_for
-from edgefirst_assets_tests.toy import STOCK_COMMAND, run_command
+from edgefirst_assets_tests.toy import STOCK_COMMAND, run_command, write_detector
 
 DEV = ["dagster", "dev", "-m", "edgefirst_assets.definitions", "--host", "127.0.0.1"]
 
@@ -89,3 +92,32 @@ def test_dg_launch_runs_the_whole_job(toy):
     finished = run_command(command, toy.folder, DG_DISABLE_TELEMETRY="1")
     assert finished.returncode == 0, finished.stdout
     assert toy.metric("box.ap") == 1
+
+
+@pytest.mark.slow
+def test_nothing_says_ship_after_the_model_changes_and_the_queued_runs_are_cancelled(rivals, tmp_path):
+    rivals.configure("settle_seconds = 0", rivals.config.read_text())
+    home, key = dagster_home(tmp_path), dg.AssetKey("validation_metrics")
+    with (home / "dagster.yaml").open("a") as settings:
+        settings.write("concurrency:\n  runs:\n    max_concurrent_runs: 0\n")  # so that runs stay queued
+    assert rivals.cli("run", DAGSTER_HOME=str(home)).returncode == 0
+    with (
+        dg.DagsterInstance.from_config(str(home)) as instance,
+        serving(DEV, rivals.folder, tmp_path / "log", DAGSTER_HOME=str(home)),
+    ):
+        assert latest_metadata(instance, "validation_metrics")["verdict"] == "ship"
+        write_detector(rivals.folder / "twin.onnx", channels=(0, 2))
+        queued = dg.RunsFilter(statuses=[dg.DagsterRunStatus.QUEUED])
+        wait_for(lambda: len(instance.get_runs(queued)) == 3, "the queued runs")
+        for run in instance.get_runs(queued):
+            assert instance.run_coordinator.cancel_run(run.run_id)
+        shown = latest_metadata(instance, "validation_metrics")
+        checks = [dg.AssetCheckKey(key, name) for name in ("gate", "complete")]
+        records = instance.event_log_storage.get_latest_asset_check_execution_by_key(checks)
+    assert [records[each].status.value for each in checks] == ["FAILED", "FAILED"]
+    assert (shown["verdict"], sorted(shown)) == ("withdrawn", ["summary", "verdict"])
+    published = [path for path in rivals.store.glob("validation_metrics/*") if path.is_file()]
+    assert [(path.name, "ship" in path.read_text().lower()) for path in published] == [("summary.md", False)]
+    with exploring(rivals.config) as client:
+        (shipped,) = ea.history(rivals.folder)["id"]
+        assert "<title>Not current" in client.get(f"/history/{shipped}/report.html").text

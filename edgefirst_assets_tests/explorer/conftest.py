@@ -8,8 +8,7 @@ import uvicorn
 
 from edgefirst_assets.explorer.app import create_app
 from edgefirst_assets.explorer.listening import address_of, listen
-from edgefirst_assets_tests.results.conftest import BLIND, gate
-from edgefirst_assets_tests.toy import MODEL, Toy, write_detector
+from edgefirst_assets_tests.toy import BLIND, MODEL, Toy, gate, write_detector
 
 
 @contextlib.contextmanager

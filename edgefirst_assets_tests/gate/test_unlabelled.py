@@ -7,7 +7,6 @@ import shlex
 import pytest
 
 from edgefirst_assets_tests.gate.rivals import DROP
-from edgefirst_assets_tests.results.conftest import command as command
 from edgefirst_assets_tests.toy import cell_box
 
 

@@ -62,7 +62,7 @@ def test_a_measured_drop_blocks_and_a_pass_takes_the_whole_interval(tmp_path, ne
     assert compare(tmp_path, new, old, max_drop).verdict == verdict
 
 
-@pytest.mark.parametrize(("settings", "tail"), [({}, 0.0015), ({"sequential": False}, 0.0175)])
+@pytest.mark.parametrize(("settings", "tail"), [({}, 0.0012), ({"sequential": False}, 0.0175)])
 def test_the_interval_of_a_mean_is_the_paired_t_interval(tmp_path, settings, tail):
     new, old = np.array([9, 2, 8, 7, 3, 6, 4, 5]), np.array([7, 5, 6, 5, 4, 6, 5, 4])
     comparison = compare(tmp_path, new, old, 0.1, **settings).rules[0].comparison

@@ -15,8 +15,7 @@ from edgefirst_assets.report.sections.breakdown import breakdowns
 from edgefirst_assets.schema import FINDINGS
 from edgefirst_assets_tests.browser import browser_page  # noqa: F401
 from edgefirst_assets_tests.report.scenes import GATE, LEFT, RIGHT, SKY, Scene, thing
-from edgefirst_assets_tests.results.conftest import BLIND, gate
-from edgefirst_assets_tests.toy import MODEL, write_detector
+from edgefirst_assets_tests.toy import BLIND, MODEL, gate, write_detector
 
 CLASSES = ("person", "cone", "bus", "truck")
 

@@ -9,8 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import edgefirst_assets as ea
-from edgefirst_assets_tests.results.conftest import BLIND, TWIN, gate
-from edgefirst_assets_tests.toy import MODEL, environment, write_detector
+from edgefirst_assets_tests.toy import BLIND, MODEL, TWIN, environment, gate, write_detector
 
 KILLED = """
 import os, signal, sys

@@ -8,8 +8,7 @@ import pytest
 
 import edgefirst_assets as ea
 from edgefirst_assets.results.spreadsheet import as_csv
-from edgefirst_assets_tests.results.conftest import BLIND, gate
-from edgefirst_assets_tests.toy import MODEL, cell_box
+from edgefirst_assets_tests.toy import BLIND, MODEL, cell_box, gate
 
 pytestmark = pytest.mark.usefixtures("no_report")
 

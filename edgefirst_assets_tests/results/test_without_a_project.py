@@ -5,14 +5,15 @@ import shlex
 import subprocess
 import sys
 
+import polars as pl
 import pytest
 import typer
 
+import edgefirst_assets as ea
 from edgefirst_assets.cli.commands import app
 from edgefirst_assets_tests.cache.documented import DOCS, examples
-from edgefirst_assets_tests.results.conftest import BLIND, gate
 from edgefirst_assets_tests.test_docs import blocks
-from edgefirst_assets_tests.toy import MODEL
+from edgefirst_assets_tests.toy import BLIND, MODEL, gate
 
 WITHOUT_DAGSTER = """
 import sys
@@ -87,3 +88,33 @@ def test_the_examples_of_the_manual_run(rivals, monkeypatch, command):
 def examples_of_commands():
     lines = (line for block in blocks(DOCS / "results.md", "sh") for line in block.splitlines())
     return [shlex.split(line, comments=True)[1:] for line in lines]
+
+
+def boxes(*rows):
+    return pl.DataFrame({"name": "a", "label": "dog", "box": list(rows)})
+
+
+@pytest.mark.parametrize(
+    ("box_format", "rows"),
+    [
+        ("xywh", [[10, 10, 20, 20], [30, 40, 50, 60]]),
+        ("xyxy", [[10, 10, 30, 30], [30, 40, 80, 100]]),
+        ("cxcywh", [[20, 20, 20, 20], [55, 70, 50, 60]]),
+    ],
+)
+def test_evaluate_reads_each_box_format(box_format, rows):
+    scored = ea.evaluate(boxes(*rows), boxes(*rows).with_columns(score=0.9), box_format=box_format)
+    assert scored.objects()["box"].to_list() == [[10, 10, 20, 20], [30, 40, 50, 60]]
+
+
+@pytest.mark.parametrize(
+    ("box_format", "rows", "said"),
+    [
+        (None, [[10, 10, 30, 30], [30, 40, 80, 100]], 'look like corners.*box_format="xyxy"'),
+        ("xyxy", [[50, 50, 10, 10]], 'no corners.*box_format="xywh"'),
+        ("ltrb", [[1, 1, 5, 5]], "xywh, xyxy, cxcywh"),
+    ],
+)
+def test_evaluate_refuses_boxes_that_look_like_another_format(box_format, rows, said):
+    with pytest.raises(ea.EdgeFirstError, match=said):
+        ea.evaluate(boxes(*rows), boxes(*rows).with_columns(score=0.9), box_format=box_format)

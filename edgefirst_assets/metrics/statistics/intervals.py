@@ -16,7 +16,9 @@ from edgefirst_assets.metrics.statistics.units import MAX_FOLDS
 # The nominal error at each end of an interval. Sessions are not normally distributed, so both are calibrated
 # to keep the true error of the whole procedure within 2.5%. docs/intervals.md has the measurements.
 _ONE_LOOK_TAIL = 0.0175
-_SEQUENTIAL_TAIL = 0.0015
+_SEQUENTIAL_TAIL = 0.0012
+# Bonferroni's correction has the power 1. It is too weak, as the true error falls slower than the tail.
+_CANDIDATES_POWER = 1.5
 # Beyond this many sessions the tail shrinks, so that the error stays bounded however long one asks.
 _CONSTANT_TAIL_SESSIONS = 100
 _HARD_UNIT_ERRORS = 4  # times the usual rate
@@ -39,7 +41,9 @@ class Confidence:
     def tail(self, sessions: float) -> float:
         """Return the nominal error at each end of an interval."""
         sequential = _SEQUENTIAL_TAIL * min(1, _CONSTANT_TAIL_SESSIONS / sessions)
-        return (sequential if self.sequential else _ONE_LOOK_TAIL) / self.candidates
+        return (sequential if self.sequential else _ONE_LOOK_TAIL) / math.pow(
+            self.candidates, _CANDIDATES_POWER
+        )
 
 
 @dataclass(frozen=True)
