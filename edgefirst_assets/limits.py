@@ -1,6 +1,9 @@
 """What the program holds, set well above real use. The limit on pixels is in imaging.headers."""
 
-import polars as pl
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import polars as pl
 
 MAX_IMAGE_BYTES = 1 << 30
 MAX_TABLE_BYTES = 4 << 30  # of Arrow and Parquet
@@ -18,7 +21,7 @@ def over(count: int, things: str, limit: int) -> str:
     return f"{count:,} {things}, over the limit of {limit:,}"
 
 
-def overcrowded(positions: pl.Series) -> tuple[int, str] | None:
+def overcrowded(positions: "pl.Series") -> tuple[int, str] | None:
     """The frame with too many objects and what to say of it, given the position of each object's frame."""
     if len(positions) <= MAX_OBJECTS_ON_A_FRAME:
         return None

@@ -101,7 +101,9 @@ def test_a_history_that_left_out_an_undone_edit_opens_whole_and_goes_on(toy, no_
     outputs = [*store.root.rglob("*.arrow"), *store.root.rglob("*.db")]
     assert [StoredFile(store, path).stamp() is not None for path in outputs] == [True] * 35
     assert open_results(released.folder).verdict == "ship"
-    assert [open_results(released.folder, run=run).objects("twin").height for run in kept] == [36, 36]
+    assert [open_results(released.folder, run=run).objects("toy").height for run in kept] == [36, 36]
+    # Its sessions show the same scenes, which now count once.
+    released.config.write_text(released.config.read_text().replace("[gate]", '[gate]\nscope = "recorded"'))
     released.run_steps()
     runs = history(released.folder)
     assert (runs["id"].to_list()[:2], runs["verdict"].to_list()) == (kept, ["ship", "block", "ship"])

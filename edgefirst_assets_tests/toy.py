@@ -88,12 +88,15 @@ class Toy:
     def configure(self, settings="", models=MODEL):
         self.config.write_text(f"{settings}\n{models}")
 
-    def write_frame(self, session, name, scene, *, brightness=230):
+    def write_frame(self, session, name, scene, *, brightness=230, seed=None):
+        """Frames with one `seed` and one scene look the same."""
         pixels = np.zeros((SIDE, SIDE, 3), np.uint8)
         serial = next(self._serial)
         for cell, label in scene.items():
             x, y, width, height = cell_box(cell)
-            pixels[y : y + height, x : x + width, CLASSES.index(label)] = _patch(brightness, [serial, cell])
+            pixels[y : y + height, x : x + width, CLASSES.index(label)] = _patch(
+                brightness, [seed or serial, cell]
+            )
         # A serial number in the blue channel makes every frame distinct.
         pixels[0, :16, 2] = np.unpackbits(np.array([serial], ">u2").view(np.uint8))
         (self.sessions / session).mkdir(exist_ok=True)

@@ -98,7 +98,8 @@ def _config_block(spec: ModelSpec, settings: Sequence[tuple[str, Any, str]]) -> 
     yield f"[models.{spec.name}]"
     given = spec.config.model_dump(exclude_none=True)
     for key in sorted(given, key=lambda key: key not in ("path", "predictions")):
-        yield f"{key} = {_toml(given[key])}"
+        is_secret = key == "runner"  # it may hold a password
+        yield "# Keep your `runner` here." if is_secret else f"{key} = {_toml(given[key])}"
     if spec.declaration and not (spec.config.labels or spec.declaration.metadata.classes):
         yield 'labels = "labels.txt"  # needed: one class name per line'
     for key, value, _ in settings:

@@ -13,13 +13,13 @@ FILE_WRITERS = {
     "errors": lambda out: ["errors", "--model", "toy", "--csv", out],
     "suspects": lambda out: ["suspects", "--csv", out],
     "profiles": lambda out: ["profiles", "--csv", out],
-    "validator cache": lambda out: ["export", "validator-cache", out, "--model", "toy"],
+    "validator cache": lambda out: ["export", "validator-cache", out, "--model", "toy", "--validator", 6],
     "init": lambda out: ["init", "--config", out],
 }
 FOLDER_WRITERS = {
-    "pick": lambda out: ["pick", out, "--model", "toy"],
+    "pick": lambda out: ["pick", out, "--count", 1, "--model", "toy"],
     "dataset": lambda out: ["export", "dataset", out],
-    "calibration": lambda out: ["export", "calibration", out, "--model", "toy"],
+    "calibration": lambda out: ["export", "calibration", out, "--count", 1, "--model", "toy"],
     "val": lambda out: ["val", "toy", "sessions/a", "--config", ".", "--out", out],
     "demo": lambda out: ["demo", out],
 }
@@ -40,7 +40,7 @@ def project(tmp_path_factory):
     (toy.sessions / "b").symlink_to((toy.sessions / "b").rename(toy.folder.parent / "elsewhere"))
     (toy.folder / "names.txt").write_text("cat\ndog\n")
     toy.configure(models=MODEL.replace('["cat", "dog"]', '"names.txt"') + DEVICE)
-    freeze_set(toy.project(), "release", ["a"], replace=False)
+    freeze_set(toy.project(), "release", ["a"], force=False)
     toy.run_steps()
     return toy
 
@@ -117,9 +117,13 @@ def test_published_files_hold_no_absolute_path(toy, tmp_path):
 def test_a_runners_secret_is_in_no_output(toy):
     toy.add_session("a")
     # It fails as sshpass or ssh might, repeating what it was given.
-    runner = ["env", "SSHPASS=hunter2-planted", "sh", "-c", 'echo "bad password $SSHPASS" >&2']
+    (toy.folder / "connect").write_text('echo "bad password $SSHPASS" >&2')
+    runner = ["env", "SSHPASS=hunter2-planted", "sh", "connect"]
     toy.configure(models=f"{MODEL}runner = {json.dumps(runner)}")
-    printed = [toy.cli(*each).stdout for each in (["run"], ["status", "--json"], ["inspect", "toy"])]
+    printed = [
+        toy.cli(*each).stdout
+        for each in (["run"], ["status", "--json"], ["inspect", "toy", "--json"], ["inspect", "toy"])
+    ]
     printed.append(run_command(STOCK_COMMAND, toy.folder, DAGSTER_HOME=str(toy.store / "dagster")).stdout)
     toy.configure(models=f"{MODEL}runner = {json.dumps([*runner, 5])}")
     printed.append(toy.cli("run").stdout)

@@ -30,7 +30,7 @@ def test_tensors_and_images_are_what_the_model_takes(toy):
         np.testing.assert_allclose(tensor, rgb[..., ::-1].transpose(2, 0, 1)[None] / 127.5 - 1, atol=1e-6)
         assert np.array_equal(Image.open(toy.folder / "images" / file.replace("npy", "png")), rgb)
     for name in ("out", "sessions/out"):
-        with pytest.raises(ConfigError, match=r"not empty|only ever read"):
+        with pytest.raises(ConfigError, match=r"not empty|no command changes"):
             exported(toy, 2, name)
 
 

@@ -71,7 +71,7 @@ def test_groups(rivals, listed, verdict):
 )
 def test_classes(rivals, listed, verdict, explained):
     rivals.add("hard", misses=["dog"])
-    rivals.gate('{ metric = "box.recall", min = 0.9 }', top=f"classes = [{listed}]")
+    rivals.gate('{ metric = "box.recall", min = 0.95, with_interval = false }', top=f"classes = [{listed}]")
     assert (rivals.verdict(), rivals.explained()) == (verdict, explained)
 
 

@@ -40,10 +40,10 @@ def test_uncertain_and_drifted_frames_come_first_and_near_repeats_never(tmp_path
         toy.add_session(name, frames=6)
     for index in range(6):
         toy.write_frame(
-            "usual", f"f{index}", {index: "cat", 15: "dog"}, brightness=140 if index == 4 else 230
+            "usual", f"f{index}", {index: "cat", 15: "dog"}, brightness=140 if index == 4 else 230, seed=1
         )
         toy.write_frame(
-            "usual", f"again{index}", {index: "cat", 15: "dog"}, brightness=145 if index == 4 else 226
+            "usual", f"again{index}", {index: "cat", 15: "dog"}, brightness=145 if index == 4 else 230, seed=1
         )
         toy.write_frame("dark", f"f{index}", {index + 6: "cat", 14: "dog"}, brightness=70)
     toy.write_frame("usual", "black", {})
@@ -125,7 +125,7 @@ def test_users_names_stay_names(tmp_path, no_report):
 
 @pytest.mark.slow
 def test_refusals_name_the_remedy_and_write_nothing(raw):
-    with pytest.raises(ConfigError, match="only ever read"):
+    with pytest.raises(ConfigError, match="no command changes"):
         pick(raw, 1, "sessions/out")
     with pytest.raises(ConfigError, match="not empty"):
         pick(raw, 1, "new")

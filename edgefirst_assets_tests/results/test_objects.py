@@ -111,7 +111,7 @@ def test_the_lost_objects_are_the_dogs(blocked, command):
         ("--session", "zzz", "a, b, c"),
         ("--outcome", "wrong", "false_alarm"),
         ("--run", "nothing", "history"),
-        ("--csv", blocked.sessions / "a/out.csv", "only read"),
+        ("--csv", blocked.sessions / "a/out.csv", "no command changes"),
     ]:
         code, printed = command("errors", "--config", blocked.config, option, value)
         assert (code, remedy in printed) == (2, True), printed

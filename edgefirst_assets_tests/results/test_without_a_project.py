@@ -47,7 +47,7 @@ def test_val_explains_what_it_cannot_score(toy, command):
         (["toy", toy.folder / "absent", *named], 2, "not a folder"),
         (["toy", data, *named, "--setting", "fitt=pad"], 2, "Did you mean `fit`?"),
         (["toy", data, *named, "--setting", 'labels=["dog", "cat"]'], 0, "`inspect` needs a project"),
-        (["toy", data, *named, "--out", data / "out"], 2, "only read"),
+        (["toy", data, *named, "--out", data / "out"], 2, "no command changes"),
     ]:
         ended, printed = command("val", *arguments)
         assert (ended, said in printed) == (code, True), printed
