@@ -19,7 +19,7 @@ from benchmarks.measuring import SHARED
 from benchmarks.tiny_sessions import restored, tiny
 from benchmarks.unlabelled import drift, picking
 from benchmarks.without_a_project import val
-from edgefirst_assets.parallel import core_count
+from edgefirst_assets.concurrency.threads import core_count
 
 PARTS = {
     **{name: partial(first_run, case) for name, case in CASES.items()},

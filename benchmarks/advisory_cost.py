@@ -8,13 +8,12 @@ from pathlib import Path
 from benchmarks.first_run import CASES
 from benchmarks.measuring import from_empty_store, judge
 from benchmarks.workloads import write_photo_sessions
-from edgefirst_assets.parallel import core_count
-from edgefirst_assets.pipeline.planning.graph import session_plan
-from edgefirst_assets.pipeline.planning.scheduling import run_advisory_steps
-from edgefirst_assets.pipeline.planning.survey import project_plan
+from edgefirst_assets.concurrency.processes import Worker
+from edgefirst_assets.concurrency.threads import core_count
+from edgefirst_assets.pipeline.planning import project_plan, session_plan
 from edgefirst_assets.pipeline.project import Project
-from edgefirst_assets.processes import Worker
-from edgefirst_assets.text import counted
+from edgefirst_assets.pipeline.run import run_steps
+from edgefirst_assets.text.wording import counted
 
 
 def advisory(scratch: Path, repeats: int) -> None:
@@ -50,12 +49,11 @@ def _advisory_seconds(folder: Path, workers: list[Worker]) -> tuple[float, float
     config = folder / "edgefirst-assets.toml"
     sessions = list(Project(config).sessions)
     calls = [
-        worker.submit(f"{__name__}:_profiles", config, sessions[at :: len(workers)])
-        for at, worker in enumerate(workers)
+        worker.submit(_profiles, config, sessions[at :: len(workers)]) for at, worker in enumerate(workers)
     ]
     of_sessions, plan = max(call.result() for call in calls), project_plan(Project(config))
     _, started = plan.statuses, time.perf_counter()  # a run has its survey already
-    run_advisory_steps(plan)
+    run_steps(step for step in plan.steps.values() if not step.gates)
     return of_sessions, time.perf_counter() - started
 
 

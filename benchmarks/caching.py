@@ -11,7 +11,7 @@ from benchmarks.first_run import CASES, FLOOR
 from benchmarks.measuring import Measurement, from_empty_store, in_turn, judge, measure
 from benchmarks.workloads import write_photo_sessions
 from edgefirst_assets import open_cache
-from edgefirst_assets.pipeline.planning.graph import session_plan
+from edgefirst_assets.pipeline.planning import session_plan
 from edgefirst_assets.pipeline.project import Project
 
 FRAMES = 3000

@@ -20,10 +20,10 @@ from scipy import stats
 from benchmarks.measuring import SHARED
 from benchmarks.populations import CLASSES, pedestrian_clips, simulated
 from edgefirst_assets.config import Gate, Rule
-from edgefirst_assets.metrics.evidence.vocabulary import ClassSettings
 from edgefirst_assets.metrics.gate.limits import judge_change, judge_value
 from edgefirst_assets.metrics.gate.measurements import Resampled, units_of
 from edgefirst_assets.metrics.pooling.pool import ScoredModel, ScoredSession, pool_model
+from edgefirst_assets.metrics.state.vocabulary import ClassSettings
 from edgefirst_assets.metrics.statistics.units import MAX_FOLDS, MIN_UNITS
 from edgefirst_assets.metrics.tasks.registry import task_of
 from edgefirst_assets.metrics.validation import validate
@@ -67,7 +67,7 @@ class Population:
         pools = [pool_model(model, VOCABULARY) for model in self.models(range(self.size))]
         rules = []
         for metric in METRICS:
-            worse, better = (measure(pool, pool.evidence[BOX], metric) for pool in pools)
+            worse, better = (measure(pool, pool.states[BOX], metric) for pool in pools)
             rules.append(Rule(metric=metric, max_drop=better - worse + margin))
             rules.append(Rule(metric=metric, min=better - margin))
         return rules
@@ -84,9 +84,9 @@ class Population:
         for members in np.array_split(np.arange(self.size), -(-self.size // BATCH)):
             for row, model in enumerate(self.models(members)):
                 pool = pool_model(model, VOCABULARY)
-                session, evidence = pool.frames["session"].to_numpy(), pool.evidence[BOX]
-                on_frames = BOX.on_frames(evidence, pool.threshold, metric)
-                weights[members] = own = np.bincount(session[evidence.truth_frames()], minlength=len(members))
+                session, state = pool.frames["session"].to_numpy(), pool.states[BOX]
+                on_frames = BOX.on_frames(state, pool.threshold, metric)
+                weights[members] = own = np.bincount(session[state.truth_frames()], minlength=len(members))
                 left_out = np.array([on_frames(session != index) for index in range(len(members))])
                 sums[row, members] = own.sum() * on_frames(session >= 0) - (own.sum() - own) * left_out
         return sums, weights
@@ -100,8 +100,8 @@ def scores(influences, weights):
     return sums.sum(axis=1) / np.maximum(np.linalg.norm(residuals, axis=1), 1e-9)
 
 
-def measure(pool, evidence, metric):
-    return BOX.evaluate(evidence, pool.threshold, [metric])[metric]
+def measure(pool, state, metric):
+    return BOX.evaluate(state, pool.threshold, [metric])[metric]
 
 
 def gate_of(rule, rivals=(), **settings):
@@ -120,7 +120,7 @@ class Trial:
         self._pools = [pool_model(model, VOCABULARY) for model in self._models]
         self._units = units_of(self._pools[0], gate_of(Rule(metric=METRICS[0], min=0.0)))
         self._session = self._pools[0].frames["session"].to_numpy()
-        self._evidence, self._folds = cache(self._evidence), cache(self._folds)
+        self._state, self._folds = cache(self._state), cache(self._folds)
         self._on_frames, self._value = cache(self._on_frames), cache(self._value)
 
     def ships(self, gate, sessions):
@@ -155,18 +155,18 @@ class Trial:
         ).gate.verdict
 
     def forget(self):
-        for remembered in (self._evidence, self._folds, self._on_frames):
+        for remembered in (self._state, self._folds, self._on_frames):
             remembered.cache_clear()
 
-    def _evidence(self, model, sessions):
-        return self._pools[model].evidence[BOX].of_frames(self._session < sessions)
+    def _state(self, model, sessions):
+        return self._pools[model].states[BOX].of_frames(self._session < sessions)
 
     def _folds(self, sessions):
-        evidence = self._evidence(0, sessions)
-        return self._units.deal(evidence.frames, evidence.truth_frames())
+        state = self._state(0, sessions)
+        return self._units.deal(state.frames, state.truth_frames())
 
     def _on_frames(self, model, metric, sessions):
-        return BOX.on_frames(self._evidence(model, sessions), self._pools[model].threshold, metric)
+        return BOX.on_frames(self._state(model, sessions), self._pools[model].threshold, metric)
 
     def _value(self, model, metric, sessions, without):
         return self._on_frames(model, metric, sessions)(self._folds(sessions).of_frame != without)

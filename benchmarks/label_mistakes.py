@@ -17,12 +17,12 @@ from edgefirst_assets import open_results
 DETECTORS = ("yolov8n-int8", "yolox_nano")
 CLEANLAB = CHECKOUT / ".venv-cleanlab/bin/python"
 _FIRST, _SEEDS = 50, range(100, 110)
-_LEAST_AREA = 32**2
+_MIN_AREA = 32**2
 _MIXES = {
     "15 large deleted, 15 relabelled": ({"missing": 15, "wrong_class": 15}, 96**2),
     "10 of each kind, medium or large": (
         dict.fromkeys(("missing", "wrong_class", "bad_box", "spurious"), 10),
-        _LEAST_AREA,
+        _MIN_AREA,
     ),
 }
 

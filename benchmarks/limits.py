@@ -12,7 +12,7 @@ import psutil
 from PIL import Image
 
 from benchmarks.measuring import COMMAND, Measurement, judge, measure
-from edgefirst_assets.limits import MAX_CLASSES, MAX_LABEL_BYTES, MAX_OBJECTS_ON_A_FRAME
+from edgefirst_assets.schema.limits import MAX_CLASSES, MAX_LABEL_BYTES, MAX_OBJECTS_ON_A_FRAME
 
 SIDE, FRAMES, CROWDS = 2000, 400, (50, 500, 5000)
 MEMORY_CAP_KB = 4 << 20

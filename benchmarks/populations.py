@@ -6,10 +6,10 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from edgefirst_assets.classes import SessionClasses
 from edgefirst_assets.metrics.scoring.session import score_in_memory
 from edgefirst_assets.metrics.settings import ScoringSettings
-from edgefirst_assets.schema import ANNOTATIONS, PREDICTIONS, Kind
+from edgefirst_assets.schema.classes import SessionClasses
+from edgefirst_assets.schema.columns import ANNOTATIONS, PREDICTIONS, Kind
 
 CLASSES = ("car", "person", "bicycle")
 SETTINGS = ScoringSettings(frozenset({"box"}), CLASSES, 0, {}, None, SessionClasses(CLASSES))

@@ -18,17 +18,17 @@ import polars as pl
 from benchmarks.interval_coverage import POPULATION, SOURCES, VOCABULARY, Population, gate_of
 from benchmarks.populations import CLASSES, twins
 from edgefirst_assets.config import Rule
-from edgefirst_assets.insight.detections import Shipping, detected
+from edgefirst_assets.insight.detections import DetectionFilter, detected
 from edgefirst_assets.insight.pixels import looks_without_pixels
 from edgefirst_assets.insight.profile import profile_of
-from edgefirst_assets.metrics.account import Account
+from edgefirst_assets.metrics.coverage import Coverage
+from edgefirst_assets.metrics.gate.model_summary import summarize_model
 from edgefirst_assets.metrics.gate.unlabelled import UnlabelledCheck
 from edgefirst_assets.metrics.gate.verdict import judge_gate
-from edgefirst_assets.metrics.gate.witness import witness_of
 from edgefirst_assets.metrics.pooling.footage import Footage, sightings_column
 from edgefirst_assets.metrics.pooling.pool import ScoredSession, pool_model
-from edgefirst_assets.schema import FRAME_KEY
-from edgefirst_assets.thresholds import Thresholds
+from edgefirst_assets.schema.columns import FRAME_KEY
+from edgefirst_assets.schema.thresholds import Thresholds
 
 LABELLED, UNLABELLED = 10, 50
 AFFECTED, LOSS, MAX_DROP = 0.1, 0.3, 0.01
@@ -43,7 +43,7 @@ class Footages:
         self.population, self._spans = Population(detectors), detectors[0].spans
         frames = pl.DataFrame(detectors[0].records.select([*FRAME_KEY, "group", "degradation", "scene"]))
         results = {
-            name: detected([each.predictions], frames, Shipping(Thresholds(each.threshold), {}, None))
+            name: detected([each.predictions], frames, DetectionFilter(Thresholds(each.threshold), {}, None))
             for name, each in zip(("worse", "better"), detectors, strict=True)
         }
         profile, _ = profile_of(
@@ -60,9 +60,9 @@ class Footages:
             )
             models = self.population.models(members[:LABELLED])
             footage, gate = self._footage(members), gate_of(rule)
-            witnesses = [_witness(model, gate, footage.labelled) for model in models]
+            summaries = [_summary(model, gate, footage.labelled) for model in models]
             check = partial(UnlabelledCheck, footage, gate, "worse", CLASSES, VOCABULARY)
-            gate, _ = judge_gate(gate, *witnesses, Account(), (), check)
+            gate, _ = judge_gate(gate, *summaries, Coverage(), (), check)
             # Only a rule whose interval passes is checked against the unlabelled sessions.
             counts["alone"] += gate.rules[0].unlabelled_units > 0
             counts["together"] += gate.verdict == "ship"
@@ -77,9 +77,9 @@ class Footages:
         return Footage(sessions, frames, labelled=[each.name for each in sessions[:LABELLED]])
 
 
-def _witness(model, gate, sessions):
+def _summary(model, gate, sessions):
     """What `validate` keeps of a model for the verdict, without its slices and curves, which take longer."""
-    return witness_of(model, pool_model(model, VOCABULARY), {}, gate, sessions, VOCABULARY)
+    return summarize_model(model, pool_model(model, VOCABULARY), {}, gate, sessions, VOCABULARY)
 
 
 def main():

@@ -14,16 +14,16 @@ from benchmarks.measuring import SHARED, judge
 from benchmarks.workloads import PHOTOS, run_here
 from edgefirst_assets import open_results
 from edgefirst_assets.cache.reader import cached_pixels
-from edgefirst_assets.insight.detections import RESULT_COLUMNS, Shipping, detected
+from edgefirst_assets.commands.pick import pick_frames
+from edgefirst_assets.insight.detections import RESULT_COLUMNS, DetectionFilter, detected
 from edgefirst_assets.insight.drift import Reference
 from edgefirst_assets.insight.pixels import looks_of
 from edgefirst_assets.insight.profile import Profile, profile_of
-from edgefirst_assets.pipeline.picking import pick_frames
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.status import SessionStatus
-from edgefirst_assets.schema import frames_of
+from edgefirst_assets.schema.columns import frames_of
+from edgefirst_assets.schema.thresholds import Thresholds
 from edgefirst_assets.storage.tables import read_table
-from edgefirst_assets.thresholds import Thresholds
 
 _MODELS = "".join(
     f'[models.{name}]\npath = "{case.model}"\nlabels = "{LABELS}"\nnms = "per_class"\n{case.settings}\n'
@@ -62,7 +62,7 @@ class _Source:
             changed = ((_CHANGES[change][1](image), transform) for image, transform in pixels)
             return profile_of(frames, looks_of(changed), {}, None)[1]
         results = {
-            name: detected([rows], frames, Shipping(Thresholds(), {}, None))
+            name: detected([rows], frames, DetectionFilter(Thresholds(), {}, None))
             for name, rows in self._results.items()
         }
         return profile_of(frames, looks_of(pixels), results, "v8")[1]

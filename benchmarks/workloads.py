@@ -9,12 +9,10 @@ import loky
 import numpy as np
 
 from benchmarks.measuring import SHARED
-from edgefirst_assets.parallel import parallel_map
-from edgefirst_assets.pipeline.planning.scheduling import run_advisory_steps, run_due, run_session
-from edgefirst_assets.pipeline.planning.survey import project_plan, survey
+from edgefirst_assets.concurrency.threads import parallel_map
 from edgefirst_assets.pipeline.project import Project
+from edgefirst_assets.pipeline.run import RunOptions, run_project
 from edgefirst_assets.pipeline.status import Statuses
-from edgefirst_assets.pipeline.steps.validation_metrics import validation_of
 
 PHOTOS = SHARED / "data/coco_val2017_129"
 _BIT_PIXELS = 2
@@ -124,16 +122,4 @@ def write_archive_session(
 
 def run_here(folder: Path) -> Statuses:
     """The whole job in this process, without Dagster or the report."""
-    project = Project(folder / "edgefirst-assets.toml")
-    statuses = survey(project, wait_to_settle=False)
-    run_due(
-        project,
-        statuses,
-        lambda names: (run_session(project, name, wait_to_settle=False) for name in names),
-        wait_to_settle=False,
-    )
-    plan = project_plan(project, statuses)
-    run_advisory_steps(plan)
-    validation_of(plan).wants_report = False
-    validation_of(plan).ensure()
-    return statuses
+    return run_project(Project(folder / "edgefirst-assets.toml"), options=RunOptions(report=False)).statuses

@@ -13,6 +13,12 @@ class ConfigError(EdgeFirstError):
     """The config file or the call is wrong."""
 
 
+class UnknownMetricError(ConfigError, KeyError):
+    """The results have no metric of that name."""
+
+    __str__ = Exception.__str__  # KeyError would put the message in quotes
+
+
 class SessionError(EdgeFirstError):
     """A session cannot be used until its content changes."""
 
@@ -69,6 +75,13 @@ class MissingExtraError(EdgeFirstError):
             f"{purpose} needs the '{extra}' extra. Install it from your checkout of edgefirst-assets "
             f"with: pip install '.[{extra}]'"
         )
+
+
+def describe_error(error: BaseException) -> str:
+    """Return the message of one of our errors, or the type and message of any other."""
+    if isinstance(error, MemoryError):
+        return OUT_OF_MEMORY
+    return str(error) if isinstance(error, EdgeFirstError) else f"{type(error).__name__}: {error}"
 
 
 def without_credentials(text: str) -> str:

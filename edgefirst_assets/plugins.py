@@ -1,4 +1,4 @@
-"""Formats, decoders, runtimes, steps and tasks, as packages register them. Ours register the same way."""
+"""Formats, decoders, runtimes, sources, steps and tasks, as packages register them. Ours do so too."""
 
 import functools
 from importlib.metadata import EntryPoint, entry_points
@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from edgefirst_assets.errors import PluginError
 
-PluginKind = Literal["formats", "decoders", "runtimes", "steps", "tasks"]
+PluginKind = Literal["formats", "decoders", "runtimes", "sources", "steps", "tasks"]
 _OURS = "edgefirst-assets"
 
 

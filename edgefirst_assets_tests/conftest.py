@@ -48,10 +48,10 @@ def toy(tmp_path):
 @pytest.fixture
 def no_report(monkeypatch):
     """Drawing the report takes longer than all the rest of a toy run, and has tests of its own."""
-    from edgefirst_assets.pipeline.builders import validation_metrics as validating
+    from edgefirst_assets.pipeline.validation import builder as validating
 
     monkeypatch.setattr(validating, "render_html", lambda contents: "")
-    monkeypatch.setattr(validating, "loss_for_report", lambda *_: None)
+    monkeypatch.setattr(validating, "drop_for_report", lambda *_: None)
     monkeypatch.setattr(validating, "curves_markdown", lambda validation: "")
 
 

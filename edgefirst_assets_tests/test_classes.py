@@ -1,6 +1,6 @@
 import pytest
 
-from edgefirst_assets.classes import BACKGROUND, apply_aliases, class_key, parse_names
+from edgefirst_assets.schema.classes import BACKGROUND, apply_aliases, class_key, parse_names
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ import typer
 import yaml
 
 from edgefirst_assets.captures.files.settings import ReaderSettings
-from edgefirst_assets.cli.commands import app
+from edgefirst_assets.cli.app import app
 from edgefirst_assets.config import Config, Gate, GeometryConfig, ModelConfig, Rule
 from edgefirst_assets.metrics.gate.rule_checks import check_gate
 from edgefirst_assets_tests.toy import STOCK_COMMAND
@@ -75,7 +75,11 @@ def test_make_targets_exist_and_the_stock_command_is_the_tested_one():
 
 def test_the_config_page_names_every_key():
     page = (ROOT / "docs/config.md").read_text()
-    keys = {key for table in (Config, GeometryConfig, ModelConfig, Gate, Rule) for key in table.model_fields}
+    keys = {
+        field.alias or key
+        for table in (Config, GeometryConfig, ModelConfig, Gate, Rule)
+        for key, field in table.model_fields.items()
+    }
     assert {key for key in keys if f"`{key}`" not in page} == set()
 
 

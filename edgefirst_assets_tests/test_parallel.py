@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from edgefirst_assets.parallel import core_count, parallel_map, set_core_share
+from edgefirst_assets.concurrency.threads import core_count, parallel_map, set_core_share
 
 
 @pytest.fixture(autouse=True)

@@ -10,7 +10,7 @@ import typer
 
 import edgefirst_assets
 from edgefirst_assets.captures.files.settings import ReaderSettings
-from edgefirst_assets.cli.commands import ExitCode, app
+from edgefirst_assets.cli.app import ExitCode, app
 from edgefirst_assets.config import Config, Gate, GeometryConfig, KeypointsConfig, ModelConfig, Rule
 from edgefirst_assets.imaging.recipe import Recipe
 from edgefirst_assets.metrics.tasks.registry import all_metrics

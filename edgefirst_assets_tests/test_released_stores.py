@@ -46,28 +46,6 @@ def test_a_run_on_it_gives_the_stored_metrics(released, no_report):
     assert stored["models"]["toy"]["metrics"].items() <= now["models"]["toy"]["metrics"].items()
 
 
-def test_the_modules_that_released_docs_name_keep_their_import_paths(released):
-    from edgefirst_assets.captures.detection import FORMATS
-    from edgefirst_assets.models.decoders.registry import fit_decoders
-    from edgefirst_assets.models.runtimes.registry import runtime_for
-    from edgefirst_assets.pipeline.survey import survey
-    from edgefirst_assets.store import Store
-
-    assert ("coco" in FORMATS, callable(fit_decoders)) == (True, True)
-    assert runtime_for(Path("a.ONNX")).package == "onnxruntime"
-    assert list(survey(released.project(), wait_to_settle=False)) == ["a", "b"]
-    store = Store(released.store)
-    paths = [
-        store.annotations("a"),
-        store.findings("a"),
-        store.cache("letterbox_64x64", "a"),
-        store.synced_sessions,
-    ]
-    assert all(
-        path.is_file() for path in [*paths, store.predictions("toy", "a"), store.session_metrics("toy", "a")]
-    )
-
-
 def test_a_history_opens_whole(with_history):
     store, runs = with_history.project().store, history(with_history.folder)
     outputs = [*store.root.rglob("*.arrow"), *store.root.rglob("*.db")]

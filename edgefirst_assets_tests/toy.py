@@ -16,10 +16,9 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 from PIL import Image
 
-from edgefirst_assets.pipeline.planning.scheduling import run_advisory_steps, run_due, run_session
-from edgefirst_assets.pipeline.planning.survey import project_plan, survey
+from edgefirst_assets.pipeline.planning import get_status
 from edgefirst_assets.pipeline.project import Project
-from edgefirst_assets.pipeline.steps.validation_metrics import validation_of
+from edgefirst_assets.pipeline.run import RunOptions, run_project
 
 CLASSES = ["cat", "dog"]
 CELL, GRID = 16, 4
@@ -137,24 +136,15 @@ class Toy:
     def project(self):
         return Project(self.config)
 
-    def survey(self, *, wait_to_settle=False):
-        return survey(self.project(), wait_to_settle=wait_to_settle)
+    def get_status(self, *, wait_to_settle=False):
+        return get_status(self.project(), wait_to_settle=wait_to_settle)
 
     def states(self, **options):
-        return {name: status.state for name, status in self.survey(**options).items()}
+        return {name: status.state for name, status in self.get_status(**options).items()}
 
     def run_steps(self, *, wait_to_settle=False):
-        """The job's own scheduling, in this process and without Dagster, which is many times quicker."""
-        project, settling = self.project(), {"wait_to_settle": wait_to_settle}
-        run_due(
-            project,
-            survey(project, **settling),
-            lambda sessions: (run_session(project, name, **settling) for name in sessions),
-            **settling,
-        )
-        plan = project_plan(project, **settling)
-        run_advisory_steps(plan)
-        validation_of(plan).ensure()
+        """A whole run in this process and without Dagster, which is many times quicker."""
+        run_project(self.project(), options=RunOptions(wait_to_settle))
         return self.results()
 
     def results(self):

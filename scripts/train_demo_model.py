@@ -20,8 +20,8 @@ from torch.nn import functional
 
 from edgefirst_assets import demo
 from edgefirst_assets.demo import street
+from edgefirst_assets.demo.drawing import WEATHERS
 from edgefirst_assets.demo.road_users import ROAD_USERS
-from edgefirst_assets.demo.weather import WEATHERS
 from edgefirst_assets.imaging.geometry import plan_transform, xywh_to_xyxy
 from edgefirst_assets.imaging.recipe import Recipe
 

@@ -16,7 +16,7 @@ from edgefirst_assets.buckets.s3 import parts_of
 from edgefirst_assets.errors import DiskError
 
 _PACK_BYTES = 256 << 20
-_MOST_PACKS = 64
+_MAX_PACKS = 64
 _SPARE_BYTES = 4 << 30  # of the temporary folder's disk. With less, only the two latest packs stay
 
 
@@ -98,7 +98,7 @@ def _latest_pack() -> _Pack:
     if not _packs or _packs[-1].size >= _PACK_BYTES:
         _packs.append(_Pack())
         has_room = shutil.disk_usage(tempfile.gettempdir()).free > _SPARE_BYTES
-        while len(_packs) > 2 and not (has_room and _size() <= _MOST_PACKS * _PACK_BYTES):
+        while len(_packs) > 2 and not (has_room and _size() <= _MAX_PACKS * _PACK_BYTES):
             del _packs[0]
     return _packs[-1]
 

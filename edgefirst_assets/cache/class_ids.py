@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from edgefirst_assets.classes import class_key
+from edgefirst_assets.schema.classes import class_key
 
 # The id of whatever has no class, and the `ignore_index` that PyTorch's losses skip by default.
 NO_CLASS = -100

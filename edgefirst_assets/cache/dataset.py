@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, SupportsIndex
 
-from edgefirst_assets.cache.cache_file import CacheFile, FrameEntry
 from edgefirst_assets.cache.chain import Chain, SampleTransform
 from edgefirst_assets.cache.class_ids import ClassIds
+from edgefirst_assets.cache.layout import CacheFile, FrameEntry
 from edgefirst_assets.cache.opening import Opener
 from edgefirst_assets.cache.sample import Sample
 from edgefirst_assets.errors import StoreError

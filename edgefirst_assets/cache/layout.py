@@ -1,7 +1,10 @@
-"""The sub-databases of a session's cache, and their keys. docs/storage.md describes the values."""
+"""The sub-databases of a session's cache, and what a dataset needs of any cache file."""
 
 import struct
+from typing import NamedTuple, Protocol
 
+from edgefirst_assets.cache.class_ids import ClassIds
+from edgefirst_assets.cache.sample import Sample
 from edgefirst_assets.imaging.geometry import Rect, Transform
 
 META = b"meta"  # by HEADER and INDEX
@@ -34,3 +37,21 @@ def pack_transform(transform: Transform) -> bytes:
 def unpack_transform(packed: bytes) -> Transform:
     numbers = _TRANSFORM.unpack(packed)
     return Transform(numbers[:2], numbers[2:4], Rect(*numbers[4:8]), Rect(*numbers[8:]))
+
+
+class FrameEntry(NamedTuple):
+    key: bytes  # of the frame's records
+    name: str
+    group: str | None
+
+
+class CacheFile(Protocol):
+    version: str  # equal for two openings only if the content is
+    session: str
+    labels: list[str]
+    bare_numbers: bool
+
+    def frames(self) -> list[FrameEntry]:
+        """In canonical order."""
+
+    def read(self, frame: FrameEntry, class_ids: ClassIds) -> Sample: ...

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from edgefirst_assets.cache import layout, validator_layout
-from edgefirst_assets.cache.cache_file import CacheFile
+from edgefirst_assets.cache.layout import CacheFile
 from edgefirst_assets.cache.seal import read_seal
 from edgefirst_assets.cache.session_file import SessionFile
 from edgefirst_assets.cache.validator_file import ValidatorFile

@@ -18,7 +18,7 @@ from edgefirst_assets.imaging.geometry import Transform
 from edgefirst_assets.imaging.tensors import TensorSettings
 from edgefirst_assets.storage.lmdb_reading import LmdbFile
 from edgefirst_assets.storage.store import DROPPED_SUFFIX, is_dropped
-from edgefirst_assets.text import nearest, some_of
+from edgefirst_assets.text.wording import nearest, some_of
 
 # Each takes a file descriptor, and macOS starts a process with 256.
 _MAX_HELD_FILES = 128

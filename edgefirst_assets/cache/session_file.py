@@ -8,12 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgefirst_assets.cache import layout
-from edgefirst_assets.cache.cache_file import FrameEntry
 from edgefirst_assets.cache.class_ids import NO_CLASS, ClassIds
+from edgefirst_assets.cache.layout import FrameEntry
 from edgefirst_assets.cache.sample import Sample
-from edgefirst_assets.imaging.fitted_masks import masks_to_input
 from edgefirst_assets.imaging.geometry import Transform
-from edgefirst_assets.imaging.masks import decode_class_map
+from edgefirst_assets.imaging.masks import decode_class_map, masks_to_input
 from edgefirst_assets.storage.lmdb_reading import LmdbFile
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgefirst_assets.cache import validator_layout as layout
-from edgefirst_assets.cache.cache_file import FrameEntry
 from edgefirst_assets.cache.class_ids import NO_CLASS, ClassIds
+from edgefirst_assets.cache.layout import FrameEntry
 from edgefirst_assets.cache.sample import Sample
 from edgefirst_assets.errors import ConfigError
 from edgefirst_assets.imaging.geometry import resize_labels

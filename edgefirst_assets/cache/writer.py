@@ -12,14 +12,18 @@ from numpy.typing import NDArray
 from edgefirst_assets.cache import layout
 from edgefirst_assets.cache.lmdb_writing import Record, keep_only, write_lmdb
 from edgefirst_assets.cache.seal import seal
-from edgefirst_assets.cache.truths import semantic_records, truth_records
-from edgefirst_assets.classes import SessionClasses
+from edgefirst_assets.concurrency.threads import parallel_map
 from edgefirst_assets.errors import SessionError
-from edgefirst_assets.imaging.geometry import plan_transform
+from edgefirst_assets.imaging.geometry import plan_transform, xywh_to_xyxy
+from edgefirst_assets.imaging.masks import decode_class_map, encode_class_map
 from edgefirst_assets.imaging.recipe import Recipe
-from edgefirst_assets.schema import frames_of
+from edgefirst_assets.schema.classes import SessionClasses
+from edgefirst_assets.schema.columns import Kind, frame_position, frames_of
 from edgefirst_assets.storage.lmdb_reading import LmdbFile
 from edgefirst_assets.storage.store import FORMAT_VERSION, Stamp
+
+_FRAMES_PER_SLICE = 2048
+_POSITION = frame_position().alias("position")
 
 
 def write_cache(
@@ -100,3 +104,84 @@ def _packed_transforms(frames: pl.DataFrame, recipe: Recipe) -> dict[tuple[int, 
         except SessionError as error:
             raise SessionError(f"{file}: {error}") from error
     return transforms
+
+
+def truth_records(annotations: pl.DataFrame, frames: pl.DataFrame, recipe: Recipe) -> Iterator[Record]:
+    """A record for each of `frames`, which is `frames_of(annotations)`."""
+    rows, optional = _with_optional(annotations.with_columns(_POSITION))
+    for start in range(0, frames.height, _FRAMES_PER_SLICE):
+        first, last = rows["position"].search_sorted(pl.Series([start, start + _FRAMES_PER_SLICE]))
+        some_frames = frames.slice(start, _FRAMES_PER_SLICE).with_row_index("position", offset=start)
+        for position, truth in _truths_as_json(rows[first:last], some_frames, recipe, optional).iter_rows():
+            yield Record(layout.TRUTHS, layout.position_key(position), truth.encode())
+
+
+def semantic_records(
+    annotations: pl.DataFrame, recipe: Recipe, ignore_index: int | None
+) -> Iterator[tuple[Record, int]]:
+    """Each map of class indices in input space, and the highest index on it."""
+
+    def semantic_record(row: tuple[int, list[int], bytes]) -> tuple[Record, int]:
+        position, (width, height), png = row
+        class_map = plan_transform(recipe, (width, height)).labels_to_input(
+            decode_class_map(png), fill=layout.VOID_PIXEL
+        )
+        if ignore_index is not None:
+            class_map[class_map == ignore_index] = layout.VOID_PIXEL
+        highest = int(class_map.max(initial=0, where=class_map != layout.VOID_PIXEL))
+        return Record(layout.SEMANTIC, layout.position_key(position), encode_class_map(class_map)), highest
+
+    maps = annotations.with_columns(_POSITION).filter(pl.col("kind") == Kind.SEMANTIC)
+    return parallel_map(semantic_record, maps.select("position", "size", "mask").iter_rows(buffer_size=0))
+
+
+def _with_optional(rows: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, int]]:
+    """Add each object's `track`. Also gives the optional fields that the session has, each with its width."""
+    widths = {"corners": 4 * bool(rows["corners"].count())}
+    widths["keypoints"] = int(rows["keypoints"].list.len().fill_null(0).to_numpy().max(initial=0)) // 3
+    is_tracked = pl.col("frame").is_not_null() & pl.col("object_id").is_not_null()
+    key = ("name", "label", "object_id")
+    if rows.filter(is_tracked).select(key).is_duplicated().any():
+        rows = rows.with_row_index("row").with_columns(
+            track=pl.when(is_tracked).then(pl.min("row").over(key))
+        )
+        rows = rows.with_columns(pl.col("track").rank("dense") - 1)
+        widths["track"] = 1
+    return rows, {name: width for name, width in widths.items() if width}
+
+
+def _truths_as_json(
+    rows: pl.DataFrame, frames: pl.DataFrame, recipe: Recipe, optional: dict[str, int]
+) -> pl.DataFrame:
+    ignored = pl.any_horizontal(pl.col("ignore", "iscrowd", "exclude").fill_null(False))
+    objects = (
+        _objects_in_view(rows.filter(pl.col("kind") == Kind.OBJECT), recipe)
+        .group_by("position")
+        .agg(objects=pl.struct("box", "label", ignored.alias("ignore"), "rle", *optional))
+    )
+    frame_labels = (
+        rows.filter(pl.col("kind") == Kind.CLASS).group_by("position").agg(frame_labels=pl.col("label"))
+    )
+    widths = (
+        [pl.struct(pl.lit(width).alias(name) for name, width in optional.items()).alias("widths")]
+        if optional
+        else []
+    )
+    return (
+        frames.join(objects, on="position", how="left", maintain_order="left")
+        .join(frame_labels, on="position", how="left", maintain_order="left")
+        .with_columns(pl.col("objects", "frame_labels").fill_null([]))
+        .select(
+            "position", pl.struct("file", "pixels", "objects", "frame_labels", *widths).struct.json_encode()
+        )
+    )
+
+
+def _objects_in_view(objects: pl.DataFrame, recipe: Recipe) -> pl.DataFrame:
+    """Add each object's `box` in input space, and drop those of which nothing is left."""
+    boxes = xywh_to_xyxy(objects["box_pixels"].to_numpy().reshape(-1, 4))
+    by_size = objects.select("size", row=pl.int_range(pl.len())).group_by("size").agg("row")
+    for (width, height), rows in by_size.iter_rows():
+        boxes[rows] = plan_transform(recipe, (width, height)).boxes_to_input(boxes[rows])
+    in_view = np.all(boxes[:, 2:] > boxes[:, :2], axis=1)
+    return objects.with_columns(box=pl.Series(boxes, dtype=pl.Array(pl.Float32, 4))).filter(in_view)

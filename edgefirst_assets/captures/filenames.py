@@ -6,6 +6,8 @@ from functools import lru_cache
 from pathlib import Path
 from posixpath import basename, splitext
 
+from edgefirst_assets.text.wording import words_of
+
 SETTINGS_NAME = "session.toml"
 LMDB_NAME = "data.mdb"
 
@@ -49,6 +51,15 @@ _LEFT_BY_SYSTEMS = frozenset(
 )
 _OTHER_SENSORS = (".mask", ".depth", ".radar", ".lidar")
 _NUMBERED = re.compile(r"(.+)_([0-9]{1,9})", re.DOTALL)
+
+TRAIN = "train"
+TRAIN_AND_VAL = "trainval"
+
+_SPLIT = re.compile(r"(trainval|train|val|test)(?:ing|id|idation)?(?:list|set)?")
+_FILLERS = re.compile(
+    r"(obj|data|dataset|image|img|set|label|annotation|instance|list|split|file|coco|id|v"
+    r"|aug|augmented|augmentation|extra|full|all|part|fold|batch|subset)s?"
+)
 
 
 def is_hidden(name: str) -> bool:
@@ -147,3 +158,18 @@ def unnamed_frame(stem: str) -> int | None:
     """CVAT calls a video's first frame `frame_000000`, whatever the video's name."""
     match = re.fullmatch(r"frame_([0-9]{1,9})", stem)
     return int(match[1]) if match else None
+
+
+def is_split_name(name: str) -> bool:
+    """Such as `Validation` or `train2017`."""
+    words = words_of(name)
+    return len(words) == 1 and bool(_SPLIT.fullmatch(words[0]))
+
+
+def split_in(name: str) -> str | None:
+    """`train`, `trainval`, `val` or `test`, from a name like `instances_val2017` but not `train_yard`."""
+    words = [word for word in words_of(name) if not _FILLERS.fullmatch(word)]
+    found = [match[1] for word in words if (match := _SPLIT.fullmatch(word))]
+    if found == [TRAIN, "val"]:
+        return TRAIN_AND_VAL
+    return found[0] if len(found) == 1 and _SPLIT.fullmatch(words[-1]) else None

@@ -6,7 +6,7 @@ import polars as pl
 
 from edgefirst_assets.captures.filenames import printable
 from edgefirst_assets.errors import SessionError
-from edgefirst_assets.schema import FINDINGS, GRAVEST_FIRST
+from edgefirst_assets.schema.columns import FINDINGS, GRAVEST_FIRST
 
 
 class Code(Enum):

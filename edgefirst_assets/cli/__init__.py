@@ -1,5 +1,5 @@
 """The `edgefirst-assets` command."""
 
-from edgefirst_assets.cli.commands import main
+from edgefirst_assets.cli.app import main
 
 __all__ = ["main"]

@@ -11,10 +11,10 @@ from edgefirst_assets.cli.options import (
     Model,
     Sessions,
 )
+from edgefirst_assets.commands import export as exporting
 from edgefirst_assets.config import config_at
-from edgefirst_assets.pipeline import exporting
 from edgefirst_assets.pipeline.project import Project
-from edgefirst_assets.text import counted, some_of
+from edgefirst_assets.text.wording import counted, some_of
 
 
 def pick(
@@ -27,7 +27,7 @@ def pick(
     config: ConfigFile = None,
 ) -> None:
     """Write the unlabelled frames most worth labelling, with pre-labels for CVAT and Label Studio."""
-    from edgefirst_assets.pipeline.picking import pick_frames
+    from edgefirst_assets.commands.pick import pick_frames
 
     project = Project(config_at(config))
     picked = pick_frames(project, out, count, sessions=session, model=model, seed=seed if random else None)
@@ -63,7 +63,7 @@ def export_calibration(
     config: ConfigFile = None,
 ) -> None:
     """Write a varied sample of unscored frames for a quantiser, as the model takes them."""
-    from edgefirst_assets.pipeline import calibrating
+    from edgefirst_assets.commands import export as calibrating
 
     done = calibrating.export_calibration(
         Project(config_at(config)), out, model, count, session, as_images=images

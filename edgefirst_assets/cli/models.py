@@ -9,11 +9,11 @@ import typer
 
 from edgefirst_assets.cli import display
 from edgefirst_assets.cli.options import AsJson, ConfigFile, ExitCode
+from edgefirst_assets.commands import inspect as inspecting
 from edgefirst_assets.config import config_at
 from edgefirst_assets.models.inspection import config_block
-from edgefirst_assets.pipeline import inspecting
 from edgefirst_assets.pipeline.project import Project
-from edgefirst_assets.text import counted
+from edgefirst_assets.text.wording import counted
 
 if TYPE_CHECKING:
     from edgefirst_assets.insight.diagnosis.layers import Ranking
@@ -53,7 +53,7 @@ def diagnose(
     """Say where a model's loss comes from and, for a quantised ONNX model, which nodes to leave in float."""
     import polars as pl
 
-    from edgefirst_assets.pipeline import diagnosing
+    from edgefirst_assets.commands import diagnose as diagnosing
 
     with display.progress_bars():
         loss, ranking = diagnosing.diagnose(Project(config_at(config)), candidate, baseline)

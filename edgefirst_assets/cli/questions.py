@@ -11,7 +11,7 @@ from edgefirst_assets.config import config_at, load_config
 from edgefirst_assets.errors import ConfigError
 from edgefirst_assets.pipeline.outputs import check_output
 from edgefirst_assets.storage.store import Store, publish_bytes
-from edgefirst_assets.text import counted
+from edgefirst_assets.text.wording import counted
 
 if TYPE_CHECKING:
     import polars as pl
@@ -88,10 +88,10 @@ def errors(
     """List a model's missed objects and false alarms, each with its cause."""
     import polars as pl
 
-    from edgefirst_assets.metrics.evidence.objects import FALSE_ALARM, MISSED
-    from edgefirst_assets.results.changes import CHANGES
+    from edgefirst_assets.metrics.state.objects import FALSE_POSITIVE, MISSED
+    from edgefirst_assets.results.tables import CHANGES
 
-    results, outcomes = _results(config, run), outcome or [MISSED, FALSE_ALARM]
+    results, outcomes = _results(config, run), outcome or [MISSED, FALSE_POSITIVE]
     if set(outcomes).isdisjoint(CHANGES):
         rows = results.objects(model, task=task, label=label, outcome=outcomes, cause=cause, session=session)
     elif set(outcomes) <= set(CHANGES):
@@ -135,7 +135,7 @@ def profiles(
         display.show_table(rows.select(_PROFILE_SHOWN))
         for name, reasons in rows.filter("drifted").select("session", "reasons").rows():
             display.say("\n  ".join([f"\n{name}", *reasons]))
-        display.say(f"\n{results.document.get('drift', {}).get('line', '')}".rstrip())
+        display.say(f"\n{results.result.insight.drift}".rstrip())
 
 
 def thresholds(

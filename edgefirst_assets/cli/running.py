@@ -17,17 +17,17 @@ from edgefirst_assets.cli.options import (
     SetName,
     choose_set,
 )
+from edgefirst_assets.commands.freeze import freeze_set
 from edgefirst_assets.config import config_at
 from edgefirst_assets.pipeline import pruning
+from edgefirst_assets.pipeline.cache_limit import store_sizes
 from edgefirst_assets.pipeline.conclusion import Conclusion
-from edgefirst_assets.pipeline.freezing import freeze_set
-from edgefirst_assets.pipeline.planning.reload_advice import reload_advice
-from edgefirst_assets.pipeline.planning.survey import project_plan, survey, survey_session
+from edgefirst_assets.pipeline.due import reload_advice
+from edgefirst_assets.pipeline.invalidation import stashing_results
+from edgefirst_assets.pipeline.planning import get_session_status, get_status, project_plan
 from edgefirst_assets.pipeline.project import Project
-from edgefirst_assets.pipeline.steps.validation_metrics import validation_of
-from edgefirst_assets.pipeline.store_size import store_sizes
-from edgefirst_assets.pipeline.withdrawal import results_withheld
-from edgefirst_assets.text import counted
+from edgefirst_assets.pipeline.validation.step import validation_of
+from edgefirst_assets.text.wording import counted
 
 
 def run(frozen_set: SetName = None, config: ConfigFile = None) -> None:
@@ -37,7 +37,7 @@ def run(frozen_set: SetName = None, config: ConfigFile = None) -> None:
     incomplete, 4 for a crash.
     """
     choose_set(frozen_set)
-    raise typer.Exit(run_project(config_at(config)))
+    raise typer.Exit(run_and_show(config_at(config)))
 
 
 def status(
@@ -51,11 +51,11 @@ def status(
     project = Project(config_at(config))
     if session is not None:
         session = project.source(session).name
-    statuses = survey(project, wait_to_settle=False)
+    statuses = get_status(project, wait_to_settle=False)
     shown = (
         list(statuses.values())
         if session is None
-        else [survey_session(project, session, wait_to_settle=False)]
+        else [get_session_status(project, session, wait_to_settle=False)]
     )
     pooled = validation_of(project_plan(project, statuses))
     reason = pooled.why_stale(pooled.inputs())
@@ -112,7 +112,7 @@ def prune(
 ) -> None:
     """List the stored outputs that nothing needs any more, then remove them. Asks first at a terminal."""
     project = Project(config_at(config))
-    unneeded = pruning.find_unneeded(project)
+    unneeded = pruning.find_unused(project)
     unneeded += [] if keep_history is None else pruning.old_runs(project.store, keep_history)
     amount = f"{counted(len(unneeded), 'file')}, {sum(item.size for item in unneeded) / 1e6:,.1f} MB"
     for item in () if as_json else unneeded:
@@ -127,8 +127,8 @@ def prune(
         display.say(f"{'Removed' if removes else 'Kept'} {amount}." if unneeded else "Nothing to remove.")
 
 
-def run_project(config: Path) -> ExitCode:
-    with results_withheld(config.absolute()):
+def run_and_show(config: Path) -> ExitCode:
+    with stashing_results(config.absolute()):
         project = Project(config)
         project.check_sources()
         # A helper process reads any new model, on another core, while this one imports Dagster.

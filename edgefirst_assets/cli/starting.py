@@ -15,7 +15,7 @@ from edgefirst_assets.cli.options import (
     ConfigFile,
     Port,
 )
-from edgefirst_assets.cli.running import run_project
+from edgefirst_assets.cli.running import run_and_show
 from edgefirst_assets.cli.servers import serve_project
 from edgefirst_assets.config import CONFIG_NAME, config_at
 from edgefirst_assets.errors import ConfigError
@@ -52,7 +52,7 @@ def val(
     config: ConfigFile = None,
 ) -> None:
     """Score a model on a folder, with no project. Exits 3 if it could not be scored."""
-    from edgefirst_assets.pipeline.standalone import parse_settings, validate_folder
+    from edgefirst_assets.commands.val import parse_settings, validate_folder
 
     settings = parse_settings(setting or []) | ({"labels": labels} if labels else {})
     with display.progress_bars():
@@ -85,7 +85,7 @@ def demo(
     check_output(folder, is_replaceable=is_a_demo, kind="an earlier demo's folder")
     display.say(f"Preparing the demo in {folder}")
     config = create_demo(folder)
-    code = run_project(config)
+    code = run_and_show(config)
     display.say(f"Run such commands in {folder}, or give them --config {shlex.quote(str(folder))}.")
     if ui:
         serve_project(Project(config), port)

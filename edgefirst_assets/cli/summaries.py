@@ -10,6 +10,7 @@ from rich.text import Text
 
 from edgefirst_assets.cli.display import console, new_table, plain, print_whole, say, short
 from edgefirst_assets.config import CONFIG_NAME
+from edgefirst_assets.pipeline.cache_limit import CACHES, dropped_caches, store_sizes
 from edgefirst_assets.pipeline.conclusion import Conclusion
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.status import (
@@ -21,8 +22,7 @@ from edgefirst_assets.pipeline.status import (
     each_step,
     problems,
 )
-from edgefirst_assets.pipeline.store_size import CACHES, dropped_caches, store_sizes
-from edgefirst_assets.text import counted
+from edgefirst_assets.text.wording import counted
 
 if TYPE_CHECKING:
     import polars as pl
@@ -83,7 +83,7 @@ def show_findings(statuses: Sequence[SessionStatus], *, everything: bool) -> Non
     for status in statuses:
         if status.findings is None or (status.facts and not status.facts.findings):
             continue
-        from edgefirst_assets.pipeline.findings import read_findings
+        from edgefirst_assets.pipeline.steps.annotations_builder import read_findings
 
         findings = read_findings(status.findings)
         say(f"\nFindings in {status.name}", style="bold")

@@ -11,7 +11,8 @@ from pydantic import ValidationError
 
 from edgefirst_assets.config.tables import Config
 from edgefirst_assets.errors import ConfigError, without_credentials
-from edgefirst_assets.text import decode_text, near_miss
+from edgefirst_assets.text.decoding import decode_text
+from edgefirst_assets.text.wording import near_miss
 
 CONFIG_NAME = "edgefirst-assets.toml"
 CONFIG_VARIABLE = "EDGEFIRST_ASSETS_CONFIG"

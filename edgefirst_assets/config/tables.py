@@ -11,13 +11,13 @@ from pydantic import (
     ByteSize,
     ConfigDict,
     Field,
+    JsonValue,
     ValidationInfo,
     field_validator,
     model_validator,
 )
 
 from edgefirst_assets.buckets.paths import BucketPath, real_place
-from edgefirst_assets.classes import apply_aliases, class_key
 from edgefirst_assets.config.values import (
     Channels,
     Command,
@@ -45,8 +45,9 @@ from edgefirst_assets.config.values import (
     one_or_several,
     part_of_asset_names,
 )
-from edgefirst_assets.skeletons import Skeleton, skeleton_from
-from edgefirst_assets.text import nearest, words_of
+from edgefirst_assets.schema.classes import apply_aliases, class_key
+from edgefirst_assets.schema.skeletons import Skeleton, skeleton_from
+from edgefirst_assets.text.wording import nearest, words_of
 
 WILDCARD = "*"
 _TRAINING = re.compile(r"(pre|re)?train(ing)?(val|set|data|aug|images|split)?")
@@ -59,12 +60,13 @@ class _Table(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown_keys(cls, table: Any) -> Any:
+        known = [each.alias or name for name, each in cls.model_fields.items()]
         for key in table if isinstance(table, dict) else ():
-            if key not in cls.model_fields:
+            if key not in known:
                 if key in Config.model_fields and key != "name":
                     raise ValueError(f"`{key}` belongs above the first [table] of the file. Move it up")
-                guess = nearest(key, cls.model_fields)
-                remedy = f"Did you mean `{guess}`?" if guess else f"Use: {', '.join(cls.model_fields)}."
+                guess = nearest(key, known)
+                remedy = f"Did you mean `{guess}`?" if guess else f"Use: {', '.join(known)}."
                 raise ValueError(f"unknown key `{key}`. {remedy}")
         return table
 
@@ -92,6 +94,9 @@ class GeometryConfig(_Table):
 
 
 class ModelConfig(GeometryConfig):
+    source: str | None = None  # a plugin that gives the predictions
+    from_: str | None = Field(None, alias="from")  # the model that this one is made from
+    options: dict[str, JsonValue] | None = None  # for that plugin
     path: ConfigPath | None = None
     predictions: ConfigPlace | None = None
     text_format: TextFormat | None = None  # the columns after the class in imported YOLO text
@@ -116,9 +121,20 @@ class ModelConfig(GeometryConfig):
     runner: Command | None = None
     threads: Count | None = None  # on the board
 
+    @property
+    def source_name(self) -> str:
+        """The name under which this model's source of predictions is registered."""
+        return self.source or ("imported" if self.predictions else "board" if self.runner else "file")
+
+    def given(self) -> dict[str, Any]:
+        """Return the keys that are set, as the config file spells them."""
+        return self.model_dump(exclude_none=True, by_alias=True)
+
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
-        if (self.path is None) == (self.predictions is None):
+        if self.source is None and (self.from_ or self.options):
+            raise ValueError("`from` and `options` are for a plugin. Name it in `source`, or remove them")
+        if self.source is None and (self.path is None) == (self.predictions is None):
             raise ValueError("set either `path` (a model file) or `predictions` (a folder of results)")
         if self.path and (self.first_frame, self.first_class) != (None, None):
             raise ValueError("`first_frame` and `first_class` are for imported `predictions`. Remove them")
@@ -240,6 +256,7 @@ class Config(_Table):
     def _is_consistent(self) -> Self:
         for name in self.models:
             part_of_asset_names(name)
+            self._check_lineage([name])
         for pattern, table in self.session.items():
             if misplaced := table.keys() & Config.model_fields.keys() - _ALSO_OF_A_SESSION:
                 raise ValueError(
@@ -257,6 +274,18 @@ class Config(_Table):
         if store.is_relative_to(sessions) or sessions.is_relative_to(store):
             raise ValueError("`store` and `sessions` overlap, and sessions are only read. Move one of them")
         return self
+
+    def _check_lineage(self, chain: list[str]) -> None:
+        parent = self.models[chain[-1]].from_
+        if parent in chain:
+            raise ValueError(f"`from` leads in a circle: {' to '.join([*chain, parent])}. Remove one link")
+        if parent is not None and parent not in self.models:
+            known = ", ".join(self.models)
+            raise ValueError(
+                f"`models.{chain[-1]}.from` is `{parent}`, which is not under [models]. Models: {known}"
+            )
+        if parent is not None:
+            self._check_lineage([*chain, parent])
 
     @property
     def skeletons(self) -> dict[str, Skeleton]:

@@ -20,8 +20,8 @@ from pydantic import (
 
 from edgefirst_assets.buckets.paths import BucketPath, Place
 from edgefirst_assets.buckets.s3 import SCHEME
-from edgefirst_assets.classes import class_key
 from edgefirst_assets.plugins import registered
+from edgefirst_assets.schema.classes import class_key
 
 Fit = Literal["letterbox", "pad", "resize", "crop"]
 Interpolation = Literal["linear", "nearest", "cubic", "area"]

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import cv2
 
+from edgefirst_assets.demo.drawing import WEATHERS
 from edgefirst_assets.demo.road_users import ROAD_USERS
 from edgefirst_assets.demo.street import HEIGHT, WIDTH, Label, drive
-from edgefirst_assets.demo.weather import WEATHERS
 
 FRAMES_PER_SESSION = 48
 

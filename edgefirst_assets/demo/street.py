@@ -5,15 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edgefirst_assets.demo.drawing import Image, Pen, colour_between
+from edgefirst_assets.demo.drawing import Image, Pen, Weather, colour_between
 from edgefirst_assets.demo.road_users import ROAD_USERS
-from edgefirst_assets.demo.weather import Weather
 
 WIDTH, HEIGHT = 512, 288
 
 _PIXELS_PER_FRAME = 24
 _PIXELS_PER_METRE = (11.0, 34.0)  # at the buildings, and at the bottom of the frame
-_MOST_HIDDEN = 0.45
+_MAX_HIDDEN = 0.45
 
 
 class Label(NamedTuple):
@@ -85,7 +84,7 @@ def _traffic(rng: np.random.Generator, kerb: float) -> list[Label]:
         top = HEIGHT * (kerb + nearness * (1 - kerb)) - height
         x, y, w, h = np.round([rng.uniform(0, WIDTH - width), top, width, height], 1).tolist()
         label = Label(str(name), (x, y, w, h))
-        if all(_overlap(label, other) <= _MOST_HIDDEN for other in labels):
+        if all(_overlap(label, other) <= _MAX_HIDDEN for other in labels):
             labels.append(label)
     return sorted(labels, key=lambda label: label.box[1] + label.box[3])
 

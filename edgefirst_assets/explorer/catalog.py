@@ -2,20 +2,19 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Mapping
 from functools import cached_property, lru_cache
 from typing import Any
 
 import polars as pl
 
 from edgefirst_assets.errors import ConfigError
-from edgefirst_assets.metrics.evidence.objects import CAUSES, OUTCOMES
 from edgefirst_assets.metrics.settings import SIZES
+from edgefirst_assets.metrics.state.objects import CAUSES, OUTCOMES
 from edgefirst_assets.metrics.tasks.registry import all_tasks
 from edgefirst_assets.report.sections.timelines import sessions_by_tracks
 from edgefirst_assets.results.results import Results
-from edgefirst_assets.results.tables import following_task
-from edgefirst_assets.text import some_of
+from edgefirst_assets.results.tables import tracking_task
+from edgefirst_assets.text.wording import some_of
 
 _TABLES_HELD = 4
 _SESSIONS_AT_ONCE = 10
@@ -30,9 +29,10 @@ _COMPACT: dict[Any, Any] = {
 class Catalog:
     def __init__(self, results: Results) -> None:
         self.results = results
-        self.sessions: Mapping[str, Any] = results.document["sessions"]
-        self.gate: Mapping[str, Any] = results.document["gate"] or {}
-        self.scored = [name for name, model in results.document["models"].items() if model["tasks"]]
+        self.result, self.models = results.result, results.result.validation.models
+        self.sessions = {each.name: each for each in self.result.sessions}
+        self.gate = self.result.validation.gate
+        self.scored = [name for name, model in self.models.items() if model.tasks]
         # By table, so that two pages never both read a large one.
         self._locks: defaultdict[object, threading.Lock] = defaultdict(threading.Lock)
         self._table = lru_cache(_TABLES_HELD)(self._read)
@@ -40,9 +40,7 @@ class Catalog:
     def model(self, name: str | None) -> str:
         """By default the candidate, or else the first."""
         if name is None and self.scored:
-            return (
-                str(self.gate["candidate"]) if self.gate.get("candidate") in self.scored else self.scored[0]
-            )
+            return self.gate.candidate if self.gate and self.gate.candidate in self.scored else self.scored[0]
         if name not in self.scored:
             raise ConfigError(
                 f"`{name}` is not a scored model. These are: {some_of(self.scored, 10) or 'none'}."
@@ -51,17 +49,12 @@ class Catalog:
 
     def tasks(self, model: str) -> list[str]:
         known = all_tasks()
-        return [
-            name
-            for name in self.results.document["models"][model]["tasks"]
-            if name in known and not known[name].is_secondary
-        ]
+        return [name for name in self.models[model].tasks if name in known and not known[name].is_secondary]
 
     def tracked(self, model: str) -> list[str]:
         """The sessions in which the model was scored on labelled tracks, the worst first."""
-        document = self.results.document["models"][model]
-        task = following_task(document["tasks"])
-        slices = {name: part["metrics"] for name, part in document["slices"].items()}
+        task = tracking_task(self.models[model].tasks)
+        slices = {part.name: part.metrics for part in self.models[model].slices}
         return sessions_by_tracks(task, slices) if task else []
 
     @cached_property

@@ -9,15 +9,14 @@ from urllib.parse import urlencode
 import polars as pl
 from markupsafe import Markup, escape
 
-from edgefirst_assets.classes import class_key
 from edgefirst_assets.errors import ConfigError
 from edgefirst_assets.explorer.catalog import Catalog
-from edgefirst_assets.metrics.evidence.objects import CAUSES, FALSE_ALARM, FOUND, MISSED, OUTCOMES
 from edgefirst_assets.metrics.gate.rule_slices import objects_of
 from edgefirst_assets.metrics.pooling.slices import BUILT_IN_KEYS, Where
 from edgefirst_assets.metrics.settings import SIZES
+from edgefirst_assets.metrics.state.objects import CAUSES, FALSE_POSITIVE, FOUND, MISSED, OUTCOMES
 from edgefirst_assets.metrics.tasks.registry import all_metrics, all_tasks, task_of
-from edgefirst_assets.results.changes import CHANGES
+from edgefirst_assets.results.tables import CHANGES, with_attribute, with_value
 
 ATTRIBUTE = "attribute."  # before a key of session.toml
 
@@ -26,7 +25,7 @@ _COLUMNS = {name: name for name in (*BUILT_IN_KEYS, "outcome", "cause", "change"
 }
 _FIXED: dict[str, Sequence[str]] = {"outcome": OUTCOMES, "cause": CAUSES, "size": SIZES, "change": CHANGES}
 _SCORES = ("min_score", "max_score")
-_OUTCOMES_PER = {"truth": [FOUND, MISSED], "detection": [FOUND, FALSE_ALARM], "frame": [FALSE_ALARM]}
+_OUTCOMES_PER = {"truth": [FOUND, MISSED], "detection": [FOUND, FALSE_POSITIVE], "frame": [FALSE_POSITIVE]}
 
 
 def link(path: str, given: Mapping[str, Any] | None = None, /, **more: Any) -> Markup:
@@ -89,9 +88,8 @@ class View:
         """The values that each filter offers. Those with none are left out."""
         choices: dict[str, list[str]] = defaultdict(list, outcome=list(OUTCOMES), cause=list(CAUSES))
         choices["change"] += CHANGES if self.baseline else ()
-        for name in self.catalog.results.document["models"][self.model]["slices"]:
-            key, _, value = name.partition("=")
-            choices[next(iter(slice_query({key: ()})))].append(value)
+        for part in self.catalog.models[self.model].slices:
+            choices[next(iter(slice_query({part.key: ()})))].append(part.value)
         if "keypoint" not in all_tasks()[self.task].object_columns:
             choices.pop("keypoint", None)
         order = ["outcome", "change", "cause", "label", "size", "session"]
@@ -105,15 +103,8 @@ class View:
             except ValueError:
                 raise ConfigError(f"`{values[0]}` is not a score. Give a number, such as 0.5.") from None
             return pl.col("score") >= limit if key == "min_score" else pl.col("score") <= limit
-        wanted = set(map(class_key, values))
         if key.startswith(ATTRIBUTE):
-            sessions = [
-                name
-                for name, session in self.catalog.sessions.items()
-                for own, value in session["attributes"].items()
-                if class_key(own) == class_key(key.removeprefix(ATTRIBUTE)) and class_key(value) in wanted
-            ]
-            return pl.col("session").is_in(sessions)
+            return with_attribute(self.catalog.result.sessions, key.removeprefix(ATTRIBUTE), values)
         if key not in _COLUMNS:
             known = ", ".join([*_COLUMNS, *_SCORES, f"{ATTRIBUTE}KEY"])
             raise ConfigError(f"There is no filter `{key}`. There are: {known}.")
@@ -121,8 +112,4 @@ class View:
             raise ConfigError(f"The objects of `{self.task}` have no {key}. Remove that filter.")
         if key in _FIXED and (unknown := set(values).difference(_FIXED[key])):
             raise ConfigError(f"`{min(unknown)}` is no {key}. There are: {', '.join(_FIXED[key])}.")
-        if key not in (*_FIXED, "session"):  # two sessions may differ in no more than case
-            values = [
-                each for each in table[_COLUMNS[key]].unique().drop_nulls() if class_key(each) in wanted
-            ]
-        return pl.col(_COLUMNS[key]).is_in(values)
+        return with_value(table, _COLUMNS[key], values)

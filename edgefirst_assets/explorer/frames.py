@@ -19,16 +19,16 @@ from edgefirst_assets.captures.frames.loading import (
     SourceFrame,
     frame_refs,
 )
+from edgefirst_assets.concurrency.threads import parallel_map
 from edgefirst_assets.errors import EdgeFirstError, SessionChangedError, SessionError
 from edgefirst_assets.imaging.geometry import Transform
 from edgefirst_assets.insight.sample import FrameId
-from edgefirst_assets.parallel import parallel_map
 from edgefirst_assets.pipeline.names import ANNOTATIONS
-from edgefirst_assets.pipeline.planning.graph import session_plan
+from edgefirst_assets.pipeline.planning import session_plan
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.stored import StoredFile
 from edgefirst_assets.report.drawing.pictures import close_up, size_to_decode, viewed, whole_view
-from edgefirst_assets.schema import FRAME_KEY
+from edgefirst_assets.schema.columns import FRAME_KEY
 from edgefirst_assets.storage.hashing import signature
 from edgefirst_assets.storage.tables import read_table
 

@@ -10,25 +10,25 @@ import numpy as np
 import polars as pl
 from PIL import ImageColor
 
-from edgefirst_assets.classes import BACKGROUND, apply_aliases, class_key
 from edgefirst_assets.explorer.frames import annotations_of
 from edgefirst_assets.imaging.masks import decode_class_map, decode_rle
 from edgefirst_assets.insight.sample import FrameId, rows_of
 from edgefirst_assets.metrics.matching.truths import name_of_pixel, name_of_predicted_pixel, sort_truths
 from edgefirst_assets.metrics.settings import ScoringSettings
-from edgefirst_assets.pipeline.builders.session_metrics import scoring_settings
 from edgefirst_assets.pipeline.facts import SessionFacts
 from edgefirst_assets.pipeline.names import predictions_name
-from edgefirst_assets.pipeline.planning.graph import session_plan
+from edgefirst_assets.pipeline.planning import session_plan
 from edgefirst_assets.pipeline.project import Project
+from edgefirst_assets.pipeline.steps.session_metrics_builder import scoring_settings
 from edgefirst_assets.report.drawing.excerpt import PREDICTION_COLUMNS, TRUTH_COLUMNS
-from edgefirst_assets.report.drawing.shapes import Paths, paths_of
+from edgefirst_assets.report.drawing.pictures import Paths, paths_of
 from edgefirst_assets.report.formatting import data_uri
 from edgefirst_assets.report.palette import LAYER_COLOURS, class_colour
-from edgefirst_assets.schema import UNSEEN_PIXEL, Kind
+from edgefirst_assets.schema.classes import BACKGROUND, apply_aliases, class_key
+from edgefirst_assets.schema.columns import UNSEEN_PIXEL, Kind
 
-_MOST_SHAPES = 1000
-_MOST_OUTLINES = 100
+_MAX_SHAPES = 1000
+_MAX_OUTLINES = 100
 _GUESSES = 5
 
 
@@ -80,7 +80,7 @@ class FrameLayers:
         objects = truths.objects.drop_nulls("box_pixels")
         shapes = [
             self._shape(row, rank, is_ignored=row["ignored"])
-            for rank, row in enumerate(objects.head(_MOST_SHAPES).iter_rows(named=True))
+            for rank, row in enumerate(objects.head(_MAX_SHAPES).iter_rows(named=True))
         ]
         class_map = self._class_map(truths.class_maps, partial(name_of_pixel, settings=self._settings))
         classes = [(label, None) for label in truths.classes["label"]]
@@ -104,7 +104,7 @@ class FrameLayers:
                 score=row["score"],
                 is_shipped=row["score"] >= limits[rank],
             )
-            for rank, row in enumerate(objects.head(_MOST_SHAPES).iter_rows(named=True))
+            for rank, row in enumerate(objects.head(_MAX_SHAPES).iter_rows(named=True))
         ]
         class_map = self._class_map(
             rows.filter(kind=Kind.SEMANTIC), partial(name_of_predicted_pixel, settings=self._settings)
@@ -123,14 +123,14 @@ class FrameLayers:
 
     def _shape(self, row: dict[str, Any], rank: int, **traits: Any) -> Shape:
         paths = paths_of(row, self._skeletons)
-        outline = "" if paths.turned else self._outline(row["rle"], rank)
+        outline = "" if paths.oriented else self._outline(row["rle"], rank)
         track = None if self._frame.frame is None else row["object_id"]
         return Shape(
             row["label"] or "ignored", row["box_pixels"], outline, paths=paths, track=track, **traits
         )
 
     def _outline(self, rle: str | None, rank: int) -> str:
-        if rle is None or rank >= _MOST_OUTLINES:
+        if rle is None or rank >= _MAX_OUTLINES:
             return ""
         rings, _ = cv2.findContours(decode_rle(rle, self._size), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
         return "".join(f"M{' '.join(map(str, (ring.ravel() + 0.5).tolist()))}z" for ring in rings)
@@ -150,4 +150,4 @@ class FrameLayers:
 
 
 def _cut(total: int) -> str:
-    return f"The first {_MOST_SHAPES:,} of {total:,} objects are drawn." if total > _MOST_SHAPES else ""
+    return f"The first {_MAX_SHAPES:,} of {total:,} objects are drawn." if total > _MAX_SHAPES else ""

@@ -1,8 +1,7 @@
 """What the first page shows: the verdict, and the numbers that lead to objects."""
 
 from collections import defaultdict
-from collections.abc import Mapping
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
@@ -10,32 +9,27 @@ import polars as pl
 from edgefirst_assets.errors import StoreError
 from edgefirst_assets.explorer.catalog import Catalog
 from edgefirst_assets.explorer.filters import View
-from edgefirst_assets.metrics.evidence.objects import FALSE_ALARM, FOUND, IGNORED, MISSED
-from edgefirst_assets.metrics.results import WORST_FIRST, Comparison, ConfusionCell, RuleResult
+from edgefirst_assets.metrics.results import WORST_FIRST, ModelResult
+from edgefirst_assets.metrics.state.objects import FALSE_POSITIVE, FOUND, IGNORED, MISSED
 from edgefirst_assets.metrics.tasks.registry import all_metrics, all_tasks, task_of
 from edgefirst_assets.report.lineup import MetricRow, metric_row
 from edgefirst_assets.report.sections.confusion import confusion_matrix
 from edgefirst_assets.report.sections.gauges import gauges_of
-from edgefirst_assets.report.sections.headline import Headline, opening
-from edgefirst_assets.report.sections.ranking import ModelCosts
-from edgefirst_assets.results.changes import GAINED, LOST
-from edgefirst_assets.schema import Kind
-from edgefirst_assets.text import counted
+from edgefirst_assets.report.sections.headline import Headline, headline_of
+from edgefirst_assets.results.counts import confusion_cells
+from edgefirst_assets.results.tables import GAINED, LOST
+from edgefirst_assets.schema.columns import Kind
 
-_TALLIES = (FOUND, MISSED, FALSE_ALARM, LOST, GAINED)
+_TALLIES = (FOUND, MISSED, FALSE_POSITIVE, LOST, GAINED)
 
 
 def overview(catalog: Catalog, pairs: list[tuple[str, str]], *, is_stale: bool) -> dict[str, Any]:
     view = View.of(catalog, pairs) if catalog.scored else None
-    own = [
-        each["gate"]
-        for each in catalog.gate.get("candidates", ())
-        if view and each["candidate"] == view.model
-    ]
-    gate = own[0] if own else catalog.gate
-    rules = sorted(map(_rule, gate.get("rules", ())), key=lambda rule: WORST_FIRST.index(rule.outcome))
-    page = {
-        "headline": _outdated(_headline(catalog)) if is_stale and gate else _headline(catalog),
+    own = (each for each in catalog.result.validation.gates if view and each.candidate == view.model)
+    gate, headline = next(own, catalog.gate), headline_of(catalog.result)
+    rules = sorted(gate.rules if gate else (), key=lambda rule: WORST_FIRST.index(rule.outcome))
+    page: dict[str, Any] = {
+        "headline": _outdated(headline) if is_stale and gate else headline,
         "gate": gate,
         "rules": [(rule, gauges_of(rule)) for rule in rules],
     }
@@ -49,37 +43,16 @@ def overview(catalog: Catalog, pairs: list[tuple[str, str]], *, is_stale: bool) 
     if view is None:
         return page
     models = [view.model, *filter(None, [view.baseline])]
-    documents = [catalog.results.document["models"][name] for name in models]
+    results = [catalog.models[name] for name in models]
     key = [name for name, metric in all_tasks()[view.task].metrics.items() if metric.prominence != "other"]
     metric = next((rule.metric for rule in rules if rule.metric in all_tasks()[view.task].metrics), key[0])
-    paired = len(models) > 1 and _sessions_of(documents[0]) == _sessions_of(documents[1])
-    page |= {"models": models, "metric": metric, "slices": _slices(metric, documents, paired=paired)}
-    page["metrics"] = [
-        metric_row(name, [each["metrics"] for each in documents], paired=paired) for name in key
-    ]
+    paired = len(models) > 1 and _sessions_of(results[0]) == _sessions_of(results[1])
+    page |= {"models": models, "metric": metric, "slices": _slices(metric, results, paired=paired)}
+    page["metrics"] = [metric_row(name, [each.metrics for each in results], paired=paired) for name in key]
     try:
         return page | {"classes": _classes(view), "matrix": _matrix(view)}
     except StoreError as error:
         return page | {"unlisted": str(error)}
-
-
-def _rule(stored: Mapping[str, Any]) -> RuleResult:
-    known = {each.name: stored[each.name] for each in fields(RuleResult) if each.name in stored}
-    known["comparison"] = stored["comparison"] and Comparison(**stored["comparison"])
-    return RuleResult(**known)
-
-
-def _headline(catalog: Catalog) -> Headline:
-    results, sessions = catalog.results, catalog.sessions
-    costs = {name: ModelCosts.of(model) for name, model in results.document["models"].items()}
-    words = opening(results.verdicts, costs, scope=results.scope, complete=results.document["complete"])
-    scope = [f"Compared with {results.baseline}"] * bool(results.baseline)
-    scope += [
-        counted(len(sessions), "session"),
-        counted(sum(each["frames"] for each in sessions.values()), "frame"),
-    ]
-    evidence = results.document.get("evidence", {}).get("line", "") if results.models else ""
-    return Headline(*words, " · ".join(scope), evidence, results.reasons, results.warnings, results.notes)
 
 
 def _outdated(headline: Headline) -> Headline:
@@ -87,21 +60,20 @@ def _outdated(headline: Headline) -> Headline:
     return replace(headline, word="Stale", outcome="none", sentence=sentence, reasons=[])
 
 
-def _sessions_of(model: Mapping[str, Any]) -> list[str]:
-    return [name for name in model["slices"] if name.startswith("session=")]
+def _sessions_of(model: ModelResult) -> list[str]:
+    return [part.value for part in model.slices if part.key == "session"]
 
 
 def _slices(
-    metric: str, models: list[Mapping[str, Any]], *, paired: bool
+    metric: str, models: list[ModelResult], *, paired: bool
 ) -> dict[str, list[tuple[str, int, MetricRow]]]:
     """By key: each value, its labels and its metric, the worst first. Classes have a table of their own."""
     tables = defaultdict(list)
-    for name, part in models[0]["slices"].items():
-        key, _, value = name.partition("=")
-        metrics = [each["slices"].get(name, {}).get("metrics", {}) for each in models]
+    for part in models[0].slices:
+        metrics = [each.by_slice[part.name].metrics if part.name in each.by_slice else {} for each in models]
         row = metric_row(metric, metrics, paired=paired)
-        if key != "label" and row.values[0] is not None:
-            tables[key].append((value, part["truths"], row))
+        if part.key != "label" and row.values[0] is not None:
+            tables[part.key].append((part.value, part.truths, row))
     sign = -1 if all_metrics()[metric].lower_is_better else 1
     return {
         key: sorted(rows, key=lambda row: (sign * (row[2].change or 0), sign * (row[2].values[0] or 0)))
@@ -119,18 +91,13 @@ def _classes(view: View) -> list[tuple[str, dict[str, int]]]:
         ):
             counts[label][what] = count
     return sorted(
-        counts.items(), key=lambda row: (-row[1][LOST], -row[1][MISSED] - row[1][FALSE_ALARM], row[0])
+        counts.items(), key=lambda row: (-row[1][LOST], -row[1][MISSED] - row[1][FALSE_POSITIVE], row[0])
     )
 
 
 def _matrix(view: View) -> dict[str, Any] | None:
-    """Counted from the objects, so that each cell's link lists exactly what the cell says."""
-    table = view.catalog.objects(view.model, view.task).lazy().filter(pl.col("outcome") != IGNORED)
-    is_missed, is_confused = pl.col("outcome") == MISSED, pl.col("cause").eq_missing("wrong_class")
-    truth = pl.when(pl.col("outcome") != FALSE_ALARM).then("label").alias("truth")
-    predicted = pl.when(~is_missed | is_confused).then("predicted_label").alias("predicted")
-    rows = table.group_by(truth, predicted).agg(pl.col("count").sum()).collect().rows()
-    cells = [ConfusionCell(*row) for row in sorted(rows, key=str)]
+    """Return the confusion matrix, with the query that lists each cell's objects."""
+    cells = confusion_cells(view.catalog.results.tables, view.model, view.task)
     if not cells:
         return None
     matrix = confusion_matrix(view.task, cells)
@@ -142,7 +109,7 @@ def _matrix(view: View) -> dict[str, Any] | None:
         ]
         taken_for = shown[column : column + 1] or others
         if label is None:
-            return {"outcome": FALSE_ALARM, "label": taken_for}
+            return {"outcome": FALSE_POSITIVE, "label": taken_for}
         if (
             column >= len(shown)
             and matrix.extra_columns[column - len(shown)] == all_tasks()[view.task].unpredicted

@@ -25,10 +25,15 @@ from edgefirst_assets.errors import ConfigError, EdgeFirstError, SessionError, S
 from edgefirst_assets.explorer.filters import ATTRIBUTE, View, link, metric_query, slice_query
 from edgefirst_assets.explorer.frames import Frames, frames_in, index_of, why_gone
 from edgefirst_assets.explorer.layers import FrameLayers
+from edgefirst_assets.explorer.listings import (
+    ORDER_OF_MEASURE,
+    Page,
+    findings_of,
+    frame_measures,
+    session_lines,
+    sessions_by,
+)
 from edgefirst_assets.explorer.overview import overview
-from edgefirst_assets.explorer.paging import Page
-from edgefirst_assets.explorer.profiles import ORDER_OF_MEASURE, frame_measures, sessions_by
-from edgefirst_assets.explorer.sessions import findings_of, session_lines
 from edgefirst_assets.explorer.tiles import box_text, frame_tiles, object_tiles, suspect_tiles
 from edgefirst_assets.explorer.watching import Watcher
 from edgefirst_assets.insight.sample import FrameId
@@ -42,7 +47,7 @@ from edgefirst_assets.results.history import History
 from edgefirst_assets.results.opening import history_of
 from edgefirst_assets.results.results import Results
 from edgefirst_assets.results.spreadsheet import csv_parts
-from edgefirst_assets.schema import FRAME_KEY
+from edgefirst_assets.schema.columns import FRAME_KEY
 
 _OBJECTS_A_PAGE, _FRAMES_A_PAGE, _FINDINGS_A_PAGE, _SESSIONS_A_PAGE = 30, 20, 200, 200
 _SUSPECT_FILTERS = ("kind", "session")
@@ -214,7 +219,7 @@ class Pages:
             model=rows["model"].first(),
             by=asked.get("by"),
             order=ORDER_OF_MEASURE.get(asked.get("by", "")),
-            line=results.document.get("drift", {}).get("line", ""),
+            line=results.result.insight.drift,
         )
 
     def suspects(self, request: Request) -> Response:

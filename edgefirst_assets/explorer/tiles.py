@@ -12,26 +12,30 @@ from edgefirst_assets.errors import EdgeFirstError
 from edgefirst_assets.explorer.filters import View, link
 from edgefirst_assets.explorer.frames import Frames, Seen, annotations_of
 from edgefirst_assets.insight.sample import FrameId
-from edgefirst_assets.metrics.evidence.objects import FALSE_ALARM, FOUND, ID_SWITCH, IGNORED, MISSED
+from edgefirst_assets.metrics.state.objects import FALSE_POSITIVE, FOUND, ID_SWITCH, IGNORED, MISSED
 from edgefirst_assets.pipeline.facts import SessionFacts
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.report import palette
-from edgefirst_assets.report.drawing.pictures import Mark, Picture, as_picture, xywh_in_view
-from edgefirst_assets.report.drawing.shapes import paths_of
+from edgefirst_assets.report.drawing.pictures import Mark, Picture, as_picture, paths_of, xywh_in_view
 from edgefirst_assets.report.formatting import frame_name
-from edgefirst_assets.report.sections.galleries import id_of, place_of
-from edgefirst_assets.report.sections.suspects import spot_of, suspect_marks, suspect_words
-from edgefirst_assets.skeletons import Skeletons
+from edgefirst_assets.report.sections.galleries import (
+    id_of,
+    place_of,
+    region_of,
+    suspect_marks,
+    suspect_words,
+)
+from edgefirst_assets.schema.skeletons import Skeletons
 
 _CAUSES = {
     (MISSED, "low_score"): "Its score is under the threshold",
     (MISSED, "poor_box"): "The result is too far off",
     (MISSED, "not_seen"): "The model does not see it",
     (FOUND, ID_SWITCH): "Its id switches here",
-    (FALSE_ALARM, "wrong_class"): "It lies on an object of another class",
-    (FALSE_ALARM, "poor_box"): "It is too far off its object",
-    (FALSE_ALARM, "duplicate"): "Its object was already found",
-    (FALSE_ALARM, "background"): "Nothing is labelled there",
+    (FALSE_POSITIVE, "wrong_class"): "It lies on an object of another class",
+    (FALSE_POSITIVE, "poor_box"): "It is too far off its object",
+    (FALSE_POSITIVE, "duplicate"): "Its object was already found",
+    (FALSE_POSITIVE, "background"): "Nothing is labelled there",
 }
 _OF_A_TASK = {  # how the columns that only some tasks have are worded
     "distance": "{:.1f} pixels off",
@@ -97,7 +101,7 @@ def frame_tiles(
 
 
 def suspect_tiles(project: Project, frames: Frames, rows: list[dict[str, Any]]) -> list[Tile]:
-    spots = [spot_of(row) for row in rows]
+    spots = [region_of(row) for row in rows]
     seen = frames.views(project, [(id_of(spot), spot.box_pixels) for spot in spots])
     return [
         Tile(

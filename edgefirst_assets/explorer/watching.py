@@ -8,10 +8,10 @@ from pathlib import Path
 from edgefirst_assets.config import load_config
 from edgefirst_assets.errors import EdgeFirstError, StoreError
 from edgefirst_assets.explorer.catalog import Catalog
-from edgefirst_assets.pipeline.planning.survey import project_plan, survey
+from edgefirst_assets.pipeline.planning import get_status, project_plan
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.status import State, Statuses
-from edgefirst_assets.pipeline.steps.validation_metrics import validation_of
+from edgefirst_assets.pipeline.validation.step import validation_of
 from edgefirst_assets.results.opening import results_in
 from edgefirst_assets.storage.hashing import signature
 from edgefirst_assets.storage.memo import UnwrittenMemo
@@ -58,13 +58,15 @@ class Watcher:
     def failures(self) -> dict[str, str]:
         """Why each failed session failed, by the last survey or, before the first, by the results."""
         rows = {name: status.to_row() for name, status in self.statuses.items()}
-        rows = rows or dict(self.catalog.sessions if self.catalog else {})
+        rows = rows or {
+            each.name: each.to_json() for each in (self.catalog.result.sessions if self.catalog else ())
+        }
         return {name: row["reason"] for name, row in rows.items() if row["state"] == State.FAILED}
 
     def refresh(self, *, patient: bool = False) -> None:
         """A survey of a large archive takes seconds, so only a `patient` caller waits for one."""
         self._follow()
-        frames = sum(each["frames"] for each in self.catalog.sessions.values()) if self.catalog else 0
+        frames = sum(each.frames for each in self.catalog.sessions.values()) if self.catalog else 0
         is_cheap = frames <= _FEW_FRAMES and not self.project.config.reads_a_bucket
         if (is_cheap or (patient and time.monotonic() >= self._due)) and self._surveying.acquire(is_cheap):
             try:
@@ -94,7 +96,7 @@ class Watcher:
                 self._memo = UnwrittenMemo(Store(config.store).memo.folder)
                 self.catalog, self._seen = None, None
             self.project = project = Project(self._config_path, config, Store(config.store, self._memo))
-            self.statuses = survey(project, wait_to_settle=False, deadline=started + _SURVEY_SECONDS)
+            self.statuses = get_status(project, wait_to_settle=False, deadline=started + _SURVEY_SECONDS)
             pooled = validation_of(project_plan(project, self.statuses))
             self.stale = pooled.why_stale(pooled.inputs())
         except TimeoutError:

@@ -11,11 +11,11 @@ from edgefirst_assets.captures.filenames import SETTINGS_NAME
 from edgefirst_assets.captures.files.settings import read_attributes
 from edgefirst_assets.captures.files.source import SessionSource
 from edgefirst_assets.captures.frames.loading import frame_refs, load_frames
+from edgefirst_assets.concurrency.threads import parallel_map
 from edgefirst_assets.errors import ConfigError, StoreError
 from edgefirst_assets.exports.dataset_classes import DatasetClasses, Summary
 from edgefirst_assets.exports.staging import staging
-from edgefirst_assets.parallel import parallel_map
-from edgefirst_assets.schema import FRAME_KEY, Kind, frame_position, frames_of
+from edgefirst_assets.schema.columns import FRAME_KEY, Kind, frame_position, frames_of
 from edgefirst_assets.storage.hashing import hash_bytes, hash_file, hash_value
 from edgefirst_assets.storage.store import Stamp
 from edgefirst_assets.storage.tables import read_table, verified_stamp, with_categories, write_table

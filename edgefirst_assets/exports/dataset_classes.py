@@ -11,11 +11,11 @@ import polars as pl
 from numpy.typing import NDArray
 from PIL import Image
 
-from edgefirst_assets.classes import class_key
+from edgefirst_assets.concurrency.threads import parallel_map
 from edgefirst_assets.errors import ConfigError
 from edgefirst_assets.imaging.masks import VOID, WIDE_VOID, decode_class_map, decode_rle, encode_class_map
-from edgefirst_assets.parallel import parallel_map
-from edgefirst_assets.schema import EDGEFIRST_SCHEMA_VERSION, Kind
+from edgefirst_assets.schema.classes import class_key
+from edgefirst_assets.schema.columns import EDGEFIRST_SCHEMA_VERSION, Kind
 
 Summary = Mapping[str, Any]  # of an annotation table's stamp
 

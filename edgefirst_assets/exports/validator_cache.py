@@ -14,7 +14,6 @@ from edgefirst_assets.cache.class_ids import NO_CLASS
 from edgefirst_assets.cache.lmdb_writing import Record, write_lmdb
 from edgefirst_assets.cache.reader import open_cache
 from edgefirst_assets.cache.sample import Sample
-from edgefirst_assets.classes import BACKGROUND, apply_aliases, class_key
 from edgefirst_assets.errors import ConfigError, ModelError, StoreError
 from edgefirst_assets.exports.staging import staging
 from edgefirst_assets.metrics.tasks.box import Box
@@ -22,6 +21,7 @@ from edgefirst_assets.metrics.tasks.mask import Mask
 from edgefirst_assets.metrics.tasks.semantic import Semantic
 from edgefirst_assets.models.probing import tensor_settings
 from edgefirst_assets.models.spec import ModelSpec
+from edgefirst_assets.schema.classes import BACKGROUND, apply_aliases, class_key
 from edgefirst_assets.storage.lmdb_reading import LmdbFile
 from edgefirst_assets.storage.store import FORMAT_VERSION, publishing
 
@@ -88,8 +88,8 @@ def check_exportable(out: Path, spec: ModelSpec, *, validator: int) -> None:
         raise ConfigError(f"{out}: the validator knows a cache by its suffix. End the name in .db.")
     if spec.error:
         raise ModelError(spec.error)
-    if spec.imported:
-        raise ConfigError(f"`{spec.name}` is imported results and has no input. Name a model with a `path`.")
+    if spec.recipe is None:
+        raise ConfigError(f"`{spec.name}` has no model file, and so no input. Name a model with a `path`.")
     if not (Box().is_predicted(spec.tasks) or Semantic().is_predicted(spec.tasks)):
         raise ConfigError(f"`{spec.name}` is a classifier, which the validator cannot score.")
 

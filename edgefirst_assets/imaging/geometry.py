@@ -89,7 +89,7 @@ class Transform:
         """An H x W mask or map of class ids that covers the frame at any size, as one of the input."""
         if source_map.shape[::-1] != self.source_size:
             source_map = resize_labels(source_map, self.source_size)
-        return self._place(resize_labels(source_map[self.window.slices], self.placed[2:]), fill)
+        return self._backend(resize_labels(source_map[self.window.slices], self.placed[2:]), fill)
 
     def labels_to_source(self, input_map: NDArray[Any], *, fill: int) -> NDArray[Any]:
         """An H x W mask or map of class ids over the input, as one of the frame. Unseen pixels get `fill`."""
@@ -105,14 +105,14 @@ class Transform:
         """Fit an H x W x 3 image. Without a window, it may have been decoded at a reduced size."""
         seen = image if recipe.window is None else image[self.window.slices]
         resized = cv2.resize(seen, self.placed[2:], interpolation=_INTERPOLATIONS[recipe.interpolation])
-        return self._place(resized, recipe.fill)
+        return self._backend(resized, recipe.fill)
 
     @property
     def _content_in_placed(self) -> Rect:
         x, y, width, height = self.content
         return Rect(x - self.placed.x, y - self.placed.y, width, height)
 
-    def _place(self, resized: NDArray[Any], fill: int) -> NDArray[Any]:
+    def _backend(self, resized: NDArray[Any], fill: int) -> NDArray[Any]:
         canvas = np.full((*self.input_size[::-1], *resized.shape[2:]), fill, resized.dtype)
         canvas[self.content.slices] = resized[self._content_in_placed.slices]
         return canvas

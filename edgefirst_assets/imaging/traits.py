@@ -11,38 +11,38 @@ from edgefirst_assets.imaging.headers import opened
 
 _OUTLIER_PERCENT = 0.5  # at each end, for a sensor's dead pixels
 _SAMPLED_PIXELS = 100_000
-_MOST_MASK_VALUES = 40
+_MAX_MASK_VALUES = 40
 _MASK_BYTES_PER_PIXEL = 0.1  # a mask packs far better than a photo, so most frames need no decoding
 _SMALL_FILE_BYTES = 1500  # a palette and headers
 _SUBFILE_TYPE, _THUMBNAIL = 254, 1  # of a TIFF page
 
 
-class Traits(NamedTuple):
+class PixelTraits(NamedTuple):
     values: PixelRange | None = None  # what an image of more than 8 bits holds, without outliers
     full_range: PixelRange | None = None  # and what its type could hold
     pages: int = 1
     is_like_a_mask: bool = False
 
 
-def traits_of_file(content: bytes) -> Traits:
+def traits_of_file(content: bytes) -> PixelTraits:
     if content.startswith(b"\xff\xd8"):  # a JPEG has 8 bits, and its further pictures are previews
-        return Traits()
+        return PixelTraits()
     with opened(content) as image:
         deep = deep_pixels(image, content)
-        traits = Traits() if deep is None else traits_of_pixels(deep)
+        traits = PixelTraits() if deep is None else traits_of_pixels(deep)
         return traits._replace(is_like_a_mask=_is_like_a_mask(image, len(content)), pages=_pages(image))
 
 
-def traits_of_pixels(pixels: NDArray[Any]) -> Traits:
+def traits_of_pixels(pixels: NDArray[Any]) -> PixelTraits:
     """Of an H x W or H x W x 3 array."""
     if pixels.dtype == np.uint8:
-        return Traits()
+        return PixelTraits()
     sample = pixels.ravel()[:: 1 + pixels.size // _SAMPLED_PIXELS]
     sample = sample[np.isfinite(sample)]
     low, high = np.percentile(sample, [_OUTLIER_PERCENT, 100 - _OUTLIER_PERCENT]) if sample.size else (0, 0)
     if low == high and sample.size:
         low, high = sample.min(), sample.max()
-    return Traits((float(low), float(high)), full_range(pixels))
+    return PixelTraits((float(low), float(high)), full_range(pixels))
 
 
 def _is_like_a_mask(image: Image.Image, size: int) -> bool:
@@ -52,7 +52,7 @@ def _is_like_a_mask(image: Image.Image, size: int) -> bool:
         or size > _SMALL_FILE_BYTES + _MASK_BYTES_PER_PIXEL * image.width * image.height
     ):
         return False
-    return len(image.getcolors(_MOST_MASK_VALUES) or ()) > 1
+    return len(image.getcolors(_MAX_MASK_VALUES) or ()) > 1
 
 
 def _pages(image: Image.Image) -> int:

@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import polars as pl
 
-from edgefirst_assets.classes import class_key
 from edgefirst_assets.errors import ModelError
 from edgefirst_assets.metrics.matching.overlaps import MAX_PAIRS, Pairs, TooManyPairsError, box_pairs
 from edgefirst_assets.metrics.matching.records import Array
 from edgefirst_assets.metrics.matching.truths import boxes_of, rename
+from edgefirst_assets.schema.classes import class_key
 
 _PAIRS_A_BOX = 20
 _FEW_PAIRS = 400  # on a frame

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from edgefirst_assets.classes import apply_aliases, class_key
 from edgefirst_assets.insight.boxes import by_key, is_probability, partnered, with_keys
 from edgefirst_assets.metrics.matching.records import Array
 from edgefirst_assets.metrics.matching.truths import rename
-from edgefirst_assets.schema import FRAME_KEY, Kind
-from edgefirst_assets.thresholds import Thresholds
+from edgefirst_assets.schema.classes import apply_aliases, class_key
+from edgefirst_assets.schema.columns import FRAME_KEY, Kind
+from edgefirst_assets.schema.thresholds import Thresholds
 
 RESULT_COLUMNS = (*FRAME_KEY, "kind", "label", "score", "box_pixels")
 
@@ -23,7 +23,7 @@ _WHOLE_FRAME = pl.lit([0.0, 0.0, 1.0, 1.0], pl.Array(pl.Float64, 4))
 
 
 @dataclass(frozen=True)
-class Shipping:
+class DetectionFilter:
     """Which of a model's results count."""
 
     thresholds: Thresholds  # by the classes' names after aliases
@@ -38,7 +38,7 @@ class Detected:
     has_odd_scores: bool
 
 
-def detected(results: Iterable[pl.DataFrame], frames: pl.DataFrame, shipping: Shipping) -> Detected:
+def detected(results: Iterable[pl.DataFrame], frames: pl.DataFrame, shipping: DetectionFilter) -> Detected:
     """`results` are batches of RESULT_COLUMNS, and `frames` has the FRAME_KEY of those wanted."""
     is_class, floor = pl.col("kind") == Kind.CLASS.value, min(_DOUBTFUL, shipping.thresholds.lowest)
     rows = pl.concat(batch.filter((pl.col("score") >= floor) | is_class) for batch in results)

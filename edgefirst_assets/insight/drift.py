@@ -6,11 +6,14 @@ from dataclasses import dataclass
 from functools import cache
 from statistics import fmean
 
-from edgefirst_assets.classes import class_key
-from edgefirst_assets.insight.predictive import Predictive
+import numpy as np
+
 from edgefirst_assets.insight.profile import DETECTIONS, SCORE, Profile, Spread
 from edgefirst_assets.metrics.tasks.footage import AGREEMENT, FLICKER
-from edgefirst_assets.text import counted
+from edgefirst_assets.schema.classes import class_key
+from edgefirst_assets.text.wording import counted
+
+_STEPS = 24
 
 _CHANCE = 0.002  # for each measure. With about ten, that flags one ordinary session in fifty
 _MORE_FAULTS = 0.2  # of a session's frames, beyond the worst labelled session's share
@@ -24,6 +27,31 @@ _FAULTS = {
     "frozen": "Frozen: {} of its frames are the same as the one before",
     "repeated": "Repeated: {} of its frames are copies of earlier ones",
 }
+
+
+class PredictionInterval:
+    """Sessions' true values are normal about one mean, and each is measured with its own error.
+
+    How much they differ is uncertain, and more so the fewer they are. So every deviation within `between`
+    is tried, evenly on a log scale, and weighed by how well it fits. One session alone leaves all likely.
+    """
+
+    def __init__(
+        self, values: Sequence[float], errors: Sequence[float], between: tuple[float, float]
+    ) -> None:
+        known = np.array(values)
+        self._between = np.geomspace(between[0], max(between[1], known.std()), _STEPS) ** 2
+        precision = 1 / np.add.outer(self._between, np.square(errors))
+        self._unsure = 1 / precision.sum(axis=1)
+        self._mean = precision @ known * self._unsure
+        misfit = precision * np.square(known - self._mean[:, None]) - np.log(precision)
+        fit = (np.log(self._unsure) - misfit.sum(axis=1)) / 2
+        self._weights = np.exp(fit - fit.max()) / np.exp(fit - fit.max()).sum()
+
+    def tail(self, value: float, error: float) -> float:
+        """The chance that a session like these lies this far out, on either side."""
+        distances = np.abs(value - self._mean) / np.sqrt(2 * (self._between + self._unsure + error**2))
+        return float(self._weights @ [math.erfc(each) for each in distances])
 
 
 @dataclass(frozen=True)
@@ -68,7 +96,7 @@ class _Range:
         self._deviation = math.sqrt(
             fmean([each.deviation**2 for each in known], [each.frames for each in known])
         )
-        self._predictive = Predictive(
+        self._predictive = PredictionInterval(
             [each.value for each in known], [*map(self._error, known)], scale.between
         )
 

@@ -1,16 +1,18 @@
-"""Choosing the frames most worth labelling."""
+"""Choose frames: those most worth labelling, and a varied set for calibration."""
 
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from edgefirst_assets.insight.profile import doubt_column
 from edgefirst_assets.metrics.matching.records import Array
 from edgefirst_assets.metrics.pooling.footage import sightings_column
-from edgefirst_assets.schema import FRAME_KEY
+from edgefirst_assets.schema.columns import FRAME_KEY
 
 _ANY_FRAME = 0.5  # mistakes: even where no model sees a thing, there may be something
 _DRIFTED = 2  # the scores of a model say little of conditions that nobody has labelled
@@ -18,9 +20,11 @@ _SHORTLIST = 20_000
 # In grey levels between two thumbnails: the most in any cell of a near repeat, and the mean of two scenes.
 _REPEAT, _OTHER_SCENE = 8, 12
 
+_CELLS = 8
+
 
 @dataclass(frozen=True)
-class Offer:
+class PickableSession:
     """A session to pick from."""
 
     name: str
@@ -36,7 +40,7 @@ def disagreements(model: str, baseline: str) -> pl.Expr:
 
 
 def pick_hardest(
-    offers: Iterable[Offer], count: int, model: str | None, baseline: str | None
+    offers: Iterable[PickableSession], count: int, model: str | None, baseline: str | None
 ) -> pl.DataFrame:
     """The frames where `model` likely errs most, the best first. A pick makes similar frames worth less."""
     rows = _shortlist([_rated(each, model, baseline) for each in offers], count)
@@ -63,13 +67,13 @@ def pick_hardest(
     return rows[picked].select("session", *FRAME_KEY, "doubt", "disagreements", "drifted")
 
 
-def pick_at_random(offers: Iterable[Offer], count: int, seed: int) -> pl.DataFrame:
+def pick_at_random(offers: Iterable[PickableSession], count: int, seed: int) -> pl.DataFrame:
     """Every frame is as likely as any other, repeats too, so that the picks are a fair sample."""
     rows = pl.concat(each.profile.select(pl.lit(each.name).alias("session"), *FRAME_KEY) for each in offers)
     return rows[np.random.default_rng(seed).permutation(len(rows))[:count]]
 
 
-def _rated(offer: Offer, model: str | None, baseline: str | None) -> pl.DataFrame:
+def _rated(offer: PickableSession, model: str | None, baseline: str | None) -> pl.DataFrame:
     """Without the frames that are black, or that show an earlier one's picture."""
     nothing = pl.lit(None, pl.Int64)
     rows = offer.profile.with_row_index("row").select(
@@ -98,3 +102,19 @@ def _unlike(looks: Array, picked: Array) -> Array:
     """From 0 for a near repeat to 1 for another scene."""
     change = np.abs(looks - picked)
     return np.where(change.max(axis=1) <= _REPEAT, 0, np.minimum(change.mean(axis=1) / _OTHER_SCENE, 1))
+
+
+def look_of(rgb: NDArray[np.uint8]) -> Array:
+    """A few cells of colour, which differ with the scene and with its light."""
+    return np.asarray(cv2.resize(rgb, (_CELLS, _CELLS), interpolation=cv2.INTER_AREA), np.float32).ravel()
+
+
+def most_varied(looks: Array, count: int) -> list[int]:
+    """Rows, ascending: the most ordinary, then again and again the one least like any that is taken."""
+    taken = [int(np.abs(looks - looks.mean(axis=0)).sum(axis=1).argmin())]
+    distances = np.full(len(looks), np.inf)
+    while len(taken) < min(count, len(looks)):
+        distances = np.minimum(distances, np.abs(looks - looks[taken[-1]]).sum(axis=1))
+        distances[taken[-1]] = -1
+        taken.append(int(distances.argmax()))
+    return sorted(taken)

@@ -10,10 +10,10 @@ import polars as pl
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
+from edgefirst_assets.concurrency.threads import parallel_map
 from edgefirst_assets.imaging.geometry import Transform
 from edgefirst_assets.metrics.matching.records import Array
-from edgefirst_assets.parallel import parallel_map
-from edgefirst_assets.schema import Column, conformed, schema_of
+from edgefirst_assets.schema.columns import Column, conformed, schema_of
 
 _GRID, _THUMBNAIL, _LARGE_THUMBNAIL = 40, 8, 32  # points and cells along each side
 _POINTS_IN_A_CELL = 4  # along each side of a large thumbnail's cell
@@ -21,7 +21,7 @@ _FAR = 8  # pixels: the scale of the detail that a blur leaves
 _BATCH_FRAMES = 32  # so that a batch stays in the processor's cache
 _BLACK = 20  # of 255. Video's black is 16
 # Of the mean level: what compression changes between two copies of a picture, at most and on average.
-_MOST_NOISE, _MEAN_NOISE = 0.05, 0.004
+_MAX_NOISE, _MEAN_NOISE = 0.05, 0.004
 
 Fitted = tuple[NDArray[np.uint8], Transform]
 
@@ -156,10 +156,10 @@ def _roughness(samples: NDArray[np.uint8], first: int) -> Array:
 def _is_still(samples: NDArray[np.uint8], last: NDArray[np.uint8] | None, level: Array) -> Array:
     before = np.concatenate([[samples[0] if last is None else last], samples[:-1]])
     # Red alone settles it for nearly every frame.
-    still = _change(samples[:, 0], before[:, 0]).max(axis=1) <= _MOST_NOISE * level
+    still = _change(samples[:, 0], before[:, 0]).max(axis=1) <= _MAX_NOISE * level
     if still.any():
         change, level = _change(samples[still], before[still]).reshape(still.sum(), -1), level[still]
-        still[still] = (change.max(axis=1) <= _MOST_NOISE * level) & (
+        still[still] = (change.max(axis=1) <= _MAX_NOISE * level) & (
             change.mean(axis=1) <= _MEAN_NOISE * level
         )
     still[0] &= last is not None

@@ -14,7 +14,7 @@ from edgefirst_assets.metrics.matching.records import Array, nest, size_bits
 from edgefirst_assets.metrics.matching.truths import boxes_of
 from edgefirst_assets.metrics.pooling.footage import SIGHTING, sightings_column
 from edgefirst_assets.metrics.tasks.footage import AGREEMENT, FLICKER
-from edgefirst_assets.schema import FRAME_KEY, Column, annotation_columns, conformed, schema_of
+from edgefirst_assets.schema.columns import FRAME_KEY, Column, annotation_columns, conformed, schema_of
 
 DETECTIONS, SCORE = "detections_per_frame", "mean_score"
 MODEL_MEASURES = (DETECTIONS, SCORE, AGREEMENT, FLICKER)

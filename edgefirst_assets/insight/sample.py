@@ -9,15 +9,15 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from edgefirst_assets.metrics.evidence.vocabulary import ClassSettings
 from edgefirst_assets.metrics.pooling.pool import ScoredModel, ScoredSession, pool_model
 from edgefirst_assets.metrics.scoring.session import score_in_memory
 from edgefirst_assets.metrics.settings import ScoringSettings
-from edgefirst_assets.schema import FRAME_KEY, PREDICTIONS, SHAPE_COLUMNS, in_groups
+from edgefirst_assets.metrics.state.vocabulary import ClassSettings
+from edgefirst_assets.schema.columns import FRAME_KEY, OPTIONAL_COLUMNS, PREDICTIONS, in_groups
 from edgefirst_assets.storage.tables import read_batches, read_table
 
 SAMPLED_SESSIONS = 10
-RESULT_COLUMNS = ("kind", "label", "score", "box_pixels", "mask", *SHAPE_COLUMNS)
+RESULT_COLUMNS = ("kind", "label", "score", "box_pixels", "mask", *OPTIONAL_COLUMNS)
 
 
 class FrameId(NamedTuple):
@@ -83,9 +83,9 @@ def score_sample(
         for number, (settings, tables) in enumerate(alike)
     ]
     pool = pool_model(ScoredModel("", 0, truths[0][1].model_classes, sessions), classes)
-    for task, evidence in pool.evidence.items():
+    for task, state in pool.states.items():
         metric = next(iter(task.metrics))
-        if (value := task.evaluate(evidence, pool.threshold, [metric])[metric]) is not None:
+        if (value := task.evaluate(state, pool.threshold, [metric])[metric]) is not None:
             return Score(metric, value)
     return None
 

@@ -8,7 +8,7 @@ import polars as pl
 from edgefirst_assets.insight.pixels import FAULTS, PIXEL_MEASURES
 from edgefirst_assets.insight.profile import DETECTIONS, SCORE, Profile
 from edgefirst_assets.metrics.tasks.footage import FOOTAGE_METRICS
-from edgefirst_assets.schema import Column, annotation_columns, schema_of
+from edgefirst_assets.schema.columns import Column, annotation_columns, schema_of
 
 PROFILES_COLUMNS = {
     **annotation_columns("session"),

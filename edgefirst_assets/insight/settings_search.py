@@ -11,8 +11,8 @@ from edgefirst_assets.config import Channels, Fit, NamedNormalization
 from edgefirst_assets.errors import BoardError, ModelError
 from edgefirst_assets.imaging.tensors import to_tensor
 from edgefirst_assets.insight.sample import Score
-from edgefirst_assets.models.advice import USUAL_SETTINGS
 from edgefirst_assets.models.probing import tensor_settings
+from edgefirst_assets.models.settings import USUAL_SETTINGS
 from edgefirst_assets.models.spec import ModelSpec
 from edgefirst_assets.plugins import registered
 

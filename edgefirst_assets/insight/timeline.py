@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from edgefirst_assets.metrics.matching.records import Array
-from edgefirst_assets.schema import Column
+from edgefirst_assets.schema.columns import Column
 
 MOMENT = Column(
     pl.Int64(), "Rises by 1 from a frame to the next, and leaps between sequences. Null outside one"

@@ -1,15 +1,18 @@
 """What validation finds. Values are fractions unless named otherwise, and None where undefined."""
 
-from collections.abc import Callable
+import inspect
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
-from typing import Any, Literal
+from functools import cached_property
+from typing import Any, Literal, Self, TypeVar
 
 import polars as pl
 
 from edgefirst_assets.config import Scope
-from edgefirst_assets.metrics.account import Account
-from edgefirst_assets.schema import Column, schema_of
+from edgefirst_assets.metrics.coverage import Coverage
+from edgefirst_assets.schema.columns import Column, schema_of
 
+T = TypeVar("T")
 Metrics = dict[str, float | None]
 Verdict = Literal["ship", "block", "inconclusive"]
 RuleOutcome = Literal["pass", "fail", "inconclusive"]
@@ -77,7 +80,7 @@ class FrameErrors:
     task: str
     truths: int  # objects, scored pixels, or 1 for a class
     misses: int  # in the same unit
-    false_alarms: int  # 0 unless the task finds objects
+    false_positives: int  # 0 unless the task finds objects
 
 
 @dataclass(frozen=True)
@@ -90,7 +93,9 @@ class LostObject:
     label: str
     box_pixels: tuple[float, float, float, float]  # left, top, width, height in the source frame
     baseline_score: float
-    candidate_score: float | None  # of a match below the candidate's threshold
+    cause: str  # why the candidate misses it, as in the table of objects
+    predicted_label: str | None  # the class and the score of the candidate's prediction that explains it
+    candidate_score: float | None
 
 
 @dataclass(frozen=True)
@@ -105,7 +110,6 @@ class ModelResult:
     errors: list[str] = field(default_factory=list)  # any of these makes the run incomplete
     warnings: list[str] = field(default_factory=list)
     curves: dict[str, Curves] = field(default_factory=dict)  # by task, where there are true objects
-    confusion: dict[str, list[ConfusionCell]] = field(default_factory=dict)  # by task
     latency: dict[str, Latency] = field(default_factory=dict)  # preprocess, inference, decode, total
     worst_frames: list[FrameErrors] = field(default_factory=list)  # worst first, at most 50
     class_thresholds: dict[str, float] = field(default_factory=dict)  # where they differ from `threshold`
@@ -113,7 +117,7 @@ class ModelResult:
     device: str | None = None  # where its inference was timed, if that was on one device and not here
 
     def to_json(self) -> dict[str, Any]:
-        """The numbers. Curves, confusion and frames are for the report."""
+        """Return the numbers. The curves and the worst frames are only for the report."""
         return {
             "frames": self.frames,
             "threshold": self.threshold,
@@ -130,6 +134,20 @@ class ModelResult:
                 for part in self.slices
             },
         }
+
+    @classmethod
+    def from_json(cls, name: str, stored: Mapping[str, Any]) -> Self:
+        slices = [
+            SliceResult(key.partition("=")[0], key.partition("=")[2], **part)
+            for key, part in stored["slices"].items()
+        ]
+        latency = {stage: Latency(**each) for stage, each in stored["latency_ms"].items()}
+        return _from_fields(cls, {**stored, "name": name, "slices": slices, "latency": latency})
+
+    @cached_property
+    def by_slice(self) -> dict[str, SliceResult]:
+        """The slices by their names, such as `label=car`."""
+        return {part.name: part for part in self.slices}
 
 
 @dataclass(frozen=True)
@@ -193,9 +211,15 @@ class GateResult:
     def to_json(self) -> dict[str, Any]:
         return {key: value for key, value in asdict(self).items() if key not in ("lost", "lost_by_class")}
 
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Self:
+        return _from_fields(
+            cls, {**stored, "rules": [_with_comparison(RuleResult, each) for each in stored["rules"]]}
+        )
+
 
 @dataclass(frozen=True)
-class Standing:
+class CandidateRank:
     """One of several candidates, by the metric and the slice of the gate's first rule."""
 
     gate: GateResult  # its own verdict
@@ -218,8 +242,8 @@ class Standing:
 class Validation:
     models: dict[str, ModelResult]
     gate: GateResult | None  # of several candidates: the worst verdict, with the rules of one that has it
-    account: Account = field(default_factory=Account)
-    ranking: list[Standing] = field(default_factory=list)  # best first; empty with one candidate
+    coverage: Coverage = field(default_factory=Coverage)
+    ranking: list[CandidateRank] = field(default_factory=list)  # best first; empty with one candidate
     # The same for one rule's objects alone. It pools again, so it is left for the report to ask.
     narrowed_to: Callable[[RuleResult], "Validation"] | None = field(default=None, compare=False)
 
@@ -232,11 +256,20 @@ class Validation:
         several = {"candidates": [each.to_json() for each in self.ranking]} if self.ranking else {}
         return self.gate.to_json() | several if self.gate else None
 
+    @classmethod
+    def from_json(cls, models: Mapping[str, Any], gate: Mapping[str, Any] | None) -> Self:
+        ranking = [
+            _with_comparison(CandidateRank, {**each, "gate": GateResult.from_json(each["gate"])})
+            for each in (gate or {}).get("candidates", ())
+        ]
+        results = {name: ModelResult.from_json(name, each) for name, each in models.items()}
+        return cls(results, GateResult.from_json(gate) if gate else None, ranking=ranking)
+
     @property
     def warnings(self) -> list[str]:
         """Those about no single model's results. Without a gate, a gap in the evidence is one."""
-        gaps = [] if self.gate else [gap.reason for gap in self.account.gaps]
-        return [*gaps, *self.account.warnings]
+        gaps = [] if self.gate else [gap.reason for gap in self.coverage.gaps]
+        return [*gaps, *self.coverage.warnings]
 
     def table(self) -> pl.DataFrame:
         """One row per model, slice and metric. The whole data set is the slice "all"."""
@@ -247,3 +280,14 @@ class Validation:
             for metric, value in metrics.items()
         ]
         return pl.DataFrame(rows, schema=schema_of(METRIC_COLUMNS), orient="row")
+
+
+def _from_fields(kind: type[T], stored: Mapping[str, Any]) -> T:
+    """A stored result may lack the fields of later releases, which then keep their defaults."""
+    return kind(**{name: stored[name] for name in inspect.signature(kind).parameters if name in stored})
+
+
+def _with_comparison(kind: type[T], stored: Mapping[str, Any]) -> T:
+    return _from_fields(
+        kind, {**stored, "comparison": stored["comparison"] and Comparison(**stored["comparison"])}
+    )

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from importlib.metadata import version
 
-from edgefirst_assets.classes import SessionClasses
 from edgefirst_assets.plugins import plugin_inputs
-from edgefirst_assets.skeletons import Skeletons
+from edgefirst_assets.schema.classes import SessionClasses
+from edgefirst_assets.schema.skeletons import Skeletons
 
 # Raise these when the same inputs would give other records, or other pooled results.
 SCORING_VERSION = 7

@@ -6,37 +6,35 @@ from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
+from edgefirst_assets.concurrency.threads import parallel_map
 from edgefirst_assets.config import Gate
-from edgefirst_assets.metrics.account import Account, gap, warning
-from edgefirst_assets.metrics.evidence.vocabulary import ClassSettings
+from edgefirst_assets.metrics.coverage import Coverage, gap, warning
 from edgefirst_assets.metrics.gate.footage_rules import uses_footage, with_footage
-from edgefirst_assets.metrics.gate.lost_objects import with_losses
 from edgefirst_assets.metrics.gate.model_checks import (
     floor_warnings,
     model_warnings,
-    results_account,
+    results_coverage,
     score_profile,
     threshold_gap,
 )
+from edgefirst_assets.metrics.gate.model_summary import ModelSummary, empty_summary, summarize_model
 from edgefirst_assets.metrics.gate.narrowing import narrowed
 from edgefirst_assets.metrics.gate.ranking import joint_verdict, ranked
 from edgefirst_assets.metrics.gate.rule_checks import check_gate
 from edgefirst_assets.metrics.gate.unlabelled import UnlabelledCheck
 from edgefirst_assets.metrics.gate.verdict import judge_gate
-from edgefirst_assets.metrics.gate.witness import Witness, absent_witness, witness_of
 from edgefirst_assets.metrics.pooling import diagnostics
-from edgefirst_assets.metrics.pooling.costs import costs_of, device_name
+from edgefirst_assets.metrics.pooling.diagnostics import costs_of, device_name
 from edgefirst_assets.metrics.pooling.footage import Footage
 from edgefirst_assets.metrics.pooling.pool import Pool, ScoredModel, ScoredSession, pool_model
-from edgefirst_assets.metrics.pooling.slice_memo import SliceMemo
-from edgefirst_assets.metrics.pooling.slices import all_slices, hidden_attributes
+from edgefirst_assets.metrics.pooling.slices import SliceMemo, all_slices, hidden_attributes
 from edgefirst_assets.metrics.results import GateResult, Metrics, ModelResult, Validation
+from edgefirst_assets.metrics.state.vocabulary import ClassSettings
 from edgefirst_assets.metrics.tasks.cost import COST_METRICS, Costs, cost_value
 from edgefirst_assets.metrics.tasks.task import Task
-from edgefirst_assets.parallel import parallel_map
+from edgefirst_assets.schema.thresholds import Thresholds
 from edgefirst_assets.storage.memo import Memo
-from edgefirst_assets.text import counted
-from edgefirst_assets.thresholds import Thresholds
+from edgefirst_assets.text.wording import counted
 
 
 def validate(
@@ -47,7 +45,7 @@ def validate(
     aliases: Mapping[str, str],
     gate: Gate | None,
     incomplete: Sequence[str],
-    account: Account | None = None,
+    coverage: Coverage | None = None,
     memo: Memo | None = None,
     voided_by: Sequence[str] = (),
     footage: Callable[[], Footage] | None = None,
@@ -60,13 +58,15 @@ def validate(
     `voided_by` are sentences on why the data are not those that were meant, so that not even a block holds.
     `footage` is called only if a rule needs no labels, or to check a `max_drop` if `has_unlabelled`.
     """
-    settings, account = ClassSettings(vocabulary, declared, aliases), account or Account()
+    settings, coverage = ClassSettings(vocabulary, declared, aliases), coverage or Coverage()
     footage = footage and cache(footage)
     roles = [name for name in (*gate.candidates, gate.baseline) if name] if gate else []
     scored = {model.name: {session.name for session in model.sessions} for model in models}
     sessions = {name: scored.get(name, set()) for name in roles}
-    results, witnesses, profiles, unscorable = {}, {}, {}, []
-    own: dict[str, Account] = defaultdict(Account)  # what holds back only the verdicts that involve the model
+    results, summaries, profiles, unscorable = {}, {}, {}, []
+    own: dict[str, Coverage] = defaultdict(
+        Coverage
+    )  # what holds back only the verdicts that involve the model
     if gate:
         check_gate(gate)
         own |= _unequal_sessions(sessions)
@@ -77,13 +77,13 @@ def validate(
             )
             continue
         pool = pool_model(model, settings)
-        costs, shortfall = costs_of(model, pool), results_account(model, pool)
+        costs, shortfall = costs_of(model, pool), results_coverage(model, pool)
         result = _with_costs(_model_result(model, pool, memo), costs, gate)
         unscorable += [f"`{model.name}`: {error}" for error in pool.errors]
         if gate and model.name in roles:
             shared = set.intersection(*sessions.values())
-            witness = witness_of(model, pool, result.metrics, gate, shared, settings)
-            witnesses[model.name] = replace(witness, costs=costs)
+            summary = summarize_model(model, pool, result.metrics, gate, shared, settings)
+            summaries[model.name] = replace(summary, costs=costs)
             own[model.name] += shortfall
             if model.name in gate.candidates:
                 own[model.name] += threshold_gap(model, pool, result.metrics, gate)
@@ -93,22 +93,22 @@ def validate(
         if (profile := score_profile(pool)) is not None:
             profiles[model.name] = profile
         del pool  # or two pools would be in memory while the next is read
-    account = sum(map(warning, floor_warnings(profiles)), account)
+    coverage = sum(map(warning, floor_warnings(profiles)), coverage)
     if gate is None:
-        return Validation(results, None, account)
+        return Validation(results, None, coverage)
     sizes = {name: result.megabytes for name, result in results.items()}
-    seen = {name: witnesses.get(name) or absent_witness(name, gate, sizes.get(name)) for name in roles}
+    seen = {name: summaries.get(name) or empty_summary(name, gate, sizes.get(name)) for name in roles}
     if footage and uses_footage(gate):
         seen = with_footage(seen, gate, footage(), settings)
         results |= {name: replace(results[name], metrics=each.metrics) for name, each in seen.items()}
     baseline = seen[gate.baseline] if gate.baseline else None
-    account += own[gate.baseline or ""]
+    coverage += own[gate.baseline or ""]
     judged = [
         _judged(
             gate,
             seen[name],
             baseline,
-            account=account + own[name],
+            coverage=coverage + own[name],
             incomplete=[*incomplete, *unscorable],
             unlabelled=_unlabelled_check(gate, seen[name], footage, settings)
             if footage and has_unlabelled
@@ -121,9 +121,11 @@ def validate(
         for result, _ in judged
     ]
     # Counts are not added up, since the candidates see the same frames.
-    account = sum((replace(each, explained={}, sessions=0, frames=0) for _, each in judged[1:]), judged[0][1])
+    coverage = sum(
+        (replace(each, explained={}, sessions=0, frames=0) for _, each in judged[1:]), judged[0][1]
+    )
     ranking = ranked(gate, [seen[name] for name in gate.candidates], verdicts) if verdicts[1:] else []
-    validation = Validation(results, joint_verdict(verdicts) if ranking else verdicts[0], account, ranking)
+    validation = Validation(results, joint_verdict(verdicts) if ranking else verdicts[0], coverage, ranking)
     return replace(validation, narrowed_to=partial(narrowed, validation, models, settings))
 
 
@@ -136,8 +138,8 @@ def session_summary(path: Path, threshold: Thresholds | float) -> dict[str, floa
     pool = pool_model(model, ClassSettings(None, (), {}), every_class=True)
     return {
         name: value
-        for task, evidence in pool.evidence.items()
-        for name, value in task.evaluate(evidence, pool.threshold, _prominent(task)).items()
+        for task, state in pool.states.items()
+        for name, value in task.evaluate(state, pool.threshold, _prominent(task)).items()
         if value is not None
     }
 
@@ -149,15 +151,15 @@ def _prominent(task: Task) -> list[str]:
 def _overall(pool: Pool) -> Metrics:
     """Metrics of other sizes, or that are not sliced, share no work, so they are computed side by side."""
     parts: dict[tuple[Task, object], list[str]] = defaultdict(list)
-    for task in pool.evidence:
+    for task in pool.states:
         for name, metric in task.metrics.items():
             parts[task, (metric.is_sliced, metric.sizes)].append(name)
 
     def evaluate(part: tuple[Task, object]) -> Metrics:
-        return part[0].evaluate(pool.evidence[part[0]], pool.threshold, parts[part])
+        return part[0].evaluate(pool.states[part[0]], pool.threshold, parts[part])
 
     values = {name: value for found in parallel_map(evaluate, parts) for name, value in found.items()}
-    in_order = (item for task in pool.evidence for item in task.metrics.items())
+    in_order = (item for task in pool.states for item in task.metrics.items())
     return {name: values[name] for name, _ in sorted(in_order, key=lambda item: not item[1].is_sliced)}
 
 
@@ -167,13 +169,13 @@ def _model_result(model: ScoredModel, pool: Pool, memo: Memo | None) -> ModelRes
         model.threshold,
         len(pool.frames),
         class_thresholds=dict(pool.thresholds.by_class),
-        tasks=[task.name for task in pool.evidence],
+        tasks=[task.name for task in pool.states],
         classes=pool.classes,
         errors=pool.errors,
         warnings=pool.warnings + hidden_attributes(pool),
         latency=diagnostics.latency(pool),
     )
-    if not pool.evidence:
+    if not pool.states:
         return result
     metrics = _overall(pool)
     return replace(
@@ -182,7 +184,6 @@ def _model_result(model: ScoredModel, pool: Pool, memo: Memo | None) -> ModelRes
         warnings=[*result.warnings, *model_warnings(model, pool, metrics)],
         slices=all_slices(pool, metrics, SliceMemo(memo, model.name, pool) if memo else None),
         curves=diagnostics.curves(pool),
-        confusion=diagnostics.confusion(pool),
         worst_frames=diagnostics.worst_frames(pool),
     )
 
@@ -198,35 +199,34 @@ def _with_costs(result: ModelResult, costs: Costs, gate: Gate | None) -> ModelRe
     )
 
 
-def _unequal_sessions(sessions: Mapping[str, set[str]]) -> dict[str, Account]:
-    accounts = {}
+def _unequal_sessions(sessions: Mapping[str, set[str]]) -> dict[str, Coverage]:
+    coverages = {}
     for name, own in sessions.items():
         if missing := sorted(set[str]().union(*sessions.values()) - own):
             some = f"{counted(len(missing), 'session')}, such as `{missing[0]}`"
-            accounts[name] = gap("results", f"`{name}` has no results for {some}.")
-    return accounts
+            coverages[name] = gap("results", f"`{name}` has no results for {some}.")
+    return coverages
 
 
 def _unlabelled_check(
-    gate: Gate, candidate: Witness, footage: Callable[[], Footage], settings: ClassSettings
+    gate: Gate, candidate: ModelSummary, footage: Callable[[], Footage], settings: ClassSettings
 ) -> Callable[[], UnlabelledCheck]:
     return cache(lambda: UnlabelledCheck(footage(), gate, candidate.name, candidate.classes, settings))
 
 
 def _judged(
     gate: Gate,
-    candidate: Witness,
-    baseline: Witness | None = None,
+    candidate: ModelSummary,
+    baseline: ModelSummary | None = None,
     *,
-    account: Account,
+    coverage: Coverage,
     incomplete: Sequence[str],
     unlabelled: Callable[[], UnlabelledCheck] | None,
-) -> tuple[GateResult, Account]:
-    account += candidate.account
-    if baseline and candidate.shapes_hash and candidate.has_same_results(baseline) and not account.gaps:
-        account += warning(
+) -> tuple[GateResult, Coverage]:
+    coverage += candidate.coverage
+    if baseline and candidate.shapes_hash and candidate.has_same_results(baseline) and not coverage.gaps:
+        coverage += warning(
             f"`{candidate.name}` and `{baseline.name}` give identical results. If they are meant to differ, "
             "check that the right files are in place."
         )
-    result, account = judge_gate(gate, candidate, baseline, account, incomplete, unlabelled)
-    return with_losses(result, candidate.outcomes, baseline.outcomes if baseline else None), account
+    return judge_gate(gate, candidate, baseline, coverage, incomplete, unlabelled)

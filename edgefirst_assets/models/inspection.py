@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from edgefirst_assets.models.declaration import Graph, TensorInfo
+from edgefirst_assets.models.model_info import Graph, TensorInfo
 from edgefirst_assets.models.settings import FROM_CONFIG, FROM_DEFAULT, Selection
 from edgefirst_assets.models.spec import ModelSpec
-from edgefirst_assets.text import toml_key
+from edgefirst_assets.text.wording import toml_key
 
 _CLASSES_SHOWN = 12
 _WIDTH = 100
@@ -19,9 +19,9 @@ _WIDTH = 100
 def describe_model(spec: ModelSpec) -> str:
     """Shows what could be learnt even of a model that cannot run. Paths are from the working directory."""
     settings = _settings(spec)
-    graph = spec.declaration.graph if spec.declaration else Graph(inputs=(), outputs=())
+    graph = spec.model_info.graph if spec.model_info else Graph(inputs=(), outputs=())
     sections = {
-        str(spec.config.path or spec.config.predictions): _columns(_summary(spec)),
+        str(spec.location or spec.name): _columns(_summary(spec)),
         "Inputs": _columns([_tensor(each) for each in graph.inputs]),
         "Outputs": _columns([_tensor(each) for each in (spec.decoding or graph).outputs]),
         "Classes": _classes(spec),
@@ -37,7 +37,7 @@ def describe_model(spec: ModelSpec) -> str:
 
 def model_facts(spec: ModelSpec) -> dict[str, Any]:
     """What `describe_model` says, as JSON."""
-    graph = spec.declaration.graph if spec.declaration else Graph(inputs=(), outputs=())
+    graph = spec.model_info.graph if spec.model_info else Graph(inputs=(), outputs=())
     return {
         "name": spec.name,
         **spec.audit,
@@ -96,11 +96,11 @@ def _settings(spec: ModelSpec) -> list[tuple[str, Any, str]]:
 def _config_block(spec: ModelSpec, settings: Sequence[tuple[str, Any, str]]) -> Iterator[str]:
     """What the config already says; the rest is commented out, so that it keeps following the model."""
     yield f"[models.{spec.name}]"
-    given = spec.config.model_dump(exclude_none=True)
+    given = spec.config.given()
     for key in sorted(given, key=lambda key: key not in ("path", "predictions")):
         is_secret = key == "runner"  # it may hold a password
         yield "# Keep your `runner` here." if is_secret else f"{key} = {_toml(given[key])}"
-    if spec.declaration and not (spec.config.labels or spec.declaration.metadata.classes):
+    if spec.model_info and not (spec.config.labels or spec.model_info.metadata.classes):
         yield 'labels = "labels.txt"  # needed: one class name per line'
     for key, value, _ in settings:
         if key not in given and value is not None:

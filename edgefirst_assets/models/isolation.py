@@ -2,12 +2,13 @@
 
 import functools
 import os
+import pkgutil
 import threading
 from concurrent.futures import BrokenExecutor
 from typing import Any
 
+from edgefirst_assets.concurrency.processes import Worker
 from edgefirst_assets.errors import EdgeFirstError, ModelCrashError, ModelError
-from edgefirst_assets.processes import Worker, cause_of_death
 
 _STARTING_SECONDS = 10  # for the imports, which are not the model's time
 _IDLE_SECONDS = 10  # long enough to serve a project's models in turn
@@ -22,11 +23,14 @@ def _helper(pid: int) -> Worker:
 
 
 def call_isolated(function: str, *arguments: object, seconds: float) -> Any:
-    """The result of `function`, written as module:name. Raises ModelError or OSError."""
+    """Call `function`, which is written as module:name so that only the helper imports it.
+
+    Raises ModelError or OSError.
+    """
     with _lock:
         helper, is_usable = _helper(os.getpid()), False
         try:
-            call = helper.submit(function, *arguments)
+            call = helper.submit(_call, function, *arguments)
             error = call.exception(seconds + _STARTING_SECONDS)
             is_usable = not isinstance(error, BrokenExecutor)
         except TimeoutError:
@@ -40,12 +44,16 @@ def call_isolated(function: str, *arguments: object, seconds: float) -> Any:
                 _helper.cache_clear()
     if isinstance(error, BrokenExecutor):
         raise ModelCrashError(
-            f"its runtime crashed while loading it ({cause_of_death(error)}). "
+            f"its runtime crashed while loading it ({helper.cause_of_death()}). "
             "The file is probably damaged: export or copy it again."
         )
     if error is None or isinstance(error, OSError | EdgeFirstError):
         return call.result()
     raise ModelError(f"it cannot be loaded ({type(error).__name__}: {error}). Export or copy it again.")
+
+
+def _call(function: str, *arguments: object) -> Any:
+    return pkgutil.resolve_name(function)(*arguments)
 
 
 def take_helper() -> Worker:

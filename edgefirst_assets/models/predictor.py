@@ -1,25 +1,118 @@
 """Run a model on fitted frames, from any number of threads."""
 
-from collections.abc import Iterable
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
 from time import perf_counter_ns
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from edgefirst_assets.errors import BoardError, ModelError
+from edgefirst_assets.concurrency.threads import parallel_map
+from edgefirst_assets.concurrency.time_limit import TimeLimited
+from edgefirst_assets.errors import BoardError, ModelCrashError, ModelError
 from edgefirst_assets.imaging.geometry import Transform
 from edgefirst_assets.imaging.tensors import to_tensor
-from edgefirst_assets.models.declaration import TensorInfo
+from edgefirst_assets.models.boards.board import Board
+from edgefirst_assets.models.boards.connection import DeviceConnection
 from edgefirst_assets.models.decoders.head import Head
 from edgefirst_assets.models.decoders.registry import fit_decoders
-from edgefirst_assets.models.places import Here, Infer, OnBoard
+from edgefirst_assets.models.model_info import TensorInfo
 from edgefirst_assets.models.prediction import FramePrediction, to_source
 from edgefirst_assets.models.probing import tensor_settings
+from edgefirst_assets.models.runtimes.loaded_model import LoadedModel
+from edgefirst_assets.models.runtimes.runtime import runtime_for
 from edgefirst_assets.models.spec import ModelSpec
-from edgefirst_assets.parallel import parallel_map
+from edgefirst_assets.storage.hashing import hash_file
+
+T = TypeVar("T")
+
+# From an input tensor to the outputs, and the nanoseconds that they took.
+Infer = Callable[[NDArray[Any]], tuple[list[NDArray[Any]], int]]
+
+
+class LocalBackend:
+    """Each concurrent caller gets a single-threaded copy, so results never depend on the core count."""
+
+    def __init__(self, spec: ModelSpec, path: Path, image: TensorInfo) -> None:
+        self._spec, self._path, self._image = spec, path, image
+        self.is_stuck = False  # a call did not return, so no further one is tried
+        self._idle = [self._load_model()]
+
+    def use(self, work: Callable[[Infer], T]) -> T:
+        model, thread = self._take_model()
+
+        def infer(tensor: NDArray[Any]) -> tuple[list[NDArray[Any]], int]:
+            started = perf_counter_ns()
+            return model.run(tensor), perf_counter_ns() - started
+
+        result = self._limited(thread, lambda: work(infer))
+        self._idle.append((model, thread))
+        return result
+
+    def release(self) -> None:
+        """The copies stay loaded, for the next session."""
+
+    def _limited(self, thread: TimeLimited, function: Callable[[], T]) -> T:
+        with contextlib.suppress(TimeoutError):
+            if not self.is_stuck:
+                return thread.call(function)
+        self.is_stuck = True
+        raise ModelCrashError(
+            f"it gave no answer within {self._spec.timeout_seconds:g} seconds. "
+            "Export it again, or raise `timeout_seconds` if it is that slow."
+        )
+
+    def _take_model(self) -> tuple[LoadedModel, TimeLimited]:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return self._load_model()
+
+    def _load_model(self) -> tuple[LoadedModel, TimeLimited]:
+        thread, model_class = TimeLimited(self._spec.timeout_seconds), runtime_for(self._path).load()
+        with _readable():
+            model = self._limited(thread, lambda: model_class(self._path, self._spec.config, self._image))
+            _check_unchanged(self._spec)
+        return model, thread
+
+
+class RemoteBackend:
+    """Frames are prepared and decoded here, on any number of threads, while the board takes one at a time."""
+
+    is_stuck = False  # a link that hangs is ended
+
+    def __init__(self, spec: ModelSpec, board: Board) -> None:
+        self._spec, self._connection, self._is_checked = spec, DeviceConnection(board), False
+
+    def use(self, work: Callable[[Infer], T]) -> T:
+        with _readable():
+            result = work(self._connection.infer)
+            if not self._is_checked:
+                _check_unchanged(self._spec)
+                self._is_checked = True
+        return result
+
+    def release(self) -> None:
+        self._connection.close()
+        self._is_checked = False
+
+
+def _check_unchanged(spec: ModelSpec) -> None:
+    """Call after loading, or a replaced model's results would be stored under the old one's key."""
+    if any(hash_file(path) != content for path, content in spec.files.items()):
+        raise ModelError("the file changed during the run. Run again.")
+
+
+@contextlib.contextmanager
+def _readable() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ModelError(f"it became unreadable: {error.strerror}. Restore it and run again.") from error
 
 
 class Predictor:
@@ -34,8 +127,10 @@ class Predictor:
         ]
         self.runtime: str = spec.audit["runtime"]
         try:
-            self._place = (
-                OnBoard(spec, spec.board) if spec.board else Here(spec, spec.config.path, spec.settings.input)
+            self._backend = (
+                RemoteBackend(spec, spec.board)
+                if spec.board
+                else LocalBackend(spec, spec.config.path, spec.settings.input)
             )
         except ModelError as error:
             raise ModelError(spec.explain(error)) from error
@@ -43,14 +138,14 @@ class Predictor:
     @property
     def is_stuck(self) -> bool:
         """Whether a call did not return, so that no further one is tried."""
-        return self._place.is_stuck
+        return self._backend.is_stuck
 
     def predict(
         self, rgb: NDArray[np.uint8], transform: Transform, frame: str = "a frame"
     ) -> FramePrediction:
         """`rgb` is the frame as `transform` fitted it, and `frame` its name for errors."""
         try:
-            return self._place.use(lambda infer: self._predict(infer, rgb, transform))
+            return self._backend.use(lambda infer: self._predict(infer, rgb, transform))
         except BoardError as error:  # without the frame, so that all sessions share one message
             raise BoardError(self._spec.explain(error)) from error
         except ModelError as error:
@@ -58,7 +153,7 @@ class Predictor:
 
     def close(self) -> None:
         """Leave the board to other runs, once no frame is under way. A further frame takes it again."""
-        self._place.release()
+        self._backend.release()
 
     def _predict(self, infer: Infer, rgb: NDArray[np.uint8], transform: Transform) -> FramePrediction:
         started = perf_counter_ns()

@@ -13,30 +13,30 @@ from edgefirst_assets.config import ModelConfig
 from edgefirst_assets.errors import ModelError
 from edgefirst_assets.imaging.recipe import Recipe
 from edgefirst_assets.imaging.tensors import TensorSettings, to_tensor
-from edgefirst_assets.models.boards.board import Board, Machine
-from edgefirst_assets.models.boards.visit import Visit
-from edgefirst_assets.models.declaration import Declaration, Decoding, TensorInfo
+from edgefirst_assets.models.boards.board import Board, BoardIdentity
+from edgefirst_assets.models.boards.connection import DeviceConnection
 from edgefirst_assets.models.decoders.head import Arrays, Head
 from edgefirst_assets.models.decoders.registry import fit_decoders
 from edgefirst_assets.models.metadata.registry import read_metadata
-from edgefirst_assets.models.runtimes.registry import runtime_for
+from edgefirst_assets.models.model_info import Decoding, ModelInfo, TensorInfo
+from edgefirst_assets.models.runtimes.runtime import runtime_for
 from edgefirst_assets.models.settings import FROM_CONFIG, Settings
 from edgefirst_assets.storage.hashing import sha256_of
-from edgefirst_assets.text import counted
+from edgefirst_assets.text.wording import counted
 
 
-def identify_board(board: Board) -> Machine:
-    with closing(Visit(board, is_patient=False)) as visit:
-        return visit.machine()
+def identify_board(board: Board) -> BoardIdentity:
+    with closing(DeviceConnection(board, is_patient=False)) as connection:
+        return connection.machine()
 
 
-def read_declaration(path: Path, board: Board | None = None) -> Declaration:
+def read_model_info(path: Path, board: Board | None = None) -> ModelInfo:
     if board is None:
         graph, embedded = runtime_for(path).load().describe(path)
     else:
-        with closing(Visit(board, is_patient=False)) as visit:
-            graph, embedded = visit.describe()
-    return Declaration(sha256=sha256_of(path), graph=graph, metadata=read_metadata(embedded))
+        with closing(DeviceConnection(board, is_patient=False)) as connection:
+            graph, embedded = connection.describe()
+    return ModelInfo(sha256=sha256_of(path), graph=graph, metadata=read_metadata(embedded))
 
 
 def tensor_settings(settings: Settings) -> TensorSettings:
@@ -49,12 +49,12 @@ def tensor_settings(settings: Settings) -> TensorSettings:
 def find_decoding(
     path: Path,
     config: ModelConfig,
-    declaration: Declaration,
+    model_info: ModelInfo,
     settings: Settings,
     classes: Sequence[str],
     board: Board | None = None,
 ) -> Decoding:
-    metadata = declaration.metadata
+    metadata = model_info.metadata
     if metadata.unsupported and not config.decoder:
         raise ModelError(
             f"no decoder reads its {metadata.unsupported} head. Run it elsewhere and import `predictions`."
@@ -71,11 +71,11 @@ def find_decoding(
     def trial() -> Arrays:
         if board is None:
             return runtime_for(path).load()(path, config, settings.input).run(tensor)
-        with closing(Visit(board, is_patient=False)) as visit:
-            return visit.infer(tensor)[0]
+        with closing(DeviceConnection(board, is_patient=False)) as connection:
+            return connection.infer(tensor)[0]
 
-    outputs = declaration.graph.outputs
-    if declaration.graph.inputs[0] != settings.input or any(min(o.shape, default=-1) < 0 for o in outputs):
+    outputs = model_info.graph.outputs
+    if model_info.graph.inputs[0] != settings.input or any(min(o.shape, default=-1) < 0 for o in outputs):
         outputs = tuple(
             o.model_copy(update={"shape": a.shape}) for o, a in zip(outputs, trial(), strict=True)
         )

@@ -1,5 +1,6 @@
 """The settings that a model runs with: from the config, else from the model, else the default."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -8,7 +9,7 @@ from pydantic import ValidationError
 from edgefirst_assets.config import Channels, GeometryConfig, MeanStd, ModelConfig, Nms, Normalization
 from edgefirst_assets.errors import ModelError
 from edgefirst_assets.imaging.recipe import Recipe
-from edgefirst_assets.models.declaration import Declaration, Decoding, Graph, Record, TensorInfo
+from edgefirst_assets.models.model_info import Decoding, Graph, ModelInfo, Record, TensorInfo
 
 DEFAULT_TIMEOUT_SECONDS = 60
 FROM_CONFIG, FROM_TENSOR, FROM_DECODER, FROM_DEFAULT = "config", "input tensor", "decoder", "default"
@@ -17,6 +18,12 @@ _CHANNEL_COUNTS = {"rgb": 3, "bgr": 3, "rgba": 4, "bgra": 4, "grey": 1, "yuyv": 
 _USUAL_CHANNELS = {1: "grey", 2: "yuyv", 4: "rgba"}
 
 Layout = Literal["nchw", "nhwc"]
+
+# What models of a decoder are usually trained with, though it is not their default.
+USUAL_SETTINGS = {
+    "yolox": {"fit": "pad", "channels": "bgr", "normalize": "raw"},
+    "classifier": {"fit": "crop"},
+}
 
 
 class Selection(Record):
@@ -55,9 +62,9 @@ class Settings:
 
 
 def resolve_settings(
-    config: ModelConfig, declaration: Declaration, decoding: Decoding | None = None
+    config: ModelConfig, model_info: ModelInfo, decoding: Decoding | None = None
 ) -> Settings:
-    tensor = _image_input(declaration.graph)
+    tensor = _image_input(model_info.graph)
     layout = _layout_of(tensor)
     depth, height, width = tensor.shape[1:] if layout == "nchw" else (tensor.shape[3], *tensor.shape[1:3])
     implied: dict[str, Any] = {"size": (width, height)} if min(width, height) > 0 else {}
@@ -65,7 +72,7 @@ def resolve_settings(
     layers = (
         (FROM_DECODER, decoding.defaults if decoding else {}),
         (FROM_TENSOR, usual),
-        (declaration.metadata.origin, declaration.metadata.settings),
+        (model_info.metadata.origin, model_info.metadata.settings),
         (FROM_TENSOR, implied),
         (FROM_CONFIG, config.model_dump(exclude_none=True)),
     )
@@ -126,3 +133,24 @@ def _layout_of(tensor: TensorInfo) -> Layout:
     if tensor.shape[3] in _CHANNEL_COUNTS.values():
         return "nhwc"
     raise ModelError(f"the input {tensor.shape_text} has no axis of 1 to 4 channels. Export it with one.")
+
+
+def advise(model_info: ModelInfo, settings: Settings, decoding: Decoding, threshold: float) -> Iterator[str]:
+    given, recipe = settings.origins, settings.recipe
+    if "size" not in given:
+        yield (
+            f"The input {model_info.graph.inputs[0].shape_text} is dynamic, so the model runs at "
+            f"{recipe.width} x {recipe.height}. Set `size` to the size it ships with."
+        )
+    if decoding.decoder == "yolox" and not USUAL_SETTINGS["yolox"].keys() & given:
+        yield 'YOLOX usually needs `fit = "pad"`, `channels = "bgr"` and `normalize = "raw"`. None is set.'
+    if decoding.decoder == "classifier" and "fit" not in given:
+        yield 'Classifiers are usually validated with `fit = "crop"`, but this one is letterboxed. Set `fit`.'
+    is_unscaled = settings.input.is_plain_integer
+    if is_unscaled and given.get("normalize") == FROM_CONFIG and settings.normalize != "raw":
+        yield f"The {settings.input.dtype} input has no scale and takes the pixels. Remove `normalize`."
+    if decoding.detects and threshold < settings.selection.score_floor:
+        yield (
+            f"Scores under `score_floor` ({settings.selection.score_floor:g}) are dropped, "
+            f"though `threshold` is {threshold:g}. Lower `score_floor`."
+        )

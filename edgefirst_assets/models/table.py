@@ -1,13 +1,15 @@
 """Predictions as rows of `schema.PREDICTIONS`."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from edgefirst_assets.imaging.geometry import pixels_to_box2d
 from edgefirst_assets.models.prediction import FramePrediction
-from edgefirst_assets.schema import FRAME_KEY, PREDICTIONS, Kind, conformed
+from edgefirst_assets.schema.columns import FRAME_KEY, PREDICTIONS, Kind, conformed
 
 POSITION = "position"  # a row's frame, as an index into `frames`
 
@@ -66,4 +68,14 @@ def _scored_rows(predictions: Sequence[FramePrediction], classes: Sequence[str])
                 for name in predictions[0].shapes
             },
         }
+    )
+
+
+def with_boxes(rows: pl.DataFrame, xywh: NDArray[np.float64]) -> pl.DataFrame:
+    """Replace both box columns. `xywh` is N x 4: left, top, width and height in source pixels."""
+    has_box, box2d = pl.col("box_pixels").is_not_null(), pixels_to_box2d(xywh, rows["size"].to_numpy())
+    boxes: dict[str, NDArray[Any]] = {"box_pixels": xywh, "box2d": box2d}
+    return rows.with_columns(
+        pl.when(has_box).then(pl.Series(each).cast(PREDICTIONS[name])).alias(name)
+        for name, each in boxes.items()
     )

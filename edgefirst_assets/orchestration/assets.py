@@ -1,49 +1,52 @@
-"""An asset for each step. It hands its step to an IO manager, which builds and stores the output."""
+"""An asset for each step. The asset computes the output, and its IO manager stores it."""
 
 import contextlib
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 
 import dagster as dg
 
+from edgefirst_assets.concurrency.interrupts import remembering_interrupts
 from edgefirst_assets.errors import ConfigError
-from edgefirst_assets.orchestration.interrupts import remembering_interrupts
+from edgefirst_assets.orchestration.celery import has_celery_launcher, run_on_celery
+from edgefirst_assets.orchestration.checks import report_findings
 from edgefirst_assets.orchestration.io_managers import LOCATION
 from edgefirst_assets.orchestration.metadata import table
 from edgefirst_assets.orchestration.names import (
     ARROW_IO_MANAGER,
+    AUTOMATED_TAG,
     LMDB_IO_MANAGER,
     PROJECT_RESOURCE,
     RAW_SESSIONS,
     Names,
 )
+from edgefirst_assets.orchestration.reporting import DagsterReporter, observe, raw_version, register_sessions
 from edgefirst_assets.orchestration.resources import as_failures, liveness_resource, resource_of
-from edgefirst_assets.orchestration.runs import is_automated
-from edgefirst_assets.orchestration.shown import observe, raw_version
-from edgefirst_assets.orchestration.syncing import sync_sessions
+from edgefirst_assets.orchestration.runs import is_automated, is_thrown_away
+from edgefirst_assets.pipeline.cache_limit import keep_cache_limit
+from edgefirst_assets.pipeline.invalidation import stashing_results
 from edgefirst_assets.pipeline.names import ANNOTATIONS, SYNCED_SESSIONS, VALIDATION_METRICS
-from edgefirst_assets.pipeline.planning.cache_limit import keep_cache_limit
-from edgefirst_assets.pipeline.planning.graph import session_plan
-from edgefirst_assets.pipeline.planning.scheduling import run_advisory_steps
-from edgefirst_assets.pipeline.planning.survey import project_plan, survey
+from edgefirst_assets.pipeline.planning import get_status, project_plan, session_plan
+from edgefirst_assets.pipeline.progress import listening, now_and_then
 from edgefirst_assets.pipeline.project import Project
+from edgefirst_assets.pipeline.run import Executor, ProjectRun, RunOptions, run_project
 from edgefirst_assets.pipeline.status import Statuses
-from edgefirst_assets.pipeline.step import Plan, Step
+from edgefirst_assets.pipeline.step import Draft, Plan, Step
 from edgefirst_assets.pipeline.steps.lmdb_cache import CacheStep
-from edgefirst_assets.pipeline.steps.validation_metrics import steps_before_the_verdict
-from edgefirst_assets.pipeline.withdrawal import results_withheld
+from edgefirst_assets.pipeline.validation.step import steps_before_the_verdict
+from edgefirst_assets.pipeline.workers import WorkerPool
 
-_Materialize = Callable[[dg.AssetExecutionContext, Names, str], dg.Output[Step]]
+_Materialize = Callable[[dg.AssetExecutionContext, Names, str], dg.Output[Draft]]
 
-# The latest run's survey, by its id. It spares each advisory step a look at every session's files.
-_surveys: dict[str, Statuses] = {}
+# The statuses that the latest run ended with. They spare each later step a look at every session's files.
+_statuses_by_run: dict[str, Statuses] = {}
 
 
 def raw_sessions_asset(names: Names) -> dg.SourceAsset:
     def observe_all(context: dg.OpExecutionContext) -> dg.DataVersionsByPartition:
         with as_failures():
-            statuses = survey(resource_of(context, names).load(), wait_to_settle=False)
+            statuses = get_status(resource_of(context, names).load(), wait_to_settle=False)
         registered = statuses.keys() & context.instance.get_dynamic_partitions(names.sessions)
         return dg.DataVersionsByPartition({name: raw_version(statuses[name]) for name in registered})
 
@@ -107,7 +110,7 @@ def _asset(
     return asset
 
 
-def _of_session(context: dg.AssetExecutionContext, names: Names, name: str) -> dg.Output[Step]:
+def _of_session(context: dg.AssetExecutionContext, names: Names, name: str) -> dg.Output[Draft]:
     project, session = resource_of(context, names).load(), context.partition_key
     project.source(session)  # Dagster accepts any key, `../x` too
     step = _step_of(session_plan(project, session, wait_to_settle=is_automated(context.run)), name)
@@ -116,36 +119,60 @@ def _of_session(context: dg.AssetExecutionContext, names: Names, name: str) -> d
     elif isinstance(step, CacheStep):
         # A run of the whole session asks only that it be current.
         step.is_wanted = names.asset(ANNOTATIONS) not in context.job_def.asset_layer.selected_asset_keys
-    key = step.claim()
-    return _output(step, key, observe(context.instance, names, {session: key}) if name == ANNOTATIONS else {})
+    draft = step.compute()
+    is_raw = name == ANNOTATIONS
+    return _output(
+        draft, observe(context.instance, names, {session: draft.built.stamp.key}) if is_raw else {}
+    )
 
 
-def _of_project(context: dg.AssetExecutionContext, names: Names, name: str) -> dg.Output[Step]:
-    resource = resource_of(context, names)
-    with results_withheld(resource.path) if name == VALIDATION_METRICS else contextlib.nullcontext():
-        project, settles = resource.load(), is_automated(context.run)
-        step = _step_of(project_plan(project, wait_to_settle=settles), name)
-        if not step.gates and (statuses := _surveys.get(context.run.run_id)):
-            step = project_plan(project, statuses, wait_to_settle=settles).steps[name]
-        return _output(step, step.claim(), {})
+def _of_project(context: dg.AssetExecutionContext, names: Names, name: str) -> dg.Output[Draft]:
+    resource, is_verdict = resource_of(context, names), name == VALIDATION_METRICS
+    with stashing_results(resource.path) if is_verdict else contextlib.nullcontext():
+        # Files may have changed while the sessions ran, so the verdict looks at them again.
+        statuses = None if is_verdict else _statuses_by_run.get(context.run.run_id)
+        plan = project_plan(resource.load(), statuses, wait_to_settle=is_automated(context.run))
+        return _output(_step_of(plan, name).compute(), {})
 
 
-def _synced(context: dg.AssetExecutionContext, names: Names, name: str) -> dg.Output[Step]:
+def _synced(context: dg.AssetExecutionContext, names: Names, name: str) -> dg.Output[Draft]:
     resource = resource_of(context, names)
     selected = {key.path[-1] for key in context.job_def.asset_layer.selected_asset_keys}
     leads_to_verdict = names.asset(VALIDATION_METRICS) in context.job_def.asset_layer.selected_asset_keys
-    with results_withheld(resource.path) if leads_to_verdict else contextlib.nullcontext():
+    with stashing_results(resource.path) if leads_to_verdict else contextlib.nullcontext():
         project = resource.load()
-        statuses, work, tags = sync_sessions(context, names, project)
-    context.add_asset_metadata(
-        {**work, "sessions": table([status.to_line() for status in statuses.values()])}
+        # The selected steps have assets of their own. The verdict needs the others too.
+        skip = selected if leads_to_verdict else project_plan(project).steps
+        run, tags = _run_and_report(context, names, project, skip)
+    lines = [status.to_line() for status in run.statuses.values()]
+    context.add_asset_metadata({**run.work, "sessions": table(lines)})
+    _statuses_by_run.clear()
+    _statuses_by_run[context.run.run_id] = run.statuses
+    return _output(project_plan(project, run.statuses).steps[name].compute(), tags)
+
+
+def _run_and_report(
+    context: dg.AssetExecutionContext, names: Names, project: Project, skip: Collection[str]
+) -> tuple[ProjectRun, dict[str, str]]:
+    """Run the project, and return also the tags that `observe` gives."""
+    is_seen, reporter = not is_thrown_away(context), DagsterReporter(context, names, project)
+    options = RunOptions(
+        wait_to_settle=is_automated(context.run),
+        retry_all=context.run.tags.get(AUTOMATED_TAG) != "sensor",
+        previews=is_seen,
     )
-    _surveys.clear()
-    _surveys[context.run.run_id] = statuses
-    plan = project_plan(project, statuses)
-    if leads_to_verdict:  # the report shows them, whether or not the command names them
-        run_advisory_steps(plan, but_for=selected)
-    return _output(plan.steps[name], plan.steps[name].claim(), tags)
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(listening(now_and_then(context.log.info)))
+        executor: Executor = partial(run_on_celery, context)
+        if not has_celery_launcher(context.instance):
+            executor = stack.enter_context(contextlib.closing(WorkerPool())).run
+        run = run_project(project, executor, options, listener=reporter if is_seen else None, skip=skip)
+    if not is_seen:
+        register_sessions(context.instance, names, project, run.statuses)
+        return run, {}
+    tags = reporter.finish(run.statuses)
+    report_findings(context.instance, names, project)
+    return run, tags
 
 
 def _step_of(plan: Plan, name: str) -> Step:
@@ -156,7 +183,7 @@ def _step_of(plan: Plan, name: str) -> Step:
     return plan.steps[name]
 
 
-def _output(step: Step, key: str, tags: dict[str, str]) -> dg.Output[Step]:
-    """`key` was taken under the step's lock, which is held until the output has that key."""
+def _output(draft: Draft, tags: dict[str, str]) -> dg.Output[Draft]:
+    version = dg.DataVersion(draft.step.data_version(draft.built.stamp.key))
     with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):
-        return dg.Output(step, data_version=dg.DataVersion(step.data_version(key)), tags=tags)
+        return dg.Output(draft, data_version=version, tags=tags)

@@ -12,13 +12,13 @@ from edgefirst_assets.orchestration.resources import as_failures, resource_of
 from edgefirst_assets.pipeline.conclusion import Conclusion
 from edgefirst_assets.pipeline.failures import read_failures
 from edgefirst_assets.pipeline.names import ANNOTATIONS, DRIFT, VALIDATION_METRICS
-from edgefirst_assets.pipeline.planning.survey import project_plan
+from edgefirst_assets.pipeline.planning import project_plan
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.step import Plan
 from edgefirst_assets.pipeline.steps.annotations import AnnotationsStep
 from edgefirst_assets.pipeline.steps.drift import drifted_rows
 from edgefirst_assets.storage.store import Stamp
-from edgefirst_assets.text import counted, some_of
+from edgefirst_assets.text.wording import counted, some_of
 
 _FINDINGS_CHECKS = {
     "usable_frames": "No session has a frame that had to be excluded.",
@@ -96,12 +96,11 @@ def _faults(step: AnnotationsStep) -> dict[str, str]:
     """By the check that the session fails, as it was last read."""
     if step.name in read_failures(step.project.store, step.session):
         return dict.fromkeys(_FINDINGS_CHECKS, "it could not be read")
-    if step.output.stamp() is None:
+    if (stamp := step.output.stamp()) is None:
         return {}
-    facts, faults = step.facts(), {}
-    if facts.excluded:
-        faults["usable_frames"] = f"{facts.excluded:,} of {facts.frames + facts.excluded:,} frames excluded"
-    if grave := facts.findings.get("error", 0) + facts.findings.get("warning", 0):
+    frames, excluded, findings = (stamp.summary[name] for name in ("frames", "excluded", "findings"))
+    faults = {"usable_frames": f"{excluded:,} of {frames + excluded:,} frames excluded"} if excluded else {}
+    if grave := findings.get("error", 0) + findings.get("warning", 0):
         faults["clean_labels"] = f"{counted(grave, 'finding')} to look at"
     return faults
 

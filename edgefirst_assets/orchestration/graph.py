@@ -8,7 +8,6 @@ import dagster as dg
 from edgefirst_assets.config import find_config, load_config
 from edgefirst_assets.errors import ConfigError
 from edgefirst_assets.orchestration.assets import raw_sessions_asset, step_assets
-from edgefirst_assets.orchestration.automation import capture_sensor, catch_up_schedule
 from edgefirst_assets.orchestration.checks import drift_check, findings_checks, verdict_checks
 from edgefirst_assets.orchestration.io_managers import ArrowIOManager, LmdbIOManager
 from edgefirst_assets.orchestration.names import (
@@ -20,8 +19,9 @@ from edgefirst_assets.orchestration.names import (
     Names,
 )
 from edgefirst_assets.orchestration.resources import ProjectResource
+from edgefirst_assets.orchestration.sensor import capture_sensor, catch_up_schedule
+from edgefirst_assets.pipeline.invalidation import invalidate_results
 from edgefirst_assets.pipeline.project import Project
-from edgefirst_assets.pipeline.withdrawal import withdraw_results
 
 
 def build_definitions(config_path: Path | str | None = None) -> dg.Definitions:
@@ -34,7 +34,7 @@ def build_definitions(config_path: Path | str | None = None) -> dg.Definitions:
     try:
         project = Project(path)
     except ConfigError as error:
-        withdraw_results(path, error)  # a command that ends here must not leave an earlier verdict standing
+        invalidate_results(path, error)  # a command that ends here must not leave an earlier verdict standing
         raise
     names, resource = Names(project.config.name), ProjectResource(config_path=str(path))
     with warnings.catch_warnings(

@@ -1,4 +1,4 @@
-"""Store a step's output, building it only if its key has changed, or a user's own table; and load either."""
+"""The IO managers, which store and load the outputs of our assets and the tables of a user's own."""
 
 from pathlib import Path
 from typing import Any
@@ -6,12 +6,13 @@ from urllib.parse import quote
 
 import dagster as dg
 
+from edgefirst_assets.concurrency.interrupts import remembering_interrupts
 from edgefirst_assets.errors import ConfigError
-from edgefirst_assets.orchestration.metadata import describe_built
+from edgefirst_assets.orchestration.metadata import output_metadata
 from edgefirst_assets.orchestration.resources import ProjectResource, as_failures
-from edgefirst_assets.pipeline.failures import ensure_recording_failure
-from edgefirst_assets.pipeline.planning.cache_limit import restore_cache
-from edgefirst_assets.pipeline.step import Step
+from edgefirst_assets.pipeline.cache_limit import restore_cache
+from edgefirst_assets.pipeline.previews import preview_of
+from edgefirst_assets.pipeline.step import Draft
 from edgefirst_assets.pipeline.stored import StoredFile
 from edgefirst_assets.storage.hashing import hash_value
 from edgefirst_assets.storage.store import Stamp, Store, is_dropped, publishing
@@ -24,11 +25,13 @@ class _StoreIOManager(dg.ConfigurableIOManager):
     project: ProjectResource
 
     def handle_output(self, context: dg.OutputContext, obj: Any) -> None:
-        with as_failures():
-            if isinstance(obj, Step):
-                context.add_output_metadata(
-                    describe_built(obj, ensure_recording_failure(obj), context.log.warning)
-                )
+        with as_failures(), remembering_interrupts():
+            if isinstance(obj, Draft):
+                built = obj.step.store(obj)
+                preview = preview_of(obj.step, built)
+                if preview.fault:
+                    context.log.warning(preview.fault)
+                context.add_output_metadata(output_metadata(obj.step, built, preview))
             elif obj is not None:
                 context.add_output_metadata(_store_table(self.project.load().store, context, obj))
 
@@ -66,7 +69,7 @@ class ArrowIOManager(_StoreIOManager):
 
 
 class LmdbIOManager(_StoreIOManager):
-    """LMDB caches, streamed in frame by frame and loaded as `edgefirst_assets.open_cache` opens them."""
+    """LMDB caches, loaded as `edgefirst_assets.open_cache` opens them."""
 
     def _load(self, paths: list[Path]) -> Any:
         from edgefirst_assets.cache.reader import open_cache

@@ -1,7 +1,10 @@
 """Run the pipeline, or its web UI, on the Dagster instance that our own commands use."""
 
+import contextlib
 import os
+import sqlite3
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -9,7 +12,6 @@ import dagster as dg
 
 from edgefirst_assets.config import CONFIG_VARIABLE
 from edgefirst_assets.errors import ConfigError, DiskError, EdgeFirstError
-from edgefirst_assets.orchestration.disk_faults import explaining_disk_faults
 from edgefirst_assets.orchestration.graph import build_definitions
 from edgefirst_assets.orchestration.metadata import conclusion_of, rows_of
 from edgefirst_assets.orchestration.names import VALIDATION_JOB, Names
@@ -19,7 +21,7 @@ from edgefirst_assets.pipeline.conclusion import Conclusion
 from edgefirst_assets.pipeline.names import SYNCED_SESSIONS, VALIDATION_METRICS
 from edgefirst_assets.pipeline.outputs import check_output
 from edgefirst_assets.pipeline.project import Project
-from edgefirst_assets.storage.store import publish_bytes
+from edgefirst_assets.storage.store import Store, publish_bytes
 
 _INSTANCE_SETTINGS = b"""\
 telemetry:
@@ -41,11 +43,11 @@ def run_pipeline(project: Project) -> tuple[Conclusion, dict[str, int], list[dic
     A failed check is an outcome, and a failed asset raises.
     """
     project.store.mark()
-    with explaining_disk_faults(project.store), _instance(project) as instance:
+    with _explaining_disk_faults(project.store), _instance(project) as instance:
         job = build_definitions(project.config_path).resolve_job_def(
             Names(project.config.name).of(VALIDATION_JOB)
         )
-        result = execute_here(instance, job, location_for(project.store), {})
+        result = execute_here(instance, job, location_for(project.store))
         events = result.get_asset_materialization_events()
         made = {event.materialization.asset_key.path[-1]: event.materialization for event in events}
         if VALIDATION_METRICS not in made:
@@ -102,5 +104,33 @@ def _raise_first_failure(result: dg.JobExecutionResult) -> NoReturn:
             "DagsterExecutionInterruptedError",
         ):
             break
+        if any(each.cls_name == "OperationalError" for each in _causes(failure.error)):
+            raise sqlite3.OperationalError("its database refused a write")
         raise RuntimeError(failure.error_display_string)
     raise KeyboardInterrupt
+
+
+def _causes(error: Any) -> Iterator[Any]:
+    """Yield Dagster's record of an error, and the records of what caused it."""
+    while error is not None:
+        yield error
+        error = error.cause or error.context
+
+
+@contextlib.contextmanager
+def _explaining_disk_faults(store: Store) -> Iterator[None]:
+    """Turn a disk that fails under Dagster's own database into one sentence. The store must be marked."""
+    try:
+        yield
+    except Exception as error:
+        if not store.is_marked():
+            raise DiskError(f"{store.root} was deleted during the run. Run again to rebuild it.") from error
+        if isinstance(
+            cause := getattr(error, "orig", error), sqlite3.OperationalError
+        ):  # SQLAlchemy wraps it
+            raise DiskError(
+                f"Dagster cannot record the run ({cause}). Free some space, "
+                f"or fix the permissions, in {store.root} or DAGSTER_HOME, then run again. "
+                "Finished work is kept."
+            ) from error
+        raise

@@ -3,23 +3,22 @@
 import contextlib
 from collections.abc import Callable
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
 import dagster as dg
 
 from edgefirst_assets.pipeline.conclusion import Conclusion
-from edgefirst_assets.pipeline.failures import describe
-from edgefirst_assets.pipeline.step import Built, Link, Markdown, Step
+from edgefirst_assets.pipeline.previews import Preview
+from edgefirst_assets.pipeline.step import Built, Step
 
 FRAMES_BUILT = "frames_built"
 PREVIEW_FAULT = "preview_fault"
 _CONCLUSION = "conclusion"
 
 
-def describe_built(step: Step, built: Built, warn: Callable[[str], None]) -> dict[str, Any]:
-    """What matters most comes first. The output is published by now, so a fault in a preview only warns."""
+def output_metadata(step: Step, built: Built, preview: Preview) -> dict[str, Any]:
+    """Return what the UI shows about a stored output, with what matters most first."""
     path, summary = step.output.path, built.stamp.summary
     conclusion = Conclusion.of(built.stamp) if _CONCLUSION in summary else None
     metadata: dict[str, Any] = {"verdict": conclusion.label} if conclusion else {}
@@ -28,19 +27,20 @@ def describe_built(step: Step, built: Built, warn: Callable[[str], None]) -> dic
     if step.scope == "session":
         address = f"{step.project.config.explorer_url}/session?{urlencode({'session': step.session})}"
         metadata["explorer"] = dg.MetadataValue.url(address)
-    try:
-        metadata |= {name: _as_value(value) for name, value in step.preview(built).items()} | _shape(
-            step, built
+    metadata |= {name: _AS_VALUE[kind](value) for name, (kind, value) in preview.values.items()}
+    if preview.fault:
+        metadata[PREVIEW_FAULT] = preview.fault
+    else:
+        metadata["dagster/row_count"] = preview.rows
+    if preview.columns:
+        metadata["dagster/column_schema"] = dg.TableSchema(
+            [dg.TableColumn(*each) for each in preview.columns]
         )
-    except Exception as error:
-        fault = f"The preview of {step.name} could not be made ({describe(error)}). The output is whole."
-        warn(fault)
-        metadata[PREVIEW_FAULT] = fault
     metadata |= {name: summary[name] for name in ("frames", "runtime") if name in summary}
     if step.scope == "session":
         metadata |= {FRAMES_BUILT: built.work.built, "frames_reused": built.work.reused}
     with contextlib.suppress(FileNotFoundError):  # a dropped cache
-        metadata |= {"path": _as_value(path), "bytes": path.stat().st_size}
+        metadata |= {"path": dg.MetadataValue.path(path), "bytes": path.stat().st_size}
     metadata["key"] = built.stamp.key
     metadata |= {"rebuilt": built.reason is not None, "reason": built.reason or "current"}
     return metadata | ({_CONCLUSION: dg.MetadataValue.json(asdict(conclusion))} if conclusion else {})
@@ -70,30 +70,10 @@ def rows_of(value: Any) -> list[dict[str, Any]]:
     ]
 
 
-def _as_value(value: Any) -> Any:
-    if isinstance(value, Markdown):
-        return dg.MetadataValue.md(str(value))
-    if isinstance(value, Link):
-        return dg.MetadataValue.url(str(value))
-    if isinstance(value, Path):
-        return dg.MetadataValue.path(value)
-    return table(value) if isinstance(value, list) else value
-
-
-def _shape(step: Step, built: Built) -> dict[str, Any]:
-    path, memo = step.output.path, step.project.store.memo
-    if path.suffix != ".arrow":
-        return {"dagster/row_count": built.stamp.summary.get("frames", 0)}
-
-    def read(path: Path) -> Any:
-        from edgefirst_assets.storage.tables import read_shape
-
-        (rows, schema), meanings = read_shape(path), step.column_meanings()
-        return rows, [(name, str(dtype), meanings.get(name)) for name, dtype in schema.items()]
-
-    # Remembered, so that a run with nothing to do never loads the table libraries.
-    if built.reason is not None:
-        memo.put_for_file("shapes", path, read(path))
-    rows, columns = memo.of_file("shapes", path, read)
-    schema = dg.TableSchema([dg.TableColumn(*column) for column in columns])
-    return {"dagster/row_count": rows, "dagster/column_schema": schema}
+_AS_VALUE: dict[str, Callable[[Any], Any]] = {
+    "markdown": dg.MetadataValue.md,
+    "link": dg.MetadataValue.url,
+    "path": dg.MetadataValue.path,
+    "table": table,
+    "plain": lambda value: value,
+}

@@ -9,9 +9,8 @@ import dagster as dg
 
 from edgefirst_assets.errors import EdgeFirstError
 from edgefirst_assets.orchestration.names import PROJECT_RESOURCE, Names
-from edgefirst_assets.pipeline.liveness import marked_alive
 from edgefirst_assets.pipeline.project import Project
-from edgefirst_assets.storage.store import Store
+from edgefirst_assets.storage.store import Store, marked_alive
 
 # In the metadata of a failure that the user can mend.
 INPUT_ERROR = "kind"

@@ -5,16 +5,17 @@ So this is the one module that imports from `dagster._core`.
 """
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import dagster as dg
 from dagster._core.definitions.job_base import InMemoryJob
+from dagster._core.definitions.reconstruct import ReconstructableJob
 from dagster._core.execution.api import execute_run
 from dagster._core.remote_origin import RegisteredCodeLocationOrigin, RemoteRepositoryOrigin
 
-from edgefirst_assets.orchestration.metadata import FRAMES_BUILT
-from edgefirst_assets.orchestration.names import AUTOMATED_TAG, PARENT_TAG, VALIDATION_JOB
+from edgefirst_assets.orchestration.names import AUTOMATED_TAG, PARENT_TAG, PARTITION_TAG, VALIDATION_JOB
+from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.storage.store import Store
 
 Location = tuple[str, str]  # the names of a code location and of its repository
@@ -54,20 +55,36 @@ def create_run(
 
 
 def execute_here(
-    instance: dg.DagsterInstance,
-    job: dg.JobDefinition,
-    location: Location,
-    tags: Mapping[str, str],
-    run_id: str | None = None,
+    instance: dg.DagsterInstance, job: dg.JobDefinition, location: Location
 ) -> dg.JobExecutionResult:
-    """In this process, and without a log on the console."""
-    run = create_run(instance, job, location, tags, run_id=run_id, run_config=_QUIET)
-    return execute_run(InMemoryJob(job), run, instance)
+    """Run a job in this process, without a log on the console."""
+    return execute_run(InMemoryJob(job), create_run(instance, job, location, {}, run_config=_QUIET), instance)
 
 
-def frames_built(materializations: Iterable[dg.AssetMaterialization]) -> dict[str, int]:
-    """By step."""
-    return {made.asset_key.path[-1]: int(str(made.metadata[FRAMES_BUILT].value)) for made in materializations}
+def record_failed_run(
+    instance: dg.DagsterInstance,
+    project: Project,
+    parent: dg.DagsterRun,
+    session: str,
+    assets: set[dg.AssetKey],
+    message: str,
+) -> None:
+    """Turn a session's partition of these assets red.
+
+    Dagster takes that colour only from a run that planned the asset and failed, so this records such a
+    run. It executes nothing, and the UI can re-execute it.
+    """
+    job = (
+        session_job(project).get_definition().get_subset(asset_selection=assets, asset_check_selection=set())
+    )
+    tags = {PARTITION_TAG: session, **tags_for_sessions(parent)}
+    run = create_run(instance, job, location_for(project.store, parent), tags, asset_selection=assets)
+    instance.report_run_failed(run, message)
+
+
+def session_job(project: Project) -> ReconstructableJob:
+    """Return `process_session` in a form that another process can load."""
+    return dg.build_reconstructable_job(f"{__package__}.graph", "session_job", (str(project.config_path),))
 
 
 def is_automated(run: dg.DagsterRun) -> bool:

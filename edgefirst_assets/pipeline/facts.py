@@ -1,13 +1,13 @@
 """What an annotation table's stamp says about its session, so that planning need not open the table."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, fields
 from typing import Any, Self
 
-from edgefirst_assets.captures.annotations.coverage import Coverage, Extent
-from edgefirst_assets.classes import SessionClasses, class_key, is_placeholder
+from edgefirst_assets.captures.annotations.coverage import LabelCoverage
 from edgefirst_assets.config import Config
-from edgefirst_assets.skeletons import Skeletons, skeletons_from_json
+from edgefirst_assets.schema.classes import SessionClasses, class_key, is_placeholder
+from edgefirst_assets.schema.skeletons import Skeletons, skeletons_from_json
 from edgefirst_assets.storage.hashing import hash_value
 from edgefirst_assets.storage.store import Stamp
 
@@ -27,18 +27,15 @@ class SessionFacts:
     semantic_labels: list[str]
     ignore_index: int | None
     findings: dict[str, int]  # by severity
-    coverage: Coverage = field(default_factory=Coverage)
-    used_classes: list[str] = field(default_factory=list)  # those that a label has
-    skeletons: dict[str, Any] = field(default_factory=dict)  # as `skeletons_from_json` takes them
+    coverage: LabelCoverage
+    used_classes: list[str]  # those that a label has
+    skeletons: dict[str, Any]  # as `skeletons_from_json` takes them
 
     @classmethod
     def of(cls, stamp: Stamp) -> Self:
-        summary = stamp.summary
-        # A table from before coverage was recorded tells only whether it had labels.
-        known = Coverage(Extent(int(summary["labelled"])), is_guessed=summary["format"] == "folders")
-        coverage = Coverage.from_json(summary["coverage"]) if "coverage" in summary else known
-        given = {each.name: summary[each.name] for each in fields(cls) if each.name in summary}
-        return replace(cls(**given), coverage=coverage)
+        given = {each.name: stamp.summary[each.name] for each in fields(cls)}
+        given["coverage"] = LabelCoverage.from_json(given["coverage"])
+        return cls(**given)
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

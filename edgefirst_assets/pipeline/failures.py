@@ -1,12 +1,8 @@
 """The record of failed steps. A failure holds for as long as its step's inputs do."""
 
-import contextlib
 import json
 from dataclasses import astuple, dataclass, replace
 
-from edgefirst_assets.errors import OUT_OF_MEMORY, EdgeFirstError, ModelError, SessionError
-from edgefirst_assets.pipeline.step import Built, Step
-from edgefirst_assets.storage.hashing import hash_value
 from edgefirst_assets.storage.store import FORMAT_VERSION, Store, check_format, publish_bytes
 
 MAX_ATTEMPTS = 3
@@ -36,39 +32,16 @@ def read_failures(store: Store, session: str | None) -> dict[str, Failure]:
         return {}
 
 
-def ensure_recording_failure(step: Step) -> Built:
-    """`step.ensure()`, leaving word for `status` and the sensor of how it went."""
-    try:
-        built = step.ensure()
-    except Exception as error:
-        record_failure(step, describe(error), transient=not isinstance(error, SessionError | ModelError))
-        raise
-    _update(step, None)
-    return built
-
-
-def describe(error: BaseException) -> str:
-    if isinstance(error, MemoryError):
-        return OUT_OF_MEMORY
-    return str(error) if isinstance(error, EdgeFirstError) else f"{type(error).__name__}: {error}"
-
-
-def record_failure(step: Step, message: str, *, transient: bool) -> None:
-    # Without inputs there is nothing to record: planning meets the same error by itself.
-    with contextlib.suppress(Exception):
-        _update(step, Failure(hash_value(step.attempted or step.inputs()), message, transient, attempts=1))
-
-
-def _update(step: Step, failure: Failure | None) -> None:
-    store, session = step.project.store, step.plan.session
+def update_failure(store: Store, session: str | None, step: str, failure: Failure | None) -> None:
+    """Record a step's failure and count the attempt, or clear the record if `failure` is None."""
     if failure is None and not store.failure(session).exists():
         return
     with store.lock(session):
         failures = read_failures(store, session)
-        earlier = failures.pop(step.name, None)
+        earlier = failures.pop(step, None)
         if failure is not None:
             before = earlier.attempts if earlier and earlier.key == failure.key else 0
-            failures[step.name] = replace(failure, attempts=before + 1)
+            failures[step] = replace(failure, attempts=before + 1)
         if failures:
             steps = {name: dict(zip(_KEYS, astuple(each), strict=True)) for name, each in failures.items()}
             record = {"format": FORMAT_VERSION, "steps": steps}

@@ -41,6 +41,8 @@ def now_and_then(log: Callable[[str], object]) -> Callable[[Progress], None]:
         if progress.session is not None and time.monotonic() - logged >= _LOG_SECONDS:
             log(f"{progress.session}: {progress.activity}, {progress.done:,} of {progress.total:,} frames")
             logged = time.monotonic()
+        elif progress.session is None and progress.done:
+            log(f"{progress.done:,} of {progress.total:,} sessions done")
 
     return listen
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 import unicodedata
 from functools import cached_property
 from pathlib import Path
@@ -10,14 +11,16 @@ from edgefirst_assets.buckets.paths import real_place
 from edgefirst_assets.captures.discovery.frozen import FrozenSet, departures, read_set, set_path
 from edgefirst_assets.captures.discovery.sessions import discover_sessions, loose_files
 from edgefirst_assets.captures.files.source import SessionSource
-from edgefirst_assets.classes import distinct_names, read_names
-from edgefirst_assets.config import Config, Gate, load_config
+from edgefirst_assets.config import Config, Gate, ModelConfig, load_config
 from edgefirst_assets.errors import ConfigError, SessionError
 from edgefirst_assets.imaging.recipe import Recipe
 from edgefirst_assets.metrics.settings import pooling_release
-from edgefirst_assets.models.spec import ModelSpec, resolve_model
+from edgefirst_assets.models.spec import ModelSpec
 from edgefirst_assets.pipeline.outputs import check_store
+from edgefirst_assets.plugins import load_plugin, registered
+from edgefirst_assets.schema.classes import distinct_names, read_names
 from edgefirst_assets.storage.hashing import hash_value
+from edgefirst_assets.storage.memo import Memo
 from edgefirst_assets.storage.store import Store
 
 
@@ -54,10 +57,28 @@ class Project:
 
     @cached_property
     def models(self) -> dict[str, ModelSpec]:
-        models = self.config.models.items()
-        return {name: resolve_model(name, model, self.store.memo) for name, model in models}
+        resolved: dict[str, ModelSpec] = {}
 
-    def follow_boards(self) -> bool:
+        def resolve(name: str) -> ModelSpec:
+            if name not in resolved:
+                config = self.config.models[name]
+                parent = resolve(config.from_) if config.from_ else None
+                resolved[name] = self.resolve(name, config, self.store.memo, parent)
+            return resolved[name]
+
+        return {name: resolve(name) for name in self.config.models}
+
+    def resolve(self, name: str, config: ModelConfig, memo: Memo, parent: ModelSpec | None) -> ModelSpec:
+        """Ask a model's source of predictions what is known of the model."""
+        if config.source_name not in registered("sources"):
+            raise ConfigError(
+                f"{self.config_path}: `models.{name}.source` is `{config.source}`, which no plugin provides. "
+                f"Install it, or use one of: {', '.join(registered('sources'))}."
+            )
+        model: ModelSpec = load_plugin("sources", config.source_name).resolve(name, config, memo, parent)
+        return model
+
+    def refresh_models(self) -> bool:
         """Resolve the models again if a run has found one's board changed. Returns whether it did."""
         if is_outdated := any(model.has_board_changed for model in self.models.values()):
             del self.models
@@ -77,7 +98,7 @@ class Project:
         return self._some(discover_sessions(self.config, self.store.memo))
 
     def forget(self, session: str) -> None:
-        """Of a folder in a bucket that has turned out to hold nothing."""
+        """Drop a session whose S3 prefix is empty."""
         self.sessions = self._some({name: each for name, each in self.sessions.items() if name != session})
 
     def _some(self, sessions: dict[str, SessionSource]) -> dict[str, SessionSource]:
@@ -122,7 +143,13 @@ class Project:
 
         def identity(name: str) -> object:
             model = self.models[name]
-            return real_place(model.source), model.inputs, model.thresholds, model.label_offset
+            return (
+                model.location and real_place(model.location),
+                model.config.from_,
+                model.inputs,
+                model.thresholds,
+                model.label_offset,
+            )
 
         gate = self.config.gate
         if gate is None or gate.baseline is None:
@@ -158,3 +185,17 @@ class Project:
             known = ", ".join(self.models) or "none"
             raise ConfigError(f"{self.config_path} has no [models.{name}]. Its models: {known}.")
         return self.models[name]
+
+
+def last_change_seen(project: Project, name: str, digest: str, newest: float) -> float:
+    """The later of the newest object's time, and of when a recent look found other files than the one before.
+
+    A deletion leaves no time behind, and a large object has that of its upload's start. A change that
+    is found long after the look before it may be as old as that, and need not be waited for.
+    """
+    memo, now = project.store.memo, time.time()
+    known, looked, changed = memo.get("looks", name) or (digest, now, 0)
+    if known != digest and now - looked < project.config.settle_seconds:
+        changed = now
+    memo.put("looks", name, [digest, now, changed])
+    return float(max(newest, changed))

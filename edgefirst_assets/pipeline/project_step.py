@@ -13,13 +13,13 @@ from edgefirst_assets.storage.hashing import hash_value
 
 @dataclass(kw_only=True)
 class ProjectPlan(Plan):
-    survey: Callable[[], Statuses]
+    get_statuses: Callable[[], Statuses]
     final_steps: list[str]  # those of a session that gate, and that no other which gates follows
 
     @cached_property
     def statuses(self) -> Statuses:
         """Surveyed when they are first needed, which in a run is under the lock."""
-        return self.survey()
+        return self.get_statuses()
 
 
 class ProjectStep(Step, ABC):

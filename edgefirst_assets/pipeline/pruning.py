@@ -9,8 +9,7 @@ from pathlib import Path
 
 from filelock import Timeout
 
-from edgefirst_assets.pipeline.planning.graph import session_plan, step_kinds
-from edgefirst_assets.pipeline.planning.survey import project_plan
+from edgefirst_assets.pipeline.planning import project_plan, session_plan, step_kinds
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.project_step import ProjectStep
 from edgefirst_assets.pipeline.status import State, Statuses
@@ -23,14 +22,14 @@ _FAILURES = "failures/{session}.json"
 
 
 @dataclass(frozen=True)
-class Unneeded:
+class UnusedFile:
     path: Path
     session: str | None
     size: int
     reason: str
 
 
-def find_unneeded(project: Project) -> list[Unneeded]:
+def find_unused(project: Project) -> list[UnusedFile]:
     store, plans = (
         project.store,
         [*(session_plan(project, name) for name in project.sessions), project_plan(project)],
@@ -50,17 +49,17 @@ def find_unneeded(project: Project) -> list[Unneeded]:
             if path not in needed and (is_gone or template not in in_doubt) and _is_ours(store, path):
                 output = path.parent.name if session else path.stem
                 reason = "its session is gone" if is_gone else f"nothing in the config needs {output}"
-                unneeded[path] = Unneeded(path, session, path.stat().st_size, reason)
+                unneeded[path] = UnusedFile(path, session, path.stat().st_size, reason)
     return [unneeded[path] for path in sorted(unneeded)]
 
 
-def old_runs(store: Store, keep: int) -> list[Unneeded]:
+def old_runs(store: Store, keep: int) -> list[UnusedFile]:
     """The kept results before the last `keep`. The current one stays, however old it is."""
-    history, published = History(store), (store.metrics, store.set_aside / store.metrics.name)
+    history, published = History(store), (store.metrics, store.stash / store.metrics.name)
     current = {stamp.summary.get("run") for path in published if (stamp := StoredFile(store, path).stamp())}
     folders = [history.folder(run.id) for run in history.runs()[: -keep or None] if run.id not in current]
     return [
-        Unneeded(folder, None, sum(each.stat().st_size for each in folder.iterdir()), "an earlier result")
+        UnusedFile(folder, None, sum(each.stat().st_size for each in folder.iterdir()), "an earlier result")
         for folder in folders
     ]
 
@@ -71,7 +70,7 @@ def stored_sessions(store: Store) -> set[str]:
     return {path.stem for template in templates for path in store.root.glob(_pattern(template))}
 
 
-def remove(store: Store, unneeded: Unneeded) -> None:
+def remove(store: Store, unneeded: UnusedFile) -> None:
     with store.lock(unneeded.session):
         if unneeded.path.parent == store.history:
             History(store).remove(unneeded.path.name)

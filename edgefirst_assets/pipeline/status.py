@@ -7,13 +7,19 @@ from pathlib import Path
 from typing import Any
 
 from edgefirst_assets.config import Config
-from edgefirst_assets.errors import BucketError, EdgeFirstError, NewerFormatError, SessionChangedError
+from edgefirst_assets.errors import (
+    BucketError,
+    EdgeFirstError,
+    NewerFormatError,
+    SessionChangedError,
+    describe_error,
+)
 from edgefirst_assets.pipeline.facts import SessionFacts
-from edgefirst_assets.pipeline.failures import Failure, describe, read_failures
+from edgefirst_assets.pipeline.failures import Failure, read_failures
 from edgefirst_assets.pipeline.step import Plan, Step
 from edgefirst_assets.storage.hashing import hash_value
 from edgefirst_assets.storage.store import Stamp
-from edgefirst_assets.text import some_of
+from edgefirst_assets.text.wording import some_of
 
 
 class State(StrEnum):
@@ -151,18 +157,23 @@ def advisory_notes(statuses: Statuses, project_steps: Mapping[str, StepStatus], 
     ]
 
 
-def survey_steps(plan: Plan, steps: Iterable[Step]) -> dict[str, StepStatus]:
+def get_step_statuses(plan: Plan, steps: Iterable[Step]) -> dict[str, StepStatus]:
     """Some steps of a plan, in its order."""
     failures, found = read_failures(plan.project.store, plan.session), dict[str, StepStatus]()
     for step in steps:
-        is_ready = all(found[name].state is State.CURRENT for name in step.upstream if name in found)
-        found[step.name] = (
-            survey_step(step, failures.get(step.name)) if is_ready else StepStatus(step, State.STALE)
-        )
+        absent = [
+            name for name in step.upstream if name in plan.project_steps and not step.stored(name).stamp()
+        ]
+        if any(found[name].state is not State.CURRENT for name in step.upstream if name in found):
+            found[step.name] = StepStatus(step, State.STALE)
+        elif absent:
+            found[step.name] = StepStatus(step, State.STALE, f"{step.name}: it waits for {absent[0]}")
+        else:
+            found[step.name] = get_step_status(step, failures.get(step.name))
     return found
 
 
-def survey_step(step: Step, failure: Failure | None) -> StepStatus:
+def get_step_status(step: Step, failure: Failure | None) -> StepStatus:
     try:
         inputs = step.inputs()
         reason, key = step.why_stale(inputs), hash_value(inputs)
@@ -171,7 +182,7 @@ def survey_step(step: Step, failure: Failure | None) -> StepStatus:
             isinstance(error, BucketError | NewerFormatError) or not isinstance(error, EdgeFirstError)
         ):
             raise
-        return StepStatus(step, State.FAILED, describe(error))
+        return StepStatus(step, State.FAILED, describe_error(error))
     if reason is None:
         return StepStatus(step, State.CURRENT, key=key)
     if failure is not None and failure.key == key:

@@ -5,15 +5,23 @@ import shutil
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
-from edgefirst_assets.errors import DiskError, SessionChangedError, StoreError
+from edgefirst_assets.errors import (
+    DiskError,
+    ModelError,
+    SessionChangedError,
+    SessionError,
+    StoreError,
+    describe_error,
+)
+from edgefirst_assets.pipeline.failures import Failure, update_failure
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.stored import StoredFile, Work, changed_inputs
 from edgefirst_assets.storage.hashing import hash_value
-from edgefirst_assets.storage.store import UNFINISHED_SUFFIX, Stamp, publishing
+from edgefirst_assets.storage.store import UNFINISHED_SUFFIX, Stamp, partial_file, publish
 
 
 class Link(str):
@@ -31,6 +39,16 @@ class Built:
     work: Work
 
 
+@dataclass(frozen=True)
+class Draft:
+    """A step's output between `Step.compute` and `Step.store`. It holds the step's lock meanwhile."""
+
+    step: "Step"
+    built: Built
+    file: Path | None  # the temporary file, or None if the stored output is up to date
+    held: contextlib.ExitStack
+
+
 @dataclass
 class Plan:
     """The steps of one session, or those of the whole project."""
@@ -40,6 +58,7 @@ class Plan:
     wait_to_settle: bool = False  # set in runs that nobody asked for
     deadline: float | None = None  # on the clock of time.monotonic, past which hashing raises TimeoutError
     steps: dict[str, "Step"] = field(default_factory=dict)  # by name, in the order to run them
+    project_steps: dict[str, "Step"] = field(default_factory=dict)  # those that a session's steps follow
 
 
 class Step(ABC):
@@ -62,8 +81,7 @@ class Step(ABC):
     def __init__(self, plan: Plan) -> None:
         self.plan, self.project, self.session = plan, plan.project, plan.session or ""
         self.plugin: dict[str, str] = {}  # the release of the package that declares it, if that is not ours
-        self.attempted: dict[str, str] | None = None  # the inputs of the latest build
-        self._claimed: tuple[dict[str, str], contextlib.ExitStack] | None = None
+        self._attempted: dict[str, str] | None = None  # the inputs of the latest build
 
     @classmethod
     def declare(cls, plan: Plan) -> Iterable[Self]:
@@ -124,8 +142,8 @@ class Step(ABC):
         return self.output.path.with_name(f".{self.output.path.name}{UNFINISHED_SUFFIX}")
 
     def stored(self, step: str) -> StoredFile:
-        """The output of another step of this plan."""
-        return self.plan.steps[step].output
+        """Return the output of another step."""
+        return (self.plan.steps.get(step) or self.plan.project_steps[step]).output
 
     def inputs(self) -> dict[str, str]:
         return self.own_inputs() | self.plugin
@@ -157,38 +175,50 @@ class Step(ABC):
         """As `why_stale`, but under the lock and about to act on the answer."""
         return self.why_stale(inputs)
 
-    def claim(self) -> str:
-        """Take the lock, until `ensure` ends. Returns the key that the output will then have."""
-        with self._explaining_disk_errors(), contextlib.ExitStack() as held:
+    def ensure(self) -> Built:
+        """Bring the stored output up to date."""
+        return self.store(self.compute())
+
+    def compute(self) -> Draft:
+        """Take the lock and, unless the stored output is up to date, build a new one in a temporary file."""
+        with self.handling_errors(), contextlib.ExitStack() as held:
             held.enter_context(self.project.store.lock(self.plan.session))
             inputs = self.inputs()
-            self._claimed = inputs, held.pop_all()
-        return hash_value(inputs)
-
-    def ensure(self) -> Built:
-        """Make the output current."""
-        if self._claimed is None:
-            self.claim()
-        assert self._claimed is not None
-        (inputs, lock), self._claimed = self._claimed, None
-        with self._explaining_disk_errors(), lock:
             reason = self.why_build(inputs)
             if reason is None:
                 stamp = self.kept(inputs)
-                return Built(stamp, None, Work(reused=stamp.summary.get("frames", 0)))
-            self.attempted = inputs
+                work = Work(reused=stamp.summary.get("frames", 0))
+                return Draft(self, Built(stamp, None, work), None, held.pop_all())
+            self._attempted = inputs
             if self.plan.wait_to_settle and self.is_unsettled():
                 raise SessionChangedError(
                     f"The files of {self.session} are changing again, so it has to wait."
                 )
-            with publishing(self.output.path) as target:
-                stamp, work = self.build(target, inputs)
-            self.output.remember(stamp)
-            shutil.rmtree(self.unfinished, ignore_errors=True)
-            return Built(self.finish(stamp), reason, work)
+            file = held.enter_context(partial_file(self.output.path))
+            stamp, work = self.build(file, inputs)
+            return Draft(self, Built(stamp, reason, work), file, held.pop_all())
+
+    def store(self, draft: Draft) -> Built:
+        """Publish what `compute` built, and release the lock."""
+        built = draft.built
+        with self.handling_errors(), draft.held:
+            if draft.file is not None:
+                publish(draft.file, self.output.path)
+                self.output.remember(built.stamp)
+                shutil.rmtree(self.unfinished, ignore_errors=True)
+                built = replace(built, stamp=self.finish(built.stamp))
+        update_failure(self.project.store, self.plan.session, self.name, None)
+        return built
+
+    def record_failure(self, message: str, *, transient: bool) -> None:
+        """Record a failure for `status` and the sensor. It holds for as long as the inputs stay the same."""
+        # Without inputs there is nothing to record, and the status check meets the same error by itself.
+        with contextlib.suppress(Exception):
+            failure = Failure(hash_value(self._attempted or self.inputs()), message, transient, attempts=1)
+            update_failure(self.project.store, self.plan.session, self.name, failure)
 
     def kept(self, inputs: dict[str, str]) -> Stamp:
-        """That of an output which needs no build."""
+        """Return the stamp of the existing, up-to-date output."""
         return self.output.require()
 
     def reusable(self, inputs: dict[str, str], but_for: str) -> Path | None:
@@ -197,12 +227,20 @@ class Step(ABC):
         return self.output.path if earlier and earlier.inputs | {but_for: inputs[but_for]} == inputs else None
 
     @contextlib.contextmanager
-    def _explaining_disk_errors(self) -> Iterator[None]:
+    def handling_errors(self) -> Iterator[None]:
+        """Record any error as this step's failure, and explain one that comes from the disk."""
         try:
             yield
         except OSError as error:
             shutil.rmtree(self.unfinished, ignore_errors=True)  # it may be torn, or be what fills the disk
-            raise DiskError(
+            message = (
                 f"{self.output.path} could not be built: {error}. Earlier results are whole. "
-                "Free some space or mend the permissions, then run again."
-            ) from error
+                "Free some space or fix the permissions, then run again."
+            )
+            self.record_failure(message, transient=True)
+            raise DiskError(message) from error
+        except Exception as error:
+            self.record_failure(
+                describe_error(error), transient=not isinstance(error, SessionError | ModelError)
+            )
+            raise

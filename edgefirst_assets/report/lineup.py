@@ -9,7 +9,7 @@ from edgefirst_assets.report.palette import MODEL_COLOURS
 
 
 @dataclass(frozen=True)
-class Entrant:
+class ReportModel:
     result: ModelResult
     role: str | None  # candidate or baseline
     colour: str
@@ -32,18 +32,18 @@ class MetricRow:
         return "better" if (self.change < 0) == all_metrics()[self.metric].lower_is_better else "worse"
 
 
-def line_up(validation: Validation) -> list[Entrant]:
+def line_up(validation: Validation) -> list[ReportModel]:
     """The candidate, the baseline, then as many others as there are colours."""
     gate = validation.gate
     roles = {gate.candidate: "candidate", gate.baseline: "baseline"} if gate else {}
     names = [name for name in dict.fromkeys([*roles, *validation.models]) if name in validation.models]
     return [
-        Entrant(validation.models[name], roles.get(name), colour)
+        ReportModel(validation.models[name], roles.get(name), colour)
         for name, colour in zip(names, MODEL_COLOURS, strict=False)
     ]
 
 
-def has_pair(models: Sequence[Entrant]) -> bool:
+def has_pair(models: Sequence[ReportModel]) -> bool:
     """Whether the first two are a candidate and a baseline that were scored on the same frames."""
     if [model.role for model in models[:2]] != ["candidate", "baseline"]:
         return False

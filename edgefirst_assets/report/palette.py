@@ -2,8 +2,8 @@
 
 MODEL_COLOURS = ("#2563eb", "#d97706", "#7c3aed", "#0891b2", "#db2777", "#65a30d", "#78350f", "#475569")
 
-RIGHT, MISSED, FALSE_ALARM, IGNORED = "#38bdf8", "#ff6b6b", "#fde047", "#cbd5e1"
-OUTCOME_COLOURS = {"missed": MISSED, "false_alarm": FALSE_ALARM, "found": RIGHT, "ignored": IGNORED}
+RIGHT, MISSED, FALSE_POSITIVE, IGNORED = "#38bdf8", "#ff6b6b", "#fde047", "#cbd5e1"
+OUTCOME_COLOURS = {"missed": MISSED, "false_alarm": FALSE_POSITIVE, "found": RIGHT, "ignored": IGNORED}
 TRACK_COLOURS = ("#38bdf8", "#1d4ed8", "#2dd4bf", "#a78bfa")  # the ids that one object is given in turn
 LAYER_COLOURS = ("#ffffff", "#38bdf8", "#fbbf24")  # the labels, and two models
 

@@ -1,7 +1,6 @@
 """Score results against truths that the caller holds, with no project, images or store."""
 
 import json
-import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, get_args
@@ -11,9 +10,9 @@ from pydantic import ValidationError
 
 from edgefirst_assets.captures.annotations.reading import Capture
 from edgefirst_assets.captures.annotations.without_frames import read_without_frames
-from edgefirst_assets.captures.filenames import link_as
+from edgefirst_assets.captures.filenames import holds_labels, suffix_of
+from edgefirst_assets.captures.findings import UnreadableFileError
 from edgefirst_assets.captures.formats.flat_table import roles
-from edgefirst_assets.classes import SessionClasses, apply_aliases
 from edgefirst_assets.config import Config, ModelConfig
 from edgefirst_assets.errors import ConfigError, EdgeFirstError
 from edgefirst_assets.insight.suspects.finding import Voter, find_suspects
@@ -23,14 +22,16 @@ from edgefirst_assets.metrics.scoring.session import label_warnings, leaves_its_
 from edgefirst_assets.metrics.settings import ScoringSettings
 from edgefirst_assets.metrics.tasks.registry import result_warnings, tasks_in
 from edgefirst_assets.metrics.validation import validate
-from edgefirst_assets.models.imported.reading import read_imported
-from edgefirst_assets.models.spec import ModelSpec, resolve_model
-from edgefirst_assets.results.history import KeptSession
+from edgefirst_assets.models.imported.files import HeldFile, results_at
+from edgefirst_assets.models.imported.reading import ImportedPredictions, read_results
+from edgefirst_assets.models.resolving import resolve_imported
+from edgefirst_assets.models.spec import ModelSpec
 from edgefirst_assets.results.results import Results
-from edgefirst_assets.results.run_record import run_of
-from edgefirst_assets.schema import frame_position, frames_of
-from edgefirst_assets.skeletons import Skeletons
-from edgefirst_assets.storage.memo import Memo
+from edgefirst_assets.results.run_result import RunResult, SessionSummary
+from edgefirst_assets.results.tables import ObjectTables
+from edgefirst_assets.schema.classes import SessionClasses, apply_aliases
+from edgefirst_assets.schema.columns import frame_position, frames_of
+from edgefirst_assets.schema.skeletons import Skeletons
 
 Data = Mapping[str, Any] | Sequence[Mapping[str, Any]] | pl.DataFrame | Path | str
 
@@ -61,39 +62,42 @@ def evaluate(
         _as_xywh(truth, box_format, "truth"),
         _as_xywh(predictions, box_format, "predictions"),
     )
-    # The readers take files, so both are written to a temporary folder.
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        try:
-            model = ModelConfig.model_validate(
-                {"predictions": folder / MODEL, "threshold": threshold, "labels": labels}
-            )
-            config = Config.model_validate(
-                {
-                    "classes": classes,
-                    "aliases": aliases or {},
-                    "keypoints": keypoints or {},
-                    "max_excluded": 0.0,
-                }
-            )
-        except ValidationError as error:
-            raise ConfigError(
-                f"`{error.errors()[0]['loc'][0]}`: {error.errors()[0]['msg']}. Correct it."
-            ) from None
-        try:
-            _write(_as_truth(truth), folder / SESSION / "labels")
-            _write(_as_predictions(predictions), folder / MODEL / SESSION)
-            capture = read_without_frames(folder / SESSION, config)
-            return _scored(capture, resolve_model(MODEL, model, Memo(folder / "memo")), config)
-        except EdgeFirstError as error:
-            raise ConfigError(str(error).replace(f"{scratch}/", "")) from None
+    model, config = checked_settings(threshold, labels, classes=classes, aliases=aliases, keypoints=keypoints)
+    try:
+        capture = read_without_frames(SESSION, _label_files(_as_truth(truth)), config)
+        frames = frames_of(capture.annotations)
+        read = read_results(
+            *_results_file(_as_predictions(predictions)), model, SESSION, frames, capture.category_ids
+        )
+    except (EdgeFirstError, UnreadableFileError, OSError) as error:
+        raise ConfigError(str(error)) from None
+    results = score_tables(capture, read, model, config)
+    if errors := results.result.validation.models[MODEL].errors:
+        raise ConfigError(" ".join(errors))
+    return results
 
 
-def _scored(capture: Capture, model: ModelSpec, config: Config) -> Results:
-    imported = read_imported(model, SESSION, frames_of(capture.annotations), capture.category_ids)
+def checked_settings(threshold: object, labels: object, **keys: object) -> tuple[ModelSpec, Config]:
+    """Check keyword arguments as the config's keys of the same names."""
+    try:
+        model = ModelConfig.model_validate({"predictions": MODEL, "threshold": threshold, "labels": labels})
+        config = Config.model_validate(
+            {key: value for key, value in keys.items() if value} | {"max_excluded": 0.0}
+        )
+    except ValidationError as error:
+        raise ConfigError(
+            f"`{error.errors()[0]['loc'][0]}`: {error.errors()[0]['msg']}. Correct it."
+        ) from None
+    if (spec := resolve_imported(MODEL, model)).error:
+        raise ConfigError(spec.error)
+    return spec, config
+
+
+def score_tables(capture: Capture, read: ImportedPredictions, model: ModelSpec, config: Config) -> Results:
+    """Score one session's predictions against its annotations, in memory."""
     settings = ScoringSettings(
-        tasks=frozenset(tasks_in(imported.table)),
-        model_classes=tuple(imported.classes),
+        tasks=frozenset(tasks_in(read.table)),
+        model_classes=tuple(read.classes),
         label_offset=0,
         aliases=config.aliases,
         window=None,
@@ -101,10 +105,10 @@ def _scored(capture: Capture, model: ModelSpec, config: Config) -> Results:
             capture.classes, capture.semantic_labels, capture.ignore_index, capture.bare_numbers
         ),
         imported=True,
-        overhangs=leaves_its_frame(imported.table),
+        overhangs=leaves_its_frame(read.table),
         skeletons=Skeletons(config.skeletons, capture.skeletons),
     )
-    batches = imported.table.with_columns(batch=frame_position() // _BATCH_FRAMES).partition_by(
+    batches = read.table.with_columns(batch=frame_position() // _BATCH_FRAMES).partition_by(
         "batch", include_key=False
     )
     records = score_in_memory(capture.annotations, batches, settings)
@@ -125,31 +129,23 @@ def _scored(capture: Capture, model: ModelSpec, config: Config) -> Results:
         gate=None,
         incomplete=(),
     )
-    result = validation.models[MODEL]
-    if result.errors:
-        raise ConfigError(" ".join(result.errors))
     findings = capture.findings.filter(severity="warning").select("cause", "remedy").rows()
-    document = {
-        "complete": True,
-        "incomplete": [],
-        "warnings": [
+    result = RunResult(
+        validation=validation,
+        sessions=[SessionSummary(name=SESSION, state="current", frames=len(records))],
+        warnings=[
             *map(" ".join, findings),
-            *imported.warnings,
-            *result_warnings(imported.table),
+            *read.warnings,
+            *result_warnings(read.table),
             *label_warnings(capture.annotations, settings),
             *validation.warnings,
         ],
-        "gate": None,
-        "models": {MODEL: result.to_json()},
-    }
-    kept = {MODEL: {SESSION: KeptSession(records="", records_key="", predictions_key="")}}
-    run = run_of(validation, kept, model_hashes={MODEL: ""}, data_hash="", settings={}, complete=True)
+    )
     voter = Voter(records, [apply_aliases(name, config.aliases) for name in model.classes])
     return Results(
-        document,
-        run,
-        lambda *_: records,
-        lambda: likeliest_first(find_suspects({SESSION: [voter]}, result.classes)),
+        result.to_json(),
+        ObjectTables.of(validation, [scored]),
+        lambda: likeliest_first(find_suspects({SESSION: [voter]}, validation.models[MODEL].classes)),
     )
 
 
@@ -215,17 +211,36 @@ def _items(column: str) -> list[pl.Expr]:
     return [pl.col(column).cast(pl.List(pl.Float64)).list.get(index, null_on_oob=True) for index in range(4)]
 
 
-def _write(data: Data, stem: Path) -> None:
-    stem.parent.mkdir()
+def _label_files(data: Data) -> dict[str, bytes]:
+    if not isinstance(data, Path | str):
+        return dict([_encoded(data, "truth")])
+    path = _existing(data)
+    files = (
+        [each for each in path.rglob("*") if each.is_file() and holds_labels(each.name)]
+        if path.is_dir()
+        else [path]
+    )
+    return {each.relative_to(path.parent).as_posix(): each.read_bytes() for each in files}
+
+
+def _results_file(data: Data) -> tuple[Path | HeldFile, str]:
+    if isinstance(data, Path | str):
+        return results_at(_existing(data))
+    file = _encoded(data, "predictions")
+    return file, suffix_of(file.name)
+
+
+def _existing(name: Path | str) -> Path:
+    if not (path := Path(name).expanduser().absolute()).exists():
+        raise ConfigError(f"{path} does not exist. Give a file, a COCO dictionary or a polars table.")
+    return path
+
+
+def _encoded(data: Data, stem: str) -> HeldFile:
+    """Encode data as a file would hold it, so that it gets the same checks as a file."""
     if isinstance(data, pl.DataFrame):
-        data.write_ipc(stem.with_suffix(".arrow"))
-    elif isinstance(data, Path | str):
-        path = Path(data).expanduser().absolute()
-        if not path.exists():
-            raise ConfigError(f"{path} does not exist. Give a file, a COCO dictionary or a polars table.")
-        link_as(stem, path)
-    else:
-        stem.with_suffix(".json").write_text(json.dumps(data, default=_plain))
+        return HeldFile(f"{stem}.arrow", data.write_ipc(None).getvalue())
+    return HeldFile(f"{stem}.json", json.dumps(data, default=_plain).encode())
 
 
 def _plain(value: Any) -> Any:

@@ -23,27 +23,27 @@ from edgefirst_assets.storage.store import (
     publish_bytes,
     publish_folder,
 )
-from edgefirst_assets.text import some_of
+from edgefirst_assets.text.wording import some_of
 
 _RECORD = "run.json"
 _ID_LENGTH = 12
 
 
-class KeptSession(BaseModel):
+class SessionRecord(BaseModel):
     records: str  # the path of its match records in the store
     records_key: str
     predictions_key: str
     left_out: list[int] = []  # the rows of its records that are training frames too
 
 
-class KeptModel(BaseModel):
+class ModelRecord(BaseModel):
     hash: str  # of the model's file, or of its imported results
     threshold: float
     class_thresholds: dict[str, float] = {}
     tasks: list[str]
     classes: list[str]
     metrics: dict[str, float | None]
-    sessions: dict[str, KeptSession]
+    sessions: dict[str, SessionRecord]
 
 
 class Run(BaseModel):
@@ -66,7 +66,7 @@ class Run(BaseModel):
     data_hash: str
     settings_hash: str
     settings: dict[str, Any]
-    models: dict[str, KeptModel]
+    models: dict[str, ModelRecord]
 
 
 class History:

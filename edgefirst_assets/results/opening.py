@@ -12,10 +12,12 @@ from edgefirst_assets.config import config_in, load_config
 from edgefirst_assets.errors import StoreError
 from edgefirst_assets.insight.settings import SUSPECTS_PATH
 from edgefirst_assets.insight.suspects.table import SUSPECTS
-from edgefirst_assets.metrics.evidence.loading import records_table, without_rows
+from edgefirst_assets.metrics.state.loading import records_table, without_rows
 from edgefirst_assets.results.history import History, Run
 from edgefirst_assets.results.results import Results
+from edgefirst_assets.results.tables import ObjectTables
 from edgefirst_assets.results.tuning import TuningLog
+from edgefirst_assets.storage.memo import UnwrittenMemo
 from edgefirst_assets.storage.store import Store, check_format
 from edgefirst_assets.storage.tables import stamp_in
 
@@ -51,10 +53,10 @@ def results_in(store: Store, run: str | None = None) -> Results:
     if record is None and kept.has(document.get("run", "")):
         record = kept.find(document["run"])
     report = folder / "report.html"
-    records, suspects = partial(_records, store, record), partial(_suspects, store, document)
-    return Results(
-        document, record, records, suspects, report if report.is_file() else None, TuningLog(store)
-    )
+    memo = UnwrittenMemo(store.memo.folder)
+    tables = ObjectTables(record.models, partial(_records, store, record), memo) if record else None
+    suspects = partial(_suspects, store, document)
+    return Results(document, tables, suspects, report if report.is_file() else None, TuningLog(store))
 
 
 def history_of(store: Store) -> pl.DataFrame:
@@ -91,8 +93,7 @@ def _document(path: Path) -> dict[str, Any]:
     return document
 
 
-def _records(store: Store, run: Run | None, model: str, session: str) -> pa.Table:
-    assert run is not None
+def _records(store: Store, run: Run, model: str, session: str) -> pa.Table:
     kept = run.models[model].sessions[session]
     if (table := _with_key(store.root / kept.records, kept.records_key)) is None:
         raise StoreError(

@@ -10,13 +10,13 @@ import polars as pl
 import pyarrow as pa
 
 from edgefirst_assets.errors import ConfigError
-from edgefirst_assets.metrics.evidence.vocabulary import ClassSettings
 from edgefirst_assets.metrics.pooling.pool import ScoredModel, ScoredSession, pool_model
 from edgefirst_assets.metrics.results import Metrics
+from edgefirst_assets.metrics.state.vocabulary import ClassSettings
 from edgefirst_assets.metrics.statistics.operating_point import OperatingPoints
-from edgefirst_assets.results.history import KeptModel
-from edgefirst_assets.text import toml_key
-from edgefirst_assets.thresholds import DEFAULT_KEY, Thresholds
+from edgefirst_assets.results.history import ModelRecord
+from edgefirst_assets.schema.thresholds import DEFAULT_KEY, Thresholds
+from edgefirst_assets.text.wording import toml_key
 
 _FIGURES = ("precision", "recall", "f1")
 _CLASSES = pl.Schema(
@@ -43,7 +43,7 @@ class Proposal:
 
 def propose_thresholds(
     name: str,
-    kept: KeptModel,
+    kept: ModelRecord,
     records: Mapping[str, pa.Table],
     *,
     min_precision: float | None,

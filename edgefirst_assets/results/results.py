@@ -1,113 +1,118 @@
 """One result, to be questioned. Its objects are read from the match records when they are asked for."""
 
 import html
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from functools import cached_property, partial
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import polars as pl
-import pyarrow as pa
 
-from edgefirst_assets.classes import class_key
-from edgefirst_assets.errors import ConfigError, StoreError
+from edgefirst_assets.errors import ConfigError, StoreError, UnknownMetricError
 from edgefirst_assets.insight.session_table import session_table
 from edgefirst_assets.insight.suspects.table import KINDS
-from edgefirst_assets.metrics.evidence.objects import CAUSES, FOUND, MISSED, OUTCOMES, ObjectQuery
-from edgefirst_assets.metrics.results import METRIC_COLUMNS, RECORDED_ONLY
-from edgefirst_assets.metrics.tasks.registry import all_metrics, all_tasks
+from edgefirst_assets.metrics.results import RECORDED_ONLY
+from edgefirst_assets.metrics.state.objects import CAUSES, OUTCOMES
+from edgefirst_assets.metrics.tasks.registry import all_tasks
 from edgefirst_assets.metrics.tasks.task import Task
-from edgefirst_assets.parallel import parallel_map
-from edgefirst_assets.results.changes import changes_between
-from edgefirst_assets.results.history import KeptModel, Run
+from edgefirst_assets.results.history import ModelRecord
 from edgefirst_assets.results.proposals import Proposal, propose_thresholds
-from edgefirst_assets.results.tables import (
-    TIMELINE,
-    following_task,
-    object_schema,
-    object_table,
-    timeline_table,
-)
+from edgefirst_assets.results.run_result import RunResult
+from edgefirst_assets.results.tables import ObjectTables, tracking_task
 from edgefirst_assets.results.tuning import TuningLog
-from edgefirst_assets.schema import schema_of
-from edgefirst_assets.text import nearest, some_of
-from edgefirst_assets.thresholds import Thresholds
+from edgefirst_assets.schema.classes import class_key
+from edgefirst_assets.text.wording import nearest, some_of
 
 Choice = str | Collection[str] | None  # one value, several, or all
-RecordsOf = Callable[[str, str], pa.Table]  # by model and session
-
-_FRAMES_AT_ONCE = 10_000
 
 
 class Results:
-    """From `open_results` or `evaluate`."""
+    """The results of a run, as `run`, `open_results`, `evaluate` and `Evaluator.compute` return them."""
 
     def __init__(
         self,
         document: Mapping[str, Any],
-        run: Run | None,
-        records_of: RecordsOf,
+        tables: ObjectTables | None,
         suspects: Callable[[], pl.DataFrame],
         report: Path | None = None,
         tuning: TuningLog | None = None,
     ) -> None:
-        self.document = document  # metrics.json
+        self.document = document  # the content of metrics.json
         self.report = report  # report.html, if it was kept
-        self._run, self._records_of, self._suspects = run, records_of, suspects
-        self._tuning = tuning
+        self.result = RunResult.from_json(document)
+        self._tables, self._suspects, self._tuning = tables, suspects, tuning
+        self._gate = self.result.validation.gate
+
+    def __getitem__(self, key: str | tuple[str, str]) -> float | None:
+        """Return a metric on all frames, such as `results["box.ap"]` or `results["int8", "box.ap"]`.
+
+        Without a model's name, it is that of the candidate or the only model. An undefined metric is None.
+        """
+        model, metric = (None, key) if isinstance(key, str) else key
+        metrics = self.result.validation.models[self._name_of(model)].metrics
+        if metric not in metrics:
+            guess = nearest(metric, metrics)
+            remedy = (
+                f"Did you mean `{guess}`?"
+                if guess
+                else f"Available metrics: {some_of(list(metrics), 10) or 'none'}."
+            )
+            raise UnknownMetricError(f"Unknown metric `{metric}`. {remedy}")
+        return metrics[metric]
 
     @property
     def id(self) -> str | None:
-        return (self._run and self._run.id) or None
+        """The result's id in the history."""
+        return self.result.run
 
     @property
     def verdict(self) -> str | None:
-        """ship, block or inconclusive; None without a gate."""
-        return self._gate.get("verdict")
+        """This is `ship`, `block` or `inconclusive`, or None without a gate."""
+        return self._gate.verdict if self._gate else None
 
     @property
     def verdicts(self) -> dict[str, str]:
-        """By candidate, the best first."""
-        gates = self._gate.get("candidates", [self._gate] if self._gate else [])
-        return {each["candidate"]: each["verdict"] for each in gates}
+        """The verdict on each candidate, the best first."""
+        return self.result.verdicts
 
     @property
     def scope(self) -> str | None:
-        """What the verdict covers: the `field`, or only the `recorded` frames. None without a gate."""
-        return self._gate.get("scope", "field") if self._gate else None
+        """What the verdict covers: the `field`, or only the `recorded` frames. It is None without a gate."""
+        return self._gate.scope if self._gate else None
 
     @property
     def baseline(self) -> str | None:
-        return self._gate.get("baseline")
+        return self._gate.baseline if self._gate else None
 
     @property
     def reasons(self) -> list[str]:
-        return list(dict.fromkeys([*self._gate.get("reasons", ()), *self.document["incomplete"]]))
+        return self.result.reasons
 
     @property
     def warnings(self) -> list[str]:
-        own = (
-            f"`{name}`: {text}"
-            for name, model in self.document["models"].items()
-            for text in model["warnings"]
-        )
-        return [*self.document.get("warnings", ()), *own]
+        return self.result.all_warnings
+
+    @property
+    def notes(self) -> list[str]:
+        """The advisory lines beside the verdict."""
+        return self.result.insight.lines
 
     @property
     def models(self) -> list[str]:
-        return list(self.document["models"])
+        return list(self.result.validation.models)
 
     @cached_property
     def metrics(self) -> pl.DataFrame:
-        """model, slice, metric, value. The slice of all frames is "all"."""
-        rows = [
-            (name, part, metric, value)
-            for name, model in self.document["models"].items()
-            for part, each in {"all": model, **model["slices"]}.items()
-            for metric, value in each["metrics"].items()
-        ]
-        return pl.DataFrame(rows, schema_of(METRIC_COLUMNS), orient="row")
+        """A table with the columns model, slice, metric and value. The slice of all frames is "all"."""
+        return self.result.validation.table()
+
+    @property
+    def tables(self) -> ObjectTables:
+        if self._tables is None:
+            raise StoreError(
+                "The store has no record of these results' objects. `edgefirst-assets run` makes one."
+            )
+        return self._tables
 
     def sessions(self, model: str | None = None) -> list[str]:
         """Those that a model was scored on."""
@@ -128,30 +133,19 @@ class Results:
         scored = self._task(name, kept, task)
         labels, outcomes = _chosen("class", label, kept.classes), _chosen("outcome", outcome, OUTCOMES)
         causes, sessions = _chosen("cause", cause, CAUSES), _sessions(kept, session)
-        query = _query(kept, labels, outcomes)
-        wanted = pl.col("label").is_in(labels) & pl.col("outcome").is_in(outcomes)
-        wanted &= pl.col("cause").is_in(causes) if cause is not None else pl.lit(True)
-
-        read = partial(object_table, scored, query=query, wanted=wanted)
-        return pl.concat(
-            [object_schema(scored).to_frame(), *parallel_map(read, self._in_chunks(name, sessions))]
-        )
+        rows = self.tables.objects(name, scored, sessions, labels=labels, outcomes=outcomes)
+        return rows if cause is None else rows.filter(pl.col("cause").is_in(causes))
 
     def tracks(
         self, model: str | None = None, *, label: Choice = None, session: Choice = None
     ) -> pl.DataFrame:
         """A row as in `objects` for each frame of each labelled `track`, and a tracker's id for it."""
         name, kept = self._kept(model)
-        if (task := following_task(kept.tasks)) is None:
+        if (task := tracking_task(kept.tasks)) is None:
             raise ConfigError(
                 f"`{name}` was not scored on labelled tracks. Add a sequence whose objects have ids."
             )
-        labels = _chosen("class", label, kept.classes)
-        query, chunks = _query(kept, labels, OUTCOMES), self._in_chunks(name, _sessions(kept, session))
-        rows = pl.concat(
-            [TIMELINE.to_frame(), *parallel_map(partial(timeline_table, task, query=query), chunks)]
-        )
-        return rows.filter(pl.col("label").is_in(labels))
+        return self.tables.tracks(name, task, _sessions(kept, session), _chosen("class", label, kept.classes))
 
     def changes(
         self,
@@ -170,12 +164,10 @@ class Results:
                 f"There is no baseline to compare `{name}` with. Name one of: {some_of(self.models, 10)}."
             )
         shared = [each for each in _sessions(kept, session) if each in self._kept(other)[1].sessions]
-        task = self._task(name, kept, task).name
-        ours, theirs = (
-            self.objects(each, task=task, label=label, outcome=(FOUND, MISSED), session=shared)
-            for each in (name, other)
-        )
-        changes, either = changes_between(ours, theirs), pl.coalesce("cause", "baseline_cause")
+        scored = self._task(name, kept, task)
+        self._task(*self._kept(other), scored.name)
+        changes = self.tables.changes(name, other, scored, shared, _chosen("class", label, kept.classes))
+        either = pl.coalesce("cause", "baseline_cause")
         return changes if cause is None else changes.filter(either.is_in(_chosen("cause", cause, CAUSES)))
 
     def thresholds(
@@ -183,7 +175,7 @@ class Results:
     ) -> Proposal:
         """A threshold for each class: for the best F1, or the best that reaches a precision or a recall."""
         name, kept = self._kept(model)
-        records = {session: self._records_of(name, session) for session in kept.sessions}
+        records = {session: self.tables.records_of(name, session) for session in kept.sessions}
         proposal = propose_thresholds(name, kept, records, min_precision=min_precision, min_recall=min_recall)
         if self._tuning:
             self._tuning.add_thresholds(proposal.setting, kept.sessions)
@@ -192,28 +184,17 @@ class Results:
     def suspects(self, *, kind: Choice = None, session: Choice = None) -> pl.DataFrame:
         """Labels that are likely missing, of the wrong class, misplaced or spurious, the likeliest first."""
         rows = self._suspects().filter(pl.col("kind").is_in(_chosen("kind of suspect", kind, KINDS)))
-        known = self.document.get("sessions") or rows["session"].unique().to_list()
+        known = [each.name for each in self.result.sessions]
         return rows.filter(pl.col("session").is_in(_chosen("session", session, known)))
 
     def profiles(self, model: str | None = None) -> pl.DataFrame:
         """One row per session, with the figures of one model: by default, the candidate."""
-        name = (
-            _chosen("model", model, self.models)[0] if model else self.document.get("drift", {}).get("model")
-        )
-        return session_table(self.document.get("profiles", {}), name)
-
-    @property
-    def notes(self) -> list[str]:
-        """The advisory lines beside the verdict."""
-        return [line for key in ("drift", "suspects") if (line := self.document.get(key, {}).get("line"))]
+        name = _chosen("model", model, self.models)[0] if model else self.result.insight.model
+        return session_table(self.result.insight.profiles, name)
 
     def headlines(self) -> dict[str, dict[str, float]]:
-        """The few metrics that sum each model up."""
-        names = [name for name, metric in all_metrics().items() if metric.prominence == "headline"]
-        return {
-            model: {name: value for name in names if (value := each["metrics"].get(name)) is not None}
-            for model, each in self.document["models"].items()
-        }
+        """Return the few metrics that sum each model up."""
+        return self.result.headlines
 
     def __repr__(self) -> str:
         lines = [
@@ -244,42 +225,26 @@ class Results:
     def _title(self) -> str:
         if self.scope == "recorded":
             return f"{self.verdict}, {RECORDED_ONLY}"
-        return self.verdict or ("no gate" if self.document["complete"] else "incomplete")
+        return self.verdict or ("incomplete" if self.result.incomplete else "no gate")
 
-    @property
-    def _gate(self) -> Mapping[str, Any]:
-        return self.document["gate"] or {}
-
-    def _kept(self, model: str | None) -> tuple[str, KeptModel]:
-        """Without a name: the only model, or the only candidate."""
-        if self._run is None:
-            raise StoreError(
-                "The store has no record of these results' objects. `edgefirst-assets run` makes one."
-            )
+    def _name_of(self, model: str | None) -> str:
+        """Without a name, return that of the only candidate or the only model."""
         if model is None and len(only := list(self.verdicts) or self.models) == 1:
             (model,) = only
-        if model not in self._run.models:
+        if model not in self.models:
             problem = f"These results have no model `{model}`" if model else "Name a model"
             raise ConfigError(f"{problem}. They have: {some_of(self.models, 10) or 'none'}.")
-        return model, self._run.models[model]
+        return model
+
+    def _kept(self, model: str | None) -> tuple[str, ModelRecord]:
+        models, name = self.tables.models, self._name_of(model)
+        return name, models[name]
 
     @staticmethod
-    def _task(name: str, kept: KeptModel, task: str | None) -> Task:
+    def _task(name: str, kept: ModelRecord, task: str | None) -> Task:
         if not kept.tasks:
             raise StoreError(f"`{name}` was not scored in these results. `edgefirst-assets status` says why.")
         return all_tasks()[_chosen(f"task of `{name}`", task, kept.tasks)[0]]
-
-    def _in_chunks(self, model: str, sessions: list[str]) -> Iterator[dict[str, pa.Table]]:
-        chunk: dict[str, pa.Table] = {}
-        frames = 0
-        for session in sessions:
-            chunk[session] = self._records_of(model, session)
-            frames += len(chunk[session])
-            if frames >= _FRAMES_AT_ONCE:
-                yield chunk
-                chunk, frames = {}, 0
-        if frames:
-            yield chunk
 
 
 def _html_table(rows: Sequence[Sequence[str]]) -> str:
@@ -292,13 +257,8 @@ def _html_table(rows: Sequence[Sequence[str]]) -> str:
     return f"<table>{''.join(lines)}</table>"
 
 
-def _sessions(kept: KeptModel, choice: Choice) -> list[str]:
+def _sessions(kept: ModelRecord, choice: Choice) -> list[str]:
     return _chosen("scored session", choice, sorted(kept.sessions))
-
-
-def _query(kept: KeptModel, labels: Sequence[str], outcomes: Sequence[str]) -> ObjectQuery:
-    threshold = np.array(Thresholds(kept.threshold, kept.class_thresholds).for_classes(kept.classes))
-    return ObjectQuery(kept.classes, threshold, np.isin(kept.classes, labels), outcomes)
 
 
 def _chosen(what: str, choice: Choice, known: Collection[str]) -> list[str]:
@@ -314,7 +274,7 @@ def _chosen(what: str, choice: Choice, known: Collection[str]) -> list[str]:
         )
         if not alike:
             guess = nearest(name, known)
-            remedy = f"Did you mean `{guess}`?" if guess else f"There are: {some_of(list(known), 10)}."
-            raise ConfigError(f"`{name}` is no {what}. {remedy}")
+            remedy = f"Did you mean `{guess}`?" if guess else f"Choose from: {some_of(list(known), 10)}."
+            raise ConfigError(f"Unknown {what}: `{name}`. {remedy}")
         wanted.update(alike)
     return [each for each in known if each in wanted]

@@ -3,14 +3,28 @@
 from collections.abc import Mapping
 from typing import Any
 
-from edgefirst_assets.metrics.results import Validation
-from edgefirst_assets.results.history import KeptModel, KeptSession, Run
+from edgefirst_assets.metrics.results import ModelResult, Validation
+from edgefirst_assets.results.history import ModelRecord, Run, SessionRecord
 from edgefirst_assets.storage.hashing import hash_value
+
+
+def model_record(
+    model: ModelResult, sessions: Mapping[str, SessionRecord], model_hash: str = ""
+) -> ModelRecord:
+    return ModelRecord(
+        hash=model_hash,
+        threshold=model.threshold,
+        class_thresholds=model.class_thresholds,
+        tasks=model.tasks,
+        classes=model.classes,
+        metrics=model.metrics,
+        sessions=dict(sessions),
+    )
 
 
 def run_of(
     validation: Validation,
-    sessions: Mapping[str, Mapping[str, KeptSession]],
+    sessions: Mapping[str, Mapping[str, SessionRecord]],
     *,
     model_hashes: Mapping[str, str],
     data_hash: str,
@@ -20,15 +34,7 @@ def run_of(
     """`sessions` are by model. The history gives it an id."""
     gate = validation.gate
     models = {
-        name: KeptModel(
-            hash=model_hashes[name],
-            threshold=model.threshold,
-            class_thresholds=model.class_thresholds,
-            tasks=model.tasks,
-            classes=model.classes,
-            metrics=model.metrics,
-            sessions=dict(sessions[name]),
-        )
+        name: model_record(model, sessions[name], model_hashes[name])
         for name, model in validation.models.items()
     }
     run = Run(
@@ -39,14 +45,14 @@ def run_of(
         sequential=bool(gate and gate.sequential),
         scope=gate.scope if gate else "field",
         set=settings.get("set"),
-        sessions=validation.account.sessions,
-        frames=validation.account.frames,
+        sessions=validation.coverage.sessions,
+        frames=validation.coverage.frames,
         data_hash=data_hash,
         settings_hash=hash_value(settings),
         settings=dict(settings),
         models=models,
     )
-    said = [validation.account.line, gate and gate.reasons]
+    said = [validation.coverage.line, gate and gate.reasons]
     return run.model_copy(update={"result_hash": hash_value([run.model_dump(mode="json"), said])})
 
 

@@ -8,9 +8,9 @@ import json
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
+from edgefirst_assets.schema.thresholds import DEFAULT_KEY, Thresholds
 from edgefirst_assets.storage.hashing import hash_value
 from edgefirst_assets.storage.store import FORMAT_VERSION, Store, check_format, publish_bytes
-from edgefirst_assets.thresholds import DEFAULT_KEY, Thresholds
 
 
 class TuningLog:

@@ -3,12 +3,14 @@
 import contextlib
 import json
 import os
+import time
+import uuid
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-from filelock import BaseFileLock, FileLock
+from filelock import BaseFileLock, FileLock, Timeout
 
 from edgefirst_assets.errors import NewerFormatError
 from edgefirst_assets.storage.hashing import hash_value
@@ -18,6 +20,8 @@ FORMAT_VERSION = 1
 PARTIAL_SUFFIX = ".partial"
 UNFINISHED_SUFFIX = ".unfinished"
 DROPPED_SUFFIX = ".dropped"
+
+_STARTING_SECONDS = 60  # a file that is younger may be about to be locked
 
 
 def check_format(version: int, path: Path) -> None:
@@ -77,7 +81,7 @@ class Store:
         return self.root / "tuning"
 
     @property
-    def set_aside(self) -> Path:
+    def stash(self) -> Path:
         """Where the last results wait while a run finds out whether they still hold."""
         return self.memo.folder / "set-aside"
 
@@ -116,8 +120,8 @@ def is_dropped(cache: Path) -> bool:
 
 
 @contextlib.contextmanager
-def publishing(path: Path) -> Iterator[Path]:
-    """Yield a path to write, and put it in place of `path` in one step once it is safely on disk.
+def partial_file(path: Path) -> Iterator[Path]:
+    """Yield a temporary path beside `path`, and remove it afterwards.
 
     The temporary name is fixed, so writers of one path must hold its lock.
     """
@@ -126,12 +130,24 @@ def publishing(path: Path) -> Iterator[Path]:
     partial.unlink(missing_ok=True)
     try:
         yield partial
-        _flush(partial, os.O_RDWR)
-        partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def publish(partial: Path, path: Path) -> None:
+    """Replace `path` with `partial` in one step, once that is safely on disk."""
+    _flush(partial, os.O_RDWR)
+    partial.replace(path)
     if os.name == "posix":
         _flush(path.parent, os.O_RDONLY)
+
+
+@contextlib.contextmanager
+def publishing(path: Path) -> Iterator[Path]:
+    """Yield a temporary path to write, and publish it as `path` if no error is raised."""
+    with partial_file(path) as partial:
+        yield partial
+        publish(partial, path)
 
 
 def publish_bytes(path: Path, content: bytes) -> None:
@@ -155,3 +171,28 @@ def _flush(path: Path, mode: int) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+@contextlib.contextmanager
+def marked_alive(store: Store) -> Iterator[None]:
+    with contextlib.ExitStack() as held:
+        with contextlib.suppress(OSError):  # the steps will meet the same fault, and explain it
+            lock = store.named_lock(f"run-{uuid.uuid4()}")
+            held.callback(Path(lock.lock_file).unlink, missing_ok=True)
+            held.enter_context(lock)
+        yield
+
+
+def has_live_run(store: Store) -> bool:
+    """Removes the marks of runs that were killed."""
+    for path in store.locks.glob("run-*.lock"):
+        try:
+            is_old = time.time() - path.stat().st_mtime > _STARTING_SECONDS
+            with FileLock(path, blocking=False):
+                if is_old:
+                    path.unlink()
+        except Timeout:
+            return True
+        except FileNotFoundError:
+            continue
+    return False

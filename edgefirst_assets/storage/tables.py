@@ -10,7 +10,7 @@ import polars as pl
 import pyarrow as pa
 import xxhash
 
-from edgefirst_assets.schema import CATEGORICAL_COLUMNS, OPTIONAL_COLUMNS, with_optional_columns
+from edgefirst_assets.schema.columns import CATEGORICAL_COLUMNS
 from edgefirst_assets.storage.hashing import hash_file
 from edgefirst_assets.storage.store import Stamp, check_format
 
@@ -97,10 +97,8 @@ def read_batches(
     with pa.memory_map(str(path)) as source:
         reader = pa.ipc.open_file(source)
         batches = map(reader.get_batch, range(reader.num_record_batches) if only is None else only)
-        absent = OPTIONAL_COLUMNS.keys() & set(columns or ()) - set(reader.schema.names)
         for batch in batches if reader.num_record_batches else [reader.schema.empty_table()]:
-            table = pl.DataFrame(batch if columns is None or absent else batch.select(columns))
-            table = with_optional_columns(table).select(columns) if absent else table
+            table = pl.DataFrame(batch if columns is None else batch.select(columns))
             yield table.cast({name: pl.String for name in CATEGORICAL_COLUMNS if name in table.columns})
 
 

@@ -8,8 +8,7 @@ import pytest
 from scipy.stats import quantile_test
 
 from edgefirst_assets.errors import ConfigError
-from edgefirst_assets.metrics.statistics.intervals import Confidence
-from edgefirst_assets.metrics.statistics.quantiles import quantile_interval
+from edgefirst_assets.metrics.statistics.intervals import Confidence, quantile_interval
 from edgefirst_assets.storage.store import Stamp
 from edgefirst_assets.storage.tables import write_table
 from edgefirst_assets_tests.boards.bench import Bench

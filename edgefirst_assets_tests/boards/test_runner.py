@@ -9,12 +9,12 @@ import onnx
 import onnxruntime
 import pytest
 
+from edgefirst_assets.commands.inspect import inspect_model
 from edgefirst_assets.config import load_config
 from edgefirst_assets.errors import ConfigError
+from edgefirst_assets.models.runtimes.portable.engine import cpu_name
 from edgefirst_assets.models.runtimes.portable.wire import receive, send
 from edgefirst_assets.orchestration.graph import build_definitions
-from edgefirst_assets.pipeline.inspecting import inspect_model
-from edgefirst_assets.processor import cpu_name
 from edgefirst_assets_tests.boards.bench import FRAME_BYTES, predictions
 from edgefirst_assets_tests.toy import MODEL, Toy
 
@@ -114,7 +114,7 @@ def test_inspect_asks_the_board_afresh(toy, board):
     toy.run_steps()
     board.customise(UPGRADED)
     assert "onnxruntime 9.9" in inspect_model(toy.project(), "toy")[0]
-    assert toy.survey()["a"].reason == "predictions_toy: runtime changed"
+    assert toy.get_status()["a"].reason == "predictions_toy: runtime changed"
 
 
 @pytest.mark.slow

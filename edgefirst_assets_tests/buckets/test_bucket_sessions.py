@@ -9,10 +9,10 @@ from collections import Counter
 import pytest
 
 from edgefirst_assets.buckets import downloads, s3
+from edgefirst_assets.commands.freeze import freeze_set
 from edgefirst_assets.errors import BucketError, ConfigError, SessionChangedError
-from edgefirst_assets.orchestration import automation
-from edgefirst_assets.pipeline.freezing import freeze_set
-from edgefirst_assets.pipeline.planning.graph import session_plan
+from edgefirst_assets.orchestration import sensor as automation
+from edgefirst_assets.pipeline.planning import session_plan
 from edgefirst_assets.storage.tables import read_table
 from edgefirst_assets_tests.buckets.relay import CUT_SHORT, DENY, HANG_UP, SLOW_DOWN, Relay
 from edgefirst_assets_tests.buckets.server import BUCKET, WEED, Mirror, Server
@@ -137,7 +137,7 @@ def test_more_sessions_than_a_page(twin, server):
 def test_containers_odd_names_and_a_session_larger_than_what_is_kept(toy, twin, shared, monkeypatch):
     monkeypatch.setattr(s3, "_PART_BYTES", 100_000)
     monkeypatch.setattr(downloads, "_PACK_BYTES", 1000)
-    monkeypatch.setattr(downloads, "_MOST_PACKS", 1)
+    monkeypatch.setattr(downloads, "_MAX_PACKS", 1)
     toy.add_session("café + 100% [a]?", 30)
     (toy.sessions / "café + 100% [a]?/session.toml").write_text('site = "north"')
     (toy.sessions / "café + 100% [a]?/.DS_Store").write_text("")
@@ -153,7 +153,7 @@ def test_containers_odd_names_and_a_session_larger_than_what_is_kept(toy, twin, 
     (toy.sessions / "loose.json").write_text("{}")
     twin.assert_as_on_disk()
     assert Counter(twin.states().values()) == {"current": 4, "unlabelled": 1, "failed": 1}
-    assert f"{twin.mirror.url}/cut.mp4 is not a readable recording" in twin.survey()["cut"].reason
+    assert f"{twin.mirror.url}/cut.mp4 is not a readable recording" in twin.get_status()["cut"].reason
     assert twin.project().loose_files == ["loose.json"]
 
 
@@ -180,7 +180,7 @@ def test_imported_results_as_a_file_and_as_a_folder(toy, twin, relay):
     assert relay.downloads() == []
     (toy.folder / "device/b/f000.txt").write_text("0 a b")
     twin.assert_as_on_disk()
-    assert f"{twin.device.url}/b" in (reason := twin.survey()["b"].reason)
+    assert f"{twin.device.url}/b" in (reason := twin.get_status()["b"].reason)
     assert "edgefirst-assets-" not in reason
 
 
@@ -206,7 +206,7 @@ def test_an_object_that_is_refused_fails_its_session_until_it_is_not(toy, twin, 
     twin.sync()
     relay.fault = lambda path: DENY if path.endswith("f007.png") else None
     assert not twin.run_steps()["complete"]
-    assert f"{twin.mirror.url}/a/f007.png cannot be read: AccessDenied" in twin.survey()["a"].reason
+    assert f"{twin.mirror.url}/a/f007.png cannot be read: AccessDenied" in twin.get_status()["a"].reason
     relay.fault = lambda path: None
     twin.assert_as_on_disk()
 
@@ -215,7 +215,8 @@ def test_an_object_that_is_replaced_after_the_listing_is_not_taken_for_the_liste
     toy.add_session("a")
     twin.sync()
     step = session_plan(twin.project(), "a").steps["annotations"]
-    step.claim()
+    inputs = step.inputs()
+    step.inputs = lambda: inputs
     toy.write_frame("a", "f000", {5: "dog"})
     twin.sync()
     with pytest.raises(SessionChangedError, match=r"a/f000\.png changed"):
@@ -264,7 +265,7 @@ def test_the_sensor_waits_for_uploads_and_deletions_to_settle(toy, twin, monkeyp
 
 
 def test_the_sensor_of_a_bucket_too_large_for_a_tick_still_sees_arrivals(toy, twin, monkeypatch):
-    surveyed = automation.survey
+    surveyed = automation.get_status
     monkeypatch.setattr(
         automation, "survey", lambda *given, **options: surveyed(*given, **options | {"deadline": 0})
     )

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from edgefirst_assets.pipeline.planning.graph import session_plan
+from edgefirst_assets.pipeline.planning import session_plan
 from edgefirst_assets.pipeline.project import Project
 
 DOCS = Path(__file__).parents[2] / "docs"

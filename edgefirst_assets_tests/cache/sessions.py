@@ -6,11 +6,11 @@ import numpy as np
 import polars as pl
 
 from edgefirst_assets.cache.writer import write_cache
-from edgefirst_assets.classes import SessionClasses
 from edgefirst_assets.imaging.geometry import plan_transform
 from edgefirst_assets.imaging.masks import encode_class_map, encode_rle
 from edgefirst_assets.imaging.recipe import Recipe
-from edgefirst_assets.schema import ANNOTATIONS
+from edgefirst_assets.schema.classes import SessionClasses
+from edgefirst_assets.schema.columns import ANNOTATIONS
 from edgefirst_assets.storage.hashing import hash_bytes
 from edgefirst_assets.storage.store import Stamp, publishing
 

@@ -11,9 +11,9 @@ import pytest
 import edgefirst_assets
 from edgefirst_assets import NO_CLASS, TensorSettings, open_cache
 from edgefirst_assets.cache import reader
-from edgefirst_assets.classes import SessionClasses
 from edgefirst_assets.errors import ConfigError, NewerFormatError, StoreError
 from edgefirst_assets.imaging.recipe import Recipe
+from edgefirst_assets.schema.classes import SessionClasses
 from edgefirst_assets.storage import lmdb_reading
 from edgefirst_assets.storage.store import Stamp
 from edgefirst_assets_tests.cache import sessions
@@ -208,7 +208,10 @@ def test_wrong_calls_get_a_remedy(folder, monkeypatch):
     ("statement", "absent"),
     [
         ("import edgefirst_assets.cache.seal", "numpy lmdb dagster torch onnxruntime"),
-        ("from edgefirst_assets import *", "dagster torch onnxruntime ai_edge_litert polars"),
+        (
+            "from edgefirst_assets import Chain, CropResize, Normalize, collate, open_cache",
+            "dagster torch onnxruntime ai_edge_litert polars",
+        ),
     ],
 )
 def test_imports_stay_light(statement, absent):

@@ -8,7 +8,8 @@ import lmdb
 import numpy as np
 import pytest
 
-from edgefirst_assets.cache import lmdb_writing, truths
+from edgefirst_assets.cache import lmdb_writing
+from edgefirst_assets.cache import writer as truths
 from edgefirst_assets.cache.reader import cached_pixels
 from edgefirst_assets.errors import SessionError
 from edgefirst_assets.imaging.geometry import plan_transform

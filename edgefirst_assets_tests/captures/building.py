@@ -16,7 +16,7 @@ from edgefirst_assets.captures.discovery.sessions import discover_sessions
 from edgefirst_assets.captures.files.listing import list_session
 from edgefirst_assets.captures.frames.loading import frame_refs, load_frames
 from edgefirst_assets.config import Config
-from edgefirst_assets.schema import frames_of
+from edgefirst_assets.schema.columns import frames_of
 from edgefirst_assets.storage.memo import Memo
 
 SIZE = (200, 100)

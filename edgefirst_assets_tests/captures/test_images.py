@@ -12,7 +12,7 @@ from PIL import Image
 from edgefirst_assets.captures.annotations.reading import read_session
 from edgefirst_assets.captures.frames.duplicates import identical_frames
 from edgefirst_assets.errors import SessionChangedError
-from edgefirst_assets.schema import ANNOTATIONS, FINDINGS, frames_of
+from edgefirst_assets.schema.columns import ANNOTATIONS, FINDINGS, frames_of
 from edgefirst_assets_tests.captures.building import (
     PHOTO,
     boxes,

@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 from pycocotools import mask as coco_mask
 
-from edgefirst_assets.classes import BACKGROUND, class_key
 from edgefirst_assets.imaging.masks import decode_class_map, decode_rle
+from edgefirst_assets.schema.classes import BACKGROUND, class_key
 from edgefirst_assets_tests.captures.building import (
     PHOTO,
     SIZE,

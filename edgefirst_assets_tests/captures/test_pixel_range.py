@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import pytest
 
-from edgefirst_assets.schema import frames_of
+from edgefirst_assets.schema.columns import frames_of
 from edgefirst_assets_tests.captures.building import encoded, finding, warnings
 
 RAMP = np.tile(np.arange(256), (4, 1))

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from edgefirst_assets.schema import ANNOTATIONS
+from edgefirst_assets.schema.columns import ANNOTATIONS
 from edgefirst_assets_tests.captures import tool_files as tools
 from edgefirst_assets_tests.captures.building import (
     PHOTO,

@@ -38,7 +38,7 @@ def test_run_exits_with_the_verdict(toy, sessions, candidate, baseline, exit_cod
         toy.add_session(name)
     toy.run_steps()
     finished = toy.cli("run")
-    assert (finished.returncode, word in finished.stdout.splitlines()) == (exit_code, True), finished.stdout
+    assert (finished.returncode, f"\n{word}: " in finished.stdout) == (exit_code, True), finished.stdout
     assert ("diagnose blind toy" in finished.stdout) == (word == "BLOCK")
 
 

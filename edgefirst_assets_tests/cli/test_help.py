@@ -4,7 +4,7 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from edgefirst_assets.cli.commands import app
+from edgefirst_assets.cli.app import app
 
 ROOT = typer.main.get_command(app)
 COMMANDS = {

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from edgefirst_assets.pipeline.freezing import freeze_set
+from edgefirst_assets.commands.freeze import freeze_set
 from edgefirst_assets_tests.toy import MODEL, STOCK_COMMAND, Toy, cell_box, run_command
 
 DEVICE = '[models.device]\npredictions = "device"\n'

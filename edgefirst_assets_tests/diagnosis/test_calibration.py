@@ -5,8 +5,8 @@ import polars as pl
 import pytest
 from PIL import Image
 
+from edgefirst_assets.commands.export import export_calibration
 from edgefirst_assets.errors import ConfigError
-from edgefirst_assets.pipeline.calibrating import export_calibration
 from edgefirst_assets_tests.toy import MODEL
 
 

@@ -8,9 +8,9 @@ import pytest
 from onnx import numpy_helper
 from onnxruntime.quantization import QuantFormat, QuantType
 
+from edgefirst_assets.commands.diagnose import diagnose
+from edgefirst_assets.commands.export import export_calibration
 from edgefirst_assets.demo.project import create_demo
-from edgefirst_assets.pipeline.calibrating import export_calibration
-from edgefirst_assets.pipeline.diagnosing import diagnose
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets_tests.diagnosis.quantising import (
     SPREAD,

@@ -5,10 +5,10 @@ import json
 import numpy as np
 import pytest
 
+from edgefirst_assets.commands.diagnose import diagnose
+from edgefirst_assets.commands.sampling import sample_of
 from edgefirst_assets.errors import ConfigError
 from edgefirst_assets.insight.diagnosis.swaps import PARTS, Pairing
-from edgefirst_assets.pipeline.diagnosing import diagnose
-from edgefirst_assets.pipeline.sampling import sample_of
 from edgefirst_assets_tests.gate.rivals import Rivals
 from edgefirst_assets_tests.photos import deal_photos, deal_results
 from edgefirst_assets_tests.toy import MODEL, Toy

@@ -3,8 +3,8 @@ import tomllib
 
 import pytest
 
+from edgefirst_assets.commands.inspect import find_settings
 from edgefirst_assets.errors import ConfigError, ModelError
-from edgefirst_assets.pipeline.inspecting import find_settings
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets_tests.toy import MODEL, run_command, write_detector
 

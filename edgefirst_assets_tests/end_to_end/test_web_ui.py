@@ -41,10 +41,10 @@ def test_the_ui_shows_a_commands_run_and_materializes_one_session(toy, tmp_path,
         launch.click()
         # Routed requests only go out while Playwright has control.
         wait_for(
-            lambda: page.wait_for_timeout(300) or toy.survey()["south"].current("annotations"), "the run"
+            lambda: page.wait_for_timeout(300) or toy.get_status()["south"].current("annotations"), "the run"
         )
-    assert toy.survey()["south"].frames == 3
-    assert toy.survey()["north"].current("annotations") is None
+    assert toy.get_status()["south"].frames == 3
+    assert toy.get_status()["north"].current("annotations") is None
 
 
 @pytest.mark.slow

@@ -149,3 +149,14 @@ def test_findings_archives_and_awkward_names(toy, no_report):
     assert "data:image/jpeg" in next(
         page.text for address, page in seen.items() if "frame?session=zipped" in address
     )
+
+
+def test_the_report_and_the_explorer_count_alike(toy):
+    """One dog is taken for a cat, one is missed, and a cat is seen where there is none."""
+    toy.write_frame("a", "f", {0: "cat", 1: "cat", 2: "cat"})
+    toy.write_labels("a", {"f": {0: "cat", 1: "dog", 3: "dog"}})
+    toy.run_steps()
+    with exploring(toy.config) as client:
+        pages = client.get("/").text, (toy.store / "validation_metrics/report.html").read_text()
+    tables = [page.partition('id="confusion"')[2].partition("</table>")[0] for page in pages]
+    assert [re.findall(r">\s*([1-9])\s*<", table) for table in tables] == [["1", "1", "1", "2"]] * 2

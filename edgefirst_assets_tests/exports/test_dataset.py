@@ -8,10 +8,10 @@ from PIL import Image
 from polars.testing import assert_frame_equal
 
 from edgefirst_assets.captures.files.settings import read_attributes
+from edgefirst_assets.commands.export import export_sessions
 from edgefirst_assets.errors import ConfigError
 from edgefirst_assets.imaging.masks import decode_class_map
-from edgefirst_assets.pipeline.exporting import export_sessions
-from edgefirst_assets.pipeline.planning.graph import session_plan
+from edgefirst_assets.pipeline.planning import session_plan
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.storage.tables import read_table
 

@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 
 from edgefirst_assets import open_cache
-from edgefirst_assets.classes import SessionClasses
 from edgefirst_assets.config import ModelConfig
 from edgefirst_assets.errors import ConfigError
 from edgefirst_assets.exports.validator_cache import export_validator_cache, is_our_export
-from edgefirst_assets.models.declaration import TensorInfo
-from edgefirst_assets.models.spec import resolve_model
+from edgefirst_assets.models.model_info import TensorInfo
+from edgefirst_assets.models.resolving import resolve_model
+from edgefirst_assets.schema.classes import SessionClasses
 from edgefirst_assets.storage.memo import Memo
 from edgefirst_assets_tests.cache.sessions import RECIPE, Frame, build
 from edgefirst_assets_tests.cache.test_writer import stored

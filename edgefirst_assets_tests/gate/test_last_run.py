@@ -10,7 +10,7 @@ import pytest
 
 from edgefirst_assets.config import store_of
 from edgefirst_assets.orchestration.graph import build_definitions
-from edgefirst_assets.pipeline.builders import validation_metrics as validating
+from edgefirst_assets.pipeline.validation import builder as validating
 from edgefirst_assets.report.formats import previews
 from edgefirst_assets_tests.conftest import unavailable
 from edgefirst_assets_tests.gate.rivals import Rivals

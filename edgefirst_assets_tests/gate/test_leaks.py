@@ -5,8 +5,8 @@ import shutil
 import pytest
 
 import edgefirst_assets as ea
+from edgefirst_assets.commands.export import export_calibration
 from edgefirst_assets.config import is_training
-from edgefirst_assets.pipeline.calibrating import export_calibration
 from edgefirst_assets_tests.gate.rivals import DROP
 from edgefirst_assets_tests.gate.test_units import recode
 from edgefirst_assets_tests.toy import MODEL

@@ -235,7 +235,7 @@ def test_deeply_nested_results_name_their_file_and_are_not_retried(rivals):
         rivals.results_file("new", "a").write_text(text)
         verdict, reasons = rivals.judged()
         assert (verdict, "a.json" in reasons, "Recursion" in reasons) == ("inconclusive", True, False)
-        assert rivals.survey()["a"].due_steps(retry_all=False) == []
+        assert rivals.get_status()["a"].due_steps(retry_all=False) == []
 
 
 def test_a_frame_with_too_many_overlaps_is_refused_by_name(rivals):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from edgefirst_assets import open_cache
 from edgefirst_assets.config import Fit, Interpolation
-from edgefirst_assets.imaging.fitted_masks import masks_to_input
+from edgefirst_assets.imaging.masks import masks_to_input
 from edgefirst_assets_tests.cache.sessions import Frame, build
 from edgefirst_assets_tests.imaging.scenes import assert_covers, scenes
 from edgefirst_assets_tests.imaging.test_masks import reference_rle

@@ -6,10 +6,9 @@ import pytest
 from scipy import stats
 
 from edgefirst_assets import open_results
-from edgefirst_assets.insight.drift import Reference
-from edgefirst_assets.insight.predictive import Predictive
+from edgefirst_assets.insight.drift import PredictionInterval, Reference
 from edgefirst_assets.insight.profile import ModelProfile, Profile, Spread
-from edgefirst_assets.pipeline.builders import profile as building
+from edgefirst_assets.pipeline.steps import session_profile_builder as building
 from edgefirst_assets_tests.photos import deal_photos, materialize, model_block
 from edgefirst_assets_tests.toy import MODEL, STOCK_COMMAND, Toy, run_command
 
@@ -24,7 +23,7 @@ def profile(brightness=0.4, *, frames=100, deviation=0.02, classes=None):
 def test_without_errors_or_bounds_the_chance_is_student_s():
     values = np.random.default_rng(0).normal(size=12)
     scale = values.std(ddof=1) * np.sqrt(1 + 1 / 12)
-    predictive = Predictive(values, [0] * 12, (0.2, 5))
+    predictive = PredictionInterval(values, [0] * 12, (0.2, 5))
     for distance in (1, 2.5, 4):
         expected = 2 * stats.t.sf(distance, 11)
         assert predictive.tail(values.mean() + distance * scale, 0) == pytest.approx(expected, rel=0.01)

@@ -10,12 +10,12 @@ from pycocotools import mask as coco_mask
 
 from edgefirst_assets.imaging.geometry import plan_transform
 from edgefirst_assets.imaging.recipe import Recipe
-from edgefirst_assets.insight.detections import RESULT_COLUMNS, Shipping, detected
+from edgefirst_assets.insight.detections import RESULT_COLUMNS, DetectionFilter, detected
 from edgefirst_assets.insight.pixels import looks_of, looks_without_pixels
 from edgefirst_assets.insight.profile import profile_of
 from edgefirst_assets.insight.timeline import moments_of
-from edgefirst_assets.schema import PREDICTIONS
-from edgefirst_assets.thresholds import Thresholds
+from edgefirst_assets.schema.columns import PREDICTIONS
+from edgefirst_assets.schema.thresholds import Thresholds
 
 
 def looks(*images, size=(96, 96)):
@@ -36,7 +36,7 @@ def measures(results, frames, names=None, shipping=None):
     table = pl.DataFrame(keys, PREDICTIONS.to_frame().select("name", "frame").schema, orient="row")
     schema, shipping = (
         PREDICTIONS.to_frame().select(RESULT_COLUMNS).schema,
-        shipping or Shipping(Thresholds(), {}, None),
+        shipping or DetectionFilter(Thresholds(), {}, None),
     )
     found = {
         model: detected(
@@ -197,7 +197,7 @@ def test_agreement_is_that_of_a_plain_greedy_matching(new, old):
 
 def test_aliases_classes_and_each_class_s_threshold_decide_what_counts():
     rows = track(0, label="kitten") + track(1, label="dog") + track(2, label="bird")
-    shipping = Shipping(Thresholds(0.25, {"dog": 0.95}), {"kitten": "cat"}, ["cat", "dog"])
+    shipping = DetectionFilter(Thresholds(0.25, {"dog": 0.95}), {"kitten": "cat"}, ["cat", "dog"])
     found = measures({"new": rows, "old": track(0)}, 3, shipping=shipping)
     assert (found["classes"], found["agreement.f1"]) == ({"cat": 1}, 1)
 

@@ -8,8 +8,8 @@ import polars as pl
 import pytest
 from PIL import Image
 
+from edgefirst_assets.commands.pick import pick_frames
 from edgefirst_assets.errors import ConfigError, StoreError
-from edgefirst_assets.pipeline.picking import pick_frames
 from edgefirst_assets_tests.toy import MODEL, Toy, cell_box
 
 

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from edgefirst_assets.errors import ConfigError
-from edgefirst_assets.pipeline.builders import profile as building
+from edgefirst_assets.pipeline.steps import session_profile_builder as building
 from edgefirst_assets_tests.gate.rivals import DROP
 from edgefirst_assets_tests.photos import materialize, model_block
 from edgefirst_assets_tests.toy import Toy

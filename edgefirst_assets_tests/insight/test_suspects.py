@@ -6,7 +6,7 @@ import pytest
 
 from edgefirst_assets import evaluate, open_results
 from edgefirst_assets.errors import ConfigError, StoreError
-from edgefirst_assets.pipeline.builders import suspects as building
+from edgefirst_assets.pipeline.steps import label_suspects_builder as building
 from edgefirst_assets_tests.toy import cell_box
 
 

@@ -10,14 +10,17 @@ from pycocotools import mask as coco_mask
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from edgefirst_assets.classes import SessionClasses
 from edgefirst_assets.config import Gate
 from edgefirst_assets.metrics.pooling.pool import ScoredModel, ScoredSession
+from edgefirst_assets.metrics.results import Validation
 from edgefirst_assets.metrics.scoring.session import score_session
 from edgefirst_assets.metrics.settings import ScoringSettings
 from edgefirst_assets.metrics.statistics.coco import COCO_STATISTICS
 from edgefirst_assets.metrics.validation import validate
-from edgefirst_assets.schema import ANNOTATIONS, PREDICTIONS
+from edgefirst_assets.results.counts import confusion_cells
+from edgefirst_assets.results.tables import ObjectTables
+from edgefirst_assets.schema.classes import SessionClasses
+from edgefirst_assets.schema.columns import ANNOTATIONS, PREDICTIONS
 from edgefirst_assets.storage.store import Stamp
 from edgefirst_assets.storage.tables import write_table
 
@@ -126,3 +129,9 @@ def _coco(dataset):
         reference.dataset = copy.deepcopy(dataset) | {"info": {}}
         reference.createIndex()
     return reference
+
+
+def confusion_of(model, sessions, task):
+    """The matrix of a `result` that was pooled from these sessions."""
+    scored = ScoredModel(model.name, model.threshold, (), sessions)
+    return confusion_cells(ObjectTables.of(Validation({model.name: model}, None), [scored]), model.name, task)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from pycocotools import mask as coco_mask
 
-from edgefirst_assets.metrics.evidence.vocabulary import ClassSettings
 from edgefirst_assets.metrics.pooling.pool import ScoredModel, pool_model
+from edgefirst_assets.metrics.state.vocabulary import ClassSettings
 from edgefirst_assets.metrics.statistics import coco
 from edgefirst_assets.metrics.statistics.coco import COCO_STATISTICS
 from edgefirst_assets_tests.metrics.builders import (
@@ -107,7 +107,7 @@ def test_the_jackknifes_short_cuts_equal_evaluating_the_frames_that_are_left(tmp
     monkeypatch.setattr(coco, "_BLOCK_DETECTIONS", 1000**seed)
     sessions = split(tmp_path, coco_frames(*random_coco(seed)), [2, 6])
     pool = pool_model(ScoredModel("m", 0.4, (), sessions), ClassSettings(None, (), {}))
-    ((task, whole),), chance = pool.evidence.items(), np.random.default_rng(seed)
+    ((task, whole),), chance = pool.states.items(), np.random.default_rng(seed)
     one_class = list(whole.split_by_class(len(pool.classes)))[1]
     for evidence in (whole, whole.of_size(2), whole.of_classes(np.array([0, 2])), one_class):
         for share in (0, 0.5, 0.9):

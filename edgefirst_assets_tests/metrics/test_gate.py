@@ -11,6 +11,8 @@ from edgefirst_assets.metrics.gate.rule_checks import check_gate
 from edgefirst_assets.metrics.pooling.pool import ScoredModel
 from edgefirst_assets.metrics.results import LostObject
 from edgefirst_assets.metrics.tasks.registry import all_metrics
+from edgefirst_assets.results.counts import with_lost_objects
+from edgefirst_assets.results.tables import ObjectTables
 from edgefirst_assets_tests.metrics.builders import A, B, found, result, run, session, truth
 
 
@@ -35,7 +37,8 @@ def model(folder, name, hits, *, score=0.9, stray=0, sequences=0):
 
 def judge(new, old, *rules, incomplete=(), **settings):
     gate = {"candidate": "new", "baseline": "old", "rules": rules, **settings}
-    return run([new, old], gate, incomplete=incomplete).gate
+    validation = run([new, old], gate, incomplete=incomplete)
+    return with_lost_objects(validation, ObjectTables.of(validation, [new, old])).gate
 
 
 def compare(folder, new, old, max_drop, sequences=0, **options):
@@ -73,7 +76,7 @@ def test_the_interval_of_a_mean_is_the_paired_t_interval(tmp_path, settings, tai
 def test_many_sessions_are_folded_into_twenty_groups(tmp_path):
     new = np.random.default_rng(0).integers(3, 10, 40)
     comparison = compare(tmp_path, new, [6] * 40, 0.1).rules[0].comparison
-    expected = stats.ttest_1samp(new.reshape(2, 20).mean(axis=0) / 10 - 0.6, 0).confidence_interval(0.997)
+    expected = stats.ttest_1samp(new.reshape(2, 20).mean(axis=0) / 10 - 0.6, 0).confidence_interval(0.9976)
     assert (comparison.low, comparison.high, comparison.units) == pytest.approx((*expected, 40))
 
 
@@ -111,12 +114,14 @@ def test_shrunken_scores_keep_their_map_and_are_blocked_on_recall(tmp_path):
     assert (gate.verdict, [rule.outcome for rule in gate.rules]) == ("block", ["pass", "fail"])
     assert gate.reasons == [
         "box.recall >= 0.4: 0.0000 is below the minimum of 0.4 "
-        "(95% sequential interval 0.0000 to 0.1949, from 30 objects in 3 sessions). "
+        "(95% sequential interval 0.0000 to 0.2008, from 30 objects in 3 sessions). "
         "The whole interval is beyond the limit, so this is unlikely to be chance.",
         "`edgefirst-assets diagnose new old` says where any loss comes from.",
     ]
     assert (gate.lost_count, gate.gained_count) == (24, 0)
-    assert gate.lost[0] == LostObject("s00", "000000", None, "car", tuple(A), 0.8, 0.8 * 0.3)
+    assert gate.lost[0] == LostObject(
+        "s00", "000000", None, "car", tuple(A), 0.8, "low_score", "car", 0.8 * 0.3
+    )
 
 
 @pytest.mark.parametrize(("short", "lost", "gained"), [("new", 3, 1), ("old", 3, 1), (None, 10, 1)])

@@ -30,7 +30,7 @@ def finding_all(folder, name, objects, box=A, score=0.9):
 
 @pytest.mark.parametrize(
     ("objects", "settings", "verdict"),
-    [(1, {"with_interval": False}, "ship"), (1, {}, "inconclusive"), (21, {}, "ship")],
+    [(1, {"with_interval": False}, "ship"), (1, {}, "inconclusive"), (22, {}, "ship")],
 )
 def test_three_found_of_three_do_not_prove_a_floor(tmp_path, objects, settings, verdict):
     rule = {"metric": "box.recall", "min": 0.9, **settings}

@@ -1,8 +1,8 @@
 import numpy as np
 import pyarrow as pa
 
-from edgefirst_assets.metrics.evidence.loading import load_lists
-from edgefirst_assets.metrics.evidence.vocabulary import ClassNumbers
+from edgefirst_assets.metrics.state.loading import load_lists
+from edgefirst_assets.metrics.state.vocabulary import ClassNumbers
 
 
 def test_a_null_in_one_session_leaves_the_other_sessions_numbers_whole():

@@ -3,12 +3,13 @@ import pytest
 
 from edgefirst_assets.imaging.masks import encode_class_map, encode_rle
 from edgefirst_assets.metrics.results import ConfusionCell
-from edgefirst_assets.schema import UNSEEN_PIXEL
+from edgefirst_assets.schema.columns import UNSEEN_PIXEL
 from edgefirst_assets_tests.metrics.builders import (
     SIZE,
     A,
     B,
     C,
+    confusion_of,
     found,
     result,
     session,
@@ -61,7 +62,7 @@ def test_pixels_are_summed_over_sessions_before_dividing(tmp_path, bare_numbers)
         {"semantic.miou": np.mean(ious), "semantic.pixel_accuracy": (true == predicted).mean()}
     )
     assert slice_metrics(model)["label=car"]["semantic.miou"] == pytest.approx(ious[2])
-    assert sum(cell.count for cell in model.confusion["semantic"]) == seen.sum()
+    assert sum(cell.count for cell in confusion_of(model, sessions, "semantic")) == seen.sum()
 
 
 def test_a_multitask_model_is_scored_on_a_map_drawn_from_instances(tmp_path):
@@ -97,7 +98,7 @@ def test_classification(tmp_path):
     model = result(scored)
     assert model.metrics == {"class.top1": 0.5, "class.top5": 0.75}
     assert slice_metrics(model)["label=b"] == {"class.top1": 0.5, "class.top5": 0.5}
-    assert {ConfusionCell(t, p, 1) for t in "ab" for p in "ab"} == set(model.confusion["class"])
+    assert {ConfusionCell(t, p, 1) for t in "ab" for p in "ab"} == set(confusion_of(model, [scored], "class"))
     assert [frame.name for frame in model.worst_frames] == ["000001", "000002"]
     unanswered = session(tmp_path, truths, [[]] * 5, "t", tasks=frozenset())
     assert "`t` have no class results" in result(scored, unanswered).errors[0]

@@ -7,12 +7,13 @@ from edgefirst_assets.metrics.results import ConfusionCell, FrameErrors
 from edgefirst_assets.metrics.scoring.session import score_session
 from edgefirst_assets.metrics.tasks.registry import record_columns
 from edgefirst_assets.metrics.validation import session_summary
-from edgefirst_assets.schema import ANNOTATIONS, PREDICTIONS, schema_of
+from edgefirst_assets.schema.columns import ANNOTATIONS, PREDICTIONS, schema_of
 from edgefirst_assets_tests.metrics.builders import (
     SIZE,
     A,
     B,
     C,
+    confusion_of,
     found,
     result,
     run,
@@ -34,7 +35,7 @@ def filled(box):
 
 
 @pytest.mark.parametrize(
-    ("unscored", "detections", "false_alarms"),
+    ("unscored", "detections", "false_positives"),
     [
         (truth("car", C, iscrowd=True), [("car", INSIDE_C), ("car", C)], 0),
         (truth("car", C, ignore=True), [("car", INSIDE_C), ("bus", INSIDE_C)], 1),
@@ -46,25 +47,26 @@ def filled(box):
     ],
 )
 def test_unscored_truths_are_never_missed_and_absorb_their_detections(
-    tmp_path, unscored, detections, false_alarms
+    tmp_path, unscored, detections, false_positives
 ):
     predictions = [found("car", A, 0.5), *(found(label, box) for label, box in detections)]
     model = result(session(tmp_path, [[truth("car", A), unscored]], [predictions]), declared=["car", "bus"])
     assert model.metrics["box.recall"] == 1
-    assert model.metrics["box.false_alarms_per_frame"] == false_alarms
+    assert model.metrics["box.false_alarms_per_frame"] == false_positives
     assert model.classes == ["bus", "car"]
 
 
 def test_counts_at_the_shipped_threshold_and_what_explains_them(tmp_path):
     truths = [[truth("car", A), truth("car", B), truth("bus", C)], []]
     predictions = [[found("car", A, 0.5), found("car", B, 0.3), found("car", C, 0.6)], [found("bus", A, 0.7)]]
-    model = result(session(tmp_path, truths, predictions), threshold=0.5)
+    model = result(scored := session(tmp_path, truths, predictions), threshold=0.5)
     names = ("precision", "recall", "f1", "false_alarms_per_frame", "best_f1", "best_f1_threshold")
     assert [model.metrics[f"box.{name}"] for name in names] == pytest.approx(
         [1 / 3, 1 / 3, 1 / 3, 1, 4 / 7, 0.3]
     )
-    assert set(model.confusion["box"]) == {
-        ConfusionCell(*pair, 1) for pair in [("car", "car"), ("car", None), ("bus", "car"), (None, "bus")]
+    assert set(confusion_of(model, [scored], "box")) == {
+        ConfusionCell(*pair, 1)
+        for pair in [("car", "car"), ("car", None), ("bus", "car"), (None, "bus"), (None, "car")]
     }
     assert model.worst_frames == [
         FrameErrors("s", "000000", None, "box", 3, 2, 1),

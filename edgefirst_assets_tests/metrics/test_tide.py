@@ -1,7 +1,7 @@
 import pytest
 
 from edgefirst_assets.metrics.statistics.tide import error_kinds
-from edgefirst_assets.schema import ANNOTATIONS, PREDICTIONS
+from edgefirst_assets.schema.columns import ANNOTATIONS, PREDICTIONS
 from edgefirst_assets_tests.metrics.builders import A, B, C, found, table, truth
 
 NEAR_A = [10, 0, 20, 20]

@@ -1,6 +1,6 @@
 import polars as pl
 
-from edgefirst_assets.schema import ANNOTATIONS, frames_of
+from edgefirst_assets.schema.columns import ANNOTATIONS, frames_of
 
 
 def frames(*files, image_ids=None):

@@ -7,7 +7,7 @@ from onnx import helper, numpy_helper
 from edgefirst_assets.config import ModelConfig
 from edgefirst_assets.imaging.geometry import plan_transform
 from edgefirst_assets.models.predictor import Predictor
-from edgefirst_assets.models.spec import resolve_model
+from edgefirst_assets.models.resolving import resolve_model
 from edgefirst_assets.storage.memo import Memo
 
 CLASSES = ("cat", "dog", "bird")

@@ -3,7 +3,7 @@
 import hashlib
 import sys
 
-from edgefirst_assets.models.runtimes.registry import runtime_for
+from edgefirst_assets.models.runtimes.runtime import runtime_for
 from edgefirst_assets_tests.models.graphs import resolve
 from edgefirst_assets_tests.models.litert_toy import write_litert_detector
 

@@ -6,7 +6,7 @@ from pycocotools import mask as coco_mask
 
 from edgefirst_assets.errors import ModelError
 from edgefirst_assets.imaging.masks import decode_class_map
-from edgefirst_assets.schema import UNSEEN_PIXEL
+from edgefirst_assets.schema.columns import UNSEEN_PIXEL
 from edgefirst_assets_tests.models.graphs import CLASSES, constant_model, predict, resolve, table
 
 # Every head below reports a dog of score 0.8 at xyxy (20, 12, 52, 28) of a 96 x 64 input.

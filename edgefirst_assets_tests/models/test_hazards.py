@@ -110,7 +110,7 @@ SATURATING = """
 import sys, numpy as np, onnxruntime as ort
 from pathlib import Path
 from edgefirst_assets.config import ModelConfig
-from edgefirst_assets.models.declaration import TensorInfo
+from edgefirst_assets.models.model_info import TensorInfo
 from edgefirst_assets.models.runtimes.onnx import OnnxModel
 
 path, pixels = Path("product.onnx"), np.full((4, 64), 255, np.uint8)

@@ -14,9 +14,9 @@ from edgefirst_assets.metrics.tasks.registry import tasks_in
 from edgefirst_assets.models.imported.files import imported_fingerprint
 from edgefirst_assets.models.imported.reading import read_imported
 from edgefirst_assets.models.prediction import FramePrediction
-from edgefirst_assets.models.spec import resolve_model
+from edgefirst_assets.models.resolving import resolve_imported
 from edgefirst_assets.models.table import predictions_table
-from edgefirst_assets.schema import PREDICTIONS, UNSEEN_PIXEL
+from edgefirst_assets.schema.columns import PREDICTIONS, UNSEEN_PIXEL
 from edgefirst_assets.storage.memo import Memo
 from edgefirst_assets_tests.models.frames import frames
 
@@ -31,7 +31,7 @@ RING = [0.1, 0.1, 0.4, 0.1, 0.4, 0.5, 0.1, 0.5]
 
 
 def spec_of(folder, **config):
-    return resolve_model("device", ModelConfig(predictions=folder, **config), Memo(folder / ".memo"))
+    return resolve_imported("device", ModelConfig(predictions=folder, **config))
 
 
 def coco(folder, results, frames=FRAMES, excluded_ids=(), **config):

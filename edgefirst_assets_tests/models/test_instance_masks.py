@@ -5,7 +5,7 @@ from scipy import ndimage
 from edgefirst_assets.imaging.geometry import plan_transform
 from edgefirst_assets.imaging.masks import decode_rle
 from edgefirst_assets.imaging.recipe import Recipe
-from edgefirst_assets.models.instance_masks import instance_rles
+from edgefirst_assets.models.prediction import instance_rles
 
 
 @pytest.mark.parametrize("fit", ["letterbox", "pad", "resize", "crop"])

@@ -11,7 +11,7 @@ from onnx import TensorProto, helper
 from edgefirst_assets.config import ModelConfig
 from edgefirst_assets.imaging.recipe import Recipe
 from edgefirst_assets.models.inspection import describe_model
-from edgefirst_assets.models.spec import resolve_model
+from edgefirst_assets.models.resolving import resolve_model
 from edgefirst_assets.storage.memo import Memo
 from edgefirst_assets_tests.models.graphs import CLASSES, constant_model, resolve, run, save_graph
 
@@ -127,7 +127,7 @@ import sys, pathlib
 from edgefirst_assets.config import ModelConfig
 from edgefirst_assets.storage.memo import Memo
 from edgefirst_assets.models.imported import files
-from edgefirst_assets.models.spec import resolve_model
+from edgefirst_assets.models.resolving import resolve_model
 spec = resolve_model("m", ModelConfig(path={str(path)!r}), Memo(pathlib.Path({str(tmp_path / "memo")!r})))
 print(spec.error, sorted({{"numpy", "cv2", "polars", "onnxruntime", "yaml"}} & set(sys.modules)))
 """
@@ -146,7 +146,7 @@ def test_inspect_gives_origins_and_a_block_that_changes_nothing(tmp_path):
         "3 from `labels`: cat; dog; bird",
     } <= lines
     block = text[text.index("[models.model]") :]
-    inputs = resolve(**config.model_dump()).inputs
+    inputs = resolve(**config.given()).inputs
     for pasted in (block, block.replace("# ", "")):
         assert resolve(folder=tmp_path, **tomllib.loads(pasted)["models"]["model"]).inputs == inputs
 

@@ -3,7 +3,7 @@ import pytest
 
 from edgefirst_assets.models.prediction import FramePrediction
 from edgefirst_assets.models.table import predictions_table
-from edgefirst_assets.schema import PREDICTIONS
+from edgefirst_assets.schema.columns import PREDICTIONS
 from edgefirst_assets_tests.models.frames import frames
 from edgefirst_assets_tests.models.graphs import CLASSES
 

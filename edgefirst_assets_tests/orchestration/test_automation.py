@@ -4,10 +4,10 @@ import time
 import dagster as dg
 import pytest
 
-from edgefirst_assets.orchestration import automation
+from edgefirst_assets.orchestration import sensor as automation
 from edgefirst_assets.orchestration.graph import build_definitions
-from edgefirst_assets.pipeline.builders import cache as caching
-from edgefirst_assets.pipeline.planning.reload_advice import reload_advice
+from edgefirst_assets.pipeline.due import reload_advice
+from edgefirst_assets.pipeline.steps import lmdb_cache_builder as caching
 from edgefirst_assets_tests.orchestration.driving import Sensor
 from edgefirst_assets_tests.toy import MODEL, write_detector
 

@@ -55,7 +55,7 @@ def test_loading_and_planning_import_no_array_library_or_runtime(toy):
         "import sys, edgefirst_assets; assert 'dagster' not in sys.modules\n"
         "import edgefirst_assets.definitions, edgefirst_assets.pipeline as p, pathlib\n"
         "project = p.project.Project(pathlib.Path('edgefirst-assets.toml'))\n"
-        "p.planning.survey.survey(project, wait_to_settle=False)\n"
+        "p.planning.get_status(project, wait_to_settle=False)\n"
         "print(*{'numpy', 'polars', 'pyarrow', 'cv2', 'onnxruntime', 'matplotlib'} & sys.modules.keys())"
     )
     outputs = [subprocess.check_output([sys.executable, "-c", program], cwd=toy.folder) for _ in range(2)]
@@ -67,13 +67,10 @@ def test_a_run_with_nothing_to_do_imports_no_array_library(toy):
     toy.run_steps()
     program = (
         "import sys, pathlib\n"
-        "from edgefirst_assets.pipeline import project, withdrawal\n"
-        "from edgefirst_assets.pipeline.planning import survey\n"
-        "from edgefirst_assets.pipeline.steps import validation_metrics\n"
+        "from edgefirst_assets.pipeline import invalidation, project, run\n"
         "path = pathlib.Path('edgefirst-assets.toml').absolute()\n"
-        "with withdrawal.results_withheld(path):\n"
-        "    plan = survey.project_plan(project.Project(path))\n"
-        "    assert validation_metrics.validation_of(plan).ensure().reason is None\n"
+        "with invalidation.stashing_results(path):\n"
+        "    assert run.run_project(project.Project(path)).conclusion.label == 'no gate'\n"
         "print(*{'numpy', 'polars', 'pyarrow'} & sys.modules.keys())"
     )
     assert subprocess.check_output([sys.executable, "-c", program], cwd=toy.folder).strip() == b""

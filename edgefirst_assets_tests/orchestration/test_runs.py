@@ -5,11 +5,18 @@ import polars as pl
 import pytest
 
 from edgefirst_assets.orchestration.graph import build_definitions
-from edgefirst_assets_tests.orchestration.driving import checks, execute, metadata
+from edgefirst_assets_tests.orchestration.driving import (
+    checks,
+    execute,
+    latest_metadata,
+    metadata,
+    red,
+    stale,
+)
 
 
 @pytest.mark.slow
-def test_each_stale_session_gets_a_run_and_a_broken_one_fails_only_the_check(toy, instance):
+def test_only_a_broken_session_gets_a_run_and_it_fails_only_the_check(toy, instance):
     for name in ("a", "Übung 2 | 東", "broken"):
         toy.add_session(name)
     toy.labels("broken").write_text("{")
@@ -21,9 +28,16 @@ def test_each_stale_session_gets_a_run_and_a_broken_one_fails_only_the_check(toy
     rows = pl.read_ipc(toy.store / "synced_sessions.arrow")
     assert rows["state"].to_list() == ["current", "failed", "current"]
     runs = instance.get_runs(dg.RunsFilter(job_name="process_session"))
-    assert {run.tags["dagster/partition"]: run.is_success for run in runs} == {
-        row["session"]: row["state"] == "current" for row in rows.to_dicts()
-    }
+    assert [(run.tags["dagster/partition"], run.is_failure) for run in runs] == [("broken", True)]
+    assert any("labels.json" in entry.message for entry in instance.all_logs(runs[0].run_id))
+    assert instance.get_materialized_partitions(dg.AssetKey("session_metrics_toy")) == {"a", "Übung 2 | 東"}
+    assert (red(instance, "annotations"), red(instance, "session_metrics_toy")) == ({"broken"}, {"broken"})
+    shown = latest_metadata(instance, "predictions_toy", "a")
+    assert (shown["rebuilt"], shown["frames_built"], "data:image/" in shown["contact_sheet"]) == (
+        True,
+        2,
+        True,
+    )
 
     shutil.rmtree(toy.sessions / "broken")
     result = execute(toy, instance)
@@ -39,6 +53,7 @@ def test_a_restored_store_shows_as_materialized_without_being_rebuilt(toy, insta
     assert execute(toy, instance).success
     for asset in ("annotations", "lmdb_cache_letterbox_64x64", "predictions_toy", "session_metrics_toy"):
         assert instance.get_materialized_partitions(dg.AssetKey(asset)) == {"a"}
+    assert (stale(toy, instance), instance.get_runs_count()) == (set(), 1)
     assert before.items() <= toy.files().items()
 
 

@@ -126,7 +126,7 @@ def test_a_fault_that_no_run_has_met_turns_its_partitions_red_until_it_is_mended
     execute(toy, instance)
     assert [red(instance, asset) for asset in OF_A_SESSION] == [{"a"}] * 4
     settings.unlink()
-    assert sensor.settle() == ["a", "validate_sessions"]
+    assert sensor.settle() == ["validate_sessions"]
     assert [red(instance, asset) for asset in OF_A_SESSION] == [set()] * 4
 
     model = toy.folder / "toy.onnx"

@@ -9,9 +9,9 @@ from edgefirst_assets.config import load_config
 from edgefirst_assets.errors import ConfigError, StoreError
 from edgefirst_assets.orchestration.graph import build_definitions
 from edgefirst_assets.pipeline import pruning
-from edgefirst_assets.pipeline.planning.cache_limit import keep_cache_limit, restore_cache
-from edgefirst_assets.pipeline.planning.due import what_is_due
-from edgefirst_assets.pipeline.planning.graph import session_plan
+from edgefirst_assets.pipeline.cache_limit import keep_cache_limit, restore_cache
+from edgefirst_assets.pipeline.due import what_is_due
+from edgefirst_assets.pipeline.planning import session_plan
 from edgefirst_assets_tests.toy import MODEL, numbers, write_detector
 
 RECIPE = "letterbox_64x64"
@@ -42,7 +42,7 @@ def test_the_least_recently_used_go_and_nothing_else_changes(three, run):
     assert run(three) == (0, 0)
     assert cached(three) == ["a", "c"]
     assert set(three.states().values()) == {"current"}
-    assert what_is_due(three.project(), three.survey()) is None
+    assert what_is_due(three.project(), three.get_status()) is None
     assert three.results() == before
     assert files.items() - three.files().items() == {(name := f"lmdb_cache/{RECIPE}/b.db", files[name])}
     assert "with 1 dropped" in " ".join(three.cli("status").stdout.split())
@@ -58,7 +58,7 @@ def test_a_dropped_cache_is_built_only_for_what_needs_its_pixels(three, run):
     limit_to(three, 0, MODEL + "threshold = 0.7")
     assert run(three) == (0, 0)
     three.write_frame("c", "f001", {1: "cat"})
-    assert "it was dropped" not in str(three.survey()["a"].reason)
+    assert "it was dropped" not in str(three.get_status()["a"].reason)
     assert run(three) == (2, 1)
     write_detector(three.folder / "toy.onnx", channels=(0, 2))
     assert run(three) == (6, 6)
@@ -71,7 +71,7 @@ def test_a_dropped_cache_is_built_only_for_what_needs_its_pixels(three, run):
 
 
 def test_a_first_run_keeps_within_the_limit_as_it_goes(three, run, monkeypatch):
-    from edgefirst_assets.pipeline.builders import cache
+    from edgefirst_assets.pipeline.steps import lmdb_cache_builder as cache
 
     held, build = [], cache.build_cache
     monkeypatch.setattr(cache, "build_cache", lambda *given: held.append(len(cached(three))) or build(*given))
@@ -101,7 +101,7 @@ def test_a_dataset_never_lacks_a_dropped_session_in_silence(three, run):
             open_cache(path)
     assert len(open_cache(folder, sessions="c")) == 2
     shutil.rmtree(three.sessions / "a")
-    assert folder / "a.dropped" in [each.path for each in pruning.find_unneeded(three.project())]
+    assert folder / "a.dropped" in [each.path for each in pruning.find_unused(three.project())]
 
 
 @pytest.mark.slow

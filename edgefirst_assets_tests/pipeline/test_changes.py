@@ -50,7 +50,7 @@ def test_a_new_session_costs_that_session(toy, run, scenes):
     assert run(toy) == (3, 3)
     assert toy.results()["models"]["toy"]["frames"] == 7
     others = {name for name in rewritten(before, toy.files()) if "/c." not in name}
-    assert others == {"outputs/drift.arrow", "outputs/label_suspects.arrow"}
+    assert others == {"outputs/drift.arrow", "outputs/label_suspects.arrow", "synced_sessions.arrow"}
 
 
 def test_an_added_frame_costs_one_decode_and_one_inference(toy, run, scenes):
@@ -72,7 +72,7 @@ def test_a_label_edited_with_size_and_mtime_unchanged_is_rescored(toy, run, scen
     toy.write_labels("a", scenes | {"f000": {0: "dog", 8: "dog"}})
     os.utime(toy.labels("a"), ns=(before.st_atime_ns, before.st_mtime_ns))
     assert toy.labels("a").stat().st_size == before.st_size
-    assert toy.survey()["a"].reason == "annotations: labels changed"
+    assert toy.get_status()["a"].reason == "annotations: labels changed"
     assert run(toy) == (0, 0)
     assert toy.metric("box.recall") == 7 / 8
 
@@ -107,7 +107,7 @@ def test_a_failed_session_is_left_out_until_it_is_mended(toy, run, scenes):
     assert (results["complete"], results["models"]["toy"]["frames"]) == (False, 2)
     assert results["sessions"]["a"]["state"] == "failed"
     assert "labels.json" in results["sessions"]["a"]["reason"]
-    assert toy.survey()["a"].due_steps(retry_all=False) == []
+    assert toy.get_status()["a"].due_steps(retry_all=False) == []
     toy.write_labels("a", scenes)
     assert (run(toy), numbers(toy.results())) == ((0, 0), first)
 
@@ -153,7 +153,7 @@ def test_a_deleted_session_leaves_the_metrics(toy, run, scenes):
 
 def test_a_replaced_or_added_model_reuses_the_cache(toy, run, scenes):
     write_detector(toy.folder / "toy.onnx", channels=(0, 2))
-    assert toy.survey()["a"].reason == "predictions_toy: model file changed"
+    assert toy.get_status()["a"].reason == "predictions_toy: model file changed"
     assert (run(toy), toy.metric("box.recall")) == ((0, 4), 0.5)
     toy.configure(models=MODEL + MODEL.replace("models.toy", "models.twin"))
     assert (run(toy), toy.metric("box.recall", "twin")) == ((0, 4), 0.5)

@@ -5,13 +5,13 @@ import json
 
 import pytest
 
-from edgefirst_assets import limits
 from edgefirst_assets.captures.annotations import reading
 from edgefirst_assets.captures.files import session_files
 from edgefirst_assets.errors import OUT_OF_MEMORY
-from edgefirst_assets.models import spec
+from edgefirst_assets.models import resolving
 from edgefirst_assets.models.imported import reading as importing
-from edgefirst_assets.pipeline.builders import annotations
+from edgefirst_assets.pipeline.steps import annotations_builder as annotations
+from edgefirst_assets.schema import limits
 from edgefirst_assets_tests.toy import cell_box
 
 pytestmark = pytest.mark.usefixtures("no_report")
@@ -19,7 +19,7 @@ pytestmark = pytest.mark.usefixtures("no_report")
 
 def reason_of(toy):
     toy.run_steps()
-    return toy.survey()["a"].reason or ""
+    return toy.get_status()["a"].reason or ""
 
 
 @pytest.mark.parametrize(
@@ -64,7 +64,7 @@ def test_imported_results(toy, monkeypatch, module, name, said):
 
 
 def test_a_models_classes(toy, monkeypatch):
-    monkeypatch.setattr(spec, "MAX_CLASSES", 1)
+    monkeypatch.setattr(resolving, "MAX_CLASSES", 1)
     assert "2 classes, over the limit of 1" in toy.project().model("toy").error
 
 

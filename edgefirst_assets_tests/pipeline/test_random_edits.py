@@ -7,8 +7,8 @@ import polars as pl
 import pytest
 
 from edgefirst_assets import open_cache
-from edgefirst_assets.pipeline.builders import predictions as predicting
-from edgefirst_assets.pipeline.planning.cache_limit import keep_cache_limit, restore_cache
+from edgefirst_assets.pipeline.cache_limit import keep_cache_limit, restore_cache
+from edgefirst_assets.pipeline.sources import inference as predicting
 from edgefirst_assets_tests.toy import CLASSES, MODEL, Toy, numbers, write_detector
 
 ONE_SESSION = 180_000  # bytes of cache, for five or six frames
@@ -101,7 +101,7 @@ class Editor:
 
 def current_contents(toy):
     contents = {}
-    for session, status in toy.survey().items():
+    for session, status in toy.get_status().items():
         for name in status.steps:
             if (path := status.current(name)) and name.startswith("predictions"):
                 contents[session, name] = pl.read_ipc(path.read_bytes()).drop("timing").rows()
@@ -123,7 +123,7 @@ def current_contents(toy):
     ],
 )
 def test_incremental_equals_from_scratch(toy, tmp_path, seed, limit, no_report, monkeypatch):
-    monkeypatch.setattr(predicting, "_BATCH_FRAMES", 2)  # so that reuse crosses batches
+    monkeypatch.setattr(predicting, "BATCH_FRAMES", 2)  # so that reuse crosses batches
     editor = Editor(toy, seed, limit)
     toy.run_steps()
     for turn in range(6):

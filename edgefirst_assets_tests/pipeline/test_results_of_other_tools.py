@@ -127,7 +127,7 @@ def test_image_ids_that_repeat_across_splits(toy):
 
 
 @pytest.mark.parametrize(
-    ("image", "category", "false_alarms"),
+    ("image", "category", "false_positives"),
     [
         ({"not_exhaustive_category_ids": [1]}, 1, 0),
         ({"neg_category_ids": []}, 2, 0),
@@ -135,12 +135,12 @@ def test_image_ids_that_repeat_across_splits(toy):
         ({}, 1, 1),
     ],
 )
-def test_lvis_counts_false_alarms_only_where_a_class_was_looked_for(toy, image, category, false_alarms):
+def test_lvis_counts_false_alarms_only_where_a_class_was_looked_for(toy, image, category, false_positives):
     document = coco({}, categories={1: "cat", 2: "dog"})
     document["images"][0] |= image
     results = {"s.json": [result([100, 50, 40, 30], category, 0.95), result()]}
     metrics, _ = run(toy, {"a.jpg": PHOTO, "l.json": document}, results)
-    assert (metrics["box.false_alarms_per_frame"], metrics["box.recall"]) == (false_alarms, 1)
+    assert (metrics["box.false_alarms_per_frame"], metrics["box.recall"]) == (false_positives, 1)
 
 
 @pytest.mark.parametrize("width", [40, 20])

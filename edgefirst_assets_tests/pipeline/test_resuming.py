@@ -9,7 +9,8 @@ from edgefirst_assets.cache import lmdb_writing
 from edgefirst_assets.captures.frames.loading import SourceFrame
 from edgefirst_assets.models.predictor import Predictor
 from edgefirst_assets.pipeline import pruning
-from edgefirst_assets.pipeline.builders import cache, checkpoints
+from edgefirst_assets.pipeline.sources import inference as checkpoints
+from edgefirst_assets.pipeline.steps import lmdb_cache_builder as cache
 from edgefirst_assets_tests.pipeline.test_random_edits import current_contents
 from edgefirst_assets_tests.toy import write_detector
 
@@ -78,8 +79,8 @@ def test_a_cache_begins_again_after_a_restart_of_the_machine(long, run, monkeypa
 
 def test_unfinished_work_is_swept_once_its_session_is_gone(long):
     stop(long, SourceFrame, "rgb")
-    pruning.sweep_unfinished(long.project(), long.survey())
+    pruning.sweep_unfinished(long.project(), long.get_status())
     assert list(long.store.rglob("*.unfinished"))
     (long.sessions / "a").rename(long.sessions / "b")
-    pruning.sweep_unfinished(long.project(), long.survey())
+    pruning.sweep_unfinished(long.project(), long.get_status())
     assert not list(long.store.rglob("*.unfinished"))

@@ -10,10 +10,9 @@ import pytest
 
 from edgefirst_assets.errors import DiskError, ModelError, NewerFormatError, SessionChangedError, StoreError
 from edgefirst_assets.pipeline import pruning, stored
-from edgefirst_assets.pipeline.builders import annotations as annotating
-from edgefirst_assets.pipeline.builders import predictions as predicting
-from edgefirst_assets.pipeline.failures import MAX_ATTEMPTS, ensure_recording_failure
-from edgefirst_assets.pipeline.planning.graph import session_plan
+from edgefirst_assets.pipeline.failures import MAX_ATTEMPTS
+from edgefirst_assets.pipeline.planning import session_plan
+from edgefirst_assets.pipeline.steps import annotations_builder as annotating
 from edgefirst_assets.storage.tables import read_table, verified_stamp, write_table
 from edgefirst_assets_tests.toy import MODEL, Toy, numbers
 
@@ -86,7 +85,8 @@ def test_a_disk_that_takes_no_more_leaves_earlier_outputs_whole(built, run):
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
         signal.signal(signal.SIGXFSZ, handler)
-    assert built.files() == before
+    assert built.files().items() - before.items() == {("failures/a.json", built.files()["failures/a.json"])}
+    assert before.items() < built.files().items()
     assert (run(built), built.metric("box.ap")) == ((40, 40), 1)
 
 
@@ -98,13 +98,13 @@ def test_a_transient_fault_is_retried_a_bounded_number_of_times(toy, monkeypatch
     real_write = annotating.write_table
     monkeypatch.setattr(annotating, "write_table", failing_disk)
     attempts = 0
-    while (steps := toy.survey()["a"].due_steps(retry_all=False)) and attempts < 10:
+    while (steps := toy.get_status()["a"].due_steps(retry_all=False)) and attempts < 10:
         attempts += 1
         with pytest.raises(DiskError):
-            ensure_recording_failure(steps[0])
+            steps[0].ensure()
     assert (attempts, toy.states()) == (MAX_ATTEMPTS, {"a": "failed"})
     monkeypatch.setattr(annotating, "write_table", real_write)
-    ensure_recording_failure(toy.survey()["a"].due_steps(retry_all=True)[0])
+    toy.get_status()["a"].due_steps(retry_all=True)[0].ensure()
     assert not (toy.store / "failures/a.json").exists()
 
 
@@ -115,7 +115,7 @@ def test_a_session_that_changes_while_it_is_read_is_not_published(toy):
     toy.write_frame("a", "late", {})
     with pytest.raises(SessionChangedError):
         step.ensure()
-    assert toy.files() == {}
+    assert list(toy.files()) == ["failures/a.json"]
 
 
 def test_a_frame_replaced_after_annotating_is_not_cached_under_its_old_hash(toy):
@@ -144,7 +144,7 @@ def test_a_window_outside_a_frame_names_the_frame(toy, run):
     toy.configure(models=MODEL + "window = [0, 0, 65, 64]")
     toy.add_session("a")
     assert run(toy) == (0, 0)
-    assert ".png: the window [0, 0, 65, 64] reaches outside" in toy.survey()["a"].reason
+    assert ".png: the window [0, 0, 65, 64] reaches outside" in toy.get_status()["a"].reason
 
 
 def test_a_copy_of_the_store_checks_only_the_outputs_that_differ(built, tmp_path, monkeypatch):
@@ -154,7 +154,7 @@ def test_a_copy_of_the_store_checks_only_the_outputs_that_differ(built, tmp_path
     damaged.write_bytes(damaged.read_bytes().replace(b"cat", b"dog"))
     checked, check = [], stored._verified_stamp
     monkeypatch.setattr(stored, "_verified_stamp", lambda path: checked.append(path) or check(path))
-    assert copy.survey()["a"].reason == "session_metrics_toy: the stored file is damaged"
+    assert copy.get_status()["a"].reason == "session_metrics_toy: the stored file is damaged"
     assert set(checked) == {damaged}
 
 
@@ -174,7 +174,7 @@ def test_prune_finds_only_our_own_unneeded_outputs(built, run):
     shutil.rmtree(built.sessions / "b")
     built.configure(models=MODEL.replace("models.toy", "models.renamed"))
     (built.store / "annotations/mine.arrow").write_text("a user's own file")
-    unneeded = {os.path.relpath(item.path, built.store) for item in pruning.find_unneeded(built.project())}
+    unneeded = {os.path.relpath(item.path, built.store) for item in pruning.find_unused(built.project())}
     assert unneeded == {
         *(
             "annotations/b.arrow",
@@ -188,7 +188,7 @@ def test_prune_finds_only_our_own_unneeded_outputs(built, run):
 
 def test_prune_keeps_the_cache_of_a_model_that_cannot_be_read(built):
     (built.folder / "toy.onnx").unlink()
-    assert pruning.find_unneeded(built.project()) == []
+    assert pruning.find_unused(built.project()) == []
 
 
 def test_an_automated_run_checks_again_that_the_session_has_settled(toy):
@@ -197,7 +197,7 @@ def test_an_automated_run_checks_again_that_the_session_has_settled(toy):
     step.plan.wait_to_settle = True
     with pytest.raises(SessionChangedError):
         step.ensure()
-    assert toy.files() == {}
+    assert list(toy.files()) == ["failures/a.json"]
 
 
 def test_imported_results_have_to_settle_too(toy, run):
@@ -221,7 +221,7 @@ def test_a_failure_is_not_held_against_content_that_came_after_it(toy, monkeypat
     results.write_text("[")
     annotations, importing, *_ = steps_of(toy)
     annotations.ensure()
-    monkeypatch.setattr(predicting, "read_imported", read_half_written)
+    monkeypatch.setattr("edgefirst_assets.models.imported.reading.read_imported", read_half_written)
     with pytest.raises(ModelError):
-        ensure_recording_failure(importing)
+        importing.ensure()
     assert toy.states() == {"a": "stale"}

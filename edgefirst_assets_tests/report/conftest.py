@@ -3,7 +3,7 @@ from dataclasses import replace
 import polars as pl
 import pytest
 
-from edgefirst_assets.schema import FINDINGS
+from edgefirst_assets.schema.columns import FINDINGS
 from edgefirst_assets_tests.report.scenes import AWKWARD, regression
 
 

@@ -16,7 +16,9 @@ from edgefirst_assets.metrics.pooling.pool import ScoredModel, ScoredSession
 from edgefirst_assets.metrics.scoring.session import score_session
 from edgefirst_assets.metrics.validation import validate
 from edgefirst_assets.report.contents import ReportContents, SessionEntry
-from edgefirst_assets.schema import ANNOTATIONS, FINDINGS, PREDICTIONS
+from edgefirst_assets.results.counts import with_lost_objects
+from edgefirst_assets.results.tables import ObjectTables
+from edgefirst_assets.schema.columns import ANNOTATIONS, FINDINGS, PREDICTIONS
 from edgefirst_assets.storage.hashing import hash_file
 from edgefirst_assets.storage.store import Stamp
 from edgefirst_assets.storage.tables import with_categories, write_table
@@ -62,8 +64,11 @@ class Scene:
             entries.append(entry)
             for model, path in entry.predictions.items():
                 scored[model].append(ScoredSession(name, path.with_suffix(".records"), entry.attributes))
+        models = [
+            ScoredModel(name, 0.5, scoring.model_classes, sessions) for name, sessions in scored.items()
+        ]
         validation = validate(
-            [ScoredModel(model, 0.5, scoring.model_classes, sessions) for model, sessions in scored.items()],
+            models,
             vocabulary=None,
             declared=self.classes,
             aliases=scoring.aliases,
@@ -71,8 +76,16 @@ class Scene:
             incomplete=[],
         )
         audit = {"release": "1.0", "settings": {"classes": self.classes}}
+        objects = ObjectTables.of(validation, models)
         return ReportContents(
-            validation, entries, FINDINGS.to_frame(), [], scoring.aliases, lambda group: True, [], audit
+            validation=with_lost_objects(validation, objects),
+            evidence=validation.coverage.to_json(),
+            sessions=entries,
+            objects=objects,
+            findings=FINDINGS.to_frame(),
+            aliases=scoring.aliases,
+            scores_group=lambda group: True,
+            audit=audit,
         )
 
     def _session(self, folder, name, scoring):
@@ -97,8 +110,14 @@ class Scene:
                 path.with_suffix(".records"), score_session(truths, predictions, scoring), Stamp({}, {})
             )
         return SessionEntry(
-            *(name, "current", None, len(frames), 0, {"site": name}, SessionSource(name, folder)),
-            *(folder / "truths.arrow", paths, dict.fromkeys(paths, scoring)),
+            name=name,
+            state="current",
+            frames=len(frames),
+            attributes={"site": name},
+            source=SessionSource(name, folder),
+            annotations=folder / "truths.arrow",
+            predictions=paths,
+            scoring=dict.fromkeys(paths, scoring),
         )
 
 

@@ -12,7 +12,7 @@ from edgefirst_assets.report.formats.html import render_html
 from edgefirst_assets.report.formatting import metric_value
 from edgefirst_assets.report.lineup import line_up
 from edgefirst_assets.report.sections.breakdown import breakdowns
-from edgefirst_assets.schema import FINDINGS
+from edgefirst_assets.schema.columns import FINDINGS
 from edgefirst_assets_tests.browser import browser_page  # noqa: F401
 from edgefirst_assets_tests.report.scenes import GATE, LEFT, RIGHT, SKY, Scene, thing
 from edgefirst_assets_tests.toy import BLIND, MODEL, gate, write_detector

@@ -8,7 +8,7 @@ from edgefirst_assets.metrics.results import ConfusionCell, Validation
 from edgefirst_assets.report.formats.html import render_html
 from edgefirst_assets.report.formats.markdown import render_summary
 from edgefirst_assets.report.lineup import line_up
-from edgefirst_assets.report.sections import curves as plots
+from edgefirst_assets.report.sections import charts as plots
 from edgefirst_assets.report.sections.breakdown import breakdowns
 from edgefirst_assets.report.sections.confusion import confusion_matrix
 from edgefirst_assets.report.sections.gauges import gauges_of
@@ -65,14 +65,16 @@ def test_users_text_is_escaped(awkward):
     assert "&lt;img src=x onerror=&#34;a()&#34;&gt; $x^$ *a* | 行人 \\x07 &amp;amp;" in html
 
 
-def test_a_huge_archive_is_capped_and_says_so(awkward):
+def test_a_huge_archive_is_capped_and_says_so(awkward, monkeypatch):
     names = [f"{number:04} {AWKWARD * 20}" for number in range(1000)]
     cells = [ConfusionCell(name, other, 3) for name in names for other in names[:20]]
     keys = ["session", "label", *(f"key {number}" for number in range(12))]
 
+    monkeypatch.setattr("edgefirst_assets.report.formats.html.confusion_cells", lambda *_: cells)
+
     def enlarged(model):
         slices = [replace(model.slices[0], key=key, value=name) for key in keys for name in names]
-        return replace(model, slices=slices, confusion={"box": cells})
+        return replace(model, slices=slices)
 
     huge = replace(
         awkward,
@@ -132,7 +134,7 @@ def test_a_cut_matrix_keeps_each_row_whole():
     matrix = confusion_matrix("box", [*cells, ConfusionCell("a", None, 7), ConfusionCell(None, "a", 2)])
     assert matrix.extra_columns == ["another class", "missed"]
     assert [cell.amount for cell in matrix.rows[0]] == [0, *range(100, 86, -1), sum(range(71, 87)), 7]
-    assert matrix.false_alarms[0].amount == 2
+    assert matrix.false_positives[0].amount == 2
 
 
 @pytest.mark.slow

@@ -6,15 +6,14 @@ import pytest
 from edgefirst_assets.imaging.geometry import Rect
 from edgefirst_assets.report.drawing.pictures import as_picture
 from edgefirst_assets.report.lineup import line_up
-from edgefirst_assets.report.palette import FALSE_ALARM, IGNORED, MISSED, RIGHT
-from edgefirst_assets.report.sections.close_look import look_closely
-from edgefirst_assets.report.sections.focus import Focus
+from edgefirst_assets.report.palette import FALSE_POSITIVE, IGNORED, MISSED, RIGHT
+from edgefirst_assets.report.sections.frame_details import Focus, frame_details
 from edgefirst_assets_tests.report import scenes
 from edgefirst_assets_tests.report.scenes import LEFT, SKY, Scene, class_map, pixels, regression, thing
 
 
 def look_at(contents):
-    return look_closely(contents, line_up(contents.validation), Focus(contents.validation))
+    return frame_details(contents, line_up(contents.validation), Focus(contents.validation))
 
 
 def worst_of(scene, folder):
@@ -28,7 +27,7 @@ def test_boxes_and_masks_are_drawn_where_the_objects_are(blocked):
     assert {mark.colour: mark.box for mark in picture.marks} == {
         RIGHT: Rect(40, 180, 120, 120),
         MISSED: Rect(360, 180, 120, 120),
-        FALSE_ALARM: Rect(220, 20, 80, 60),
+        FALSE_POSITIVE: Rect(220, 20, 80, 60),
     }
     image = pixels(picture.uri)
     assert (image[240, 100].argmax(), image[240, 420].argmax()) == (2, 0)
@@ -52,7 +51,12 @@ def test_a_lost_object_shows_the_baseline_beside_the_candidate(blocked):
         ([thing("car", LEFT)], [], {"window": (100, 0, 170, 180)}, []),
         ([thing("car", LEFT, iscrowd=True)], [thing("car", LEFT, 0.9)], {}, [IGNORED]),
         ([], [thing("not scored", LEFT, 0.9), thing("car", LEFT, 0.4)], {}, []),
-        ([thing("car", LEFT)], [thing("car", LEFT, 0.9), thing("car", LEFT, 0.8)], {}, [RIGHT, FALSE_ALARM]),
+        (
+            [thing("car", LEFT)],
+            [thing("car", LEFT, 0.9), thing("car", LEFT, 0.8)],
+            {},
+            [RIGHT, FALSE_POSITIVE],
+        ),
     ],
     ids=["alias", "bare numbers", "window", "crowd", "unscored or faint", "duplicate"],
 )
@@ -60,7 +64,7 @@ def test_pictures_agree_with_the_scoring(tmp_path, truths, found, settings, expe
     scene = Scene([*truths, thing("0" if "label_offset" in settings else "car", SKY)], {"only": found})
     figure = worst_of(replace(scene, sessions=("a",), settings=settings), tmp_path)
     assert [mark.colour for mark in figure.panels[0].picture.marks] == [*expected, MISSED]
-    assert figure.title.startswith(f"1 missed, {expected.count(FALSE_ALARM)} false")
+    assert figure.title.startswith(f"1 missed, {expected.count(FALSE_POSITIVE)} false")
 
 
 def test_a_semantic_model_shows_labels_beside_prediction(tmp_path):

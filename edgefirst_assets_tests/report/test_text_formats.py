@@ -11,7 +11,7 @@ from edgefirst_assets.report.formats.junit import render_junit
 from edgefirst_assets.report.formats.markdown import escape_markdown, render_summary
 from edgefirst_assets.report.formats.previews import class_histogram, contact_sheet
 from edgefirst_assets.report.formatting import printable
-from edgefirst_assets.report.sections.curves import curves_markdown
+from edgefirst_assets.report.sections.charts import curves_markdown
 from edgefirst_assets_tests.cache.sessions import Frame, build, named
 from edgefirst_assets_tests.report.scenes import AWKWARD, embedded
 

@@ -10,7 +10,7 @@ import pytest
 import typer
 
 import edgefirst_assets as ea
-from edgefirst_assets.cli.commands import app
+from edgefirst_assets.cli.app import app
 from edgefirst_assets_tests.cache.documented import DOCS, examples
 from edgefirst_assets_tests.test_docs import blocks
 from edgefirst_assets_tests.toy import BLIND, MODEL, gate

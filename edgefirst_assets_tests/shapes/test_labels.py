@@ -4,7 +4,7 @@ import pytest
 
 from edgefirst_assets.config import Config, config_from
 from edgefirst_assets.errors import ConfigError
-from edgefirst_assets.skeletons import COCO_PERSON, Skeleton
+from edgefirst_assets.schema.skeletons import COCO_PERSON, Skeleton
 from edgefirst_assets_tests.captures.building import PHOTO, Project, coco, finding, warnings
 from edgefirst_assets_tests.captures.tool_files import (
     cvat,

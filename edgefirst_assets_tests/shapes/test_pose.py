@@ -16,7 +16,7 @@ import edgefirst_assets as ea
 from edgefirst_assets.errors import ConfigError, ModelError
 from edgefirst_assets.metrics.pooling.pool import ScoredModel
 from edgefirst_assets.metrics.statistics.coco import KEYPOINT_STATISTICS
-from edgefirst_assets.skeletons import COCO_PERSON, Skeleton, Skeletons
+from edgefirst_assets.schema.skeletons import COCO_PERSON, Skeleton, Skeletons
 from edgefirst_assets_tests.metrics.builders import found, result, run, session, truth
 from edgefirst_assets_tests.photos import deal_coco, deal_results, model_block
 from edgefirst_assets_tests.toy import Toy

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import edgefirst_assets as ea
-from edgefirst_assets.pipeline.exporting import export_sessions
+from edgefirst_assets.commands.export import export_sessions
 from edgefirst_assets_tests.boards.bench import Bench, predictions
 from edgefirst_assets_tests.captures.building import photo, write
 from edgefirst_assets_tests.explorer.conftest import exploring, links
@@ -114,7 +114,9 @@ def test_the_cache_moves_corners_and_the_pages_turn_them(turned):
     assert ea.CropResize(window=(20, 0, 40, 64))(sample)["corners"][0, :, 0].tolist() == [12, 28, 12, -4]
     assert 'd="M270.0 135.0 405.0 270.0 270.0 405.0 135.0 270.0z"' in report_of(turned)
     with exploring(turned.config) as client:
-        assert client.get("/frame?session=s&name=a").text.count('class="turned" d="M64.0 32.0 96.0 64.0') == 2
+        assert (
+            client.get("/frame?session=s&name=a").text.count('class="oriented" d="M64.0 32.0 96.0 64.0') == 2
+        )
         assert "64.0 32.0 96.0 64.0" in client.get("/objects.csv?outcome=found").text
 
 

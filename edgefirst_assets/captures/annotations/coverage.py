@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from edgefirst_assets.text import counted, some_of
+from edgefirst_assets.text.wording import counted, some_of
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class Extent:
 
 
 @dataclass(frozen=True)
-class Coverage:
+class LabelCoverage:
     extent: Extent = Extent()  # as it would be with no labels lost, so that a loss shows on every reading
     background: list[tuple[str | None, int]] = field(default_factory=list)  # unmentioned frames, by group
     left_out: int = 0  # unmentioned frames of a labelled session that are not scored
@@ -31,7 +31,7 @@ class Coverage:
 
 
 @dataclass(frozen=True)
-class Expectation:
+class LabelExpectation:
     """What a session's files and settings say about its labels."""
 
     settings_file: str
@@ -44,7 +44,7 @@ class Expectation:
     validates_on_training: bool = False  # its training and its validation list are the same frames
 
 
-def reconciled(now: Coverage, before: Coverage, expected: Expectation) -> Coverage:
+def reconciled(now: LabelCoverage, before: LabelCoverage, expected: LabelExpectation) -> LabelCoverage:
     """`now`, with a gap if labels are missing that the session had `before`, or that it seems to hold."""
     if expected.format == "images":
         return now

@@ -8,12 +8,11 @@ from typing import NamedTuple
 import polars as pl
 
 from edgefirst_assets.captures.annotations.split_lists import listed_splits
-from edgefirst_assets.captures.filenames import is_archive, without_suffix
+from edgefirst_assets.captures.filenames import TRAIN, TRAIN_AND_VAL, is_archive, split_in, without_suffix
 from edgefirst_assets.captures.findings import Code
 from edgefirst_assets.captures.formats.labels import SessionView
-from edgefirst_assets.captures.split_names import TRAIN, TRAIN_AND_VAL, split_in
 from edgefirst_assets.config import is_training
-from edgefirst_assets.text import counted, some_of
+from edgefirst_assets.text.wording import counted, some_of
 
 _Claims = Mapping[int, Collection[str]]  # the groups that one kind of source gives each frame
 

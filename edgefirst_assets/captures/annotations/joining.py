@@ -1,4 +1,4 @@
-"""Give each label its frame, and each frame its name."""
+"""Give each label its frame and each frame its name, and assemble the annotation table."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -8,15 +8,31 @@ from posixpath import dirname
 import polars as pl
 
 from edgefirst_assets.captures.filenames import composed, sequence_of, stem_of, without_suffix
-from edgefirst_assets.captures.findings import Code
-from edgefirst_assets.captures.formats.labels import SessionView
+from edgefirst_assets.captures.findings import Code, Findings
+from edgefirst_assets.captures.formats.labels import BOX, FLAGS, PASSED, SessionView
 from edgefirst_assets.captures.frames.inventory import Frame, is_in_sequence_folder
 from edgefirst_assets.captures.frames.lookup import Match
-from edgefirst_assets.text import some_of
+from edgefirst_assets.schema.columns import ANNOTATIONS, FRAME_KEY
+from edgefirst_assets.text.wording import some_of
 
 FrameName = tuple[str, int | None]
 
 _REFERENCE = ("source", "image", "frame", "image_id")
+
+_OBJECT_COLUMNS = (
+    "object_id",
+    "label",
+    "label_index",
+    "polygon",
+    "mask",
+    "rle",
+    "whole_box",
+    "corners",
+    "rotation",
+    "keypoints",
+    "keypoint_names",
+    "keypoint_area",
+)
 
 
 @dataclass(frozen=True)
@@ -105,3 +121,41 @@ def name_frames(frames: Sequence[Frame], rows: pl.DataFrame, *, names_frames: bo
 
 def _path_without_suffix(file: str) -> str:
     return composed(without_suffix(file).removesuffix(".camera"))
+
+
+def assemble(rows: pl.DataFrame, session: SessionView) -> pl.DataFrame:
+    """ANNOTATIONS and the passed-through columns, in canonical order."""
+    is_blank = pl.col("kind").is_null()
+    rows = _without_repeats(rows, session.findings)
+    rows = rows.with_columns(pl.col("degradation", "image_id").drop_nulls().first().over("position"))
+    of_frames = rows.drop_nulls("track_boxes").group_by("position").agg(pl.col("track_boxes").list.explode())
+    is_first = pl.col("position").is_first_distinct()
+    rows = rows.filter(~is_blank | (is_blank.all().over("position") & is_first))
+    if of_frames.height:
+        rows = rows.drop("track_boxes").join(of_frames, on="position", how="left", maintain_order="left")
+        rows = rows.with_columns(pl.when(is_first).then("track_boxes"))
+    rows = rows.with_columns(
+        pl.when(~is_blank).then(pl.col(_OBJECT_COLUMNS)),
+        pl.col(FLAGS) & ~is_blank,
+        frame="number",
+        size=pl.concat_arr("image_width", "image_height"),
+        session=pl.lit(session.files.source.name),
+    )
+    passed = [pl.col(name).alias(name[1:]) for name in rows.columns if name.startswith(PASSED)]
+    return rows.select(*ANNOTATIONS, *passed).cast(ANNOTATIONS).sort(FRAME_KEY, maintain_order=True)
+
+
+def _without_repeats(rows: pl.DataFrame, findings: Findings) -> pl.DataFrame:
+    """Rows with ids of their own are kept, because the source counts them as different objects."""
+    same = ["position", "kind", "label", *BOX, "rle", "corners", *FLAGS]
+    is_repeat = pl.col("kind").is_not_null() & ~pl.struct(same).is_first_distinct()
+    rows = rows.with_columns(is_repeat=is_repeat)
+    if not rows["is_repeat"].any():
+        return rows
+    is_dropped = pl.col("is_repeat") & ~pl.struct(*same, "object_id").is_first_distinct()
+    kept = rows.filter(~is_dropped)
+    findings.add_counts(Code.DUPLICATE_ROW, rows.filter(is_dropped), "Repeated labels, dropped")
+    findings.add_counts(
+        Code.DUPLICATE_ROW, kept.filter("is_repeat"), "Labels that differ only in their id, kept"
+    )
+    return kept

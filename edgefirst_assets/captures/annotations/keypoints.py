@@ -7,9 +7,9 @@ import polars as pl
 
 from edgefirst_assets.captures.findings import Code
 from edgefirst_assets.captures.formats.labels import LABEL_ROWS, with_fault
-from edgefirst_assets.classes import class_key
-from edgefirst_assets.skeletons import COCO_PERSON, Skeleton, Skeletons
-from edgefirst_assets.text import some_of
+from edgefirst_assets.schema.classes import class_key
+from edgefirst_assets.schema.skeletons import COCO_PERSON, Skeleton, Skeletons
+from edgefirst_assets.text.wording import some_of
 
 _UNLABELLED = [0.0, 0.0, 0.0]
 _ORDERED = {name: LABEL_ROWS[name] for name in ("keypoints", "keypoint_names")} | {"unknown": pl.String()}

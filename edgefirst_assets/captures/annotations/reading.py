@@ -6,14 +6,12 @@ from dataclasses import dataclass, field, replace
 
 import polars as pl
 
-from edgefirst_assets.captures.annotations.assembly import assemble
-from edgefirst_assets.captures.annotations.coverage import Coverage, Expectation, Extent, reconciled
+from edgefirst_assets.captures.annotations.coverage import Extent, LabelCoverage, LabelExpectation, reconciled
 from edgefirst_assets.captures.annotations.groups import frame_groups
-from edgefirst_assets.captures.annotations.joining import FrameName, join_labels, name_frames
+from edgefirst_assets.captures.annotations.joining import FrameName, assemble, join_labels, name_frames
 from edgefirst_assets.captures.annotations.keypoints import in_skeleton_order
 from edgefirst_assets.captures.annotations.semantic import check_class_maps
-from edgefirst_assets.captures.annotations.shapes import place_shapes
-from edgefirst_assets.captures.annotations.sizes import with_sizes
+from edgefirst_assets.captures.annotations.shapes import place_shapes, with_sizes
 from edgefirst_assets.captures.filenames import printable
 from edgefirst_assets.captures.files.hashes import file_hashes
 from edgefirst_assets.captures.files.listing import Listing
@@ -28,14 +26,14 @@ from edgefirst_assets.captures.frames.duplicates import identical_across_groups
 from edgefirst_assets.captures.frames.inventory import Inventory
 from edgefirst_assets.captures.frames.lookup import FrameLookup
 from edgefirst_assets.captures.frames.pixel_checks import check_pixels, range_of
-from edgefirst_assets.classes import apply_aliases
 from edgefirst_assets.config import Config
 from edgefirst_assets.errors import SessionError
-from edgefirst_assets.limits import MAX_CLASSES, over, overcrowded
-from edgefirst_assets.schema import ANNOTATIONS, EDGEFIRST_SCHEMA_VERSION, FINDINGS, Kind, frames_of
-from edgefirst_assets.skeletons import Skeleton, Skeletons
+from edgefirst_assets.schema.classes import apply_aliases
+from edgefirst_assets.schema.columns import ANNOTATIONS, EDGEFIRST_SCHEMA_VERSION, FINDINGS, Kind, frames_of
+from edgefirst_assets.schema.limits import MAX_CLASSES, over, overcrowded
+from edgefirst_assets.schema.skeletons import Skeleton, Skeletons
 from edgefirst_assets.storage.memo import Memo
-from edgefirst_assets.text import counted, some_of
+from edgefirst_assets.text.wording import counted, some_of
 
 _FRAMES = pl.Schema(
     {"file": pl.String(), "name": pl.String(), "number": pl.UInt32(), "content": pl.String()}
@@ -58,7 +56,7 @@ class Capture:
     ignore_index: int | None = None
     category_ids: dict[str, str] = field(default_factory=dict)  # the source's own class id to its name
     skeletons: dict[str, Skeleton] = field(default_factory=dict)  # by class, as the labels declare them
-    coverage: Coverage = field(default_factory=Coverage)
+    coverage: LabelCoverage = field(default_factory=LabelCoverage)
     failure: str | None = None
 
     def table_metadata(self) -> dict[str, str]:
@@ -76,7 +74,7 @@ class Capture:
 
 
 def read_session(
-    source: SessionSource, listing: Listing, config: Config, memo: Memo, before: Coverage | None = None
+    source: SessionSource, listing: Listing, config: Config, memo: Memo, before: LabelCoverage | None = None
 ) -> Capture:
     """`before` is the coverage that the session's last reading found.
 
@@ -90,7 +88,7 @@ def read_session(
         inventory = Inventory(files, file_hashes(source, listing, memo), memo, findings)
         frames = inventory.frames(settings, not_frames=mask_files(files, settings))
         session = SessionView(files, settings, FrameLookup(frames), findings)
-        return capture_of(session, config, before or Coverage(), read_labels)
+        return capture_of(session, config, before or LabelCoverage(), read_labels)
     except UnreadableFileError as error:
         findings.add(Code.UNREADABLE_FILE, error.file, error.cause, error.line, error.remedy)
         return Capture(findings=findings.table(), failure=f"{source.root}/{error}")
@@ -100,7 +98,10 @@ def read_session(
 
 
 def capture_of(
-    session: SessionView, config: Config, before: Coverage, read: Callable[[SessionView], tuple[str, Labels]]
+    session: SessionView,
+    config: Config,
+    before: LabelCoverage,
+    read: Callable[[SessionView], tuple[str, Labels]],
 ) -> Capture:
     format_name, labels = read(session)
     frames, findings = session.frames.all, session.findings
@@ -163,7 +164,7 @@ def capture_of(
     excluded = len(unusable) + len(joined.missing)
     table = pl.concat([findings.table(), identical_across_groups(frames_of(annotations))])
     coverage = _coverage(session, format_name, extent, annotations, mentioned, wanted)
-    expected = Expectation(
+    expected = LabelExpectation(
         settings_file=session.files.source.settings_files[-1].name,
         format=session.settings.format and session.settings.format.lower(),
         label_files=session.settings.label_files,
@@ -220,9 +221,9 @@ def _coverage(
     annotations: pl.DataFrame,
     mentioned: set[int],
     wanted: list[int],
-) -> Coverage:
+) -> LabelCoverage:
     if format_name == UNLABELLED:
-        return Coverage(replace(extent, blank=0))
+        return LabelCoverage(replace(extent, blank=0))
     frames = session.frames.all
     unmentioned = [frames[position].file for position in wanted if position not in mentioned]
     background = (
@@ -230,7 +231,7 @@ def _coverage(
     )
     skipped = sum(frame.skipped for frame in frames)
     is_guessed = format_name == "folders" and session.settings.format is None
-    return Coverage(extent, background.rows(), len(frames) - skipped - len(wanted), skipped, is_guessed)
+    return LabelCoverage(extent, background.rows(), len(frames) - skipped - len(wanted), skipped, is_guessed)
 
 
 def _frame_table(

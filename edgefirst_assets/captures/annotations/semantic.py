@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from edgefirst_assets.captures.findings import Code, Findings
 from edgefirst_assets.captures.formats.labels import Labels, with_fault
+from edgefirst_assets.concurrency.threads import parallel_map
 from edgefirst_assets.imaging.headers import ImageError, opened
 from edgefirst_assets.imaging.masks import VOID, WIDE_VOID, encode_class_map
-from edgefirst_assets.parallel import parallel_map
-from edgefirst_assets.schema import Kind
+from edgefirst_assets.schema.columns import Kind
 
 _VOC_VOID = (224, 224, 192)
 

@@ -5,12 +5,18 @@ from collections import defaultdict
 from collections.abc import Iterator
 from posixpath import basename, dirname, join, normpath
 
-from edgefirst_assets.captures.filenames import composed, without_suffix
+from edgefirst_assets.captures.filenames import (
+    TRAIN,
+    TRAIN_AND_VAL,
+    composed,
+    is_split_name,
+    split_in,
+    without_suffix,
+)
 from edgefirst_assets.captures.findings import Code
 from edgefirst_assets.captures.formats.labels import SessionView
 from edgefirst_assets.captures.formats.names_files import dataset_yamls
-from edgefirst_assets.captures.split_names import TRAIN, TRAIN_AND_VAL, is_split_name, split_in
-from edgefirst_assets.text import counted, some_of
+from edgefirst_assets.text.wording import counted, some_of
 
 Splits = dict[str, set[int]]  # the positions of each one's frames
 

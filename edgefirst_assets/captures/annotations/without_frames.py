@@ -1,14 +1,14 @@
 """Labels whose images are not at hand. Each frame is taken as its labels describe it."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import polars as pl
 
-from edgefirst_assets.captures.annotations.coverage import Coverage
+from edgefirst_assets.captures.annotations.coverage import LabelCoverage
 from edgefirst_assets.captures.annotations.reading import Capture, capture_of
 from edgefirst_assets.captures.filenames import is_image, stem_of
-from edgefirst_assets.captures.files.listing import list_session
-from edgefirst_assets.captures.files.session_files import SessionFiles
+from edgefirst_assets.captures.files.session_files import SessionFiles, unpacked
 from edgefirst_assets.captures.files.settings import ReaderSettings
 from edgefirst_assets.captures.files.source import SessionSource
 from edgefirst_assets.captures.findings import Code, Findings
@@ -23,13 +23,23 @@ from edgefirst_assets.storage.hashing import hash_bytes
 _ANY_SIDE = 8192  # large enough to clip no box
 
 
-def read_without_frames(folder: Path, config: Config) -> Capture:
-    """The one label file in `folder`. Raises SessionError."""
-    source, findings = SessionSource(folder.name, folder), Findings(folder.name)
-    files = SessionFiles(source, list_session(source, config), ReaderSettings(), findings)
+class _HeldFiles(SessionFiles):
+    """Files that are held in memory."""
+
+    def __init__(self, source: SessionSource, contents: Mapping[str, bytes]) -> None:
+        self.source, self.names, self.unknown = source, sorted(contents), []
+        self._contents, self._members, self._documents = contents, {}, {}
+
+    def read(self, file: str) -> bytes:
+        return unpacked(file, self._contents[file])
+
+
+def read_without_frames(name: str, contents: Mapping[str, bytes], config: Config) -> Capture:
+    """Read label files, given their names and contents. Raises SessionError."""
+    files, findings = _HeldFiles(SessionSource(name, Path(name)), contents), Findings(name)
     first = SessionView(files, ReaderSettings(), FrameLookup([]), findings)
-    name, labels = read_labels(first)
-    if name == UNLABELLED:
+    format_name, labels = read_labels(first)
+    if format_name == UNLABELLED:
         raise SessionError(
             "The truth is in no format that is read without its images. Give COCO, or a table."
         )
@@ -52,7 +62,7 @@ def read_without_frames(folder: Path, config: Config) -> Capture:
             )
         )
     session = SessionView(files, first.settings, FrameLookup(frames), findings, first.fields, first.used)
-    capture = capture_of(session, config, Coverage(), lambda _: (name, labels))
+    capture = capture_of(session, config, LabelCoverage(), lambda _: (format_name, labels))
     if capture.failure:
         raise SessionError(capture.failure)
     return capture

@@ -8,7 +8,7 @@ from pathlib import Path
 from edgefirst_assets.buckets.paths import Place
 from edgefirst_assets.captures.filenames import is_hidden
 from edgefirst_assets.errors import SessionError
-from edgefirst_assets.limits import FREE_EXPANSION_BYTES, MAX_EXPANSION, MAX_FOLDER_DEPTH
+from edgefirst_assets.schema.limits import FREE_EXPANSION_BYTES, MAX_EXPANSION, MAX_FOLDER_DEPTH
 
 _DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError, ValueError, OverflowError)
 

@@ -14,7 +14,7 @@ from edgefirst_assets.errors import MissingExtraError, SessionError
 from edgefirst_assets.imaging.decoding import PixelRange, decode_image, to_rgb, turn_upright
 from edgefirst_assets.imaging.headers import MAX_PIXELS, Header, check_size, read_header
 from edgefirst_assets.imaging.raw import RawImage
-from edgefirst_assets.imaging.traits import Traits, traits_of_file, traits_of_pixels
+from edgefirst_assets.imaging.traits import PixelTraits, traits_of_file, traits_of_pixels
 
 if TYPE_CHECKING:
     import av
@@ -39,11 +39,11 @@ class RecordedPicture:
         rotation = 0 if isinstance(self.data, RawImage) else round(self.data.rotation) % 360
         return Header((self.data.width, self.data.height), _ORIENTATION_OF_ROTATION.get(rotation, 1))
 
-    def traits(self) -> Traits:
+    def traits(self) -> PixelTraits:
         if isinstance(self.data, bytes):
             return traits_of_file(self.data)._replace(is_like_a_mask=False)
         is_plain = not isinstance(self.data, RawImage) and not _is_deep_grey(self.data)
-        return Traits() if is_plain else traits_of_pixels(_pixels(self.data))
+        return PixelTraits() if is_plain else traits_of_pixels(_pixels(self.data))
 
     def rgb(self, orientation: int, pixel_range: PixelRange | None = None) -> NDArray[np.uint8]:
         """H x W x 3 RGB."""

@@ -22,7 +22,7 @@ from edgefirst_assets.captures.files.source import Dataset, SessionSource, Share
 from edgefirst_assets.captures.version import READER_VERSION
 from edgefirst_assets.config import Config
 from edgefirst_assets.errors import ConfigError, SessionError
-from edgefirst_assets.limits import MAX_FOLDER_DEPTH
+from edgefirst_assets.schema.limits import MAX_FOLDER_DEPTH
 from edgefirst_assets.storage.hashing import hash_value
 from edgefirst_assets.storage.memo import Memo
 

@@ -17,7 +17,7 @@ from edgefirst_assets.errors import ConfigError, SessionError
 from edgefirst_assets.storage.hashing import hash_bytes, hash_value
 from edgefirst_assets.storage.memo import Memo
 from edgefirst_assets.storage.store import FORMAT_VERSION, check_format
-from edgefirst_assets.text import decode_text
+from edgefirst_assets.text.decoding import decode_text
 
 
 class Content(BaseModel):

@@ -11,6 +11,8 @@ from edgefirst_assets.buckets.paths import BucketPath, Place
 from edgefirst_assets.captures.discovery.datasets import find_table, split_dataset
 from edgefirst_assets.captures.filenames import (
     SIDECAR_SUFFIXES,
+    TRAIN,
+    TRAIN_AND_VAL,
     composed,
     holds_frames,
     holds_labels,
@@ -20,11 +22,11 @@ from edgefirst_assets.captures.filenames import (
     is_recording,
     is_unknown,
     printable,
+    split_in,
     without_suffix,
 )
 from edgefirst_assets.captures.files.settings import matches
 from edgefirst_assets.captures.files.source import STANDALONE, SessionSource
-from edgefirst_assets.captures.split_names import TRAIN, TRAIN_AND_VAL, split_in
 from edgefirst_assets.config import Config
 from edgefirst_assets.errors import ConfigError
 from edgefirst_assets.storage.hashing import hash_bytes

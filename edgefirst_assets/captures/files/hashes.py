@@ -10,7 +10,7 @@ from edgefirst_assets.buckets.paths import BucketPath
 from edgefirst_assets.captures.filenames import holds_frames, holds_labels
 from edgefirst_assets.captures.files.listing import Listing, check_as_listed
 from edgefirst_assets.captures.files.source import SessionSource
-from edgefirst_assets.parallel import parallel_map
+from edgefirst_assets.concurrency.threads import parallel_map
 from edgefirst_assets.storage.hashing import hash_file, is_rememberable, signature, version_of
 from edgefirst_assets.storage.memo import Memo
 

@@ -23,7 +23,7 @@ from edgefirst_assets.captures.filenames import (
 from edgefirst_assets.captures.files.source import Dataset, SessionSource, Share
 from edgefirst_assets.config import Config
 from edgefirst_assets.errors import SessionChangedError, SessionError
-from edgefirst_assets.limits import MAX_FOLDER_DEPTH
+from edgefirst_assets.schema.limits import MAX_FOLDER_DEPTH
 from edgefirst_assets.storage.hashing import hash_bytes, is_rememberable, signature
 
 Stats = dict[str, os.stat_result]

@@ -31,8 +31,7 @@ from edgefirst_assets.captures.files.settings import ReaderSettings
 from edgefirst_assets.captures.files.source import SessionSource
 from edgefirst_assets.captures.findings import Code, Findings, UnreadableFileError
 from edgefirst_assets.errors import SessionChangedError
-from edgefirst_assets.large_json import load_json
-from edgefirst_assets.limits import (
+from edgefirst_assets.schema.limits import (
     FREE_EXPANSION_BYTES,
     MAX_EXPANSION,
     MAX_IMAGE_BYTES,
@@ -41,7 +40,8 @@ from edgefirst_assets.limits import (
     MAX_TABLE_BYTES,
     over,
 )
-from edgefirst_assets.text import counted, decode_text
+from edgefirst_assets.text.decoding import decode_text, load_json
+from edgefirst_assets.text.wording import counted
 
 _TOO_LARGE = "Split it into several sessions, or list it under `ignore_files` if it is not needed."
 

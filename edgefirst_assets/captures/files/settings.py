@@ -13,11 +13,11 @@ from edgefirst_assets.captures.filenames import composed
 from edgefirst_assets.captures.files.source import SessionSource
 from edgefirst_assets.config import Config, Count, Finite, Gate, ModelConfig, Rule, as_list
 from edgefirst_assets.errors import SessionError
-from edgefirst_assets.text import decode_text
+from edgefirst_assets.text.decoding import decode_text
 
 _Texts = Annotated[tuple[str, ...], BeforeValidator(as_list)]
 # Keys of the config that, with text for a value, are more likely meant as attributes.
-_ORDINARY_WORDS = frozenset({"name", "path", "schedule", "set", "size", "store", "unit"})
+_ORDINARY_WORDS = frozenset({"name", "options", "path", "schedule", "set", "size", "source", "store", "unit"})
 
 
 def _ascending(ends: tuple[float, float]) -> tuple[float, float]:

@@ -3,7 +3,7 @@
 from edgefirst_assets.captures.filenames import is_lmdb
 from edgefirst_assets.captures.formats.labels import LabelFormat, Labels, SessionView, label_rows
 from edgefirst_assets.captures.formats.names_files import declared_names
-from edgefirst_assets.schema import Kind
+from edgefirst_assets.schema.columns import Kind
 
 
 def find(session: SessionView) -> list[str]:

@@ -8,9 +8,9 @@ import polars as pl
 from edgefirst_assets.captures.filenames import composed
 from edgefirst_assets.captures.findings import Code
 from edgefirst_assets.captures.formats.labels import Labels, with_fault
-from edgefirst_assets.classes import apply_aliases, class_key
-from edgefirst_assets.schema import Kind
-from edgefirst_assets.text import nearest
+from edgefirst_assets.schema.classes import apply_aliases, class_key
+from edgefirst_assets.schema.columns import Kind
+from edgefirst_assets.text.wording import nearest
 
 
 @dataclass(frozen=True)

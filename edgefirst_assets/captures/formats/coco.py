@@ -28,11 +28,11 @@ from edgefirst_assets.captures.formats.values import (
     whole_number,
     whole_numbers,
 )
-from edgefirst_assets.large_json import JSON_LISTS
-from edgefirst_assets.schema import Kind
-from edgefirst_assets.skeletons import Skeleton, skeleton_from
+from edgefirst_assets.schema.columns import Kind
+from edgefirst_assets.schema.skeletons import Skeleton, skeleton_from
 from edgefirst_assets.storage.tables import table_of_rows
-from edgefirst_assets.text import counted
+from edgefirst_assets.text.decoding import JSON_LISTS
+from edgefirst_assets.text.wording import counted
 
 _IMAGE_COLUMNS = ("image_id", "image", "declared_width", "declared_height")
 _OBJECT_COLUMNS = (

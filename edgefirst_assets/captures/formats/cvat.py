@@ -24,9 +24,9 @@ from edgefirst_assets.captures.formats.values import (
     whole_number,
 )
 from edgefirst_assets.captures.formats.xml_files import children_of, parse_xml, text_at
-from edgefirst_assets.limits import MAX_SEQUENCE_FRAMES
-from edgefirst_assets.schema import Kind
-from edgefirst_assets.skeletons import Skeleton, skeleton_from
+from edgefirst_assets.schema.columns import Kind
+from edgefirst_assets.schema.limits import MAX_SEQUENCE_FRAMES
+from edgefirst_assets.schema.skeletons import Skeleton, skeleton_from
 
 MODEL_LABELLED = "model_labelled"  # under `meta` in our own pre-labels. CVAT does not pass it on
 

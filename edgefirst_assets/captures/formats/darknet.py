@@ -22,9 +22,9 @@ from edgefirst_assets.captures.formats.labels import (
 from edgefirst_assets.captures.formats.names_files import dataset_yamls, declared_names, is_names_file
 from edgefirst_assets.captures.formats.text_lines import numbers_by_line
 from edgefirst_assets.captures.formats.values import MALFORMED, explain
-from edgefirst_assets.schema import Kind
-from edgefirst_assets.skeletons import ANY_CLASS, Skeleton, skeleton_from
-from edgefirst_assets.text import counted
+from edgefirst_assets.schema.columns import Kind
+from edgefirst_assets.schema.skeletons import ANY_CLASS, Skeleton, skeleton_from
+from edgefirst_assets.text.wording import counted
 
 _LINES_TO_LOOK_AT = 1000
 _LIKE_A_LABEL = re.compile(r"\s*[0-9][0-9.]*([ \t,;]+[-+0-9.eE]+){4}")

@@ -26,8 +26,8 @@ from edgefirst_assets.captures.formats.labels import (
 from edgefirst_assets.captures.formats.names_files import distinct_by_id
 from edgefirst_assets.captures.formats.values import MALFORMED, explain, flag, text, whole_number
 from edgefirst_assets.imaging.masks import split_rings
-from edgefirst_assets.schema import ANNOTATIONS, Kind
-from edgefirst_assets.skeletons import skeletons_from_json
+from edgefirst_assets.schema.columns import ANNOTATIONS, Kind
+from edgefirst_assets.schema.skeletons import skeletons_from_json
 
 _SAME_NAME = ("frame", "object_id", "label", "label_index", "group", "degradation", "image_id")
 _EXPORTED = {"box_pixels": "exported_box", "rle": "exported_rle", "area": "exported_area"}

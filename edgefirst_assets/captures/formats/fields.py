@@ -8,7 +8,7 @@ from typing import Any
 
 from edgefirst_assets.captures.files.settings import matches
 from edgefirst_assets.captures.findings import Code, Findings
-from edgefirst_assets.text import some_of, words_of
+from edgefirst_assets.text.wording import some_of, words_of
 
 # Words for where a frame or label came from, and for what it looks like.
 _DESCRIPTIVE = re.compile(

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Set
 
 import polars as pl
 
-from edgefirst_assets.captures.filenames import is_image
+from edgefirst_assets.captures.filenames import is_image, is_split_name
 from edgefirst_assets.captures.findings import Code, UnreadableFileError
 from edgefirst_assets.captures.formats.labels import (
     BOX,
@@ -20,8 +20,7 @@ from edgefirst_assets.captures.formats.labels import (
 )
 from edgefirst_assets.captures.formats.names_files import declared_names
 from edgefirst_assets.captures.formats.values import flag_column
-from edgefirst_assets.captures.split_names import is_split_name
-from edgefirst_assets.schema import ANNOTATIONS, Kind
+from edgefirst_assets.schema.columns import ANNOTATIONS, Kind
 
 # Headings without case or punctuation, the most telling first.
 _HEADINGS = {

@@ -4,15 +4,14 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 
-from edgefirst_assets.captures.filenames import is_archive, is_image
+from edgefirst_assets.captures.filenames import is_archive, is_image, is_split_name
 from edgefirst_assets.captures.findings import Code
 from edgefirst_assets.captures.formats.labels import LabelFormat, Labels, SessionView, label_rows
 from edgefirst_assets.captures.formats.names_files import declared_names
 from edgefirst_assets.captures.frames.inventory import is_in_sequence_folder
-from edgefirst_assets.captures.split_names import is_split_name
-from edgefirst_assets.classes import class_key
-from edgefirst_assets.schema import Kind
-from edgefirst_assets.text import some_of
+from edgefirst_assets.schema.classes import class_key
+from edgefirst_assets.schema.columns import Kind
+from edgefirst_assets.text.wording import some_of
 
 # How captures are usually filed: by split, camera, batch or date.
 _NOT_A_CLASS = re.compile(

@@ -17,7 +17,7 @@ from edgefirst_assets.captures.formats.regions import PART_OF, Record
 from edgefirst_assets.captures.formats.tool_labels import placed
 from edgefirst_assets.captures.formats.values import MALFORMED, explain, flag, number, optional_number, text
 from edgefirst_assets.imaging.headers import opened
-from edgefirst_assets.schema import Kind
+from edgefirst_assets.schema.columns import Kind
 
 _IGNORED = "__ignore__"
 _OF_FILE = {"version", "flags", "shapes", "imagePath", "imageData", "imageHeight", "imageWidth", "checked"}

@@ -12,8 +12,8 @@ from edgefirst_assets.captures.files.settings import ReaderSettings, matches
 from edgefirst_assets.captures.findings import Code, Findings, UnreadableFileError
 from edgefirst_assets.captures.formats.fields import UnreadFields
 from edgefirst_assets.captures.frames.lookup import FrameLookup
-from edgefirst_assets.schema import ANNOTATIONS
-from edgefirst_assets.skeletons import Skeleton
+from edgefirst_assets.schema.columns import ANNOTATIONS
+from edgefirst_assets.schema.skeletons import Skeleton
 
 # A reader gives the columns that it knows. A row that names only its image declares a background frame.
 LABEL_ROWS = pl.Schema(

@@ -11,7 +11,7 @@ from edgefirst_assets.captures.formats.labels import LabelFormat, Labels, Sessio
 from edgefirst_assets.captures.formats.names_files import declared_colours, declared_names
 from edgefirst_assets.captures.frames.pixel_checks import mask_like_folders
 from edgefirst_assets.imaging.headers import ImageError, opened
-from edgefirst_assets.schema import Kind
+from edgefirst_assets.schema.columns import Kind
 
 _MASK_FOLDER = re.compile(
     r"(^|/)(SegmentationClass(PNG|Aug|Raw)?|masks|labels|annotations|ann_dir)(/|$)", re.I

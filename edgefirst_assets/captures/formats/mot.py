@@ -20,9 +20,9 @@ from edgefirst_assets.captures.formats.labels import (
 from edgefirst_assets.captures.formats.names_files import declared_names
 from edgefirst_assets.captures.formats.text_lines import numbers_by_line
 from edgefirst_assets.captures.formats.values import optional_number
-from edgefirst_assets.limits import MAX_SEQUENCE_FRAMES
-from edgefirst_assets.schema import Kind
-from edgefirst_assets.text import counted
+from edgefirst_assets.schema.columns import Kind
+from edgefirst_assets.schema.limits import MAX_SEQUENCE_FRAMES
+from edgefirst_assets.text.wording import counted
 
 PERSON = "person"  # MOT says pedestrian, and nearly every model's classes say this
 

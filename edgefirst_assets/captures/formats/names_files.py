@@ -11,7 +11,7 @@ from edgefirst_assets.captures.filenames import NAMES_SUFFIXES, is_image, suffix
 from edgefirst_assets.captures.findings import Code, UnreadableFileError
 from edgefirst_assets.captures.formats.labels import SessionView
 from edgefirst_assets.captures.formats.values import MALFORMED, explain, text, whole_number
-from edgefirst_assets.classes import class_key, distinct_names, numbered_names, parse_names
+from edgefirst_assets.schema.classes import class_key, distinct_names, numbered_names, parse_names
 
 _NAMES_FILES = (
     *("classes.txt", "labels.txt", "class_names.txt", "_classes.txt"),

@@ -13,8 +13,8 @@ from edgefirst_assets.captures.formats.labels import BOX
 from edgefirst_assets.captures.formats.values import flag, number
 from edgefirst_assets.imaging.headers import check_size
 from edgefirst_assets.imaging.masks import as_coco_rle, patch_to_rle, polygons_to_rle, rle_text
-from edgefirst_assets.schema import Kind
-from edgefirst_assets.text import words_of
+from edgefirst_assets.schema.columns import Kind
+from edgefirst_assets.text.wording import words_of
 
 Record = dict[str, Any]
 Point = Sequence[float]

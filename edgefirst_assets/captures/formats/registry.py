@@ -1,20 +1,21 @@
 """The registered label formats, and which of them a session is in."""
 
 import contextlib
+import re
 from dataclasses import replace
 
 import polars as pl
 
-from edgefirst_assets.captures.filenames import without_suffix
+from edgefirst_assets.captures.filenames import holds_frames, is_harmless, suffix_of, without_suffix
 from edgefirst_assets.captures.files.session_files import SessionFiles
 from edgefirst_assets.captures.files.settings import ReaderSettings
 from edgefirst_assets.captures.findings import Code, Findings
 from edgefirst_assets.captures.formats import masks
 from edgefirst_assets.captures.formats.labels import LABEL_ROWS, LabelFormat, Labels, SessionView
-from edgefirst_assets.captures.formats.unread import is_side_file, unread_files
+from edgefirst_assets.captures.formats.names_files import is_names_file
 from edgefirst_assets.errors import SessionError
 from edgefirst_assets.plugins import load_plugins
-from edgefirst_assets.text import nearest, some_of
+from edgefirst_assets.text.wording import nearest, some_of
 
 FORMATS: dict[str, LabelFormat] = load_plugins("formats")
 UNLABELLED = "images"
@@ -25,6 +26,8 @@ _OTHER_NAMES = {
     "label-studio": "label_studio",
     "motchallenge": "mot",
 }
+
+_SHAPE_WORDS = re.compile(r"box|xmin|annotations|shapes|category_id|polygon", re.IGNORECASE)
 
 
 def mask_files(files: SessionFiles, settings: ReaderSettings) -> set[str]:
@@ -114,3 +117,27 @@ def _check_json(session: SessionView) -> None:
     for file in session.files.with_suffix([".json"]):
         if not session.frames.has(without_suffix(file)):
             session.files.json(file)
+
+
+def unread_files(session: SessionView) -> list[str]:
+    """Return them in order. Those that `label_files` chose against are accounted for."""
+    if session.files.source.share:  # its one table is the labels
+        return []
+    readable = [
+        file
+        for file in session.files.names
+        if not (holds_frames(file) or is_harmless(file) or file in session.used)
+        if session.may_read(file) and not (is_names_file(session, file) or _is_project_config(session, file))
+    ]
+    return sorted([*readable, *session.files.unknown])
+
+
+def is_side_file(session: SessionView, file: str) -> bool:
+    """Return whether the file goes with one frame and names no shapes. That spares it a warning, no more."""
+    stem = without_suffix(file).removesuffix(".mask")
+    return session.frames.has(stem) and not _SHAPE_WORDS.search(session.head(file))
+
+
+def _is_project_config(session: SessionView, file: str) -> bool:
+    """Return whether the file is Label Studio's description of its editor."""
+    return suffix_of(file) == ".xml" and "<View" in session.head(file)

@@ -3,7 +3,7 @@
 import polars as pl
 
 from edgefirst_assets.captures.findings import Code
-from edgefirst_assets.schema import FINDINGS
+from edgefirst_assets.schema.columns import FINDINGS
 
 
 def identical_frames(frames: pl.DataFrame) -> pl.DataFrame:

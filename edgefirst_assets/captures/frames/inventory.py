@@ -20,12 +20,12 @@ from edgefirst_assets.captures.files.session_files import SessionFiles
 from edgefirst_assets.captures.files.settings import ReaderSettings
 from edgefirst_assets.captures.findings import Code, Findings, UnreadableFileError
 from edgefirst_assets.captures.version import READER_VERSION
+from edgefirst_assets.concurrency.threads import parallel_map
 from edgefirst_assets.imaging.headers import Header, ImageError, read_header
-from edgefirst_assets.imaging.traits import Traits, traits_of_file
-from edgefirst_assets.parallel import parallel_map
+from edgefirst_assets.imaging.traits import PixelTraits, traits_of_file
 from edgefirst_assets.storage.hashing import hash_bytes, hash_value
 from edgefirst_assets.storage.memo import Memo
-from edgefirst_assets.text import counted, some_of
+from edgefirst_assets.text.wording import counted, some_of
 
 _BATCH_IMAGES = 32
 
@@ -38,12 +38,12 @@ class Probe(NamedTuple):
     height: int = 0
     orientation: int = 1
     problem: str | None = None
-    traits: Traits = Traits()
+    traits: PixelTraits = PixelTraits()
 
     @classmethod
     def of(cls, fields: Sequence[Any]) -> "Probe":
         """From what JSON made of one."""
-        return cls(*fields[:5])._replace(traits=Traits(*fields[5]))
+        return cls(*fields[:5])._replace(traits=PixelTraits(*fields[5]))
 
 
 class Frame(NamedTuple):
@@ -177,7 +177,7 @@ class Inventory:
             )
 
 
-def _probe(content: str, read: Callable[[], Header], look: Callable[[], Traits] = Traits) -> Probe:
+def _probe(content: str, read: Callable[[], Header], look: Callable[[], PixelTraits] = PixelTraits) -> Probe:
     try:
         header, traits = read(), look()
     except ImageError as error:

@@ -9,7 +9,7 @@ from edgefirst_assets.captures.files.settings import ReaderSettings
 from edgefirst_assets.captures.findings import Code, Findings
 from edgefirst_assets.captures.frames.inventory import Frame
 from edgefirst_assets.imaging.decoding import PixelRange
-from edgefirst_assets.text import counted, some_of
+from edgefirst_assets.text.wording import counted, some_of
 
 # A frame that spans fewer of 255 levels is flat. The first catches 14-bit data in 16 bits, which span 64.
 _FEWEST_LEVELS, _FEWEST_LEVELS_IF_SET = 65, 8

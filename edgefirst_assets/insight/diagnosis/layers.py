@@ -9,14 +9,14 @@ from pathlib import Path
 import numpy as np
 from hotcoco import mask as coco_mask
 
+from edgefirst_assets.concurrency.threads import parallel_map
 from edgefirst_assets.imaging.masks import decode_class_map
-from edgefirst_assets.insight.diagnosis.twins import Change, Layer, Twins
+from edgefirst_assets.insight.diagnosis.quantized_pair import Change, Layer, QuantizedPair
 from edgefirst_assets.insight.pixels import Fitted
 from edgefirst_assets.insight.sample import Score, spaced
 from edgefirst_assets.models.prediction import FramePrediction
 from edgefirst_assets.models.predictor import Predictor
 from edgefirst_assets.models.spec import ModelSpec
-from edgefirst_assets.parallel import parallel_map
 
 _SCREENED_FRAMES, _CLOSER_FRAMES, _CLOSER_LAYERS = 6, 30, 20
 _FLOAT_SHARE, _FEWEST_IN_FLOAT = 0.1, 4  # of the layers with weights: the most to advise
@@ -34,7 +34,7 @@ class RankedLayer:
 
 
 @dataclass(frozen=True)
-class Mend:
+class MixedPrecisionPlan:
     """What leaving the worst layers in float would give."""
 
     layers: int
@@ -46,7 +46,7 @@ class Mend:
 @dataclass(frozen=True)
 class Ranking:
     layers: list[RankedLayer] = field(default_factory=list)  # the worst first
-    mends: list[Mend] = field(default_factory=list)
+    mends: list[MixedPrecisionPlan] = field(default_factory=list)
     leave_in_float: list[str] = field(default_factory=list)  # nodes
     note: str | None = None  # why there are no layers, or why they explain little
 
@@ -58,16 +58,16 @@ def rank_layers(
     score: Callable[[Sequence[FramePrediction]], Score | None],
 ) -> Ranking:
     """`frames` are fitted for the float `baseline`, and `score` takes a result for each."""
-    twins = Twins(baseline.file, candidate.file)
-    if not twins.are_twins:
+    pair = QuantizedPair(baseline.file, candidate.file)
+    if not pair.is_matching:
         return Ranking(note=f"The candidate is not the baseline with some layers rounded. {_REMEDY}")
-    exact = _results(twins.with_changes([]), baseline, frames, parallel_map)
+    exact = _results(pair.with_changes([]), baseline, frames, parallel_map)
 
     def errors(trials: Sequence[Sequence[Change]], count: int) -> list[float]:
         rows = spaced(len(frames), count)
 
         def error_with(changes: Sequence[Change]) -> float:
-            results = _results(twins.with_changes(changes), baseline, [frames[row] for row in rows], map)
+            results = _results(pair.with_changes(changes), baseline, [frames[row] for row in rows], map)
             return error_of(results, [exact[row] for row in rows])
 
         return list(parallel_map(error_with, trials))
@@ -77,30 +77,32 @@ def rank_layers(
 
     def needs_its_readers(layer: Layer) -> bool:
         """Whether its error is in its output, which a quantised layer after it would round as before."""
-        whole, left = errors([layer.changes, twins.rounded_by_readers(layer)], _SCREENED_FRAMES)
+        whole, left = errors([layer.changes, pair.rounded_by_readers(layer)], _SCREENED_FRAMES)
         return left > whole / 2
 
-    def mend(spared: Sequence[Layer]) -> Mend:
-        results = _results(twins.with_changes(twins.changes_without(spared)), baseline, frames, parallel_map)
-        scored, nodes = score(results), [node for layer in spared for node in layer.nodes]
-        return Mend(len(spared), nodes, error_of(results, exact), scored.value if scored else None)
+    def mend(excluded: Sequence[Layer]) -> MixedPrecisionPlan:
+        results = _results(pair.with_changes(pair.changes_without(excluded)), baseline, frames, parallel_map)
+        scored, nodes = score(results), [node for layer in excluded for node in layer.nodes]
+        return MixedPrecisionPlan(
+            len(excluded), nodes, error_of(results, exact), scored.value if scored else None
+        )
 
-    ranked = _worst_first(rated(twins.layers, _SCREENED_FRAMES))
+    ranked = _worst_first(rated(pair.layers, _SCREENED_FRAMES))
     closer = rated([layer for layer, _ in ranked[:_CLOSER_LAYERS]], _CLOSER_FRAMES)
     ranked = _worst_first([*closer, *ranked[_CLOSER_LAYERS:]])
-    most = max(_FEWEST_IN_FLOAT, math.ceil(_FLOAT_SHARE * twins.weighted_layers))
-    mends, aim, spared = [mend([])], score(exact), list[Layer]()
+    most = max(_FEWEST_IN_FLOAT, math.ceil(_FLOAT_SHARE * pair.weighted_layers))
+    mends, aim, excluded = [mend([])], score(exact), list[Layer]()
     for layer, _ in ranked:
         if _shortfall(mends[-1], aim) <= 1:
             break
         more = [
             each
-            for each in (layer, *(twins.readers_of(layer) if needs_its_readers(layer) else ()))
-            if each not in spared
+            for each in (layer, *(pair.readers_of(layer) if needs_its_readers(layer) else ()))
+            if each not in excluded
         ]
-        if len(spared := spared + more) > most:
+        if len(excluded := excluded + more) > most:
             break
-        mends += [mend(spared)] if more else []
+        mends += [mend(excluded)] if more else []
     # Of mends that are about as good, the smallest.
     least = min(_shortfall(each, aim) for each in mends)
     advised = next(each for each in mends if _shortfall(each, aim) <= max(1, least + 0.5))
@@ -108,7 +110,7 @@ def rank_layers(
     return Ranking(layers, mends, advised.nodes, _doubt(candidate, baseline, frames, exact, mends[0].error))
 
 
-def _shortfall(mend: Mend, aim: Score | None) -> float:
+def _shortfall(mend: MixedPrecisionPlan, aim: Score | None) -> float:
     """At 1 or less it is negligible."""
     if aim is None or mend.value is None:
         return mend.error / _NEGLIGIBLE_ERROR

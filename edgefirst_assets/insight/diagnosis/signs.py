@@ -21,31 +21,31 @@ _SURE = 0.25
 
 
 @dataclass(frozen=True)
-class Sign:
+class Symptom:
     part: str  # of swaps.PARTS
     kind: Literal["coarse", "clipped", "floored"]
     text: str
 
 
-def declared_signs(candidate: ModelSpec, baseline: ModelSpec) -> Iterator[Sign]:
+def declared_signs(candidate: ModelSpec, baseline: ModelSpec) -> Iterator[Symptom]:
     """From the outputs' quantisation, unless the baseline's is the same."""
     ours, theirs = (model.decoding.warnings if model.decoding else () for model in (candidate, baseline))
     for text in ours:
         part, _, rest = text.partition(" ")
         if rest.startswith("move in steps") and text not in theirs:
-            yield Sign(part.lower(), "coarse", text)
+            yield Symptom(part.lower(), "coarse", text)
 
 
-def measured_signs(pairing: Pairing) -> Iterator[Sign]:
+def measured_signs(pairing: Pairing) -> Iterator[Symptom]:
     """From the results alone, so they hold for imported ones too."""
     ours, theirs = (rows["score"] for rows in (pairing.candidate, pairing.baseline))
     if min(len(ours), len(theirs)) < _FEWEST or not (is_probability(ours) and is_probability(theirs)):
         return
     own, other = ours.to_numpy(), theirs.to_numpy()
     if _step(own) > max(_COARSE_SCORE_STEP, 2 * _step(other)):
-        yield Sign("scores", "coarse", f"Scores move in steps of {_step(own):.3f}, so many tie.")
+        yield Symptom("scores", "coarse", f"Scores move in steps of {_step(own):.3f}, so many tie.")
     if count := _capped(own[pairing.ours], other[pairing.theirs]):
-        yield Sign(
+        yield Symptom(
             "scores",
             "clipped",
             f"Scores stop at {own.max():.3f}, where {count:,} of the baseline's go on, up to "
@@ -53,7 +53,7 @@ def measured_signs(pairing: Pairing) -> Iterator[Sign]:
         )
     cut = np.count_nonzero(np.delete(other, pairing.theirs) < own.min()) / len(other)
     if own.min() > 2 * other.min() and cut > _CUT_SHARE:
-        yield Sign(
+        yield Symptom(
             "objects",
             "floored",
             f"It has no score under {own.min():.3g}, and so lacks {cut:.0%} of the baseline's "
@@ -62,7 +62,7 @@ def measured_signs(pairing: Pairing) -> Iterator[Sign]:
     is_sure = other[pairing.theirs] >= _SURE
     sides, their_sides = _sides(pairing.candidate[pairing.ours]), _sides(pairing.baseline[pairing.theirs])
     if count := _capped(sides[is_sure], their_sides[is_sure]):
-        yield Sign(
+        yield Symptom(
             "boxes",
             "clipped",
             f"Its boxes stop at {sides[is_sure].max():.0%} of the frame, where {count:,} of the "
@@ -72,7 +72,7 @@ def measured_signs(pairing: Pairing) -> Iterator[Sign]:
 
 def differing_settings(candidate: ModelSpec, baseline: ModelSpec) -> dict[str, tuple[Any, Any]]:
     """By key, the candidate's value and the baseline's. Nothing is known of imported results."""
-    if candidate.imported or baseline.imported:
+    if candidate.settings is None or baseline.settings is None:
         return {}
     ours, theirs = (_as_applied(model) for model in (candidate, baseline))
     return {key: (value, theirs[key]) for key, value in ours.items() if value != theirs[key]}

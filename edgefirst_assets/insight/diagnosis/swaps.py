@@ -5,7 +5,7 @@ import polars as pl
 
 from edgefirst_assets.insight.boxes import as_chances, closest_first, overlapping, with_keys
 from edgefirst_assets.metrics.matching.records import Array
-from edgefirst_assets.schema import SHAPE_COLUMNS
+from edgefirst_assets.schema.columns import SHAPE_COLUMNS
 
 PARTS = {
     "boxes": "where its detections lie",

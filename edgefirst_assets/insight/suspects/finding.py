@@ -7,12 +7,12 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from edgefirst_assets.classes import class_key
 from edgefirst_assets.insight.boxes import as_chances, by_key, with_keys
-from edgefirst_assets.insight.suspects.of_boxes import Ballot, box_suspects
+from edgefirst_assets.insight.suspects.of_boxes import ModelVotes, box_suspects
 from edgefirst_assets.insight.suspects.table import LISTED, SUSPECTS, WRONG_CLASS
 from edgefirst_assets.metrics.matching.records import unnest
-from edgefirst_assets.schema import FRAME_KEY
+from edgefirst_assets.schema.classes import class_key
+from edgefirst_assets.schema.columns import FRAME_KEY
 
 _FAINTEST = 0.03  # a lower score is no sign of an object
 _FRAMES_AT_ONCE = 2000
@@ -48,7 +48,7 @@ def find_suspects(
             frames.append(pl.DataFrame(first.records.select(FRAME_KEY)).with_columns(session=pl.lit(session)))
             start += len(first.records)
     if ballots:
-        ballot = Ballot(*(pl.concat(tables, rechunk=True) for tables in zip(*ballots, strict=True)))
+        ballot = ModelVotes(*(pl.concat(tables, rechunk=True) for tables in zip(*ballots, strict=True)))
         found.insert(0, box_suspects(ballot).rename({"box_pixels": "box"}))
     if not found:
         return SUSPECTS.to_frame()

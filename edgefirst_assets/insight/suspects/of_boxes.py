@@ -16,14 +16,14 @@ _PART = 0.8  # of a detection, inside a label of its class
 
 
 @dataclass(frozen=True)
-class Ballot:
+class ModelVotes:
     """Tables of boxes, sorted by `position`, with a `key` and how many `voters` know that class."""
 
     truths: pl.DataFrame  # with their `session`. `scored` is false for a crowd or an ignored object
     votes: pl.DataFrame  # every model's detections, with its `model`, and scores from 0 to 1
 
 
-def box_suspects(ballot: Ballot) -> pl.DataFrame:
+def box_suspects(ballot: ModelVotes) -> pl.DataFrame:
     """`position` and the columns of a suspect. A label appears once, for its likeliest fault."""
     truths, votes = ballot.truths.with_row_index("truth"), ballot.votes.with_row_index("vote")
     pairs = _pairs(truths, votes)

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from edgefirst_assets.schema import FRAME_KEY, Column, annotation_columns, schema_of
+from edgefirst_assets.schema.columns import FRAME_KEY, Column, annotation_columns, schema_of
 
 KINDS = MISSING, WRONG_CLASS, BAD_BOX, SPURIOUS = "missing", "wrong_class", "bad_box", "spurious"
 LISTED, LIKELY = 0.2, 0.75  # scores

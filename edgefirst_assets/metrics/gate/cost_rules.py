@@ -13,12 +13,11 @@ from edgefirst_assets.metrics.gate.limits import (
     confidence_of,
     judges_interval,
 )
-from edgefirst_assets.metrics.pooling.costs import device_name
+from edgefirst_assets.metrics.pooling.diagnostics import device_name
 from edgefirst_assets.metrics.results import Comparison
-from edgefirst_assets.metrics.statistics.intervals import Interval
-from edgefirst_assets.metrics.statistics.quantiles import quantile_interval
+from edgefirst_assets.metrics.statistics.intervals import Interval, quantile_interval
 from edgefirst_assets.metrics.tasks.cost import MEGABYTES, QUANTILES, Costs, cost_value
-from edgefirst_assets.text import counted
+from edgefirst_assets.text.wording import counted
 
 _MORE_FRAMES = "More timed frames would settle it."
 

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from edgefirst_assets.config import Gate
-from edgefirst_assets.metrics.account import Account
-from edgefirst_assets.metrics.evidence.vocabulary import ClassSettings
+from edgefirst_assets.metrics.coverage import Coverage
 from edgefirst_assets.metrics.gate.measurements import Measurer, unmeasured
-from edgefirst_assets.metrics.gate.witness import Witness, standing_of
+from edgefirst_assets.metrics.gate.model_summary import ModelSummary, rank_measurement
 from edgefirst_assets.metrics.pooling.footage import Footage, FootagePool, pool_footage
+from edgefirst_assets.metrics.state.vocabulary import ClassSettings
 from edgefirst_assets.metrics.tasks.footage import FLICKER, FOOTAGE_METRICS
 from edgefirst_assets.metrics.tasks.registry import family_of
 
@@ -20,35 +20,35 @@ def uses_footage(gate: Gate) -> bool:
 
 
 def with_footage(
-    witnesses: Mapping[str, Witness], gate: Gate, footage: Footage, settings: ClassSettings
-) -> dict[str, Witness]:
+    summaries: Mapping[str, ModelSummary], gate: Gate, footage: Footage, settings: ClassSettings
+) -> dict[str, ModelSummary]:
     """The witnesses of the gate's models, with these rules' measurements and metrics."""
-    pools = pool_footage(footage, list(witnesses), gate.baseline)
+    pools = pool_footage(footage, list(summaries), gate.baseline)
     # A session that one model lacks is left out for all, so it puts every model's figures in doubt.
-    doubts = tuple(dict.fromkeys(doubt for name in witnesses for doubt in footage.doubts.get(name, ())))
-    return {name: _measured(each, gate, pools[name], doubts, settings) for name, each in witnesses.items()}
+    doubts = tuple(dict.fromkeys(doubt for name in summaries for doubt in footage.doubts.get(name, ())))
+    return {name: _measured(each, gate, pools[name], doubts, settings) for name, each in summaries.items()}
 
 
 def _measured(
-    witness: Witness, gate: Gate, pool: FootagePool, doubts: tuple[str, ...], settings: ClassSettings
-) -> Witness:
-    measurer = Measurer(witness.name, pool, gate, [session.name for session in pool.sessions], settings)
-    rules, metrics, frames = list(witness.rules), dict(witness.metrics), 0
+    summary: ModelSummary, gate: Gate, pool: FootagePool, doubts: tuple[str, ...], settings: ClassSettings
+) -> ModelSummary:
+    measurer = Measurer(summary.name, pool, gate, [session.name for session in pool.sessions], settings)
+    rules, metrics, frames = list(summary.rules), dict(summary.metrics), 0
     for index, rule in enumerate(gate.rules):
-        if (evidence := pool.evidence_for(family := family_of(rule.metric))) is None:
+        if (state := pool.state_for(family := family_of(rule.metric))) is None:
             continue
-        is_moot = rule.metric == FLICKER and len(pool.frames) and not len(evidence.frames)
+        is_moot = rule.metric == FLICKER and len(pool.frames) and not len(state.frames)
         measured = unmeasured(rule, _NO_SEQUENCE) if is_moot else measurer.measure(rule)
         rules[index] = replace(measured, doubts=(*doubts, *measured.doubts))
-        metrics |= family.evaluate(evidence, pool.threshold, [rule.metric])
-        frames = max(frames, len(evidence.frames))
-    is_ranked = gate.rules[0].metric in FOOTAGE_METRICS and witness.name in gate.candidates
+        metrics |= family.evaluate(state, pool.threshold, [rule.metric])
+        frames = max(frames, len(state.frames))
+    is_ranked = gate.rules[0].metric in FOOTAGE_METRICS and summary.name in gate.candidates
     return replace(
-        witness,
+        summary,
         rules=rules,
         metrics=metrics,
-        account=witness.account + Account(explained={"footage_frames": frames}),
-        standing=standing_of(measurer, gate, rules[0])
+        coverage=summary.coverage + Coverage(explained={"footage_frames": frames}),
+        standing=rank_measurement(measurer, gate, rules[0])
         if is_ranked and gate.candidates[1:]
-        else witness.standing,
+        else summary.standing,
     )

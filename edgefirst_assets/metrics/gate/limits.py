@@ -20,7 +20,7 @@ from edgefirst_assets.metrics.statistics.intervals import (
 )
 from edgefirst_assets.metrics.statistics.units import MIN_UNITS, Folds
 from edgefirst_assets.metrics.tasks.registry import all_metrics
-from edgefirst_assets.text import counted
+from edgefirst_assets.text.wording import counted
 
 WITHOUT_INTERVAL = "Only the measured value is judged, without its interval."
 

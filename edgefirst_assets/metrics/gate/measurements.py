@@ -5,9 +5,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from edgefirst_assets.concurrency.threads import parallel_map
 from edgefirst_assets.config import Gate, Rule
-from edgefirst_assets.metrics.evidence.kinds import Evidence, Instances
-from edgefirst_assets.metrics.evidence.vocabulary import ClassSettings
 from edgefirst_assets.metrics.gate.rule_slices import (
     doubts_about,
     expanded,
@@ -18,11 +17,12 @@ from edgefirst_assets.metrics.gate.rule_slices import (
 from edgefirst_assets.metrics.matching.records import Array
 from edgefirst_assets.metrics.pooling.pool import Pooled
 from edgefirst_assets.metrics.pooling.slices import Slicer, Where
+from edgefirst_assets.metrics.state.kinds import Instances, MetricState
+from edgefirst_assets.metrics.state.vocabulary import ClassSettings
 from edgefirst_assets.metrics.statistics.operating_point import OperatingPoints
 from edgefirst_assets.metrics.statistics.units import MIN_UNITS, Folds, Units
 from edgefirst_assets.metrics.tasks.registry import all_metrics, family_of
 from edgefirst_assets.metrics.tasks.task import Metric, Task
-from edgefirst_assets.parallel import parallel_map
 from edgefirst_assets.storage.hashing import hash_value
 
 
@@ -83,7 +83,7 @@ class Measurer:
 
     def measure(self, rule: Rule, *, intervals: bool = True) -> RuleMeasurements:
         family = family_of(rule.metric)
-        if (everything := self._pool.evidence_for(family)) is None:
+        if (everything := self._pool.state_for(family)) is None:
             if isinstance(family, Task) and family.is_extra:
                 needs = f"`{family.predicted_with}.*` results on {family.needs}"
                 return unmeasured(rule, f"`{self._name}` has no `{rule.metric}`, which takes {needs}.")
@@ -92,13 +92,13 @@ class Measurer:
         whole = self.units.deal(everything.frames, _case_frames(everything, rule))
         slices = {}
         for where in expanded(rule, self.slicer):
-            evidence = self.slicer.select(family, where)
-            if evidence is None:
+            state = self.slicer.select(family, where)
+            if state is None:
                 continue
-            measured = self._on_slice(evidence, rule, where, intervals=intervals)
+            measured = self._on_slice(state, rule, where, intervals=intervals)
             # A wildcard stands for the values that the data has. False positives alone make a value count.
             is_defined = measured.value is not None and not all_metrics()[rule.metric].is_count
-            if not wildcard_keys(rule) or is_defined or len(_case_frames(evidence, rule)):
+            if not wildcard_keys(rule) or is_defined or len(_case_frames(state, rule)):
                 slices[slice_name(where)] = replace(measured, whole=whole, spelt=self.slicer.spelt(where))
         if not slices:
             return unmeasured(rule, "The slice is empty.", doubts)
@@ -110,36 +110,36 @@ class Measurer:
         )
         return RuleMeasurements(slices, tuple(doubts), frames)
 
-    def _on_slice(self, evidence: Evidence, rule: Rule, where: Where, *, intervals: bool) -> Measurement:
-        own = paired = self._resampled(evidence, rule, intervals=intervals)
+    def _on_slice(self, state: MetricState, rule: Rule, where: Where, *, intervals: bool) -> Measurement:
+        own = paired = self._resampled(state, rule, intervals=intervals)
         if rule.max_drop is not None and not self._is_shared.all():
-            paired = self._resampled(evidence.of_frames(self._is_shared), rule)
+            paired = self._resampled(state.of_frames(self._is_shared), rule)
         problem = (
             f"`{rule.metric}` is undefined for `{self._name}` on this slice." if own.value is None else None
         )
-        return Measurement(where, problem, len(evidence.frames), evidence.object_count(), own, paired)
+        return Measurement(where, problem, len(state.frames), state.object_count(), own, paired)
 
-    def _resampled(self, evidence: Evidence, rule: Rule, *, intervals: bool = True) -> Resampled:
-        folds = self.units.deal(evidence.frames, _case_frames(evidence, rule))
+    def _resampled(self, state: MetricState, rule: Rule, *, intervals: bool = True) -> Resampled:
+        folds = self.units.deal(state.frames, _case_frames(state, rule))
         family, metric = family_of(rule.metric), all_metrics()[rule.metric]
 
         threshold, left_out = self._pool.threshold, []
         if intervals and self._gate.uses_intervals and folds.units >= MIN_UNITS:
-            on_frames = family.on_frames(evidence, threshold, rule.metric)
+            on_frames = family.on_frames(state, threshold, rule.metric)
             left_out = list(parallel_map(lambda fold: on_frames(folds.of_frame != fold), range(folds.count)))
         if metric.is_count:  # it shrinks with the data, so it is scaled back to the whole
             left_out = [value and value * folds.count / (folds.count - 1) for value in left_out]
-        value = family.evaluate(evidence, threshold, [rule.metric])[rule.metric]
-        return Resampled(value, folds, left_out, self._cases(evidence, metric))
+        value = family.evaluate(state, threshold, [rule.metric])[rule.metric]
+        return Resampled(value, folds, left_out, self._cases(state, metric))
 
-    def _cases(self, evidence: Evidence, metric: Metric) -> int:
+    def _cases(self, state: MetricState, metric: Metric) -> int:
         if metric.is_count:
             return 1
-        if metric.per == "detection" and isinstance(evidence, Instances):
-            return sum(OperatingPoints(evidence).at(self._pool.threshold))
-        return len(evidence.frames) if metric.per == "frame" else evidence.object_count()
+        if metric.per == "detection" and isinstance(state, Instances):
+            return sum(OperatingPoints(state).at(self._pool.threshold))
+        return len(state.frames) if metric.per == "frame" else state.object_count()
 
 
-def _case_frames(evidence: Evidence, rule: Rule) -> Array:
+def _case_frames(state: MetricState, rule: Rule) -> Array:
     """The frame of each thing that the rule's metric is about. It is the same for any model."""
-    return evidence.frames if all_metrics()[rule.metric].per == "frame" else evidence.truth_frames()
+    return state.frames if all_metrics()[rule.metric].per == "frame" else state.truth_frames()

@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from edgefirst_assets.metrics.evidence.vocabulary import ClassSettings
-from edgefirst_assets.metrics.gate.lost_objects import object_outcomes, with_losses
 from edgefirst_assets.metrics.gate.rule_slices import objects_of
 from edgefirst_assets.metrics.pooling.diagnostics import worst_frames
 from edgefirst_assets.metrics.pooling.pool import ScoredModel, pool_model
 from edgefirst_assets.metrics.pooling.slices import OBJECT_KEYS, Slicer, all_slices
 from edgefirst_assets.metrics.results import Metrics, RuleResult, Validation
+from edgefirst_assets.metrics.state.vocabulary import ClassSettings
 from edgefirst_assets.metrics.tasks.registry import all_metrics, all_tasks, task_of
 from edgefirst_assets.metrics.tasks.sum_task import SumTask
 
@@ -17,7 +16,7 @@ from edgefirst_assets.metrics.tasks.sum_task import SumTask
 def narrowed(
     validation: Validation, models: Sequence[ScoredModel], settings: ClassSettings, rule: RuleResult
 ) -> Validation:
-    """Their slices, worst frames and lost objects. `validation` itself where there is nothing to narrow."""
+    """Return their slices and worst frames, or `validation` itself if there is nothing to narrow."""
     if not all_metrics()[rule.metric].needs_labels:
         return validation
     gate, where, task = validation.gate, objects_of(rule.metric, rule.where), task_of(rule.metric)
@@ -28,19 +27,19 @@ def narrowed(
     pictured = main if isinstance(task, SumTask) else task  # sums have no pictures of their own
     if pictured is main and not where:
         return validation
-    results, outcomes = {}, {}
+    results = {}
     for model in models:
         result = validation.models[model.name]
         if model.name not in (gate.candidate, gate.baseline) or task.name not in result.tasks:
             continue
         pool = pool_model(model, settings)
         slicer = Slicer(pool, settings)
-        chosen = {each: slicer.select(each, where) for each in (pictured, task) if each in pool.evidence}
+        chosen = {each: slicer.select(each, where) for each in (pictured, task) if each in pool.states}
         if chosen[task] is None:
             continue
-        pool = replace(pool, evidence={each: rows for each, rows in chosen.items() if rows is not None})
+        pool = replace(pool, states={each: rows for each, rows in chosen.items() if rows is not None})
         metrics: Metrics = {}
-        for each, rows in pool.evidence.items():
+        for each, rows in pool.states.items():
             metrics |= each.evaluate(
                 rows, pool.threshold, [name for name, own in each.metrics.items() if own.is_sliced]
             )
@@ -51,12 +50,11 @@ def narrowed(
         ]
         results[model.name] = replace(
             result,
-            tasks=[each.name for each in pool.evidence],
+            tasks=[each.name for each in pool.states],
             metrics=metrics,
             slices=slices,
             worst_frames=worst_frames(pool),
         )
-        outcomes[model.name] = object_outcomes(pool)
     if gate.candidate not in results:
         return validation
-    return Validation(results, with_losses(gate, outcomes[gate.candidate], outcomes.get(gate.baseline or "")))
+    return Validation(results, gate)

@@ -5,17 +5,19 @@ from dataclasses import replace
 
 from edgefirst_assets.config import Gate
 from edgefirst_assets.metrics.gate.limits import judge_value
+from edgefirst_assets.metrics.gate.model_summary import ModelSummary
 from edgefirst_assets.metrics.gate.rule_slices import slice_name
-from edgefirst_assets.metrics.gate.witness import Witness
-from edgefirst_assets.metrics.results import GateResult, Standing
+from edgefirst_assets.metrics.results import CandidateRank, GateResult
 from edgefirst_assets.metrics.tasks.registry import all_metrics
 
 _WORST_FIRST = ("block", "inconclusive", "ship")
 
 
-def ranked(gate: Gate, witnesses: Sequence[Witness], results: Sequence[GateResult]) -> list[Standing]:
+def ranked(
+    gate: Gate, summaries: Sequence[ModelSummary], results: Sequence[GateResult]
+) -> list[CandidateRank]:
     sign = 1 if all_metrics()[gate.rules[0].metric].lower_is_better else -1
-    standings = [_standing(gate, *pair) for pair in zip(witnesses, results, strict=True)]
+    standings = [_standing(gate, *pair) for pair in zip(summaries, results, strict=True)]
     return sorted(standings, key=lambda each: (each.value is None, sign * (each.value or 0)))
 
 
@@ -32,18 +34,18 @@ def joint_verdict(results: Sequence[GateResult]) -> GateResult:
     return replace(ordered[0], reasons=[*own, *shared])
 
 
-def _standing(gate: Gate, witness: Witness, result: GateResult) -> Standing:
-    rule, measured = gate.rules[0], witness.standing
+def _standing(gate: Gate, summary: ModelSummary, result: GateResult) -> CandidateRank:
+    rule, measured = gate.rules[0], summary.standing
     part = slice_name(measured.where if measured else {}) or "all"
     if all_metrics()[rule.metric].is_cost:
         first = result.rules[0]
-        return Standing(result, rule.metric, part, first.value, first.low, first.high, first.comparison)
+        return CandidateRank(result, rule.metric, part, first.value, first.low, first.high, first.comparison)
     low = high = None
     if measured and measured.own and measured.value is not None:
         interval = judge_value(gate, rule, measured.own, measured.objects).interval
         low, high = interval or (None, None)
     alike = (each.comparison for each in result.rules if (each.metric, each.slice) == (rule.metric, part))
-    return Standing(
+    return CandidateRank(
         result,
         rule.metric,
         part,

@@ -4,12 +4,12 @@ import itertools
 import re
 from collections.abc import Collection, Iterator, Sequence
 
-from edgefirst_assets.classes import class_key
 from edgefirst_assets.config import WILDCARD, Rule
 from edgefirst_assets.metrics.pooling.slices import BUILT_IN_KEYS, Slicer, Where
 from edgefirst_assets.metrics.settings import SIZES
 from edgefirst_assets.metrics.tasks.registry import all_metrics
-from edgefirst_assets.text import nearest, some_of
+from edgefirst_assets.schema.classes import class_key
+from edgefirst_assets.text.wording import nearest, some_of
 
 _SHORTEST_TYPO = 4
 

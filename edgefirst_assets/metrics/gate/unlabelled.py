@@ -12,9 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from edgefirst_assets.classes import class_key
 from edgefirst_assets.config import Gate, Rule
-from edgefirst_assets.metrics.evidence.vocabulary import ClassSettings
 from edgefirst_assets.metrics.gate.limits import Judgement, Limits
 from edgefirst_assets.metrics.gate.measurements import units_of
 from edgefirst_assets.metrics.gate.rule_slices import objects_of
@@ -23,10 +21,12 @@ from edgefirst_assets.metrics.matching.truths import rename
 from edgefirst_assets.metrics.pooling.footage import Footage, FootagePool, sightings_column
 from edgefirst_assets.metrics.pooling.slices import Slicer, Where
 from edgefirst_assets.metrics.results import Comparison
+from edgefirst_assets.metrics.state.vocabulary import ClassSettings
 from edgefirst_assets.metrics.statistics.intervals import Interval
 from edgefirst_assets.metrics.statistics.units import MIN_UNITS
 from edgefirst_assets.metrics.tasks.registry import all_metrics
-from edgefirst_assets.text import counted, some_of
+from edgefirst_assets.schema.classes import class_key
+from edgefirst_assets.text.wording import counted, some_of
 
 _CHANCE = 0.005  # that a session like the labelled ones stands out
 _SESSIONS_NAMED = 10

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from edgefirst_assets.config import Gate, Rule
-from edgefirst_assets.metrics.account import Account, warning
+from edgefirst_assets.metrics.coverage import Coverage, warning
 from edgefirst_assets.metrics.gate.cost_rules import frames_of, judge_cost, thin_tail
 from edgefirst_assets.metrics.gate.limits import (
     WITHOUT_INTERVAL,
@@ -16,15 +16,15 @@ from edgefirst_assets.metrics.gate.limits import (
     too_few,
 )
 from edgefirst_assets.metrics.gate.measurements import Measurement, RuleMeasurements
+from edgefirst_assets.metrics.gate.model_summary import ModelSummary
 from edgefirst_assets.metrics.gate.rule_slices import slice_name, where_of, wildcard_keys
 from edgefirst_assets.metrics.gate.unlabelled import Check, UnlabelledCheck, can_check
-from edgefirst_assets.metrics.gate.witness import Witness
 from edgefirst_assets.metrics.pooling.slices import Where
 from edgefirst_assets.metrics.results import WORST_FIRST, GateResult, RuleResult, Verdict
 from edgefirst_assets.metrics.statistics.units import MIN_UNITS
 from edgefirst_assets.metrics.tasks.cost import cost_value
 from edgefirst_assets.metrics.tasks.registry import all_metrics
-from edgefirst_assets.text import counted, some_of
+from edgefirst_assets.text.wording import counted, some_of
 
 _NOTHING = 0.005  # on a slice, where a sound model may well score low
 _NEXT_TO_NOTHING = 0.05
@@ -38,12 +38,12 @@ _ONE_SESSION = "For `min` or `max` on single sessions, set with_interval = false
 
 def judge_gate(
     gate: Gate,
-    candidate: Witness,
-    baseline: Witness | None,
-    account: Account,
+    candidate: ModelSummary,
+    baseline: ModelSummary | None,
+    coverage: Coverage,
     incomplete: Sequence[str],
     unlabelled: Callable[[], UnlabelledCheck] | None,
-) -> tuple[GateResult, Account]:
+) -> tuple[GateResult, Coverage]:
     """A failed rule blocks even if evidence is missing. Returns `account` with what the rules add to it.
 
     `unlabelled` is None without unlabelled sessions, and is called only for a `max_drop` that passes.
@@ -54,11 +54,11 @@ def judge_gate(
         judge = _RuleJudge(gate, rule, index, candidate, baseline, unlabelled)
         results, added = judge.judge()
         rules += results
-        account += added
+        coverage += added
         for outcome in WORST_FIRST:
             reasons[outcome] += judge.reasons([result for result in results if result.outcome == outcome])
     failed, unsettled, passed = reasons.values()
-    missing = [*dict.fromkeys([*incomplete, *(gap.reason for gap in account.gaps)]), *unsettled]
+    missing = [*dict.fromkeys([*incomplete, *(gap.reason for gap in coverage.gaps)]), *unsettled]
     verdict: Verdict = "block" if failed else "inconclusive" if missing else "ship"
     result = GateResult(
         verdict,
@@ -69,10 +69,10 @@ def judge_gate(
         gate.sequential,
         gate.scope,
     )
-    return _with_closing_line(result, candidate), account
+    return _with_closing_line(result, candidate), coverage
 
 
-def _with_closing_line(gate: GateResult, candidate: Witness) -> GateResult:
+def _with_closing_line(gate: GateResult, candidate: ModelSummary) -> GateResult:
     """Add what a ship cannot exclude, or what to do after any other verdict."""
     rules = [rule for rule in gate.rules if not all_metrics()[rule.metric].is_cost]
     if gate.verdict == "block" and gate.baseline and any(rule.outcome == "fail" for rule in rules):
@@ -86,7 +86,7 @@ def _with_closing_line(gate: GateResult, candidate: Witness) -> GateResult:
     return replace(gate, reasons=[*gate.reasons, line])
 
 
-def _with_unseen_share(gate: GateResult, candidate: Witness) -> GateResult:
+def _with_unseen_share(gate: GateResult, candidate: ModelSummary) -> GateResult:
     """No interval can exclude a condition that was never recorded, so a ship says how rare one could be."""
 
     def unseen(units: int) -> tuple[float, str]:
@@ -113,15 +113,15 @@ class _RuleJudge:
     gate: Gate
     rule: Rule
     index: int
-    candidate: Witness
-    baseline: Witness | None
+    candidate: ModelSummary
+    baseline: ModelSummary | None
     unlabelled: Callable[[], UnlabelledCheck] | None
 
     @property
     def _measured(self) -> RuleMeasurements:
         return self.candidate.rules[self.index]
 
-    def judge(self) -> tuple[list[RuleResult], Account]:
+    def judge(self) -> tuple[list[RuleResult], Coverage]:
         if all_metrics()[self.rule.metric].is_cost:
             return self._judge_cost()
         slices, least = list(self._measured.slices.values()), self.rule.min_objects or 0
@@ -132,13 +132,13 @@ class _RuleJudge:
                 Measurement(where_of(self.rule), f"No value has {least:,} objects. Lower `min_objects`.")
             ]
         results = [self._judge_slice(each) for each in judged]
-        account, name = Account(explained={"unjudged_values": len(small)}), self._name(where_of(self.rule))
+        coverage, name = Coverage(explained={"unjudged_values": len(small)}), self._name(where_of(self.rule))
         if small:
             listed = self._listing([slice_name(each.where) for each in small])
-            account += warning(f"{name}: not judged, for having fewer than {least:,} objects: {listed}.")
+            coverage += warning(f"{name}: not judged, for having fewer than {least:,} objects: {listed}.")
         if thin := [each.slice for each in results if each.outcome == "pass" and self._is_thin(each)]:
-            account += warning(f"{name}: passed on too little data for an interval: {self._listing(thin)}.")
-        return results, account
+            coverage += warning(f"{name}: passed on too little data for an interval: {self._listing(thin)}.")
+        return results, coverage
 
     def reasons(self, results: Sequence[RuleResult]) -> list[str]:
         """For results of one outcome. A wildcard's passes share a sentence, as its thin values do."""
@@ -204,7 +204,7 @@ class _RuleJudge:
             return Check()
         return self.unlabelled().check(self.rule, where, comparison)
 
-    def _judge_cost(self) -> tuple[list[RuleResult], Account]:
+    def _judge_cost(self) -> tuple[list[RuleResult], Coverage]:
         rule, ours, theirs = self.rule, self.candidate, self.baseline
         result = self._result(
             {},
@@ -218,7 +218,7 @@ class _RuleJudge:
             baseline_value=cost_value(theirs.costs, rule.metric) if theirs else None,
         )
         thin = thin_tail(rule, ours.costs)
-        return [result], warning(thin) if thin else Account()
+        return [result], warning(thin) if thin else Coverage()
 
     def _result(self, part: Where, judgements: Sequence[Judgement], **figures: Any) -> RuleResult:
         """`figures` are further fields of the result."""
@@ -269,7 +269,7 @@ class _RuleJudge:
             judgements.append(Judgement("inconclusive", reason))
         return judgements
 
-    def _worthless(self, baseline: Witness, ours: float, theirs: float) -> str | None:
+    def _worthless(self, baseline: ModelSummary, ours: float, theirs: float) -> str | None:
         """The figure that shows the baseline to be no yardstick."""
         metric = self.rule.metric
         # One value of a wildcard may well be a class that neither model has learnt.
@@ -282,7 +282,7 @@ class _RuleJudge:
                 return f"`{name}` is {value:.4f} on all frames"
         return None
 
-    def _are_alike(self, baseline: Witness, objects: int) -> bool:
+    def _are_alike(self, baseline: ModelSummary, objects: int) -> bool:
         ours, theirs = self.candidate, baseline
         # The hashes are of the labelled frames alone.
         if ours.shapes_hash != theirs.shapes_hash or not all_metrics()[self.rule.metric].needs_labels:
@@ -292,7 +292,7 @@ class _RuleJudge:
         # The other metrics see only the order of the scores, on which a few objects may agree by chance.
         return ours.has_same_results(theirs) or objects >= _FEW_OBJECTS
 
-    def _unset_threshold(self, model: Witness) -> str | None:
+    def _unset_threshold(self, model: ModelSummary) -> str | None:
         if model.odd_scores is None or not all_metrics()[self.rule.metric].at_threshold:
             return None
         return f"`{model.name}`: {model.odd_scores}"

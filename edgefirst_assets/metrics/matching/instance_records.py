@@ -3,7 +3,6 @@
 import numpy as np
 import polars as pl
 
-from edgefirst_assets.classes import class_key
 from edgefirst_assets.metrics.matching.greedy import (
     NOBODY,
     match_as_coco,
@@ -21,6 +20,7 @@ from edgefirst_assets.metrics.matching.records import (
     nest,
     size_bits,
 )
+from edgefirst_assets.schema.classes import class_key
 
 EVERY_CLASS = -1
 
@@ -90,7 +90,7 @@ def instance_columns(
     detections: pl.DataFrame,
     truths: pl.DataFrame,
     frame_count: int,
-    most_detections: int = MAX_DETECTIONS,
+    max_detections: int = MAX_DETECTIONS,
     shape: str | None = None,
 ) -> dict[str, pl.Series]:
     """A task's columns of the records. Ignored truths are kept only for edgefirst-validator's matching."""
@@ -101,7 +101,7 @@ def instance_columns(
     positions = detections["position"].to_numpy()
     detections = detections.with_columns(
         detection=np.arange(len(positions)) - np.searchsorted(positions, positions),
-        rank=capped_ranks(detections, truths, most_detections),
+        rank=capped_ranks(detections, truths, max_detections),
     )
     matches = detections.filter(pl.any_horizontal(pl.col("matched", "ignored", "validator") > 0))
     truths = truths.filter(pl.col("label").is_not_null())

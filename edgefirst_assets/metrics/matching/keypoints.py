@@ -9,8 +9,8 @@ from edgefirst_assets.errors import ModelError
 from edgefirst_assets.metrics.matching.overlaps import Pairs, find_pairs
 from edgefirst_assets.metrics.matching.records import Array
 from edgefirst_assets.metrics.matching.truths import boxes_of
-from edgefirst_assets.skeletons import Skeletons
-from edgefirst_assets.text import counted
+from edgefirst_assets.schema.skeletons import Skeletons
+from edgefirst_assets.text.wording import counted
 
 HAS_KEYPOINTS = (pl.col("keypoints").list.gather_every(3, offset=2).list.max() > 0).fill_null(False)
 

@@ -53,7 +53,7 @@ def box_pairs(
     truths: pl.DataFrame,
     crowd: Array | None = None,
     least: float = IOU_THRESHOLDS[0],
-    most_pairs: int | None = None,
+    max_pairs: int | None = None,
 ) -> Pairs:
     """For a crowd, the overlap is the share of the detection that lies inside it."""
     found, true = boxes_of(detections), boxes_of(truths)
@@ -61,7 +61,7 @@ def box_pairs(
     frames = frames_with_both(detections["position"].to_numpy(), truths["position"].to_numpy())
     blocks = (block for frame in frames for block in _neighbourhoods(found, true, *frame))
     return _collected(
-        ((d, t, coco_mask.bbox_iou(found[d], true[t], is_crowd[t])) for d, t in blocks), least, most_pairs
+        ((d, t, coco_mask.bbox_iou(found[d], true[t], is_crowd[t])) for d, t in blocks), least, max_pairs
     )
 
 
@@ -99,13 +99,13 @@ def _neighbourhoods(found: Array, true: Array, d: slice, t: slice) -> Iterator[t
                 yield cell, t.start + near
 
 
-def _collected(blocks: Iterable[_Block], least: float, most_pairs: int | None) -> Pairs:
+def _collected(blocks: Iterable[_Block], least: float, max_pairs: int | None) -> Pairs:
     parts: list[tuple[Array, Array, Array]] = [(np.empty(0, int), np.empty(0, int), np.empty(0))]
     held = 0
     for d, t, ious in blocks:
         (places,) = (ious.ravel() >= least).nonzero()
         held += len(places)
-        if held > (most_pairs or MAX_PAIRS):
+        if held > (max_pairs or MAX_PAIRS):
             raise TooManyPairsError
         rows, columns = np.divmod(places, ious.shape[1])
         parts.append((_rows_at(d, rows), _rows_at(t, columns), ious.take(places)))

@@ -13,7 +13,7 @@ import polars as pl
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from edgefirst_assets.schema import PREDICTION_COLUMNS, Column, annotation_columns
+from edgefirst_assets.schema.columns import PREDICTION_COLUMNS, Column, annotation_columns
 
 Array = NDArray[Any]
 Records = Path | pa.Table  # of one session: stored, or in memory

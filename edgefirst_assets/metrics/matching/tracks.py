@@ -4,11 +4,11 @@ import numpy as np
 import polars as pl
 from hotcoco import mask as coco_mask
 
-from edgefirst_assets.classes import class_key
-from edgefirst_assets.metrics.matching.following import MATCH_IOU, assigned
 from edgefirst_assets.metrics.matching.overlaps import frames_with_both
 from edgefirst_assets.metrics.matching.records import Array
+from edgefirst_assets.metrics.matching.track_matcher import MATCH_IOU, assigned
 from edgefirst_assets.metrics.matching.truths import Truths, boxes_of, rename
+from edgefirst_assets.schema.classes import class_key
 
 TRACK_KEY = ("name", "key", "object_id")
 

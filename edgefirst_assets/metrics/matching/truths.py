@@ -7,12 +7,12 @@ import numpy as np
 import polars as pl
 from hotcoco import mask as coco_mask
 
-from edgefirst_assets.classes import apply_aliases, class_key
 from edgefirst_assets.imaging.geometry import Rect, clip_boxes, xywh_to_xyxy, xyxy_to_xywh
 from edgefirst_assets.imaging.masks import as_coco_rle, polygons_to_rle, rle_text
 from edgefirst_assets.metrics.matching.records import Array
 from edgefirst_assets.metrics.settings import ScoringSettings
-from edgefirst_assets.schema import ANNOTATIONS, FRAME_KEY, Kind, frame_position
+from edgefirst_assets.schema.classes import apply_aliases, class_key
+from edgefirst_assets.schema.columns import ANNOTATIONS, FRAME_KEY, Kind, frame_position
 
 _COLUMNS = (
     *("kind", "label", "size", "box_pixels", "whole_box", "area", "rle", "mask"),

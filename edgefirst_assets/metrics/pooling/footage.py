@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import polars as pl
 
-from edgefirst_assets.metrics.evidence.columns import Cases
-from edgefirst_assets.metrics.evidence.kinds import Evidence, Shares
-from edgefirst_assets.metrics.evidence.vocabulary import ClassNumbers
 from edgefirst_assets.metrics.matching.records import Array, Threshold, unnest
 from edgefirst_assets.metrics.pooling.pool import ScoredSession
+from edgefirst_assets.metrics.state.columns import Cases
+from edgefirst_assets.metrics.state.kinds import MetricState, Shares
+from edgefirst_assets.metrics.state.vocabulary import ClassNumbers
 from edgefirst_assets.metrics.tasks.family import MetricFamily
 from edgefirst_assets.metrics.tasks.footage import Agreement, Flicker
 
@@ -45,15 +45,15 @@ class FootagePool:
     sessions: Sequence[ScoredSession]
     frames: pl.DataFrame
     classes: list[str]
-    evidence: dict[str, Evidence]  # by the family's name
+    state: dict[str, MetricState]  # by the family's name
 
     @property
     def threshold(self) -> Threshold:
         """None is left to apply, since a profile holds only what reached it."""
         return np.full(len(self.classes), -np.inf)
 
-    def evidence_for(self, family: MetricFamily) -> Evidence | None:
-        return self.evidence.get(family.name)
+    def state_for(self, family: MetricFamily) -> MetricState | None:
+        return self.state.get(family.name)
 
 
 def pool_footage(footage: Footage, models: Sequence[str], baseline: str | None) -> dict[str, FootagePool]:
@@ -72,11 +72,11 @@ def pool_footage(footage: Footage, models: Sequence[str], baseline: str | None) 
     for name in models:
         # The other models' detections weigh nothing, but give all the same units, so that two can be paired.
         own = [cases(each, "flickers", 1) if each == name else cases(each, None, 0) for each in models]
-        evidence: dict[str, Evidence] = {Flicker.name: _shares(len(frames), own).of_frames(in_sequence)}
+        state: dict[str, MetricState] = {Flicker.name: _shares(len(frames), own).of_frames(in_sequence)}
         if baseline not in (None, name):
             pair = [cases(name, "agreed", 0.5), cases(str(baseline), None, 0.5)]
-            evidence[Agreement.name] = _shares(len(frames), pair)
-        pools[name] = FootagePool(footage.sessions, frames.drop(columns), numbers.names, evidence)
+            state[Agreement.name] = _shares(len(frames), pair)
+        pools[name] = FootagePool(footage.sessions, frames.drop(columns), numbers.names, state)
     return pools
 
 

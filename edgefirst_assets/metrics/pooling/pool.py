@@ -8,23 +8,25 @@ from typing import Protocol
 import numpy as np
 import polars as pl
 
-from edgefirst_assets.classes import BACKGROUND, apply_aliases, class_key
-from edgefirst_assets.metrics.evidence.kinds import Evidence, Instances
-from edgefirst_assets.metrics.evidence.loading import load_frame_rows
-from edgefirst_assets.metrics.evidence.vocabulary import (
+from edgefirst_assets.metrics.matching.records import Array, Records, Threshold
+from edgefirst_assets.metrics.state.kinds import Instances, MetricState
+from edgefirst_assets.metrics.state.loading import load_frame_rows
+from edgefirst_assets.metrics.state.vocabulary import (
     NO_LABEL,
     ClassNumbers,
     ClassSettings,
     misspelt_names,
     unmatched_names,
 )
-from edgefirst_assets.metrics.matching.records import Array, Records, Threshold
-from edgefirst_assets.metrics.pooling.task_choice import choose_tasks
 from edgefirst_assets.metrics.statistics.units import Origin
 from edgefirst_assets.metrics.tasks.family import MetricFamily
 from edgefirst_assets.metrics.tasks.registry import all_tasks, shared_columns
 from edgefirst_assets.metrics.tasks.task import Task
-from edgefirst_assets.thresholds import Thresholds
+from edgefirst_assets.schema.classes import BACKGROUND, apply_aliases, class_key
+from edgefirst_assets.schema.thresholds import Thresholds
+from edgefirst_assets.text.wording import counted, some_of
+
+_SESSIONS_SHOWN = 5
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,7 @@ class Pooled(Protocol):
     @property
     def threshold(self) -> Threshold: ...
 
-    def evidence_for(self, family: MetricFamily) -> Evidence | None: ...
+    def state_for(self, family: MetricFamily) -> MetricState | None: ...
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,7 @@ class Pool:
     frames: pl.DataFrame  # see loading.load_frame_rows
     thresholds: Thresholds  # by the vocabulary's names
     classes: list[str]  # the vocabulary, by number
-    evidence: dict[Task, Evidence]  # in order of rank; empty if there are errors
+    states: dict[Task, MetricState]  # in order of rank; empty if there are errors
     errors: list[str]
     warnings: list[str]
     misspelt: dict[str, str]  # scored classes that the model lacks, each with a name that is nearly it
@@ -87,13 +89,13 @@ class Pool:
     def threshold(self) -> Threshold:
         return np.array(self.thresholds.for_classes(self.classes), np.float64)
 
-    def evidence_for(self, family: MetricFamily) -> Evidence | None:
-        return self.evidence.get(family) if isinstance(family, Task) else None
+    def state_for(self, family: MetricFamily) -> MetricState | None:
+        return self.states.get(family) if isinstance(family, Task) else None
 
     @property
     def main_instances(self) -> tuple[Task, Instances] | None:
         """The first task that finds objects, with its evidence."""
-        found = ((task, rows) for task, rows in self.evidence.items() if isinstance(rows, Instances))
+        found = ((task, rows) for task, rows in self.states.items() if isinstance(rows, Instances))
         return next(found, None)
 
 
@@ -142,14 +144,12 @@ def pool_model(model: ScoredModel, settings: ClassSettings, *, every_class: bool
     # The last entry is what NO_LABEL indexes.
     renumber = np.full(len(numbers.names) + 1, NO_LABEL, np.int32)
     renumber[[numbers.add(name) for name in classes]] = np.arange(len(classes))
-    evidence = {
-        task: loaded.pop(task).evidence(
-            frames[f"labelled_{task.name}"].arg_true().to_numpy(), renumber, classes
-        )
+    state = {
+        task: loaded.pop(task).state(frames[f"labelled_{task.name}"].arg_true().to_numpy(), renumber, classes)
         for task in (() if errors else tasks)
     }
     thresholds = Thresholds(model.threshold, model.class_thresholds).renamed(settings.resolve)
-    return Pool(sessions, frames, thresholds, classes, evidence, errors, warnings, misspelt)
+    return Pool(sessions, frames, thresholds, classes, state, errors, warnings, misspelt)
 
 
 def _present(labels: Array) -> set[int]:
@@ -161,3 +161,50 @@ def _present(labels: Array) -> set[int]:
 
 def _is_background(name: str) -> bool:
     return class_key(name) == BACKGROUND
+
+
+def choose_tasks(
+    frames: pl.DataFrame, sessions: Sequence[str], predicted: Sequence[Task], with_truths: Sequence[Task]
+) -> tuple[list[Task], list[str], list[str]]:
+    """The tasks to score, errors and warnings.
+
+    A task without a single truth is scored only if every frame is labelled for it, as background.
+    """
+
+    def names(rows: pl.DataFrame) -> str:
+        members = [f"`{sessions[index]}`" for index in rows["session"].unique().sort()]
+        return some_of(members, _SESSIONS_SHOWN)
+
+    tasks, errors, warnings = list[Task](), [], []
+    for task in predicted:
+        labelled = pl.col(f"labelled_{task.name}")
+        unlabelled = frames.filter(~labelled)
+        if task.is_extra:
+            if task in with_truths and any(each.name == task.predicted_with for each in tasks):
+                tasks.append(task)
+            continue
+        of_another_kind = frames.filter(
+            labelled, ~pl.col(f"predicts_{task.name}"), pl.col("shapes_hash").is_not_null()
+        )
+        if task.needs_it_everywhere and not of_another_kind.is_empty():
+            warnings.append(
+                f"`{task.name}.*` is not scored, because the results for {names(of_another_kind)} are "
+                "not for it. Import results of one kind for every session."
+            )
+            continue
+        if task not in with_truths and not unlabelled.is_empty():
+            warnings.append(
+                f"No session has ground truth for `{task.name}.*`, which needs {task.needs}. "
+                "Add such labels, or use a model for the task that the sessions are labelled for."
+            )
+            continue
+        tasks.append(task)
+        if not unlabelled.is_empty():
+            warnings.append(
+                f"`{task.name}.*` leaves out {counted(len(unlabelled), 'frame')} without {task.needs}, "
+                f"in {names(unlabelled)}."
+            )
+        unanswered = frames.filter(labelled, ~pl.col(f"predicts_{task.name}"))
+        if task.answers_every_frame and not unanswered.is_empty():
+            errors.append(f"The predictions for {names(unanswered)} have no {task.name} results. Add them.")
+    return (tasks, errors, warnings) if tasks else ([], warnings, [])

@@ -1,23 +1,27 @@
 """Cutting a pool into slices: every value of every key, or the one part that a rule names."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import astuple
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from edgefirst_assets.classes import class_key
-from edgefirst_assets.metrics.evidence.kinds import Evidence, Instances, Sums
-from edgefirst_assets.metrics.evidence.vocabulary import ClassSettings
+from edgefirst_assets.concurrency.threads import parallel_map
 from edgefirst_assets.metrics.matching.records import Array, size_range
 from edgefirst_assets.metrics.pooling.pool import Pool, Pooled
-from edgefirst_assets.metrics.pooling.slice_memo import SliceMemo
 from edgefirst_assets.metrics.results import Metrics, SliceResult
-from edgefirst_assets.metrics.settings import SIZES
+from edgefirst_assets.metrics.settings import SIZES, pooling_release
+from edgefirst_assets.metrics.state.kinds import Instances, MetricState, Sums
+from edgefirst_assets.metrics.state.vocabulary import ClassSettings
 from edgefirst_assets.metrics.tasks.family import MetricFamily
 from edgefirst_assets.metrics.tasks.registry import all_metrics, all_tasks
 from edgefirst_assets.metrics.tasks.task import Task
-from edgefirst_assets.parallel import parallel_map
+from edgefirst_assets.schema.classes import class_key
+from edgefirst_assets.storage.hashing import hash_value
+from edgefirst_assets.storage.memo import Memo
+
+_TOPIC = "slices"
 
 OBJECT_KEYS = ("label", "size", "keypoint")
 BUILT_IN_KEYS = ("session", "group", "degradation", *OBJECT_KEYS)
@@ -25,10 +29,40 @@ BUILT_IN_KEYS = ("session", "group", "degradation", *OBJECT_KEYS)
 Where = Mapping[str, Sequence[str]]
 
 
+class SliceMemo:
+    """A slice of whole frames depends on the sessions that hold them, and on no other session."""
+
+    def __init__(self, memo: Memo, model: str, pool: Pool) -> None:
+        self._memo, self._model, self._pool = memo, model, pool
+        self._known = memo.get(_TOPIC, model) or {}
+        self._keys: dict[tuple[str, str], str] = {}
+        self._settings = hash_value(
+            [pooling_release(), pool.classes, pool.threshold.tolist(), [task.name for task in pool.states]]
+        )
+
+    def recall(self, values: pl.Series) -> dict[str, SliceResult]:
+        """The results that still hold, by value. `values` is a key's column, with a row per frame."""
+        frames = pl.DataFrame({"value": values, "session": self._pool.frames["session"]}).drop_nulls()
+        results = {}
+        for value, indices in frames.group_by("value").agg(pl.col("session").unique().sort()).iter_rows():
+            records = [self._pool.sessions[index].key for index in indices]
+            if None in records:
+                continue
+            key = self._keys[values.name, value] = hash_value([self._settings, values.name, value, records])
+            if key in self._known:
+                results[value] = SliceResult(*self._known[key])
+        return results
+
+    def keep(self, results: Iterable[SliceResult]) -> None:
+        """Replace what is remembered with those of `results` that `recall` was asked about."""
+        keyed = ((self._keys.get((part.key, part.value)), part) for part in results)
+        self._memo.put(_TOPIC, self._model, {key: astuple(part) for key, part in keyed if key})
+
+
 class _Part(NamedTuple):
     key: str
     value: str
-    evidence: Mapping[Task, Evidence]
+    state: Mapping[Task, MetricState]
 
 
 def frame_values(pool: Pooled) -> pl.DataFrame:
@@ -69,17 +103,17 @@ def all_slices(pool: Pool, overall: Metrics, memo: SliceMemo | None) -> list[Sli
     """`overall` are the metrics of all frames, which a slice that holds them all need not compute again."""
 
     def measure(part: _Part) -> SliceResult:
-        key, value, evidence = part
+        key, value, state = part
         metrics: Metrics = {}
-        for task, rows in evidence.items():
+        for task, rows in state.items():
             names = [name for name, metric in task.metrics.items() if metric.is_sliced]
-            if rows is pool.evidence[task]:
+            if rows is pool.states[task]:
                 metrics |= {name: overall[name] for name in names}
             else:
                 metrics |= task.evaluate(rows, pool.threshold, names)
-        counted = [rows for task, rows in evidence.items() if not task.is_extra] or evidence.values()
+        counted = [rows for task, rows in state.items() if not task.is_extra] or state.values()
         truth_frames = max((rows.truth_frames() for rows in counted), key=len)
-        frames = max(len(rows.frames) for rows in evidence.values())
+        frames = max(len(rows.frames) for rows in state.values())
         if key in OBJECT_KEYS:
             frames = int(np.count_nonzero(np.bincount(truth_frames)))
         return SliceResult(key, value, frames, len(truth_frames), metrics)
@@ -105,7 +139,7 @@ class Slicer:
         self._values = {column.name: _distinct(column) for column in self._frames}
         self._values |= {"label": pool.classes, "size": list(SIZES)}
         named = (
-            rows.keypoints for rows in map(pool.evidence_for, all_tasks().values()) if isinstance(rows, Sums)
+            rows.keypoints for rows in map(pool.state_for, all_tasks().values()) if isinstance(rows, Sums)
         )
         self._values["keypoint"] = [name for names in named for name in names]
         self.sessions, self.keys = pool.sessions, list(self._values)
@@ -128,24 +162,22 @@ class Slicer:
     def spelt(self, where: Where) -> Where:
         return {self._column(key): self.matching(key, names) for key, names in where.items()}
 
-    def select(self, family: MetricFamily, where: Where) -> Evidence | None:
+    def select(self, family: MetricFamily, where: Where) -> MetricState | None:
         """The part where every key has one of its values, or None if that holds no frame or no class."""
-        evidence = self._pool.evidence_for(family)
-        assert evidence is not None
+        state = self._pool.state_for(family)
+        assert state is not None
         for key, names in where.items():
             if not (values := self.matching(key, names)):
                 return None
             if key == "label":
-                evidence = evidence.of_classes(
-                    np.flatnonzero([name in values for name in self._pool.classes])
-                )
-            elif key == "size" and isinstance(evidence, Instances):
-                evidence = evidence.of_size(size_range(values))
-            elif key == "keypoint" and isinstance(evidence, Sums) and evidence.keypoints:
-                evidence = evidence.of_keypoints(values)
+                state = state.of_classes(np.flatnonzero([name in values for name in self._pool.classes]))
+            elif key == "size" and isinstance(state, Instances):
+                state = state.of_size(size_range(values))
+            elif key == "keypoint" and isinstance(state, Sums) and state.keypoints:
+                state = state.of_keypoints(values)
         keep = self.frames_in(where)
-        evidence = evidence if keep.all() else evidence.of_frames(keep)
-        return evidence if len(evidence.frames) else None
+        state = state if keep.all() else state.of_frames(keep)
+        return state if len(state.frames) else None
 
     def frames_in(self, where: Where) -> Array:
         """Return a flag for each frame: whether it has one of the values of every key that slices frames."""
@@ -173,22 +205,22 @@ def _was_predicted(metrics: Metrics) -> bool:
 
 def _frame_parts(pool: Pool, column: pl.Series, values: list[str]) -> Iterator[_Part]:
     if len(values) == 1 and column.eq_missing(values[0]).all():
-        yield _Part(column.name, values[0], pool.evidence)
+        yield _Part(column.name, values[0], pool.states)
     elif values:
         codes = _codes(column, values)
-        parts = (evidence.split(codes, len(values)) for evidence in pool.evidence.values())
-        for value, *evidence in zip(values, *parts, strict=True):
-            yield _Part(column.name, value, dict(zip(pool.evidence, evidence, strict=True)))
+        parts = (state.split(codes, len(values)) for state in pool.states.values())
+        for value, *state in zip(values, *parts, strict=True):
+            yield _Part(column.name, value, dict(zip(pool.states, state, strict=True)))
 
 
 def _object_parts(pool: Pool) -> Iterator[_Part]:
-    parts = (evidence.split_by_class(len(pool.classes)) for evidence in pool.evidence.values())
-    for name, *evidence in zip(pool.classes, *parts, strict=True):
-        yield _Part("label", name, dict(zip(pool.evidence, evidence, strict=True)))
-    sized = {task: rows for task, rows in pool.evidence.items() if isinstance(rows, Instances)}
+    parts = (state.split_by_class(len(pool.classes)) for state in pool.states.values())
+    for name, *state in zip(pool.classes, *parts, strict=True):
+        yield _Part("label", name, dict(zip(pool.states, state, strict=True)))
+    sized = {task: rows for task, rows in pool.states.items() if isinstance(rows, Instances)}
     for name in SIZES if sized else ():
         yield _Part("size", name, {task: rows.of_size(size_range([name])) for task, rows in sized.items()})
-    for task, rows in pool.evidence.items():
+    for task, rows in pool.states.items():
         if isinstance(rows, Sums):
             yield from (_Part("keypoint", name, {task: rows.of_keypoints([name])}) for name in rows.keypoints)
 

@@ -6,17 +6,17 @@ from typing import NamedTuple
 
 import polars as pl
 
-from edgefirst_assets.classes import apply_aliases, class_key
-from edgefirst_assets.metrics.evidence.objects import box_iou
 from edgefirst_assets.metrics.matching.truths import rename, sort_truths
 from edgefirst_assets.metrics.settings import ScoringSettings
-from edgefirst_assets.schema import FRAME_KEY, Kind
+from edgefirst_assets.metrics.state.objects import box_iou
+from edgefirst_assets.schema.classes import apply_aliases, class_key
+from edgefirst_assets.schema.columns import FRAME_KEY, Kind
 
 _BATCHES = 2  # a few hundred frames show it, and a long session must not pay for more
 _TRUTHS_A_FRAME, _RESULTS_A_FRAME = 20, 40
 _SAME_PLACE_IOU = 0.5
 # A tracker lags a little, so a shift must close much of the gap to a perfect overlap, and not only some.
-_GAP_CLOSED, _LEAST_GAIN = 0.3, 0.02
+_GAP_CLOSED, _MIN_GAIN = 0.3, 0.02
 _FEWEST_TRUTHS = 3
 
 
@@ -75,7 +75,7 @@ def _frames_off(truths: pl.DataFrame, results: pl.DataFrame, numbering: Numberin
         overlaps[shift] = float(best["iou"].sum()) / len(truths)
     shift = max(overlaps, key=overlaps.__getitem__)
     first = numbering.first_frame + shift
-    if overlaps[shift] - overlaps[0] < max(_LEAST_GAIN, _GAP_CLOSED * (1 - overlaps[0])) or first < 0:
+    if overlaps[shift] - overlaps[0] < max(_MIN_GAIN, _GAP_CLOSED * (1 - overlaps[0])) or first < 0:
         return None
     return (
         f"Its boxes fit the labels of the frame {'before' if shift > 0 else 'after'} far better than their "

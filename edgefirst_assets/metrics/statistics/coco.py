@@ -6,8 +6,6 @@ from itertools import pairwise
 
 import numpy as np
 
-from edgefirst_assets.metrics.evidence.columns import Detections
-from edgefirst_assets.metrics.evidence.kinds import Instances
 from edgefirst_assets.metrics.matching.records import (
     IOU_THRESHOLDS,
     MAX_DETECTIONS,
@@ -16,6 +14,8 @@ from edgefirst_assets.metrics.matching.records import (
     Array,
     size_range,
 )
+from edgefirst_assets.metrics.state.columns import Detections
+from edgefirst_assets.metrics.state.kinds import Instances
 from edgefirst_assets.metrics.statistics.precision import RECALL_STEPS, Ranking, RecallSteps
 
 COCO_STATISTICS = (
@@ -61,7 +61,7 @@ class SizeRange:
         self._truth_counts = np.bincount(
             instances.truths.label[self._scored], minlength=instances.class_count
         )
-        self._places = np.cumsum(self._truth_counts > 0) - (
+        self._places: Array = np.cumsum(self._truth_counts > 0) - (
             self._truth_counts > 0
         )  # among classes with truths
         self._blocks = list(_blocks(instances, self._truth_counts))

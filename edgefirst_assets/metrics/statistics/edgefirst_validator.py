@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from edgefirst_assets.metrics.evidence.kinds import Instances
 from edgefirst_assets.metrics.matching.records import IOU_THRESHOLDS, Array
 from edgefirst_assets.metrics.results import Metrics
+from edgefirst_assets.metrics.state.kinds import Instances
 from edgefirst_assets.metrics.statistics.operating_point import ratio
 from edgefirst_assets.metrics.statistics.precision import RECALL_STEPS, Ranking, RecallSteps
 

@@ -30,6 +30,8 @@ _MAX_FORECAST_GROWTH = 30
 
 Interval = tuple[float, float]
 
+_MISSES = 0.05
+
 
 @dataclass(frozen=True)
 class Confidence:
@@ -178,3 +180,23 @@ def _exact(value: float, cases: float, tail: float, is_share: bool) -> Interval:
     low = betaincinv(count, cases - count + 1, tail) if count > 0 else 0
     high = betaincinv(count + 1, cases - count, 1 - tail) if count < cases else 1
     return float(low), float(high)
+
+
+def quantile_interval(ascending: Array, share: float, confidence: Confidence) -> Interval:
+    """Of values that are not negative. With too few of them it has no upper end, which is infinite.
+
+    The count of values under the true quantile is binomial. A sequential interval keeps the counts that
+    Robbins's confidence sequence does, in place of the central ones.
+    """
+    from scipy.special import gammaln
+
+    total, misses = len(ascending), _MISSES / confidence.candidates
+    under = np.arange(total + 1)
+    ways = gammaln(total + 1) - gammaln(under + 1) - gammaln(total - under + 1)
+    chances = np.exp(ways + under * math.log(share) + (total - under) * math.log1p(-share))
+    if confidence.sequential:
+        is_likely = (total + 1) * chances > misses
+    else:
+        is_likely = np.minimum(chances.cumsum(), chances[::-1].cumsum()[::-1]) > misses / 2
+    ends = np.concatenate([[0], ascending, [math.inf]])
+    return float(ends[under[is_likely][0]]), float(ends[under[is_likely][-1] + 1])

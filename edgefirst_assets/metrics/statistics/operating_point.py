@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from edgefirst_assets.metrics.evidence.kinds import Instances
 from edgefirst_assets.metrics.matching.records import Array, Threshold
 from edgefirst_assets.metrics.results import Metrics
+from edgefirst_assets.metrics.state.kinds import Instances
 from edgefirst_assets.metrics.statistics.coco import match_bits
 
 

@@ -7,9 +7,9 @@ from typing import Any
 import hotcoco
 import polars as pl
 
-from edgefirst_assets.classes import apply_aliases, class_key
 from edgefirst_assets.metrics.matching.truths import rename
-from edgefirst_assets.schema import FRAME_KEY, Kind
+from edgefirst_assets.schema.classes import apply_aliases, class_key
+from edgefirst_assets.schema.columns import FRAME_KEY, Kind
 
 _KINDS = {
     "Cls": ("wrong class", "in the right place, but of another class"),

@@ -6,12 +6,12 @@ from functools import cached_property, partial
 import numpy as np
 import polars as pl
 
-from edgefirst_assets.metrics.evidence.kinds import Instances
 from edgefirst_assets.metrics.matching.greedy import match_as_validator, match_confusions
 from edgefirst_assets.metrics.matching.instance_records import EVERY_CLASS, outcome_columns, same_class
 from edgefirst_assets.metrics.matching.overlaps import Pairs, box_pairs
 from edgefirst_assets.metrics.matching.records import Threshold
 from edgefirst_assets.metrics.results import Metrics
+from edgefirst_assets.metrics.state.kinds import Instances
 from edgefirst_assets.metrics.statistics.edgefirst_validator import validator_counts, validator_precision
 from edgefirst_assets.metrics.tasks.instance_task import InstanceTask
 from edgefirst_assets.metrics.tasks.task import Metric
@@ -63,13 +63,13 @@ class Box(InstanceTask):
         truths = truths.with_columns(**outcome_columns(detections, finder, confuser, prefix="validator_"))
         return detections.with_columns(validator=matched), truths
 
-    def evaluate(self, evidence: Instances, threshold: Threshold, names: Collection[str]) -> Metrics:
+    def evaluate(self, state: Instances, threshold: Threshold, names: Collection[str]) -> Metrics:
         values: Metrics = {}
         for metrics, compute in (
             (_VALIDATOR_PRECISION, validator_precision),
             (_VALIDATOR_COUNTS, validator_counts),
         ):
             if metrics.keys() & names:
-                values |= {f"validator.{name}": value for name, value in compute(evidence).items()}
-        values |= super().evaluate(evidence, threshold, [name for name in names if name not in values])
+                values |= {f"validator.{name}": value for name, value in compute(state).items()}
+        values |= super().evaluate(state, threshold, [name for name in names if name not in values])
         return {name: values[name] for name in names}

@@ -5,18 +5,18 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import polars as pl
 
-from edgefirst_assets.classes import class_key
-from edgefirst_assets.metrics.evidence.columns import Cells
-from edgefirst_assets.metrics.evidence.kinds import Tally
-from edgefirst_assets.metrics.evidence.loading import load_frame_rows
-from edgefirst_assets.metrics.evidence.vocabulary import ClassNumbers
 from edgefirst_assets.metrics.matching.records import Records
 from edgefirst_assets.metrics.matching.truths import Truths, has_row_in, rename
 from edgefirst_assets.metrics.results import FrameErrors, Metrics
+from edgefirst_assets.metrics.state.columns import Cells
+from edgefirst_assets.metrics.state.kinds import Tally
+from edgefirst_assets.metrics.state.loading import load_frame_rows
+from edgefirst_assets.metrics.state.vocabulary import ClassNumbers
 from edgefirst_assets.metrics.statistics.operating_point import ratio
 from edgefirst_assets.metrics.tasks.tally_task import TallyTask
 from edgefirst_assets.metrics.tasks.task import Batch, Metric, Painter
-from edgefirst_assets.schema import Column, Kind
+from edgefirst_assets.schema.classes import class_key
+from edgefirst_assets.schema.columns import Column, Kind
 
 _NEVER_GUESSED = np.iinfo(np.int32).max
 

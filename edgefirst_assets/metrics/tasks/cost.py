@@ -44,8 +44,8 @@ class Cost(MetricFamily):
     def metrics(self) -> Mapping[str, Metric]:
         return COST_METRICS
 
-    def evaluate(self, evidence: Costs, threshold: Threshold, names: Collection[str]) -> Metrics:
-        return {name: cost_value(evidence, name) for name in names}
+    def evaluate(self, state: Costs, threshold: Threshold, names: Collection[str]) -> Metrics:
+        return {name: cost_value(state, name) for name in names}
 
 
 def cost_value(costs: Costs, metric: str) -> float | None:

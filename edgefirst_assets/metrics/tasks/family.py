@@ -43,9 +43,9 @@ class MetricFamily(ABC):
         """By their full names. The first is the one that best sums a model up."""
 
     @abstractmethod
-    def evaluate(self, evidence: Any, threshold: Threshold, names: Collection[str]) -> Metrics:
+    def evaluate(self, state: Any, threshold: Threshold, names: Collection[str]) -> Metrics:
         """The values of these metrics, by their full names."""
 
-    def on_frames(self, evidence: Any, threshold: Threshold, name: str) -> Callable[[Array], float | None]:
+    def on_frames(self, state: Any, threshold: Threshold, name: str) -> Callable[[Array], float | None]:
         """One metric as a function of the frames to keep. The jackknife calls it many times, on threads."""
-        return lambda keep: self.evaluate(evidence.of_frames(keep), threshold, [name])[name]
+        return lambda keep: self.evaluate(state.of_frames(keep), threshold, [name])[name]

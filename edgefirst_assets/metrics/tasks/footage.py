@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Mapping
 
-from edgefirst_assets.metrics.evidence.kinds import Shares
 from edgefirst_assets.metrics.matching.records import Threshold
 from edgefirst_assets.metrics.results import Metrics
+from edgefirst_assets.metrics.state.kinds import Shares
 from edgefirst_assets.metrics.tasks.family import Metric, MetricFamily
 
 AGREEMENT, FLICKER = "agreement.f1", "flicker.rate"
@@ -24,9 +24,9 @@ class _Share(MetricFamily):
     def metrics(self) -> Mapping[str, Metric]:
         return {name: each for name, each in FOOTAGE_METRICS.items() if name.startswith(f"{self.name}.")}
 
-    def evaluate(self, evidence: Shares, threshold: Threshold, names: Collection[str]) -> Metrics:
-        whole = float(evidence.cases.whole.sum())
-        return dict.fromkeys(names, float(evidence.cases.part.sum()) / whole if whole else None)
+    def evaluate(self, state: Shares, threshold: Threshold, names: Collection[str]) -> Metrics:
+        whole = float(state.cases.whole.sum())
+        return dict.fromkeys(names, float(state.cases.part.sum()) / whole if whole else None)
 
 
 class Agreement(_Share):

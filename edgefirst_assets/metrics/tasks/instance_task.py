@@ -10,11 +10,6 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from edgefirst_assets.metrics.evidence.instance_objects import instance_objects
-from edgefirst_assets.metrics.evidence.instances import load_instances, rank_instances
-from edgefirst_assets.metrics.evidence.kinds import Instances
-from edgefirst_assets.metrics.evidence.objects import ObjectQuery
-from edgefirst_assets.metrics.evidence.vocabulary import NO_LABEL, ClassNumbers
 from edgefirst_assets.metrics.matching.instance_records import (
     add_coco_matches,
     instance_columns,
@@ -36,6 +31,11 @@ from edgefirst_assets.metrics.matching.records import (
 from edgefirst_assets.metrics.matching.truths import Truths, boxes_of
 from edgefirst_assets.metrics.results import Curves, FrameErrors, Metrics
 from edgefirst_assets.metrics.settings import SIZES, ScoringSettings
+from edgefirst_assets.metrics.state.instance_objects import instance_objects
+from edgefirst_assets.metrics.state.kinds import Instances
+from edgefirst_assets.metrics.state.loading import load_instances, rank_instances
+from edgefirst_assets.metrics.state.objects import ObjectQuery
+from edgefirst_assets.metrics.state.vocabulary import ClassNumbers
 from edgefirst_assets.metrics.statistics.coco import (
     COCO_STATISTICS,
     KEYPOINT_STATISTICS,
@@ -47,8 +47,8 @@ from edgefirst_assets.metrics.statistics.operating_point import OperatingPoints,
 from edgefirst_assets.metrics.statistics.precision import RECALL_STEPS
 from edgefirst_assets.metrics.tasks.family import Prominence
 from edgefirst_assets.metrics.tasks.task import Batch, Loaded, Metric, Painter, Task
-from edgefirst_assets.schema import Column, Kind
-from edgefirst_assets.text import counted
+from edgefirst_assets.schema.columns import Column, Kind
+from edgefirst_assets.text.wording import counted
 
 _OF_COCO = {*COCO_STATISTICS, *KEYPOINT_STATISTICS}
 _of_any_size = partial(Metric, sizes=SIZES)
@@ -78,7 +78,7 @@ class InstanceTask(Task):
     headlines: tuple[str, ...] = ("ap",)
     key_statistics: tuple[str, ...] = ("ap50",)
     statistics: ClassVar[Mapping[str, Metric]] = STATISTICS
-    most_detections = MAX_DETECTIONS  # of one class in one frame, that AP counts
+    max_detections = MAX_DETECTIONS  # of one class in one frame, that AP counts
 
     @abstractmethod
     def pairs(self, detections: pl.DataFrame, truths: pl.DataFrame) -> Pairs:
@@ -128,7 +128,7 @@ class InstanceTask(Task):
             *self.prepared(batch.detections, batch.truths.objects, batch.settings)
         )
         frames = len(batch.truths.frames)
-        return instance_columns(self.name, detections, truths, frames, self.most_detections, self.shape)
+        return instance_columns(self.name, detections, truths, frames, self.max_detections, self.shape)
 
     def prepared(
         self, detections: pl.DataFrame, truths: pl.DataFrame, settings: ScoringSettings
@@ -151,70 +151,51 @@ class InstanceTask(Task):
         truths, detections, matches = load_instances(paths, list(self.columns)[:3], numbers)
         return Loaded(truths.label, detections.label, partial(rank_instances, truths, detections, matches))
 
-    def evaluate(self, evidence: Instances, threshold: Threshold, names: Collection[str]) -> Metrics:
+    def evaluate(self, state: Instances, threshold: Threshold, names: Collection[str]) -> Metrics:
         wanted = [name.partition(".")[2] for name in names]
-        values = {name: coco_statistic(evidence, name) for name in wanted if name in _OF_COCO}
+        values = {name: coco_statistic(state, name) for name in wanted if name in _OF_COCO}
         if len(values) < len(wanted):
-            values |= OperatingPoints(evidence).statistics(threshold)
+            values |= OperatingPoints(state).statistics(threshold)
         return {f"{self.name}.{name}": values[name] for name in wanted}
 
-    def on_frames(
-        self, evidence: Instances, threshold: Threshold, name: str
-    ) -> Callable[[Array], float | None]:
+    def on_frames(self, state: Instances, threshold: Threshold, name: str) -> Callable[[Array], float | None]:
         """Copying every detection for each call would cost more than the metric."""
         task, _, statistic = name.partition(".")
         if task == self.name and statistic in _OF_COCO:
-            return coco_statistic_on_frames(evidence, statistic)
+            return coco_statistic_on_frames(state, statistic)
         if task == self.name and self.metrics[name].at_threshold:
-            evidence = evidence.with_changes(
-                detections=evidence.detections.where(evidence.are_shipped(threshold))
-            )
-        return super().on_frames(evidence, threshold, name)
+            state = state.with_changes(detections=state.detections.where(state.are_shipped(threshold)))
+        return super().on_frames(state, threshold, name)
 
-    def curves(self, evidence: Instances) -> Curves | None:
-        if not evidence.object_count():
+    def curves(self, state: Instances) -> Curves | None:
+        if not state.object_count():
             return None
         steps = RECALL_STEPS.round(2)
-        precision = size_range_of(evidence, evidence.size).precision_by_recall(0).mean(axis=0)
-        return Curves(steps.tolist(), precision.tolist(), OperatingPoints(evidence).f1(steps).tolist())
-
-    def confusion(self, evidence: Instances, threshold: Threshold) -> tuple[Array, Array, Array]:
-        truths, class_count = evidence.truths.where(evidence.scored_truths()), evidence.class_count
-        found = truths.found >= threshold[truths.label]
-        confused = ~found & (truths.confused >= threshold[truths.confused_label])
-        predicted = np.select([found, confused], [truths.label, truths.confused_label], NO_LABEL)
-        wrong = np.bincount(
-            evidence.detections.label[_false_alarms(evidence, threshold)], minlength=class_count
-        )
-        on_nothing = wrong - np.bincount(truths.confused_label[confused], minlength=class_count)
-        return (
-            np.concatenate([truths.label, np.full(class_count, NO_LABEL)]),
-            np.concatenate([predicted, np.arange(class_count)]),
-            np.concatenate([np.ones(len(truths), int), on_nothing]),
-        )
+        precision = size_range_of(state, state.size).precision_by_recall(0).mean(axis=0)
+        return Curves(steps.tolist(), precision.tolist(), OperatingPoints(state).f1(steps).tolist())
 
     def frame_errors(
-        self, evidence: Instances, threshold: Threshold, frame_count: int
+        self, state: Instances, threshold: Threshold, frame_count: int
     ) -> tuple[Array, Array, Array]:
         truths, per_frame = (
-            evidence.truths.where(evidence.scored_truths()),
+            state.truths.where(state.scored_truths()),
             partial(np.bincount, minlength=frame_count),
         )
-        false_alarms = evidence.detections.frame[_false_alarms(evidence, threshold)]
+        false_positives = state.detections.frame[_false_positives(state, threshold)]
         return (
             per_frame(truths.frame),
             per_frame(truths.frame[truths.found < threshold[truths.label]]),
-            per_frame(false_alarms),
+            per_frame(false_positives),
         )
 
     def objects(self, records: pa.Table, query: ObjectQuery) -> pl.DataFrame:
         return instance_objects(records.select(list(self.columns)), query)
 
     def draw(self, errors: FrameErrors, painter: Painter) -> tuple[str, str]:
-        title = f"{errors.misses:,} missed, {counted(errors.false_alarms, 'false alarm')}"
+        title = f"{errors.misses:,} missed, {counted(errors.false_positives, 'false alarm')}"
         return title, f"{counted(errors.truths, 'labelled object')}. {painter.draw_outcomes()}".strip()
 
 
-def _false_alarms(instances: Instances, threshold: Threshold) -> Array:
+def _false_positives(instances: Instances, threshold: Threshold) -> Array:
     """A flag for each detection."""
     return np.asarray(right_and_wrong(instances)[1] & instances.are_shipped(threshold))

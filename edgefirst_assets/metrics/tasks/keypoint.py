@@ -8,20 +8,20 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from edgefirst_assets.metrics.evidence.columns import Amounts
-from edgefirst_assets.metrics.evidence.loading import load_lists
-from edgefirst_assets.metrics.evidence.objects import FOUND, MISSED, ObjectQuery, of_vocabulary
-from edgefirst_assets.metrics.evidence.vocabulary import ClassNumbers
 from edgefirst_assets.metrics.matching.greedy import NOBODY
 from edgefirst_assets.metrics.matching.keypoints import poses_of, with_skeletons
 from edgefirst_assets.metrics.matching.records import Array, Records, Threshold, nest, unnest
 from edgefirst_assets.metrics.matching.truths import Truths
 from edgefirst_assets.metrics.results import Metrics
+from edgefirst_assets.metrics.state.columns import Amounts
+from edgefirst_assets.metrics.state.loading import load_lists
+from edgefirst_assets.metrics.state.objects import FOUND, MISSED, ObjectQuery, of_vocabulary
+from edgefirst_assets.metrics.state.vocabulary import ClassNumbers
 from edgefirst_assets.metrics.statistics.operating_point import ratio
 from edgefirst_assets.metrics.tasks.pose import Pose
 from edgefirst_assets.metrics.tasks.sum_task import SumTask
 from edgefirst_assets.metrics.tasks.task import Batch, Loaded, Metric
-from edgefirst_assets.schema import Column
+from edgefirst_assets.schema.columns import Column
 
 # A keypoint's similarity is 0.5 at this distance, in sigmas times the object's scale.
 _REACH = 2 * math.sqrt(2 * math.log(2))

@@ -7,13 +7,13 @@ import polars as pl
 import pyarrow as pa
 
 from edgefirst_assets.imaging.polygons import Polygons
-from edgefirst_assets.metrics.evidence.instance_objects import instance_objects
-from edgefirst_assets.metrics.evidence.objects import ObjectQuery, box_iou
 from edgefirst_assets.metrics.matching.instance_records import with_classes
 from edgefirst_assets.metrics.matching.overlaps import Pairs, find_pairs
 from edgefirst_assets.metrics.matching.records import IOU_THRESHOLDS, Array
 from edgefirst_assets.metrics.matching.truths import Truths
 from edgefirst_assets.metrics.settings import ScoringSettings
+from edgefirst_assets.metrics.state.instance_objects import instance_objects
+from edgefirst_assets.metrics.state.objects import ObjectQuery, box_iou
 from edgefirst_assets.metrics.tasks.instance_task import InstanceTask
 from edgefirst_assets.metrics.tasks.task import Batch
 

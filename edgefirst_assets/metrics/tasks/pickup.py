@@ -6,20 +6,20 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from edgefirst_assets.metrics.evidence.columns import Amounts
-from edgefirst_assets.metrics.evidence.loading import load_lists
-from edgefirst_assets.metrics.evidence.objects import CAUSES, FOUND, MISSED, ObjectQuery
-from edgefirst_assets.metrics.evidence.vocabulary import ClassNumbers
 from edgefirst_assets.metrics.matching.records import Array, Records, Threshold, nest, unnest
 from edgefirst_assets.metrics.matching.tracks import TRACK_KEY, tracked_frames, with_track_keys
 from edgefirst_assets.metrics.matching.truths import Truths
 from edgefirst_assets.metrics.results import Metrics
 from edgefirst_assets.metrics.settings import ScoringSettings
+from edgefirst_assets.metrics.state.columns import Amounts
+from edgefirst_assets.metrics.state.loading import load_lists
+from edgefirst_assets.metrics.state.objects import CAUSES, FOUND, MISSED, ObjectQuery
+from edgefirst_assets.metrics.state.vocabulary import ClassNumbers
 from edgefirst_assets.metrics.statistics.operating_point import ratio
 from edgefirst_assets.metrics.tasks.box import Box
 from edgefirst_assets.metrics.tasks.sum_task import SumTask
 from edgefirst_assets.metrics.tasks.task import Batch, Loaded, Metric
-from edgefirst_assets.schema import Column
+from edgefirst_assets.schema.columns import Column
 
 _STEP = pl.Schema(
     {

@@ -6,18 +6,18 @@ from dataclasses import replace
 import polars as pl
 import pyarrow as pa
 
-from edgefirst_assets.classes import class_key
-from edgefirst_assets.metrics.evidence.objects import ObjectQuery
 from edgefirst_assets.metrics.matching.instance_records import with_classes
 from edgefirst_assets.metrics.matching.keypoints import HAS_KEYPOINTS, keypoint_pairs, with_skeletons
 from edgefirst_assets.metrics.matching.overlaps import Pairs
 from edgefirst_assets.metrics.matching.truths import Truths
 from edgefirst_assets.metrics.settings import SIZES, ScoringSettings
+from edgefirst_assets.metrics.state.objects import ObjectQuery
 from edgefirst_assets.metrics.statistics.coco import COCO_STATISTICS, KEYPOINT_STATISTICS
 from edgefirst_assets.metrics.tasks.instance_task import STATISTICS, InstanceTask
 from edgefirst_assets.metrics.tasks.task import Batch, Metric
-from edgefirst_assets.skeletons import ANY_CLASS, COCO_PERSON, same_names
-from edgefirst_assets.text import counted
+from edgefirst_assets.schema.classes import class_key
+from edgefirst_assets.schema.skeletons import ANY_CLASS, COCO_PERSON, same_names
+from edgefirst_assets.text.wording import counted
 
 _KNOWN = STATISTICS | {
     "ap": replace(
@@ -44,7 +44,7 @@ class Pose(InstanceTask):
     statistics = _STATISTICS
     headlines = ("ap", "ap50")
     key_statistics = ("precision", "recall")
-    most_detections = 20
+    max_detections = 20
 
     def is_in(self, predictions: pl.DataFrame) -> bool:
         return predictions["keypoints"].count() > 0

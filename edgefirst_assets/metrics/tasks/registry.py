@@ -11,7 +11,7 @@ from edgefirst_assets.metrics.tasks.family import MetricFamily
 from edgefirst_assets.metrics.tasks.footage import FOOTAGE_FAMILIES
 from edgefirst_assets.metrics.tasks.task import Metric, Task
 from edgefirst_assets.plugins import load_plugins
-from edgefirst_assets.schema import Column
+from edgefirst_assets.schema.columns import Column
 
 
 @functools.cache

@@ -8,13 +8,9 @@ from functools import cache, partial
 import numpy as np
 import polars as pl
 
-from edgefirst_assets.classes import BACKGROUND, class_key
+from edgefirst_assets.concurrency.threads import parallel_map
 from edgefirst_assets.imaging.geometry import Rect, resize_labels
 from edgefirst_assets.imaging.masks import decode_class_map, decode_rle
-from edgefirst_assets.metrics.evidence.columns import Cells
-from edgefirst_assets.metrics.evidence.kinds import Tally
-from edgefirst_assets.metrics.evidence.loading import load_lists
-from edgefirst_assets.metrics.evidence.vocabulary import NO_LABEL, ClassNumbers
 from edgefirst_assets.metrics.matching.records import Array, Records, nest
 from edgefirst_assets.metrics.matching.truths import (
     Truths,
@@ -24,11 +20,15 @@ from edgefirst_assets.metrics.matching.truths import (
 )
 from edgefirst_assets.metrics.results import FrameErrors, Metrics
 from edgefirst_assets.metrics.settings import ScoringSettings
+from edgefirst_assets.metrics.state.columns import Cells
+from edgefirst_assets.metrics.state.kinds import Tally
+from edgefirst_assets.metrics.state.loading import load_lists
+from edgefirst_assets.metrics.state.vocabulary import NO_LABEL, ClassNumbers
 from edgefirst_assets.metrics.statistics.operating_point import ratio
 from edgefirst_assets.metrics.tasks.tally_task import TallyTask
 from edgefirst_assets.metrics.tasks.task import Batch, Metric, Painter
-from edgefirst_assets.parallel import parallel_map
-from edgefirst_assets.schema import UNSEEN_PIXEL, Column, Kind
+from edgefirst_assets.schema.classes import BACKGROUND, class_key
+from edgefirst_assets.schema.columns import UNSEEN_PIXEL, Column, Kind
 
 _COUNTS = pl.Schema({"truth": pl.String(), "predicted": pl.String(), "count": pl.Int64()})
 _Cell = tuple[int, str, str | None, int]  # position, truth, predicted, count

@@ -7,13 +7,13 @@ from functools import partial
 
 import numpy as np
 
-from edgefirst_assets.metrics.evidence.columns import Amounts
-from edgefirst_assets.metrics.evidence.kinds import Sums
-from edgefirst_assets.metrics.evidence.vocabulary import NO_LABEL
 from edgefirst_assets.metrics.matching.records import Array, Threshold
 from edgefirst_assets.metrics.results import Metrics
+from edgefirst_assets.metrics.state.columns import Amounts
+from edgefirst_assets.metrics.state.kinds import Sums
+from edgefirst_assets.metrics.state.vocabulary import NO_LABEL
 from edgefirst_assets.metrics.tasks.task import Loaded, Task
-from edgefirst_assets.schema import Kind
+from edgefirst_assets.schema.columns import Kind
 
 
 class SumTask(Task):
@@ -29,23 +29,17 @@ class SumTask(Task):
         """What each row adds to the misses and to the false alarms."""
 
     def loaded(self, amounts: Amounts, keypoints: Sequence[str] = ()) -> Loaded:
-        def evidence(frames: Array, renumber: Array, classes: Sequence[str]) -> Sums:
+        def state(frames: Array, renumber: Array, classes: Sequence[str]) -> Sums:
             scored = replace(amounts, label=renumber[amounts.label])
             return Sums(frames, scored.where(scored.label != NO_LABEL), tuple(keypoints))
 
-        return Loaded(amounts.label[amounts.truths > 0], np.empty(0, int), evidence)
+        return Loaded(amounts.label[amounts.truths > 0], np.empty(0, int), state)
 
-    def evaluate(self, evidence: Sums, threshold: Threshold, names: Collection[str]) -> Metrics:
-        values = self.measure(evidence.amounts, threshold)
+    def evaluate(self, state: Sums, threshold: Threshold, names: Collection[str]) -> Metrics:
+        values = self.measure(state.amounts, threshold)
         return {name: values[name] for name in names}
 
-    def confusion(self, evidence: Sums, threshold: Threshold) -> tuple[Array, Array, Array]:
-        """Empty, since the task that finds the objects has the matrix."""
-        return np.empty(0, int), np.empty(0, int), np.empty(0, int)
-
-    def frame_errors(
-        self, evidence: Sums, threshold: Threshold, frame_count: int
-    ) -> tuple[Array, Array, Array]:
-        per_frame = partial(np.bincount, evidence.amounts.frame, minlength=frame_count)
-        misses, false_alarms = self.mistakes(evidence.amounts, threshold)
-        return per_frame(evidence.amounts.truths), per_frame(misses), per_frame(false_alarms)
+    def frame_errors(self, state: Sums, threshold: Threshold, frame_count: int) -> tuple[Array, Array, Array]:
+        per_frame = partial(np.bincount, state.amounts.frame, minlength=frame_count)
+        misses, false_positives = self.mistakes(state.amounts, threshold)
+        return per_frame(state.amounts.truths), per_frame(misses), per_frame(false_positives)

@@ -9,12 +9,12 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from edgefirst_assets.metrics.evidence.columns import Cells
-from edgefirst_assets.metrics.evidence.kinds import Tally
-from edgefirst_assets.metrics.evidence.objects import FOUND, MISSED, ObjectQuery
-from edgefirst_assets.metrics.evidence.vocabulary import NO_LABEL, ClassNumbers
 from edgefirst_assets.metrics.matching.records import Array, Records, Threshold
 from edgefirst_assets.metrics.results import Metrics
+from edgefirst_assets.metrics.state.columns import Cells
+from edgefirst_assets.metrics.state.kinds import Tally
+from edgefirst_assets.metrics.state.objects import FOUND, MISSED, ObjectQuery
+from edgefirst_assets.metrics.state.vocabulary import NO_LABEL, ClassNumbers
 from edgefirst_assets.metrics.tasks.task import Loaded, Task
 
 
@@ -37,17 +37,14 @@ class TallyTask(Task):
         cells = replace(cells, label=renumber[cells.label], predicted=renumber[cells.predicted])
         return Tally(frames, cells.where(cells.label != NO_LABEL), np.arange(len(classes)))
 
-    def evaluate(self, evidence: Tally, threshold: Threshold, names: Collection[str]) -> Metrics:
-        values = self.measure(evidence)
+    def evaluate(self, state: Tally, threshold: Threshold, names: Collection[str]) -> Metrics:
+        values = self.measure(state)
         return {name: values[name] for name in names}
 
-    def confusion(self, evidence: Tally, threshold: Threshold) -> tuple[Array, Array, Array]:
-        return evidence.cells.label, evidence.cells.predicted, evidence.cells.count
-
     def frame_errors(
-        self, evidence: Tally, threshold: Threshold, frame_count: int
+        self, state: Tally, threshold: Threshold, frame_count: int
     ) -> tuple[Array, Array, Array]:
-        cells = evidence.cells
+        cells = state.cells
         per_frame = partial(np.bincount, cells.frame, minlength=frame_count)
         wrong = cells.count * (cells.label != cells.predicted)
         return per_frame(cells.count), per_frame(wrong), np.zeros(frame_count)

@@ -9,16 +9,16 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 import polars as pl
 import pyarrow as pa
 
-from edgefirst_assets.metrics.evidence.kinds import Evidence
-from edgefirst_assets.metrics.evidence.objects import ObjectQuery
-from edgefirst_assets.metrics.evidence.vocabulary import ClassNumbers
 from edgefirst_assets.metrics.matching.records import Array, Records, Threshold
 from edgefirst_assets.metrics.matching.truths import Truths, in_window, of_checked_classes
 from edgefirst_assets.metrics.results import Curves, FrameErrors
 from edgefirst_assets.metrics.settings import ScoringSettings
+from edgefirst_assets.metrics.state.kinds import MetricState
+from edgefirst_assets.metrics.state.objects import ObjectQuery
+from edgefirst_assets.metrics.state.vocabulary import ClassNumbers
 from edgefirst_assets.metrics.tasks.family import Metric as Metric
 from edgefirst_assets.metrics.tasks.family import MetricFamily
-from edgefirst_assets.schema import Column, Kind
+from edgefirst_assets.schema.columns import Column, Kind
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Loaded(NamedTuple):
     true_labels: Array  # class numbers, as `ClassNumbers` gave them
     predicted_labels: Array
     # From the labelled frames, each class number's place in the vocabulary (or NO_LABEL), and the vocabulary.
-    evidence: Callable[[Array, Array, Sequence[str]], Evidence]
+    state: Callable[[Array, Array, Sequence[str]], MetricState]
 
 
 class Painter(Protocol):
@@ -135,13 +135,7 @@ class Task(MetricFamily):
         """Read `columns` from the sessions' records."""
 
     @abstractmethod
-    def confusion(self, evidence: Any, threshold: Threshold) -> tuple[Array, Array, Array]:
-        """True classes, predicted classes and counts, all of one length. A pair of classes may repeat."""
-
-    @abstractmethod
-    def frame_errors(
-        self, evidence: Any, threshold: Threshold, frame_count: int
-    ) -> tuple[Array, Array, Array]:
+    def frame_errors(self, state: Any, threshold: Threshold, frame_count: int) -> tuple[Array, Array, Array]:
         """How many truths, misses and false alarms each frame of the pool has."""
 
     @abstractmethod
@@ -155,7 +149,7 @@ class Task(MetricFamily):
         """With `track` among `object_columns`: like `objects`, for each frame of each labelled track."""
         return self.objects(records, query).drop_nulls("track")
 
-    def curves(self, evidence: Any) -> Curves | None:
+    def curves(self, state: Any) -> Curves | None:
         return None
 
     def draw(self, errors: FrameErrors, painter: Painter) -> tuple[str, str]:

@@ -6,27 +6,27 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from edgefirst_assets.classes import class_key
-from edgefirst_assets.metrics.evidence.columns import Amounts
-from edgefirst_assets.metrics.evidence.loading import load_lists
-from edgefirst_assets.metrics.evidence.objects import (
+from edgefirst_assets.metrics.matching.records import Array, Records, Threshold, unnest
+from edgefirst_assets.metrics.matching.track_matcher import HOTA_LEVELS, HOTA_SUMS
+from edgefirst_assets.metrics.matching.tracks import TRACK_KEY, tracked_frames
+from edgefirst_assets.metrics.matching.truths import Truths, rename
+from edgefirst_assets.metrics.results import Metrics
+from edgefirst_assets.metrics.settings import ScoringSettings
+from edgefirst_assets.metrics.state.columns import Amounts
+from edgefirst_assets.metrics.state.loading import load_lists
+from edgefirst_assets.metrics.state.objects import (
     ID_SWITCH,
     MISSED,
     ObjectQuery,
     of_vocabulary,
     shown_boxes,
 )
-from edgefirst_assets.metrics.evidence.track_records import COUNTED, TRACK_OBJECT, TRACK_SUMS, track_records
-from edgefirst_assets.metrics.evidence.vocabulary import ClassNumbers
-from edgefirst_assets.metrics.matching.following import HOTA_LEVELS, HOTA_SUMS
-from edgefirst_assets.metrics.matching.records import Array, Records, Threshold, unnest
-from edgefirst_assets.metrics.matching.tracks import TRACK_KEY, tracked_frames
-from edgefirst_assets.metrics.matching.truths import Truths, rename
-from edgefirst_assets.metrics.results import Metrics
-from edgefirst_assets.metrics.settings import ScoringSettings
+from edgefirst_assets.metrics.state.track_records import COUNTED, TRACK_OBJECT, TRACK_SUMS, track_records
+from edgefirst_assets.metrics.state.vocabulary import ClassNumbers
 from edgefirst_assets.metrics.tasks.sum_task import SumTask
 from edgefirst_assets.metrics.tasks.task import Batch, Loaded, Metric
-from edgefirst_assets.schema import Column, Kind
+from edgefirst_assets.schema.classes import class_key
+from edgefirst_assets.schema.columns import Column, Kind
 
 _METRICS = {
     "hota": Metric("Finding objects and keeping their ids, in balance (HOTA)", "headline"),

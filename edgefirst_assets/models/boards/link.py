@@ -9,15 +9,45 @@ import subprocess
 import tempfile
 import threading
 from collections.abc import Iterator, Sequence
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 from edgefirst_assets.errors import ModelError
-from edgefirst_assets.models.boards.program import PYTHON_FLAGS, program_line
 from edgefirst_assets.models.runtimes.portable.wire import GREETING, receive, send
 
 _STARTING_SECONDS = 30
 _ENDING_SECONDS = 2
 _QUOTED_BYTES, _READ_BYTES = 300, 1 << 16
+
+_PORTABLE = "edgefirst_assets.models.runtimes.portable"
+_BEFORE_THE_ENGINE = (
+    "edgefirst_assets.errors",
+    f"{_PORTABLE}.engine",
+    f"{_PORTABLE}.wire",
+    f"{_PORTABLE}.server",
+)
+# Python's prompt would go on after an error, and take our requests for code.
+_PROGRAM = """\
+import sys
+sys.path[:] = filter(None, sys.path)  # or a file in the working directory could shadow a module
+import os, traceback, types
+try:
+    if sys.version_info < (3, 8):
+        raise RuntimeError("this is Python " + sys.version.split()[0])
+    for name, source in {sources!a}:
+        sys.modules[name] = types.ModuleType(name)
+        exec(compile(source, name, "exec"), vars(sys.modules[name]))
+    sys.modules[{server!a}].serve(getattr(sys.modules[{module!a}], {engine!a}), {patience:d})
+except BaseException:
+    traceback.print_exc()
+    sys.stderr.flush()
+    os._exit(1)
+os._exit(0)
+"""
+
+# `-c` would need quoting for ssh and none for docker, and `-` would read the requests too.
+PYTHON_FLAGS = ("-q", "-i")
 
 
 class LinkLostError(Exception):
@@ -138,3 +168,20 @@ def without_arguments(text: str, command: Sequence[str]) -> str:
 def _plain(text: str) -> str:
     """Without control characters, since a board's text is printed on the terminal."""
     return "".join(each if each.isprintable() else " " for each in text)
+
+
+def program_line(engine_class: str, patience: int) -> bytes:
+    """As one line for Python's prompt."""
+    module, _, engine = engine_class.partition(":")
+    sources = [(name, _source_of(name)) for name in (*_BEFORE_THE_ENGINE, module)]
+    program = _PROGRAM.format(
+        sources=sources, server=f"{_PORTABLE}.server", module=module, engine=engine, patience=patience
+    )
+    return f"exec({program!a})\n".encode()
+
+
+def _source_of(module: str) -> str:
+    """Without importing it, since this machine may lack the engine's library."""
+    spec = find_spec(module)
+    assert spec and spec.origin
+    return Path(spec.origin).read_text(encoding="utf-8")

@@ -1,14 +1,32 @@
-"""DETR: for each query, logits whose last means no object, and a normalised cxcywh box."""
+"""The decoders of the DETR family, which give one detection for each query."""
 
+from collections.abc import Mapping
+from typing import Any
+
+from edgefirst_assets.errors import ModelError
 from edgefirst_assets.imaging.geometry import cxcywh_to_xyxy
-from edgefirst_assets.models.decoders.candidates import box_decoder, pick, softmax
+from edgefirst_assets.models.decoders.candidates import (
+    are_fractions,
+    are_probabilities,
+    box_decoder,
+    class_indices,
+    pick,
+    sigmoid,
+    softmax,
+)
 from edgefirst_assets.models.decoders.decoder import Decoder, Detections
 from edgefirst_assets.models.decoders.head import Arrays, Head, rows_of
 from edgefirst_assets.models.decoders.parts import find_parts
 from edgefirst_assets.models.settings import Selection
 
+MAX_QUERIES = 1000  # a dense head has thousands of candidates
 
-def fit(head: Head) -> Decoder | None:
+_DEFAULTS = {"fit": "resize"}
+_USUAL_QUERIES = 300
+
+
+def fit_detr(head: Head) -> Decoder | None:
+    """DETR: for each query, logits whose last means no object, and a normalised cxcywh box."""
     if len(head.outputs) != 2:
         return None
     parts = find_parts(head.outputs, {"boxes": 4, "scores": len(head.classes) + 1}, rows_of)
@@ -22,3 +40,68 @@ def fit(head: Head) -> Decoder | None:
         return Detections(xyxy, found.scores, found.columns)
 
     return box_decoder(detect, needs_nms=False)
+
+
+def fit_rfdetr(head: Head) -> Decoder | None:
+    """RF-DETR: DETR's outputs, but each class is scored by a sigmoid, and there is no class for no object."""
+    defaults = {"fit": "resize", "normalize": "imagenet"}
+    # A model that was fine-tuned has one logit more than it has classes.
+    return fit_logits(head, 0, defaults) or fit_logits(head, 1, defaults)
+
+
+def fit_logits(head: Head, spare: int, defaults: Mapping[str, Any]) -> Decoder | None:
+    """For each query, a normalised cxcywh box, and a logit for each class and `spare` more."""
+    count = len(head.classes)
+    parts = (
+        find_parts(head.outputs, {"boxes": 4, "scores": count + spare}, rows_of)
+        if len(head.outputs) == 2
+        else None
+    )
+    if parts is None or parts["boxes"].output.count > MAX_QUERIES:
+        return None
+    boxes, logits = parts["boxes"], parts["scores"]
+
+    def detect(arrays: Arrays, selection: Selection) -> Detections:
+        scores = sigmoid(logits.output.real(logits.read(arrays)))
+        if scores[:, count:].max(initial=0) > 0.5:
+            raise ModelError(
+                "it finds a class after the last of `labels`. If it counts classes from 1, start `labels` "
+                'with `background`. If that logit means no object, set `decoder = "detr"`.'
+            )
+        found = pick(scores[:, :count], selection)
+        return Detections(
+            cxcywh_to_xyxy(boxes.real(arrays, found.rows)) * (head.size * 2), found.scores, found.columns
+        )
+
+    def is_refuted_by(arrays: Arrays) -> bool:
+        """On any frame, most of DETR's queries say that they hold no object."""
+        values = logits.output.real(logits.read(arrays))
+        return are_probabilities(values) or bool((values.argmax(axis=1) >= count).mean() > 0.5)
+
+    return box_decoder(detect, needs_nms=False, defaults=defaults, is_refuted_by=is_refuted_by)
+
+
+def fit_rtdetr(head: Head) -> Decoder | None:
+    """RT-DETR gives a normalised cxcywh box with its score and class, or with every class's score."""
+    if len(head.outputs) != 1:
+        return fit_logits(head, 0, _DEFAULTS)  # as its authors and Hugging Face export it
+    count = len(head.classes)
+    output = rows_of(head.outputs[0], 6) or rows_of(head.outputs[0], 4 + count)
+    if output is None or output.count > MAX_QUERIES:
+        return None
+
+    def detect(arrays: Arrays, selection: Selection) -> Detections:
+        rows = output.real(output.read(arrays))
+        # With two classes both layouts have six columns, and only class ids are whole numbers throughout.
+        has_ids = output.width == 6 and (count != 2 or (abs(rows[:, 5] - rows[:, 5].round()) < 1e-6).all())
+        found = pick(rows[:, 4:5] if has_ids else rows[:, 4:], selection)
+        ids = class_indices(rows[found.rows, 5], count) if has_ids else found.columns
+        return Detections(cxcywh_to_xyxy(rows[found.rows, :4]) * (head.size * 2), found.scores, ids)
+
+    return box_decoder(
+        detect,
+        needs_nms=False,
+        defaults=_DEFAULTS,
+        is_refuted_by=lambda arrays: not are_fractions(output.real(output.read(arrays)[:, :4])),
+        is_fallback=output.width == 6 or output.count != _USUAL_QUERIES,
+    )

@@ -7,10 +7,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from edgefirst_assets.classes import BACKGROUND, class_key
 from edgefirst_assets.errors import ModelError
-from edgefirst_assets.models.declaration import Role, TensorInfo
+from edgefirst_assets.models.model_info import Role, TensorInfo
 from edgefirst_assets.models.settings import Layout, Settings
+from edgefirst_assets.schema.classes import BACKGROUND, class_key
 
 Arrays = Sequence[NDArray[Any]]  # one run's outputs, in the graph's order
 

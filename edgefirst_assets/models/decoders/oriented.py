@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 
 from edgefirst_assets.imaging.geometry import cxcywh_to_xyxy
 from edgefirst_assets.imaging.polygons import bounds_of, corners_of
-from edgefirst_assets.models.declaration import Role
 from edgefirst_assets.models.decoders import end2end, yolo
 from edgefirst_assets.models.decoders.candidates import box_decoder, class_indices, step_warnings
 from edgefirst_assets.models.decoders.decoder import Decoder, Detections
 from edgefirst_assets.models.decoders.head import Arrays, Head, rows_of
 from edgefirst_assets.models.decoders.parts import Part, find_parts
+from edgefirst_assets.models.model_info import Role
 from edgefirst_assets.models.settings import Selection
 
 _TRAITS: dict[str, Any] = {"tasks": ("obb", "box"), "must_be_named": True}

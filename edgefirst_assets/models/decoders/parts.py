@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from edgefirst_assets.models.declaration import Role
 from edgefirst_assets.models.decoders.head import Arrays, OutputTensor, Rows, assign_roles
+from edgefirst_assets.models.model_info import Role
 
 
 class Part(NamedTuple):

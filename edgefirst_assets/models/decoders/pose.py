@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from edgefirst_assets.models.declaration import Role
 from edgefirst_assets.models.decoders import end2end, yolo
 from edgefirst_assets.models.decoders.candidates import (
     are_fractions,
@@ -18,8 +17,9 @@ from edgefirst_assets.models.decoders.candidates import (
 from edgefirst_assets.models.decoders.decoder import Decoder, Detections
 from edgefirst_assets.models.decoders.head import Arrays, Head, rows_of
 from edgefirst_assets.models.decoders.parts import Part, find_parts
+from edgefirst_assets.models.model_info import Role
 from edgefirst_assets.models.settings import Selection
-from edgefirst_assets.skeletons import COCO_SHAPE
+from edgefirst_assets.schema.skeletons import COCO_SHAPE
 
 _TASKS = ("pose", "box")
 

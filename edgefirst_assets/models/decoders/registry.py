@@ -1,8 +1,13 @@
 """The registered decoders, by the name that the `decoder` setting takes."""
 
-from edgefirst_assets.models.decoders import multitask
-from edgefirst_assets.models.decoders.decoder import Decoder
-from edgefirst_assets.models.decoders.head import Head
+from collections.abc import Callable
+from dataclasses import replace
+
+from edgefirst_assets.models.decoders import registry as multitask
+from edgefirst_assets.models.decoders import semantic
+from edgefirst_assets.models.decoders.decoder import Decoded, Decoder
+from edgefirst_assets.models.decoders.head import Arrays, Head
+from edgefirst_assets.models.settings import Selection
 from edgefirst_assets.plugins import load_plugins
 
 
@@ -10,3 +15,19 @@ def fit_decoders(head: Head) -> dict[str, Decoder]:
     """Every decoder that accounts for all of the outputs, alone or together with a semantic map."""
     fits = load_plugins("decoders").items()
     return {name: decoder for name, fit in fits if (decoder := fit(head) or multitask.fit(head, fit))}
+
+
+def fit(head: Head, fit_boxes: Callable[[Head], Decoder | None]) -> Decoder | None:
+    for output in head.outputs if len(head.outputs) > 1 else ():
+        pixels = semantic.fit(replace(head, outputs=(output,)))
+        boxes = pixels and fit_boxes(head.without(output))
+        if pixels and boxes and boxes.detects:
+            return _both(boxes, pixels)
+    return None
+
+
+def _both(boxes: Decoder, pixels: Decoder) -> Decoder:
+    def decode(arrays: Arrays, selection: Selection) -> Decoded:
+        return Decoded(boxes.decode(arrays, selection).detections, pixels.decode(arrays, selection).class_map)
+
+    return replace(boxes, decode=decode, tasks=(*boxes.tasks, *pixels.tasks))

@@ -16,13 +16,14 @@ from edgefirst_assets.captures.formats.regions import about_its_centre
 from edgefirst_assets.captures.formats.values import MALFORMED, explain
 from edgefirst_assets.errors import ModelError
 from edgefirst_assets.imaging.masks import polygons_to_rle
-from edgefirst_assets.large_json import JSON_LISTS, load_json
+from edgefirst_assets.models.imported.files import HeldFile
 from edgefirst_assets.models.imported.join import Results, Target
 from edgefirst_assets.models.imported.shapes import box_around, box_of_mask, checked
 from edgefirst_assets.models.imported.tools import read_label_studio
 from edgefirst_assets.models.table import POSITION
-from edgefirst_assets.schema import PREDICTIONS, Kind
+from edgefirst_assets.schema.columns import PREDICTIONS, Kind
 from edgefirst_assets.storage.tables import table_of_rows
+from edgefirst_assets.text.decoding import JSON_LISTS, load_json
 
 _COLUMNS = {POSITION: pl.Int64()} | {
     n: PREDICTIONS[n]
@@ -33,7 +34,7 @@ _EXPECTED = 'Each result needs "image_id", "category_id", "score", and "bbox", "
 _ODD_KEYPOINTS = "Its `keypoints` are not x, y and a score for each, so they are not scored. Write them so."
 
 
-def read_coco(path: Path, target: Target) -> Results:
+def read_coco(path: Path | HeldFile, target: Target) -> Results:
     try:
         results = load_json(unpacked(path.name, path.read_bytes()))
     except ValueError as error:

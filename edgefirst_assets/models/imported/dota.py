@@ -14,7 +14,7 @@ from edgefirst_assets.errors import ModelError
 from edgefirst_assets.models.imported.join import Results, Target
 from edgefirst_assets.models.imported.shapes import box_around, checked
 from edgefirst_assets.models.table import POSITION
-from edgefirst_assets.schema import PREDICTIONS, Kind
+from edgefirst_assets.schema.columns import PREDICTIONS, Kind
 from edgefirst_assets.storage.tables import table_of_rows
 
 _PREFIX = "task1_"

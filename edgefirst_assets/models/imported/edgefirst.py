@@ -21,11 +21,12 @@ from edgefirst_assets.imaging.masks import (
     polygons_to_rle,
     split_rings,
 )
+from edgefirst_assets.models.imported.files import HeldFile
 from edgefirst_assets.models.imported.join import Results, Target
 from edgefirst_assets.models.imported.shapes import box_of_mask, checked
 from edgefirst_assets.models.runtimes.portable.engine import first_line
 from edgefirst_assets.models.table import POSITION
-from edgefirst_assets.schema import (
+from edgefirst_assets.schema.columns import (
     ANNOTATIONS,
     OPTIONAL_COLUMNS,
     PREDICTIONS,
@@ -54,7 +55,7 @@ _TO_XYWH: dict[str, Callable[[Any], Any]] = {
 _STAGES = ("preprocess", "inference", "decode")
 
 
-def read_edgefirst(path: Path, target: Target) -> Results:
+def read_edgefirst(path: Path | HeldFile, target: Target) -> Results:
     try:
         table, metadata = load_table(path.name, path.read_bytes())
         rows = _with_positions(_standard_columns(table), target)

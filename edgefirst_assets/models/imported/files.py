@@ -4,6 +4,7 @@ import os
 import unicodedata
 from itertools import product
 from pathlib import Path
+from typing import NamedTuple, TypeVar
 from urllib.parse import unquote
 
 from edgefirst_assets.buckets.paths import BucketPath, Place
@@ -19,9 +20,21 @@ _SUFFIXES = (".json", ".arrow", ".parquet", ".xml", ".txt", ".json.gz", ".xml.gz
 _WHOLE_RUNS = ("predictions.parquet", "predictions.json", "det/det.txt", "det.txt")
 _NOT_RESULTS = ("classes.txt", "labels.txt", "class_names.txt")
 
+P = TypeVar("P", Path, BucketPath, Place)
+
 
 class NoResultsError(ModelError):
     pass
+
+
+class HeldFile(NamedTuple):
+    """A file's content in memory, which a reader takes in place of a path."""
+
+    name: str
+    content: bytes
+
+    def read_bytes(self) -> bytes:
+        return self.content
 
 
 def find_results(spec: ModelSpec, session: str) -> tuple[Place, str]:
@@ -51,8 +64,12 @@ def find_results(spec: ModelSpec, session: str) -> tuple[Place, str]:
     if len(found) > 1:
         rivals = " and ".join(path.name for path in found.values())
         raise ModelError(spec.explain(f"{rivals} both hold results for one session. Keep one."))
-    ((suffix, path),) = found.items()
-    if suffix == FOLDER and not (path / "labels").is_dir():
+    return results_at(*found.values())
+
+
+def results_at(path: P) -> tuple[P, str]:
+    """Return the file or folder that holds the results at `path`, and its suffix."""
+    if path.is_dir() and not (path / "labels").is_dir():
         path = next((path / name for name in _WHOLE_RUNS if (path / name).is_file()), path)
     return path, FOLDER if path.is_dir() else suffix_of(path.name)
 

@@ -12,7 +12,7 @@ import polars as pl
 from edgefirst_assets.captures.filenames import is_image, sequence_of, stem_of, unnamed_frame
 from edgefirst_assets.config import TextFormat
 from edgefirst_assets.errors import ModelError
-from edgefirst_assets.text import some_of
+from edgefirst_assets.text.wording import some_of
 
 UNSCORED = "Its results have no scores, so each counts as 1, and AP says little. Export them with scores."
 

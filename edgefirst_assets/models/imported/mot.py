@@ -8,11 +8,11 @@ import polars as pl
 from edgefirst_assets.captures.files.session_files import as_text, unpacked
 from edgefirst_assets.captures.formats.labels import BOX
 from edgefirst_assets.captures.formats.mot import PERSON, mot_lines
-from edgefirst_assets.classes import class_key
 from edgefirst_assets.errors import ModelError
 from edgefirst_assets.models.imported.join import UNSCORED, Results, Target
 from edgefirst_assets.models.table import POSITION
-from edgefirst_assets.schema import Kind
+from edgefirst_assets.schema.classes import class_key
+from edgefirst_assets.schema.columns import Kind
 
 _FIRST_FRAME = 1
 

@@ -3,24 +3,25 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
 from edgefirst_assets.buckets.copies import local_copy
 from edgefirst_assets.captures.findings import UnreadableFileError
 from edgefirst_assets.errors import ModelError
-from edgefirst_assets.limits import MAX_CLASSES, over, overcrowded
 from edgefirst_assets.models.imported.coco import read_coco
 from edgefirst_assets.models.imported.dota import is_of_a_class, read_dota
 from edgefirst_assets.models.imported.edgefirst import read_edgefirst
-from edgefirst_assets.models.imported.files import FOLDER, find_results, frame_files, unreadable
+from edgefirst_assets.models.imported.files import FOLDER, HeldFile, find_results, frame_files, unreadable
 from edgefirst_assets.models.imported.join import FrameIndex, Results, Target
 from edgefirst_assets.models.imported.mot import read_mot
 from edgefirst_assets.models.imported.tools import read_cvat, read_labelme
 from edgefirst_assets.models.imported.yolo import read_yolo
 from edgefirst_assets.models.spec import ModelSpec
 from edgefirst_assets.models.table import POSITION, on_frames
-from edgefirst_assets.schema import FRAME_KEY
+from edgefirst_assets.schema.columns import FRAME_KEY
+from edgefirst_assets.schema.limits import MAX_CLASSES, over, overcrowded
 
 
 def _read_folder(folder: Path, target: Target) -> Results:
@@ -34,7 +35,7 @@ def _read_folder(folder: Path, target: Target) -> Results:
     return read_yolo(paths, target)
 
 
-_READERS: dict[str, Callable[[Path, Target], Results]] = {
+_READERS: dict[str, Callable[[Any, Target], Results]] = {
     ".json": read_coco,
     ".arrow": read_edgefirst,
     ".parquet": read_edgefirst,
@@ -65,19 +66,36 @@ def read_imported(
     if spec.error:
         raise ModelError(spec.error)
     path, suffix = find_results(spec, session)
+    try:
+        with local_copy(path) as copy:
+            return read_results(copy, suffix, spec, session, frames, category_ids, excluded_ids)
+    except OSError as error:
+        raise unreadable(spec, error) from error
+    except (ModelError, UnreadableFileError) as error:
+        raise ModelError(f"Model `{spec.name}` ({path}): {error}") from error
+
+
+def read_results(
+    file: Path | HeldFile,
+    suffix: str,
+    spec: ModelSpec,
+    session: str,
+    frames: pl.DataFrame,
+    category_ids: Mapping[str, str],
+    excluded_ids: Collection[str] = (),
+) -> ImportedPredictions:
+    """Read one file or folder of results, in the format that `suffix` stands for."""
     config = spec.config
     index = FrameIndex(frames, excluded_ids, config.first_frame)
     target = Target(
         index, spec.classes, category_ids, config.text_format, config.first_class, config.keypoint_shape
     )
-    try:
-        with local_copy(path) as copy:
-            results = _READERS[suffix](copy, target)
-        _check_limits(results.rows, frames)
-    except OSError as error:
-        raise unreadable(spec, error) from error
-    except (ModelError, UnreadableFileError) as error:
-        raise ModelError(f"Model `{spec.name}` ({path}): {error}") from error
+    if suffix not in _READERS:
+        raise ModelError(
+            f"{file.name} is in no known format. Give one of: {', '.join(filter(None, _READERS))}."
+        )
+    results = _READERS[suffix](file, target)
+    _check_limits(results.rows, frames)
     parts = [results.rows] if len(results.rows) else []
     table = on_frames(session, frames.select(*FRAME_KEY, "size"), parts)
     firsts = (config.first_frame, results.first_frame, min(index.sequences.values(), default=None))

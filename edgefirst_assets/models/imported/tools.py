@@ -21,9 +21,9 @@ from edgefirst_assets.imaging.masks import polygons_to_rle
 from edgefirst_assets.models.imported.join import UNSCORED, Results, Target
 from edgefirst_assets.models.imported.shapes import box_of_mask
 from edgefirst_assets.models.table import POSITION
-from edgefirst_assets.schema import PREDICTIONS, Kind
+from edgefirst_assets.schema.columns import PREDICTIONS, Kind
 from edgefirst_assets.storage.tables import table_of_rows
-from edgefirst_assets.text import some_of
+from edgefirst_assets.text.wording import some_of
 
 _COLUMNS = {POSITION: pl.Int64()} | {
     name: PREDICTIONS[name]

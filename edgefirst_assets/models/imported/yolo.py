@@ -9,14 +9,15 @@ import polars as pl
 from numpy.typing import NDArray
 
 from edgefirst_assets.captures.files.session_files import as_text
+from edgefirst_assets.captures.formats.text_lines import fields_of
 from edgefirst_assets.config import TextFormat
 from edgefirst_assets.errors import ModelError
 from edgefirst_assets.imaging.geometry import cxcywh_to_xyxy, xywh_to_xyxy, xyxy_to_xywh
 from edgefirst_assets.imaging.polygons import bounds_of
 from edgefirst_assets.models.imported.join import Results, Target
 from edgefirst_assets.models.table import POSITION
-from edgefirst_assets.schema import Kind
-from edgefirst_assets.skeletons import COCO_SHAPE
+from edgefirst_assets.schema.columns import Kind
+from edgefirst_assets.schema.skeletons import COCO_SHAPE
 
 _FORMATS: dict[TextFormat, str] = {
     "cxcywh_score": "class cx cy w h score",
@@ -116,13 +117,8 @@ def _lines(path: Path, target: Target) -> dict[int, tuple[int | str, list[float]
     longer = [_OF_A_BOX + count * depth, *[_OF_CORNERS] * (target.keypoint_shape is None)]
     lines: dict[int, tuple[int | str, list[float]]] = {}
     for number, line in enumerate(as_text(path.name, path.read_bytes()).splitlines(), 1):
-        if not (fields := line.replace(";", " ").split()):
+        if not (fields := fields_of(line)):
             continue
-        # Among six fields a comma is a decimal mark, unless it ends one; otherwise it separates them.
-        if len(fields) >= 6:
-            fields = [field.rstrip(",").replace(",", ".") for field in fields]
-        else:
-            fields = line.replace(",", " ").split()
         values = len(fields) - 1 if len(fields) - 1 in longer and not fields[1][0].isalpha() else _OF_A_BOX
         try:
             lines[number] = _class_of(fields[:-values]), list(map(float, fields[-values:]))

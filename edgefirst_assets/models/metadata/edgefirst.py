@@ -7,8 +7,8 @@ from typing import Any
 import yaml
 
 from edgefirst_assets.errors import ModelError
-from edgefirst_assets.models.declaration import Metadata, Role, TensorInfo
-from edgefirst_assets.text import decode_text
+from edgefirst_assets.models.model_info import Metadata, Role, TensorInfo
+from edgefirst_assets.text.decoding import decode_text
 
 _NEWEST_SCHEMA = 2
 _NAMES = ("edgefirst", "edgefirst.json", "edgefirst.yaml")

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 
 import yaml
 
-from edgefirst_assets.classes import parse_names
 from edgefirst_assets.errors import ModelError
-from edgefirst_assets.models.declaration import Metadata
 from edgefirst_assets.models.metadata.edgefirst import read_edgefirst
 from edgefirst_assets.models.metadata.ultralytics import read_ultralytics
+from edgefirst_assets.models.model_info import Metadata
 from edgefirst_assets.models.runtimes.portable.engine import first_line
-from edgefirst_assets.text import decode_text
+from edgefirst_assets.schema.classes import parse_names
+from edgefirst_assets.text.decoding import decode_text
 
 # The first to declare something wins: EdgeFirst's exports keep what Ultralytics wrote before them.
 _READERS = (read_edgefirst, read_ultralytics)

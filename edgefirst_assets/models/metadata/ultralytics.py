@@ -5,8 +5,8 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from edgefirst_assets.models.declaration import Metadata
-from edgefirst_assets.text import decode_text
+from edgefirst_assets.models.model_info import Metadata
+from edgefirst_assets.text.decoding import decode_text
 
 _BAKED_FLOOR = 0.25
 _HARMLESS_FLOOR = 0.01

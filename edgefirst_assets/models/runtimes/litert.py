@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from edgefirst_assets.models.declaration import Graph
+from edgefirst_assets.models.model_info import Graph
 from edgefirst_assets.models.runtimes.litert_file import LiteRtFile
 from edgefirst_assets.models.runtimes.loaded_model import EngineModel
 from edgefirst_assets.models.runtimes.portable.engine import Options

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from edgefirst_assets.errors import ModelError
-from edgefirst_assets.models.declaration import Graph
+from edgefirst_assets.models.model_info import Graph
 
 _LARGEST_EMBEDDED_BYTES = 1 << 24
 

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Protocol
 from numpy.typing import NDArray
 
 from edgefirst_assets.config import ModelConfig
-from edgefirst_assets.models.declaration import Graph, TensorInfo
+from edgefirst_assets.models.model_info import Graph, TensorInfo
 from edgefirst_assets.models.runtimes.portable.engine import Engine, Options
 
 

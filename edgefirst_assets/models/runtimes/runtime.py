@@ -10,10 +10,12 @@ from typing import TYPE_CHECKING, Literal, cast
 
 from edgefirst_assets.config import ModelConfig
 from edgefirst_assets.errors import MissingExtraError, ModelError
-from edgefirst_assets.models.declaration import Graph
+from edgefirst_assets.models.model_info import Graph
+from edgefirst_assets.plugins import load_plugin, registered
 
 if TYPE_CHECKING:
     from edgefirst_assets.models.runtimes.loaded_model import LoadedModel
+
 
 CPU_PROVIDER = "CPUExecutionProvider"
 
@@ -86,3 +88,16 @@ LITERT = Runtime(
     engine_class=f"{__package__}.portable.litert_engine:LiteRtEngine",
     file_class=f"{__package__}.litert_file:LiteRtFile",
 )
+
+
+def runtime_name(path: Path) -> str:
+    name = path.suffix.lower().removeprefix(".")
+    if name not in registered("runtimes"):
+        suffixes = " and ".join(f".{each}" for each in registered("runtimes"))
+        raise ModelError(f"only {suffixes} files can be run. Export one, or import its `predictions`.")
+    return name
+
+
+def runtime_for(path: Path) -> Runtime:
+    runtime: Runtime = load_plugin("runtimes", runtime_name(path))
+    return runtime

@@ -11,7 +11,7 @@ from edgefirst_assets.captures.files.listing import Listing, list_session
 from edgefirst_assets.captures.files.settings import read_attributes
 from edgefirst_assets.pipeline.facts import SessionFacts
 from edgefirst_assets.pipeline.names import ANNOTATIONS
-from edgefirst_assets.pipeline.settling import last_change_seen
+from edgefirst_assets.pipeline.project import last_change_seen
 from edgefirst_assets.pipeline.step import Built, Markdown, Step
 from edgefirst_assets.pipeline.stored import StoredFile, Work
 from edgefirst_assets.storage.store import Stamp
@@ -55,7 +55,7 @@ class AnnotationsStep(Step):
         return fingerprint(source, self.listing, config, memo, deadline=self.plan.deadline)
 
     def build(self, target: Path, inputs: dict[str, str]) -> tuple[Stamp, Work]:
-        from edgefirst_assets.pipeline.builders.annotations import build_annotations
+        from edgefirst_assets.pipeline.steps.annotations_builder import build_annotations
 
         source, config = self.project.source(self.session), self.project.config
         if source.share is None:  # sequences have their dataset's archives in common
@@ -65,7 +65,7 @@ class AnnotationsStep(Step):
         )
 
     def column_meanings(self) -> Mapping[str, str]:
-        from edgefirst_assets.schema import ANNOTATION_COLUMNS, meanings_of
+        from edgefirst_assets.schema.columns import ANNOTATION_COLUMNS, meanings_of
 
         return meanings_of(ANNOTATION_COLUMNS)
 
@@ -77,6 +77,6 @@ class AnnotationsStep(Step):
         return {"classes": classes, "findings": self.gravest_findings()}
 
     def gravest_findings(self) -> list[dict[str, Any]]:
-        from edgefirst_assets.pipeline.findings import read_findings
+        from edgefirst_assets.pipeline.steps.annotations_builder import read_findings
 
         return read_findings(self.findings.path).drop("session").head(_SHOWN_FINDINGS).to_dicts()

@@ -28,13 +28,13 @@ class DriftStep(ProjectStep):
         return super().own_inputs() | {"labels": hash_value(labelled), "settings": hash_value(settings)}
 
     def build(self, target: Path, inputs: dict[str, str]) -> tuple[Stamp, Work]:
-        from edgefirst_assets.pipeline.builders.drift import build_drift
+        from edgefirst_assets.pipeline.steps.drift_builder import build_drift
 
         return build_drift(target, inputs, self.project, self.plan.statuses), Work()
 
     def column_meanings(self) -> Mapping[str, str]:
         from edgefirst_assets.insight.session_table import PROFILES_COLUMNS
-        from edgefirst_assets.schema import meanings_of
+        from edgefirst_assets.schema.columns import meanings_of
 
         return meanings_of(PROFILES_COLUMNS)
 

@@ -52,14 +52,14 @@ class SuspectsStep(ProjectStep):
         return {"sessions": hash_value(keys), "settings": hash_value(settings)}
 
     def build(self, target: Path, inputs: dict[str, str]) -> tuple[Stamp, Work]:
-        from edgefirst_assets.pipeline.builders.suspects import build_suspects
+        from edgefirst_assets.pipeline.steps.label_suspects_builder import build_suspects
 
         earlier = self.output if self.reusable(inputs, but_for="sessions") else None
         return build_suspects(target, inputs, self.project, self._sessions, self._vocabulary, earlier)
 
     def column_meanings(self) -> Mapping[str, str]:
         from edgefirst_assets.insight.suspects.table import SUSPECT_COLUMNS
-        from edgefirst_assets.schema import meanings_of
+        from edgefirst_assets.schema.columns import meanings_of
 
         return meanings_of(SUSPECT_COLUMNS)
 

@@ -44,13 +44,13 @@ class CacheStep(Step):
     @classmethod
     def is_plan_incomplete(cls, project: Project) -> bool:
         """While a model cannot be read, any cache may be its own."""
-        return any(model.error and not model.imported for model in project.models.values())
+        return any(model.error and model.config.path for model in project.models.values())
 
     def own_inputs(self) -> dict[str, str]:
         return super().own_inputs() | pixel_settings(self.recipe)
 
     def build(self, target: Path, inputs: dict[str, str]) -> tuple[Stamp, Work]:
-        from edgefirst_assets.pipeline.builders.cache import build_cache
+        from edgefirst_assets.pipeline.steps.lmdb_cache_builder import build_cache
 
         source, reuse = self.project.source(self.session), self.reusable(inputs, but_for=ANNOTATIONS)
         return build_cache(

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
-from edgefirst_assets.classes import apply_aliases
 from edgefirst_assets.metrics.settings import SCORING_VERSION
 from edgefirst_assets.models.spec import ModelSpec
 from edgefirst_assets.pipeline.facts import SessionFacts
@@ -12,6 +11,7 @@ from edgefirst_assets.pipeline.names import ANNOTATIONS, predictions_name, sessi
 from edgefirst_assets.pipeline.step import Built, Plan, Step
 from edgefirst_assets.pipeline.stored import Work
 from edgefirst_assets.plugins import plugin_inputs
+from edgefirst_assets.schema.classes import apply_aliases
 from edgefirst_assets.storage.hashing import hash_value
 from edgefirst_assets.storage.store import Stamp
 
@@ -52,7 +52,7 @@ class ScoringStep(Step):
         }
 
     def build(self, target: Path, inputs: dict[str, str]) -> tuple[Stamp, Work]:
-        from edgefirst_assets.pipeline.builders.session_metrics import build_session_metrics
+        from edgefirst_assets.pipeline.steps.session_metrics_builder import build_session_metrics
 
         return build_session_metrics(
             target, inputs, self.model, self.project.config, *map(self.stored, self.upstream)
@@ -60,7 +60,7 @@ class ScoringStep(Step):
 
     def column_meanings(self) -> Mapping[str, str]:
         from edgefirst_assets.metrics.tasks.registry import record_columns
-        from edgefirst_assets.schema import meanings_of
+        from edgefirst_assets.schema.columns import meanings_of
 
         return meanings_of(record_columns())
 

@@ -60,7 +60,7 @@ class ProfileStep(Step):
         return earlier is None or earlier.inputs["frames"] != self._frames_key()
 
     def build(self, target: Path, inputs: dict[str, str]) -> tuple[Stamp, Work]:
-        from edgefirst_assets.pipeline.builders.profile import build_profile
+        from edgefirst_assets.pipeline.steps.session_profile_builder import build_profile
 
         reuse = None if self.needs_cache() else self.output.path
         predictions = {name: self.stored(predictions_name(name)) for name in self.project.models}
@@ -71,7 +71,7 @@ class ProfileStep(Step):
 
     def column_meanings(self) -> Mapping[str, str]:
         from edgefirst_assets.insight.profile import profile_columns
-        from edgefirst_assets.schema import meanings_of
+        from edgefirst_assets.schema.columns import meanings_of
 
         return meanings_of(profile_columns(self.project.models))
 

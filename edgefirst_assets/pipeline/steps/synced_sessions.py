@@ -25,7 +25,7 @@ class SessionsStep(ProjectStep):
     def build(self, target: Path, inputs: dict[str, str]) -> tuple[Stamp, Work]:
         import polars as pl
 
-        from edgefirst_assets.schema import SESSIONS
+        from edgefirst_assets.schema.columns import SESSIONS
         from edgefirst_assets.storage.tables import write_table
 
         stamp = Stamp(inputs, {"rows": len(self.plan.statuses)})
@@ -33,7 +33,7 @@ class SessionsStep(ProjectStep):
         return stamp, Work()
 
     def column_meanings(self) -> Mapping[str, str]:
-        from edgefirst_assets.schema import SESSION_COLUMNS, meanings_of
+        from edgefirst_assets.schema.columns import SESSION_COLUMNS, meanings_of
 
         return meanings_of(SESSION_COLUMNS)
 

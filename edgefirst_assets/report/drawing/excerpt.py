@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from edgefirst_assets.classes import apply_aliases, class_key
 from edgefirst_assets.insight.sample import FrameId, rows_of
 from edgefirst_assets.metrics.matching.truths import Truths, in_window, rename
 from edgefirst_assets.metrics.results import ModelResult
@@ -15,7 +14,8 @@ from edgefirst_assets.metrics.settings import ScoringSettings
 from edgefirst_assets.metrics.tasks.registry import all_tasks
 from edgefirst_assets.metrics.tasks.task import Task
 from edgefirst_assets.report.contents import ReportContents
-from edgefirst_assets.schema import ANNOTATIONS, FRAME_KEY, OPTIONAL_COLUMNS, frame_position
+from edgefirst_assets.schema.classes import apply_aliases, class_key
+from edgefirst_assets.schema.columns import ANNOTATIONS, FRAME_KEY, OPTIONAL_COLUMNS, frame_position
 
 TRUTH_COLUMNS = [name for name in ANNOTATIONS if name not in ("polygon", "box2d")]
 PREDICTION_COLUMNS = (

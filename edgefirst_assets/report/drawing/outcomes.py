@@ -1,5 +1,6 @@
-"""What a detector got right and wrong on a frame, by the same matching that scored it."""
+"""What a detector got right and wrong on a frame: its rows of the table of objects, with their shapes."""
 
+import sys
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -8,20 +9,21 @@ from typing import Literal
 import polars as pl
 
 from edgefirst_assets.insight.sample import FrameId
-from edgefirst_assets.metrics.evidence.objects import FALSE_ALARM, FOUND, IGNORED, MISSED
-from edgefirst_assets.metrics.matching.instance_records import capped_ranks
-from edgefirst_assets.metrics.matching.records import MAX_DETECTIONS
-from edgefirst_assets.metrics.matching.truths import of_checked_classes
-from edgefirst_assets.metrics.settings import ScoringSettings
+from edgefirst_assets.metrics.matching.overlaps import box_pairs
+from edgefirst_assets.metrics.matching.truths import rename
+from edgefirst_assets.metrics.state.objects import FALSE_POSITIVE, FOUND
 from edgefirst_assets.metrics.tasks.instance_task import InstanceTask
 from edgefirst_assets.report.drawing.excerpt import Excerpt
-from edgefirst_assets.schema import Kind
-from edgefirst_assets.skeletons import Skeletons
-from edgefirst_assets.thresholds import Thresholds
+from edgefirst_assets.results.tables import ObjectTables
+from edgefirst_assets.schema.classes import class_key
+from edgefirst_assets.schema.columns import FRAME_KEY, Kind
+from edgefirst_assets.schema.skeletons import Skeletons
+
+_TOUCHING = 1e-9
 
 
 @dataclass(frozen=True)
-class Judged:
+class DrawnObject:
     """A detection at the shipped threshold, or a truth that none of them found."""
 
     outcome: Literal["found", "false_alarm", "missed", "ignored"]
@@ -34,50 +36,48 @@ class Judged:
     skeletons: Skeletons = field(default_factory=Skeletons)
 
 
-def judge(excerpt: Excerpt, frames: Iterable[FrameId]) -> dict[FrameId, list[Judged]]:
-    """Truths first, then detections from the best score down. Empty unless the model finds objects."""
+def judge(
+    tables: ObjectTables, excerpt: Excerpt, frames: Iterable[FrameId]
+) -> dict[FrameId, list[DrawnObject]]:
+    """Return each frame's missed objects, and then its detections from the best score down."""
     if not isinstance(task := excerpt.task, InstanceTask):
         return {}
-    sessions: defaultdict[str, dict[int, FrameId]] = defaultdict(dict)
-    for frame in frames:
-        if frame in excerpt.positions:
-            sessions[frame.session][excerpt.positions[frame]] = frame
-    return {
-        frame: objects
-        for session, ids in sessions.items()
-        for frame, objects in _judged(excerpt, task, ids, excerpt.settings[session]).items()
-    }
-
-
-def _judged(
-    excerpt: Excerpt, task: InstanceTask, ids: dict[int, FrameId], settings: ScoringSettings
-) -> dict[FrameId, list[Judged]]:
-    is_wanted = pl.col("position").is_in(list(ids))
-    detections = excerpt.predictions.filter(is_wanted, kind=Kind.OBJECT).drop_nulls("label")
-    limits = Thresholds(excerpt.model.threshold, excerpt.model.class_thresholds).for_classes(
-        detections["label"]
+    ids = {excerpt.positions[frame]: frame for frame in frames if frame in excerpt.positions}
+    rows = tables.objects_on(excerpt.model.name, task, ids.values())
+    positions = [excerpt.positions[FrameId(*key)] for key in rows.select("session", *FRAME_KEY).iter_rows()]
+    rows = rows.with_columns(position=pl.Series(positions, dtype=pl.Int32), box_pixels="box").sort(
+        "position", maintain_order=True
     )
-    detections = detections.filter(pl.col("score") >= pl.Series(limits, dtype=pl.Float64))
-    detections = detections.filter(excerpt.is_scored(detections["label"]))
-    detections = of_checked_classes(detections, excerpt.truths.frames)
-    truths = excerpt.truths.objects.filter(is_wanted)
-    truths = truths.filter(excerpt.is_scored(truths["label"]).fill_null(True))
-    detections, truths = task.match(*task.prepared(detections, truths, settings))
-    unfound = truths.filter(pl.col("found").is_null())
-    # The lowest bit stands for IoU 0.5 and objects of any size.
-    detections = detections.with_columns(pl.col("matched", "ignored") % 2 == 1).filter(
-        ~pl.col("ignored"), capped_ranks(detections, truths, task.most_detections) < MAX_DETECTIONS
+    is_detection = pl.col("outcome").is_in([FOUND, FALSE_POSITIVE])
+    # Only the shape that was judged is drawn.
+    shapes = ["box_pixels", "rle", *filter(None, [task.shape])]
+    unfound = _with_shapes(
+        rows.filter(~is_detection).with_columns(score=None), excerpt.truths.objects, shapes, ["label"]
     )
-    judged: dict[FrameId, list[Judged]] = defaultdict(list)
-    of_truths = unfound.with_columns(
-        outcome=pl.when("ignored").then(pl.lit(IGNORED)).otherwise(pl.lit(MISSED)), score=None
-    )
-    of_results = detections.with_columns(
-        outcome=pl.when("matched").then(pl.lit(FOUND)).otherwise(pl.lit(FALSE_ALARM))
-    )
-    for rows in (of_truths, of_results):
-        # Only the shape that was judged is drawn.
-        shown = ("position", "outcome", "label", "score", "box_pixels", "rle", *filter(None, [task.shape]))
-        for row in rows.select(shown).iter_rows(named=True):
-            judged[ids[row.pop("position")]].append(Judged(**row, skeletons=settings.skeletons))
+    predictions = excerpt.predictions.filter(kind=Kind.OBJECT)
+    detections = _with_shapes(rows.filter(is_detection), predictions, shapes, ["label", "score"])
+    judged: dict[FrameId, list[DrawnObject]] = defaultdict(list)
+    for part in (unfound, detections.sort("score", descending=True, maintain_order=True)):
+        for row in part.iter_rows(named=True):
+            frame = ids[row.pop("position")]
+            judged[frame].append(DrawnObject(**row, skeletons=excerpt.settings[frame.session].skeletons))
     return judged
+
+
+def _with_shapes(
+    rows: pl.DataFrame, sources: pl.DataFrame, shapes: list[str], alike: list[str]
+) -> pl.DataFrame:
+    """Give each row the shapes of the source that overlaps it most, and is equal in `alike`."""
+    sources = sources.drop_nulls(["label", "box_pixels"])
+    pairs = box_pairs(rows, sources, least=_TOUCHING, max_pairs=sys.maxsize)
+    ours, theirs = (
+        each.select(alike).with_columns(rename(each["label"], class_key)) for each in (rows, sources)
+    )
+    is_alike = (ours[pairs.detection] == theirs[pairs.truth]).select(pl.all_horizontal("*")).to_series()
+    best = pl.DataFrame({"row": pairs.detection, "source": pairs.truth, "iou": pairs.iou}).filter(is_alike)
+    best = best.sort("iou", descending=True).unique("row", keep="first")
+    chosen = pl.repeat(None, len(rows), dtype=pl.Int64, eager=True).scatter(best["row"], best["source"])
+    found = sources.select(pl.col(shapes).gather(chosen)).with_columns(
+        pl.col("box_pixels").fill_null(rows["box_pixels"])
+    )
+    return rows.select("position", "outcome", "label", "score").hstack(found)

@@ -1,9 +1,9 @@
 """A frame with things drawn on it. Masks go into the pixels; boxes and names stay sharp as SVG."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -11,8 +11,10 @@ from numpy.typing import NDArray
 from PIL import ImageColor
 
 from edgefirst_assets.imaging.geometry import Rect, Transform
-from edgefirst_assets.report.drawing.shapes import Paths
 from edgefirst_assets.report.formatting import data_uri
+from edgefirst_assets.schema.skeletons import Skeletons
+
+_SHOWN_SCORE = 0.5  # a label's visibility is 1 or 2
 
 _MAX_JPEG_BYTES = 40_000
 _JPEG_QUALITIES = (78, 55, 30, 10, 1)
@@ -20,6 +22,33 @@ _MASK_OPACITY = 0.45
 _CLOSE_UP_SIDE = 360
 _CLOSE_UP_MARGIN = 2.2  # times the object's size
 _SMALLEST_CLOSE_UP = 72  # source pixels
+
+
+class Paths(NamedTuple):
+    oriented: str = ""  # in place of the box
+    bones: str = ""
+    joints: str = ""  # strokes of no length, which round caps make dots
+
+
+def paths_of(row: Mapping[str, Any], skeletons: Skeletons, view: Transform | None = None) -> Paths:
+    """From a row's `label`, `corners` and `keypoints`. Without a view they stay in source pixels."""
+
+    def spelt(points: NDArray[Any]) -> list[str]:
+        return [f"{x:.1f} {y:.1f}" for x, y in (view.points_to_input(points) if view else points).tolist()]
+
+    oriented = f"M{' '.join(spelt(np.reshape(row['corners'], (4, 2))))}z" if row.get("corners") else ""
+    if not row.get("keypoints"):
+        return Paths(oriented)
+    keypoints = np.reshape(row["keypoints"], (-1, 3))
+    places, is_shown = spelt(keypoints[:, :2]), keypoints[:, 2] >= _SHOWN_SCORE
+    edges = skeletons.of(row.get("label"), len(keypoints)).edges
+    return Paths(
+        oriented,
+        "".join(
+            f"M{places[one]} {places[other]}" for one, other in edges if is_shown[one] and is_shown[other]
+        ),
+        "".join(f"M{place}h0" for place, shown in zip(places, is_shown, strict=True) if shown),
+    )
 
 
 @dataclass(frozen=True)

@@ -6,29 +6,28 @@ from typing import Any
 
 from edgefirst_assets.insight.diagnosis.swaps import PARTS
 from edgefirst_assets.insight.session_table import session_table
+from edgefirst_assets.metrics.tasks.registry import all_tasks
 from edgefirst_assets.report import palette
 from edgefirst_assets.report.contents import ReportContents
 from edgefirst_assets.report.formats.templating import render
 from edgefirst_assets.report.lineup import has_pair, line_up, metric_rows
 from edgefirst_assets.report.sections.breakdown import breakdowns, keypoint_breakdowns
-from edgefirst_assets.report.sections.close_look import DETAILED_MODELS, look_closely
+from edgefirst_assets.report.sections.charts import curve_images, trade_off_image
 from edgefirst_assets.report.sections.confusion import confusion_matrix
-from edgefirst_assets.report.sections.curves import curve_images
 from edgefirst_assets.report.sections.findings import finding_groups
-from edgefirst_assets.report.sections.focus import focus_of
+from edgefirst_assets.report.sections.frame_details import DETAILED_MODELS, focus_of, frame_details
 from edgefirst_assets.report.sections.gauges import gauges_of
-from edgefirst_assets.report.sections.headline import headline_of, rules_by_urgency
-from edgefirst_assets.report.sections.ranking import ranking_rows
+from edgefirst_assets.report.sections.headline import headline_of, ranking_rows, rules_by_urgency
 from edgefirst_assets.report.sections.runs import run_trend
 from edgefirst_assets.report.sections.timelines import worst_timelines
-from edgefirst_assets.report.sections.trade_off import trade_off_image
+from edgefirst_assets.results.counts import confusion_cells
 from edgefirst_assets.storage.store import FORMAT_VERSION
 
 
 def render_html(contents: ReportContents) -> str:
     validation = contents.validation
     models = line_up(validation)
-    focus = focus_of(validation)
+    focus = focus_of(contents)
     key_rows, other_rows = metric_rows(validation)
     return render(
         "report.html",
@@ -44,7 +43,7 @@ def render_html(contents: ReportContents) -> str:
         paired=has_pair(models),
         key_rows=key_rows,
         other_rows=other_rows,
-        look=look_closely(contents, models, focus),
+        look=frame_details(contents, models, focus),
         breakdowns=breakdowns(focus.validation, line_up(focus.validation)),
         keypoints=keypoint_breakdowns(models),
         timelines=worst_timelines(contents, models[:DETAILED_MODELS]),
@@ -53,8 +52,9 @@ def render_html(contents: ReportContents) -> str:
         matrices=[
             (model, confusion_matrix(task, cells))
             for model in models[:DETAILED_MODELS]
-            for task, cells in model.result.confusion.items()
-            if cells
+            for task in model.result.tasks
+            if not (all_tasks()[task].is_secondary or all_tasks()[task].is_extra)
+            if (cells := confusion_cells(contents.objects, model.name, task))
         ],
         timed=[model for model in models if "total" in model.result.latency],
         loss=contents.loss,

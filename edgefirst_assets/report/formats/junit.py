@@ -4,20 +4,20 @@ from collections.abc import Sequence
 from xml.etree import ElementTree
 
 from edgefirst_assets.metrics.results import RECORDED_ONLY, GateResult
-from edgefirst_assets.report.contents import ReportContents, SessionEntry
 from edgefirst_assets.report.formatting import FORMAT_COMMENT, printable
+from edgefirst_assets.results.run_result import RunResult, SessionSummary
 
 _COUNTED_TAGS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
-def render_junit(contents: ReportContents) -> str:
+def render_junit(result: RunResult) -> str:
     root = ElementTree.Element("testsuites", name="edgefirst-assets")
-    for gate in contents.validation.gates:
-        _add_gate(root, gate, f"gate.{gate.candidate}" if contents.validation.ranking else "gate")
+    for gate in result.validation.gates:
+        _add_gate(root, gate, f"gate.{gate.candidate}" if result.validation.ranking else "gate")
     complete = _add_case(ElementTree.SubElement(root, "testsuite", name="run"), "complete")
-    if contents.incomplete:
-        _add_problem(complete, "error", "incomplete", contents.incomplete)
-    _add_sessions(root, contents.sessions)
+    if result.incomplete:
+        _add_problem(complete, "error", "incomplete", result.incomplete)
+    _add_sessions(root, result.sessions)
     for group in (root, *root):
         group.attrib |= {name: str(len(group.findall(f".//{tag}"))) for name, tag in _COUNTED_TAGS.items()}
     ElementTree.indent(root)
@@ -41,7 +41,7 @@ def _add_gate(root: ElementTree.Element, gate: GateResult, name: str) -> None:
             _add_problem(case, "failure", rule.outcome, [rule.reason])
 
 
-def _add_sessions(root: ElementTree.Element, sessions: Sequence[SessionEntry]) -> None:
+def _add_sessions(root: ElementTree.Element, sessions: Sequence[SessionSummary]) -> None:
     suite = ElementTree.SubElement(root, "testsuite", name="sessions")
     for session in sessions:
         case, reason = _add_case(suite, session.name), session.reason or session.state

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from edgefirst_assets.metrics.results import RuleResult, Validation
 from edgefirst_assets.metrics.tasks.registry import all_metrics
-from edgefirst_assets.report.contents import ReportContents
 from edgefirst_assets.report.formatting import (
     FORMAT_COMMENT,
     UNDEFINED,
@@ -15,9 +14,9 @@ from edgefirst_assets.report.formatting import (
     printable,
 )
 from edgefirst_assets.report.lineup import has_pair, line_up, metric_rows
-from edgefirst_assets.report.sections.headline import headline_of, rules_by_urgency
-from edgefirst_assets.report.sections.ranking import ranking_rows
-from edgefirst_assets.text import counted
+from edgefirst_assets.report.sections.headline import headline_of, ranking_rows, rules_by_urgency
+from edgefirst_assets.results.run_result import RunResult
+from edgefirst_assets.text.wording import counted
 
 # GitHub takes 65,536 characters in a comment. Each of the summary's four lists gets this many bytes.
 _LIST_BYTES = 12_000
@@ -44,12 +43,10 @@ def markdown_table(header: Sequence[str], alignment: str, rows: Iterable[Sequenc
     return [first, f"|{'|'.join('--:' if side == 'r' else ':--' for side in alignment)}|", *others]
 
 
-def render_summary(contents: ReportContents) -> str:
+def render_summary(result: RunResult) -> str:
     # Of several candidates, a reviewer needs the details of the one that would ship.
-    gate = next(
-        (each for each in contents.validation.gates if each.verdict == "ship"), contents.validation.gate
-    )
-    headline, validation = headline_of(contents), replace(contents.validation, gate=gate)
+    gate = next((each for each in result.validation.gates if each.verdict == "ship"), result.validation.gate)
+    headline, validation = headline_of(result), replace(result.validation, gate=gate)
     blocks = [
         f"## {_SIGNS[headline.outcome]} {headline.word}: {escape_markdown(headline.sentence)}",
         escape_markdown(headline.scope),

@@ -13,16 +13,15 @@ from edgefirst_assets.cache.sample import Sample
 from edgefirst_assets.captures.filenames import is_recording
 from edgefirst_assets.captures.files.source import SessionSource
 from edgefirst_assets.captures.frames.loading import FRAME_COLUMNS, frame_refs, load_frames
-from edgefirst_assets.classes import BACKGROUND, class_key
-from edgefirst_assets.imaging.fitted_masks import masks_to_input
 from edgefirst_assets.imaging.geometry import Transform, resize_labels
-from edgefirst_assets.imaging.masks import decode_class_map
+from edgefirst_assets.imaging.masks import decode_class_map, masks_to_input
 from edgefirst_assets.insight.sample import FrameId, rows_of
 from edgefirst_assets.report.drawing.excerpt import PREDICTION_COLUMNS
 from edgefirst_assets.report.drawing.pictures import (
     Mark,
     Picture,
     as_picture,
+    paths_of,
     tint_classes,
     tint_masks,
     viewed,
@@ -30,16 +29,16 @@ from edgefirst_assets.report.drawing.pictures import (
     xywh_in_view,
     xyxy_in_view,
 )
-from edgefirst_assets.report.drawing.shapes import paths_of
 from edgefirst_assets.report.formats.markdown import markdown_table
 from edgefirst_assets.report.formats.templating import render
 from edgefirst_assets.report.formatting import data_uri, frame_name, short_name
 from edgefirst_assets.report.palette import IGNORED, class_colour
-from edgefirst_assets.schema import FRAME_KEY, SHAPE_COLUMNS, Kind
-from edgefirst_assets.skeletons import Skeletons
+from edgefirst_assets.schema.classes import BACKGROUND, class_key
+from edgefirst_assets.schema.columns import FRAME_KEY, SHAPE_COLUMNS, Kind
+from edgefirst_assets.schema.skeletons import Skeletons
+from edgefirst_assets.schema.thresholds import Thresholds
 from edgefirst_assets.storage.tables import read_table
-from edgefirst_assets.text import counted
-from edgefirst_assets.thresholds import Thresholds
+from edgefirst_assets.text.wording import counted
 
 _SHOWN_CLASSES = 20
 _BAR_LENGTH = 24

@@ -8,7 +8,7 @@ from markupsafe import Markup, escape
 
 from edgefirst_assets.metrics.tasks.registry import all_metrics
 from edgefirst_assets.report.formatting import metric_change, metric_value, printable, short_name
-from edgefirst_assets.text import counted
+from edgefirst_assets.text.wording import counted
 
 
 def render(template: str, **values: object) -> str:

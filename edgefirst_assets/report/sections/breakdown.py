@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 
 from edgefirst_assets.metrics.results import SliceResult, Validation
 from edgefirst_assets.metrics.tasks.registry import all_metrics, main_metric
-from edgefirst_assets.report.lineup import Entrant, MetricRow, has_pair, metric_row
+from edgefirst_assets.report.lineup import MetricRow, ReportModel, has_pair, metric_row
 from edgefirst_assets.report.sections.headline import rules_by_urgency
 
-_MOST_METRICS = 3
-_MOST_KEYS = 10
-_MOST_ROWS = 50
+_MAX_METRICS = 3
+_MAX_KEYS = 10
+_MAX_ROWS = 50
 _TREND_SESSIONS = 200
 _KEY_ORDER = ("keypoint", "label", "size", "degradation", "session")
 
@@ -36,7 +36,7 @@ class SliceTable:
 @dataclass(frozen=True)
 class Breakdown:
     metric: str
-    models: list[Entrant]
+    models: list[ReportModel]
     paired: bool
     tables: list[SliceTable]  # worst first, by the first model
     keys: int
@@ -63,7 +63,7 @@ class Breakdown:
         return low, low + 4 * step
 
 
-def breakdowns(validation: Validation, models: Sequence[Entrant]) -> list[Breakdown]:
+def breakdowns(validation: Validation, models: Sequence[ReportModel]) -> list[Breakdown]:
     """By the metric of the most urgent rule, and by further ones until every model has appeared."""
     gated = [rule.metric for rule in rules_by_urgency(validation) if all_metrics()[rule.metric].is_sliced]
     metrics: list[str] = []
@@ -81,11 +81,11 @@ def breakdowns(validation: Validation, models: Sequence[Entrant]) -> list[Breakd
             lost,
             by_change=metric == dropped,
         )
-        for metric in metrics[:_MOST_METRICS]
+        for metric in metrics[:_MAX_METRICS]
     ]
 
 
-def keypoint_breakdowns(models: Sequence[Entrant]) -> list[Breakdown]:
+def keypoint_breakdowns(models: Sequence[ReportModel]) -> list[Breakdown]:
     """One for each key metric that has a value for each keypoint."""
     shown = []
     for name, metric in all_metrics().items():
@@ -97,7 +97,9 @@ def keypoint_breakdowns(models: Sequence[Entrant]) -> list[Breakdown]:
     return shown
 
 
-def _breakdown(metric: str, models: list[Entrant], lost: Mapping[str, int], *, by_change: bool) -> Breakdown:
+def _breakdown(
+    metric: str, models: list[ReportModel], lost: Mapping[str, int], *, by_change: bool
+) -> Breakdown:
     paired = has_pair(models)
     parts: defaultdict[tuple[str, str], dict[str, SliceResult]] = defaultdict(dict)
     for model in models:
@@ -131,10 +133,10 @@ def _breakdown(metric: str, models: list[Entrant], lost: Mapping[str, int], *, b
     tables = [
         SliceTable(
             key,
-            sorted(by_key[key], key=harm if key == "label" else goodness)[:_MOST_ROWS],
+            sorted(by_key[key], key=harm if key == "label" else goodness)[:_MAX_ROWS],
             len(by_key[key]),
         )
-        for key in keys[:_MOST_KEYS]
+        for key in keys[:_MAX_KEYS]
     ]
     sessions = sorted(by_key["session"], key=lambda row: row.name)
     trend = SliceTable("session", sessions[-_TREND_SESSIONS:], len(sessions))

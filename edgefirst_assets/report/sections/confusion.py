@@ -8,7 +8,7 @@ from typing import NamedTuple
 from edgefirst_assets.metrics.results import ConfusionCell
 from edgefirst_assets.metrics.tasks.registry import all_tasks
 
-_MOST_CLASSES = 15
+_MAX_CLASSES = 15
 
 
 class Cell(NamedTuple):
@@ -24,7 +24,7 @@ class Matrix:
     total_classes: int
     extra_columns: list[str]  # after those of the classes
     rows: list[list[Cell]]  # one for each class
-    false_alarms: list[Cell] | None
+    false_positives: list[Cell] | None
 
 
 def confusion_matrix(task: str, cells: Sequence[ConfusionCell]) -> Matrix:
@@ -33,7 +33,7 @@ def confusion_matrix(task: str, cells: Sequence[ConfusionCell]) -> Matrix:
         for name in (cell.truth, cell.predicted):
             if name is not None:
                 mistakes[name] += cell.count * (cell.truth != cell.predicted)
-    classes = [name for name, _ in mistakes.most_common(_MOST_CLASSES)]
+    classes = [name for name, _ in mistakes.most_common(_MAX_CLASSES)]
     extra_columns = ["another class"] if len(mistakes) > len(classes) else []
     columns: dict[str | None, int] = {name: index for index, name in enumerate(classes)}
     if any(cell.predicted is None for cell in cells):
@@ -44,7 +44,7 @@ def confusion_matrix(task: str, cells: Sequence[ConfusionCell]) -> Matrix:
     for cell in cells:
         if cell.truth in counts:
             counts[cell.truth][columns.get(cell.predicted, len(classes))] += cell.count
-    *rows, false_alarms = (
+    *rows, false_positives = (
         [
             Cell(count, count / max(sum(row), 1), name is not None and index == columns[name])
             for index, count in enumerate(row)
@@ -57,5 +57,5 @@ def confusion_matrix(task: str, cells: Sequence[ConfusionCell]) -> Matrix:
         len(mistakes),
         extra_columns,
         rows,
-        false_alarms if any(counts[None]) else None,
+        false_positives if any(counts[None]) else None,
     )

@@ -4,7 +4,7 @@ from typing import Any
 
 import polars as pl
 
-from edgefirst_assets.schema import GRAVEST_FIRST
+from edgefirst_assets.schema.columns import GRAVEST_FIRST
 
 _EXAMPLES = 5
 _NAMED_FILES = 200

@@ -1,10 +1,11 @@
-"""The pictures that explain a verdict: the objects that were lost, and each model's worst frames."""
+"""The pictures that explain a result: lost objects, worst frames, suspect labels and drifted sessions."""
 
 import contextlib
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import polars as pl
@@ -12,19 +13,29 @@ from hotcoco import mask as coco_mask
 from numpy.typing import NDArray
 
 from edgefirst_assets.captures.frames.loading import frame_refs, load_frames
-from edgefirst_assets.classes import class_key
 from edgefirst_assets.errors import EdgeFirstError
 from edgefirst_assets.imaging.geometry import Transform
 from edgefirst_assets.insight.sample import FrameId
+from edgefirst_assets.insight.suspects.table import BAD_BOX, MISSING, WRONG_CLASS
 from edgefirst_assets.metrics.results import FrameErrors, GateResult, LostObject, ModelResult
+from edgefirst_assets.report import palette
 from edgefirst_assets.report.contents import ReportContents
 from edgefirst_assets.report.drawing.excerpt import Excerpt
-from edgefirst_assets.report.drawing.outcomes import Judged
-from edgefirst_assets.report.drawing.painter import FramePainter, Style
-from edgefirst_assets.report.drawing.panels import Panel, outcome_picture
-from edgefirst_assets.report.drawing.pictures import close_up, size_to_decode, viewed, whole_view
+from edgefirst_assets.report.drawing.outcomes import DrawnObject
+from edgefirst_assets.report.drawing.panels import FramePainter, Panel, Style, outcome_picture
+from edgefirst_assets.report.drawing.pictures import (
+    Mark,
+    as_picture,
+    close_up,
+    size_to_decode,
+    viewed,
+    whole_view,
+    xywh_in_view,
+)
 from edgefirst_assets.report.formatting import frame_name, short_name
-from edgefirst_assets.schema import FRAME_KEY
+from edgefirst_assets.schema.classes import class_key
+from edgefirst_assets.schema.columns import FRAME_KEY
+from edgefirst_assets.storage.tables import read_table
 
 _Found = TypeVar("_Found", LostObject, FrameErrors)
 View = tuple[NDArray[np.uint8], Transform]
@@ -32,10 +43,16 @@ View = tuple[NDArray[np.uint8], Transform]
 _LOST_SHOWN = 6
 _WORST_SHOWN = 6
 _FRAME_SIDE = 540
-_NEAR_IOU, _MATCH_IOU = 0.1, 0.5
+_NEAR_IOU = 0.1
+
+_DRIFTED_SHOWN = 3
+
+Suspect = Mapping[str, Any]  # a row of the table
+
+_SUSPECTS_SHOWN = 12
 
 
-class Spot(NamedTuple):
+class FrameRegion(NamedTuple):
     """Any other thing to picture: a box, or without one its whole frame."""
 
     session: str
@@ -44,7 +61,7 @@ class Spot(NamedTuple):
     box_pixels: tuple[float, ...] | None = None
 
 
-Pictured = LostObject | FrameErrors | Spot
+Pictured = LostObject | FrameErrors | FrameRegion
 
 
 @dataclass(frozen=True)
@@ -98,20 +115,20 @@ def load_views(
 
 
 def lost_figure(
-    lost: LostObject, view: View, baseline: Sequence[Judged], candidate: Sequence[Judged]
+    lost: LostObject, view: View, baseline: Sequence[DrawnObject], candidate: Sequence[DrawnObject]
 ) -> Figure:
     """The detection that found it, beside the missed object and the candidate's nearest false alarm."""
     before = _nearest(baseline, "found", lost)
-    same = [each for each in candidate if class_key(each.label or "") == class_key(lost.label)]
-    others = [each for each in candidate if class_key(each.label or "") != class_key(lost.label)]
-    confused = _nearest(others, "false_alarm", lost, _MATCH_IOU)
-    instead = confused or _nearest(same, "false_alarm", lost)
-    after = [*_nearest(candidate, "missed", lost), *instead]
-    if confused:
-        fate = f"the candidate calls it {short_name(confused[0].label or '')}, at {confused[0].score:.3f}"
-    elif lost.candidate_score is not None:
+    label = class_key(lost.predicted_label or lost.label)
+    alike = [each for each in candidate if class_key(each.label or "") == label]
+    after = [*_nearest(candidate, "missed", lost), *_nearest(alike, "false_alarm", lost)]
+    if lost.cause == "wrong_class":
+        fate = (
+            f"the candidate calls it {short_name(lost.predicted_label or '')}, at {lost.candidate_score:.3f}"
+        )
+    elif lost.cause == "low_score":
         fate = f"the candidate only {lost.candidate_score:.3f}, below its threshold"
-    elif instead:
+    elif lost.cause == "poor_box":
         fate = "the candidate's box is too far off"
     else:
         fate = "the candidate does not see it"
@@ -124,7 +141,7 @@ def lost_figure(
     )
 
 
-def worst_figure(errors: FrameErrors, view: View, excerpt: Excerpt, objects: Sequence[Judged]) -> Figure:
+def worst_figure(errors: FrameErrors, view: View, excerpt: Excerpt, objects: Sequence[DrawnObject]) -> Figure:
     painter = FramePainter(*view, excerpt, id_of(errors), objects)
     title, detail = excerpt.task.draw(errors, painter)
     return Figure(title, detail, place_of(errors), painter.panels, painter.style)
@@ -147,15 +164,68 @@ def _view(found: Pictured, size: tuple[int, int]) -> Transform:
     return close_up(size, found.box_pixels)
 
 
-def _nearest(
-    objects: Sequence[Judged], outcome: str, lost: LostObject, least: float = _NEAR_IOU
-) -> list[Judged]:
+def _nearest(objects: Sequence[DrawnObject], outcome: str, lost: LostObject) -> list[DrawnObject]:
     """The one with this outcome that overlaps the lost object most, if any is near."""
     objects = [found for found in objects if found.outcome == outcome]
     boxes = np.array([found.box_pixels for found in objects]).reshape(-1, 4)
     overlaps = coco_mask.bbox_iou(boxes, np.array([lost.box_pixels]), [False]).ravel()
-    return [objects[overlaps.argmax()]] if overlaps.max(initial=0) >= least else []
+    return [objects[overlaps.argmax()]] if overlaps.max(initial=0) >= _NEAR_IOU else []
 
 
 def place_of(found: Pictured) -> str:
     return f"{short_name(found.session)} / {short_name(frame_name(found.name, found.frame))}"
+
+
+def choose_drifted(contents: ReportContents) -> list[FrameRegion]:
+    """The first frames of the last sessions by name. A later frame of a video would take long to reach."""
+    drifted = [
+        (session.name, session.annotations)
+        for session in contents.sessions
+        if session.annotations and contents.insight.profiles.get(session.name, {}).get("drifted")
+    ]
+    return [
+        FrameRegion(name, *read_table(path, FRAME_KEY).row(0)) for name, path in drifted[-_DRIFTED_SHOWN:]
+    ]
+
+
+def drifted_figure(spot: FrameRegion, view: View) -> Figure:
+    return Figure(spot.session, "begins like this.", place_of(spot), [Panel(as_picture(view[0]))])
+
+
+def choose_suspects(table: Path | None) -> list[Suspect]:
+    return [*read_table(table).head(_SUSPECTS_SHOWN).to_dicts()] if table else []
+
+
+def region_of(suspect: Suspect) -> FrameRegion:
+    """Around both the label and the models' box."""
+    boxes = [box for box in (suspect["box"], suspect["suggested_box"]) if box]
+    starts = [min((box[at] for box in boxes), default=0) for at in (0, 1)]
+    sides = [max((box[at] + box[at + 2] for box in boxes), default=0) - starts[at] for at in (0, 1)]
+    return FrameRegion(
+        suspect["session"], suspect["name"], suspect["frame"], (*starts, *sides) if boxes else None
+    )
+
+
+def suspect_words(suspect: Suspect) -> tuple[str, str]:
+    """A title, and a sentence."""
+    label, suggested = (short_name(suspect[key] or "", 40) for key in ("label", "suggested"))
+    title, sentence = {
+        MISSING: (f"{suggested}?", "The models see it, and it has no label"),
+        WRONG_CLASS: (f"{label}, or {suggested}?", "The models give it another class"),
+        BAD_BOX: (label, "The models put its box elsewhere"),
+    }.get(suspect["kind"], (label, "No model sees anything here"))
+    return title, f"{sentence} (score {suspect['score']:.2f})."
+
+
+def suspect_marks(suspect: Suspect, view: Transform) -> list[Mark]:
+    marks = []
+    if suspect["suggested_box"]:
+        marks.append(Mark(xywh_in_view(suspect["suggested_box"], view), palette.FALSE_POSITIVE))
+    if suspect["box"] and suspect["kind"] != MISSING:
+        marks.append(Mark(xywh_in_view(suspect["box"], view), palette.LAYER_COLOURS[0], dashed=True))
+    return marks
+
+
+def suspect_figure(suspect: Suspect, view: View) -> Figure:
+    picture = as_picture(view[0], suspect_marks(suspect, view[1]))
+    return Figure(*suspect_words(suspect), place_of(region_of(suspect)), [Panel(picture)])

@@ -1,18 +1,62 @@
-"""What every format says first."""
+"""What every format says first: the headline, and the ranking of several candidates."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple, Self
 
-from edgefirst_assets.metrics.results import RECORDED_ONLY, WORST_FIRST, RuleResult, Validation
-from edgefirst_assets.report.contents import ReportContents
-from edgefirst_assets.report.sections.ranking import ModelCosts
-from edgefirst_assets.text import counted
+from edgefirst_assets.metrics.results import RECORDED_ONLY, WORST_FIRST, ModelResult, RuleResult, Validation
+from edgefirst_assets.report.formatting import UNDEFINED, metric_change, metric_value
+from edgefirst_assets.results.run_result import RunResult
+from edgefirst_assets.text.wording import counted
 
 _VERDICTS = {  # the worst first
     "block": ("fail", "{} must not ship"),
     "inconclusive": ("inconclusive", "{} is not yet shown fit to ship"),
     "ship": ("pass", "{} may ship"),
 }
+
+
+class ModelCosts(NamedTuple):
+    """What a model costs, as text. Either is empty if it is unknown."""
+
+    latency: str  # the median time of inference, wherever the model ran
+    size: str
+
+    @classmethod
+    def of(cls, model: ModelResult) -> Self:
+        inference = model.latency.get("inference")
+        figures = {"ms": inference and inference.p50, "MB": model.megabytes}
+        return cls(*(f"{value:.3g} {unit}" if value else "" for unit, value in figures.items()))
+
+    @property
+    def note(self) -> str:
+        return f" ({', '.join(filter(None, self))})" if any(self) else ""
+
+
+def ranking_rows(validation: Validation) -> list[list[str]]:
+    """A heading, then a row for each of several candidates, best first, without empty columns."""
+    if not validation.ranking:
+        return []
+    first = validation.ranking[0]
+    metric = first.metric if first.slice == "all" else f"{first.metric} where {first.slice}"
+    rows = [["Candidate", "Verdict", metric, "95% interval", "Change", "95% interval", "Latency", "Size"]]
+    for each in validation.ranking:
+        change, name = each.comparison, each.gate.candidate
+        difference, *ends = (change.difference, change.low, change.high) if change else (None, None, None)
+        rows.append(
+            [
+                name,
+                each.gate.verdict,
+                metric_value(each.value, each.metric),
+                " to ".join(
+                    metric_value(end, each.metric) for end in (each.low, each.high) if end is not None
+                ),
+                metric_change(difference, each.metric) if change else "",
+                " to ".join(metric_change(end, each.metric) for end in ends if end is not None),
+                *ModelCosts.of(validation.models[name]),
+            ]
+        )
+    filled = [column for column in zip(*rows, strict=True) if any(column[1:])]
+    return [[cell or UNDEFINED for cell in row] for row in zip(*filled, strict=True)]
 
 
 @dataclass(frozen=True)
@@ -27,49 +71,42 @@ class Headline:
     notes: list[str]  # the advisory lines
 
 
-def opening(
-    verdicts: Mapping[str, str], costs: Mapping[str, ModelCosts], *, scope: str | None, complete: bool
-) -> tuple[str, str, str]:
-    """Return a headline's word, outcome and sentence. `verdicts` are by candidate, best first.
+def headline_of(result: RunResult) -> Headline:
+    reasons = result.reasons
+    if not (result.validation.gate or reasons):
+        no_gate = "Add a `[gate]` to the config file to get a verdict on whether a model may ship."
+        reasons = [no_gate if result.validation.models else "Add one under `[models]` in the config file."]
+    return Headline(
+        *_opening(result),
+        _scope(result),
+        result.evidence_line,
+        reasons,
+        result.all_warnings,
+        result.insight.lines,
+    )
 
-    `costs` has an entry for every model.
-    """
-    if verdicts:
+
+def _opening(result: RunResult) -> tuple[str, str, str]:
+    """Return a headline's word, outcome and sentence."""
+    verdicts, models, gate = result.verdicts, result.validation.models, result.validation.gate
+    if gate:
         worst = next(each for each in _VERDICTS if each in verdicts.values())
         outcome, pattern = _VERDICTS[worst]
         sentence = pattern.format(*verdicts)
         if len(verdicts) > 1:
             shipping = [
-                f"{name}{costs[name].note}" for name, verdict in verdicts.items() if verdict == "ship"
+                f"{name}{ModelCosts.of(models[name]).note}"
+                for name, verdict in verdicts.items()
+                if verdict == "ship"
             ]
             sentence = f"{len(shipping)} of {len(verdicts)} candidates may ship"
             sentence += f": {', '.join(shipping)}" if shipping else ""
-        return worst.capitalize(), outcome, sentence + f", {RECORDED_ONLY}" * (scope == "recorded")
-    if not complete:
+        return worst.capitalize(), outcome, sentence + f", {RECORDED_ONLY}" * (gate.scope == "recorded")
+    if result.incomplete:
         return "Incomplete", "inconclusive", "These results leave something out"
-    if costs:
-        return "No gate", "none", f"{counted(len(costs), 'model')} measured"
+    if models:
+        return "No gate", "none", f"{counted(len(models), 'model')} measured"
     return "No models", "none", "There is no model to measure yet"
-
-
-def headline_of(contents: ReportContents) -> Headline:
-    gate, models = contents.validation.gate, contents.validation.models.values()
-    reasons = [*(gate.reasons if gate else ())]
-    reasons += [problem for problem in contents.incomplete if not any(problem in said for said in reasons)]
-    if not (gate or reasons):
-        no_gate = "Add a `[gate]` to the config file to get a verdict on whether a model may ship."
-        reasons = [no_gate if models else "Add one under `[models]` in the config file."]
-    verdicts = {each.candidate: each.verdict for each in contents.validation.gates}
-    costs = {model.name: ModelCosts.of(model.to_json()) for model in models}
-    of_models = [f"`{model.name}`: {text}" for model in models for text in model.warnings]
-    return Headline(
-        *opening(verdicts, costs, scope=gate.scope if gate else None, complete=not contents.incomplete),
-        _scope(contents),
-        contents.validation.account.line if models else "",
-        reasons,
-        list(dict.fromkeys([*contents.warnings, *of_models])),
-        contents.insight.lines,
-    )
 
 
 def rules_by_urgency(validation: Validation) -> list[RuleResult]:
@@ -77,15 +114,15 @@ def rules_by_urgency(validation: Validation) -> list[RuleResult]:
     return sorted(rules, key=lambda rule: WORST_FIRST.index(rule.outcome))
 
 
-def _scope(contents: ReportContents) -> str:
-    gate, models = contents.validation.gate, contents.validation.models.values()
+def _scope(result: RunResult) -> str:
+    gate, models = result.validation.gate, result.validation.models.values()
     scored = max((model.frames for model in models), default=0)
-    frames = sum(session.frames for session in contents.sessions)
-    parts = [counted(len(contents.sessions), "session"), counted(frames, "frame")]
+    frames = sum(session.frames for session in result.sessions)
+    parts = [counted(len(result.sessions), "session"), counted(frames, "frame")]
     if models and scored != frames:
         parts.append(f"{scored:,} scored")
     if gate and gate.baseline:
         parts.insert(0, f"Compared with {gate.baseline}")
-    if name := contents.audit.get("settings", {}).get("set"):
+    if name := result.audit.get("settings", {}).get("set"):
         parts.append(f"the frozen set {name}")
     return " · ".join(parts)

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 from edgefirst_assets.metrics.results import Validation
 from edgefirst_assets.metrics.tasks.registry import main_metric
-from edgefirst_assets.report.lineup import Entrant
+from edgefirst_assets.report.lineup import ReportModel
 from edgefirst_assets.report.sections.headline import rules_by_urgency
 from edgefirst_assets.results.history import Run
 
-_MOST_RUNS = 30
-_LEAST_SPAN = 0.02  # so that noise does not fill the chart
+_MAX_RUNS = 30
+_MIN_SPAN = 0.02  # so that noise does not fill the chart
 _OUTCOMES = {"ship": "pass", "block": "fail"}
 
 
@@ -37,7 +37,7 @@ class RunTrend:
         return (value - self.low) / (self.high - self.low)
 
 
-def run_trend(runs: Sequence[Run], validation: Validation, models: Sequence[Entrant]) -> RunTrend | None:
+def run_trend(runs: Sequence[Run], validation: Validation, models: Sequence[ReportModel]) -> RunTrend | None:
     """By the most urgent rule's metric on all frames. None for a first result."""
     gated = (rule.metric for rule in rules_by_urgency(validation))
     metric = next(gated, main_metric(models[0].result.metrics) if models else None)
@@ -53,9 +53,9 @@ def run_trend(runs: Sequence[Run], validation: Validation, models: Sequence[Entr
             _changes(before, run) if before else [],
         )
         for before, run in zip([None, *runs], runs, strict=False)
-    ][-_MOST_RUNS:]
+    ][-_MAX_RUNS:]
     values = [value for row in rows for value in row.values if value is not None] or [0]
-    margin = max(_LEAST_SPAN, max(values) - min(values)) / 4
+    margin = max(_MIN_SPAN, max(values) - min(values)) / 4
     return RunTrend(metric, rows, len(runs), max(0, min(values) - margin), max(values) + margin)
 
 

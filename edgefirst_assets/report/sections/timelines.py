@@ -4,18 +4,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import polars as pl
 
-from edgefirst_assets.metrics.evidence.loading import records_table
-from edgefirst_assets.metrics.evidence.objects import ID_SWITCH, MISSED, OUTCOMES, ObjectQuery
 from edgefirst_assets.metrics.results import Metrics
+from edgefirst_assets.metrics.state.objects import ID_SWITCH, MISSED
 from edgefirst_assets.metrics.tasks.task import Task
 from edgefirst_assets.report import palette
 from edgefirst_assets.report.contents import ReportContents
-from edgefirst_assets.report.lineup import Entrant
-from edgefirst_assets.results.tables import following_task, timeline_table
-from edgefirst_assets.thresholds import Thresholds
+from edgefirst_assets.report.lineup import ReportModel
+from edgefirst_assets.results.tables import tracking_task
 
 _TRACK = ("name", "label", "track")
 _FINEST = 1000  # steps across a sequence, about one for each pixel
@@ -43,7 +40,7 @@ class Lane:
 
 @dataclass(frozen=True)
 class Timelines:
-    model: Entrant
+    model: ReportModel
     session: str
     lanes: list[Lane]
     total: int
@@ -105,21 +102,18 @@ def _stretches(rows: pl.DataFrame) -> list[Stretch]:
     ]
 
 
-def worst_timelines(contents: ReportContents, models: Sequence[Entrant]) -> list[Timelines]:
+def worst_timelines(contents: ReportContents, models: Sequence[ReportModel]) -> list[Timelines]:
     """For each model that was scored on tracks, the worst tracks of one session: the first model's worst."""
-    entries, shown = {entry.name: entry for entry in contents.sessions}, list[Timelines]()
+    shown: list[Timelines] = []
     for model in models:
         result = model.result
-        if (task := following_task(result.tasks)) is None:
+        if (task := tracking_task(result.tasks)) is None:
             continue
         ranked = sessions_by_tracks(task, {part.name: part.metrics for part in result.slices})
         ranked.sort(key=lambda name: not shown or name != shown[0].session)
-        recorded = [name for name in ranked if name in entries and model.name in entries[name].records]
-        if recorded:
-            session = recorded[0]
-            limits = Thresholds(result.threshold, result.class_thresholds).for_classes(result.classes)
-            query = ObjectQuery(result.classes, np.array(limits), np.ones(len(limits), bool), OUTCOMES)
-            rows = timeline_table(task, {session: records_table(entries[session].records[model.name])}, query)
+        if ranked:
+            session = ranked[0]
+            rows = contents.objects.tracks(model.name, task, [session])
             tracks = tracks_in(rows)
             lanes = lanes_of(rows, tracks.head(_TRACKS_SHOWN).to_dicts())
             shown.append(Timelines(model, session, lanes, len(tracks), "result_track" in task.object_columns))

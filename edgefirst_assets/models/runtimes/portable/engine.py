@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
+import platform
 import re
 import subprocess
 import sys
@@ -65,3 +67,14 @@ def find_library(name: str) -> Path:
         *(Path(each, name) for each in _LIBRARIES),
     ]
     return next((each for each in places if each.is_file()), Path(name)).absolute()
+
+
+def cpu_name() -> str:
+    """Like `AMD EPYC 7B13 (x86_64)`. On Linux, `platform.processor` gives no more than the architecture."""
+    name = platform.processor()
+    with contextlib.suppress(OSError):
+        found = re.search(r"^model name\s*: (.+)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+        name = found[1] if found else name
+    with contextlib.suppress(OSError):  # an Arm kernel names the board, and seldom its cores
+        name = Path("/proc/device-tree/model").read_text().rstrip("\0\n")
+    return f"{name or 'unknown'} ({platform.machine()})"

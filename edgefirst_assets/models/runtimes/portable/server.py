@@ -14,9 +14,8 @@ from pathlib import Path
 from typing import IO, Any
 
 from edgefirst_assets.errors import ModelError
-from edgefirst_assets.models.runtimes.portable.engine import Engine, Options, find_library
+from edgefirst_assets.models.runtimes.portable.engine import Engine, Options, cpu_name, find_library
 from edgefirst_assets.models.runtimes.portable.wire import GREETING, receive, send
-from edgefirst_assets.processor import cpu_name
 
 _WARM_UP_RUNS = 3
 _POLL_SECONDS = 0.2

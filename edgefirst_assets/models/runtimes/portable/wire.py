@@ -12,7 +12,7 @@ import numpy as np
 GREETING = b"edgefirst-assets is listening\n"
 
 _LONGEST_LINE = 1 << 25
-_MOST_BYTES = 1 << 30
+_MAX_BYTES = 1 << 30
 _NUMBERS = re.compile(r"[<>|][biuf][1248]")  # an array of objects would be pickled
 
 
@@ -30,7 +30,7 @@ def receive(stream: IO[bytes]) -> tuple[dict[str, Any], list[Any]]:
     if not line.endswith(b"\n") and len(line) < _LONGEST_LINE:
         raise EOFError
     try:
-        message, arrays, room = json.loads(line), [], _MOST_BYTES
+        message, arrays, room = json.loads(line), [], _MAX_BYTES
         for dtype, shape in message["arrays"]:
             if not _NUMBERS.fullmatch(dtype) or not all(type(side) is int and side >= 0 for side in shape):
                 raise ValueError("an array is not of numbers")

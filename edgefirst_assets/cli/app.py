@@ -1,0 +1,144 @@
+"""The list of commands. Each imports what it needs when it runs, so that `--help` starts quickly."""
+
+import io
+import signal
+import sys
+import traceback
+from collections.abc import Callable
+from importlib.metadata import version
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+from edgefirst_assets.cli import display
+from edgefirst_assets.cli.exports import export_calibration, export_dataset, export_validator_cache, pick
+from edgefirst_assets.cli.models import diagnose, inspect
+from edgefirst_assets.cli.options import ExitCode
+from edgefirst_assets.cli.questions import errors, history, profiles, suspects, thresholds
+from edgefirst_assets.cli.running import freeze, prune, run, status
+from edgefirst_assets.cli.servers import explore, serve
+from edgefirst_assets.cli.starting import demo, init, val
+from edgefirst_assets.errors import OUT_OF_MEMORY, DiskError, EdgeFirstError
+
+PROGRAM = "edgefirst-assets"
+
+__all__ = ["ExitCode", "app", "main"]
+
+_START, _JUDGE, _CAUSE = "Get started", "Judge a model", "Find the cause"
+_DATA, _OPERATE = "Improve the data", "Keep it running"
+
+
+class GroupedCommands(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        jobs: dict[str, list[tuple[str, str]]] = {}
+        width = max(map(len, self.commands))
+        for name, command in self.commands.items():
+            job = vars(command)["rich_help_panel"]
+            jobs.setdefault(job, []).append((name.ljust(width), command.short_help or ""))
+        for job, rows in jobs.items():
+            with formatter.section(job):
+                formatter.write_dl(rows)
+
+
+def example(arguments: str) -> str:
+    return f"\b\nExample:\n  {PROGRAM} {arguments}"  # \b keeps the lines from being wrapped
+
+
+def add_command(
+    group: typer.Typer, function: Callable[..., None], call: str, summary: str, job: str | None = None
+) -> None:
+    """`call` is an example of its use, which also gives the command its name."""
+    name = call.removeprefix("export ").split()[0]
+    group.command(name, short_help=summary, epilog=example(call), rich_help_panel=job)(function)
+
+
+app = typer.Typer(
+    cls=GroupedCommands,
+    epilog=example("run --help"),
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+export_app = typer.Typer(
+    no_args_is_help=True,
+    help="Write sessions for EdgeFirst's own tools, or for a quantiser.",
+    short_help="Write sessions for other tools",
+    epilog=example("export dataset street"),
+)
+
+
+add_command(app, demo, "demo --ui", "Run a generated sample project", _START)
+add_command(app, val, "val model.onnx photos --out results", "Score a model on one folder", _START)
+add_command(app, init, "init", "Start a project here", _START)
+add_command(app, inspect, "inspect model.onnx --find-settings", "Show what a model needs", _START)
+
+add_command(app, run, "run --set release-1", "Do what is stale, and print the verdict", _JUDGE)
+add_command(app, status, "status north_gate", "Show what is stale, and why", _JUDGE)
+add_command(app, thresholds, "thresholds --min-precision 0.9", "Propose score thresholds", _JUDGE)
+add_command(app, freeze, "freeze release-1", "Fix the data that a release is judged on", _JUDGE)
+add_command(app, history, "history", "List the kept results", _JUDGE)
+
+add_command(app, errors, "errors --outcome lost --csv lost.csv", "List misses and false alarms", _CAUSE)
+add_command(app, explore, "explore --port 3001", "See those objects in a browser", _CAUSE)
+add_command(app, diagnose, "diagnose int8 float", "Say why a model scores less", _CAUSE)
+
+add_command(app, profiles, "profiles --csv sessions.csv", "Show which sessions have drifted", _DATA)
+add_command(app, suspects, "suspects --kind missing", "List the labels that are likely wrong", _DATA)
+add_command(app, pick, "pick --count 200 to-label", "Choose frames to label", _DATA)
+app.add_typer(export_app, name="export", rich_help_panel=_DATA)
+
+add_command(app, serve, "ui --port 3000", "Serve Dagster's UI, and watch for sessions", _OPERATE)
+add_command(app, prune, "prune --dry-run", "Remove outputs that nothing needs", _OPERATE)
+
+add_command(export_app, export_dataset, "export dataset street", "One EdgeFirst dataset")
+add_command(
+    export_app,
+    export_calibration,
+    "export calibration --model float --count 100 calibration",
+    "Frames for a quantiser",
+)
+add_command(
+    export_app,
+    export_validator_cache,
+    "export validator-cache --model fielded --validator 6 val.db",
+    "A cache for edgefirst-validator",
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        display.say(version("edgefirst-assets"))
+        raise typer.Exit
+
+
+@app.callback()
+def _overview(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """From camera sessions to a verdict: may this model ship?
+
+    Reads edgefirst-assets.toml in this folder, or the file that --config or EDGEFIRST_ASSETS_CONFIG names.
+    """
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may not have every character
+    try:
+        app(prog_name=PROGRAM)
+    except EdgeFirstError as error:
+        display.complain(str(error))
+        sys.exit(ExitCode.CRASH if isinstance(error, DiskError) else ExitCode.BAD_CALL)
+    except OSError as error:
+        display.complain(f"{error}. Check the path, its permissions and the free space.")
+        sys.exit(ExitCode.CRASH)
+    except MemoryError:
+        display.complain(OUT_OF_MEMORY)
+        sys.exit(ExitCode.CRASH)
+    except Exception:
+        traceback.print_exc()
+        display.complain("This is a bug in edgefirst-assets. Stored results are whole.")
+        sys.exit(ExitCode.CRASH)

@@ -1,0 +1,1 @@
+"""What each command does. The `cli` package parses arguments and prints the results."""

@@ -1,0 +1,55 @@
+"""Say why a candidate scores less than a baseline, on a sample of the project's frames."""
+
+from typing import TYPE_CHECKING
+
+from edgefirst_assets.commands.sampling import sample_of
+from edgefirst_assets.errors import ConfigError, ModelError
+from edgefirst_assets.insight.diagnosis.accuracy_drop import AccuracyDrop
+from edgefirst_assets.models.spec import ModelSpec
+from edgefirst_assets.pipeline.names import predictions_name
+from edgefirst_assets.pipeline.project import Project
+from edgefirst_assets.pipeline.validation.sample import DROP_FRAMES, Sample, drop_on
+
+if TYPE_CHECKING:
+    from edgefirst_assets.insight.diagnosis.layers import Ranking
+
+_FRAMES_FOR_LAYERS = 150
+
+
+def diagnose(project: Project, candidate: str, baseline: str) -> "tuple[AccuracyDrop, Ranking]":
+    """Makes the two models' predictions on the sampled sessions, where a run has not."""
+    models = _model(project, candidate), _model(project, baseline)
+    if models[0].name == models[1].name:
+        raise ConfigError(f"`{models[0].name}` is given twice. Name the candidate, and then its baseline.")
+    sample = sample_of(project, DROP_FRAMES)
+    for plan in sample.plans:
+        for step in (plan.steps[predictions_name(model.name)] for model in models):
+            if step.why_stale(step.inputs()):
+                for needed in (*(plan.steps[name] for name in step.upstream), step):
+                    needed.ensure()
+    return drop_on(sample, *models), _ranking(Sample(project, sample.plans, _FRAMES_FOR_LAYERS), *models)
+
+
+def _model(project: Project, name_or_path: str) -> ModelSpec:
+    model = project.model(project.name_of(name_or_path) or name_or_path)
+    if model.error:
+        raise ModelError(model.error)
+    return model
+
+
+def _ranking(sample: Sample, candidate: ModelSpec, baseline: ModelSpec) -> "Ranking":
+    from edgefirst_assets.insight.diagnosis.layers import Ranking, rank_layers
+
+    if any(model.settings is None or model.file.suffix.lower() != ".onnx" for model in (candidate, baseline)):
+        return Ranking(note="Layers are ranked only for a float ONNX model and its quantised twin.")
+    assert baseline.recipe is not None
+    try:
+        return rank_layers(
+            candidate,
+            baseline,
+            sample.fitted(baseline.recipe),
+            lambda results: sample.score(baseline, results),
+        )
+    except ModelError as error:
+        cause = str(error).rpartition(".onnx): ")[2]
+        return Ranking(note=f"The layers could not be tried one by one on this machine: {cause}")

@@ -1,0 +1,24 @@
+"""Run a project from Python."""
+
+import contextlib
+from pathlib import Path
+
+from edgefirst_assets.config import config_in
+from edgefirst_assets.pipeline.invalidation import stashing_results
+from edgefirst_assets.pipeline.project import Project
+from edgefirst_assets.pipeline.run import run_project
+from edgefirst_assets.pipeline.workers import WorkerPool
+from edgefirst_assets.results.opening import open_results
+from edgefirst_assets.results.results import Results
+
+
+def run(project: Path | str = ".") -> Results:
+    """Do the whole job, as `edgefirst-assets run` does but without Dagster, and return its results.
+
+    `project` is a folder or a config file. A failed session or a blocked model is a result. A mistake in the
+    config raises ConfigError.
+    """
+    path = config_in(project)
+    with stashing_results(path), contextlib.closing(WorkerPool()) as workers:
+        run_project(Project(path), workers.run)
+    return open_results(path)

@@ -1,0 +1,114 @@
+"""Score one model on one folder: the pipeline's own steps, in this process, on a temporary store."""
+
+import tempfile
+import tomllib
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from edgefirst_assets.captures.discovery.sessions import session_at
+from edgefirst_assets.captures.filenames import holds_labels, link_as
+from edgefirst_assets.config import CONFIG_NAME, Config, ModelConfig, config_from, load_config
+from edgefirst_assets.errors import ConfigError, ModelError
+from edgefirst_assets.pipeline.conclusion import Conclusion
+from edgefirst_assets.pipeline.outputs import Input, check_output
+from edgefirst_assets.pipeline.planning import project_plan
+from edgefirst_assets.pipeline.project import Project, model_name_for
+from edgefirst_assets.pipeline.run import RunOptions, run_project
+from edgefirst_assets.pipeline.steps.annotations_builder import read_findings
+from edgefirst_assets.schema.columns import FINDINGS
+from edgefirst_assets.storage.store import publish_bytes
+
+_KEPT = ("metrics.json", "report.html")
+
+
+def validate_folder(
+    model: str, data: Path, settings: dict[str, Any], config_path: Path | None, out: Path | None
+) -> tuple[pl.DataFrame, Conclusion]:
+    """Returns the folder's findings, and the conclusion.
+
+    A config lends its classes, aliases and groups, and its models by name. `settings` are a model's keys.
+    """
+    source = session_at(data.expanduser().resolve())
+    with tempfile.TemporaryDirectory(prefix="edgefirst-val-") as scratch:
+        folder, base = Path(scratch), load_config(config_path) if config_path else Config()
+        own: dict[str, Any] = {
+            "sessions": source.path,
+            "store": folder / "store",
+            "set": None,
+            "gate": None,
+            "caches": (),
+        }
+        own["models"] = _model(model, settings, base, folder / "results" / source.name)
+        if out is not None:
+            (used,) = own["models"].values()
+            inputs = [
+                (source.path, "the data"),
+                (Path(model), "the model"),
+                (used.labels, "a list of classes"),
+            ]
+            _check_out(out, config_path, [each for each in inputs if isinstance(each[0], Path)])
+        project = Project(folder / CONFIG_NAME, base.model_copy(update=own))
+        project.sessions, project.loose_files = {source.name: source}, []
+        for each in project.models.values():
+            if each.error:
+                raise ModelError(f"{each.error}\nTo `val`, give a model's keys as --setting KEY=VALUE.")
+        advisory = [name for name, step in project_plan(project).steps.items() if not step.gates]
+        run = run_project(project, options=RunOptions(report=out is not None), skip=() if out else advisory)
+        statuses, conclusion = run.statuses, run.conclusion
+        assert conclusion is not None
+        if not (conclusion.incomplete or any(conclusion.headlines.values())):
+            problem = f"Nothing in {data} could be scored. Check that it has labels for this model's task."
+            conclusion = replace(conclusion, incomplete=[problem])
+        if out is not None:
+            for name in _KEPT:
+                publish_bytes(out / name, (project.store.validation / name).read_bytes())
+        findings = statuses[source.name].findings
+        return read_findings(findings) if findings else FINDINGS.to_frame(), conclusion
+
+
+def _check_out(out: Path, config_path: Path | None, inputs: list[Input]) -> None:
+    """The folder may hold other files, but those that get replaced must be results of ours."""
+    check_output(out, config_path, is_replaceable=Path.is_dir, kind="a folder", inputs=inputs)
+    for name in _KEPT:
+        check_output(
+            out / name, config_path, is_replaceable=_is_our_result, kind="a result of ours", inputs=inputs
+        )
+    out.mkdir(parents=True, exist_ok=True)  # a refusal should come before the work
+
+
+def _is_our_result(path: Path) -> bool:
+    marks = (b"edgefirst-assets-format", b"<!-- edgefirst-assets format", b'\n "audit": {')
+    return path.is_file() and any(map(path.read_bytes().__contains__, marks))
+
+
+def parse_settings(pairs: Sequence[str]) -> dict[str, Any]:
+    """KEY=VALUE, where the value is TOML or a bare word."""
+    settings = {}
+    for key, sign, value in (pair.partition("=") for pair in pairs):
+        if not sign:
+            raise ConfigError(f"The setting `{key}` has no value. Write it as {key}=VALUE.")
+        try:
+            settings[key.strip()] = tomllib.loads(f"value = {value}")["value"]
+        except tomllib.TOMLDecodeError:
+            settings[key.strip()] = value.strip()
+    return settings
+
+
+def _model(model: str, settings: dict[str, Any], base: Config, results: Path) -> dict[str, ModelConfig]:
+    path = Path(model).expanduser().absolute()
+    name = model_name_for(path)
+    if model in base.models:
+        name, table = model, base.models[model].given()
+    elif not path.exists():
+        raise ConfigError(f"{path} does not exist. Name a model's file, or a file of its results.")
+    elif path.is_dir() or holds_labels(path.name):
+        results.parent.mkdir()
+        link_as(results, path)
+        table = {"predictions": results.parent}
+    else:
+        table = {"path": path}
+    return config_from({"models": {name: table | settings}}, Path.cwd(), "--setting").models

@@ -1,0 +1,1 @@
+"""Threads, worker processes, time limits and interrupts."""

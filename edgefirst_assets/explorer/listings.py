@@ -1,0 +1,109 @@
+"""The explorer's long tables: one page at a time, sessions by their state, and frames by their measures."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from edgefirst_assets.errors import ConfigError
+from edgefirst_assets.explorer.watching import Watcher
+from edgefirst_assets.insight.picking import disagreements
+from edgefirst_assets.insight.profile import doubt_column
+from edgefirst_assets.insight.settings import roles_of
+from edgefirst_assets.metrics.pooling.footage import sightings_column
+from edgefirst_assets.metrics.tasks.footage import AGREEMENT, FLICKER
+from edgefirst_assets.pipeline.names import ANNOTATIONS, SESSION_PROFILE
+from edgefirst_assets.pipeline.planning import session_plan
+from edgefirst_assets.pipeline.project import Project
+from edgefirst_assets.pipeline.steps.annotations import AnnotationsStep
+from edgefirst_assets.pipeline.steps.annotations_builder import read_findings
+from edgefirst_assets.schema.columns import FINDINGS, FRAME_KEY
+from edgefirst_assets.storage.tables import read_table
+
+# By the measure that sessions are sorted on: the order of the frames that a session's link leads to.
+ORDER_OF_MEASURE = {
+    AGREEMENT: "disagreement",
+    FLICKER: "flicker",
+    "brightness": "darkness",
+    "sharpness": "blur",
+}
+
+_UNKNOWN: dict[str, Any] = {
+    "state": "not judged",
+    "reason": None,
+    "frames": None,
+    "excluded": None,
+    "findings": None,
+    "attributes": {},
+}
+
+
+@dataclass(frozen=True)
+class Page:
+    number: int  # from 1
+    size: int
+    total: int  # rows
+
+    @classmethod
+    def of(cls, asked: str | None, size: int, total: int) -> "Page":
+        """A page past the end is the last, since a view may have shrunk since its address was sent."""
+        number = int(asked) if asked and asked.isdecimal() and len(asked) < 10 else 1
+        return cls(max(1, min(number, math.ceil(total / size))), size, total)
+
+    @property
+    def last(self) -> int:
+        return max(1, math.ceil(self.total / self.size))
+
+    def cut(self, rows: pl.DataFrame) -> list[dict[str, Any]]:
+        return rows.slice((self.number - 1) * self.size, self.size).to_dicts()
+
+
+def sessions_by(profiles: pl.DataFrame, measure: str | None) -> pl.DataFrame:
+    """The worst first; by default, those that have drifted."""
+    if measure is None:
+        return profiles.sort("drifted", descending=True, nulls_last=True, maintain_order=True)
+    if measure not in profiles or not profiles[measure].dtype.is_float():
+        raise ConfigError(f"`{measure}` is not a measure of a session. Follow a column's title.")
+    return profiles.sort(measure, descending=measure == FLICKER, nulls_last=True, maintain_order=True)
+
+
+def frame_measures(project: Project, session: str, model: str | None) -> pl.DataFrame:
+    """FRAME_KEY, and a column for each order that the stored profile allows. Higher is worse."""
+    stored = session_plan(project, session).steps[SESSION_PROFILE].output
+    if stored.stamp() is None:
+        return pl.DataFrame()
+    table, roles = read_table(stored.path), roles_of(project.config)
+    model, baseline = model or roles.lead or "", roles.baseline or ""
+    orders = {}
+    if sightings_column(model) in table:
+        if model != baseline and sightings_column(baseline) in table:
+            orders["disagreement"] = disagreements(model, baseline)
+        flickers = pl.col(sightings_column(model)).list.eval(pl.element().struct["flickers"]).list.sum()
+        orders |= {"doubt": pl.col(doubt_column(model)), "flicker": flickers}
+    orders |= {"darkness": 1 - pl.col("brightness"), "blur": 1 - pl.col("sharpness")}
+    rows = table.select(*FRAME_KEY, **orders)
+    return rows.select(*FRAME_KEY, *(name for name in orders if rows[name].fill_null(0).ne(0).any()))
+
+
+def session_lines(watcher: Watcher) -> dict[str, dict[str, Any]]:
+    """From the last survey or, before the first, from the results."""
+    catalog, lines = watcher.catalog, {}
+    models = catalog.models if catalog else {}
+    for name in watcher.project.sessions:
+        status = watcher.statuses.get(name)
+        known = (
+            status.to_line() | {"attributes": status.attributes}
+            if status
+            else catalog and name in catalog.sessions and catalog.sessions[name].to_json()
+        )
+        parts = {model: each.by_slice.get(f"session={name}") for model, each in models.items()}
+        metrics = {model: part.metrics for model, part in parts.items() if part}
+        lines[name] = _UNKNOWN | dict(known or {}) | {"session": name, "metrics": metrics}
+    return lines
+
+
+def findings_of(project: Project, session: str) -> pl.DataFrame:
+    step = session_plan(project, session).steps[ANNOTATIONS]
+    assert isinstance(step, AnnotationsStep)
+    return read_findings(step.findings.path) if step.findings.stamp() else FINDINGS.to_frame()

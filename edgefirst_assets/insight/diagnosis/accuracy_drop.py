@@ -1,0 +1,112 @@
+"""Where a candidate's loss comes from, as far as the two models' stored results tell."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import polars as pl
+
+from edgefirst_assets.insight.diagnosis.signs import (
+    Symptom,
+    declared_signs,
+    differing_settings,
+    measured_signs,
+    setting_sentence,
+)
+from edgefirst_assets.insight.diagnosis.swaps import PARTS, Pairing
+from edgefirst_assets.insight.sample import Score
+from edgefirst_assets.models.spec import ModelSpec
+from edgefirst_assets.schema.columns import Kind
+from edgefirst_assets.text.wording import counted
+
+_NO_LOSS = 0.002
+_MIN_SHARE, _MAIN_SHARE = 0.25, 0.5
+
+
+@dataclass(frozen=True)
+class AccuracyDrop:
+    candidate: str
+    baseline: str
+    frames: int
+    metric: str | None = None  # None without labels
+    candidate_value: float = 0
+    baseline_value: float = 0
+    swaps: dict[str, float] = field(default_factory=dict)  # what each part wins back, the most first
+    signs: list[Symptom] = field(default_factory=list)
+    settings: dict[str, tuple[Any, Any]] = field(default_factory=dict)
+
+    @property
+    def amount(self) -> float:
+        return self.baseline_value - self.candidate_value
+
+    @property
+    def is_real(self) -> bool:
+        return self.amount > _NO_LOSS
+
+    @property
+    def cause(self) -> str | None:
+        """The part that wins back a good share of the loss, if one does."""
+        least = _MIN_SHARE * self.amount
+        return next((part for part, gain in self.swaps.items() if self.is_real and gain > least), None)
+
+    @property
+    def summary(self) -> str:
+        if self.metric is None:
+            return "The two could not be scored on labels, so the loss is not measured."
+        figures = (
+            f"On {counted(self.frames, 'frame')}, `{self.metric}` is {self.candidate_value:.4f} for "
+            f"`{self.candidate}` and {self.baseline_value:.4f} for `{self.baseline}`."
+        )
+        if not self.is_real:
+            return f"{figures} There is no loss to explain."
+        if self.cause is None:
+            return f"{figures} No one part of its results explains the loss." if self.swaps else figures
+        share = "Most" if self.swaps[self.cause] > _MAIN_SHARE * self.amount else "The largest part"
+        causes = [sign.text for sign in self.signs if sign.part == self.cause]
+        return " ".join([figures, f"{share} of the loss is in its {self.cause}.", *causes[:1]])
+
+    @property
+    def differences(self) -> list[str]:
+        """Those that the summary has not named."""
+        texts = [sign.text for sign in self.signs if sign.text not in self.summary]
+        return [*texts, *(setting_sentence(*item) for item in self.settings.items())]
+
+    def to_json(self) -> dict[str, Any]:
+        fields = {key: value for key, value in asdict(self).items() if key not in ("signs", "settings")}
+        return fields | {
+            "summary": self.summary,
+            "cause": self.cause,
+            "outputs": [asdict(sign) for sign in self.signs],
+            "preprocessing": {
+                key: {"candidate": ours, "baseline": theirs} for key, (ours, theirs) in self.settings.items()
+            },
+        }
+
+
+def explain_drop(
+    candidate: tuple[ModelSpec, pl.DataFrame],
+    baseline: tuple[ModelSpec, pl.DataFrame],
+    frames: int,
+    score: Callable[[ModelSpec, pl.DataFrame], Score | None],
+) -> AccuracyDrop:
+    """Each model comes with its results on the same frames."""
+    models = candidate[0], baseline[0]
+    pairing = Pairing(_boxes(candidate[1]), _boxes(baseline[1]))
+    signs = {(each.part, each.kind): each for each in (*measured_signs(pairing), *declared_signs(*models))}
+    seen: dict[str, Any] = {"signs": list(signs.values()), "settings": differing_settings(*models)}
+    ours, theirs = score(*candidate), score(*baseline)
+    if ours is None or theirs is None or ours.metric != theirs.metric:
+        return AccuracyDrop(models[0].name, models[1].name, frames, **seen)
+    swapped = {part: score(models[0], pairing.swapped(part)) for part in PARTS if len(pairing.baseline)}
+    gains = {
+        part: each.value - ours.value for part, each in swapped.items() if each and each.metric == ours.metric
+    }
+    swaps = dict(sorted(gains.items(), key=lambda item: -item[1]))
+    return AccuracyDrop(
+        models[0].name, models[1].name, frames, ours.metric, ours.value, theirs.value, swaps, **seen
+    )
+
+
+def _boxes(results: pl.DataFrame) -> pl.DataFrame:
+    rows = results.filter(kind=Kind.OBJECT).drop_nulls(["label", "score", "box_pixels"])
+    return rows.sort("position", "score", descending=[False, True], maintain_order=True)

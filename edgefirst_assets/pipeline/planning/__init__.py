@@ -1,1 +1,0 @@
-"""Which steps there are, and which are stale. Nothing here imports an array library."""

@@ -1,0 +1,171 @@
+"""Run a project: find what is stale, run those sessions, build the project's steps, and judge the gate."""
+
+import contextlib
+from collections import Counter
+from collections.abc import Callable, Collection, Generator, Iterable, Sequence
+from dataclasses import dataclass, field
+
+from edgefirst_assets.pipeline.cache_limit import keep_cache_limit
+from edgefirst_assets.pipeline.conclusion import Conclusion
+from edgefirst_assets.pipeline.failures import MAX_ATTEMPTS
+from edgefirst_assets.pipeline.names import SYNCED_SESSIONS, VALIDATION_METRICS
+from edgefirst_assets.pipeline.planning import get_session_status, get_status, project_plan, session_plan
+from edgefirst_assets.pipeline.previews import remember_previews
+from edgefirst_assets.pipeline.progress import tracked
+from edgefirst_assets.pipeline.project import Project
+from edgefirst_assets.pipeline.pruning import sweep_partial_files, sweep_unfinished
+from edgefirst_assets.pipeline.status import SessionStatus, Statuses
+from edgefirst_assets.pipeline.step import Built, Step
+from edgefirst_assets.pipeline.validation.step import steps_before_the_verdict, validation_of
+from edgefirst_assets.storage.store import marked_alive
+
+_WORK_COUNTS = ("sessions_run", "frames_decoded", "frames_inferred", "frames_scored")
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    wait_to_settle: bool = False  # leave out the sessions whose files changed a moment ago
+    retry_all: bool = True  # also try the steps that are sure to fail again
+    previews: bool = False  # make the previews that the Dagster UI shows
+    report: bool = True  # make report.html
+
+
+@dataclass(frozen=True)
+class SessionRun:
+    session: str
+    built: dict[str, Built] = field(default_factory=dict)  # by step, for those that did not fail
+    crash: str | None = None  # why the run ended before its steps could
+    is_recorded: bool = False  # the executor has told the orchestrator about it
+
+
+@dataclass(frozen=True)
+class ProjectRun:
+    statuses: Statuses
+    work: dict[str, int]  # how many sessions were run, and how many frames were decoded, inferred and scored
+    conclusion: Conclusion | None  # None if the verdict was left to the caller
+
+
+# An executor decides where sessions run. It yields each one as it finishes.
+Executor = Callable[[Project, Sequence[str], RunOptions], Generator[SessionRun]]
+
+
+class RunListener:
+    """Is told how a run goes. This one does nothing with it."""
+
+    def on_start(self, statuses: Statuses) -> None:
+        pass
+
+    def on_session(self, status: SessionStatus, run: SessionRun) -> None:
+        pass
+
+
+def run_in_process(project: Project, sessions: Sequence[str], options: RunOptions) -> Generator[SessionRun]:
+    """The simplest executor, which runs one session after another in this process."""
+    return (run_session(project, name, options) for name in sessions)
+
+
+def run_project(
+    project: Project,
+    executor: Executor = run_in_process,
+    options: RunOptions = RunOptions(),
+    *,
+    listener: RunListener | None = None,
+    skip: Collection[str] = (),
+) -> ProjectRun:
+    """Bring a project up to date. `skip` names project steps that the caller builds itself, or not at all.
+
+    A failed session or advisory step is recorded and shown in the result. Only a failed verdict raises.
+    """
+    listener = listener or RunListener()
+    with marked_alive(project.store):
+        statuses = get_status(project, wait_to_settle=options.wait_to_settle)
+        sweep_partial_files(project.store)
+        sweep_unfinished(project, statuses)
+        listener.on_start(statuses)
+        work = _run_sessions(project, statuses, executor, options, listener)
+
+        plan = project_plan(project, statuses)
+        before = [plan.steps[SYNCED_SESSIONS], *steps_before_the_verdict(plan)]
+        run_steps(step for step in before if step.name not in skip)
+        if VALIDATION_METRICS in skip:
+            return ProjectRun(statuses, work, None)
+
+        # Files may have changed while the sessions ran, so the verdict looks at them again.
+        plan = project_plan(project, wait_to_settle=options.wait_to_settle)
+        verdict = validation_of(plan)
+        verdict.wants_report = options.report
+        conclusion = Conclusion.of(verdict.ensure().stamp)
+        done = {*skip, VALIDATION_METRICS, *(step.name for step in before)}
+        run_steps(step for name, step in plan.steps.items() if name not in done)
+        return ProjectRun(statuses, work, conclusion)
+
+
+def run_session(project: Project, session: str, options: RunOptions) -> SessionRun:
+    keep_cache_limit(project)
+    plan = session_plan(project, session, wait_to_settle=options.wait_to_settle)
+    built = run_steps(plan.steps.values())
+    if options.previews:
+        remember_previews(plan, built)
+    return SessionRun(session, built)
+
+
+def run_steps(steps: Iterable[Step]) -> dict[str, Built]:
+    """Bring each step up to date, unless one that it follows has failed. Return those that succeeded."""
+    built, failed = {}, set[str]()
+    for step in steps:
+        if failed.isdisjoint(step.upstream):
+            with contextlib.suppress(Exception):  # the step has recorded it, and its status shows it
+                built[step.name] = step.ensure()
+        failed |= {step.name} - built.keys()
+    return built
+
+
+def _run_sessions(
+    project: Project,
+    statuses: dict[str, SessionStatus],
+    executor: Executor,
+    options: RunOptions,
+    listener: RunListener,
+) -> dict[str, int]:
+    """Run the sessions that are due until none is, and update `statuses`. Return counts of the work."""
+    counts = {name: step.work_count for name, step in session_plan(project).steps.items() if step.work_count}
+    work, gated, attempts = Counter(dict.fromkeys(_WORK_COUNTS, 0)), set[str](), 0
+    due = [name for name, status in statuses.items() if status.due_steps(retry_all=options.retry_all)]
+    while True:
+        gated |= {
+            name for name in due if any(each.gates for each in statuses[name].due_steps(retry_all=True))
+        }
+        if due:
+            with contextlib.closing(executor(project, due, options)) as runs:
+                for run in tracked(runs, None, "sessions", len(due)):
+                    statuses[run.session] = _status_after(run, project, options)
+                    listener.on_session(statuses[run.session], run)
+                    for name in counts.keys() & run.built:
+                        work[counts[name]] += run.built[name].work.built
+        has_new_inputs = _build_inputs_of_sessions(project, statuses)
+        if project.refresh_models() or has_new_inputs:
+            statuses |= get_status(project, wait_to_settle=options.wait_to_settle)
+            due = list(statuses)
+        # A session is run again after a transient fault.
+        due = [name for name in due if name in statuses and statuses[name].due_steps(retry_all=False)]
+        attempts += 1
+        if not due or attempts >= MAX_ATTEMPTS + len(session_plan(project).project_steps):
+            keep_cache_limit(project)
+            return dict(work) | {"sessions_run": len(gated)}
+
+
+def _build_inputs_of_sessions(project: Project, statuses: Statuses) -> bool:
+    """Build the project steps that a session's steps follow. Return whether any of them changed."""
+    followed = session_plan(project).project_steps
+    steps = project_plan(project, statuses).steps if followed else {}
+    built = run_steps(step for name, step in steps.items() if name in followed)
+    return any(each.reason for each in built.values())
+
+
+def _status_after(run: SessionRun, project: Project, options: RunOptions) -> SessionStatus:
+    status = get_session_status(project, run.session, wait_to_settle=options.wait_to_settle)
+    # A run that died could not record its own failure.
+    if run.crash is not None and (steps := status.due_steps(retry_all=False)):
+        steps[0].record_failure(steps[0].explain_crash(run.crash), transient=True)
+        return get_session_status(project, run.session, wait_to_settle=options.wait_to_settle)
+    return status

@@ -1,0 +1,1 @@
+"""The sources of predictions: model files, boards and imported results."""

@@ -1,0 +1,103 @@
+"""Predictions that another program made, read from a folder of results."""
+
+from typing import Any
+
+from edgefirst_assets.buckets.paths import BucketPath
+from edgefirst_assets.config import ModelConfig
+from edgefirst_assets.errors import ModelError, SessionChangedError
+from edgefirst_assets.models.imported.files import NoResultsError, imported_fingerprint, results_listed
+from edgefirst_assets.models.resolving import resolve_imported
+from edgefirst_assets.models.spec import ModelSpec
+from edgefirst_assets.pipeline.names import ANNOTATIONS
+from edgefirst_assets.pipeline.project import last_change_seen
+from edgefirst_assets.pipeline.sources.source import BATCH_FRAMES, Predictions, PredictionSource
+from edgefirst_assets.pipeline.stored import Work
+from edgefirst_assets.plugins import plugin_inputs
+from edgefirst_assets.storage.hashing import hash_value, signature
+from edgefirst_assets.storage.memo import Memo
+
+_FILES = "imported files"
+_NOTHING: dict[str, Any] = {"frames": 0, "runtime": "imported", "classes": [], "tasks": []}
+
+
+class ImportedSource(PredictionSource):
+    """A session without labels may lack its results, or have unreadable ones, since they are not scored."""
+
+    @classmethod
+    def resolve(cls, name: str, config: ModelConfig, memo: Memo, parent: ModelSpec | None) -> ModelSpec:
+        return resolve_imported(name, config)
+
+    def source_inputs(self) -> dict[str, str]:
+        inputs, facts = dict[str, str](), self.facts()
+        try:
+            if facts.frames_in_scored_groups(self.project.config):
+                inputs[_FILES] = imported_fingerprint(self.model, self.session, self.project.store.memo)
+        except ModelError as error:
+            if facts.labelled:
+                raise
+            if not isinstance(error, NoResultsError):  # `predict` meets it again, and warns
+                inputs[_FILES] = hash_value(str(error))
+        if not facts.labelled and _FILES in inputs:
+            inputs["labels"] = "none"  # with labels, results that cannot be read must fail the session
+        inputs["image and category ids"] = hash_value([facts.image_ids, facts.category_ids])
+        return inputs | plugin_inputs("tasks")  # the stamp names the tasks that the results are for
+
+    def predict(self, inputs: dict[str, str]) -> Predictions:
+        try:
+            predictions = self._read() if _FILES in inputs else Predictions([], _NOTHING)
+        except ModelError as error:
+            if self.facts().labelled:
+                raise
+            predictions = Predictions(
+                [], _NOTHING | {"warnings": [f"Its profile goes without these results. {error}"]}
+            )
+        if self.inputs() != inputs:
+            raise SessionChangedError(f"The results in {self.model.location} changed while they were read.")
+        return predictions
+
+    def device(self) -> tuple[str, str]:
+        summary = self.output.require().summary
+        return summary.get("cpu", ""), summary.get("timed_with", "")
+
+    def last_change(self) -> float | None:
+        try:
+            listed = results_listed(self.model, self.session)
+        except (ModelError, OSError):
+            return None  # `source_inputs` says what is wrong
+        newest = max((each.st_ctime for each in listed.values()), default=0)
+        if isinstance(self.model.location, BucketPath):
+            digest = hash_value({name: signature(each) for name, each in listed.items()})
+            return last_change_seen(self.project, f"{self.session}/{self.name}", digest, newest)
+        return newest
+
+    def _read(self) -> Predictions:
+        import polars as pl
+
+        from edgefirst_assets.metrics.scoring.session import leaves_its_frame
+        from edgefirst_assets.metrics.tasks.registry import result_warnings, tasks_in
+        from edgefirst_assets.models.imported.reading import read_imported
+        from edgefirst_assets.schema.columns import FRAME_KEY, frames_of, in_groups
+        from edgefirst_assets.storage.tables import read_table
+
+        facts, frames = self.facts(), frames_of(read_table(self.stored(ANNOTATIONS).path))
+        scored = in_groups(frames, self.project.config.scores_group)
+        frames = frames.with_columns(is_scored=pl.col("file").is_in(scored["file"].implode()))
+        read = read_imported(
+            self.model, self.session, frames, facts.category_ids, excluded_ids=facts.excluded_ids
+        )
+        numbered = scored.select(*FRAME_KEY, batch=pl.int_range(pl.len()) // BATCH_FRAMES)
+        table = read.table.join(numbered, on=FRAME_KEY, nulls_equal=True, maintain_order="left")
+        summary = {
+            "frames": scored.height,
+            "runtime": "imported",
+            "classes": list(read.classes or self.model.classes),
+            "tasks": sorted(tasks_in(read.table)),
+            "warnings": [*read.warnings, *result_warnings(table)],
+            "first_frame": read.first_frame,
+            "overhangs": leaves_its_frame(table),
+            **read.machine,
+        }
+        labels = table["label"].drop_nulls().unique(maintain_order=True).to_list()
+        return Predictions(
+            table.partition_by("batch", include_key=False), summary, labels, Work(built=scored.height)
+        )

@@ -1,0 +1,45 @@
+"""Predictions from a model's file, which runs on this machine or on a board."""
+
+from edgefirst_assets.config import ModelConfig
+from edgefirst_assets.models.resolving import resolve_model
+from edgefirst_assets.models.spec import ModelSpec
+from edgefirst_assets.pipeline.names import ANNOTATIONS, cache_name
+from edgefirst_assets.pipeline.sources.source import Predictions, PredictionSource
+from edgefirst_assets.pipeline.steps.lmdb_cache import pixel_settings
+from edgefirst_assets.storage.memo import Memo
+
+
+class FileSource(PredictionSource):
+    work_count = "frames_inferred"
+
+    @classmethod
+    def resolve(cls, name: str, config: ModelConfig, memo: Memo, parent: ModelSpec | None) -> ModelSpec:
+        return resolve_model(name, config, memo)
+
+    def follows(self) -> list[str]:
+        return [cache_name(self.model.recipe.name)] if self.model.recipe else []
+
+    def source_inputs(self) -> dict[str, str]:
+        assert self.model.recipe is not None
+        return pixel_settings(self.model.recipe)
+
+    def predict(self, inputs: dict[str, str]) -> Predictions:
+        from edgefirst_assets.pipeline.sources.inference import infer
+
+        # Predictions are keyed by the annotations' frames, so the cache must hold exactly those.
+        (cache,) = (self.plan.steps[name].require_current() for name in self.follows())
+        paths = self.stored(ANNOTATIONS).path, cache, self.reusable(inputs, but_for="frames"), self.unfinished
+        return infer(inputs, self.session, self.model, self.project.config, *paths)
+
+    def needs_cache(self) -> bool:
+        return self.why_stale(self.inputs()) is not None
+
+    def explain_crash(self, cause: str) -> str:
+        return self.model.explain(f"{cause} If not, the file may be damaged: export or copy it again.")
+
+
+class BoardSource(FileSource):
+    """Frames are prepared and decoded here, and the model runs behind its `runner`."""
+
+    def device(self) -> tuple[str, str]:
+        return self.model.audit["board"], self.model.audit["runtime"]

@@ -1,0 +1,64 @@
+"""Build the table of suspect labels, looking again only at the sessions that changed."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import polars as pl
+
+from edgefirst_assets.concurrency.threads import parallel_map
+from edgefirst_assets.insight.suspects.finding import Voter, find_suspects
+from edgefirst_assets.insight.suspects.table import SUSPECTS, likeliest_first, suspects_line
+from edgefirst_assets.metrics.state.loading import records_table
+from edgefirst_assets.pipeline.names import session_metrics_name
+from edgefirst_assets.pipeline.project import Project
+from edgefirst_assets.pipeline.status import SessionStatus
+from edgefirst_assets.pipeline.steps.session_profile_builder import chosen_classes
+from edgefirst_assets.pipeline.stored import StoredFile, Work
+from edgefirst_assets.schema.classes import apply_aliases
+from edgefirst_assets.storage.hashing import hash_value
+from edgefirst_assets.storage.store import Stamp
+from edgefirst_assets.storage.tables import read_table, stamp_in, write_table
+
+_FRAMES_TOGETHER = 1250
+
+
+def build_suspects(
+    target: Path,
+    inputs: dict[str, str],
+    project: Project,
+    sessions: Sequence[SessionStatus],
+    vocabulary: Sequence[str] | None,
+    earlier: StoredFile | None,
+) -> tuple[Stamp, Work]:
+    aliases, steps = project.config.aliases, [session_metrics_name(name) for name in project.models]
+    vocabulary = chosen_classes(project) or vocabulary
+    classes = [[apply_aliases(name, aliases) for name in model.classes] for model in project.models.values()]
+
+    def voters_of(status: SessionStatus) -> list[Voter]:
+        voters = []
+        for step, known in zip(steps, classes, strict=True):
+            path = status.steps[step].step.output.path
+            voters.append(Voter(records_table(path), known))
+            status.steps[step].check_read(stamp_in(voters[-1].records, path))
+        return voters
+
+    def of_sessions(some: Sequence[SessionStatus]) -> pl.DataFrame:
+        return find_suspects({status.name: voters_of(status) for status in some}, vocabulary)
+
+    keys = {status.name: hash_value([status.steps[step].key for step in steps]) for status in sessions}
+    before = earlier.require().summary["sessions"] if earlier else {}
+    same = [name for name, key in keys.items() if before.get(name) == key]
+    kept = read_table(earlier.path).filter(pl.col("session").is_in(same)) if earlier else SUSPECTS.to_frame()
+    changed = [status for status in sessions if before.get(status.name) != keys[status.name]]
+    suspects = likeliest_first(pl.concat([kept, *parallel_map(of_sessions, _batches(changed))]))
+    stamp = Stamp(inputs, {"sessions": keys, "line": suspects_line(suspects)})
+    write_table(target, [suspects], stamp)
+    return stamp, Work(built=sum(status.frames for status in changed))
+
+
+def _batches(sessions: Sequence[SessionStatus]) -> Iterator[list[SessionStatus]]:
+    starts = itertools.accumulate((status.frames for status in sessions), initial=0)
+    placed = zip(starts, sessions, strict=False)
+    for _, batch in itertools.groupby(placed, lambda each: each[0] // _FRAMES_TOGETHER):
+        yield [status for _, status in batch]

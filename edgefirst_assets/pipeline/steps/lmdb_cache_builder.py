@@ -1,0 +1,70 @@
+"""Build a session's cache, decoding only the frames that the earlier one lacks."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import psutil
+from numpy.typing import NDArray
+
+from edgefirst_assets.cache.writer import write_cache
+from edgefirst_assets.captures.files.source import SessionSource
+from edgefirst_assets.captures.frames.loading import frame_refs, load_frames
+from edgefirst_assets.concurrency.threads import parallel_map
+from edgefirst_assets.imaging.recipe import Recipe
+from edgefirst_assets.pipeline.facts import SessionFacts
+from edgefirst_assets.pipeline.names import ANNOTATIONS
+from edgefirst_assets.pipeline.progress import tracked
+from edgefirst_assets.pipeline.stored import StoredFile, Work
+from edgefirst_assets.storage.hashing import hash_value
+from edgefirst_assets.storage.store import Stamp
+from edgefirst_assets.storage.tables import read_table
+
+_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")  # on Linux, where setting the clock moves the boot time
+
+
+def build_cache(
+    target: Path,
+    inputs: dict[str, str],
+    source: SessionSource,
+    recipe: Recipe,
+    table: StoredFile,
+    reuse: Path | None,
+    unfinished: Path,
+) -> tuple[Stamp, Work]:
+    annotations, facts = read_table(table.path), SessionFacts.of(table.require())
+
+    def render(missing: pl.DataFrame) -> Iterator[NDArray[np.uint8]]:
+        frames = frame_refs(missing)
+        images = parallel_map(lambda frame: frame.fitted(recipe)[0], load_frames(source, frames))
+        return tracked(images, source.name, f"decoding for {recipe.name}", len(frames))
+
+    stamp = Stamp(inputs, {"frames": facts.frames})
+    draft = _draft_in(unfinished, inputs)
+    decoded, _ = write_cache(
+        draft,
+        session=source.name,
+        recipe=recipe,
+        annotations=annotations,
+        classes=facts.session_classes,
+        stamp=stamp,
+        reuse=reuse,
+        render=render,
+    )
+    draft.replace(target)
+    return stamp, Work(decoded, facts.frames - decoded)
+
+
+def _draft_in(folder: Path, inputs: dict[str, str]) -> Path:
+    """The file to write, which a stopped build may have begun.
+
+    LMDB's unsynced commits outlast their process, but not a power cut or a copy that is made meanwhile.
+    So a draft is known only in the same folder, until the machine restarts.
+    """
+    folder.mkdir(exist_ok=True)
+    boot = _BOOT_ID.read_text() if _BOOT_ID.exists() else psutil.boot_time()
+    draft = folder / hash_value([inputs | {ANNOTATIONS: None}, boot, folder.stat().st_ino])
+    for other in set(folder.iterdir()) - {draft}:
+        other.unlink()
+    return draft

@@ -1,0 +1,71 @@
+"""Build a session's match records from its annotations and one model's predictions."""
+
+from pathlib import Path
+
+from edgefirst_assets.config import Config
+from edgefirst_assets.errors import ModelError, StoreError
+from edgefirst_assets.metrics.matching.truths import SCORED_COLUMNS
+from edgefirst_assets.metrics.scoring.offsets import Numbering, offset_warnings
+from edgefirst_assets.metrics.scoring.session import label_warnings, objects_outside_window, score_session
+from edgefirst_assets.metrics.settings import ScoringSettings
+from edgefirst_assets.models.spec import ModelSpec
+from edgefirst_assets.pipeline.facts import SessionFacts
+from edgefirst_assets.pipeline.names import predictions_name
+from edgefirst_assets.pipeline.stored import StoredFile, Work
+from edgefirst_assets.schema.columns import ANNOTATIONS, in_groups
+from edgefirst_assets.storage.store import Stamp
+from edgefirst_assets.storage.tables import read_batches, read_table, write_table
+
+
+def build_session_metrics(
+    target: Path,
+    inputs: dict[str, str],
+    model: ModelSpec,
+    config: Config,
+    annotations: StoredFile,
+    predictions: StoredFile,
+) -> tuple[Stamp, Work]:
+    facts, predicted = SessionFacts.of(annotations.require()), predictions.require()
+    frames = facts.scored_frames(config)
+    if predicted.inputs["frames"] != inputs["groups"] or predicted.summary["frames"] < frames:
+        raise StoreError(
+            f"{predictions.path} is for other frames than the session has now. "
+            f"Materialize `{predictions_name(model.name)}` first."
+        )
+    settings = scoring_settings(config, model, facts, predicted)
+    warnings: list[str] = []
+    hidden = 0
+    if frames:
+        truths = in_groups(read_table(annotations.path, SCORED_COLUMNS), config.scores_group)
+        records = score_session(truths, read_batches(predictions.path), settings)
+        warnings, hidden = label_warnings(truths, settings), objects_outside_window(truths, settings)
+        if model.imported:
+            names = dict(enumerate(model.classes)) or {
+                int(key): name for key, name in facts.category_ids.items()
+            }
+            numbering = Numbering(names, model.config.first_class, predicted.summary.get("first_frame"))
+            warnings += offset_warnings(truths, read_batches(predictions.path), settings, numbering)
+    else:
+        records = score_session(ANNOTATIONS.to_frame(), [], settings)
+    stamp = Stamp(inputs, {"frames": frames, "warnings": warnings, "outside_window": hidden})
+    try:
+        write_table(target, records, stamp)
+    except ModelError as error:
+        raise ModelError(model.explain(error)) from error
+    return stamp, Work(built=frames)
+
+
+def scoring_settings(
+    config: Config, model: ModelSpec, facts: SessionFacts, predicted: Stamp
+) -> ScoringSettings:
+    return ScoringSettings(
+        tasks=frozenset(predicted.summary["tasks"]),
+        model_classes=tuple(predicted.summary["classes"]),
+        label_offset=model.label_offset,
+        aliases=config.aliases,
+        window=model.config.window,
+        session=facts.session_classes,
+        imported=model.imported,
+        overhangs=predicted.summary.get("overhangs", False),
+        skeletons=facts.skeletons_under(config),
+    )

@@ -1,0 +1,88 @@
+"""Build a session's profile from its cache and its stored predictions."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+
+import polars as pl
+
+from edgefirst_assets.cache.reader import cached_pixels
+from edgefirst_assets.captures.frames.loading import frame_refs, load_frames
+from edgefirst_assets.concurrency.threads import parallel_map
+from edgefirst_assets.errors import StoreError
+from edgefirst_assets.imaging.recipe import Recipe
+from edgefirst_assets.insight.detections import RESULT_COLUMNS, Detected, DetectionFilter, detected
+from edgefirst_assets.insight.pixels import LOOK_COLUMNS, looks_of, looks_without_pixels
+from edgefirst_assets.insight.profile import profile_of
+from edgefirst_assets.insight.settings import roles_of
+from edgefirst_assets.metrics.state.vocabulary import ClassSettings
+from edgefirst_assets.metrics.tasks.registry import all_tasks
+from edgefirst_assets.pipeline.facts import SessionFacts
+from edgefirst_assets.pipeline.names import predictions_name
+from edgefirst_assets.pipeline.project import Project
+from edgefirst_assets.pipeline.stored import StoredFile, Work
+from edgefirst_assets.schema.columns import FRAME_COLUMNS, Kind, frames_of, in_groups
+from edgefirst_assets.storage.store import Stamp
+from edgefirst_assets.storage.tables import read_batches, read_table, write_table
+
+
+def build_profile(
+    target: Path,
+    inputs: dict[str, str],
+    project: Project,
+    annotations: StoredFile,
+    predictions: Mapping[str, StoredFile],
+    recipe: Recipe | None,
+    cache: Path | None,
+    reuse: Path | None,
+) -> tuple[Stamp, Work]:
+    """Frames come from the `cache`, or else from their source by the `recipe`, or are not read at all.
+
+    `reuse` is an earlier profile of the same frames, whose pixels need no second look.
+    """
+    config, facts = project.config, SessionFacts.of(annotations.require())
+    frames = frames_of(read_table(annotations.path, FRAME_COLUMNS))
+    if facts.frames_in_scored_groups(config):  # the models ran on those alone
+        frames = in_groups(frames, config.scores_group)
+    if reuse:
+        looks = read_table(reuse, list(LOOK_COLUMNS))
+    elif cache:
+        looks = looks_of(cached_pixels(cache, frames["pixels"]))
+    elif recipe:
+        loaded = load_frames(project.source(frames["session"][0]), frame_refs(frames))
+        looks = looks_of(parallel_map(lambda frame: frame.fitted(recipe), loaded))
+    else:
+        looks = looks_without_pixels(frames["pixels"])
+
+    def results_of(model: str, stored: StoredFile) -> Detected | None:
+        stamp = stored.require()
+        if stamp.inputs["frames"] != facts.pixels_in_scored_groups(config):
+            raise StoreError(
+                f"{stored.path} is for other frames. Materialize `{predictions_name(model)}` first."
+            )
+        kinds = {task.kind for name, task in all_tasks().items() if name in stamp.summary["tasks"]}
+        if not stamp.summary["frames"] or kinds <= {Kind.SEMANTIC}:
+            return None
+        return detected(
+            read_batches(stored.path, RESULT_COLUMNS), frames, detection_filter_of(project, model)
+        )
+
+    results = {model: results_of(model, stored) for model, stored in predictions.items()}
+    table, profile = profile_of(frames, looks, results, roles_of(config).baseline)
+    shots = table.filter(pl.col("frame").is_null())["shot"]
+    images = {"image_shots": shots.drop_nulls().unique().sort().to_list(), "has_photos": shots.has_nulls()}
+    stamp = Stamp(inputs, asdict(profile) | images)
+    write_table(target, [table], stamp)
+    return stamp, Work(reused=len(frames)) if reuse else Work(built=len(frames))
+
+
+def detection_filter_of(project: Project, model: str) -> DetectionFilter:
+    aliases = project.config.aliases
+    thresholds = project.models[model].thresholds.renamed(ClassSettings(None, (), aliases).resolve)
+    return DetectionFilter(thresholds, aliases, chosen_classes(project))
+
+
+def chosen_classes(project: Project) -> list[str] | None:
+    """The config's `classes`, by their names after aliases."""
+    resolve = ClassSettings(None, (), project.config.aliases).resolve
+    return None if project.vocabulary is None else [resolve(name) for name in project.vocabulary]

@@ -1,0 +1,1 @@
+"""The last step: pool the sessions, judge the gate, and publish the metrics and reports."""

@@ -1,0 +1,131 @@
+"""Hold some of a project's frames in memory, in order to try models on them or explain a drop in accuracy."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from edgefirst_assets.captures.frames.loading import SourceFrame, frame_refs, load_frames
+from edgefirst_assets.concurrency.threads import parallel_map
+from edgefirst_assets.imaging.geometry import Transform
+from edgefirst_assets.imaging.recipe import Recipe
+from edgefirst_assets.insight.diagnosis.accuracy_drop import AccuracyDrop, explain_drop
+from edgefirst_assets.insight.sample import (
+    RESULT_COLUMNS,
+    Score,
+    rows_of,
+    score_sample,
+    spaced_frames,
+)
+from edgefirst_assets.metrics.results import GateResult
+from edgefirst_assets.metrics.state.vocabulary import ClassSettings
+from edgefirst_assets.metrics.tasks.registry import all_metrics, all_tasks
+from edgefirst_assets.models.prediction import FramePrediction
+from edgefirst_assets.models.spec import ModelSpec
+from edgefirst_assets.models.table import predictions_table
+from edgefirst_assets.pipeline.facts import SessionFacts
+from edgefirst_assets.pipeline.names import ANNOTATIONS, predictions_name
+from edgefirst_assets.pipeline.project import Project
+from edgefirst_assets.pipeline.status import Statuses
+from edgefirst_assets.pipeline.step import Plan
+from edgefirst_assets.pipeline.steps.session_metrics_builder import scoring_settings
+from edgefirst_assets.schema.columns import ANNOTATIONS as ANNOTATION_SCHEMA
+from edgefirst_assets.schema.columns import FRAME_KEY, frame_position, frames_of
+from edgefirst_assets.storage.store import Stamp
+
+DROP_FRAMES = 300
+
+
+class Sample:
+    """Evenly spaced frames of these sessions. A frame's `position` counts across them."""
+
+    def __init__(self, project: Project, plans: Sequence[Plan], count: int) -> None:
+        self._project, self._plans = project, {str(plan.session): plan for plan in plans}
+        stored = {name: plan.steps[ANNOTATIONS].output for name, plan in self._plans.items()}
+        ids = spaced_frames(
+            {name: each.path for name, each in stored.items()}, project.config.scores_group, count
+        )
+        self._ids = {name: own for name in stored if (own := [each for each in ids if each.session == name])}
+        self._facts = {name: SessionFacts.of(stored[name].require()) for name in self._ids}
+        self._annotations, start = dict[str, pl.DataFrame](), 0
+        for name, own in self._ids.items():
+            rows = rows_of(stored[name].path, list(ANNOTATION_SCHEMA), own)
+            self._annotations[name] = rows.with_columns(position=frame_position() + start)
+            start += len(own)
+        self.frames = pl.concat(map(frames_of, self._annotations.values()))
+        self.is_labelled = all(each.labelled for each in self._facts.values())
+
+    @property
+    def plans(self) -> list[Plan]:
+        return [self._plans[name] for name in self._ids]
+
+    def has_labels_for(self, model: ModelSpec) -> bool:
+        """Whether they have the corners or the keypoints that the model gives."""
+        shapes = [task.shape for name, task in all_tasks().items() if name in model.tasks and task.shape]
+        return all(any(rows[name].count() for rows in self._annotations.values()) for name in shapes)
+
+    def fitted(self, recipe: Recipe) -> list[tuple[NDArray[np.uint8], Transform]]:
+        """As a cache would hold them."""
+        return list(parallel_map(lambda frame: frame.fitted(recipe), self._sources))
+
+    def stored_results(self, model: ModelSpec) -> pl.DataFrame:
+        """RESULT_COLUMNS, `size` and `position`."""
+        parts = []
+        for name, ids in self._ids.items():
+            path = self._plans[name].steps[predictions_name(model.name)].output.path
+            places = self._annotations[name].select(*FRAME_KEY, "position").unique()
+            rows = rows_of(path, [*FRAME_KEY, *RESULT_COLUMNS, "size"], ids)
+            parts.append(rows.join(places, on=FRAME_KEY, nulls_equal=True, maintain_order="left"))
+        return pl.concat(parts).drop(FRAME_KEY)
+
+    def score(self, model: ModelSpec, results: pl.DataFrame | Sequence[FramePrediction]) -> Score | None:
+        """`results` are like `stored_results`, or one for each frame."""
+        if not isinstance(results, pl.DataFrame):
+            frames = self.frames.with_columns(frame=pl.int_range(pl.len()))
+            results = predictions_table("", frames, results, model.classes).with_columns(
+                position=frame_position()
+            )
+        config = self._project.config
+        truths = [
+            (rows, scoring_settings(config, model, self._facts[name], self._stamp(name, model)))
+            for name, rows in self._annotations.items()
+        ]
+        declared = [name for facts in self._facts.values() for name in facts.classes]
+        classes = ClassSettings(self._project.vocabulary, declared, config.aliases)
+        return score_sample(truths, results, classes) if self.is_labelled else None
+
+    def _stamp(self, session: str, model: ModelSpec) -> Stamp:
+        if not model.tasks:
+            return self._plans[session].steps[predictions_name(model.name)].output.require()
+        return Stamp({}, {"tasks": model.tasks, "classes": model.classes})
+
+    @cached_property
+    def _sources(self) -> list[SourceFrame]:
+        def of_session(name: str) -> Iterator[SourceFrame]:
+            return load_frames(self._project.source(name), frame_refs(frames_of(self._annotations[name])))
+
+        return [frame for name in self._ids for frame in of_session(name)]
+
+
+def drop_on(sample: Sample, *models: ModelSpec) -> AccuracyDrop:
+    candidate, baseline = ((model, sample.stored_results(model)) for model in models)
+    return explain_drop(candidate, baseline, len(sample.frames), sample.score)
+
+
+def drop_for_report(project: Project, statuses: Statuses, gate: GateResult | None) -> AccuracyDrop | None:
+    """From stored results alone, if a rule on accuracy holds the candidate back and it does score less."""
+    if gate is None or gate.baseline is None:
+        return None
+    if all(rule.outcome == "pass" or all_metrics()[rule.metric].is_cost for rule in gate.rules):
+        return None
+    models = project.model(gate.candidate), project.model(gate.baseline)
+    plans = [
+        status.steps[ANNOTATIONS].step.plan
+        for status in statuses.values()
+        if status.is_scored(project.config)
+        if all(status.current(predictions_name(model.name)) for model in models)
+    ]
+    loss = drop_on(Sample(project, plans, DROP_FRAMES), *models) if plans else None
+    return loss if loss and (loss.is_real or loss.signs) else None

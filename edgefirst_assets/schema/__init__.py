@@ -1,0 +1,1 @@
+"""The data model: table columns, class names, skeletons, thresholds and size limits."""

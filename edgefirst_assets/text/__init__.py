@@ -1,0 +1,1 @@
+"""Decoding of users' files, and wording of messages."""
