@@ -1,4 +1,4 @@
-"""Errors that a user can mend. Each message names the file and the remedy, and needs no traceback."""
+"""Errors that a user can fix. Each message names the file and the remedy, and needs no traceback."""
 
 import re
 
@@ -40,11 +40,11 @@ class BoardError(ModelError):
 
 
 class BoardChangedError(EdgeFirstError):
-    """A board is no longer the one that was planned for, so another try may succeed."""
+    """A board has changed since the run was planned, so another try may succeed."""
 
 
 class BucketError(EdgeFirstError):
-    """An object store does not answer, or refuses. That says nothing about what it holds."""
+    """An object store did not answer or refused a request, so its contents are unknown."""
 
 
 class PluginError(EdgeFirstError):
@@ -67,7 +67,7 @@ class MissingExtraError(EdgeFirstError):
     """An optional dependency is not installed."""
 
     def __init__(self, purpose: str, extra: str) -> None:
-        super().__init__(purpose, extra)  # as they came, so that it can be passed between processes
+        super().__init__(purpose, extra)  # keeping the arguments lets it be pickled between processes
 
     def __str__(self) -> str:
         purpose, extra = self.args
@@ -85,5 +85,5 @@ def describe_error(error: BaseException) -> str:
 
 
 def without_credentials(text: str) -> str:
-    """Remove the user and password from any address in `text`."""
+    """Remove the user and password from any URL in `text`."""
     return re.sub(r"(?<=://)[^\s'\"]*@", "", text)

@@ -1,4 +1,4 @@
-"""Formats, decoders, runtimes, sources, steps and tasks, as packages register them. Ours do so too."""
+"""Entry points for formats, decoders, runtimes, sources, steps and tasks, including the built-in ones."""
 
 import functools
 from importlib.metadata import EntryPoint, entry_points
@@ -12,7 +12,7 @@ _OURS = "edgefirst-assets"
 
 @functools.cache
 def registered(kind: PluginKind) -> dict[str, EntryPoint]:
-    """By name, in order of name. Nothing is imported."""
+    """Return the entry points of one kind, sorted by name. Nothing is imported."""
     found: dict[str, EntryPoint] = {}
     for entry in sorted(_installed().select(group=f"edgefirst_assets.{kind}"), key=lambda each: each.name):
         if (other := found.setdefault(entry.name, entry)) is not entry:
@@ -43,7 +43,10 @@ def load_plugins(kind: PluginKind) -> dict[str, Any]:
 
 
 def plugin_inputs(kind: PluginKind, name: str | None = None) -> dict[str, str]:
-    """The part that one plugin, or all of a kind, have in a key. Ours have versions of their own."""
+    """Return the key inputs for one plugin, or all of a kind: their packages and versions.
+
+    Built-in plugins add nothing, because they have version constants of their own.
+    """
     entries = registered(kind).values() if name is None else [registered(kind)[name]]
     releases = sorted({release for entry in entries if (release := _release(entry))})
     return {f"plugin for {kind}": ", ".join(releases)} if releases else {}
@@ -51,12 +54,12 @@ def plugin_inputs(kind: PluginKind, name: str | None = None) -> dict[str, str]:
 
 @functools.cache
 def _installed() -> Any:
-    """All groups, since each search reads every installed package."""
+    """Return the entry points of all groups at once, because each search reads every installed package."""
     return entry_points()
 
 
 @functools.cache
 def _release(entry: EntryPoint) -> str | None:
-    """Like `edgefirst-nanodet 0.1.0`, or None for this package."""
+    """Return the package and version, such as `edgefirst-nanodet 0.1.0`, or None for this package."""
     assert entry.dist is not None
     return None if entry.module.startswith("edgefirst_assets.") else f"{entry.dist.name} {entry.dist.version}"

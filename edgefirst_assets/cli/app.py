@@ -1,4 +1,4 @@
-"""The list of commands. Each imports what it needs when it runs, so that `--help` starts quickly."""
+"""The list of commands and the entry point. Commands import heavy libraries late, to keep `--help` quick."""
 
 import io
 import signal
@@ -48,7 +48,7 @@ def example(arguments: str) -> str:
 def add_command(
     group: typer.Typer, function: Callable[..., None], call: str, summary: str, job: str | None = None
 ) -> None:
-    """`call` is an example of its use, which also gives the command its name."""
+    """Register a command. `call` is a usage example, whose first word after any `export` is the name."""
     name = call.removeprefix("export ").split()[0]
     group.command(name, short_help=summary, epilog=example(call), rich_help_panel=job)(function)
 
@@ -72,17 +72,17 @@ export_app = typer.Typer(
 add_command(app, demo, "demo --ui", "Run a generated sample project", _START)
 add_command(app, val, "val model.onnx photos --out results", "Score a model on one folder", _START)
 add_command(app, init, "init", "Start a project here", _START)
-add_command(app, inspect, "inspect model.onnx --find-settings", "Show what a model needs", _START)
+add_command(app, inspect, "inspect model.onnx --find-settings", "Show a model's tensors and settings", _START)
 
-add_command(app, run, "run --set release-1", "Do what is stale, and print the verdict", _JUDGE)
+add_command(app, run, "run --set release-1", "Rebuild stale outputs and print the verdict", _JUDGE)
 add_command(app, status, "status north_gate", "Show what is stale, and why", _JUDGE)
 add_command(app, thresholds, "thresholds --min-precision 0.9", "Propose score thresholds", _JUDGE)
-add_command(app, freeze, "freeze release-1", "Fix the data that a release is judged on", _JUDGE)
-add_command(app, history, "history", "List the kept results", _JUDGE)
+add_command(app, freeze, "freeze release-1", "Pin the sessions that a release is evaluated on", _JUDGE)
+add_command(app, history, "history", "List the results of earlier runs", _JUDGE)
 
-add_command(app, errors, "errors --outcome lost --csv lost.csv", "List misses and false alarms", _CAUSE)
-add_command(app, explore, "explore --port 3001", "See those objects in a browser", _CAUSE)
-add_command(app, diagnose, "diagnose int8 float", "Say why a model scores less", _CAUSE)
+add_command(app, errors, "errors --outcome lost --csv lost.csv", "List misses and false positives", _CAUSE)
+add_command(app, explore, "explore --port 3001", "Browse the objects and frames behind a result", _CAUSE)
+add_command(app, diagnose, "diagnose int8 float", "Explain why a model scores below its baseline", _CAUSE)
 
 add_command(app, profiles, "profiles --csv sessions.csv", "Show which sessions have drifted", _DATA)
 add_command(app, suspects, "suspects --kind missing", "List the labels that are likely wrong", _DATA)
@@ -92,18 +92,18 @@ app.add_typer(export_app, name="export", rich_help_panel=_DATA)
 add_command(app, serve, "ui --port 3000", "Serve Dagster's UI, and watch for sessions", _OPERATE)
 add_command(app, prune, "prune --dry-run", "Remove outputs that nothing needs", _OPERATE)
 
-add_command(export_app, export_dataset, "export dataset street", "One EdgeFirst dataset")
+add_command(export_app, export_dataset, "export dataset street", "Write sessions as one EdgeFirst dataset")
 add_command(
     export_app,
     export_calibration,
     "export calibration --model float --count 100 calibration",
-    "Frames for a quantiser",
+    "Write calibration frames for a quantiser",
 )
 add_command(
     export_app,
     export_validator_cache,
     "export validator-cache --model fielded --validator 6 val.db",
-    "A cache for edgefirst-validator",
+    "Write a cache for edgefirst-validator",
 )
 
 
@@ -117,7 +117,7 @@ def _print_version(wanted: bool) -> None:
 def _overview(
     _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
-    """From camera sessions to a verdict: may this model ship?
+    """Validate vision models on camera sessions, and decide whether a model may ship.
 
     Reads edgefirst-assets.toml in this folder, or the file that --config or EDGEFIRST_ASSETS_CONFIG names.
     """
@@ -140,5 +140,5 @@ def main() -> None:
         sys.exit(ExitCode.CRASH)
     except Exception:
         traceback.print_exc()
-        display.complain("This is a bug in edgefirst-assets. Stored results are whole.")
+        display.complain("This is a bug in edgefirst-assets. Stored results are intact.")
         sys.exit(ExitCode.CRASH)

@@ -1,4 +1,4 @@
-"""Text, tables and progress on the terminal. Markup is off throughout, so that users' text stays text."""
+"""Text, tables and progress on the terminal. Rich markup is off, so users' text is printed as it is."""
 
 import contextlib
 import json
@@ -43,7 +43,7 @@ def print_json(value: object) -> None:
 
 
 def show_table(rows: "pl.DataFrame") -> None:
-    """Without its empty columns."""
+    """Print a DataFrame as a table, leaving out columns that are entirely null."""
     columns = [each for each in rows if each.count()]
     table = new_table([], [])
     for each in columns:
@@ -58,7 +58,7 @@ def show_table(rows: "pl.DataFrame") -> None:
 
 
 def print_whole(table: Table) -> None:
-    """In a log or a pipe, a row stays on one line."""
+    """Print a table. When the output is not a terminal, its rows are not wrapped."""
     terminal = console()
     terminal.width = terminal.width if terminal.is_terminal else _UNWRAPPED
     terminal.print(table)
@@ -70,7 +70,7 @@ def short(path: Path) -> Path:
 
 @contextlib.contextmanager
 def progress_bars() -> Iterator[None]:
-    """Bars at a terminal; elsewhere, a line for each session that is done, and now and then on a long one."""
+    """Show progress bars on a terminal. Elsewhere, log each finished session and any long step."""
     terminal = console(stderr=True)
     columns = (progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeElapsedColumn())
     label = progress.TextColumn("{task.description}", markup=False)
@@ -81,17 +81,17 @@ def progress_bars() -> Iterator[None]:
 
     log = now_and_then(lambda line: terminal.print(plain(line)))
 
-    def show(news: Progress) -> None:
+    def show(update: Progress) -> None:
         if not terminal.is_terminal:
-            log(news)
-        description = news.activity if news.session is None else f"{news.session}: {news.activity}"
-        if news.session not in tasks:
-            tasks[news.session] = bars.add_task("")
-        bars.update(tasks[news.session], description=description, completed=news.done, total=news.total)
-        if news.session is not None and news.done == news.total:
-            bars.remove_task(tasks.pop(news.session))
-        elif news.session is None and not terminal.is_terminal:
-            terminal.print(f"{news.done} of {news.total} {news.activity} done")
+            log(update)
+        description = update.activity if update.session is None else f"{update.session}: {update.activity}"
+        if update.session not in tasks:
+            tasks[update.session] = bars.add_task("")
+        bars.update(tasks[update.session], description=description, completed=update.done, total=update.total)
+        if update.session is not None and update.done == update.total:
+            bars.remove_task(tasks.pop(update.session))
+        elif update.session is None and not terminal.is_terminal:
+            terminal.print(f"{update.done} of {update.total} {update.activity} done")
 
     with bars, listening(show):
         yield

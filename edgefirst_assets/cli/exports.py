@@ -19,9 +19,9 @@ from edgefirst_assets.text.wording import counted, some_of
 
 def pick(
     out: Annotated[Path, typer.Argument(metavar="OUT_DIR", help="A new folder.")],
-    count: Annotated[int, typer.Option(metavar="N", min=1, help="How many frames.")],
-    random: Annotated[bool, typer.Option("--random", help="A fair sample, as a test set needs.")] = False,
-    seed: Annotated[int, typer.Option(min=0, help="For --random.")] = 0,
+    count: Annotated[int, typer.Option(metavar="N", min=1, help="The number of frames to pick.")],
+    random: Annotated[bool, typer.Option("--random", help="Sample at random, for a test set.")] = False,
+    seed: Annotated[int, typer.Option(min=0, help="The seed for --random.")] = 0,
     session: Sessions = None,
     model: Model = None,
     config: ConfigFile = None,
@@ -35,9 +35,13 @@ def pick(
     labels = f", model-labelled by `{picked.model}`" if picked.model else ""
     display.say(f"Wrote {counted(frames, 'frame')} of {counted(sessions, 'session')} to {out}{labels}.")
     if frames < count:
-        display.say("There are no more." if random else "The others are black, or near repeats of these.")
+        display.say(
+            "There are no more frames." if random else "The other frames are black or near duplicates."
+        )
     if picked.left_out:
-        display.say(f"Left out, as failed or still arriving: {some_of(picked.left_out)}.", style="yellow")
+        display.say(
+            f"Skipped sessions that failed or are still arriving: {some_of(picked.left_out)}.", style="yellow"
+        )
     if not random:
         display.say(
             "These are the hard frames, so metrics on them are biased. --random gives a fair test set."
@@ -57,12 +61,12 @@ def export_dataset(
 def export_calibration(
     out: Annotated[Path, typer.Argument(metavar="OUT", help="A new folder.")],
     model: Annotated[str, typer.Option(help="The float model's name in the config.")],
-    count: Annotated[int, typer.Option(metavar="N", min=1, help="How many frames.")],
-    images: Annotated[bool, typer.Option("--images", help="Write PNG images, and not tensors.")] = False,
+    count: Annotated[int, typer.Option(metavar="N", min=1, help="The number of frames to write.")],
+    images: Annotated[bool, typer.Option("--images", help="Write PNG images instead of tensors.")] = False,
     session: Sessions = None,
     config: ConfigFile = None,
 ) -> None:
-    """Write a varied sample of unscored frames for a quantiser, as the model takes them."""
+    """Write a varied sample of unscored frames, preprocessed for the model, to calibrate a quantiser."""
     from edgefirst_assets.commands import export as calibrating
 
     done = calibrating.export_calibration(

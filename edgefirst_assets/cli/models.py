@@ -1,4 +1,4 @@
-"""The commands that look into a model."""
+"""The commands that examine a model: `inspect` and `diagnose`."""
 
 import json
 from dataclasses import asdict
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from edgefirst_assets.insight.diagnosis.layers import Ranking
     from edgefirst_assets.insight.settings_search import Trial
 
-_HOPELESS = 0.05
+_MIN_USEFUL_SCORE = 0.05
 _LAYERS_SHOWN = 12
 
 
@@ -46,28 +46,30 @@ def diagnose(
     candidate: Annotated[
         str, typer.Argument(help="The model that lost accuracy, by its name in the config.")
     ],
-    baseline: Annotated[str, typer.Argument(help="The model to hold it to, such as its float twin.")],
+    baseline: Annotated[
+        str, typer.Argument(help="The model to compare it with, such as the float original.")
+    ],
     as_json: AsJson = False,
     config: ConfigFile = None,
 ) -> None:
-    """Say where a model's loss comes from and, for a quantised ONNX model, which nodes to leave in float."""
+    """Explain a model's accuracy drop and, for a quantised ONNX model, list the nodes to leave in float."""
     import polars as pl
 
     from edgefirst_assets.commands import diagnose as diagnosing
 
     with display.progress_bars():
-        loss, ranking = diagnosing.diagnose(Project(config_at(config)), candidate, baseline)
+        drop, ranking = diagnosing.diagnose(Project(config_at(config)), candidate, baseline)
     if as_json:
-        display.print_json(loss.to_json() | asdict(ranking))
+        display.print_json(drop.to_json() | asdict(ranking))
         return
-    display.say(loss.summary)
-    if loss.swaps and loss.is_real:
+    display.say(drop.summary)
+    if drop.swaps and drop.is_real:
         display.say("")
-        gains = {"with the baseline's": list(loss.swaps), f"gain in {loss.metric}": list(loss.swaps.values())}
+        gains = {"with the baseline's": list(drop.swaps), f"gain in {drop.metric}": list(drop.swaps.values())}
         display.show_table(pl.DataFrame(gains))
-    if loss.differences:
-        display.say("\n  ".join(["\nWhat else differs:", *loss.differences]))
-    _show_ranking(ranking, loss.metric)
+    if drop.differences:
+        display.say("\n  ".join(["\nWhat else differs:", *drop.differences]))
+    _show_ranking(ranking, drop.metric)
 
 
 def _find_settings(project: Project, model: str, labels: Path | None, *, as_json: bool) -> None:
@@ -78,10 +80,10 @@ def _find_settings(project: Project, model: str, labels: Path | None, *, as_json
     spec, search, frames = inspecting.find_settings(project, model, labels)
     assert search.chosen.score is not None
     metric, value = search.chosen.score
-    doubt = (
-        "Even these get next to nothing right. Check `labels` and `aliases`, and how the model was trained."
+    warning = (
+        "Even the best settings score near zero. Check `labels` and `aliases`, and how the model was trained."
     )
-    warnings = [doubt] if value < _HOPELESS else []
+    warnings = [warning] if value < _MIN_USEFUL_SCORE else []
 
     def score_of(trial: "Trial") -> float | None:
         return trial.score.value if trial.score else None
@@ -104,7 +106,8 @@ def _find_settings(project: Project, model: str, labels: Path | None, *, as_json
     ]
     display.show_table(pl.DataFrame(rows, infer_schema_length=None))
     display.say(
-        f"\nOn {counted(frames, 'labelled frame')}. Within {CLEAR_GAIN}, what is given or usual is chosen."
+        f"\nScored on {counted(frames, 'labelled frame')}. "
+        f"Given or usual settings are preferred when they score within {CLEAR_GAIN} of the best."
     )
     for warning in warnings:
         display.say(warning, style="yellow")
@@ -119,16 +122,16 @@ def _show_ranking(ranking: "Ranking", metric: str | None) -> None:
         display.say(f"\nThe worst of {counted(len(ranking.layers), 'quantised layer')}, each tried alone:\n")
         rows = [{"layer": each.name, "operator": each.operator, "error": each.error} for each in shown]
         display.show_table(pl.DataFrame(rows))
-        mends = (
+        plans = (
             pl.DataFrame(map(asdict, ranking.mends)).drop("nodes").rename({"layers": "layers left in float"})
         )
         display.say("")
-        display.show_table(mends.rename({"value": metric}) if metric else mends.drop("value"))
+        display.show_table(plans.rename({"value": metric}) if metric else plans.drop("value"))
     if ranking.leave_in_float:
         advised = next(each.layers for each in ranking.mends if each.nodes == ranking.leave_in_float)
         display.say(f"\nLeave {counted(advised, 'layer')} in float. For ONNX Runtime's quantiser:\n")
         display.say(f"nodes_to_exclude={json.dumps(ranking.leave_in_float)}")
     elif ranking.layers:
-        display.say("\nLeaving the worst layers in float would gain next to nothing.")
+        display.say("\nLeaving the worst layers in float would gain almost nothing.")
     if ranking.note:
         display.say(f"\n{ranking.note}")

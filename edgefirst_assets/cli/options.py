@@ -40,8 +40,8 @@ SetName = Annotated[str | None, typer.Option("--set", metavar="NAME", help="Only
 
 
 def choose_set(name: str | None) -> None:
-    """Through the environment, because every step and worker reads the config for itself."""
-    if name == "":  # as from a variable that is not set, which must not mean all sessions
+    """Select a frozen set through the environment, because each step and worker loads the config itself."""
+    if name == "":  # an unset shell variable gives this, and it must not mean all sessions
         raise typer.BadParameter("it is empty. Name a set.", param_hint="--set")
     if name is not None:
         os.environ[SET_VARIABLE] = name

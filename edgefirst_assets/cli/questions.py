@@ -1,4 +1,4 @@
-"""The commands that question results. They only read, and import no Dagster."""
+"""The commands that query results. They only read the store, and do not import Dagster."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from edgefirst_assets.results.results import Results
 
 RunId = Annotated[str | None, typer.Option("--run", metavar="ID", help="An earlier run, from `history`.")]
-CsvFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Write all of them to this file.")]
+CsvFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Write all rows to this CSV file.")]
 
 _LISTED_ROWS = 50
 _PROFILE_SHOWN = (
@@ -47,7 +47,7 @@ _SHOWN = (
 
 
 def history(as_json: AsJson = False, config: ConfigFile = None) -> None:
-    """List each change of the result, oldest first."""
+    """List the stored results, oldest first. A run adds one when its result differs."""
     import polars as pl
 
     from edgefirst_assets.results.opening import history_of
@@ -57,7 +57,7 @@ def history(as_json: AsJson = False, config: ConfigFile = None) -> None:
     if as_json:
         display.print_json(runs.to_dicts())
     elif runs.is_empty():
-        display.say("No results are kept yet. `edgefirst-assets run` makes one.")
+        display.say("There are no results yet. `edgefirst-assets run` makes them.")
     else:
         no_verdict = pl.when("complete").then(pl.lit("no gate")).otherwise(pl.lit("incomplete"))
         time, verdict = pl.col("time").dt.strftime("%Y-%m-%d %H:%M"), pl.col("verdict").fill_null(no_verdict)
@@ -79,13 +79,15 @@ def errors(
     ] = None,
     cause: Annotated[list[str] | None, typer.Option(help="Only this cause; may be repeated.")] = None,
     session: Sessions = None,
-    task: Annotated[str | None, typer.Option(help="Such as mask. By default, the model's main task.")] = None,
+    task: Annotated[
+        str | None, typer.Option(help="The task, such as mask. By default, the model's main task.")
+    ] = None,
     run: RunId = None,
     csv: CsvFile = None,
     as_json: AsJson = False,
     config: ConfigFile = None,
 ) -> None:
-    """List a model's missed objects and false alarms, each with its cause."""
+    """List a model's missed objects and false positives, each with its cause."""
     import polars as pl
 
     from edgefirst_assets.metrics.state.objects import FALSE_POSITIVE, MISSED
@@ -98,8 +100,8 @@ def errors(
         rows = results.changes(model, task=task, label=label, cause=cause, session=session)
         rows = rows.filter(pl.col("change").is_in(outcomes))
     else:
-        raise ConfigError("`lost` and `gained` compare two models. Ask for them apart from other outcomes.")
-    if not _written(rows, config, csv, as_json=as_json):
+        raise ConfigError("`lost` and `gained` compare two models. Do not mix them with other outcomes.")
+    if not _export_rows(rows, config, csv, as_json=as_json):
         _show_objects(rows)
 
 
@@ -112,9 +114,9 @@ def suspects(
     as_json: AsJson = False,
     config: ConfigFile = None,
 ) -> None:
-    """List the labels that the models give reason to doubt, the likeliest first. No label is changed."""
+    """List the labels that the models suggest are wrong, the likeliest first. No label is changed."""
     rows = _results(config, None).suspects(kind=kind, session=session)
-    if not _written(rows, config, csv, as_json=as_json):
+    if not _export_rows(rows, config, csv, as_json=as_json):
         _show_rows(rows.drop("box", "suggested_box"), "suspect", "kind")
         display.say("`edgefirst-assets explore` shows each with its picture.")
 
@@ -122,7 +124,7 @@ def suspects(
 def profiles(
     model: Model = None, csv: CsvFile = None, as_json: AsJson = False, config: ConfigFile = None
 ) -> None:
-    """List each session's measures, labelled or not, and in what it has drifted."""
+    """List the statistics of each session, labelled or not, and show how it has drifted."""
     import polars as pl
 
     results = _results(config, None)
@@ -131,7 +133,7 @@ def profiles(
     flat = rows.with_columns(
         pl.col("reasons").list.join(" "), pl.col("classes").list.eval(mix).list.join(", ")
     )
-    if not _written(rows, config, csv, as_json=as_json, for_csv=flat):
+    if not _export_rows(rows, config, csv, as_json=as_json, for_csv=flat):
         display.show_table(rows.select(_PROFILE_SHOWN))
         for name, reasons in rows.filter("drifted").select("session", "reasons").rows():
             display.say("\n  ".join([f"\n{name}", *reasons]))
@@ -145,7 +147,7 @@ def thresholds(
     as_json: AsJson = False,
     config: ConfigFile = None,
 ) -> None:
-    """Propose a score threshold for each class: by default, for its best F1."""
+    """Propose a score threshold for each class. By default, it is the one with the best F1."""
     proposal = _results(config, None).thresholds(model, min_precision=min_precision, min_recall=min_recall)
     if as_json:
         display.print_json({**vars(proposal), "classes": proposal.classes.to_dicts(), "toml": proposal.toml})
@@ -156,9 +158,12 @@ def thresholds(
     )
     display.say(f"\nAll classes: {', '.join(figures)}")
     if short := proposal.classes.filter(reached=False)["label"].to_list():
-        display.say(f"No threshold reaches the aim for {', '.join(short)}. They keep theirs.", style="yellow")
-    display.say("These figures come from the frames that chose the thresholds, so expect less on new ones.")
-    display.say(f"\nIn place of the model's `threshold`:\n\n{proposal.toml}")
+        display.say(
+            f"No threshold reaches the target for {', '.join(short)}. Their thresholds are unchanged.",
+            style="yellow",
+        )
+    display.say("The thresholds were tuned on these frames, so expect lower figures on new ones.")
+    display.say(f"\nReplace the model's `threshold` with:\n\n{proposal.toml}")
 
 
 def _results(config: Path | None, run: str | None) -> "Results":
@@ -167,7 +172,7 @@ def _results(config: Path | None, run: str | None) -> "Results":
     return results_in(Store(load_config(config_at(config)).store), run)
 
 
-def _written(
+def _export_rows(
     rows: "pl.DataFrame",
     config: Path | None,
     csv: Path | None,
@@ -175,12 +180,12 @@ def _written(
     as_json: bool,
     for_csv: "pl.DataFrame | None" = None,
 ) -> bool:
-    """As CSV, as JSON or as both. False if neither was asked for."""
+    """Write the rows as CSV, print them as JSON, or both. Return False if neither was requested."""
     from edgefirst_assets.results.spreadsheet import as_csv, is_our_csv
 
     if csv is not None:
         check_output(
-            csv, config_at(config), is_replaceable=is_our_csv, kind="a table that such a command wrote"
+            csv, config_at(config), is_replaceable=is_our_csv, kind="a table that edgefirst-assets wrote"
         )
         publish_bytes(csv, as_csv(rows if for_csv is None else for_csv))
     if as_json:

@@ -1,4 +1,4 @@
-"""The commands that run a project, show its state and look after its store."""
+"""The commands that run a project, show its status, freeze its sessions and prune its store."""
 
 import sys
 from multiprocessing.pool import ThreadPool
@@ -98,14 +98,14 @@ def freeze(
     """Write the sessions and their content hashes to sets/NAME.json, to be committed."""
     path, count = freeze_set(Project(config_at(config)), name, session, force=force)
     display.say(f"Froze {counted(count, 'session')} in {display.short(path)}. Commit that file.")
-    display.say(f"`edgefirst-assets run --set {name}` judges them alone.")
+    display.say(f"`edgefirst-assets run --set {name}` evaluates only these sessions.")
 
 
 def prune(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Remove them without asking.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list them.")] = False,
     keep_history: Annotated[
-        int | None, typer.Option(metavar="N", min=0, help="Also remove all but the last N kept results.")
+        int | None, typer.Option(metavar="N", min=0, help="Also remove all but the last N results.")
     ] = None,
     as_json: AsJson = False,
     config: ConfigFile = None,
@@ -132,8 +132,8 @@ def run_and_show(config: Path) -> ExitCode:
         project = Project(config)
         project.check_sources()
         # A helper process reads any new model, on another core, while this one imports Dagster.
-        with ThreadPool(1) as side:
-            reading = side.apply_async(lambda: project.models)
+        with ThreadPool(1) as pool:
+            reading = pool.apply_async(lambda: project.models)
             from edgefirst_assets.orchestration.local import run_pipeline
 
             reading.get()

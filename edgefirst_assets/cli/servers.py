@@ -27,7 +27,7 @@ def explore(
     port: Annotated[int | None, typer.Option(help="The port on 127.0.0.1. By default 3001.")] = None,
     config: ConfigFile = None,
 ) -> None:
-    """Serve the explorer: from the verdict to every object and frame behind it."""
+    """Serve the explorer, a web app that shows every object and frame behind the verdict."""
     path = config_at(config)
     listener = listening.listen(listening.port_of(load_config(path)) if port is None else port)
     display.say(f"The explorer is at {listening.address_of(listener)}. Ctrl-C stops it.")
@@ -35,7 +35,7 @@ def explore(
 
 
 def serve_project(project: Project, port: int, explorer_port: int | None = None) -> None:
-    # On a port that is taken, Dagster would go on without its web server.
+    # If the port is taken, Dagster would keep running without its web server.
     listening.listen(port, "The Dagster web UI").close()
     from edgefirst_assets.orchestration.local import open_ui
 
@@ -52,7 +52,7 @@ def serve_project(project: Project, port: int, explorer_port: int | None = None)
     if listener.getsockname()[1] != usual:
         os.environ[EXPLORER_VARIABLE] = address
         display.say(
-            f"The links of earlier runs lead to port {usual}, and those of new runs here.", style="yellow"
+            f"Links from earlier runs point to port {usual}. New runs link to this one.", style="yellow"
         )
     serving.serve_beside(project.config_path, listener)
     open_ui(project, port)

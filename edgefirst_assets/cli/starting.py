@@ -37,13 +37,13 @@ def init(config: ConfigFile = None) -> None:
 
 def val(
     model: Annotated[
-        str, typer.Argument(help="A model's file, a file of its results, or its name in --config.")
+        str, typer.Argument(help="A model file, a file of predictions, or a model's name in --config.")
     ],
-    data: Annotated[Path, typer.Argument(help="A folder of frames and labels, in any format of a session.")],
+    data: Annotated[Path, typer.Argument(help="A folder of frames and labels, in any supported format.")],
     labels: Annotated[Path | None, typer.Option(metavar="FILE", help="The model's class names.")] = None,
     setting: Annotated[
         list[str] | None,
-        typer.Option(metavar="KEY=VALUE", help="A model's key of the config; may be repeated."),
+        typer.Option(metavar="KEY=VALUE", help="A model setting, as in the config; may be repeated."),
     ] = None,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write metrics.json and report.html here.")
@@ -86,7 +86,7 @@ def demo(
     display.say(f"Preparing the demo in {folder}")
     config = create_demo(folder)
     code = run_and_show(config)
-    display.say(f"Run such commands in {folder}, or give them --config {shlex.quote(str(folder))}.")
+    display.say(f"Run further commands in {folder}, or give them --config {shlex.quote(str(folder))}.")
     if ui:
         serve_project(Project(config), port)
     raise typer.Exit(code)

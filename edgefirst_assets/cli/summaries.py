@@ -1,4 +1,4 @@
-"""What the commands say of sessions, metrics and verdicts."""
+"""Terminal summaries of sessions, metrics and verdicts."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -31,7 +31,7 @@ _COLOURS = {"current": "green", "ship": "green", "no gate": "green", "failed": "
 _LISTED_SESSIONS = 20
 _FINDINGS_PER_SESSION = 5
 
-_Lines = Sequence[Mapping[str, Any]]  # of SessionStatus.to_line
+_Lines = Sequence[Mapping[str, Any]]  # rows from SessionStatus.to_line
 
 
 def show_sessions(statuses: Sequence[SessionStatus]) -> None:
@@ -50,7 +50,7 @@ def show_store(project: Project) -> None:
         line += f" Their limit is {decimal(limit)}, with {dropped_caches(project.store):,} dropped."
     say(line)
     if limit is not None and caches > limit:
-        say("A run drops only those that no step still needs, and none under [[caches]].", style="yellow")
+        say("A run never drops a cache that a step still needs or that [[caches]] lists.", style="yellow")
 
 
 def show_advisory_steps(statuses: Statuses, project_steps: Mapping[str, StepStatus]) -> None:
@@ -72,7 +72,7 @@ def show_advisory_steps(statuses: Statuses, project_steps: Mapping[str, StepStat
 
 
 def show_model_errors(project: Project, statuses: Sequence[SessionStatus]) -> None:
-    """Those that no session has met yet, which would otherwise show only after the work before them."""
+    """Show the model errors that no session has hit yet. A run would report them only after other work."""
     known = {reason for status in statuses for reason in status.reasons}
     for model in project.models.values():
         if model.error and model.error not in known:

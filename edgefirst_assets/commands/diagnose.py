@@ -1,4 +1,4 @@
-"""Say why a candidate scores less than a baseline, on a sample of the project's frames."""
+"""Explain why a candidate scores lower than a baseline, on a sample of the project's frames."""
 
 from typing import TYPE_CHECKING
 
@@ -17,7 +17,7 @@ _FRAMES_FOR_LAYERS = 150
 
 
 def diagnose(project: Project, candidate: str, baseline: str) -> "tuple[AccuracyDrop, Ranking]":
-    """Makes the two models' predictions on the sampled sessions, where a run has not."""
+    """Explain the drop and rank the layers. Stale predictions for the sampled sessions are built first."""
     models = _model(project, candidate), _model(project, baseline)
     if models[0].name == models[1].name:
         raise ConfigError(f"`{models[0].name}` is given twice. Name the candidate, and then its baseline.")
@@ -41,7 +41,7 @@ def _ranking(sample: Sample, candidate: ModelSpec, baseline: ModelSpec) -> "Rank
     from edgefirst_assets.insight.diagnosis.layers import Ranking, rank_layers
 
     if any(model.settings is None or model.file.suffix.lower() != ".onnx" for model in (candidate, baseline)):
-        return Ranking(note="Layers are ranked only for a float ONNX model and its quantised twin.")
+        return Ranking(note="Layers are ranked only for a float ONNX model and its quantised version.")
     assert baseline.recipe is not None
     try:
         return rank_layers(

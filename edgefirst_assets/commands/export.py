@@ -1,4 +1,4 @@
-"""The `export` commands, which write what other tools read."""
+"""The `export` commands, which write validator caches, EdgeFirst datasets and calibration frames."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -24,14 +24,14 @@ from edgefirst_assets.schema.columns import FRAME_COLUMNS, FRAME_KEY, frames_of,
 from edgefirst_assets.storage.tables import read_table
 from edgefirst_assets.text.wording import counted, some_of
 
-_LOOKED_AT = 3  # frames for each one that is wanted
+_SHORTLIST_FACTOR = 3  # frames examined for each frame requested
 _MIN_SIZE = (32, 32)
 
 
 def export_cache(
     project: Project, out: Path, model_name: str, validator: int, sessions: Sequence[str] | None
 ) -> int:
-    """Write a cache for edgefirst-validator, and count its frames."""
+    """Write a cache for edgefirst-validator, and return its number of frames."""
     from edgefirst_assets.exports.validator_cache import (
         check_exportable,
         export_validator_cache,
@@ -45,7 +45,7 @@ def export_cache(
     caches = []
     for annotations in _current_annotations(project, sessions):
         if not SessionFacts.of(annotations.output.require()).labelled:
-            continue  # the validator would take its frames for background
+            continue  # the validator would treat its frames as background
         caches.append(restore_cache(project, annotations.session, model.recipe.name))
     config = project.config
     return export_validator_cache(
@@ -54,11 +54,11 @@ def export_cache(
 
 
 def export_sessions(project: Project, out: Path, sessions: Sequence[str] | None) -> int:
-    """Write one EdgeFirst dataset, and count its frames."""
+    """Write one EdgeFirst dataset, and return its number of frames."""
     from edgefirst_assets.exports.dataset import check_replaceable, export_dataset, is_an_export
 
     check_output(
-        out, project.config_path, is_replaceable=is_an_export, kind="an earlier export as it was written"
+        out, project.config_path, is_replaceable=is_an_export, kind="an earlier export, or has been edited"
     )
     check_replaceable(out)
     steps = _current_annotations(project, sessions)
@@ -77,7 +77,7 @@ def _current_annotations(project: Project, sessions: Sequence[str] | None) -> li
 
 @dataclass(frozen=True)
 class Calibration:
-    frames: pl.DataFrame  # `session`, FRAME_KEY and `scored`
+    frames: pl.DataFrame  # columns: `session`, FRAME_KEY and `scored`
     warnings: list[str]
 
 
@@ -96,21 +96,25 @@ def export_calibration(
         raise ModelError(
             model.error or model.explain("it is imported, and has no input. Name the float model.")
         )
-    offered, failed = _offered(project, sessions)
-    chosen = _varied(project, offered.filter(scored=False), count)
-    chosen = pl.concat([chosen, _varied(project, offered.filter("scored"), count - len(chosen))]).sort("row")
+    available, failed = _available_frames(project, sessions)
+    chosen = _pick_varied(project, available.filter(scored=False), count)
+    chosen = pl.concat([chosen, _pick_varied(project, available.filter("scored"), count - len(chosen))]).sort(
+        "row"
+    )
     listed = chosen.select("session", *FRAME_KEY, "scored")
-    write_calibration(out, listed, _loaded(project, chosen), model.settings, as_images=as_images)
+    write_calibration(out, listed, _load(project, chosen), model.settings, as_images=as_images)
     TuningLog(project.store).add_calibration(model.name, chosen["content"].to_list())
     warnings = (
-        [f"Left out, as failed: {some_of(failed)}. `edgefirst-assets status` says why."] if failed else []
+        [f"Skipped sessions that failed: {some_of(failed)}. `edgefirst-assets status` says why."]
+        if failed
+        else []
     )
     if len(chosen) < count:
         warnings.append(f"There are only {counted(len(chosen), 'distinct frame')}.")
     if scored := int(chosen["scored"].sum()):
         warnings.append(
-            f"It had to take {counted(scored, 'frame')} that the gate scores, which flatters the quantised "
-            "model. Add a session without labels or with a training split, or lower --count."
+            f"The sample includes {counted(scored, 'frame')} that the gate scores, which flatters the "
+            "quantised model. Add a session without labels or with a training split, or lower --count."
         )
     if "int" in model.settings.input.dtype and not as_images:
         warnings.append(
@@ -121,8 +125,11 @@ def export_calibration(
     return Calibration(listed, warnings)
 
 
-def _offered(project: Project, sessions: Sequence[str] | None) -> tuple[pl.DataFrame, list[str]]:
-    """A row for each distinct frame, `scored` if any copy of it is. And the sessions that failed."""
+def _available_frames(project: Project, sessions: Sequence[str] | None) -> tuple[pl.DataFrame, list[str]]:
+    """Return a row for each distinct frame, and the names of the sessions that failed.
+
+    A frame is `scored` if any copy of it is.
+    """
     wanted = {project.source(name).name for name in sessions or project.sessions}
     parts, failed = [], []
     for name in project.sessions:
@@ -149,17 +156,17 @@ def _offered(project: Project, sessions: Sequence[str] | None) -> tuple[pl.DataF
     return frames.with_row_index("row"), failed
 
 
-def _varied(project: Project, frames: pl.DataFrame, count: int) -> pl.DataFrame:
+def _pick_varied(project: Project, frames: pl.DataFrame, count: int) -> pl.DataFrame:
     if not 0 < count < len(frames):
         return frames.head(count)
-    # Every session has its turn, and the golden ratio spreads a session's turns over its length.
+    # Take frames from each session in turn. The golden ratio spreads them evenly over the session.
     place = pl.int_range(pl.len()).over("session")
     turn = (place * (np.sqrt(5) - 1) / 2 % 1).rank("ordinal").over("session")
-    shortlist = frames.sort(turn, "pixels", maintain_order=True).head(_LOOKED_AT * count).sort("row")
-    looks = parallel_map(lambda frame: look_of(frame.rgb(_MIN_SIZE)), _loaded(project, shortlist))
+    shortlist = frames.sort(turn, "pixels", maintain_order=True).head(_SHORTLIST_FACTOR * count).sort("row")
+    looks = parallel_map(lambda frame: look_of(frame.rgb(_MIN_SIZE)), _load(project, shortlist))
     return shortlist[most_varied(np.stack(list(looks)), count)]
 
 
-def _loaded(project: Project, frames: pl.DataFrame) -> Iterator[SourceFrame]:
+def _load(project: Project, frames: pl.DataFrame) -> Iterator[SourceFrame]:
     for rows in frames.partition_by("session", maintain_order=True):
         yield from load_frames(project.source(rows["session"][0]), frame_refs(rows))

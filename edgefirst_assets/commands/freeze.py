@@ -1,4 +1,4 @@
-"""Write a project's sessions down as a frozen set."""
+"""Record a project's sessions as a frozen set."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,7 +14,7 @@ from edgefirst_assets.storage.store import publish_bytes
 def freeze_set(
     project: Project, name: str, sessions: Sequence[str] | None, *, force: bool
 ) -> tuple[Path, int]:
-    """Returns the file, and its number of sessions."""
+    """Write the set's file. Return its path and its number of sessions."""
     try:
         path = set_path(project.config_path, name_of_a_set(name))
     except ValueError as error:
@@ -29,5 +29,5 @@ def freeze_set(
 
 
 def _is_a_set(path: Path) -> bool:
-    """One that a merge or an edit has damaged still counts."""
+    """Return whether the file is a frozen set, even one that a merge or an edit has damaged."""
     return path.is_file() and b'"sessions"' in path.read_bytes() and not path.is_symlink()

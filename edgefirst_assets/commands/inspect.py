@@ -1,4 +1,4 @@
-"""Look at a model that is given by its name in the config, or by its file."""
+"""Inspect a model, given by its name in the config or by its path, and search for its settings."""
 
 import functools
 import json
@@ -25,7 +25,10 @@ _SEARCHED_FRAMES = 60
 def inspect_model(
     project: Project, name_or_path: str, labels: Path | None = None, *, as_json: bool = False
 ) -> tuple[str, bool]:
-    """The description, and whether the file could be read. A board is asked afresh what it is."""
+    """Return the model's description, and whether its file could be read.
+
+    A board is always queried again, because its remembered details may be out of date.
+    """
     name, model = _model_of(project, name_or_path, labels)
     with tempfile.TemporaryDirectory() as scratch:  # looking at a model must not leave a store behind
         parent = project.model(model.from_) if model.from_ else None
@@ -39,7 +42,7 @@ def inspect_model(
 def find_settings(
     project: Project, name_or_path: str, labels: Path | None = None
 ) -> "tuple[ModelSpec, Search, int]":
-    """The model with the best settings, every trial, and the number of frames that they rest on."""
+    """Return the model with the best settings, all trials, and the number of frames used."""
     from edgefirst_assets.commands.sampling import sample_of
     from edgefirst_assets.insight.settings_search import SEARCHED, search_settings
     from edgefirst_assets.models.predictor import predict_all
@@ -57,7 +60,7 @@ def find_settings(
     def resolve(choice: Mapping[str, Any]) -> ModelSpec:
         keys = model.given() | dict(choice)
         spec = resolve_model(name, ModelConfig.model_validate(keys), memo)
-        # Such a head has the shapes of a plain detector's, and only its own labels could tell them apart.
+        # A pose or oriented-box head is shaped like a plain detector's. Only its labels can tell them apart.
         if choice and not sample.has_labels_for(spec) and spec.tasks != resolve({}).tasks:
             return replace(
                 spec, error=spec.explain("the labels have no keypoints or oriented boxes to try it on.")
@@ -72,7 +75,7 @@ def find_settings(
 
 
 def _model_of(project: Project, name_or_path: str, labels: Path | None) -> tuple[str, ModelConfig]:
-    """A configured file has its settings from there."""
+    """Return the model's name and config. A file that the config lists gets its settings from there."""
     path, models = Path(name_or_path).absolute(), project.config.models
     name = project.name_of(name_or_path)
     if name is None and not path.is_file():

@@ -29,7 +29,7 @@ from edgefirst_assets.text.wording import some_of
 @dataclass(frozen=True)
 class Picked:
     frames: pl.DataFrame
-    model: str | None  # whose results are the pre-labels
+    model: str | None  # the model whose predictions are the pre-labels
     left_out: list[str]  # sessions that failed, or are still arriving
 
 
@@ -42,7 +42,10 @@ def pick_frames(
     model: str | None,
     seed: int | None,
 ) -> Picked:
-    """With a `seed`, at random. Without `sessions`, from those that have no labels."""
+    """Pick the hardest frames, or random ones if `seed` is given, and write them to `out`.
+
+    By default, they come from the sessions that have no labels.
+    """
     check_output(out, project.config_path)
     roles, statuses = roles_of(project.config), get_status(project, wait_to_settle=False)
     model = project.model(model).name if model else roles.lead
@@ -92,7 +95,7 @@ def pick_frames(
 def _sessions(
     project: Project, statuses: Statuses, asked: Sequence[str] | None
 ) -> tuple[list[str], list[str]]:
-    """Those to pick from, and those that cannot be."""
+    """Return the sessions to pick from, and those skipped because they failed or are still arriving."""
     if asked:
         names, left_out = sorted({project.source(name).name for name in asked}), []
     else:
@@ -101,7 +104,7 @@ def _sessions(
         names = [name for name in others if name not in left_out]
     if not names:
         raise ConfigError(
-            "No usable session is without labels. To pick from labelled ones, name them with --session."
+            "There is no usable unlabelled session. To pick from labelled ones, name them with --session."
         )
     if stale := [
         name for name in names if name not in statuses or not statuses[name].current(SESSION_PROFILE)
@@ -111,6 +114,6 @@ def _sessions(
 
 
 def _classes(project: Project, statuses: Statuses) -> list[str]:
-    """Those that the team labels, as far as that is known."""
+    """Return the config's classes, or else those in the labels. The list is empty if they are unknown."""
     facts = [status.facts for status in statuses.values() if status.facts]
     return chosen_classes(project) or classes_in(facts) or []

@@ -13,10 +13,10 @@ from edgefirst_assets.results.results import Results
 
 
 def run(project: Path | str = ".") -> Results:
-    """Do the whole job, as `edgefirst-assets run` does but without Dagster, and return its results.
+    """Run the pipeline, as `edgefirst-assets run` does but without Dagster, and return its results.
 
-    `project` is a folder or a config file. A failed session or a blocked model is a result. A mistake in the
-    config raises ConfigError.
+    `project` is a folder or a config file. A failed session or a blocked model is reported in the results and
+    does not raise. A mistake in the config raises ConfigError.
     """
     path = config_in(project)
     with stashing_results(path), contextlib.closing(WorkerPool()) as workers:

@@ -14,7 +14,10 @@ from edgefirst_assets.pipeline.validation.sample import Sample
 
 
 def sample_of(project: Project, count: int) -> Sample:
-    """Of the sessions with labels or, without any, of the others. Reads the labels that are stale."""
+    """Sample `count` frames from the labelled sessions, or from the others if none is labelled.
+
+    Stale annotations are rebuilt first.
+    """
     labelled, others, failures = list[Plan](), list[Plan](), []
     for name in project.judged_sessions:
         plan = session_plan(project, name)

@@ -22,15 +22,16 @@ from edgefirst_assets.pipeline.steps.annotations_builder import read_findings
 from edgefirst_assets.schema.columns import FINDINGS
 from edgefirst_assets.storage.store import publish_bytes
 
-_KEPT = ("metrics.json", "report.html")
+_OUTPUT_FILES = ("metrics.json", "report.html")
 
 
 def validate_folder(
     model: str, data: Path, settings: dict[str, Any], config_path: Path | None, out: Path | None
 ) -> tuple[pl.DataFrame, Conclusion]:
-    """Returns the folder's findings, and the conclusion.
+    """Score the model, and return the folder's findings and the conclusion.
 
-    A config lends its classes, aliases and groups, and its models by name. `settings` are a model's keys.
+    A config, if given, supplies classes, aliases, groups and named models. `settings` takes the keys of a
+    model's table in the config.
     """
     source = session_at(data.expanduser().resolve())
     with tempfile.TemporaryDirectory(prefix="edgefirst-val-") as scratch:
@@ -55,7 +56,7 @@ def validate_folder(
         project.sessions, project.loose_files = {source.name: source}, []
         for each in project.models.values():
             if each.error:
-                raise ModelError(f"{each.error}\nTo `val`, give a model's keys as --setting KEY=VALUE.")
+                raise ModelError(f"{each.error}\nWith `val`, give model settings as --setting KEY=VALUE.")
         advisory = [name for name, step in project_plan(project).steps.items() if not step.gates]
         run = run_project(project, options=RunOptions(report=out is not None), skip=() if out else advisory)
         statuses, conclusion = run.statuses, run.conclusion
@@ -64,20 +65,24 @@ def validate_folder(
             problem = f"Nothing in {data} could be scored. Check that it has labels for this model's task."
             conclusion = replace(conclusion, incomplete=[problem])
         if out is not None:
-            for name in _KEPT:
+            for name in _OUTPUT_FILES:
                 publish_bytes(out / name, (project.store.validation / name).read_bytes())
         findings = statuses[source.name].findings
         return read_findings(findings) if findings else FINDINGS.to_frame(), conclusion
 
 
 def _check_out(out: Path, config_path: Path | None, inputs: list[Input]) -> None:
-    """The folder may hold other files, but those that get replaced must be results of ours."""
+    """Check and create the output folder. It may hold other files, but only our own are overwritten."""
     check_output(out, config_path, is_replaceable=Path.is_dir, kind="a folder", inputs=inputs)
-    for name in _KEPT:
+    for name in _OUTPUT_FILES:
         check_output(
-            out / name, config_path, is_replaceable=_is_our_result, kind="a result of ours", inputs=inputs
+            out / name,
+            config_path,
+            is_replaceable=_is_our_result,
+            kind="a result that edgefirst-assets wrote",
+            inputs=inputs,
         )
-    out.mkdir(parents=True, exist_ok=True)  # a refusal should come before the work
+    out.mkdir(parents=True, exist_ok=True)  # if this fails, it should fail before the work
 
 
 def _is_our_result(path: Path) -> bool:
@@ -86,7 +91,7 @@ def _is_our_result(path: Path) -> bool:
 
 
 def parse_settings(pairs: Sequence[str]) -> dict[str, Any]:
-    """KEY=VALUE, where the value is TOML or a bare word."""
+    """Parse KEY=VALUE pairs, where each value is TOML or a bare word."""
     settings = {}
     for key, sign, value in (pair.partition("=") for pair in pairs):
         if not sign:
@@ -104,7 +109,7 @@ def _model(model: str, settings: dict[str, Any], base: Config, results: Path) ->
     if model in base.models:
         name, table = model, base.models[model].given()
     elif not path.exists():
-        raise ConfigError(f"{path} does not exist. Name a model's file, or a file of its results.")
+        raise ConfigError(f"{path} does not exist. Name a model file or a file of predictions.")
     elif path.is_dir() or holds_labels(path.name):
         results.parent.mkdir()
         link_as(results, path)

@@ -1,7 +1,7 @@
-"""Make Ctrl-C and SIGTERM count, whenever they come.
+"""Make sure that Ctrl-C and SIGTERM are never lost.
 
-A signal's handler raises wherever the main thread happens to be. In a finalizer or a weak reference's
-callback, Python prints that exception and goes on.
+A signal handler raises wherever the main thread happens to be. If that is a finalizer or a weakref callback,
+Python prints the exception and carries on.
 """
 
 import contextlib
@@ -36,7 +36,10 @@ def remembering_interrupts() -> Iterator[None]:
 
 
 def repeat_lost_interrupt() -> None:
-    """For loops that wait. To get here after a signal, its exception must have been dropped."""
+    """Raise again an interrupt that Python swallowed. Call this in loops that wait.
+
+    If this is reached after a signal, the signal's exception must have been dropped.
+    """
     if _received:
         _received.pop()()
 

@@ -1,6 +1,6 @@
 """A worker process, for work that may crash or hang, or that needs a core of its own.
 
-It is loky's: multiprocessing would import the user's script again in each worker.
+It uses loky, because multiprocessing would import the user's script again in each worker.
 """
 
 import contextlib
@@ -21,19 +21,19 @@ from loky.backend.context import LokyContext
 from edgefirst_assets.concurrency.threads import set_core_share
 
 _ENVIRONMENT = {
-    # Frames are what we spread over the cores, so the libraries must not start threads of their own.
+    # We spread frames over the cores ourselves, so the libraries must not start threads of their own.
     **dict.fromkeys(
         ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS", "OPENCV_FOR_THREADS_NUM"), "1"
     ),
     "PYTHONSAFEPATH": "1",  # or a file in the user's working directory could shadow a module
-    "PYTHONFAULTHANDLER": "",  # a crash is reported by the parent, in a sentence
+    "PYTHONFAULTHANDLER": "",  # the parent reports a crash, without a traceback
 }
 
-_parent: list[Connection] = []  # in a worker
+_parent: list[Connection] = []  # in a worker, this holds the connection to the parent
 
 
 class _Context(LokyContext):  # type: ignore[misc]
-    """Keeps hold of the process that an executor starts, for its exit code."""
+    """Keeps a reference to the process that an executor starts, so that its exit code can be read."""
 
     process: BaseProcess
 
@@ -43,12 +43,12 @@ class _Context(LokyContext):  # type: ignore[misc]
 
 
 class Worker:
-    """Starts with its first call, makes one call at a time, and never outlives this process."""
+    """A process that starts on its first call, runs one call at a time, and never outlives its parent."""
 
     def __init__(self, *, idle_seconds: float | None = None) -> None:
-        # A Celery worker is a daemon, which may have no children lest they be orphaned. Ours cannot be.
+        # Celery workers are daemons, which may not have children in case of orphans. Ours exit with us.
         multiprocessing.current_process().daemon = False
-        # loky replaces a worker that has grown, as ours does by loading a model. No work is lost.
+        # loky restarts a worker whose memory has grown, as it does on loading a model. No work is lost.
         warnings.filterwarnings("ignore", "A worker was restarted", module="loky")
         self._channel, theirs = multiprocessing.Pipe()
         self._context = _Context()
@@ -78,7 +78,7 @@ class Worker:
         self._channel.send(cores)
 
     def messages(self) -> Iterator[Any]:
-        """What the worker has passed to `tell_parent` so far."""
+        """Yield the messages that the worker has sent with `tell_parent` since the last call."""
         while self._channel.poll():
             yield self._channel.recv()
 

@@ -15,7 +15,7 @@ _QUEUED_PER_CORE = 4
 
 
 def core_count() -> int:
-    """The cores that this process may run on, within its container's CPU quota."""
+    """Return the number of cores that this process may use, within its container's CPU quota."""
     return int(loky.cpu_count())
 
 
@@ -48,12 +48,12 @@ _share = _CoreShare()
 
 
 def set_core_share(cores: int) -> None:
-    """Limit how many items this process works on at once. Takes effect in maps under way, too."""
+    """Limit how many items this process works on at once. This also affects maps that are running."""
     _share.resize(cores)
 
 
 def parallel_map(function: Callable[[T], R], items: Iterable[T]) -> Generator[R]:
-    """`map` on threads: in order, lazily, with few items in memory. `function` must not call it again."""
+    """Map lazily on threads, in order, with few items in memory. `function` must not call this again."""
     pending: deque[Future[R]] = deque()
     threads = ThreadPoolExecutor(max(_share.most, _share.size))
     try:

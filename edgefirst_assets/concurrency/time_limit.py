@@ -8,12 +8,12 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-# Set once a call was given up. Native code cannot be interrupted, so it spins until the process ends.
+# Set once a call has timed out. Native code cannot be interrupted, so it runs until the process ends.
 has_stuck_thread = threading.Event()
 
 
 class TimeLimited:
-    """Makes one caller's calls on a thread of its own, which does not keep the process alive."""
+    """Runs one caller's calls on a daemon thread, each with a time limit."""
 
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
@@ -23,7 +23,7 @@ class TimeLimited:
         weakref.finalize(self, self._calls.put, None)
 
     def call(self, function: Callable[[], T]) -> T:
-        """Raises TimeoutError, after which this object is of no more use."""
+        """Return `function()`, or raise TimeoutError. After a timeout, this object cannot be used again."""
         self._calls.put(function)
         try:
             result, error = self._replies.get(timeout=self._seconds)

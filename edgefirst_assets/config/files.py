@@ -21,7 +21,7 @@ SET_VARIABLE = "EDGEFIRST_ASSETS_SET"
 
 
 def find_config() -> Path:
-    """Where the config file is, or would be. Only a file named by the environment has to exist."""
+    """Return the config's path. The file need not exist, unless the environment variable names it."""
     named = os.environ.get(CONFIG_VARIABLE)
     if named and not Path(named).is_file():
         raise ConfigError(f"{CONFIG_VARIABLE} names {named}, which is not a file. Correct or unset it.")
@@ -29,7 +29,7 @@ def find_config() -> Path:
 
 
 def config_at(place: Path | None) -> Path:
-    """The config of a command. One that is named has to exist, or a slip would read as "no gate"."""
+    """Return a command's config path. An explicit one must exist, or a typo would mean "no gate"."""
     path = find_config() if place is None else config_in(place)
     if place is not None and not path.is_file():
         raise ConfigError(f"{path} does not exist. Name a project's config file, or its folder.")
@@ -37,7 +37,7 @@ def config_at(place: Path | None) -> Path:
 
 
 def config_in(place: Path | str) -> Path:
-    """A config file, given itself or its folder."""
+    """Return the config's path, given the file itself or its folder."""
     path = Path(os.path.expanduser(place)).absolute()  # noqa: PTH111 (Path's raises for an unknown ~user)
     if not path.exists():
         raise ConfigError(f"{path} does not exist. Name a project's config file, or its folder.")
@@ -45,7 +45,7 @@ def config_in(place: Path | str) -> Path:
 
 
 def load_config(path: Path) -> Config:
-    """Read a config file. Without one, the defaults hold beside where it would be."""
+    """Read a config file. If it does not exist, use the defaults, with paths relative to its folder."""
     if meant := misnamed_config(path):
         raise ConfigError(
             f"{meant} is not read, because the config must be named {path.name}. "
@@ -65,7 +65,7 @@ def load_config(path: Path) -> Config:
 
 
 def config_from(table: dict[str, Any], folder: Path, origin: str) -> Config:
-    """Paths are relative to `folder`, and errors name `origin`."""
+    """Validate a parsed config. Paths are relative to `folder`, and errors name `origin`."""
     try:
         return Config.model_validate(table, context={"folder": folder})
     except ValidationError as error:
@@ -73,11 +73,11 @@ def config_from(table: dict[str, Any], folder: Path, origin: str) -> Config:
 
 
 def misnamed_config(path: Path) -> Path | None:
-    """Where the config is absent, a file beside it that was evidently meant to be it."""
+    """If the config is missing, return a file in its folder that was evidently meant to be the config."""
     if path.exists():
         return None
     if path.is_symlink():
-        raise ConfigError(f"{path} is a link to nowhere. Restore what it points to, or remove it.")
+        raise ConfigError(f"{path} is a broken link. Restore what it points to, or remove it.")
     for other in sorted(path.parent.glob("*")):
         name = re.sub(r"[\W_]", "", other.name.casefold())
         is_toml = "toml" in name or "tmol" in name
@@ -91,7 +91,7 @@ def misnamed_config(path: Path) -> Path | None:
 
 
 def store_of(path: Path) -> Path:
-    """The store that a config names, even if the file has a mistake or a wrong name."""
+    """Return the store that a config names, even if the file has a mistake or the wrong name."""
     with contextlib.suppress(ConfigError):
         return load_config(path).store
     with contextlib.suppress(ConfigError):
@@ -129,12 +129,12 @@ def _explain(path: str, table: dict[str, Any], error: ValidationError) -> str:
 
 
 def _may_be_secret(key: str, value: object) -> bool:
-    """A runner's arguments may hold a password, and a table or a list may hold a runner."""
+    """Return whether a value may contain a `runner`, whose arguments may include a password."""
     return ".runner" in key or "'runner'" in repr(value)
 
 
 def _key_of(table: Any, location: tuple[int | str, ...], *, missing: bool) -> str:
-    """The dotted key as the user wrote it, without the names that pydantic gives to a union's members."""
+    """Return the dotted key as the user wrote it, without pydantic's names for the members of a union."""
     key = ""
     for part in location:
         if isinstance(table, dict) and part in table:

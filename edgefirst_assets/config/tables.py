@@ -1,4 +1,4 @@
-"""The config's tables: their keys, their defaults, and what must agree."""
+"""The config's tables: their keys, their defaults, and the checks between keys."""
 
 import re
 from pathlib import Path
@@ -51,7 +51,7 @@ from edgefirst_assets.text.wording import nearest, words_of
 
 WILDCARD = "*"
 _TRAINING = re.compile(r"(pre|re)?train(ing)?(val|set|data|aug|images|split)?")
-_ALSO_OF_A_SESSION = {"name", "set", "columns", "frame_stride", "keypoints"}  # keys of session.toml too
+_ALSO_SESSION_KEYS = {"name", "set", "columns", "frame_stride", "keypoints"}  # keys of session.toml too
 
 
 class _Table(BaseModel):
@@ -72,7 +72,7 @@ class _Table(BaseModel):
 
 
 class MeanStd(_Table):
-    """(pixel / 255 - mean) / std, with one entry for each channel of the tensor."""
+    """Normalisation as (pixel / 255 - mean) / std, with one entry for each channel of the tensor."""
 
     mean: tuple[Finite, ...] = Field(min_length=1)
     std: tuple[Annotated[Finite, Field(gt=0)], ...] = Field(min_length=1)
@@ -96,16 +96,16 @@ class GeometryConfig(_Table):
 class ModelConfig(GeometryConfig):
     source: str | None = None  # a plugin that gives the predictions
     from_: str | None = Field(None, alias="from")  # the model that this one is made from
-    options: dict[str, JsonValue] | None = None  # for that plugin
+    options: dict[str, JsonValue] | None = None  # settings for the `source` plugin
     path: ConfigPath | None = None
     predictions: ConfigPlace | None = None
     text_format: TextFormat | None = None  # the columns after the class in imported YOLO text
-    first_frame: Offset | None = None  # imported results' number for a sequence's first frame
-    first_class: Offset | None = None  # and for the first class
+    first_frame: Offset | None = None  # the number of a sequence's first frame in imported predictions
+    first_class: Offset | None = None  # the number of the first class in imported predictions
     labels: Names | None = None
     label_offset: Annotated[int, Field(strict=True)] | None = None
     decoder: DecoderName | None = None
-    keypoint_shape: tuple[Count, Literal[2, 3]] | None = None  # how many, and the values of each
+    keypoint_shape: tuple[Count, Literal[2, 3]] | None = None  # keypoints, values per keypoint
     channels: Channels | None = None
     normalize: Normalization | None = None
     nms: Nms | None = None
@@ -114,12 +114,12 @@ class ModelConfig(GeometryConfig):
     max_detections: Count | None = None
     multi_label: bool | None = None
     threshold: Annotated[float | dict[str, float] | None, BeforeValidator(checked_thresholds)] = None
-    sparse: bool | None = None  # imported results may leave long stretches of frames without any
+    sparse: bool | None = None  # long runs of frames may have no imported predictions
     timeout_seconds: Annotated[Finite, Field(gt=0, le=86400)] | None = None
     providers: Annotated[tuple[str, ...], BeforeValidator(as_list), Field(min_length=1)] | None = None
     delegate: str | None = None
     runner: Command | None = None
-    threads: Count | None = None  # on the board
+    threads: Count | None = None  # inference threads on the board
 
     @property
     def source_name(self) -> str:
@@ -135,7 +135,7 @@ class ModelConfig(GeometryConfig):
         if self.source is None and (self.from_ or self.options):
             raise ValueError("`from` and `options` are for a plugin. Name it in `source`, or remove them")
         if self.source is None and (self.path is None) == (self.predictions is None):
-            raise ValueError("set either `path` (a model file) or `predictions` (a folder of results)")
+            raise ValueError("set either `path` (a model file) or `predictions` (a folder of predictions)")
         if self.path and (self.first_frame, self.first_class) != (None, None):
             raise ValueError("`first_frame` and `first_class` are for imported `predictions`. Remove them")
         if self.runner and self.predictions:
@@ -143,7 +143,7 @@ class ModelConfig(GeometryConfig):
                 "`runner` runs a model's file. Set `path` in place of `predictions`, or remove it"
             )
         if self.threads and not self.runner:
-            raise ValueError("`threads` is for a `runner`, since here each core takes a frame. Remove it")
+            raise ValueError("`threads` needs a `runner`. Local runs use one core per frame. Remove it")
         return self
 
 
@@ -172,7 +172,7 @@ class Rule(_Table):
     max_drop: Annotated[Finite, Field(ge=0)] | None = None
     where: dict[str, SliceValues] = {}
     with_interval: bool = True  # for `min` and `max`
-    min_objects: Count | None = None  # with a wildcard: values that have fewer are listed and not judged
+    min_objects: Count | None = None  # wildcard values with fewer objects are listed but not judged
 
     @model_validator(mode="after")
     def _has_a_limit(self) -> Self:
@@ -181,11 +181,9 @@ class Rule(_Table):
         if self.min is not None and self.max is not None and self.min > self.max:
             raise ValueError("`min` is above `max`, so no model could pass. Swap them")
         if any(WILDCARD in values and len(values) > 1 for values in self.where.values()):
-            raise ValueError(f'"{WILDCARD}" in `where` stands for every value. Remove the others beside it')
+            raise ValueError(f'"{WILDCARD}" in `where` matches every value. Remove the other values')
         if self.min_objects and (WILDCARD,) not in self.where.values():
-            raise ValueError(
-                f'`min_objects` chooses among the values of a "{WILDCARD}" in `where`. Remove it'
-            )
+            raise ValueError(f'`min_objects` applies only to a rule with "{WILDCARD}" in `where`. Remove it')
         return self
 
 
@@ -205,7 +203,7 @@ class Gate(_Table):
 
     @property
     def uses_intervals(self) -> bool:
-        """A claim about the recorded frames alone needs no interval."""
+        """Whether rules use confidence intervals. A claim about the recorded frames alone needs none."""
         return self.scope == "field"
 
     @model_validator(mode="after")
@@ -230,7 +228,7 @@ class Config(_Table):
     groups: Annotated[tuple[str, ...], BeforeValidator(as_list), Field(min_length=1)] | None = None
     aliases: dict[str, str] = {}
     keypoints: dict[str, KeypointsConfig] = {}  # by class
-    columns: dict[str, str] = {}  # a foreign table's column to ours; "" drops it
+    columns: dict[str, str] = {}  # maps a label table's column names to ours; "" drops a column
     frame_stride: Count = 1
     max_excluded: Fraction = 0.01
     settle_seconds: Annotated[Finite, Field(ge=0)] = 60
@@ -240,14 +238,17 @@ class Config(_Table):
     explorer_url: Annotated[str, AfterValidator(checked_origin)] = "http://127.0.0.1:3001"
     cache_limit: Annotated[ByteSize, BeforeValidator(has_a_unit)] | None = None
     caches: tuple[GeometryConfig, ...] = ()
-    session: dict[str, dict[str, Any]] = {}  # by a pattern of names: what session.toml takes
+    session: dict[str, dict[str, Any]] = {}  # session.toml settings, by a pattern of session names
     models: dict[str, ModelConfig] = {}
     gate: Gate | None = None
 
     @field_validator("gate")
     @classmethod
-    def _ask_a_frozen_set_once(cls, gate: Gate | None, info: ValidationInfo) -> Gate | None:
-        """A frozen set gains no sessions, so asking again gives no further chance of a lucky pass."""
+    def _not_sequential_on_a_frozen_set(cls, gate: Gate | None, info: ValidationInfo) -> Gate | None:
+        """Turn `sequential` off by default for a frozen set.
+
+        A frozen set gains no sessions, so running again gives no further chance of a lucky pass.
+        """
         if gate and info.data.get("set") and "sequential" not in gate.model_fields_set:
             return gate.model_copy(update={"sequential": False})
         return gate
@@ -258,7 +259,7 @@ class Config(_Table):
             part_of_asset_names(name)
             self._check_lineage([name])
         for pattern, table in self.session.items():
-            if misplaced := table.keys() & Config.model_fields.keys() - _ALSO_OF_A_SESSION:
+            if misplaced := table.keys() & Config.model_fields.keys() - _ALSO_SESSION_KEYS:
                 raise ValueError(
                     f'`{min(misplaced)}` is under [session."{pattern}"], and belongs above the first [table] '
                     "of the file. Move it up"
@@ -278,7 +279,7 @@ class Config(_Table):
     def _check_lineage(self, chain: list[str]) -> None:
         parent = self.models[chain[-1]].from_
         if parent in chain:
-            raise ValueError(f"`from` leads in a circle: {' to '.join([*chain, parent])}. Remove one link")
+            raise ValueError(f"`from` forms a cycle: {' to '.join([*chain, parent])}. Remove one link")
         if parent is not None and parent not in self.models:
             known = ", ".join(self.models)
             raise ValueError(
@@ -308,7 +309,7 @@ class Config(_Table):
         return group is not None and class_key(group) in map(class_key, self.groups)
 
     def trains_on(self, group: str | None) -> bool:
-        """A training group that `groups` lists is scored on purpose."""
+        """Return whether a group is training data. A training group listed in `groups` does not count."""
         return is_training(group) and not self.scores_group(group)
 
 

@@ -40,10 +40,10 @@ def _beside_config(path: Path, info: ValidationInfo) -> Path:
         raise ValueError(f"{path} starts with the home folder of no known user. Give the full path") from None
 
 
-def _not_an_address(path: object) -> object:
+def _not_a_url(path: object) -> object:
     if isinstance(path, str) and re.match(r"[A-Za-z][A-Za-z0-9+.-]+://", path):
         raise ValueError(
-            f"{path} is an address, and only paths work, but for {SCHEME} in `sessions` and `predictions`. "
+            f"{path} is a URL. Only paths are supported, except {SCHEME} in `sessions` and `predictions`. "
             "Mount or copy it, and give that path"
         )
     return path
@@ -52,7 +52,7 @@ def _not_an_address(path: object) -> object:
 def _path_or_bucket(place: object, info: ValidationInfo) -> Place:
     if isinstance(place, str) and place.startswith(SCHEME):
         if not re.fullmatch(r"[\w.-]+(/[^/]+)*/?", place.removeprefix(SCHEME)):
-            raise ValueError(f"{place} is no folder in a bucket. Write it like 's3://bucket/captures'")
+            raise ValueError(f"{place} is not a folder in a bucket. Write it like 's3://bucket/captures'")
         return BucketPath(place.removesuffix("/"))
     if isinstance(place, BucketPath):
         return place
@@ -64,11 +64,11 @@ def _square(size: object) -> object:
 
 
 def has_a_unit(size: object) -> object:
-    """A bare 200 more likely means gigabytes than bytes, and would drop every cache."""
+    """Require a unit. A bare 200 probably means gigabytes, and as bytes it would drop every cache."""
     if size != 0 and not (
         isinstance(size, str) and re.fullmatch(r"(?i)\d+(\.\d+)? ?([kmgtp]i?)?b", size.strip())
     ):
-        raise ValueError(f'{size!r} is no size. Write it like "200GB" or "1.5TiB"')
+        raise ValueError(f'{size!r} is not a size. Write it like "200GB" or "1.5TiB"')
     return size
 
 
@@ -116,7 +116,7 @@ def checked_origin(url: str) -> str:
 def name_of_a_set(name: str) -> str:
     if not re.fullmatch(r"\w[\w.-]{0,99}", name):
         raise ValueError(
-            f"the set's name `{name}` becomes a file's. Use letters, digits, `.`, `-` and `_` only"
+            f"the set's name `{name}` becomes a file name. Use letters, digits, `.`, `-` and `_` only"
         )
     return name
 
@@ -129,7 +129,7 @@ def part_of_asset_names(name: str) -> str:
 
 DecoderName = Annotated[str, AfterValidator(_installed_decoder)]
 SetName = Annotated[str, AfterValidator(name_of_a_set)]
-ConfigPath = Annotated[Path, BeforeValidator(_not_an_address), AfterValidator(_beside_config)]
+ConfigPath = Annotated[Path, BeforeValidator(_not_a_url), AfterValidator(_beside_config)]
 _CONFIG_PATH: TypeAdapter[Path] = TypeAdapter(ConfigPath)
 ConfigPlace = Annotated[
     Place,
@@ -150,7 +150,7 @@ Names = ConfigPath | tuple[str, ...]
 
 
 def checked_thresholds(setting: object, info: ValidationInfo) -> object:
-    """Imported scores may be on any scale."""
+    """Validate one threshold, or one per class. They lie in [0, 1], unless predictions are imported."""
     score: Any = Finite if info.data.get("predictions") else Fraction
     if not isinstance(setting, dict):
         return TypeAdapter(score | None).validate_python(setting)

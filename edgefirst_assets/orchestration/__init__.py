@@ -1,1 +1,1 @@
-"""Assets, checks, IO managers, the sensor and the schedule: the only code that knows Dagster."""
+"""Assets, checks, IO managers, the sensor and the schedule. Only this package imports Dagster."""

@@ -39,7 +39,7 @@ from edgefirst_assets.pipeline.workers import WorkerPool
 
 _Materialize = Callable[[dg.AssetExecutionContext, Names, str], dg.Output[Draft]]
 
-# The statuses that the latest run ended with. They spare each later step a look at every session's files.
+# The statuses at the end of the latest run, so that later steps need not check every session's files again.
 _statuses_by_run: dict[str, Statuses] = {}
 
 
@@ -62,18 +62,19 @@ def raw_sessions_asset(names: Names) -> dg.SourceAsset:
 def step_assets(
     project: Project, names: Names
 ) -> tuple[list[dg.AssetsDefinition], list[dg.AssetsDefinition]]:
-    """Those of a session, and those of the project."""
+    """Return the assets of the session steps, and those of the project steps."""
     asset, plan = partial(_asset, names, liveness_resource(project.store)), project_plan(project)
-    of_sessions = [
-        asset(step, _of_session, priority=0 if step.gates else -1)
+    session_assets = [
+        asset(step, _compute_session_step, priority=0 if step.gates else -1)
         for step in session_plan(project).steps.values()
     ]
-    # The verdict shows these steps' results, so they go first. With a link, their failure would skip it.
+    # The verdict shows these steps' results, so they run first. They are not its dependencies, because
+    # Dagster would then skip the verdict if one failed.
     first = steps_before_the_verdict(plan)
-    return of_sessions, [
-        asset(step, _synced)
+    return session_assets, [
+        asset(step, _compute_synced_sessions)
         if name == SYNCED_SESSIONS
-        else asset(step, _of_project, after=[SYNCED_SESSIONS], priority=int(step in first))
+        else asset(step, _compute_project_step, after=[SYNCED_SESSIONS], priority=int(step in first))
         for name, step in plan.steps.items()
     ]
 
@@ -91,7 +92,7 @@ def _asset(
 
     @dg.asset(
         key=names.asset(name),
-        # Dagster marks only the children of a change as stale, so every asset follows the raw sessions.
+        # Dagster marks only the children of a change as stale, so every asset depends on `raw_sessions`.
         deps=[names.asset(each) for each in dict.fromkeys([RAW_SESSIONS, *after, *step.upstream])],
         description=step.description,
         group_name=names.of(step.group),
@@ -110,14 +111,14 @@ def _asset(
     return asset
 
 
-def _of_session(context: dg.AssetExecutionContext, names: Names, name: str) -> dg.Output[Draft]:
+def _compute_session_step(context: dg.AssetExecutionContext, names: Names, name: str) -> dg.Output[Draft]:
     project, session = resource_of(context, names).load(), context.partition_key
     project.source(session)  # Dagster accepts any key, `../x` too
     step = _step_of(session_plan(project, session, wait_to_settle=is_automated(context.run)), name)
     if name == ANNOTATIONS:
         keep_cache_limit(project)
     elif isinstance(step, CacheStep):
-        # A run of the whole session asks only that it be current.
+        # A dropped cache is rebuilt when it is selected itself, but not just because its session is run.
         step.is_wanted = names.asset(ANNOTATIONS) not in context.job_def.asset_layer.selected_asset_keys
     draft = step.compute()
     is_raw = name == ANNOTATIONS
@@ -126,22 +127,22 @@ def _of_session(context: dg.AssetExecutionContext, names: Names, name: str) -> d
     )
 
 
-def _of_project(context: dg.AssetExecutionContext, names: Names, name: str) -> dg.Output[Draft]:
+def _compute_project_step(context: dg.AssetExecutionContext, names: Names, name: str) -> dg.Output[Draft]:
     resource, is_verdict = resource_of(context, names), name == VALIDATION_METRICS
     with stashing_results(resource.path) if is_verdict else contextlib.nullcontext():
-        # Files may have changed while the sessions ran, so the verdict looks at them again.
+        # Files may have changed while the sessions ran, so the verdict checks them again.
         statuses = None if is_verdict else _statuses_by_run.get(context.run.run_id)
         plan = project_plan(resource.load(), statuses, wait_to_settle=is_automated(context.run))
         return _output(_step_of(plan, name).compute(), {})
 
 
-def _synced(context: dg.AssetExecutionContext, names: Names, name: str) -> dg.Output[Draft]:
+def _compute_synced_sessions(context: dg.AssetExecutionContext, names: Names, name: str) -> dg.Output[Draft]:
     resource = resource_of(context, names)
     selected = {key.path[-1] for key in context.job_def.asset_layer.selected_asset_keys}
     leads_to_verdict = names.asset(VALIDATION_METRICS) in context.job_def.asset_layer.selected_asset_keys
     with stashing_results(resource.path) if leads_to_verdict else contextlib.nullcontext():
         project = resource.load()
-        # The selected steps have assets of their own. The verdict needs the others too.
+        # Selected steps are built by their own assets. If the verdict is selected, build the others here.
         skip = selected if leads_to_verdict else project_plan(project).steps
         run, tags = _run_and_report(context, names, project, skip)
     lines = [status.to_line() for status in run.statuses.values()]
@@ -154,20 +155,20 @@ def _synced(context: dg.AssetExecutionContext, names: Names, name: str) -> dg.Ou
 def _run_and_report(
     context: dg.AssetExecutionContext, names: Names, project: Project, skip: Collection[str]
 ) -> tuple[ProjectRun, dict[str, str]]:
-    """Run the project, and return also the tags that `observe` gives."""
-    is_seen, reporter = not is_thrown_away(context), DagsterReporter(context, names, project)
+    """Run the project. Return the run and the tags from `observe`."""
+    has_history, reporter = not is_thrown_away(context), DagsterReporter(context, names, project)
     options = RunOptions(
         wait_to_settle=is_automated(context.run),
         retry_all=context.run.tags.get(AUTOMATED_TAG) != "sensor",
-        previews=is_seen,
+        previews=has_history,
     )
     with contextlib.ExitStack() as stack:
         stack.enter_context(listening(now_and_then(context.log.info)))
         executor: Executor = partial(run_on_celery, context)
         if not has_celery_launcher(context.instance):
             executor = stack.enter_context(contextlib.closing(WorkerPool())).run
-        run = run_project(project, executor, options, listener=reporter if is_seen else None, skip=skip)
-    if not is_seen:
+        run = run_project(project, executor, options, listener=reporter if has_history else None, skip=skip)
+    if not has_history:
         register_sessions(context.instance, names, project, run.statuses)
         return run, {}
     tags = reporter.finish(run.statuses)

@@ -28,7 +28,10 @@ _REMINDER_SECONDS = 60
 
 
 def has_celery_launcher(instance: dg.DagsterInstance) -> bool:
-    """Other launchers need a code location from a workspace, which a running step does not have."""
+    """Return whether the instance launches runs on Celery.
+
+    Other launchers need a code location from a workspace, which a running step does not have.
+    """
     launcher, celery = instance.run_launcher, sys.modules.get("dagster_celery.launcher")
     return celery is not None and isinstance(launcher, celery.CeleryRunLauncher)
 
@@ -41,17 +44,17 @@ def run_on_celery(
     try:
         for session in sessions:
             running[_launch(context, job, location_for(project.store, context.run), session)] = session
-        last_news = time.monotonic()
+        last_update = time.monotonic()
         while running:
             time.sleep(_POLL_SECONDS)
             repeat_lost_interrupt()
             for run in instance.get_runs(dg.RunsFilter(run_ids=list(running))):
                 if run.is_finished:
-                    last_news = time.monotonic()
+                    last_update = time.monotonic()
                     yield _result(instance, run, running.pop(run.run_id))
-            if time.monotonic() - last_news > _REMINDER_SECONDS:
+            if time.monotonic() - last_update > _REMINDER_SECONDS:
                 context.log.info(f"Waiting for Celery workers to finish {len(running)} of the sessions.")
-                last_news = time.monotonic()
+                last_update = time.monotonic()
     finally:
         for run in instance.get_runs(dg.RunsFilter(run_ids=list(running))) if running else ():
             if not run.is_finished:

@@ -1,4 +1,4 @@
-"""Asset checks: the sessions' findings, and the two that decide a run's exit code."""
+"""Asset checks: the sessions' findings, drift, and the two verdict checks that decide a run's exit code."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -26,12 +26,16 @@ _FINDINGS_CHECKS = {
 }
 _SHOWN_SESSIONS = 50
 
-# Or each of a thousand sessions' runs would look at all of them. Their parent does, once they have ended.
+# Faults are cached by parent run, so that each session's run does not read every other session.
+# The parent checks them all again once those runs have ended.
 _faults_by_parent: dict[str | None, dict[str, dict[str, str]]] = {}
 
 
 def findings_checks(names: Names) -> dg.AssetChecksDefinition:
-    """Dagster shows only a check's latest result, so each result covers every session."""
+    """Define the checks on `annotations`.
+
+    Dagster shows only a check's latest result, so each result covers every session.
+    """
 
     @dg.multi_asset_check(
         name=names.of("session_findings"),
@@ -53,7 +57,10 @@ def findings_checks(names: Names) -> dg.AssetChecksDefinition:
 
 
 def report_findings(instance: dg.DagsterInstance, names: Names, project: Project) -> None:
-    """Evaluate those checks outside a session's run: a session may have gone, or failed before its checks."""
+    """Report the findings checks without a run.
+
+    A session may have been deleted, or may have failed before its own checks ran.
+    """
     for name, result in _findings_results(project, None).items():
         instance.report_runless_asset_event(dg.AssetCheckEvaluation(names.asset(ANNOTATIONS), name, **result))
 
@@ -61,7 +68,7 @@ def report_findings(instance: dg.DagsterInstance, names: Names, project: Project
 def _findings_results(
     project: Project, session: str | None, parent_run: str | None = None
 ) -> dict[str, dict[str, Any]]:
-    """By check, the fields of its result. `session` is the one that the run is for."""
+    """Return the fields of each check's result, by check name. `session` is the run's partition."""
     own = AnnotationsStep(Plan(project, session))
     if parent_run and session and parent_run in _faults_by_parent:
         faults = _faults_by_parent[parent_run]
@@ -93,15 +100,15 @@ def _findings_results(
 
 
 def _faults(step: AnnotationsStep) -> dict[str, str]:
-    """By the check that the session fails, as it was last read."""
+    """Return the checks that the session failed when it was last read, each with its reason."""
     if step.name in read_failures(step.project.store, step.session):
         return dict.fromkeys(_FINDINGS_CHECKS, "it could not be read")
     if (stamp := step.output.stamp()) is None:
         return {}
     frames, excluded, findings = (stamp.summary[name] for name in ("frames", "excluded", "findings"))
     faults = {"usable_frames": f"{excluded:,} of {frames + excluded:,} frames excluded"} if excluded else {}
-    if grave := findings.get("error", 0) + findings.get("warning", 0):
-        faults["clean_labels"] = f"{counted(grave, 'finding')} to look at"
+    if serious := findings.get("error", 0) + findings.get("warning", 0):
+        faults["clean_labels"] = f"{counted(serious, 'finding')} to look at"
     return faults
 
 
@@ -151,7 +158,7 @@ def verdict_checks(names: Names) -> list[dg.AssetChecksDefinition]:
 def drift_check(names: Names) -> dg.AssetChecksDefinition:
     @dg.asset_check(asset=names.asset(DRIFT), required_resource_keys={names.of(PROJECT_RESOURCE)})
     def no_drift(context: dg.AssetCheckExecutionContext) -> dg.AssetCheckResult:
-        """Every session without labels is like those that the verdict rests on."""
+        """No unlabelled session has drifted from the labelled sessions that the verdict is based on."""
         stamp = _stamp(context, names, DRIFT, is_fresh=_made_in_run(context, names, DRIFT) is not None)
         return dg.AssetCheckResult(
             passed=not stamp.summary["drifted"],
@@ -179,7 +186,7 @@ def _made_in_run(
 def _stamp(
     context: dg.AssetCheckExecutionContext, names: Names, name: str, *, is_fresh: bool = False
 ) -> Stamp:
-    """A check that runs by itself must not vouch for old results."""
+    """Return a project step's stamp. Raise if it is stale, so that a check cannot pass on old results."""
     with as_failures():
         step = project_plan(resource_of(context, names).load()).steps[name]
         if not is_fresh and (reason := step.why_stale(step.inputs())):

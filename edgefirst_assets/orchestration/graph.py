@@ -25,7 +25,7 @@ from edgefirst_assets.pipeline.project import Project
 
 
 def build_definitions(config_path: Path | str | None = None) -> dg.Definitions:
-    """The assets, checks, jobs, sensor and schedule, ready for `dagster.Definitions.merge`.
+    """Return the assets, checks, jobs, sensor and schedule, ready for `dagster.Definitions.merge`.
 
     Without a path, the config is `EDGEFIRST_ASSETS_CONFIG` or `edgefirst-assets.toml`. A mistake in it raises
     ConfigError, which the UI shows on the code location.
@@ -34,25 +34,27 @@ def build_definitions(config_path: Path | str | None = None) -> dg.Definitions:
     try:
         project = Project(path)
     except ConfigError as error:
-        invalidate_results(path, error)  # a command that ends here must not leave an earlier verdict standing
+        invalidate_results(path, error)  # an earlier verdict must not look current after this failure
         raise
     names, resource = Names(project.config.name), ProjectResource(config_path=str(path))
-    with warnings.catch_warnings(
-        action="ignore", category=dg.BetaWarning
-    ):  # nothing that a user could act on
-        raw_sessions, (of_sessions, of_project) = raw_sessions_asset(names), step_assets(project, names)
+    # Users cannot act on Dagster's beta warnings.
+    with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):
+        raw_sessions, (session_assets, project_assets) = (
+            raw_sessions_asset(names),
+            step_assets(project, names),
+        )
     jobs = [
-        # A step in a process of its own costs seconds, so we spread sessions and frames instead.
+        # Starting a process per step costs seconds, so we parallelise over sessions and frames instead.
         dg.define_asset_job(
             names.of(name), assets, description=description, executor_def=dg.in_process_executor
         )
         for name, assets, description in (
-            (SESSION_JOB, of_sessions, "Bring one session's outputs up to date."),
-            (VALIDATION_JOB, of_project, "Run every stale session, pool the results and judge the gate."),
+            (SESSION_JOB, session_assets, "Bring one session's outputs up to date."),
+            (VALIDATION_JOB, project_assets, "Run every stale session, pool the results and judge the gate."),
         )
     ]
     return dg.Definitions(
-        assets=[raw_sessions, *of_sessions, *of_project],
+        assets=[raw_sessions, *session_assets, *project_assets],
         asset_checks=[findings_checks(names), *verdict_checks(names), drift_check(names)],
         jobs=jobs,
         sensors=[capture_sensor(project, names, jobs)],
@@ -66,6 +68,6 @@ def build_definitions(config_path: Path | str | None = None) -> dg.Definitions:
 
 
 def session_job(config_path: str) -> dg.JobDefinition:
-    """What a worker calls to load the job, so that it needs no config of its own."""
+    """Load the session job. A worker calls this, so it needs no config of its own."""
     names = Names(load_config(Path(config_path)).name)
     return build_definitions(config_path).resolve_job_def(names.of(SESSION_JOB))

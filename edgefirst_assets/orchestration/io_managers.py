@@ -1,4 +1,4 @@
-"""The IO managers, which store and load the outputs of our assets and the tables of a user's own."""
+"""The IO managers, which store and load our assets' outputs and the tables of user-defined assets."""
 
 from pathlib import Path
 from typing import Any
@@ -41,12 +41,12 @@ class _StoreIOManager(dg.ConfigurableIOManager):
         with as_failures():
             project = self.project.load()
             store = project.store
-            # An unpartitioned consumer is handed every registered session, also those that never built.
+            # An unpartitioned consumer gets every registered session, even one that was never built.
             partitions = sorted(context.asset_partition_keys) if context.has_asset_partitions else [""]
             paths = [
                 store.root / location.format(session=name)
                 if location
-                else _own_path(store, context.asset_key, name)
+                else _user_asset_path(store, context.asset_key, name)
                 for name in partitions
             ]
             for name, path in zip(partitions, paths, strict=True):
@@ -79,8 +79,8 @@ class LmdbIOManager(_StoreIOManager):
         return open_cache(paths[0].parent, sessions=[path.stem for path in paths])
 
 
-def _own_path(store: Store, key: dg.AssetKey, partition: str) -> Path:
-    """Of a user's own asset. Dagster accepts any text as a partition's key, so each part is quoted."""
+def _user_asset_path(store: Store, key: dg.AssetKey, partition: str) -> Path:
+    """Return the path of a user-defined asset. A partition key can be any text, so each part is quoted."""
     folder = store.root / "user_assets" / quote(key.to_user_string(), safe="")
     return (
         folder / f"{quote(partition, safe=' ')}.arrow"
@@ -95,13 +95,13 @@ def _store_table(store: Store, context: dg.OutputContext, obj: Any) -> dict[str,
     from edgefirst_assets.storage.tables import write_table
 
     partitions = context.asset_partition_keys if context.has_asset_partitions else [""]
-    # polars, pandas and pyarrow all mark their tables so.
+    # polars, pandas and pyarrow tables all have this method.
     if not hasattr(obj, "__arrow_c_stream__") or len(partitions) != 1:
         raise ConfigError(
             f"`{context.asset_key.to_user_string()}` returned a {type(obj).__name__}. This IO manager stores "
             "one DataFrame, for one partition at a time. Return that, or set another `io_manager_key`."
         )
-    table, path = pl.DataFrame(obj), _own_path(store, context.asset_key, partitions[0])
+    table, path = pl.DataFrame(obj), _user_asset_path(store, context.asset_key, partitions[0])
     with store.named_lock(hash_value(str(path))), publishing(path) as target:
         write_table(target, [table], Stamp({}))
     schema = dg.TableSchema([dg.TableColumn(name, str(dtype)) for name, dtype in table.schema.items()])

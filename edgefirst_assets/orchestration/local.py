@@ -38,9 +38,9 @@ concurrency:  # each session's run spreads its frames over all cores
 
 
 def run_pipeline(project: Project) -> tuple[Conclusion, dict[str, int], list[dict[str, Any]]]:
-    """Run the whole job. Returns its conclusion, counts of its work, and a line for each session.
+    """Run `validate_sessions`. Return its conclusion, its work counts and a row for each session.
 
-    A failed check is an outcome, and a failed asset raises.
+    A failed check is reported in the conclusion. If the verdict is not materialised, this raises.
     """
     project.store.mark()
     with _explaining_disk_faults(project.store), _instance(project) as instance:
@@ -58,26 +58,26 @@ def run_pipeline(project: Project) -> tuple[Conclusion, dict[str, int], list[dic
 
 
 def open_ui(project: Project, port: int) -> NoReturn:
-    """Become `dagster dev`, on loopback."""
+    """Replace this process with `dagster dev`, listening on loopback."""
     _instance(project).dispose()
     if project.config_path.exists():
         os.environ[CONFIG_VARIABLE] = str(project.config_path)
     os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
     command = ["dev", "-m", "edgefirst_assets.definitions", "--host", "127.0.0.1", "--port", str(port)]
     sys.stdout.flush()
-    # It recommends `dg dev`, which is another package, and no choice of the user's.
+    # The warning recommends `dg dev`, which is another package, and the user did not choose this command.
     no_notice = ["-W", "ignore:Function `dev_command` is superseded"]
     os.execv(sys.executable, [sys.executable, *no_notice, "-m", "dagster", *command])
 
 
 def _instance(project: Project) -> dg.DagsterInstance:
-    """The user's instance, or else one in the store."""
+    """Return the instance in DAGSTER_HOME, or else one in the store."""
     with project.store.named_lock("instance"):  # two first runs would both create its tables
         named = os.environ.get("DAGSTER_HOME")
         home = Path(os.path.expanduser(named)).absolute() if named else project.store.dagster_home  # noqa: PTH111
         settings = home / "dagster.yaml"
         try:
-            # A folder of the user's may do without settings on purpose.
+            # The user's own folder may lack dagster.yaml on purpose.
             if not (home if named else settings).exists():
                 if named:
                     check_output(home, project.config_path)
@@ -119,15 +119,14 @@ def _causes(error: Any) -> Iterator[Any]:
 
 @contextlib.contextmanager
 def _explaining_disk_faults(store: Store) -> Iterator[None]:
-    """Turn a disk that fails under Dagster's own database into one sentence. The store must be marked."""
+    """Turn a disk failure under Dagster's database into a DiskError. Call `store.mark()` first."""
     try:
         yield
     except Exception as error:
         if not store.is_marked():
             raise DiskError(f"{store.root} was deleted during the run. Run again to rebuild it.") from error
-        if isinstance(
-            cause := getattr(error, "orig", error), sqlite3.OperationalError
-        ):  # SQLAlchemy wraps it
+        # SQLAlchemy wraps the error from SQLite.
+        if isinstance(cause := getattr(error, "orig", error), sqlite3.OperationalError):
             raise DiskError(
                 f"Dagster cannot record the run ({cause}). Free some space, "
                 f"or fix the permissions, in {store.root} or DAGSTER_HOME, then run again. "

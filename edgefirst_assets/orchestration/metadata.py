@@ -47,13 +47,13 @@ def output_metadata(step: Step, built: Built, preview: Preview) -> dict[str, Any
 
 
 def conclusion_of(materialization: dg.AssetMaterialization) -> Conclusion:
-    """A run's own conclusion. The stored one may be another run's by now."""
+    """Return the conclusion that this run recorded. Another run may have replaced the stored one."""
     fields: Any = materialization.metadata[_CONCLUSION].value
     return Conclusion(**fields)
 
 
 def table(rows: list[dict[str, Any]]) -> dg.MetadataValue[Any]:
-    """Rows of plain values. Unlike Markdown, a table shows users' text as it is."""
+    """Return rows of plain values as table metadata. Unlike Markdown, a table shows users' text as it is."""
     if not rows:
         return dg.MetadataValue.text("none")
     columns = [dg.TableColumn(name) for name in rows[0]]
@@ -64,7 +64,7 @@ def table(rows: list[dict[str, Any]]) -> dg.MetadataValue[Any]:
 
 
 def rows_of(value: Any) -> list[dict[str, Any]]:
-    """The inverse of `table`."""
+    """Return the rows of a value that `table` made."""
     return [
         {key: None if cell == "" else cell for key, cell in record.data.items()} for record in value.records
     ]

@@ -1,4 +1,7 @@
-"""The names of the definitions. A project's `name` goes first, so that projects can share an instance."""
+"""The names of the definitions.
+
+Each is prefixed by the project's `name`, so projects can share an instance.
+"""
 
 from dataclasses import dataclass
 
@@ -12,9 +15,9 @@ PROJECT_RESOURCE = "edgefirst"
 ARROW_IO_MANAGER = "arrow_io_manager"
 LMDB_IO_MANAGER = "lmdb_io_manager"
 
-# On runs that nobody asked for: "sensor" or "schedule". These wait for sessions to settle.
+# Set to "sensor" or "schedule" on automated runs. These wait for sessions to settle.
 AUTOMATED_TAG = "edgefirst_assets/automated"
-# On a session's run: the run that started it.
+# Set on a session's run, to the ID of the run that started it.
 PARENT_TAG = "edgefirst_assets/started_by"
 PARTITION_TAG = "dagster/partition"
 DATA_VERSION_TAG = "dagster/data_version"
@@ -25,7 +28,7 @@ class Names:
     project: str | None
 
     def of(self, name: str) -> str:
-        """For a job, a sensor, a schedule, a resource or a group."""
+        """Return the prefixed name of a job, a sensor, a schedule, a resource or a group."""
         return f"{self.project}_{name}" if self.project else name
 
     def asset(self, step: str) -> dg.AssetKey:
@@ -33,7 +36,7 @@ class Names:
 
     @property
     def sessions(self) -> str:
-        """The name of the partitions."""
+        """The name of the dynamic partitions definition."""
         return self.of("sessions")
 
     @property

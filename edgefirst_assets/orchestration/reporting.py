@@ -1,4 +1,4 @@
-"""Keep what Dagster shows in line with the sessions folder and the store."""
+"""Keep what Dagster shows in sync with the sessions folder and the store."""
 
 from collections.abc import Mapping
 
@@ -38,14 +38,14 @@ class DagsterReporter(RunListener):
             self._report(status, run.built)
 
     def finish(self, statuses: Statuses) -> dict[str, str]:
-        """Correct whatever Dagster still shows wrongly. Return the tags that `observe` gives."""
+        """Report the sessions that Dagster still shows out of sync. Return the tags from `observe`."""
         tags = observe_sessions(self._instance, self._names, statuses)
         for name in out_of_sync_sessions(self._instance, self._names, self._project, statuses):
             self._report(statuses[name], {})
         return tags
 
     def _report(self, status: SessionStatus, just_built: Mapping[str, Built]) -> None:
-        """Report all of a session's outputs, since Dagster calls those stale that are older than an input."""
+        """Report all of a session's outputs, because Dagster marks one older than its input as stale."""
         current = {name: each for name, each in status.steps.items() if each.state is State.CURRENT}
         built = {name: _as_built(each, just_built.get(name)) for name, each in current.items()}
         plan = status.steps[ANNOTATIONS].step.plan
@@ -68,7 +68,7 @@ class DagsterReporter(RunListener):
             record_failed_run(self._instance, self._project, self._run, status.name, assets, message)
 
     def _provenance(self, step: Step, versions: Mapping[str, str]) -> dict[str, str]:
-        """Return the tags from which Dagster tells when an output falls stale."""
+        """Return the tags that Dagster uses to decide when an output is stale."""
         latest_event = str(self._instance.event_log_storage.get_maximum_record_id())
         tags = {DATA_VERSION_TAG: versions[step.name], "dagster/code_version": "", **_USER_PROVIDED}
         for name in (RAW_SESSIONS, *step.upstream):
@@ -88,7 +88,10 @@ def _as_built(status: StepStatus, just_built: Built | None) -> Built:
 def register_sessions(
     instance: dg.DagsterInstance, names: Names, project: Project, statuses: Statuses
 ) -> None:
-    """A partition is deleted only if it was this project's, since another may use the same instance."""
+    """Add a partition for each new session, and delete those of removed sessions.
+
+    Only this project's partitions are deleted, because another project may use the same instance.
+    """
     memo, known = project.store.memo, set(instance.get_dynamic_partitions(names.sessions))
     arrived = [name for name, status in statuses.items() if status.state is not State.ARRIVING]
     if new := [name for name in arrived if name not in known]:
@@ -102,7 +105,7 @@ def register_sessions(
 
 
 def raw_version(status: SessionStatus) -> str:
-    """The data version of a session's files, which is the key of the annotations that they give."""
+    """Return the data version of a session's files, which is the key of its annotations."""
     if status.state is State.ARRIVING:
         return "arriving"
     return status.steps[ANNOTATIONS].key or "unreadable"
@@ -114,9 +117,10 @@ def observe_sessions(instance: dg.DagsterInstance, names: Names, statuses: Statu
 
 
 def observe(instance: dg.DagsterInstance, names: Names, versions: Mapping[str, str]) -> dict[str, str]:
-    """Record the versions of `raw_sessions` that are new.
+    """Record an observation for each partition of `raw_sessions` whose version has changed.
 
-    Returns tags that say an output was made after this. Dagster would go by what it knew as the step began.
+    Return tags that mark an output as made after these observations. Without them, Dagster would use the
+    observations that it knew when the step began.
     """
     key = names.asset(RAW_SESSIONS)
     shown = _latest_versions(instance, key, dg.DagsterEventType.ASSET_OBSERVATION, list(versions))
@@ -131,9 +135,10 @@ def observe(instance: dg.DagsterInstance, names: Names, versions: Mapping[str, s
 def out_of_sync_sessions(
     instance: dg.DagsterInstance, names: Names, project: Project, statuses: Statuses
 ) -> list[str]:
-    """Return the sessions that have a failure that is not red, or a current output that is shown otherwise.
+    """Return the sessions for which Dagster does not show a failure, or a current output, as such.
 
-    That happens when another instance has used the store, and when a fault shows before any run has met it.
+    That happens when another instance has used the store, or when the status check finds a fault before any
+    run has hit it.
     """
     out_of_sync, sessions = set(), [name for name, status in statuses.items() if status.steps]
     for step in session_plan(project).steps.values():
@@ -144,10 +149,10 @@ def out_of_sync_sessions(
             status, colour = statuses[session].steps[step.name], shown.get(session)
             is_red = colour is not None and colour.value == "FAILED"
             if status.state is State.CURRENT:
-                is_true = not is_red and versions.get(session) == step.data_version(str(status.key))
+                is_in_sync = not is_red and versions.get(session) == step.data_version(str(status.key))
             else:
-                is_true = is_red or status.state is not State.FAILED
-            if not is_true:
+                is_in_sync = is_red or status.state is not State.FAILED
+            if not is_in_sync:
                 out_of_sync.add(session)
     return sorted(out_of_sync)
 
@@ -169,7 +174,7 @@ def invalidate_verdict(instance: dg.DagsterInstance, names: Names, reason: str) 
 
 
 def shown_version(instance: dg.DagsterInstance, key: dg.AssetKey) -> str | None:
-    """Of an asset without partitions."""
+    """Return the data version that Dagster shows for an unpartitioned asset."""
     event = instance.get_latest_materialization_event(key)
     made = event.asset_materialization if event else None
     return (made.tags or {}).get(DATA_VERSION_TAG) if made else None

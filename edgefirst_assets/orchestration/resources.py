@@ -12,7 +12,7 @@ from edgefirst_assets.orchestration.names import PROJECT_RESOURCE, Names
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.storage.store import Store, marked_alive
 
-# In the metadata of a failure that the user can mend.
+# The metadata key that marks a failure that the user can fix. Its value is the error's type.
 INPUT_ERROR = "kind"
 
 
@@ -30,7 +30,7 @@ class ProjectResource(dg.ConfigurableResource[None]):
 
 
 def liveness_resource(store: Store) -> dg.ResourceDefinition:
-    """Shows the sensor that a run is alive. A resource lasts from its first step to its last."""
+    """Define a resource that tells the sensor that a run is alive, from its first step to its last."""
 
     @dg.resource
     def liveness() -> Iterator[None]:
@@ -41,14 +41,14 @@ def liveness_resource(store: Store) -> dg.ResourceDefinition:
 
 
 def resource_of(context: Any, names: Names) -> ProjectResource:
-    """From the context of an asset or a check."""
+    """Return the project resource from the context of an asset or a check."""
     resource: ProjectResource = getattr(context.resources, names.of(PROJECT_RESOURCE))
     return resource
 
 
 @contextlib.contextmanager
 def as_failures() -> Iterator[None]:
-    """Show an error that the user can mend as its message, without the calls that led to it."""
+    """Raise errors that the user can fix as Dagster failures, with their message and no traceback."""
     try:
         yield
     except EdgeFirstError as error:

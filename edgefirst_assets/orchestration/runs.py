@@ -1,7 +1,7 @@
-"""Starting runs that the UI can show and re-execute, and telling what kind of run a step is part of.
+"""Start runs that the UI can show and re-execute, and tell what kind of run a step is part of.
 
-Dagster's public ways to run a job give the run no code location, and the UI needs one for both.
-So this is the one module that imports from `dagster._core`.
+Dagster's public ways to run a job give the run no code location, and the UI needs one for both. So this is
+the one module that imports from `dagster._core`.
 """
 
 import os
@@ -24,7 +24,7 @@ _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
 def remember_location(store: Store, context: dg.SensorEvaluationContext) -> None:
-    """For the commands, which cannot see the workspace that will show their runs."""
+    """Record the sensor's code location for CLI commands, which cannot see Dagster's workspace."""
     if context.code_location_origin and context.repository_name:
         store.memo.put(
             "loaded", "location", [context.code_location_origin.location_name, context.repository_name]
@@ -69,10 +69,10 @@ def record_failed_run(
     assets: set[dg.AssetKey],
     message: str,
 ) -> None:
-    """Turn a session's partition of these assets red.
+    """Mark a session's partition of these assets as failed.
 
-    Dagster takes that colour only from a run that planned the asset and failed, so this records such a
-    run. It executes nothing, and the UI can re-execute it.
+    Dagster shows a partition as failed only after a run that planned the asset has failed, so this records
+    such a run. It executes nothing, and the UI can re-execute it.
     """
     job = (
         session_job(project).get_definition().get_subset(asset_selection=assets, asset_check_selection=set())
@@ -92,14 +92,15 @@ def is_automated(run: dg.DagsterRun) -> bool:
 
 
 def tags_for_sessions(run: dg.DagsterRun) -> dict[str, str]:
-    """The tags of the session runs that `run` starts."""
+    """Return the tags for the session runs that `run` starts."""
     return {PARENT_TAG: run.run_id} | ({AUTOMATED_TAG: run.tags[AUTOMATED_TAG]} if is_automated(run) else {})
 
 
 def is_thrown_away(context: dg.AssetExecutionContext) -> bool:
-    """Whether the instance lasts for one command only, so that nobody can look at its history.
+    """Return whether the instance lasts for one command only, so that nobody can see its history.
 
-    Without DAGSTER_HOME, `dagster asset materialize` makes such a one, and runs no job of ours by its name.
+    `dagster asset materialize` makes such an instance when DAGSTER_HOME is not set. Its run has no code
+    location, and is not named after our job.
     """
     is_lone_command = context.run.remote_job_origin is None and not context.job_name.endswith(VALIDATION_JOB)
     return context.instance.is_ephemeral or (is_lone_command and not os.environ.get("DAGSTER_HOME"))

@@ -47,20 +47,20 @@ from edgefirst_assets.text.wording import some_of
 
 _TAGS = {AUTOMATED_TAG: "sensor"}
 _UNDER_WAY = "A run is under way."
-_HASHING_SECONDS = 20  # of a tick's 60; the next tick goes on from there
+_HASHING_SECONDS = 20  # a tick may take 60 seconds, and the next tick resumes the hashing
 _STARTING_SECONDS = 120
 _LONGEST_INTERVAL_SECONDS = 30
-# Rounds of session runs before a roll-up, so that steady arrivals cannot put the verdict off for ever.
+# Rounds of session runs before `validate_sessions`, so steady arrivals cannot delay the verdict for ever.
 _MAX_ROUNDS = 3
 
 
 class _Cursor(BaseModel):
-    """In place of run keys, which are spent for good and would skip a change that is undone."""
+    """The sensor's state. A run key can be used only once, so it would skip a change that is undone."""
 
-    asked: set[str] = set()  # a hash of each session, in the state in which it was given a run
+    asked: set[str] = set()  # a hash of each session's name and state when its run was requested
     rounds: int = 0
     situation: str = ""
-    roll_ups: int = 0  # in that situation
+    roll_ups: int = 0  # the `validate_sessions` runs requested in that situation
 
 
 def capture_sensor(loaded: Project, names: Names, jobs: Sequence[Any]) -> dg.SensorDefinition:
@@ -75,7 +75,7 @@ def capture_sensor(loaded: Project, names: Names, jobs: Sequence[Any]) -> dg.Sen
         ),
     )
     def sensor(context: dg.SensorEvaluationContext) -> list[dg.RunRequest] | dg.SkipReason:
-        """Runs each new or changed session, and then the roll-up, once for a burst of changes.
+        """Runs each new or changed session, and then `validate_sessions` once for a burst of changes.
 
         It withdraws the verdict as soon as work is due. It starts cancelled runs again, because their work is
         still due; stop the sensor to prevent that.
@@ -85,7 +85,7 @@ def capture_sensor(loaded: Project, names: Names, jobs: Sequence[Any]) -> dg.Sen
             record_loaded_graph(project, loaded_graph)
             remember_location(project.store, context)
             advice = reload_advice(project, loaded_graph)
-            # The loaded session job would have the wrong assets, and the roll-up loads its own.
+            # Until a reload, the session job has the wrong assets. `validate_sessions` plans its own steps.
             requests, reason = _decide(context, names, project, may_run_sessions=advice is None)
         except EdgeFirstError as error:
             if isinstance(error, ConfigError):
@@ -114,17 +114,17 @@ def catch_up_schedule(cron: str, names: Names) -> dg.ScheduleDefinition:
 def _decide(
     context: dg.SensorEvaluationContext, names: Names, project: Project, *, may_run_sessions: bool
 ) -> tuple[list[dg.RunRequest], str]:
-    """The runs to start, and why, or why there is none."""
+    """Return the runs to request, and the reason for requesting them or for skipping."""
     instance, store = context.instance, project.store
-    judged, is_busy = published_key(store), has_live_run(store) or _has_starting_run(instance, names)
+    verdict_key, is_busy = published_key(store), has_live_run(store) or _has_starting_run(instance, names)
     # While a run is queued or works on one session, the verdict can still fall out of date.
-    if is_busy and judged is None:
+    if is_busy and verdict_key is None:
         return [], _UNDER_WAY
 
-    def withdraw(reason: str) -> None:
+    def invalidate(reason: str) -> None:
         sentence = f"Work is due, because {reason}."
         if (
-            invalidate_if_outdated(project.config_path, store, judged, sentence)
+            invalidate_if_outdated(project.config_path, store, verdict_key, sentence)
             or published_key(store) is None
         ):
             invalidate_verdict(instance, names, sentence)
@@ -133,23 +133,23 @@ def _decide(
         statuses = get_status(project, wait_to_settle=True, deadline=time.monotonic() + _HASHING_SECONDS)
     except TimeoutError:
         if not project.config.has_sessions_in_a_bucket:
-            withdraw("many files are new or changed")
+            invalidate("many files are new or changed")
             return [], "Still hashing changed files."
         if arrived := what_has_arrived(project, time.monotonic() + _HASHING_SECONDS):
-            withdraw(arrived.reason)
-            return ([], _UNDER_WAY) if is_busy else _roll_up(context, names, arrived, set())
+            invalidate(arrived.reason)
+            return ([], _UNDER_WAY) if is_busy else _request_validation(context, names, arrived, set())
         return (
             [],
             "Nothing has arrived. The bucket is too large to list in a tick, so edits wait for the schedule.",
         )
     if (due := what_is_due(project, statuses)) and is_outdated(project, statuses):
-        withdraw(due.reason)
+        invalidate(due.reason)
     if is_busy:
         return [], _UNDER_WAY
     register_sessions(instance, names, project, statuses)
     observe_sessions(instance, names, statuses)
     out_of_sync = [] if instance.is_ephemeral else out_of_sync_sessions(instance, names, project, statuses)
-    due = due or _due_to_be_shown(instance, names, project, out_of_sync)
+    due = due or _due_to_sync(instance, names, project, out_of_sync)
     if due is None:
         context.update_cursor(None)
         return [], " ".join(["Nothing to do.", *problems(statuses.values())[:5]])
@@ -161,7 +161,7 @@ def _decide(
         if status.due_steps(retry_all=False)
     }
     sessions = [name for state, name in wanted.items() if state not in cursor.asked]
-    # Only the roll-up can build a project step that the sessions follow.
+    # Only `validate_sessions` can build a project step that session steps depend on.
     may_run_sessions &= all(step.output.stamp() for step in session_plan(project).project_steps.values())
     if sessions and may_run_sessions and cursor.rounds < _MAX_ROUNDS:
         cursor.asked, cursor.rounds = set(wanted), cursor.rounds + 1
@@ -175,11 +175,11 @@ def _decide(
         ]
         return requests, f"Running {some_of(sessions)}, because {due.reason}."
 
-    # The roll-up also takes over any session whose own run changed nothing.
-    return _roll_up(context, names, due, set(wanted))
+    # `validate_sessions` also takes over any session whose own run changed nothing.
+    return _request_validation(context, names, due, set(wanted))
 
 
-def _roll_up(
+def _request_validation(
     context: dg.SensorEvaluationContext, names: Names, due: Due, asked: set[str]
 ) -> tuple[list[dg.RunRequest], str]:
     cursor = _read_cursor(context)
@@ -192,7 +192,7 @@ def _roll_up(
     return [dg.RunRequest(job_name=names.of(VALIDATION_JOB), tags=_TAGS)], f"Running because {due.reason}."
 
 
-def _due_to_be_shown(
+def _due_to_sync(
     instance: dg.DagsterInstance, names: Names, project: Project, out_of_sync: list[str]
 ) -> Due | None:
     stamp = StoredFile(project.store, project.store.metrics).stamp()
@@ -217,7 +217,10 @@ def _read_cursor(context: dg.SensorEvaluationContext) -> _Cursor:
 
 
 def _has_starting_run(instance: dg.DagsterInstance, names: Names) -> bool:
-    """One that holds no lock yet. A killed run stays "started", so that status counts only briefly."""
+    """Return whether a run is queued or starting, and so holds no lock yet.
+
+    A killed run stays "started", so that status counts only briefly.
+    """
     status, lately = dg.DagsterRunStatus, datetime.fromtimestamp(time.time() - _STARTING_SECONDS, UTC)
     begun = [status.NOT_STARTED, status.STARTING, status.STARTED]
     return any(

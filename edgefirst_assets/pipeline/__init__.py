@@ -1,1 +1,1 @@
-"""Each step as plain code, its key, and what is stale. Planning imports no array library."""
+"""The steps, their status and their execution, without Dagster. Planning imports no array library."""

@@ -41,7 +41,10 @@ def keep_cache_limit(project: Project) -> None:
 
 
 def restore_cache(project: Project, session: str, recipe: str) -> Path:
-    """The file, current and on disk. It may take the caches past their limit until the next run."""
+    """Rebuild a cache if it is stale or was dropped, and return its path.
+
+    This may take the caches past their limit until the next run.
+    """
     step = session_plan(project, session).steps.get(cache_name(recipe))
     if not isinstance(step, CacheStep):
         raise ConfigError(f"Nothing in the config needs `{cache_name(recipe)}`. Reload the code location.")
@@ -54,19 +57,19 @@ def _drop(project: Project, path: Path) -> bool:
     step = session_plan(project, path.stem).steps.get(cache_name(path.parent.name))
     if isinstance(step, CacheStep):
         is_dispensable = step.is_dispensable()
-    else:  # of a recipe that is no longer used, if its stamp shows that it is ours
+    else:  # its recipe is no longer used, so drop it if its stamp shows that we wrote it
         is_dispensable = not CacheStep.is_plan_incomplete(project) and bool(
             StoredFile(project.store, path).stamp()
         )
     if is_dispensable:
-        # The note comes first, so that no survey finds neither.
+        # Write the note first, so that a status check always finds either the note or the cache.
         publish_bytes(path.with_suffix(DROPPED_SUFFIX), json.dumps(_NOTE, indent=1).encode())
         path.unlink()
     return is_dispensable
 
 
 def store_sizes(store: Store) -> dict[str, int]:
-    """The bytes in each part of the store, largest first."""
+    """Return the size in bytes of each folder of the store, largest first."""
     sizes: Counter[str] = Counter()
     for part in store.root.glob("*"):
         for parent, _, names in os.walk(part):

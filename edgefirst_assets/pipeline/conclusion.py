@@ -1,4 +1,4 @@
-"""What the stored validation metrics come to, as the checks and the commands need it."""
+"""The summary of the stored validation metrics that the checks and the commands use."""
 
 from dataclasses import dataclass, field
 from typing import Self
@@ -18,9 +18,7 @@ class Conclusion:
     evidence: str = ""  # the line beside the verdict
     notes: list[str] = field(default_factory=list)  # the advisory lines after it
     headline_metrics: list[str] = field(default_factory=list)
-    ranking: list[list[str]] = field(
-        default_factory=list
-    )  # of several candidates: a heading, then a row each
+    ranking: list[list[str]] = field(default_factory=list)  # a heading row, then one per ranked candidate
 
     @classmethod
     def of(cls, stamp: Stamp) -> Self:
@@ -35,7 +33,7 @@ class Conclusion:
 
     @property
     def headlines(self) -> dict[str, dict[str, float]]:
-        """The few metrics that sum each model up."""
+        """The headline metrics of each model."""
         return {
             model: {name: value for name in self.headline_metrics if (value := metrics.get(name)) is not None}
             for model, metrics in self.metrics.items()

@@ -21,11 +21,11 @@ _TOPIC = "loaded"
 @dataclass(frozen=True)
 class Due:
     reason: str
-    situation: str  # the same for as long as nothing changes, so that fruitless runs can be counted
+    situation: str  # a hash of the project's state, used to count the runs that changed nothing
 
 
 def what_is_due(project: Project, statuses: Statuses) -> Due | None:
-    """Sessions that are still arriving are no reason to run, and no reason to hold the others back."""
+    """Return why a run is needed, or None. Arriving sessions neither start a run nor delay the others."""
     step = validation_of(project_plan(project, statuses, wait_to_settle=True))
     settled = {name: status.digest for name, status in statuses.items() if status.state is not State.ARRIVING}
     stamp = step.output.stamp()
@@ -39,23 +39,23 @@ def what_is_due(project: Project, statuses: Statuses) -> Due | None:
     arriving = statuses.keys() - settled.keys()
     if {name: digest for name, digest in pooled.items() if name not in arriving} != settled:
         return Due("sessions have changed or gone since they were pooled", situation)
-    overlooked = {"sessions"}
+    ignored = {"sessions"}
     if any(pooled.get(name) != statuses[name].digest for name in arriving):
-        overlooked.add("other steps")  # they follow the sessions too
+        ignored.add("other steps")  # they depend on the sessions too
     elif others := [name for name, status in step.shown_steps.items() if status.is_due(retry_all=False)]:
         return Due(f"{others[0]} is not current", situation)
-    reason = step.why_stale(step.inputs() | {name: stamp.inputs.get(name, "") for name in overlooked})
+    reason = step.why_stale(step.inputs() | {name: stamp.inputs.get(name, "") for name in ignored})
     return None if reason is None else Due(reason, situation)
 
 
 def is_outdated(project: Project, statuses: Statuses) -> bool:
-    """Return whether the published verdict no longer holds. It does while a failed step is tried again."""
+    """Return whether the published verdict is stale. Retrying a failed step does not make it stale."""
     step = validation_of(project_plan(project, statuses, wait_to_settle=True))
     return step.why_stale(step.inputs()) is not None
 
 
 def what_has_arrived(project: Project, deadline: float) -> Due | None:
-    """For a bucket too large to survey in one tick: only sessions that came or went, and no edits."""
+    """Look only for added and removed sessions, in a bucket too large to check fully in one tick."""
     stamp = StoredFile(project.store, project.store.metrics).stamp()
     pooled = stamp.summary["sessions"] if stamp else {}
     if gone := sorted(pooled.keys() - project.sessions.keys()):
@@ -70,7 +70,10 @@ def what_has_arrived(project: Project, deadline: float) -> Due | None:
 
 
 def graph_of(project: Project) -> list[str]:
-    """One line for each thing that is fixed when the definitions load. The verdict's links are implied."""
+    """Return one line for each thing that is fixed when the definitions load.
+
+    The verdict's dependencies are left out, because they follow from the other steps.
+    """
     steps = session_plan(project).steps | project_plan(project).steps
     edges = [
         f"{name} from {sorted(step.upstream)}" for name, step in steps.items() if name != VALIDATION_METRICS
@@ -83,7 +86,10 @@ def record_loaded_graph(project: Project, graph: Collection[str]) -> None:
 
 
 def reload_advice(project: Project, loaded: Collection[str] | None = None) -> str | None:
-    """Compares with `loaded`, or else with what the sensor last recorded."""
+    """Return advice to reload the code location if the graph has changed, or else None.
+
+    The graph is compared with `loaded`, or by default with what the sensor last recorded.
+    """
     if loaded is None:
         loaded = project.store.memo.get(_TOPIC, "graph")
     changed = (

@@ -28,7 +28,7 @@ class SessionFacts:
     ignore_index: int | None
     findings: dict[str, int]  # by severity
     coverage: LabelCoverage
-    used_classes: list[str]  # those that a label has
+    used_classes: list[str]  # the classes that at least one label uses
     skeletons: dict[str, Any]  # as `skeletons_from_json` takes them
 
     @classmethod
@@ -57,12 +57,12 @@ class SessionFacts:
         return self.frames_in_scored_groups(config) if self.labelled else 0
 
     def pixels_in_scored_groups(self, config: Config) -> str:
-        """A hash of those frames' names and pixels. Moving a frame between those groups keeps it."""
+        """Hash the names and pixels of the frames in scored groups, regardless of which group each is in."""
         return hash_value(sum(hashes for group, _, hashes in self.groups if config.scores_group(group)))
 
 
 def classes_in(sessions: Sequence[SessionFacts]) -> list[str] | None:
-    """Those that the labels declare or use. None if some are bare numbers, which could be any class."""
+    """Return the classes that the labels declare or use, or None if any session has only class numbers."""
     if any(each.bare_numbers for each in sessions):
         return None
     names = sorted({name for each in sessions for name in (*each.classes, *each.used_classes)})

@@ -1,4 +1,4 @@
-"""The record of failed steps. A failure holds for as long as its step's inputs do."""
+"""The record of failed steps. A failure applies until its step's inputs change."""
 
 import json
 from dataclasses import astuple, dataclass, replace
@@ -6,7 +6,7 @@ from dataclasses import astuple, dataclass, replace
 from edgefirst_assets.storage.store import FORMAT_VERSION, Store, check_format, publish_bytes
 
 MAX_ATTEMPTS = 3
-_KEYS = ("key", "message", "passing", "attempts")  # of a Failure's fields in the file
+_KEYS = ("key", "message", "passing", "attempts")  # the JSON keys of a Failure's fields, in order
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Failure:
 
 
 def read_failures(store: Store, session: str | None) -> dict[str, Failure]:
-    """By step name. A damaged record only costs another attempt."""
+    """Return the recorded failures by step name. A damaged record reads as empty, which costs a retry."""
     path = store.failure(session)
     try:
         record = json.loads(path.read_bytes())

@@ -1,4 +1,4 @@
-"""Keep the published results true to the last run: set aside when it starts, and gone if it fails."""
+"""Keep outdated results from looking current: stash them when a run starts, and remove them if it fails."""
 
 import contextlib
 import json
@@ -18,17 +18,20 @@ from edgefirst_assets.errors import ConfigError, NewerFormatError, describe_erro
 from edgefirst_assets.pipeline.stored import StoredFile
 from edgefirst_assets.storage.store import Store, check_format
 
-# Those that scripts read come first, so they are the first to go.
+# The files that scripts read come first, so they are removed first.
 RESULT_FILES = ("metrics.json", "junit.xml", "report.html", "summary.md", "metrics.arrow")
 
-_AS_CODE = "    "  # in Markdown, which then shows the text as it is
+_AS_CODE = "    "  # Markdown shows indented text literally
 _NO_VERDICT = "## No verdict: the last run "
 _FAILED = "failed"
 
 
 @contextlib.contextmanager
 def stashing_results(config_path: Path) -> Iterator[None]:
-    """Around work that leads to a verdict. A kill leaves no time to tidy up, so this acts beforehand."""
+    """Stash the results before work that leads to a verdict, and remove them if it fails.
+
+    They are stashed first because a killed process cannot clean up.
+    """
     store = Store(store_of(config_path))
     if store.validation.is_dir():
         with store.lock(None):
@@ -54,7 +57,10 @@ def removing_results_on_failure(config_path: Path) -> Iterator[None]:
 
 
 def invalidate_results(config_path: Path, error: Exception) -> None:
-    """For a config that cannot be loaded. The results come back once it is fixed, if they still hold."""
+    """Stash the results because the config cannot be loaded.
+
+    They are restored once it is fixed, if they are still current.
+    """
     store = Store(store_of(config_path))
     with contextlib.suppress(OSError, NewerFormatError):
         if store.validation.is_dir():
@@ -69,7 +75,7 @@ def published_key(store: Store) -> str | None:
 
 
 def invalidate_if_outdated(config_path: Path, store: Store, key: str | None, reason: str) -> bool:
-    """Set the results with this key aside, unless a run is replacing them. Returns whether it did."""
+    """Stash the results that have this key, unless a run is replacing them. Return whether it did."""
     with contextlib.suppress(Timeout), store.lock(None).acquire(blocking=False):
         if key is not None and published_key(store) == key:
             _stash(store)
@@ -79,7 +85,7 @@ def invalidate_if_outdated(config_path: Path, store: Store, key: str | None, rea
 
 
 def remove_results(store: Store) -> None:
-    """The caller holds the pooled lock."""
+    """Delete the published and the stashed results. The caller must hold `store.lock(None)`."""
     check_results_format(store)
     for folder in (store.validation, store.stash):
         for name in RESULT_FILES:
@@ -87,7 +93,10 @@ def remove_results(store: Store) -> None:
 
 
 def restore_results(store: Store, inputs: dict[str, str]) -> None:
-    """Put back what was set aside, if it was made from `inputs`. The caller holds the pooled lock."""
+    """Restore the stashed results if they were made from `inputs`.
+
+    The caller must hold `store.lock(None)`.
+    """
     stamp = StoredFile(store, store.stash / store.metrics.name).stamp()
     if stamp is not None and stamp.inputs == inputs and not store.metrics.exists():
         store.validation.mkdir(exist_ok=True)
@@ -95,7 +104,7 @@ def restore_results(store: Store, inputs: dict[str, str]) -> None:
 
 
 def has_notice(store: Store) -> bool:
-    """Whether a run withdrew the results and has published none since."""
+    """Return whether the results were invalidated and none have been published since."""
     summary = store.validation / "summary.md"
     return summary.is_file() and summary.read_bytes().startswith(_NO_VERDICT.encode())
 
@@ -128,7 +137,7 @@ def _move(store: Store, source: Path, target: Path, names: Iterable[str]) -> Non
 
 
 def _leave_notice(store: Store, state: str, cause: str = "") -> None:
-    """For a CI job that shows the summary whatever happened."""
+    """Write a "No verdict" summary.md, for CI jobs that show the summary whatever happened."""
     store.validation.mkdir(exist_ok=True)
     text = "\n\n".join(filter(None, [f"{_NO_VERDICT}{state}", textwrap.indent(cause, _AS_CODE)]))
     (store.validation / "summary.md").write_text(f"{text}\n", encoding="utf-8", errors="backslashreplace")
@@ -141,7 +150,7 @@ def _format_of(path: Path) -> Any:
 def path_shortener(config_path: Path, config: Config | None = None) -> Callable[[str], str]:
     """Return a function that makes the paths in a message relative to the config's folder.
 
-    An input outside that folder goes by its own name.
+    For an input outside that folder, only its own name is kept.
     """
     with contextlib.suppress(ConfigError):  # the message may be about that very mistake
         config = config or load_config(config_path)

@@ -1,4 +1,4 @@
-"""The names of our own steps, which are those of their assets."""
+"""The names of the built-in steps, which are also the names of their assets."""
 
 ANNOTATIONS = "annotations"
 SYNCED_SESSIONS = "synced_sessions"

@@ -1,4 +1,4 @@
-"""The one guard for every path that a command writes. Links are resolved on both sides."""
+"""Check every path that a command writes, so that it cannot overwrite an input. Symlinks are resolved."""
 
 import contextlib
 import os
@@ -10,7 +10,7 @@ from edgefirst_assets.config import Config, find_config, load_config
 from edgefirst_assets.errors import ConfigError
 from edgefirst_assets.storage.store import Store
 
-Input = tuple[Place | None, str]  # a file or a folder, and what it is to the user
+Input = tuple[Place | None, str]  # a file or a folder, and its description for messages
 _SESSIONS = "the sessions"
 
 
@@ -23,10 +23,10 @@ def check_output(
     inputs: Iterable[Input] = (),
     among_sets: bool = False,
 ) -> None:
-    """Raise if writing `out` could change an input of the project, or replace something that is not ours.
+    """Raise if writing `out` could change an input of the project, or replace a file that we did not write.
 
-    The inputs of the working directory's project count too, as do `inputs`. An existing `out` must be empty,
-    or else `is_replaceable`, in which case it is of this `kind`.
+    `inputs` and the inputs of the project in the working directory are protected too. An existing `out` must
+    be empty or pass `is_replaceable`. `kind` describes what may be replaced, for the error message.
     """
     protected = list(inputs)
     with contextlib.suppress(ConfigError):  # the command may not need that project, or it reports the mistake
@@ -68,12 +68,12 @@ def _results_of(config: Config) -> list[Input]:
 
 
 def _holds(folder: Place | None, path: Path) -> bool:
-    """By name alone, so that a link into the folder does not count."""
+    """Return whether `path` is inside `folder` by name alone, so a link into the folder does not count."""
     return isinstance(folder, Path) and path.is_relative_to(folder)
 
 
 def _refuse_inside(out: Path, inputs: Iterable[Input], remedy: str) -> None:
-    # Writing either follows a link or replaces it, so both its target and its own place count.
+    # Writing either follows a link or replaces it, so check both its target and the link itself.
     places = {Path(os.path.realpath(out)), Path(os.path.realpath(out.parent), out.name)}
     enclosing = {str(each) for place in places for each in (place, *place.parents)}
     for path, what in inputs:

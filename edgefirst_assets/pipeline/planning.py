@@ -25,7 +25,7 @@ from edgefirst_assets.pipeline.steps.annotations import AnnotationsStep
 from edgefirst_assets.plugins import load_plugins, plugin_inputs
 from edgefirst_assets.storage.store import Stamp
 
-# In place of a session's name, it gives the plan that all sessions share, with paths to fill in.
+# Used as a session's name, this gives the plan that all sessions share, with a placeholder in its paths.
 ANY_SESSION = "{session}"
 
 
@@ -53,7 +53,7 @@ def session_plan(
 def project_plan(
     project: Project, statuses: Statuses | None = None, *, wait_to_settle: bool = False
 ) -> ProjectPlan:
-    """Return the steps that cover all sessions. Without `statuses`, it gets them when first needed."""
+    """Return the steps that cover all sessions. By default, statuses are checked when first needed."""
     of_sessions = session_plan(project).steps
     gating = [step for step in of_sessions.values() if step.gates]
     plan = ProjectPlan(
@@ -87,7 +87,7 @@ def _name_taken(step: Step) -> PluginError:
 
 
 def _in_order(steps: Mapping[str, Step], others: Mapping[str, Step]) -> dict[str, Step]:
-    """Check the links between steps, and sort them. `others` are the steps of the other scope."""
+    """Check the steps' dependencies, and sort the steps. `others` are the steps of the other scope."""
     for step in steps.values():
         if step.name in others:
             raise _name_taken(step)
@@ -96,7 +96,7 @@ def _in_order(steps: Mapping[str, Step], others: Mapping[str, Step]) -> dict[str
             if upstream is None or (step.gates and not upstream.gates):
                 problem = "is advisory" if upstream else "does not exist"
                 raise PluginError(
-                    f"The step `{step.name}` follows `{name}`, which {problem}. "
+                    f"The step `{step.name}` depends on `{name}`, which {problem}. "
                     f"Correct its `upstream` in {type(step).__module__}."
                 )
     links = {name: step.upstream for name, step in {**steps, **others}.items()}
@@ -104,7 +104,7 @@ def _in_order(steps: Mapping[str, Step], others: Mapping[str, Step]) -> dict[str
         order = list(TopologicalSorter(links).static_order())
     except CycleError as error:
         raise PluginError(
-            f"The steps {', '.join(error.args[1])} follow each other. Remove one link."
+            f"The steps {', '.join(error.args[1])} form a cycle. Remove one dependency."
         ) from None
     # Advisory steps come last, so that not even a crash in one can keep the others from being built.
     ordered = sorted((steps[name] for name in order if name in steps), key=lambda step: not step.gates)
@@ -114,7 +114,7 @@ def _in_order(steps: Mapping[str, Step], others: Mapping[str, Step]) -> dict[str
 def get_status(
     project: Project, *, wait_to_settle: bool, deadline: float | None = None
 ) -> dict[str, SessionStatus]:
-    """Every session's status. Past `deadline` (time.monotonic), it stops with a TimeoutError."""
+    """Return every session's status. Raise TimeoutError after `deadline` (from time.monotonic)."""
     statuses: dict[str, SessionStatus] = {}
     for name in project.judged_sessions:
         if deadline is not None and project.config.has_sessions_in_a_bucket and time.monotonic() > deadline:
@@ -144,12 +144,12 @@ def get_session_status(
                 name, State.ARRIVING, [f"waiting for {config.settle_seconds:g} quiet seconds"]
             )
         attributes = annotations.attributes
-    except BucketError:  # every other session would wait for it in vain, too
+    except BucketError:  # every other session would wait for the bucket and fail too
         raise
     except EdgeFirstError:
-        pass  # the survey of the annotations meets it again, and reports it
+        pass  # the status check of the annotations hits the same error, and reports it
     steps = get_step_statuses(plan, plan.steps.values())
-    vars(annotations).pop("listing", None)  # those of a million files would take a gigabyte
+    vars(annotations).pop("listing", None)  # the listings of a million files would take a gigabyte
     facts = annotations.facts() if steps[ANNOTATIONS].state is State.CURRENT else None
     found = annotations.findings.stamp() or Stamp({})
     is_found = found.key == steps[ANNOTATIONS].key
@@ -165,7 +165,7 @@ def get_session_status(
 
 
 def _is_unchanged(step: Step) -> bool:
-    """Whether files were only touched. Those of a new session are not hashed while it arrives."""
+    """Return whether the step's files were only touched. A new session's files are not hashed yet."""
     return step.output.path.exists() and get_step_status(step, None).state is State.CURRENT
 
 

@@ -25,13 +25,13 @@ class Preview:
 
 
 def preview_of(step: Step, built: Built) -> Preview:
-    """Describe a stored output. It is published by now, so a fault here must not fail its step."""
+    """Describe a stored output. It is already published, so an error here must not fail its step."""
     try:
         values = {name: _with_kind(value) for name, value in step.preview(built).items()}
         return Preview(values, *_shape(step, built))
     except Exception as error:
         cause = describe_error(error)
-        return Preview(fault=f"The preview of {step.name} could not be made ({cause}). The output is whole.")
+        return Preview(fault=f"The preview of {step.name} could not be made ({cause}). The output is intact.")
 
 
 def remember_previews(plan: Plan, built: Mapping[str, Built]) -> dict[str, Preview]:

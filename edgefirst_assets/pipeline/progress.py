@@ -1,4 +1,4 @@
-"""How far the steps of this process have come, for whoever wants to show it."""
+"""Progress reports from the steps in this process, and their listeners."""
 
 import contextlib
 import time
@@ -33,7 +33,7 @@ def listening(listener: Callable[[Progress], None]) -> Iterator[None]:
 
 
 def now_and_then(log: Callable[[str], object]) -> Callable[[Progress], None]:
-    """A listener for logs, which have no bars: a line on a long step shows that it is alive."""
+    """Return a listener that logs each finished session, and a line every so often during a long step."""
     logged = time.monotonic()
 
     def listen(progress: Progress) -> None:
@@ -53,7 +53,7 @@ def announce(progress: Progress) -> None:
 
 
 def tracked(items: Iterable[T], session: str | None, activity: str, total: int) -> Iterator[T]:
-    """Pass `items` on, announcing the count a few times a second."""
+    """Yield `items`, and announce the count a few times a second."""
     announce(Progress(session, activity, 0, total))
     announced = time.monotonic()
     for done, item in enumerate(items, 1):

@@ -1,4 +1,4 @@
-"""A config file, with the models, recipes and sessions that it leads to."""
+"""A project: its config file, and the models, recipes and sessions that the config refers to."""
 
 import os
 import re
@@ -25,12 +25,12 @@ from edgefirst_assets.storage.store import Store
 
 
 def model_name_for(path: Path) -> str:
-    """For a model that the config does not name."""
+    """Derive a name for a model that is not in the config from its file name."""
     return re.sub(r"\W", "_", path.stem, flags=re.ASCII)
 
 
 class Project:
-    """Reads each thing once, so make a new one for each run or tick."""
+    """A loaded project. It caches what it reads, so make a new one for each run or sensor tick."""
 
     def __init__(self, config_path: Path, config: Config | None = None, store: Store | None = None) -> None:
         self.config_path = config_path.absolute()
@@ -38,14 +38,14 @@ class Project:
         self.store = store or Store(self.config.store)
         if not self.store.memo.folder.is_dir():  # following every link is too slow to do on each run
             check_store(self.config)
-        self._near: dict[str, SessionSource] = {}
+        self._looked_up: dict[str, SessionSource] = {}
         if self.config.gate is not None:
             self._check_rules(self.config.gate)
 
     def _check_rules(self, gate: Gate) -> None:
-        """Sound rules are remembered, since checking them imports the tasks and their array libraries."""
-        question = hash_value([pooling_release(), gate.model_dump(mode="json", exclude_unset=True)])
-        if self.store.memo.get("gate", "checked") != question:
+        """Check the gate's rules. A pass is memoised, because the check imports the array libraries."""
+        gate_hash = hash_value([pooling_release(), gate.model_dump(mode="json", exclude_unset=True)])
+        if self.store.memo.get("gate", "checked") != gate_hash:
             from edgefirst_assets.metrics.gate.rule_checks import check_gate
 
             try:
@@ -53,7 +53,7 @@ class Project:
             except ConfigError as error:
                 raise ConfigError(f"{self.config_path}: {error}") from None
             if self.store.memo.folder.is_dir():  # reading a config must not make a store
-                self.store.memo.put("gate", "checked", question)
+                self.store.memo.put("gate", "checked", gate_hash)
 
     @cached_property
     def models(self) -> dict[str, ModelSpec]:
@@ -69,7 +69,7 @@ class Project:
         return {name: resolve(name) for name in self.config.models}
 
     def resolve(self, name: str, config: ModelConfig, memo: Memo, parent: ModelSpec | None) -> ModelSpec:
-        """Ask a model's source of predictions what is known of the model."""
+        """Ask a model's prediction source for what is known about the model."""
         if config.source_name not in registered("sources"):
             raise ConfigError(
                 f"{self.config_path}: `models.{name}.source` is `{config.source}`, which no plugin provides. "
@@ -79,7 +79,7 @@ class Project:
         return model
 
     def refresh_models(self) -> bool:
-        """Resolve the models again if a run has found one's board changed. Returns whether it did."""
+        """Resolve the models again if a run found that a board has changed. Return whether it did."""
         if is_outdated := any(model.has_board_changed for model in self.models.values()):
             del self.models
         return is_outdated
@@ -95,15 +95,17 @@ class Project:
 
     @cached_property
     def sessions(self) -> dict[str, SessionSource]:
-        return self._some(discover_sessions(self.config, self.store.memo))
+        return self._require_any(discover_sessions(self.config, self.store.memo))
 
     def forget(self, session: str) -> None:
         """Drop a session whose S3 prefix is empty."""
-        self.sessions = self._some({name: each for name, each in self.sessions.items() if name != session})
+        self.sessions = self._require_any(
+            {name: each for name, each in self.sessions.items() if name != session}
+        )
 
-    def _some(self, sessions: dict[str, SessionSource]) -> dict[str, SessionSource]:
+    def _require_any(self, sessions: dict[str, SessionSource]) -> dict[str, SessionSource]:
         if not sessions:
-            # An unmounted disk looks like this, and must not be taken for the deletion of everything.
+            # An unmounted disk looks like this, and must not be mistaken for every session being deleted.
             raise ConfigError(
                 f"{self.config.sessions} holds no sessions. Put each session in a folder of its own there; "
                 "if it held some before, check that it is mounted. Stored results are untouched."
@@ -120,7 +122,7 @@ class Project:
 
     @property
     def judged_sessions(self) -> list[str]:
-        """All, or those of the frozen set. The others are neither run nor pruned."""
+        """The frozen set's sessions, or all if there is no set. Others are neither run nor pruned."""
         return [name for name in self.sessions if self.frozen is None or name in self.frozen.sessions]
 
     @cached_property
@@ -131,7 +133,7 @@ class Project:
 
     @cached_property
     def vocabulary(self) -> list[str] | None:
-        """The classes to score, where the config limits them."""
+        """The classes to score, or None if the config does not limit them."""
         classes = self.config.classes
         if isinstance(classes, Path):
             return read_names(classes, setting="classes")
@@ -139,7 +141,7 @@ class Project:
 
     @property
     def candidates_that_are_the_baseline(self) -> list[str]:
-        """Those that name the baseline's path, with the same settings."""
+        """The candidates that have the same path and settings as the baseline."""
 
         def identity(name: str) -> object:
             model = self.models[name]
@@ -157,16 +159,16 @@ class Project:
         return [name for name in gate.candidates if identity(name) == identity(gate.baseline)]
 
     def check_sources(self) -> None:
-        """Raise now what a run would only come to after its work."""
+        """Raise now any error in the sessions folder, the class list or the frozen set, before any work."""
         _ = self.sessions, self.vocabulary, self.frozen
 
     def source(self, session: str) -> SessionSource:
         session = unicodedata.normalize("NFC", session)
-        if "sessions" not in vars(self):  # or each of a thousand sessions' runs would look at all of them
-            if session not in self._near:
-                self._near |= discover_sessions(self.config, self.store.memo, like=session)
-            if session in self._near:
-                return self._near[session]
+        if "sessions" not in vars(self):  # a run of one session need not discover all the others
+            if session not in self._looked_up:
+                self._looked_up |= discover_sessions(self.config, self.store.memo, like=session)
+            if session in self._looked_up:
+                return self._looked_up[session]
         if session not in self.sessions:
             raise SessionError(
                 f"{self.config.sessions} has no session named {session!r}. "
@@ -175,7 +177,7 @@ class Project:
         return self.sessions[session]
 
     def name_of(self, name_or_path: str) -> str | None:
-        """That of a model of the config, given itself or its file."""
+        """Return the name of a model in the config, given that name or the model's path."""
         models, path = self.config.models, Path(os.path.normpath(Path(name_or_path).absolute()))
         by_path = (name for name, model in models.items() if model.path == path)
         return name_or_path if name_or_path in models else next(by_path, None)
@@ -188,10 +190,11 @@ class Project:
 
 
 def last_change_seen(project: Project, name: str, digest: str, newest: float) -> float:
-    """The later of the newest object's time, and of when a recent look found other files than the one before.
+    """Return when a folder in a bucket last changed, in seconds since the epoch.
 
-    A deletion leaves no time behind, and a large object has that of its upload's start. A change that
-    is found long after the look before it may be as old as that, and need not be waited for.
+    Object times are not enough: a deletion leaves none, and a large object has the time at which its upload
+    started. So a listing that differs from the previous one counts as a change now. If the previous listing
+    was made `settle_seconds` or more ago, the change may be that old, and is not waited for.
     """
     memo, now = project.store.memo, time.time()
     known, looked, changed = memo.get("looks", name) or (digest, now, 0)

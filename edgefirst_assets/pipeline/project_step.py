@@ -14,16 +14,16 @@ from edgefirst_assets.storage.hashing import hash_value
 @dataclass(kw_only=True)
 class ProjectPlan(Plan):
     get_statuses: Callable[[], Statuses]
-    final_steps: list[str]  # those of a session that gate, and that no other which gates follows
+    final_steps: list[str]  # the gating session steps that no other gating step depends on
 
     @cached_property
     def statuses(self) -> Statuses:
-        """Surveyed when they are first needed, which in a run is under the lock."""
+        """The sessions' statuses. They are checked on first use, which in a run is under the lock."""
         return self.get_statuses()
 
 
 class ProjectStep(Step, ABC):
-    """`upstream` may name steps of the sessions, too."""
+    """A step with one output for the whole project. Its `upstream` may also name session steps."""
 
     scope = "project"
     path = "outputs/{name}.arrow"
@@ -40,5 +40,5 @@ class ProjectStep(Step, ABC):
         }
 
     def of_sessions(self, step: str) -> dict[str, Path]:
-        """A session step's output, for each session in which it is current."""
+        """Return the output path of a session step, for each session in which that step is current."""
         return {name: path for name, status in self.plan.statuses.items() if (path := status.current(step))}

@@ -54,7 +54,7 @@ def find_unused(project: Project) -> list[UnusedFile]:
 
 
 def old_runs(store: Store, keep: int) -> list[UnusedFile]:
-    """The kept results before the last `keep`. The current one stays, however old it is."""
+    """Return the history folders before the last `keep`. The current result stays, however old it is."""
     history, published = History(store), (store.metrics, store.stash / store.metrics.name)
     current = {stamp.summary.get("run") for path in published if (stamp := StoredFile(store, path).stamp())}
     folders = [history.folder(run.id) for run in history.runs()[: -keep or None] if run.id not in current]
@@ -65,7 +65,7 @@ def old_runs(store: Store, keep: int) -> list[UnusedFile]:
 
 
 def stored_sessions(store: Store) -> set[str]:
-    """The names of the sessions that the store holds any file of."""
+    """Return the names of the sessions that have any file in the store."""
     templates = [template for template in _templates() if "{session}" in template]
     return {path.stem for template in templates for path in store.root.glob(_pattern(template))}
 
@@ -89,18 +89,18 @@ def sweep_partial_files(store: Store) -> None:
 
 
 def sweep_unfinished(project: Project, statuses: Statuses) -> None:
-    """Remove what stopped builds have kept, where no build will go on from it."""
+    """Remove the checkpoints of stopped builds that no build will resume."""
     for path, session in _leftovers(project.store, UNFINISHED_SUFFIX):
         steps = statuses[session].steps.values() if session and session in statuses else ()
         is_awaited = any(each.step.unfinished == path and each.state is not State.CURRENT for each in steps)
-        # A session that is arriving, or outside the frozen set, has not been surveyed.
+        # A session that is arriving, or outside the frozen set, has no step statuses, so keep its files.
         if not is_awaited and (steps or session not in project.sessions):
             with contextlib.suppress(Timeout), project.store.lock(session).acquire(blocking=False):
                 shutil.rmtree(path, ignore_errors=True)
 
 
 def _templates() -> set[str]:
-    """With the default paths, under which a step that is no longer installed may have left files."""
+    """Return every path template, including the defaults, where an uninstalled step may have left files."""
     declared = (template for kind in step_kinds().values() for template in (kind.path, *kind.side_paths))
     return {_FAILURES, Step.path, ProjectStep.path, *declared}
 
@@ -116,7 +116,7 @@ def _leftovers(store: Store, suffix: str) -> Iterator[tuple[Path, str | None]]:
 
 
 def _is_ours(store: Store, path: Path) -> bool:
-    """Only a stamp proves it: the store may share a folder with the user's own files."""
+    """Return whether we wrote the file, judging by its content. The store may hold the user's files too."""
     if path.suffix in (".json", DROPPED_SUFFIX):
         return path.read_bytes().startswith(b'{\n "format":')
     return StoredFile(store, path).stamp() is not None

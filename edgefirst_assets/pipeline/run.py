@@ -35,7 +35,7 @@ class SessionRun:
     session: str
     built: dict[str, Built] = field(default_factory=dict)  # by step, for those that did not fail
     crash: str | None = None  # why the run ended before its steps could
-    is_recorded: bool = False  # the executor has told the orchestrator about it
+    is_recorded: bool = False  # the executor has already recorded the run in Dagster
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ Executor = Callable[[Project, Sequence[str], RunOptions], Generator[SessionRun]]
 
 
 class RunListener:
-    """Is told how a run goes. This one does nothing with it."""
+    """Receives the events of a run. This base class ignores them."""
 
     def on_start(self, statuses: Statuses) -> None:
         pass
@@ -60,7 +60,7 @@ class RunListener:
 
 
 def run_in_process(project: Project, sessions: Sequence[str], options: RunOptions) -> Generator[SessionRun]:
-    """The simplest executor, which runs one session after another in this process."""
+    """Run one session after another in this process. This is the simplest executor."""
     return (run_session(project, name, options) for name in sessions)
 
 
@@ -90,7 +90,7 @@ def run_project(
         if VALIDATION_METRICS in skip:
             return ProjectRun(statuses, work, None)
 
-        # Files may have changed while the sessions ran, so the verdict looks at them again.
+        # Files may have changed while the sessions ran, so the verdict checks them again.
         plan = project_plan(project, wait_to_settle=options.wait_to_settle)
         verdict = validation_of(plan)
         verdict.wants_report = options.report
@@ -110,7 +110,7 @@ def run_session(project: Project, session: str, options: RunOptions) -> SessionR
 
 
 def run_steps(steps: Iterable[Step]) -> dict[str, Built]:
-    """Bring each step up to date, unless one that it follows has failed. Return those that succeeded."""
+    """Bring each step up to date, unless one that it depends on has failed. Return those that succeeded."""
     built, failed = {}, set[str]()
     for step in steps:
         if failed.isdisjoint(step.upstream):
@@ -155,7 +155,7 @@ def _run_sessions(
 
 
 def _build_inputs_of_sessions(project: Project, statuses: Statuses) -> bool:
-    """Build the project steps that a session's steps follow. Return whether any of them changed."""
+    """Build the project steps that session steps depend on. Return whether any of them changed."""
     followed = session_plan(project).project_steps
     steps = project_plan(project, statuses).steps if followed else {}
     built = run_steps(step for name, step in steps.items() if name in followed)

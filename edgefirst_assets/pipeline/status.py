@@ -1,4 +1,4 @@
-"""What a survey finds of a step and of a session."""
+"""The status of steps and sessions: how to check a step's status, and how to word it."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -35,23 +35,23 @@ class StepStatus:
     step: Step
     state: State  # current, stale or failed
     reason: str | None = None
-    key: str | None = None  # what the output should be made from; None while that cannot be known
+    key: str | None = None  # the key that the output should have, or None if that is not known yet
     failure: Failure | None = None
 
     def stamp(self) -> Stamp | None:
-        """The output's, if it is current."""
+        """Return the output's stamp if it is current, or else None."""
         return self.step.output.stamp() if self.state is State.CURRENT else None
 
     def reworded(self, reword: Callable[[str], str]) -> "StepStatus":
         return replace(self, reason=reword(self.reason)) if self.reason else self
 
     def check_read(self, stamp: Stamp) -> None:
-        """Outputs are read without their locks, so make sure that `stamp` is the surveyed one's."""
+        """Raise if `stamp` is not the one that the status check saw. Outputs are read without their locks."""
         if stamp.key != self.key:
             raise SessionChangedError(f"Another run replaced {self.step.output.path} meanwhile. Run again.")
 
     def is_due(self, *, retry_all: bool) -> bool:
-        """Whether a run could start on it. The sensor leaves alone what is sure to fail again."""
+        """Return whether the step can and should run. Only `retry_all` retries a failure that will recur."""
         is_hopeless = self.failure is not None and not self.failure.worth_retrying
         return self.state is not State.CURRENT and self.key is not None and (retry_all or not is_hopeless)
 
@@ -59,14 +59,14 @@ class StepStatus:
 @dataclass(frozen=True)
 class SessionStatus:
     name: str
-    state: State  # of the steps that gate
+    state: State  # the combined state of the gating steps
     reasons: Sequence[str] = ()
     steps: dict[str, StepStatus] = field(default_factory=dict)
     attributes: dict[str, str] = field(default_factory=dict)
-    facts: SessionFacts | None = None  # only from current annotations
-    findings: Path | None = None  # only if they are about the session as it is now
+    facts: SessionFacts | None = None  # None unless the annotations are current
+    findings: Path | None = None  # None unless the findings are current
     excluded: int = 0
-    is_absent: bool = False  # as `Listing.is_absent`
+    is_absent: bool = False  # its S3 prefix is still listed, but is empty
 
     @property
     def reason(self) -> str | None:
@@ -81,11 +81,11 @@ class SessionStatus:
         return bool(self.facts and self.facts.labelled)
 
     def is_scored(self, config: Config) -> bool:
-        """Whether it has labelled frames in the scored groups."""
+        """Return whether the session has labelled frames in the scored groups."""
         return bool(self.facts and self.facts.scored_frames(config))
 
     def current(self, step: str) -> Path | None:
-        """The step's output, if it is current."""
+        """Return the path of a step's output if it is current, or else None."""
         status = self.steps.get(step)
         return status.step.output.path if status and status.state is State.CURRENT else None
 
@@ -98,7 +98,7 @@ class SessionStatus:
         return {"session": self.name, "state": self.state.value, **counts, "reason": self.reason}
 
     def to_line(self) -> dict[str, Any]:
-        """The row as people see it. Counts are None until the annotations are current."""
+        """Return the row for display. Its counts are None until the annotations are current."""
         findings = sum(self.facts.findings.values()) if self.facts else None
         return (
             self.to_row()
@@ -111,7 +111,7 @@ class SessionStatus:
 
     @property
     def digest(self) -> str:
-        """Changes whenever this session's part in the pooled results does."""
+        """A hash that changes whenever this session's contribution to the pooled results does."""
         steps = {name: [status.state, status.key, status.reason] for name, status in self.steps.items()}
         gap = self.facts and self.facts.coverage.gap
         return hash_value([self.state, self.reason, steps, self.attributes, gap])
@@ -121,7 +121,7 @@ Statuses = Mapping[str, SessionStatus]
 
 
 def problems(statuses: Iterable[SessionStatus]) -> list[str]:
-    """A sentence for each thing that keeps sessions out of the results, however many share it."""
+    """Return one sentence for each reason that keeps sessions out of the results, naming those sessions."""
     sessions: dict[tuple[State, str], list[str]] = {}
     for status in statuses:
         for reason in status.reasons:
@@ -137,14 +137,14 @@ def problems(statuses: Iterable[SessionStatus]) -> list[str]:
 def each_step(
     statuses: Statuses, project_steps: Mapping[str, StepStatus]
 ) -> Iterator[tuple[str | None, StepStatus]]:
-    """With its session, or None."""
+    """Yield each step's status with its session's name, or with None for a project step."""
     for name, status in statuses.items():
         yield from ((name, step) for step in status.steps.values())
     yield from ((None, step) for step in project_steps.values())
 
 
 def advisory_notes(statuses: Statuses, project_steps: Mapping[str, StepStatus], state: State) -> list[str]:
-    """A sentence for each advisory step in this state and its reason, however many sessions share it."""
+    """Return one sentence for each advisory step in `state` and each reason, naming the sessions."""
     sessions: dict[tuple[str, str], list[str]] = {}
     for session, status in each_step(statuses, project_steps):
         if not status.step.gates and status.state is state and status.reason:
@@ -158,7 +158,7 @@ def advisory_notes(statuses: Statuses, project_steps: Mapping[str, StepStatus], 
 
 
 def get_step_statuses(plan: Plan, steps: Iterable[Step]) -> dict[str, StepStatus]:
-    """Some steps of a plan, in its order."""
+    """Return the status of each of `steps`, which must be in the plan's order."""
     failures, found = read_failures(plan.project.store, plan.session), dict[str, StepStatus]()
     for step in steps:
         absent = [

@@ -1,4 +1,4 @@
-"""What a step declares, and the rule of reuse: build only what is absent, damaged or of other inputs."""
+"""The base class of steps. An output is built only if it is missing, damaged or made from other inputs."""
 
 import contextlib
 import shutil
@@ -25,11 +25,11 @@ from edgefirst_assets.storage.store import UNFINISHED_SUFFIX, Stamp, partial_fil
 
 
 class Link(str):
-    """A preview that is an address."""
+    """A preview value that is shown as a link."""
 
 
 class Markdown(str):
-    """In a preview, text that is to be rendered."""
+    """A preview value that is rendered as Markdown."""
 
 
 @dataclass(frozen=True)
@@ -55,28 +55,31 @@ class Plan:
 
     project: Project
     session: str | None
-    wait_to_settle: bool = False  # set in runs that nobody asked for
-    deadline: float | None = None  # on the clock of time.monotonic, past which hashing raises TimeoutError
+    wait_to_settle: bool = False  # set in runs that the sensor or the schedule starts
+    deadline: float | None = None  # hashing raises TimeoutError once time.monotonic() passes this
     steps: dict[str, "Step"] = field(default_factory=dict)  # by name, in the order to run them
-    project_steps: dict[str, "Step"] = field(default_factory=dict)  # those that a session's steps follow
+    project_steps: dict[str, "Step"] = field(default_factory=dict)  # those that `steps` depend on
 
 
 class Step(ABC):
-    """One output. Assets, the survey, pruning, work counts and reload advice follow from what it declares."""
+    """The declaration of one output.
+
+    Its asset, status check, pruning, work counts and reload advice all derive from this.
+    """
 
     scope: ClassVar[Literal["session", "project"]] = "session"
     gates: ClassVar[bool] = True  # otherwise it is advisory: its faults are shown, and decide nothing
-    has_own_section: ClassVar[bool] = False  # in the report, so that only its faults go with the others'
-    may_be_dropped: ClassVar[bool] = False  # so that it is current with no file
+    has_own_section: ClassVar[bool] = False  # in the report, so the advisory list shows only its faults
+    may_be_dropped: ClassVar[bool] = False  # it can be current without its file
     group: ClassVar[str] = "insight"  # in Dagster's graph
-    work_count: ClassVar[str | None] = None  # the count of `synced_sessions` that its built frames add to
-    # Relative to the store. A field is the session, or an attribute of the step.
+    work_count: ClassVar[str | None] = None  # the counter on `synced_sessions` that its built frames add to
+    # The path is relative to the store. Each placeholder is `session` or another attribute of the step.
     path: ClassVar[str] = "outputs/{name}/{session}.arrow"
-    side_paths: ClassVar[tuple[str, ...]] = ()  # of the other files that it writes
+    side_paths: ClassVar[tuple[str, ...]] = ()  # the paths of any other files that it writes
 
     name: str
     description: str
-    upstream: Sequence[str] = ()  # the steps that must be current before its inputs mean anything
+    upstream: Sequence[str] = ()  # the steps that must be current before its inputs can be computed
 
     def __init__(self, plan: Plan) -> None:
         self.plan, self.project, self.session = plan, plan.project, plan.session or ""
@@ -85,16 +88,19 @@ class Step(ABC):
 
     @classmethod
     def declare(cls, plan: Plan) -> Iterable[Self]:
-        """The steps of this kind that the config calls for, such as one for each model."""
+        """Return the steps of this kind that the config calls for, such as one for each model."""
         return [cls(plan)]
 
     @classmethod
     def is_plan_incomplete(cls, project: Project) -> bool:
-        """Whether a passing fault may hide some from `declare`, so that their files must not be pruned."""
+        """Return whether a transient fault may hide steps from `declare`.
+
+        If so, their files are not pruned.
+        """
         return False
 
     def own_inputs(self) -> dict[str, str]:
-        """A hash of each thing that the output depends on, by a name that tells a user what changed."""
+        """Return a hash of each thing that the output depends on, under a name that `status` can show."""
         return {name: self.stored(name).require().key for name in self.upstream}
 
     @abstractmethod
@@ -102,34 +108,34 @@ class Step(ABC):
         """Write the output to `target`, with a stamp of `inputs`. The earlier output is still in place."""
 
     def finish(self, stamp: Stamp) -> Stamp:
-        """What may follow once the output is published, still under the lock."""
+        """Do any work that follows publishing, still under the lock. Return the final stamp."""
         return stamp
 
     def column_meanings(self) -> Mapping[str, str]:
         return {}
 
     def preview(self, built: Built) -> dict[str, Any]:
-        """For the Dagster UI: numbers, text, Markdown, links, paths, and lists of rows."""
+        """Return the metadata for the Dagster UI: numbers, text, Markdown, links, paths, or lists of rows."""
         return dict(built.stamp.summary.get("figures", {}))
 
     def data_version(self, key: str) -> str:
-        """Changes whenever the output or its preview does."""
+        """Return the Dagster data version, which must change whenever the output or its preview does."""
         return key
 
     def explain_crash(self, cause: str) -> str:
-        """What to record when the process died while this step was due."""
+        """Return the failure message to record if the process died while this step was due."""
         return f"{self.name}: {cause}"
 
     def needs_cache(self) -> bool:
-        """Whether the caches that it follows must stay on disk, past `cache_limit`."""
+        """Return whether the caches that this step depends on must stay on disk despite `cache_limit`."""
         return True
 
     def last_change(self) -> float | None:
-        """When the user's files that this step reads last changed, if it has to wait for them to settle."""
+        """Return when this step's source files last changed (Unix time), or None if it need not wait."""
         return None
 
     def location(self, template: str | None = None) -> str:
-        """The output's path in the store, or another of its paths."""
+        """Return the output's path relative to the store, or fill in another path template."""
         return (template or self.path).format_map({"name": self.name, **vars(self)})
 
     @property
@@ -138,7 +144,7 @@ class Step(ABC):
 
     @property
     def unfinished(self) -> Path:
-        """A folder in which a long build may keep what it has done, to go on from there after a kill."""
+        """A folder in which a long build may keep checkpoints, in order to resume after a kill."""
         return self.output.path.with_name(f".{self.output.path.name}{UNFINISHED_SUFFIX}")
 
     def stored(self, step: str) -> StoredFile:
@@ -158,7 +164,7 @@ class Step(ABC):
             return "the stored file is damaged" if self.output.path.exists() else "not built yet"
         if stamp.inputs != inputs:
             return changed_inputs(inputs, stamp.inputs)
-        # Files that are published just before the output, and are only as good as it says.
+        # Companion files are published just before the output, whose stamp holds their hashes.
         for name, content in stamp.summary.get("companions", {}).items():
             path = self.project.store.root / name
             if not path.is_file() or self.project.store.memo.file_hash(path) != content:
@@ -166,13 +172,16 @@ class Step(ABC):
         return None
 
     def require_current(self) -> Path:
-        """The output, for a step whose own key does not follow this one's."""
+        """Return the output's path, or raise if it is stale.
+
+        This is for steps whose own key does not include this step's key.
+        """
         if (reason := self.why_stale(self.inputs())) is not None:
             raise StoreError(f"{self.output.path} is stale: {reason}. Materialize `{self.name}` first.")
         return self.output.path
 
     def why_build(self, inputs: dict[str, str]) -> str | None:
-        """As `why_stale`, but under the lock and about to act on the answer."""
+        """Return why the output must be built, or None. Unlike `why_stale`, this runs under the lock."""
         return self.why_stale(inputs)
 
     def ensure(self) -> Built:
@@ -212,7 +221,7 @@ class Step(ABC):
 
     def record_failure(self, message: str, *, transient: bool) -> None:
         """Record a failure for `status` and the sensor. It holds for as long as the inputs stay the same."""
-        # Without inputs there is nothing to record, and the status check meets the same error by itself.
+        # Without inputs there is nothing to record, and the status check hits the same error by itself.
         with contextlib.suppress(Exception):
             failure = Failure(hash_value(self._attempted or self.inputs()), message, transient, attempts=1)
             update_failure(self.project.store, self.plan.session, self.name, failure)
@@ -222,7 +231,7 @@ class Step(ABC):
         return self.output.require()
 
     def reusable(self, inputs: dict[str, str], but_for: str) -> Path | None:
-        """The earlier output, if it is whole and was made from the same inputs except that one."""
+        """Return the existing output's path if it is intact and only the input `but_for` may differ."""
         earlier = self.output.stamp()
         return self.output.path if earlier and earlier.inputs | {but_for: inputs[but_for]} == inputs else None
 
@@ -232,9 +241,11 @@ class Step(ABC):
         try:
             yield
         except OSError as error:
-            shutil.rmtree(self.unfinished, ignore_errors=True)  # it may be torn, or be what fills the disk
+            shutil.rmtree(
+                self.unfinished, ignore_errors=True
+            )  # it may be half written, or be filling the disk
             message = (
-                f"{self.output.path} could not be built: {error}. Earlier results are whole. "
+                f"{self.output.path} could not be built: {error}. Earlier results are intact. "
                 "Free some space or fix the permissions, then run again."
             )
             self.record_failure(message, transient=True)

@@ -1,4 +1,4 @@
-"""A file in the store, and what building one comes to."""
+"""A file in the store with its stamp, the description of changed inputs, and the count of a build's work."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,13 +11,13 @@ _STAMPS = "stamps"
 
 @dataclass(frozen=True)
 class StoredFile:
-    """Nothing is read until it is asked for, which a step does under its lock."""
+    """A file in the store. It is read only on request, so that a step can read it under its lock."""
 
     store: Store
     path: Path
 
     def stamp(self) -> Stamp | None:
-        """None if the file is absent or damaged."""
+        """Return the file's stamp, or None if the file is missing or damaged."""
         try:
             text = self.store.memo.of_file(_STAMPS, self.path, _verified_stamp)
         except FileNotFoundError:
@@ -31,7 +31,7 @@ class StoredFile:
         return stamp
 
     def remember(self, stamp: Stamp) -> None:
-        """Spare verifying a file that the caller has just written."""
+        """Memoise the stamp of a file that the caller has just written, so that it need not be verified."""
         self.store.memo.put_for_file(_STAMPS, self.path, stamp.to_json())
 
 
@@ -50,7 +50,7 @@ def changed_inputs(now: dict[str, str], before: dict[str, str]) -> str:
 
 @dataclass(frozen=True)
 class Work:
-    """The frames that a step worked on, and those whose earlier result it kept."""
+    """The number of frames that a step computed, and the number whose earlier output it reused."""
 
     built: int = 0
     reused: int = 0

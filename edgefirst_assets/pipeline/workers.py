@@ -33,7 +33,7 @@ class _Busy(NamedTuple):
 
 
 class WorkerPool:
-    """Starts one worker at once, so that its slow imports pass while the sessions' status is checked."""
+    """Worker processes for sessions. One starts at once, so its slow imports overlap the status check."""
 
     def __init__(self) -> None:
         self._idle = [take_helper()]
@@ -54,7 +54,8 @@ class WorkerPool:
 
         try:
             hand_out()
-            for module in _VERDICT_MODULES:  # this process would only wait, and a session starts on one core
+            # Import these now, while this process is idle and each session still uses only one core.
+            for module in _VERDICT_MODULES:
                 _import(module)
             while busy:
                 for position, each in enumerate(busy.values()):
@@ -88,7 +89,7 @@ class WorkerPool:
 
 
 def _run_in_worker(config_path: Path, session: str, options: RunOptions) -> tuple[SessionRun, bool]:
-    """Run a session, and return also whether this process can take another."""
+    """Run a session. Return the run, and whether this process can take another session."""
     with listening(tell_parent):
         return run_session(Project(config_path), session, options), not has_stuck_thread.is_set()
 
@@ -106,5 +107,5 @@ def _next_finished(busy: dict[Future[Any], _Busy]) -> Future[Any]:
 
 
 def _import(module: str) -> None:
-    with contextlib.suppress(Exception):  # whoever needs the module meets the fault, and reports it
+    with contextlib.suppress(Exception):  # the code that needs the module hits the error, and reports it
         importlib.import_module(module)

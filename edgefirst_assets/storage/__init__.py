@@ -1,1 +1,1 @@
-"""Files in the store: publishing, stamps, Arrow tables, LMDB, hashes and remembered work."""
+"""Files in the store: publishing, locks, stamps, Arrow tables, LMDB, hashes and the memo."""

@@ -38,26 +38,32 @@ def hash_file(path: Place | str, *, length: int | None = None) -> str:
 
 
 def sha256_of(path: Path) -> str:
-    """For a model's file, whose hash other tools and boards must be able to check."""
+    """Return a file's SHA-256. Model files use it, so that other tools and boards can check the hash."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def signature(stat: os.stat_result) -> str:
-    """Changes whenever the content may have: ctime also moves when an editor restores the mtime."""
+    """Return a string that changes whenever the file's content may have changed.
+
+    It includes ctime, which moves even when an editor restores the mtime.
+    """
     return f"{stat.st_size}:{stat.st_mtime_ns}:{stat.st_ctime_ns}:{stat.st_ino}"
 
 
 def version_of(stat: os.stat_result) -> str:
-    """Of an object in a bucket. It stands in for the content's hash, and outlasts an upload of the same."""
+    """Return the version of an object in a bucket.
+
+    It stands in for the content hash, and stays the same if identical content is uploaded again.
+    """
     return f"{stat.st_size}:{stat.st_ino}"
 
 
 def is_rememberable(stat: os.stat_result) -> bool:
-    """Whether the file's last change is old enough that another one must alter its signature.
+    """Return whether the file's last change is old enough that another one must alter its signature.
 
-    Ask before reading the content. Two writes within one tick of the file system's clock share a
-    timestamp, and a timestamp of whole seconds betrays a coarse clock.
+    Call this before reading the content. Two writes within one tick of the file system's clock share a
+    timestamp, and a timestamp of whole seconds indicates a coarse clock.
     """
     if stat.st_dev == DEVICE:  # an object's signature holds its version, so no clock matters
         return True

@@ -24,7 +24,7 @@ def identity_of(path: Path) -> FileIdentity:
 
 
 class Environment:
-    """The one environment that LMDB allows a process for a file."""
+    """An open LMDB file. LMDB allows only one environment per file in a process."""
 
     def __init__(self, path: Path, *, has_databases: bool) -> None:
         self.lmdb = lmdb.open(str(path), subdir=False, readonly=True, lock=False, max_dbs=_MAX_DATABASES)
@@ -49,7 +49,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def open_shared(path: Path, holder: object, *, has_databases: bool) -> tuple[FileIdentity, Environment]:
-    """The file that is at `path` now, open for as long as `holder` lives. Raises lmdb.Error."""
+    """Open the file that is at `path` now, and keep it open while `holder` lives. May raise lmdb.Error."""
     with _lock:
         while True:
             # Held open, so that a replacement cannot take over the inode's number.
@@ -122,7 +122,7 @@ class LmdbFile:
         return value
 
     def borrow(self, database: bytes, key: bytes) -> NDArray[np.uint8]:
-        """A value as a flat, read-only array over the mapped file."""
+        """Return a value as a read-only uint8 array of shape (bytes,), backed by the mapped file."""
         with self._environment.lmdb.begin(buffers=True) as transaction:
             value = transaction.get(key, db=self._environment.databases[database])
             if value is None:

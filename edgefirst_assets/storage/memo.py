@@ -1,4 +1,4 @@
-"""Remembered results of slow, repeatable work. Losing one costs time and never changes a result."""
+"""A disk cache for slow, repeatable work. Losing an entry costs time and never changes a result."""
 
 import contextlib
 import json
@@ -37,13 +37,16 @@ class Memo:
     def put(self, topic: str, name: str, value: object) -> None:
         path = self._path(topic, name)
         body = json.dumps(value).encode()
-        # A full or read-only disk only takes the shortcut away.
+        # On a full or read-only disk, the value is simply not cached.
         with contextlib.suppress(OSError):
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(hash_bytes(body).encode() + b"\n" + body)
 
     def of_file(self, topic: str, path: P, compute: Callable[[P], T]) -> T:
-        """`compute(path)`, remembered for as long as the file's signature holds, or a small one's content."""
+        """Return `compute(path)`, cached until the file's signature changes.
+
+        A small file's entry also stays valid for as long as its content is the same.
+        """
         stat = path.stat()
         known = self.get(topic, self._name_of(path, stat))
         if known is not None and known["signature"] == signature(stat):
@@ -56,13 +59,13 @@ class Memo:
         return cast(T, value)
 
     def put_for_file(self, topic: str, path: Path, value: object) -> None:
-        """Spare `of_file` the work for a file that the caller has just written, and holds the lock on."""
+        """Store the result of `of_file` for a file that the caller has just written under its lock."""
         stat = path.stat()
         entry = {"signature": signature(stat), "content": _hash_if_small(path, stat), "value": value}
         self.put(topic, self._name_of(path, stat), entry)
 
     def _name_of(self, path: Place, stat: os.stat_result) -> str:
-        """A small file of the store is known again in a copy of the store."""
+        """Name small files relative to the store, so that their entries stay valid in a copy of the store."""
         return str(path).removeprefix(str(self.folder.parent) if stat.st_size <= _SMALL_BYTES else "")
 
     def file_hash(self, path: Place) -> str:
@@ -74,7 +77,7 @@ class Memo:
 
 @dataclass(frozen=True)
 class UnwrittenMemo(Memo):
-    """Reads the folder, and keeps what it learns to itself."""
+    """A memo that reads the folder, but keeps new entries in memory only."""
 
     learnt: dict[tuple[str, str], str] = field(default_factory=dict, compare=False)
 

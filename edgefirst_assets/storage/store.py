@@ -1,4 +1,4 @@
-"""Where outputs live, what they record about their making, and how they are published."""
+"""The store's layout and locks, the stamps of outputs, atomic publishing, and the marks of live runs."""
 
 import contextlib
 import json
@@ -56,7 +56,7 @@ class Stamp:
 
 @dataclass(frozen=True)
 class Store:
-    """Each step declares the path of its own output."""
+    """The store's fixed paths and its locks. Each step declares the path of its own output."""
 
     root: Path
     unwritten_memo: UnwrittenMemo | None = None  # for a reader that must leave no trace
@@ -82,7 +82,7 @@ class Store:
 
     @property
     def stash(self) -> Path:
-        """Where the last results wait while a run finds out whether they still hold."""
+        """The folder that holds the last results while a run checks whether they are still current."""
         return self.memo.folder / "set-aside"
 
     @property
@@ -98,7 +98,10 @@ class Store:
         return self.root / "locks"
 
     def mark(self) -> None:
-        """Locks and folders are made again on demand, so only a file of its own shows that the store went."""
+        """Write a marker file, so that `is_marked` can tell if the store is deleted.
+
+        Locks and folders cannot show that, because they are recreated on demand.
+        """
         self.locks.mkdir(parents=True, exist_ok=True)
         (self.locks / "present").touch()
 
@@ -106,7 +109,10 @@ class Store:
         return (self.locks / "present").exists()
 
     def lock(self, session: str | None) -> BaseFileLock:
-        """The lock on a session's outputs, or on the pooled ones. The system frees it if its holder dies."""
+        """Return the lock on a session's outputs, or on the project's if `session` is None.
+
+        The OS releases it if its holder dies.
+        """
         return self.named_lock("pooled" if session is None else f"session-{hash_value(session)}")
 
     def named_lock(self, name: str) -> BaseFileLock:
@@ -115,7 +121,10 @@ class Store:
 
 
 def is_dropped(cache: Path) -> bool:
-    """For `cache_limit`. A note beside the file itself is left from a kill, and means nothing."""
+    """Return whether a cache was dropped for `cache_limit`.
+
+    If both the note and the cache exist, the note was left by a killed run and is ignored.
+    """
     return cache.with_suffix(DROPPED_SUFFIX).exists() and not cache.exists()
 
 
@@ -135,7 +144,7 @@ def partial_file(path: Path) -> Iterator[Path]:
 
 
 def publish(partial: Path, path: Path) -> None:
-    """Replace `path` with `partial` in one step, once that is safely on disk."""
+    """Flush `partial` to disk, and then atomically replace `path` with it."""
     _flush(partial, os.O_RDWR)
     partial.replace(path)
     if os.name == "posix":
@@ -156,7 +165,7 @@ def publish_bytes(path: Path, content: bytes) -> None:
 
 
 def publish_folder(path: Path, files: Mapping[str, bytes]) -> None:
-    """A new folder, which appears with all of its files or not at all."""
+    """Create a folder atomically, so that it appears with all of its files or not at all."""
     partial = path.with_name(f".{path.name}{PARTIAL_SUFFIX}")
     for name, content in files.items():
         publish_bytes(partial / name, content)
@@ -184,7 +193,7 @@ def marked_alive(store: Store) -> Iterator[None]:
 
 
 def has_live_run(store: Store) -> bool:
-    """Removes the marks of runs that were killed."""
+    """Return whether any run holds its lock. Old lock files of killed runs are removed on the way."""
     for path in store.locks.glob("run-*.lock"):
         try:
             is_old = time.time() - path.stat().st_mtime > _STARTING_SECONDS

@@ -47,7 +47,7 @@ def write_table(
 
 
 def table_of_rows(rows: Iterable[Sequence[Any]], schema: Mapping[str, pl.DataType]) -> pl.DataFrame:
-    """Holds few of the rows as Python objects at a time."""
+    """Build a DataFrame from rows in batches, so that few rows exist as Python objects at a time."""
     remaining = iter(rows)
     batches = iter(lambda: list(itertools.islice(remaining, _ROWS_PER_BATCH)), [])
     return pl.concat(
@@ -56,7 +56,7 @@ def table_of_rows(rows: Iterable[Sequence[Any]], schema: Mapping[str, pl.DataTyp
 
 
 def _batch_of_rows(rows: Sequence[Sequence[Any]], schema: Mapping[str, pl.DataType]) -> pl.DataFrame:
-    """Lists go through pyarrow, because polars makes a Series of each one, which is many times slower."""
+    """Build one batch. Lists go through pyarrow, because polars slowly makes a Series of each one."""
     columns = zip(*rows, strict=True)
     types = pl.DataFrame(schema=schema).to_arrow().schema.types
     return pl.DataFrame(
@@ -80,7 +80,7 @@ def read_metadata(path: Path) -> dict[str, str]:
 
 
 def read_shape(path: Path) -> tuple[int, pl.Schema]:
-    """The number of rows and the columns, without reading the rows."""
+    """Return the number of rows and the schema, without reading the rows."""
     with pa.memory_map(str(path)) as source:
         table = pa.ipc.open_file(source).read_all()
         return table.num_rows, pl.DataFrame(table.schema.empty_table()).schema
@@ -93,7 +93,10 @@ def read_table(path: Path, columns: Sequence[str] | None = None) -> pl.DataFrame
 def read_batches(
     path: Path, columns: Sequence[str] | None = None, *, only: Iterable[int] | None = None
 ) -> Iterator[pl.DataFrame]:
-    """The batches as they were written, at least one, or `only` some. Categories come as strings."""
+    """Yield the batches as they were written, or those whose indices are in `only`.
+
+    An empty file yields one empty batch. Categorical columns are read as strings.
+    """
     with pa.memory_map(str(path)) as source:
         reader = pa.ipc.open_file(source)
         batches = map(reader.get_batch, range(reader.num_record_batches) if only is None else only)
@@ -103,12 +106,12 @@ def read_batches(
 
 
 def stamp_in(table: pa.Table, path: Path) -> Stamp:
-    """Of a file that was read whole, without checking its checksum."""
+    """Return the stamp of a table that was read whole from `path`, without verifying its checksum."""
     return Stamp.from_json(table.schema.metadata[STAMP_KEY.encode()], path)
 
 
 def verified_stamp(path: Path) -> Stamp | None:
-    """The file's stamp, or None if any byte of the file is not as it was written."""
+    """Return the file's stamp, or None if any byte of the file has changed since it was written."""
     with path.open("rb") as file:
         try:
             metadata = _metadata_of(pa.ipc.open_file(file))
@@ -131,7 +134,7 @@ def _metadata_of(reader: pa.ipc.RecordBatchFileReader) -> dict[str, str]:
 
 
 def _checksum_offsets(content: mmap.mmap, checksum: bytes) -> list[int]:
-    """Where the checksum stands: an IPC file has its schema at the start, and again in the footer."""
+    """Return the checksum's offsets. An IPC file has its schema at the start, and again in the footer."""
     marked = _CHECKSUM_PREFIX + checksum
     found = (content.find(marked, 0), content.rfind(marked, 0))
     return [offset + len(_CHECKSUM_PREFIX) for offset in found if offset >= 0]

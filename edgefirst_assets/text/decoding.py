@@ -9,7 +9,7 @@ import webencodings
 
 
 def decode_text(content: bytes, errors: str = "strict") -> str:
-    """UTF-8, or UTF-16 with a byte order mark, as a browser reads them."""
+    """Decode UTF-8, or UTF-16 with a byte order mark, as a browser does."""
     return str(webencodings.decode(content, "utf-8", errors)[0])
 
 
@@ -20,7 +20,10 @@ class LazyList:
         self._items = msgspec.json.decode(text, type=list[msgspec.Raw])
 
     def __iter__(self) -> Iterator[Any]:
-        """A number that no float can hold makes its item None, which readers report as malformed."""
+        """Yield each item.
+
+        One with a number too large for a float is None, which readers report as malformed.
+        """
         for item in self._items:
             try:
                 yield msgspec.json.decode(item)
@@ -32,7 +35,7 @@ JSON_LISTS = (list, LazyList)
 
 
 def load_json(content: bytes, *, lazy_key: str | None = None) -> Any:
-    """What `json.loads` gives or raises, but the list under `lazy_key`, or at the top, may be a LazyList."""
+    """Parse JSON like `json.loads`, but the list under `lazy_key`, or at the top, may be a LazyList."""
     text = decode_text(content)
     try:
         if lazy_key is None:

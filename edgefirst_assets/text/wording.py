@@ -1,17 +1,17 @@
-"""Word messages, and guess what a misspelt name meant."""
+"""Helpers for wording messages, splitting and quoting names, and guessing what a misspelt name meant."""
 
 import difflib
 import json
 import re
 from collections.abc import Callable, Iterable, Sequence
 
-_ONE_SLIP_IN_THREE_LETTERS = 0.66
+_ONE_TYPO_IN_THREE_LETTERS = 0.66
 
 
 def near_miss(word: str, candidates: Iterable[str]) -> str | None:
-    """The candidate that `word` is a slip of the keys away from. Numbers that differ are no slip."""
+    """Return the candidate that `word` is a typo of, or None. Names with different numbers never match."""
     alike = {each.casefold(): each for each in candidates if _digits(each) == _digits(word)}
-    matches = difflib.get_close_matches(word.casefold(), alike, n=1, cutoff=_ONE_SLIP_IN_THREE_LETTERS)
+    matches = difflib.get_close_matches(word.casefold(), alike, n=1, cutoff=_ONE_TYPO_IN_THREE_LETTERS)
     return alike[matches[0]] if matches else None
 
 
@@ -20,13 +20,13 @@ def _digits(text: str) -> list[str]:
 
 
 def nearest(word: str, candidates: Iterable[str]) -> str | None:
-    """The candidate that `word` is most likely a misspelling of."""
+    """Return the candidate that is most like `word`, or None. This is more lenient than `near_miss`."""
     matches = difflib.get_close_matches(word, list(candidates), n=1, cutoff=0.5)
     return matches[0] if matches else None
 
 
 def some_of(names: Sequence[str], most: int = 3, show: Callable[[str], str] = str) -> str:
-    """Like `a, b, c and 2 more`."""
+    """List the first few names, as in `a, b, c and 2 more`."""
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(map(show, names[:most])) + more
 
@@ -36,12 +36,12 @@ def counted(count: int, noun: str) -> str:
 
 
 def words_of(name: str) -> list[str]:
-    """In lower case, without numbers: `trainLabels_2017` has `train` and `labels`."""
+    """Split a name into lower-case words, without numbers: `trainLabels_2017` gives `train` and `labels`."""
     return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
 
 
 def toml_key(name: str) -> str:
-    """Quoted where TOML needs that. JSON's strings are TOML's too, but for one character."""
+    """Quote a key if TOML requires it. A JSON string is valid TOML, except for the DEL character."""
     return (
         name
         if re.fullmatch(r"[A-Za-z0-9_-]+", name)

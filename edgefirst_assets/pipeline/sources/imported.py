@@ -1,4 +1,4 @@
-"""Predictions that another program made, read from a folder of results."""
+"""Predictions that another program made, imported from a folder."""
 
 from typing import Any
 
@@ -17,11 +17,14 @@ from edgefirst_assets.storage.hashing import hash_value, signature
 from edgefirst_assets.storage.memo import Memo
 
 _FILES = "imported files"
-_NOTHING: dict[str, Any] = {"frames": 0, "runtime": "imported", "classes": [], "tasks": []}
+_EMPTY_SUMMARY: dict[str, Any] = {"frames": 0, "runtime": "imported", "classes": [], "tasks": []}
 
 
 class ImportedSource(PredictionSource):
-    """A session without labels may lack its results, or have unreadable ones, since they are not scored."""
+    """Reads imported predictions.
+
+    An unlabelled session is not scored, so its predictions may be missing or unreadable.
+    """
 
     @classmethod
     def resolve(cls, name: str, config: ModelConfig, memo: Memo, parent: ModelSpec | None) -> ModelSpec:
@@ -35,21 +38,21 @@ class ImportedSource(PredictionSource):
         except ModelError as error:
             if facts.labelled:
                 raise
-            if not isinstance(error, NoResultsError):  # `predict` meets it again, and warns
+            if not isinstance(error, NoResultsError):  # `predict` hits the same error, and warns
                 inputs[_FILES] = hash_value(str(error))
         if not facts.labelled and _FILES in inputs:
-            inputs["labels"] = "none"  # with labels, results that cannot be read must fail the session
+            inputs["labels"] = "none"  # once labels arrive, unreadable predictions must fail the session
         inputs["image and category ids"] = hash_value([facts.image_ids, facts.category_ids])
-        return inputs | plugin_inputs("tasks")  # the stamp names the tasks that the results are for
+        return inputs | plugin_inputs("tasks")  # the stamp names the tasks that the predictions are for
 
     def predict(self, inputs: dict[str, str]) -> Predictions:
         try:
-            predictions = self._read() if _FILES in inputs else Predictions([], _NOTHING)
+            predictions = self._read() if _FILES in inputs else Predictions([], _EMPTY_SUMMARY)
         except ModelError as error:
             if self.facts().labelled:
                 raise
             predictions = Predictions(
-                [], _NOTHING | {"warnings": [f"Its profile goes without these results. {error}"]}
+                [], _EMPTY_SUMMARY | {"warnings": [f"Its profile goes without these results. {error}"]}
             )
         if self.inputs() != inputs:
             raise SessionChangedError(f"The results in {self.model.location} changed while they were read.")

@@ -85,7 +85,7 @@ def infer(
 
 
 class _EarlierPredictions:
-    """The rows of stored tables, by the pixels they were made from. Only the batches asked for are read."""
+    """Stored predictions, indexed by the hash of each frame's pixels. Batches are read on demand."""
 
     def __init__(self, paths: Sequence[Path]) -> None:
         self._paths = paths
@@ -98,7 +98,7 @@ class _EarlierPredictions:
         self.pixel_ids = self._index["pixels"]
 
     def rows_for(self, frames: pl.DataFrame) -> pl.DataFrame:
-        """The rows for `frames`, under the names that those have now."""
+        """Return the stored rows for `frames`, under the frames' current names."""
         parts = []
         for (table,), wanted in self._index.join(frames, on="pixels", how="semi").group_by("table"):
             rows = pl.concat(read_batches(self._paths[table], only=wanted["batch"].unique().sort()))
@@ -120,7 +120,7 @@ def _predictor(model: ModelSpec) -> Predictor:
 
 
 class Checkpoints:
-    """Saves predictions on the way through a long session, so that a kill does not lose them."""
+    """Saves predictions periodically during a long session, so that a kill does not lose them."""
 
     def __init__(self, folder: Path, inputs: dict[str, str]) -> None:
         self._folder = folder
@@ -132,7 +132,7 @@ class Checkpoints:
         ]
 
     def until_due(self, results: Iterator[T]) -> Iterator[T]:
-        """At least one. A slow model takes minutes over a whole batch."""
+        """Yield at least one prediction, and stop once a checkpoint is due. A batch can take minutes."""
         for result in results:
             yield result
             if time.monotonic() >= self._due:

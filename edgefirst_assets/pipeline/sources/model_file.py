@@ -35,11 +35,11 @@ class FileSource(PredictionSource):
         return self.why_stale(self.inputs()) is not None
 
     def explain_crash(self, cause: str) -> str:
-        return self.model.explain(f"{cause} If not, the file may be damaged: export or copy it again.")
+        return self.model.explain(f"{cause} The model file may be damaged: export or copy it again.")
 
 
 class BoardSource(FileSource):
-    """Frames are prepared and decoded here, and the model runs behind its `runner`."""
+    """Runs the model through its `runner`. Preprocessing and output decoding stay on this machine."""
 
     def device(self) -> tuple[str, str]:
         return self.model.audit["board"], self.model.audit["runtime"]

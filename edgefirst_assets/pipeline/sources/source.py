@@ -1,4 +1,4 @@
-"""The interface of a source of predictions. Each model of the config has one, which is its step."""
+"""The interface of a prediction source. Each model in the config has one, which is its predictions step."""
 
 import contextlib
 import itertools
@@ -29,21 +29,21 @@ BATCH_FRAMES = 256
 
 @dataclass(frozen=True)
 class Predictions:
-    """What a source gives for one session."""
+    """The predictions that a source returns for one session."""
 
     # Tables with the columns of PREDICTIONS. Each holds whole frames, in order, and each frame has a row.
     batches: Iterable["pl.DataFrame"]
     # For the stamp: `frames`, `classes`, `tasks`, `runtime` and any `warnings`. By default, the parent's.
     summary: Mapping[str, Any] = field(default_factory=dict)
-    other_labels: Sequence[str] = ()  # those in `batches` that are not among the classes
+    other_labels: Sequence[str] = ()  # the labels in `batches` that are not among the classes
     work: Work = field(default_factory=Work)
 
 
 class PredictionSource(Step):
-    """Gives one model's predictions for one session.
+    """The step that produces one model's predictions for one session.
 
-    The defaults suit a source that changes the predictions of the model in `from`, its parent. Such a
-    source needs only `predict`.
+    The defaults suit a source that changes the predictions of the model in `from`, its parent. Such a source
+    needs only `predict`.
     """
 
     group = "predictions"
@@ -110,7 +110,10 @@ class PredictionSource(Step):
         return SessionFacts.of(self.stored(ANNOTATIONS).require())
 
     def own_inputs(self) -> dict[str, str]:
-        """The key has the frames and not the annotations, since no label can change a prediction."""
+        """Return the key's inputs.
+
+        They cover the frames but not the labels, which cannot affect predictions.
+        """
         if self.model.error is not None:
             raise ModelError(self.model.error)
         return {

@@ -50,7 +50,7 @@ class AnnotationsStep(Step):
         return self.listing.last_change
 
     def own_inputs(self) -> dict[str, str]:
-        _ = self.attributes  # they are no input, but a session.toml that cannot be read fails the session
+        _ = self.attributes  # not part of the key, but an unreadable session.toml must fail the session
         source, config, memo = self.project.source(self.session), self.project.config, self.project.store.memo
         return fingerprint(source, self.listing, config, memo, deadline=self.plan.deadline)
 
@@ -58,7 +58,7 @@ class AnnotationsStep(Step):
         from edgefirst_assets.pipeline.steps.annotations_builder import build_annotations
 
         source, config = self.project.source(self.session), self.project.config
-        if source.share is None:  # sequences have their dataset's archives in common
+        if source.share is None:  # the sequences of one dataset share its downloaded archives
             forget_downloads()
         return build_annotations(
             target, inputs, source, config, self.listing, self.findings, self.output.stamp()

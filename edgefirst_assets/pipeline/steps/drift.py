@@ -1,4 +1,4 @@
-"""Which sessions are unlike the labelled ones."""
+"""The step that finds the sessions that have drifted from the labelled ones."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -17,7 +17,7 @@ _SHOWN_SESSIONS = 50
 
 class DriftStep(ProjectStep):
     name = DRIFT
-    description = "One row per session: its measures, and in what it is unlike the labelled sessions."
+    description = "One row per session: its statistics, and how it differs from the labelled sessions."
     gates = False
     has_own_section = True
     upstream = (SESSION_PROFILE,)

@@ -1,4 +1,4 @@
-"""Judge every session's profile against those of the sessions that the verdict rests on."""
+"""Compare each unlabelled session's profile with the profiles of the scored sessions."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -26,7 +26,7 @@ def build_drift(target: Path, inputs: dict[str, str], project: Project, statuses
 
 
 def stored_profiles(statuses: Statuses) -> dict[str, Profile]:
-    """The current ones. Their stamps hold all that is needed, so no table is read."""
+    """Return the current profiles by session. Their stamps hold all that is needed, so no table is read."""
     return {
         name: Profile.from_json(stamp.summary)
         for name, status in statuses.items()
@@ -37,7 +37,7 @@ def stored_profiles(statuses: Statuses) -> dict[str, Profile]:
 def drift_reasons(
     project: Project, statuses: Statuses, profiles: Mapping[str, Profile]
 ) -> dict[str, list[str]]:
-    """For each session without labels."""
+    """Return, for each unlabelled session, the ways in which it has drifted."""
     reference = Reference(_scored(project, statuses, profiles), roles_of(project.config).lead)
     return {
         name: reference.reasons(each) for name, each in profiles.items() if not statuses[name].is_labelled
@@ -47,7 +47,7 @@ def drift_reasons(
 def session_entries(
     statuses: Statuses, profiles: Mapping[str, Profile], drifted: Mapping[str, list[str]] | None
 ) -> dict[str, dict[str, Any]]:
-    """`drifted` is None if that was not judged."""
+    """Return each session's profile entry. `drifted` is None if drift was not checked."""
     return {
         name: session_entry(
             each,

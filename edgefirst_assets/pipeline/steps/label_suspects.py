@@ -1,4 +1,4 @@
-"""The labels that the models give reason to doubt."""
+"""The step that lists the labels that the models suggest are wrong."""
 
 from collections.abc import Iterable, Mapping
 from functools import cached_property

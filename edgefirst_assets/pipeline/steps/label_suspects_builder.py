@@ -20,7 +20,7 @@ from edgefirst_assets.storage.hashing import hash_value
 from edgefirst_assets.storage.store import Stamp
 from edgefirst_assets.storage.tables import read_table, stamp_in, write_table
 
-_FRAMES_TOGETHER = 1250
+_FRAMES_PER_BATCH = 1250
 
 
 def build_suspects(
@@ -60,5 +60,5 @@ def build_suspects(
 def _batches(sessions: Sequence[SessionStatus]) -> Iterator[list[SessionStatus]]:
     starts = itertools.accumulate((status.frames for status in sessions), initial=0)
     placed = zip(starts, sessions, strict=False)
-    for _, batch in itertools.groupby(placed, lambda each: each[0] // _FRAMES_TOGETHER):
+    for _, batch in itertools.groupby(placed, lambda each: each[0] // _FRAMES_PER_BATCH):
         yield [status for _, status in batch]

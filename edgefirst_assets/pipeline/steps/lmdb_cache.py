@@ -1,4 +1,4 @@
-"""A session's frames, fitted by one recipe."""
+"""A session's frames, resized and padded by one recipe."""
 
 import contextlib
 import time
@@ -27,7 +27,7 @@ class CacheStep(Step):
     side_paths = ("lmdb_cache/{recipe.name}/{session}" + DROPPED_SUFFIX,)
     upstream = (ANNOTATIONS,)
 
-    is_wanted = False  # by someone who is about to read it, so that it is built even if it was dropped
+    is_wanted = False  # set by a caller that is about to read the cache, so a dropped one is rebuilt
 
     def __init__(self, plan: Plan, recipe: Recipe) -> None:
         super().__init__(plan)
@@ -43,7 +43,7 @@ class CacheStep(Step):
 
     @classmethod
     def is_plan_incomplete(cls, project: Project) -> bool:
-        """While a model cannot be read, any cache may be its own."""
+        """Return whether a model file is unreadable. Its recipe is then unknown, so it may need any cache."""
         return any(model.error and model.config.path for model in project.models.values())
 
     def own_inputs(self) -> dict[str, str]:
@@ -62,7 +62,7 @@ class CacheStep(Step):
         return stamp
 
     def why_stale(self, inputs: dict[str, str]) -> str | None:
-        """A dropped cache stays current, whatever its labels, until something needs its pixels."""
+        """Treat a dropped cache as current, even if its labels change, until something needs its pixels."""
         reason = super().why_stale(inputs)
         if reason is None or not is_dropped(self.output.path):
             return reason
@@ -84,7 +84,7 @@ class CacheStep(Step):
 
     @property
     def is_asked_for(self) -> bool:
-        """Under [[caches]], and so for its own sake."""
+        """Whether the config lists this cache under [[caches]], in which case it is never dropped."""
         return self.recipe in map(Recipe.from_config, self.project.config.caches)
 
     def is_dispensable(self) -> bool:
@@ -99,7 +99,7 @@ class CacheStep(Step):
 
     def preview(self, built: Built) -> dict[str, Any]:
         if DROPPED in built.stamp.summary:
-            return {DROPPED: "For `cache_limit`. Materialize this asset alone to build it again."}
+            return {DROPPED: "Dropped for `cache_limit`. Materialize this asset alone to build it again."}
         from edgefirst_assets.report.formats.previews import contact_sheet
 
         return {"contact_sheet": Markdown(contact_sheet(self.output.path))}
@@ -111,5 +111,5 @@ def last_use(store: Store, cache: Path) -> float:
 
 
 def pixel_settings(recipe: Recipe) -> dict[str, str]:
-    """What a fitted frame depends on, beside its source."""
+    """Return the key inputs that a preprocessed frame depends on, besides its source."""
     return {"recipe": recipe.name, "image decoder": decoder_version()}

@@ -21,7 +21,7 @@ from edgefirst_assets.storage.hashing import hash_value
 from edgefirst_assets.storage.store import Stamp
 from edgefirst_assets.storage.tables import read_table
 
-_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")  # on Linux, where setting the clock moves the boot time
+_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")  # on Linux, the boot time moves with the clock
 
 
 def build_cache(
@@ -57,10 +57,10 @@ def build_cache(
 
 
 def _draft_in(folder: Path, inputs: dict[str, str]) -> Path:
-    """The file to write, which a stopped build may have begun.
+    """Return the file to write, which a stopped build may have begun.
 
-    LMDB's unsynced commits outlast their process, but not a power cut or a copy that is made meanwhile.
-    So a draft is known only in the same folder, until the machine restarts.
+    LMDB's unsynced commits survive their process, but not a power cut or a copy made during the write. So a
+    draft is reused only in the same folder, and only until the machine restarts.
     """
     folder.mkdir(exist_ok=True)
     boot = _BOOT_ID.read_text() if _BOOT_ID.exists() else psutil.boot_time()

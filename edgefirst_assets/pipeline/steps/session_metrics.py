@@ -1,4 +1,4 @@
-"""What each truth and each result of one model matched, in a session."""
+"""The step that matches one model's predictions with a session's ground truth."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -26,7 +26,7 @@ class ScoringStep(Step):
         self.model, self.name = model, session_metrics_name(model.name)
         self.upstream = ANNOTATIONS, predictions_name(model.name)
         self.description = (
-            f"One row per frame, with what each truth and each result of `{model.name}` matched."
+            f"One row per frame, with the matches between the ground truth and `{model.name}`'s predictions."
         )
 
     @classmethod
@@ -73,5 +73,5 @@ class ScoringStep(Step):
         return {"threshold": shown, **session_summary(self.output.path, thresholds)}
 
     def data_version(self, key: str) -> str:
-        """The records hold for any threshold, but the figures in the preview do not."""
+        """Include the thresholds. The match records do not depend on them, but the preview does."""
         return f"{key}@{self.model.thresholds}"

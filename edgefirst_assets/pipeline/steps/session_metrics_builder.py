@@ -36,15 +36,15 @@ def build_session_metrics(
     warnings: list[str] = []
     hidden = 0
     if frames:
-        truths = in_groups(read_table(annotations.path, SCORED_COLUMNS), config.scores_group)
-        records = score_session(truths, read_batches(predictions.path), settings)
-        warnings, hidden = label_warnings(truths, settings), objects_outside_window(truths, settings)
+        labels = in_groups(read_table(annotations.path, SCORED_COLUMNS), config.scores_group)
+        records = score_session(labels, read_batches(predictions.path), settings)
+        warnings, hidden = label_warnings(labels, settings), objects_outside_window(labels, settings)
         if model.imported:
             names = dict(enumerate(model.classes)) or {
                 int(key): name for key, name in facts.category_ids.items()
             }
             numbering = Numbering(names, model.config.first_class, predicted.summary.get("first_frame"))
-            warnings += offset_warnings(truths, read_batches(predictions.path), settings, numbering)
+            warnings += offset_warnings(labels, read_batches(predictions.path), settings, numbering)
     else:
         records = score_session(ANNOTATIONS.to_frame(), [], settings)
     stamp = Stamp(inputs, {"frames": frames, "warnings": warnings, "outside_window": hidden})

@@ -1,4 +1,4 @@
-"""How a session looks, and what the models make of it. It needs no labels."""
+"""The step that measures a session's images and each model's detections on them. It needs no labels."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -19,7 +19,7 @@ _WITHOUT_A_CACHE = Recipe(256, 256, "resize", reduced_decode=True)
 
 class ProfileStep(Step):
     name = SESSION_PROFILE
-    description = "One row per frame: how it looks, and what each model finds on it. It needs no labels."
+    description = "One row per frame: its image statistics and each model's detections. It needs no labels."
     gates = False
     has_own_section = True
     path = "session_profile/{session}.arrow"
@@ -30,14 +30,17 @@ class ProfileStep(Step):
         lead = project.models.get(self._roles.lead or "")
         cached = (lead and lead.recipe) or next(iter(project.recipes.values()), None)
         self._cache = cache_name(cached.name) if cached else None
-        # Imported results need no cache, but intervals need the pixels, in order to count copies once.
+        # Imported predictions need no cache, but confidence intervals need the pixels to count copies once.
         gate = project.config.gate
         self._recipe = cached or (_WITHOUT_A_CACHE if gate and gate.uses_intervals else None)
         caches = [self._cache] if self._cache else []
         self.upstream = [ANNOTATIONS, *caches, *map(predictions_name, project.models)]
 
     def own_inputs(self) -> dict[str, str]:
-        """The frames and not the annotations, so that mending a label costs nothing here."""
+        """Return the key's inputs.
+
+        They cover the frames but not the labels, so fixing a label costs nothing.
+        """
         project, config = self.project, self.project.config
         thresholds = {name: model.config.threshold for name, model in project.models.items()}
         return {

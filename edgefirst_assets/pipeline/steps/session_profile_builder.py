@@ -36,9 +36,9 @@ def build_profile(
     cache: Path | None,
     reuse: Path | None,
 ) -> tuple[Stamp, Work]:
-    """Frames come from the `cache`, or else from their source by the `recipe`, or are not read at all.
+    """Write the profile. Pixels come from `cache`, or else from the source through `recipe`, if given.
 
-    `reuse` is an earlier profile of the same frames, whose pixels need no second look.
+    `reuse` is an earlier profile of the same frames, whose image statistics are copied instead.
     """
     config, facts = project.config, SessionFacts.of(annotations.require())
     frames = frames_of(read_table(annotations.path, FRAME_COLUMNS))
@@ -54,7 +54,7 @@ def build_profile(
     else:
         looks = looks_without_pixels(frames["pixels"])
 
-    def results_of(model: str, stored: StoredFile) -> Detected | None:
+    def detections_of(model: str, stored: StoredFile) -> Detected | None:
         stamp = stored.require()
         if stamp.inputs["frames"] != facts.pixels_in_scored_groups(config):
             raise StoreError(
@@ -67,7 +67,7 @@ def build_profile(
             read_batches(stored.path, RESULT_COLUMNS), frames, detection_filter_of(project, model)
         )
 
-    results = {model: results_of(model, stored) for model, stored in predictions.items()}
+    results = {model: detections_of(model, stored) for model, stored in predictions.items()}
     table, profile = profile_of(frames, looks, results, roles_of(config).baseline)
     shots = table.filter(pl.col("frame").is_null())["shot"]
     images = {"image_shots": shots.drop_nulls().unique().sort().to_list(), "has_photos": shots.has_nulls()}
@@ -83,6 +83,6 @@ def detection_filter_of(project: Project, model: str) -> DetectionFilter:
 
 
 def chosen_classes(project: Project) -> list[str] | None:
-    """The config's `classes`, by their names after aliases."""
+    """Return the config's `classes` with aliases applied, or None if it lists none."""
     resolve = ClassSettings(None, (), project.config.aliases).resolve
     return None if project.vocabulary is None else [resolve(name) for name in project.vocabulary]

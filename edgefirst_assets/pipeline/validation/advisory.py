@@ -1,4 +1,4 @@
-"""What the advisory steps came to, for the metrics and the report."""
+"""Collect the results of the advisory steps, for the metrics and the report."""
 
 import math
 from collections.abc import Mapping
@@ -12,7 +12,7 @@ from edgefirst_assets.results.run_result import Advisory, AdvisoryResult, Insigh
 
 
 def advisories(statuses: Statuses, project_steps: Mapping[str, StepStatus]) -> dict[str, Advisory]:
-    """By step. Its figures are those under `figures` in its stamp's summary."""
+    """Return the advisory results by step name. The figures come from `figures` in each stamp's summary."""
     found: dict[str, Advisory] = {}
     for session, status in each_step(statuses, project_steps):
         if not status.step.gates and (status.state is State.FAILED or not status.step.has_own_section):
@@ -24,7 +24,7 @@ def advisories(statuses: Statuses, project_steps: Mapping[str, StepStatus]) -> d
 
 
 def insight_of(project: Project, statuses: Statuses, project_steps: Mapping[str, StepStatus]) -> Insight:
-    """What our own advisory steps found. One that is not current adds nothing."""
+    """Return what the built-in advisory steps found. A step that is not current adds nothing."""
     drift, suspects = (
         project_steps[name].stamp() if name in project_steps else None for name in (DRIFT, LABEL_SUSPECTS)
     )
@@ -40,7 +40,7 @@ def insight_of(project: Project, statuses: Statuses, project_steps: Mapping[str,
 
 
 def _plain(figures: object) -> dict[str, float | str | None]:
-    """Whatever a step recorded, metrics.json stays valid JSON: NaN and infinity become null."""
+    """Convert a step's figures to valid JSON values. NaN and infinity become null."""
     items = figures.items() if isinstance(figures, dict) else ()
     return {
         name: (value if math.isfinite(value) else None)

@@ -31,7 +31,7 @@ def audit_record(project: Project, statuses: Mapping[str, SessionStatus]) -> dic
 
 
 def _cpus(model: str, sessions: Mapping[str, Any]) -> dict[str, str]:
-    """The processors that made the model's predictions, which need not be this machine's."""
+    """Return the processors that made the model's predictions, which need not be this machine's."""
     names = {session.get("predictions", {}).get(model, {}).get("cpu") for session in sessions.values()}
     return {"cpu": ", ".join(sorted(names - {None}))} if any(names) else {}
 

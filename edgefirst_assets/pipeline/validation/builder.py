@@ -70,7 +70,10 @@ def build_validation(
     statuses: Statuses,
     project_steps: Mapping[str, StepStatus],
 ) -> tuple[Stamp, Callable[[Stamp], Stamp]]:
-    """Publish the verdict's files and write `target`. The function returned adds the report afterwards."""
+    """Publish the verdict's files and write `target`.
+
+    Return the stamp, and a function that adds the report afterwards.
+    """
     digests = {name: status.digest for name, status in statuses.items()}
     shorten = path_shortener(project.config_path, project.config)
     statuses = {name: status.reworded(shorten) for name, status in statuses.items()}
@@ -155,7 +158,7 @@ def build_validation(
 def _with_report(
     project: Project, statuses: Statuses, contents: ReportContents, table: pl.DataFrame, stamp: Stamp
 ) -> Stamp:
-    """After a fault the stored stamp stays without a report, so that the next run tries again."""
+    """Publish the HTML report. If that fails, the stored stamp lists no report, so the next run retries."""
     store, shorten = project.store, path_shortener(project.config_path, project.config)
     try:
         loss = drop_for_report(project, statuses, contents.validation.gate)
@@ -170,7 +173,7 @@ def _with_report(
         return finished
     except (Exception, pl.exceptions.PanicException) as error:
         cause = shorten(describe_error(error))
-        fault = f"The report could not be made ({cause}). The verdict and the metrics are whole."
+        fault = f"The report could not be made ({cause}). The verdict and the metrics are intact."
         with contextlib.suppress(OSError):
             _publish(
                 store, {"report.html": f'<!doctype html><meta charset="utf-8"><p>{html.escape(fault)}</p>'}
@@ -181,7 +184,7 @@ def _with_report(
 
 
 def _publish(store: Store, files: Mapping[str, str]) -> dict[str, str]:
-    """Returns the hash of each, by its path in the store."""
+    """Publish the files, and return the hash of each by its path in the store."""
     hashes = {}
     for name, text in files.items():
         path, content = store.validation / name, _encoded(text)

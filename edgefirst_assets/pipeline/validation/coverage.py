@@ -1,4 +1,7 @@
-"""The account of the evidence, as the config and the sessions show it. Pooling adds the models' part."""
+"""Work out the coverage from the config and the sessions: what was left out, with any gaps and warnings.
+
+Pooling adds the part that depends on the models.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -29,7 +32,7 @@ def project_coverage(project: Project, statuses: Mapping[str, SessionStatus]) ->
         *(warning(f"`{name}`: {text}") for name, model in project.models.items() for text in model.warnings),
         *_outside_sessions(project, has_unlabelled=len(labelled) < len(sessions)),
         *_sessions(config, sessions),
-        *_notes_on_results(project, statuses),
+        *_prediction_warnings(project, statuses),
         _frames(config, labelled),
         _outside_windows(project, statuses),
         *_groups(config, labelled),
@@ -66,12 +69,12 @@ def _outside_sessions(project: Project, *, has_unlabelled: bool) -> Iterator[Cov
     for pattern in project.config.session:
         if not any(matches(name, [composed(pattern)]) for name in project.sessions):
             yield warning(
-                f'[session."{pattern}"] fits no session\'s name. Correct the pattern, or remove it.'
+                f'[session."{pattern}"] matches no session name. Correct the pattern, or remove it.'
             )
 
 
-def _notes_on_results(project: Project, statuses: Mapping[str, SessionStatus]) -> Iterator[Coverage]:
-    """What importing and scoring found doubtful, once for all the sessions that share it."""
+def _prediction_warnings(project: Project, statuses: Mapping[str, SessionStatus]) -> Iterator[Coverage]:
+    """Yield the warnings from importing and scoring predictions, each once for all its sessions."""
     sessions: dict[tuple[str, str], list[str]] = defaultdict(list)
     for model in project.models:
         for status in statuses.values():
@@ -98,7 +101,7 @@ def _sessions(config: Config, sessions: Sessions) -> Iterator[Coverage]:
         if names[1:]:
             yield warning(
                 f"The sessions {names[0]} and {names[1]}{' and others' if names[2:] else ''} hold the same "
-                "frames, which weigh more in the metrics and are no further evidence. Keep one."
+                "frames, which count more than once in the metrics but add no evidence. Keep one."
             )
     unlabelled = [name for name, facts in sessions.items() if not facts.labelled]
     yield Coverage(explained={"unlabelled_sessions": len(unlabelled)})
@@ -151,7 +154,7 @@ def _groups(config: Config, labelled: Sessions) -> Iterator[Coverage]:
         longer = (
             each for each in unlisted if key.startswith(class_key(each)) or class_key(each).startswith(key)
         )
-        yield _listed_in_vain("groups", name, near_miss(name, unlisted) or next(longer, None))
+        yield _listed_without_data("groups", name, near_miss(name, unlisted) or next(longer, None))
 
 
 def _classes(project: Project, labelled: Sessions) -> Iterator[Coverage]:
@@ -166,7 +169,7 @@ def _classes(project: Project, labelled: Sessions) -> Iterator[Coverage]:
     unlisted = _without(used, listed)
     unknown = _without(listed, _known_classes(project, labelled, resolve))
     for name in _without(listed, used):
-        yield _listed_in_vain("classes", name, near_miss(name, unlisted) if name in unknown else None)
+        yield _listed_without_data("classes", name, near_miss(name, unlisted) if name in unknown else None)
     yield Coverage(explained={"unlisted_classes": len(unlisted)})
 
 
@@ -175,8 +178,8 @@ def _known_classes(project: Project, labelled: Sessions, resolve: Callable[[str]
     return declared | {resolve(name) for model in project.models.values() for name in model.classes}
 
 
-def _listed_in_vain(setting: Literal["groups", "classes"], name: str, meant: str | None) -> Coverage:
-    """A listed name without data is a slip if data with a name like it is left out."""
+def _listed_without_data(setting: Literal["groups", "classes"], name: str, meant: str | None) -> Coverage:
+    """Report a listed name that has no data. It is a gap if a similar name, `meant`, is left out."""
     if meant is None:
         return warning(f"`{setting}` lists `{name}`, which no labelled frame has yet.")
     return gap(
@@ -207,13 +210,13 @@ def _pair(project: Project, gate: Gate, candidate: ModelSpec, baseline: ModelSpe
             f"{both} are both {origin}, with the same settings, so nothing is compared. "
             "Correct the path of one of them.",
         )
-    # A window hides the truths outside it, so a smaller one would hide a model's losses.
+    # A window hides the ground truth outside it, so a smaller one would hide a model's misses.
     if candidate.config.window != baseline.config.window and any(
         rule.max_drop is not None for rule in gate.rules
     ):
         window = list(baseline.config.window or candidate.config.window or ())
         yield gap(
             "results",
-            f"{both} are scored on different truths, so `max_drop` cannot compare them. "
+            f"{both} are scored on different ground truth, so `max_drop` cannot compare them. "
             f"Give both the same `window`, such as window = {window}.",
         )

@@ -1,4 +1,4 @@
-"""The sessions' profiles, as the rules that need no labels take them."""
+"""Gather the sessions' profiles for the gate rules that need no labels."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -46,16 +46,19 @@ def footage_of(project: Project, statuses: Statuses, origins: Mapping[str, Origi
                 lacking[model, problem].append(name)
         parts.append(_with_sources(pl.DataFrame(table.select(columns)), _annotations(status), len(sessions)))
         sessions.append(ScoredSession(name, path, status.attributes, origin=origins.get(name, Origin())))
-    doubts = defaultdict(list)
+    problems_by_model = defaultdict(list)
     for (model, sentence), names in lacking.items():
-        doubts[model].append(sentence.format(some_of(names)))
+        problems_by_model[model].append(sentence.format(some_of(names)))
     return Footage(
-        sessions, pl.concat(parts), doubts, [name for name, status in statuses.items() if status.is_labelled]
+        sessions,
+        pl.concat(parts),
+        problems_by_model,
+        [name for name, status in statuses.items() if status.is_labelled],
     )
 
 
 def _problem(project: Project, model: str, profile: dict[str, object] | None) -> str | None:
-    """With a place for the sessions' names."""
+    """Return why a model's profile is unusable, with `{}` for the sessions' names, or else None."""
     if profile is None:
         return f"`{model}` has no boxes or classes for {{}}. Add its results, or judge a frozen set."
     if profile["has_odd_scores"] and project.models[model].config.threshold is None:
@@ -68,7 +71,10 @@ def _annotations(status: SessionStatus) -> pl.DataFrame:
 
 
 def _with_sources(profile: pl.DataFrame, annotations: pl.DataFrame, session: int) -> pl.DataFrame:
-    """Groups can change while a profile holds, so they come from the annotations."""
+    """Join each frame's group and content from the annotations.
+
+    Groups can change while the profile stays current.
+    """
     frames = annotations.select(_OF_FRAME).unique(FRAME_KEY)
     rows = profile.join(frames, on=FRAME_KEY, how="left", nulls_equal=True, maintain_order="left")
     return rows.rename({"content": "scene"}).with_columns(session=pl.lit(session, pl.Int32))

@@ -16,9 +16,7 @@ from edgefirst_assets.storage.tables import read_table
 
 @dataclass(frozen=True)
 class Leaks:
-    left_out: Mapping[
-        str, list[int]
-    ]  # by session: the rows of its match records that are training frames too
+    left_out: Mapping[str, list[int]]  # by session: the match record rows that are also training frames
     scored: Mapping[str, int]  # by session: how many frames remain, if any do
     coverage: Coverage
 
@@ -56,9 +54,9 @@ def find_leaks(project: Project, statuses: Statuses) -> Leaks:
 
 
 def _scored_contents(project: Project, status: SessionStatus, wanted: Collection[str]) -> dict[int, str]:
-    """Return the `wanted` contents among a session's scored frames, by their row in its match records.
+    """Return the `wanted` content hashes among a session's scored frames, by match record row.
 
-    A picture that stands for frames with different labels is a placeholder, and so is no copy of anything.
+    An image that is used for frames with different labels is a placeholder, so it does not count as a copy.
     """
     rows = in_groups(_annotations(status, "label", "box_pixels"), project.config.scores_group)
     found = [content for content in rows["content"].unique() if content in wanted]

@@ -1,4 +1,4 @@
-"""Which sessions, sequences and images come from one recording, and so are one unit of evidence."""
+"""Find the sessions, sequences and images that come from one recording, and so are one sampling unit."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping
@@ -34,7 +34,7 @@ _MEMO = "links", "all"
 
 
 def find_origins(project: Project, statuses: Statuses, leaks: Leaks) -> tuple[dict[str, Origin], Coverage]:
-    """Return each session's origin, and what could not be found out. Only intervals need them."""
+    """Return each session's origin, and any coverage gaps. Only confidence intervals need origins."""
     gate = project.config.gate
     if gate is None or not gate.uses_intervals:
         return {}, Coverage()
@@ -49,8 +49,10 @@ class _Finder:
         self._stamps = {name: stamp for name, step in steps.items() if step and (stamp := step.stamp())}
 
     def origins(self) -> dict[str, Origin]:
-        """Number the connected parts of a graph of clips, images and the values of `unit`."""
-        links = [each for each in self._links if each.kind == "copy" or not self._are_told_apart(each)]
+        """Number the connected components of a graph of clips, images and the values of `unit`."""
+        links = [
+            each for each in self._links if each.kind == "copy" or not self._are_in_different_units(each)
+        ]
         edges: list[tuple[Hashable, Hashable]] = []
         for link in links:
             are_photos = self._gate.independent_frames and link.one[1] is None and link.other[1] is None
@@ -107,7 +109,7 @@ class _Finder:
 
     @cached_property
     def _links(self) -> list[Link]:
-        """Those between sessions whose frames have not changed are remembered."""
+        """The links between clips. Links between sessions whose frames have not changed are memoised."""
         memo = self._project.store.memo
         keys = {
             name: hash_value([LINKS_VERSION, each.inputs["frames"]]) for name, each in self._stamps.items()
@@ -146,8 +148,11 @@ class _Finder:
         )
         return (((link.one[0], one), (link.other[0], other)) for one, other in zip(*names, strict=True))
 
-    def _are_told_apart(self, link: Link) -> bool:
-        """A camera that never stops gives one endless recording, which `unit` may divide into days."""
+    def _are_in_different_units(self, link: Link) -> bool:
+        """Return whether `unit` separates a link's two sessions.
+
+        A camera that never stops gives one endless recording, which `unit` may divide into days.
+        """
         one, other = self._unit_of(link.one[0]), self._unit_of(link.other[0])
         return bool(one and other and one != other)
 
@@ -168,7 +173,7 @@ class _Finder:
 
 
 def _attribute(status: SessionStatus, key: str) -> str | None:
-    """Keys and values are compared as those of a rule's `where` are."""
+    """Return a session's attribute. Keys and values are normalised as in a rule's `where`."""
     values = (value for name, value in status.attributes.items() if class_key(name) == class_key(key))
     return next((class_key(value) or value for value in values), None)
 

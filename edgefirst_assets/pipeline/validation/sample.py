@@ -62,16 +62,19 @@ class Sample:
         return [self._plans[name] for name in self._ids]
 
     def has_labels_for(self, model: ModelSpec) -> bool:
-        """Whether they have the corners or the keypoints that the model gives."""
+        """Return whether the sample has labels for any oriented boxes or keypoints the model predicts."""
         shapes = [task.shape for name, task in all_tasks().items() if name in model.tasks and task.shape]
         return all(any(rows[name].count() for rows in self._annotations.values()) for name in shapes)
 
     def fitted(self, recipe: Recipe) -> list[tuple[NDArray[np.uint8], Transform]]:
-        """As a cache would hold them."""
+        """Return each frame as a cache would hold it, (height, width, 3) uint8 RGB, with its transform."""
         return list(parallel_map(lambda frame: frame.fitted(recipe), self._sources))
 
     def stored_results(self, model: ModelSpec) -> pl.DataFrame:
-        """RESULT_COLUMNS, `size` and `position`."""
+        """Return the model's stored predictions for the sample: RESULT_COLUMNS, `size` and `position`.
+
+        `box_pixels` is left, top, width and height in source pixels.
+        """
         parts = []
         for name, ids in self._ids.items():
             path = self._plans[name].steps[predictions_name(model.name)].output.path
@@ -81,20 +84,23 @@ class Sample:
         return pl.concat(parts).drop(FRAME_KEY)
 
     def score(self, model: ModelSpec, results: pl.DataFrame | Sequence[FramePrediction]) -> Score | None:
-        """`results` are like `stored_results`, or one for each frame."""
+        """Score predictions on the sample, or return None if they cannot be scored.
+
+        `results` is a table like that of `stored_results`, or one FramePrediction for each frame.
+        """
         if not isinstance(results, pl.DataFrame):
             frames = self.frames.with_columns(frame=pl.int_range(pl.len()))
             results = predictions_table("", frames, results, model.classes).with_columns(
                 position=frame_position()
             )
         config = self._project.config
-        truths = [
+        ground_truth = [
             (rows, scoring_settings(config, model, self._facts[name], self._stamp(name, model)))
             for name, rows in self._annotations.items()
         ]
         declared = [name for facts in self._facts.values() for name in facts.classes]
         classes = ClassSettings(self._project.vocabulary, declared, config.aliases)
-        return score_sample(truths, results, classes) if self.is_labelled else None
+        return score_sample(ground_truth, results, classes) if self.is_labelled else None
 
     def _stamp(self, session: str, model: ModelSpec) -> Stamp:
         if not model.tasks:
@@ -115,7 +121,10 @@ def drop_on(sample: Sample, *models: ModelSpec) -> AccuracyDrop:
 
 
 def drop_for_report(project: Project, statuses: Statuses, gate: GateResult | None) -> AccuracyDrop | None:
-    """From stored results alone, if a rule on accuracy holds the candidate back and it does score less."""
+    """Explain the candidate's accuracy drop from stored predictions alone.
+
+    Return None unless an accuracy rule does not pass and the sample shows a drop or signs of one.
+    """
     if gate is None or gate.baseline is None:
         return None
     if all(rule.outcome == "pass" or all_metrics()[rule.metric].is_cost for rule in gate.rules):
@@ -127,5 +136,5 @@ def drop_for_report(project: Project, statuses: Statuses, gate: GateResult | Non
         if status.is_scored(project.config)
         if all(status.current(predictions_name(model.name)) for model in models)
     ]
-    loss = drop_on(Sample(project, plans, DROP_FRAMES), *models) if plans else None
-    return loss if loss and (loss.is_real or loss.signs) else None
+    drop = drop_on(Sample(project, plans, DROP_FRAMES), *models) if plans else None
+    return drop if drop and (drop.is_real or drop.signs) else None

@@ -112,7 +112,7 @@ class ValidationStep(ProjectStep):
         return stamp, Work()
 
     def finish(self, stamp: Stamp) -> Stamp:
-        """The verdict is published by now, so no fault in the report can withhold it."""
+        """Add the report. The verdict is already published, so a fault in the report cannot block it."""
         return self._add_report(stamp) if self.wants_report else stamp
 
     def column_meanings(self) -> Mapping[str, str]:
@@ -141,7 +141,7 @@ def validation_of(plan: ProjectPlan) -> ValidationStep:
 
 
 def steps_before_the_verdict(plan: ProjectPlan) -> list[Step]:
-    """The steps of the project that neither run its sessions, nor are or follow the verdict."""
+    """Return the project steps other than `synced_sessions`, the verdict and those downstream of it."""
     later = {VALIDATION_METRICS}
     for name, step in plan.steps.items():
         later |= {name} if later.intersection(step.upstream) else set()
