@@ -1,1 +1,1 @@
-"""Sessions and imported results in an S3 bucket."""
+"""Read sessions and imported predictions from an S3 bucket."""

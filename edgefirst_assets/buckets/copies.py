@@ -1,4 +1,4 @@
-"""Bring objects to this machine: many at once, or under a name for a library that wants a path."""
+"""Download objects: many at once, or to a local path for a library that needs one."""
 
 import contextlib
 import shutil
@@ -18,7 +18,7 @@ _AHEAD_BYTES = 128 << 20
 
 
 def fetched_ahead(root: Place, files: Iterable[str]) -> Iterator[str]:
-    """The files in order. In a bucket each comes once it is downloaded, while the next are on their way."""
+    """Yield the files in order. From a bucket, each is yielded once downloaded, while later ones download."""
     if isinstance(root, Path):
         yield from files
         return
@@ -36,7 +36,7 @@ def fetched_ahead(root: Place, files: Iterable[str]) -> Iterator[str]:
             path = root / file
             if path.is_file():
                 pending.append((file, path.stat().st_size, threads.submit(_fetch, path)))
-            else:  # it is inside a container, or gone: its reader sees to both
+            else:  # it is inside a container or is missing, and its reader handles both
                 pending.append((file, 0, None))
             while len(pending) > _AHEAD_FILES or sum(size for _, size, _ in pending) > _AHEAD_BYTES:
                 yield arrived()
@@ -48,7 +48,10 @@ def fetched_ahead(root: Place, files: Iterable[str]) -> Iterator[str]:
 
 @contextlib.contextmanager
 def local_copy(place: Place) -> Iterator[Path]:
-    """A file or a folder under its own name. Errors that name the copy name the original instead."""
+    """Yield a local path to a file or folder, under the same name.
+
+    Errors that mention the temporary copy are rewritten to name the original.
+    """
     if isinstance(place, Path):
         yield place
         return
@@ -73,7 +76,7 @@ def local_copy(place: Place) -> Iterator[Path]:
 
 
 def _visible_files(folder: BucketPath) -> list[str]:
-    """A key may hold `..`, which would lead out of the copy."""
+    """List the folder's files without hidden ones. This also drops keys with `..`, which would escape it."""
     return [file for file in folder.list_tree() if "/." not in f"/{file}"]
 
 

@@ -1,6 +1,6 @@
-"""The objects that this process has lately downloaded, so that hashing, checking and decoding share one copy.
+"""A cache of this process's recent downloads, so that hashing, checking and decoding share one copy.
 
-They lie in temporary files without names, which the system removes even if the process is killed.
+The objects are kept in unnamed temporary files, which the system removes even if the process is killed.
 """
 
 import io
@@ -17,17 +17,17 @@ from edgefirst_assets.errors import DiskError
 
 _PACK_BYTES = 256 << 20
 _MAX_PACKS = 64
-_SPARE_BYTES = 4 << 30  # of the temporary folder's disk. With less, only the two latest packs stay
+_MIN_FREE_BYTES = 4 << 30  # with less free space in the temporary folder, only the two latest packs are kept
 
 
 class _Pack:
-    """Objects end to end, since a file for each would run out of descriptors."""
+    """A temporary file of concatenated objects, since one file for each would run out of descriptors."""
 
     def __init__(self) -> None:
         file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 - it lasts as long as any reader does
         weakref.finalize(self, file.close).atexit = False
         self.descriptor, self.size = file.fileno(), 0
-        self.offsets: dict[tuple[str, int], int] = {}  # by address and version
+        self.offsets: dict[tuple[str, int], int] = {}  # by URL and version
 
     def write(self, offset: int, parts: Iterable[bytes]) -> None:
         for part in parts:
@@ -66,7 +66,7 @@ _lock = threading.Lock()
 
 
 def open_object(url: str, status: os.stat_result) -> io.BufferedReader:
-    """Download the object whole, unless that version is at hand."""
+    """Open an object for reading. It is first downloaded in full, unless that version is cached."""
     key = url, status.st_ino
     try:
         with _lock:
@@ -97,7 +97,7 @@ def no_room_for(url: str, error: OSError) -> DiskError:
 def _latest_pack() -> _Pack:
     if not _packs or _packs[-1].size >= _PACK_BYTES:
         _packs.append(_Pack())
-        has_room = shutil.disk_usage(tempfile.gettempdir()).free > _SPARE_BYTES
+        has_room = shutil.disk_usage(tempfile.gettempdir()).free > _MIN_FREE_BYTES
         while len(_packs) > 2 and not (has_room and _size() <= _MAX_PACKS * _PACK_BYTES):
             del _packs[0]
     return _packs[-1]

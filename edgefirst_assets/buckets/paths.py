@@ -1,4 +1,4 @@
-"""A place in a bucket, with as much of `pathlib.Path` as reading needs."""
+"""A path in a bucket, with the part of the `pathlib.Path` interface that reading needs."""
 
 import errno
 import io
@@ -25,15 +25,15 @@ class _Folder:
 
 @dataclass
 class _Listed:
-    """What has been listed, by folder. A request for each question would be far too slow."""
+    """Cached listings, by folder. A request for every lookup would be far too slow."""
 
     folders: dict[str, _Folder] = field(default_factory=dict)
-    tree: dict[str, _Folder] = field(default_factory=dict)  # only the latest, as each may be large
+    tree: dict[str, _Folder] = field(default_factory=dict)  # only the latest tree, as each may be large
 
 
 @dataclass(frozen=True)
 class BucketPath:
-    """It answers from listings that all paths made from it share, and that only `list_tree` renews."""
+    """An S3 path. Paths derived from it share its cached listings, which only `list_tree` refreshes."""
 
     url: str  # without a `/` at its end
     _listed: _Listed = field(default_factory=_Listed, compare=False, repr=False)
@@ -67,7 +67,7 @@ class BucketPath:
         return not self._is_bucket and self.name in self.parent._folder().files
 
     def is_dir(self) -> bool:
-        """Credentials often reach no higher than the configured folder, so its parent is never listed."""
+        """Return whether this is a folder, without listing its parent, which credentials often forbid."""
         parent = self._listed.tree.get(self.parent.url) or self._listed.folders.get(self.parent.url)
         if parent is not None and not self._is_bucket:
             return self.name in parent.folders
@@ -80,7 +80,7 @@ class BucketPath:
         return (self / name for name in sorted({*self._folder().files, *self._folder().folders}))
 
     def stat(self) -> os.stat_result:
-        """Of a file."""
+        """Return the status of a file. For a folder, use `folder_status`."""
         if not self.is_file():
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), self.url)
         return self.parent._folder().files[self.name]
@@ -88,7 +88,7 @@ class BucketPath:
     lstat = stat
 
     def folder_status(self) -> os.stat_result:
-        """Changes with the names of the folder's files."""
+        """Return a status that changes when the names of the folder's files do."""
         names = "/".join(self._folder().files).encode()
         return status_of(0, 0, xxhash.xxh3_128_intdigest(names), is_folder=True)
 
@@ -101,7 +101,7 @@ class BucketPath:
             return file.read(status.st_size)
 
     def list_tree(self) -> dict[str, os.stat_result]:
-        """Every file below this folder as it is now, by its path from here."""
+        """List every file below this folder afresh, keyed by its relative path."""
         found = self._list(is_deep=True)
         tree: dict[str, _Folder] = defaultdict(_Folder, {self.url: _Folder()})
         files = {key: status for key, status in found.items() if status and key and not key.endswith("/")}
@@ -142,5 +142,5 @@ Place: TypeAlias = Path | BucketPath
 
 
 def real_place(place: Place) -> str:
-    """Without links."""
+    """Return the path with symlinks resolved, or a bucket path's URL."""
     return os.path.realpath(place) if isinstance(place, Path) else place.url

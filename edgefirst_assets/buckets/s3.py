@@ -1,4 +1,4 @@
-"""The two requests that we make of S3: list and get."""
+"""The two S3 requests that the package makes: list and get."""
 
 import functools
 import os
@@ -10,7 +10,7 @@ from edgefirst_assets.errors import BucketError, MissingExtraError, SessionChang
 
 SCHEME = "s3://"
 CONNECTIONS = 16
-DEVICE = -1  # in an object's status. No disk has it
+DEVICE = -1  # the `st_dev` of every object, which no disk has
 
 _ATTEMPTS = 6  # of a request, over about 15 seconds
 _BODY_ATTEMPTS = 4
@@ -19,16 +19,17 @@ _CREDENTIALS = ("AWS_SESSION_TOKEN", "AWS_SECRET_ACCESS_KEY", "AWS_ACCESS_KEY_ID
 
 
 def status_of(size: int, seconds: float, version: int, *, is_folder: bool = False) -> os.stat_result:
-    """An object's version takes the place of a file's inode, so that signatures work for both."""
+    """Build a stat result whose inode is the object's version, so that file signatures work on objects."""
     mode, nanoseconds = stat.S_IFDIR if is_folder else stat.S_IFREG, round(seconds * 1000) * 1_000_000
     times = {"st_mtime": seconds, "st_ctime": seconds, "st_mtime_ns": nanoseconds, "st_ctime_ns": nanoseconds}
     return os.stat_result((mode, version, DEVICE, 1, 0, 0, size, 0, int(seconds), int(seconds)), times)
 
 
 def list_objects(folder: str, *, is_deep: bool) -> dict[str, os.stat_result | None]:
-    """By the rest of each key. The name of a folder ends in `/`, or is empty for this one's own marker.
+    """Return the status of each object, keyed by its path relative to `folder`.
 
-    It asks page by page, because fsspec's own listings take some failures for an empty folder.
+    A subfolder's key ends in `/`, and the folder's own marker has an empty key. Pages are requested directly,
+    because fsspec's listings mistake some failures for an empty folder.
     """
     bucket, _, prefix = f"{folder}/".removeprefix(SCHEME).partition("/")
     request = {"Bucket": bucket, "Prefix": prefix} | ({} if is_deep else {"Delimiter": "/"})
@@ -45,7 +46,7 @@ def list_objects(folder: str, *, is_deep: bool) -> dict[str, os.stat_result | No
 
 
 def parts_of(url: str, status: os.stat_result) -> Iterator[bytes]:
-    """The content of an object, if it is still the version that was listed."""
+    """Yield an object's content in parts. Raise SessionChangedError if it is not the listed version."""
     for start in range(0, status.st_size, _PART_BYTES):
         yield _part(url, status, start, min(start + _PART_BYTES, status.st_size))
 
@@ -55,37 +56,37 @@ def _part(url: str, status: os.stat_result, start: int, end: int) -> bytes:
     request = {"Bucket": bucket, "Key": key}
     if end - start < status.st_size:
         request["Range"] = f"bytes={start}-{end - 1}"
-    for _attempt in range(_BODY_ATTEMPTS):  # boto tries again only until the answer begins
-        answer = _call("get_object", url, request)
-        if _version(answer) != status.st_ino:
-            _file_system().loop.call_soon_threadsafe(answer["Body"].close)
+    for _attempt in range(_BODY_ATTEMPTS):  # boto retries only until the response begins
+        response = _call("get_object", url, request)
+        if _version(response) != status.st_ino:
+            _file_system().loop.call_soon_threadsafe(response["Body"].close)
             raise _changed(url)
         try:
-            return _body_of(answer)
-        except Exception as error:  # aiohttp's and boto's have no common base
+            return _body_of(response)
+        except Exception as error:  # aiohttp's and boto's errors have no common base class
             cause = error
-    raise _refused(url, cause) from None
+    raise _bucket_error(url, cause) from None
 
 
-def _body_of(answer: dict[str, Any]) -> bytes:
+def _body_of(response: dict[str, Any]) -> bytes:
     from fsspec.asyn import sync
 
-    content: bytes = sync(_file_system().loop, answer["Body"].read)
+    content: bytes = sync(_file_system().loop, response["Body"].read)
     return content
 
 
 def _call(operation: str, url: str, request: dict[str, str]) -> dict[str, Any]:
-    """Never raises OSError, which readers would take for the fault of one file, and go on without it."""
+    """Make one request. Never raise OSError, which readers would blame on one file and then skip it."""
     try:
-        answer: dict[str, Any] = _file_system().call_s3(operation, **request)
+        response: dict[str, Any] = _file_system().call_s3(operation, **request)
     except ImportError as error:
         raise MissingExtraError(f"Reading {url}", "s3") from error
     except Exception as error:
         code = getattr(error.__cause__, "response", None) or {}
         if "Key" in request and code.get("Error", {}).get("Code") in ("NoSuchKey", "InvalidRange"):
             raise _changed(url) from error
-        raise _refused(url, error) from None
-    return answer
+        raise _bucket_error(url, error) from None
+    return response
 
 
 @functools.cache
@@ -99,19 +100,21 @@ def _file_system() -> Any:
     return file_system
 
 
-def _version(answer: dict[str, Any]) -> int:
-    return int.from_bytes(answer["ETag"].strip('"').encode())
+def _version(response: dict[str, Any]) -> int:
+    return int.from_bytes(response["ETag"].strip('"').encode())
 
 
 def _changed(url: str) -> SessionChangedError:
     return SessionChangedError(f"{url} changed while it was being read. Run again.")
 
 
-def _refused(url: str, error: Exception) -> BucketError:
-    """Raise it from None, since the library's own error may quote the credentials."""
+def _bucket_error(url: str, error: Exception) -> BucketError:
+    """Build an error without credentials. Raise it `from None`, since the library's error may quote them."""
     cause = without_credentials(str(error).rstrip(".")) or type(error).__name__
-    # A malformed key or token is quoted in the complaint about its header.
-    cause = "a credential has a character that no request can hold" if "header" in cause.lower() else cause
+    # The error about an invalid header quotes the malformed key or token.
+    cause = (
+        "a credential has a character that is invalid in a request" if "header" in cause.lower() else cause
+    )
     for name in _CREDENTIALS:
         cause = cause.replace(value, f"${name}") if (value := os.environ.get(name, "").strip()) else cause
     return BucketError(

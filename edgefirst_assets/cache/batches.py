@@ -11,7 +11,7 @@ _STACKED = ("image", "tensor", "semantic")
 
 
 def collate(samples: Sequence[Mapping[str, Any]], *, stacked: Collection[str] = _STACKED) -> dict[str, Any]:
-    """Stack the arrays under the keys in `stacked`, unless a sample has None there. List all else."""
+    """Stack the arrays under the `stacked` keys, unless a sample has None there. Other keys become lists."""
     batch: dict[str, Any] = {}
     for key in samples[0]:
         values = [sample[key] for sample in samples]
@@ -23,12 +23,12 @@ def collate(samples: Sequence[Mapping[str, Any]], *, stacked: Collection[str] = 
 def collate_torch(
     samples: Sequence[Mapping[str, Any]], *, stacked: Collection[str] = _STACKED
 ) -> dict[str, Any]:
-    """`collate`, with every array as a PyTorch tensor."""
+    """Collate like `collate`, and convert every array to a PyTorch tensor."""
     return {key: as_torch(value, None) for key, value in collate(samples, stacked=stacked).items()}
 
 
 def as_torch(value: Any, device: Any) -> Any:
-    """Convert an array, a tensor or a list of them, and leave anything else as it is."""
+    """Convert an array, a tensor or a list of them to tensors on `device`. Leave other values unchanged."""
     torch = _import_torch()
     if isinstance(value, list):
         return [as_torch(item, device) for item in value]

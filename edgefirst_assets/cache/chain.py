@@ -1,4 +1,4 @@
-"""Sample transforms that are checked against each other when they are put together."""
+"""Chains of sample transforms, whose keys are checked when the chain is built."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
@@ -9,7 +9,7 @@ from edgefirst_assets.errors import ConfigError
 
 
 class Slot(NamedTuple):
-    """What a key holds at some point of a chain."""
+    """A description of the value under one key, at some point in a chain."""
 
     origin: str  # the key under which it was made, before any renaming
     is_torch: bool = False
@@ -25,23 +25,25 @@ class SampleTransform(ABC):
     def __call__(self, sample: Mapping[str, Any]) -> dict[str, Any]: ...
 
     def slots_after(self, slots: Mapping[str, Slot]) -> dict[str, Slot]:
-        """The keys after this step, given those before it, which include all that it needs."""
+        """Return the slots after this transform. `slots` includes every key that it needs."""
         return {**slots, **{key: Slot(key) for key in self.gives}}
 
 
-# Its released name. Elsewhere in the package a step is one of the pipeline.
+# The released name of SampleTransform. Elsewhere in the package, "step" means a pipeline step.
 Step = SampleTransform
 
 
 class Chain:
-    """Steps in order, on samples that have `keys`."""
+    """Applies transforms in order to samples that have `keys`."""
 
     def __init__(self, *steps: SampleTransform, keys: Iterable[str] = SAMPLE_KEYS) -> None:
         slots = {key: Slot(key) for key in keys}
         for number, step in enumerate(steps, start=1):
             try:
                 if missing := [key for key in step.needs if key not in slots]:
-                    raise ConfigError(f"needs `{missing[0]}`, and by then a sample has: {', '.join(slots)}.")
+                    raise ConfigError(
+                        f"needs `{missing[0]}`, but by then a sample has only: {', '.join(slots)}."
+                    )
                 slots = step.slots_after(slots)
             except ConfigError as error:
                 raise ConfigError(f"Step {number}, {type(step).__name__}, {error}") from None

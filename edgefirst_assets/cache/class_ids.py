@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from edgefirst_assets.schema.classes import class_key
 
-# The id of whatever has no class, and the `ignore_index` that PyTorch's losses skip by default.
+# The id for "no class". It is also the default `ignore_index` of PyTorch's losses.
 NO_CLASS = -100
 
 _MAX_NUMBERED_CLASSES = 1 << 16
@@ -20,8 +20,8 @@ _key_of = functools.lru_cache(maxsize=_MAX_NUMBERED_CLASSES)(class_key)
 @dataclass(frozen=True)
 class ClassIds:
     names: tuple[str, ...]  # by id
-    label_offset: int | None = None  # a bare number n is the id n + label_offset; with None it is a name
-    added: int = 0  # how many of the last names are found by name only, never by a number's position
+    label_offset: int | None = None  # a numeric label n has the id n + label_offset; if None, n is a name
+    added: int = 0  # how many trailing names are matched only by name, never by a numeric label
 
     def followed_by(self, names: Sequence[str]) -> "ClassIds":
         return replace(self, names=(*self.names, *names), added=self.added + len(names))
@@ -46,7 +46,10 @@ class ClassIds:
 
 
 def joined_classes(labels: Sequence[str], *, bare_numbers: bool) -> ClassIds:
-    """Number the labels of many sessions, whatever their order: by name, or bare numbers as they are."""
+    """Assign class ids to the labels of many sessions, independently of their order.
+
+    Ids follow the sorted names, except that numeric labels are their own ids.
+    """
     if bare_numbers and all(0 <= int(label) < _MAX_NUMBERED_CLASSES for label in labels):
         return ClassIds(tuple(map(str, range(max(map(int, labels), default=-1) + 1))))
     by_key = {_key_of(label): label for label in reversed(labels)}

@@ -19,7 +19,10 @@ from edgefirst_assets.errors import StoreError
 
 @dataclass
 class Part:
-    """The chosen frames of one file. Unless it holds the file open, it finds them by name in a newer one."""
+    """The selected frames of one cache file.
+
+    If the file is not held open and gets rebuilt, the frames are looked up by name in the new file.
+    """
 
     path: Path
     opener: Opener
@@ -28,7 +31,7 @@ class Part:
     frames: list[FrameEntry]
     stays_open: bool
     held: CacheFile | None
-    newer: tuple[str, dict[str, FrameEntry]] | None = None  # its version, and its frames by name
+    newer: tuple[str, dict[str, FrameEntry]] | None = None  # the rebuilt file's version and frames by name
 
     def read(self, index: int, class_ids: ClassIds) -> Sample:
         trusted = self.newer[0] if self.newer else self.version
@@ -58,14 +61,14 @@ class Cache:
         self._starts = [0, *itertools.accumulate(len(part.frames) for part in parts)]
         self._class_ids = class_ids
         self.classes = class_ids.names  # by id
-        self.unlisted_classes = tuple(unlisted_classes)  # of the sessions, and not among those asked for
+        self.unlisted_classes = tuple(unlisted_classes)  # the sessions' classes that `classes` omitted
         self.sessions = tuple(part.session for part in parts)
 
     def __len__(self) -> int:
         return self._starts[-1]
 
     def __getitem__(self, key: SupportsIndex | str) -> Sample:
-        """By position, by `session/name`, or by a name that only one session has."""
+        """Return a sample by position, by `session/name`, or by a name that only one session has."""
         position = self._position_of(key) if isinstance(key, str) else operator.index(key)
         if not -len(self) <= position < len(self):
             raise IndexError(f"there is no sample {position} among {len(self)}")
@@ -88,7 +91,7 @@ class Cache:
         return tuple(f"{part.session}/{frame.name}" for part in self._parts for frame in part.frames)
 
     def transformed(self, *steps: SampleTransform) -> "TransformedCache":
-        """This cache with `steps` applied to each sample. A chain that cannot work is refused here."""
+        """Return a view that applies `steps` to each sample. An invalid chain raises ConfigError here."""
         return TransformedCache(self, Chain(*steps))
 
     @functools.cached_property

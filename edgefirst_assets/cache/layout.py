@@ -1,4 +1,4 @@
-"""The sub-databases of a session's cache, and what a dataset needs of any cache file."""
+"""The sub-databases of a session's cache, and the interface that every cache file provides."""
 
 import struct
 from typing import NamedTuple, Protocol
@@ -17,14 +17,14 @@ DATABASES = (META, PIXELS, TRANSFORMS, TRUTHS, SEMANTIC)
 HEADER = b"header"
 INDEX = b"index"
 
-# In a stored map of class indices: the source's void pixels, and the fill.
+# Marks the source's void pixels and the padding in a stored map of class indices.
 VOID_PIXEL = 65535
 
 _TRANSFORM = struct.Struct("<12i")
 
 
 def position_key(position: int) -> bytes:
-    """Big-endian, so that LMDB's order is the canonical one."""
+    """Encode a position as big-endian bytes, so that LMDB's key order is the canonical order."""
     return position.to_bytes(8, "big")
 
 
@@ -46,12 +46,12 @@ class FrameEntry(NamedTuple):
 
 
 class CacheFile(Protocol):
-    version: str  # equal for two openings only if the content is
+    version: str  # two opened files have the same version only if they have the same content
     session: str
     labels: list[str]
     bare_numbers: bool
 
     def frames(self) -> list[FrameEntry]:
-        """In canonical order."""
+        """Return the frames in canonical order."""
 
     def read(self, frame: FrameEntry, class_ids: ClassIds) -> Sample: ...

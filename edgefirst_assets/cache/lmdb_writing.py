@@ -11,7 +11,7 @@ from typing import NamedTuple
 import lmdb
 
 _FIRST_MAP_BYTES = 1 << 26
-_TRANSACTION_BYTES = 1 << 21  # small, so that the threads that decode ahead do not run out of work meanwhile
+_TRANSACTION_BYTES = 1 << 21  # small, so that the decoding threads do not go idle during a commit
 
 
 class Record(NamedTuple):
@@ -21,13 +21,13 @@ class Record(NamedTuple):
 
 
 def write_lmdb(path: Path, databases: Sequence[bytes], records: Iterable[Record]) -> None:
-    """Add to a single-file environment, with a bounded heap. The caller makes the file durable."""
+    """Add records to a single-file LMDB, using bounded memory. The caller must do the final fsync."""
     with _opened(path, databases) as environment:
         _write_batches(path, environment, databases, _batched(records))
 
 
 def keep_only(path: Path, databases: Sequence[bytes], database: bytes, keys: Container[bytes]) -> list[bytes]:
-    """Remove all records but those of one database with these keys. Returns the keys that are left."""
+    """Delete every record except those in `database` that have one of `keys`. Return the remaining keys."""
     with _opened(path, databases) as environment:
         # Deleting writes pages too, and a map of the file's own size has no room for them.
         environment.set_mapsize(2 * environment.info()["map_size"])
@@ -58,7 +58,7 @@ def _opened(path: Path, databases: Sequence[bytes]) -> Iterator[lmdb.Environment
         ) as environment:
             yield environment
     except lmdb.Error as error:
-        # LMDB calls a short write an I/O error. Writing on makes the system give the true cause.
+        # LMDB reports a short write as an I/O error. Writing more makes the OS raise the real cause.
         with path.open("ab") as file:
             file.write(bytes(_TRANSACTION_BYTES))
         cause = errno.ENOSPC if isinstance(error, lmdb.DiskError) else errno.EIO
@@ -80,7 +80,7 @@ def _write_batches(
                     break
                 except lmdb.MapFullError:
                     environment.set_mapsize(2 * environment.info()["map_size"])
-            # The disk works while later frames are decoded, which leaves little for the final fsync.
+            # Sync in the background while later frames are decoded, which leaves little for the final fsync.
             if number and (flush is None or flush.done()):
                 if flush:
                     flush.result()

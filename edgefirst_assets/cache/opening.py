@@ -22,7 +22,7 @@ class Opener:
     stored_as: TensorSettings | None
 
     def open(self, path: Path, *, trusted_version: str | None = None) -> CacheFile:
-        """A file whose version is `trusted_version` is not verified again."""
+        """Open a cache file. One whose version is `trusted_version` is not verified again."""
         try:
             # Try again if the file was replaced meanwhile. Holding it keeps its inode from being reused.
             while True:

@@ -1,4 +1,4 @@
-"""Open caches: as a dataset for users' code, and as bare pixels for the pipeline."""
+"""Open caches, as a dataset for user code or as plain pixels for the pipeline."""
 
 import os
 import unicodedata
@@ -20,7 +20,7 @@ from edgefirst_assets.storage.lmdb_reading import LmdbFile
 from edgefirst_assets.storage.store import DROPPED_SUFFIX, is_dropped
 from edgefirst_assets.text.wording import nearest, some_of
 
-# Each takes a file descriptor, and macOS starts a process with 256.
+# Each held file takes a file descriptor, and macOS limits a process to 256 by default.
 _MAX_HELD_FILES = 128
 
 _Path = str | os.PathLike[str]
@@ -40,11 +40,13 @@ def open_cache(
 ) -> Cache:
     """Open a `.db` file, a recipe's folder of them, or several of either. Nothing is ever written.
 
-    `sessions` and `groups` choose frames, and leave class ids as they are. Ids follow `classes` if it is
-    given, which a source's bare number n indexes at n + `label_offset`; otherwise they are in order of name.
-    `add_unlisted` numbers the other classes after `classes`, where their objects would be ignored.
-    `verify` reads each chosen file once to check its checksum. `stored_as` describes the tensors of a
-    validator's cache that holds no images.
+    `sessions` and `groups` select frames, and do not change class ids. Ids follow `classes` if it is given,
+    and a numeric label n then means `classes[n + label_offset]`. Otherwise ids follow the sorted class names.
+    Objects of classes that are not in `classes` are marked `ignore`, unless `add_unlisted` gives those
+    classes the next ids.
+
+    `verify` reads each selected file once to check its checksum. `stored_as` describes the tensors of an
+    edgefirst-validator cache that holds no images.
     """
     if isinstance(classes, str | os.PathLike):
         raise ConfigError(f"`classes` is {classes!r}. Pass a list of names, like ['car', 'person'].")
@@ -58,7 +60,7 @@ def open_cache(
     found_groups: set[str | None] = set()
     paths = _files_at(path, wanted)
     for file_path in paths:
-        # A store's files are named after their sessions, so those left out need not be read through.
+        # A store's files are named after their sessions, so unwanted ones need no checksum.
         is_likely = wanted is None or file_path.stem in wanted
         file = Opener(verify and is_likely, stored_as).open(file_path)
         found.append(file.session)
@@ -87,7 +89,7 @@ def open_cache(
 
 
 def cached_pixels(path: Path, pixel_ids: Iterable[str]) -> Iterator[tuple[NDArray[np.uint8], Transform]]:
-    """The read-only image and the transform of each id, from a verified cache."""
+    """Yield the read-only H x W x 3 RGB image and the transform for each id, from a verified cache."""
     file = LmdbFile(path)
     for pixels_id in pixel_ids:
         yield read_pixels(file, pixels_id)
@@ -102,10 +104,10 @@ def _check_sessions(wanted: set[str], found: Sequence[str]) -> None:
 
 
 def _check_groups(wanted: set[str], found: set[str | None]) -> None:
-    """One of several groups may well be absent, but an empty dataset is a slip."""
+    """Raise if none of the wanted groups exists. Some may be absent, but an empty dataset is a mistake."""
     if wanted and wanted.isdisjoint(found):
         asked, present = (", ".join(sorted(name or "(none)" for name in names)) for names in (wanted, found))
-        raise ConfigError(f"No frame is in a group among: {asked}. The frames' groups are: {present}.")
+        raise ConfigError(f"No frame is in any of these groups: {asked}. The frames' groups are: {present}.")
 
 
 def _check_none_dropped(path: Path, sessions: set[str] | None) -> None:

@@ -22,12 +22,15 @@ SAMPLE_KEYS = (
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Sample(Mapping[str, Any]):
-    """Read a field as `sample.boxes` or `sample["boxes"]`. Coordinates are pixels of `image`."""
+    """A cached frame. Read a field as `sample.boxes` or `sample["boxes"]`.
+
+    Coordinates are in pixels of `image`.
+    """
 
     session: str
     name: str
     group: str | None
-    image: NDArray[np.uint8] = field(repr=False)  # H x W x 3 RGB; read-only, since it is the file's memory
+    image: NDArray[np.uint8] = field(repr=False)  # H x W x 3 RGB; read-only, since it maps the file
     boxes: NDArray[np.float32]  # N x 4: left, top, right, bottom
     labels: NDArray[np.int64]  # N class ids
     ignore: NDArray[np.bool_]  # N: crowds, ignored regions, and objects without a class id
@@ -35,14 +38,14 @@ class Sample(Mapping[str, Any]):
     frame_labels: NDArray[np.int64]  # class ids of the whole frame
     transform: Transform
     # These are None in a session whose labels have none.
-    corners: NDArray[np.float32] | None = None  # N x 4 x 2, of turned and of upright boxes; not clipped
+    corners: NDArray[np.float32] | None = None  # N x 4 x 2 (x, y), for oriented and upright boxes; unclipped
     keypoints: NDArray[np.float32] | None = None  # N x K x 3: x, y and a visibility that is 0 out of view
-    tracks: NDArray[np.int64] | None = None  # N numbers of the session's tracks, or -1
+    tracks: NDArray[np.int64] | None = None  # N track numbers within the session; -1 if untracked
     # Masks cost far more than the rest, so they are decoded on first use.
     decode_masks: Callable[[], NDArray[np.bool_]] = field(repr=False)
     decode_semantic: Callable[[], NDArray[np.int64]] | None = field(repr=False)
 
-    __eq__ = object.__eq__  # Mapping's would ask arrays for their truth
+    __eq__ = object.__eq__  # Mapping.__eq__ would take the truth value of arrays
 
     @property
     def original_size(self) -> tuple[int, int]:
@@ -51,16 +54,16 @@ class Sample(Mapping[str, Any]):
 
     @functools.cached_property
     def masks(self) -> NDArray[np.bool_] | None:
-        """N x H x W, blank for an object without a mask. None if there are objects and none has one."""
+        """The N x H x W instance masks, blank for an object without one. None if N > 0 and none has one."""
         return None if len(self.boxes) and not self.has_mask.any() else self.decode_masks()
 
     @functools.cached_property
     def semantic(self) -> NDArray[np.int64] | None:
-        """H x W class ids, NO_CLASS on void pixels and on the fill. None if the frame has no such map."""
+        """The H x W class ids, with NO_CLASS on void pixels and padding. None without a semantic mask."""
         return self.decode_semantic() if self.decode_semantic else None
 
     def tensor(self, settings: TensorSettings) -> NDArray[Any]:
-        """The image as a model takes it, with a batch axis."""
+        """Return the image as a model input: 1 x C x H x W or 1 x H x W x C, as `settings.layout` says."""
         return to_tensor(self.image, settings)
 
     def __getitem__(self, key: str) -> Any:

@@ -41,12 +41,12 @@ class Rename(SampleTransform):
             if key in OPTIONAL_KEYS and key not in self.needs and slots.get(key) == Slot(key)
         ]
         if len(after) + len(replaced) != len(slots) + (len(self._names) if self._keep else 0):
-            raise ConfigError("would put two values under one key. Choose names that are free.")
+            raise ConfigError("would put two values under one key. Choose unused names.")
         return after
 
 
 class Keep(SampleTransform):
-    """Keep only these keys. As the first step, it spares decoding the masks that it drops."""
+    """Keep only these keys. As the first step, it avoids decoding the masks that it drops."""
 
     def __init__(self, *keys: str) -> None:
         self.needs = self.gives = keys
@@ -61,8 +61,8 @@ class Keep(SampleTransform):
 class CropResize(SampleTransform):
     """Cut `window` (x, y, width, height) from the image and stretch it to `size` (width, height).
 
-    Boxes, keypoints and masks follow, and objects that end out of view are dropped. `transform` becomes
-    `transforms`: every stage from the source frame to the new image.
+    Boxes, keypoints and masks are transformed too, and objects that end up out of view are dropped. The key
+    `transform` is replaced by `transforms`, which lists every stage from the source frame to the new image.
     """
 
     needs = gives = ("image",)
@@ -110,7 +110,7 @@ class CropResize(SampleTransform):
         for key, slot in slots.items():
             follows = slot.origin in _FOLLOWS_THE_IMAGE
             if slot.origin == _NORMALIZED or (follows and (slot.origin != key or slot.is_torch)):
-                raise ConfigError(f"would leave `{key}` as it is. Crop before the step that made it.")
+                raise ConfigError(f"cannot crop `{key}`. Crop before the step that made it.")
         after = dict(slots)
         if after.pop("transform", None):
             after["transforms"] = Slot("transforms")
@@ -118,7 +118,7 @@ class CropResize(SampleTransform):
 
 
 class Normalize(SampleTransform):
-    """Give the image at `source` as a model takes it, without the batch axis, under `target`."""
+    """Convert the image under `source` to a model input without the batch axis, and put it under `target`."""
 
     def __init__(self, settings: TensorSettings, *, source: str = "image", target: str = _NORMALIZED) -> None:
         self._settings = settings
@@ -131,7 +131,7 @@ class Normalize(SampleTransform):
         source = slots[self.needs[0]]
         if source.is_torch or source.origin == _NORMALIZED:
             raise ConfigError(
-                f"needs `{self.needs[0]}` as uint8 pixels in NumPy. Normalize earlier, and once."
+                f"needs `{self.needs[0]}` as uint8 pixels in NumPy. Normalize only once, and before ToDevice."
             )
         return {**slots, self.gives[0]: Slot(_NORMALIZED)}
 

@@ -1,6 +1,6 @@
 """The trailer after a cache's last LMDB page: its stamp, and a checksum of the whole file.
 
-LMDB trusts its pages and can crash on damaged ones, so neither needs LMDB to be read.
+Both can be read without LMDB, which trusts its pages and can crash on damaged ones.
 """
 
 import os
@@ -38,7 +38,7 @@ def seal(path: Path, stamp: Stamp) -> None:
 
 
 def read_seal(path: Path) -> Seal | None:
-    """The trailer, unchecked, or None if the file does not end in one."""
+    """Return the trailer without verifying it, or None if the file does not end in one."""
     with path.open("rb") as file:
         size = os.fstat(file.fileno()).st_size
         file.seek(max(0, size - _FOOTER_BYTES))
@@ -53,6 +53,6 @@ def read_seal(path: Path) -> Seal | None:
 
 
 def verified_stamp(path: Path) -> Stamp | None:
-    """The file's stamp, or None if any byte of the file is not as it was written."""
+    """Return the file's stamp, or None if the trailer is missing or the checksum does not match."""
     found = read_seal(path)
     return Stamp.from_json(found.stamp_json, path) if found and found.holds_for(path) else None

@@ -35,10 +35,10 @@ class SessionFile:
         ]
 
     def read(self, frame: FrameEntry, class_ids: ClassIds) -> Sample:
-        truth = json.loads(self._file.get(layout.TRUTHS, frame.key))
-        image, transform = read_pixels(self._file, truth["pixels"])
+        ground_truth = json.loads(self._file.get(layout.TRUTHS, frame.key))
+        image, transform = read_pixels(self._file, ground_truth["pixels"])
         ids_of = functools.partial(class_ids.of, bare_numbers=self.bare_numbers)
-        objects = truth["objects"]
+        objects = ground_truth["objects"]
         labels = ids_of(found["label"] for found in objects)
         rles = [found["rle"] for found in objects]
         decode_semantic = None
@@ -54,16 +54,16 @@ class SessionFile:
             labels=labels,
             ignore=np.array([found["ignore"] for found in objects], bool) | (labels == NO_CLASS),
             has_mask=np.array([rle is not None for rle in rles], bool),
-            frame_labels=ids_of(truth["frame_labels"]),
+            frame_labels=ids_of(ground_truth["frame_labels"]),
             transform=transform,
             decode_masks=functools.partial(masks_to_input, rles, transform),
             decode_semantic=decode_semantic,
-            **_optional_fields(objects, truth.get("widths", {}), boxes, transform),
+            **_optional_fields(objects, ground_truth.get("widths", {}), boxes, transform),
         )
 
 
 def read_pixels(file: LmdbFile, pixels_id: str) -> tuple[NDArray[np.uint8], Transform]:
-    """H x W x 3 RGB."""
+    """Return a frame's read-only H x W x 3 RGB image and its transform."""
     key = pixels_id.encode()
     transform = layout.unpack_transform(file.get(layout.TRANSFORMS, key))
     return file.borrow(layout.PIXELS, key).reshape(*transform.input_size[::-1], 3), transform
@@ -72,7 +72,7 @@ def read_pixels(file: LmdbFile, pixels_id: str) -> tuple[NDArray[np.uint8], Tran
 def _optional_fields(
     objects: list[dict[str, Any]], widths: dict[str, int], boxes: NDArray[np.float32], transform: Transform
 ) -> dict[str, Any]:
-    """Corners and keypoints are stored in source pixels."""
+    """Return the sample's corners, keypoints and tracks, with stored source pixels mapped to input pixels."""
     fields: dict[str, Any] = {}
     if "corners" in widths:
         fields["corners"] = boxes[:, [0, 1, 2, 1, 2, 3, 0, 3]].reshape(-1, 4, 2)
@@ -92,5 +92,5 @@ def _optional_fields(
 
 
 def _class_map(png: bytes, ids: NDArray[np.int64]) -> NDArray[np.int64]:
-    """Void pixels lie beyond the end of `ids`, and take its last entry."""
+    """Decode a semantic mask to H x W class ids. Void values are beyond `ids`, and get its last entry."""
     return ids.take(decode_class_map(png), mode="clip")

@@ -60,7 +60,7 @@ class ValidatorFile:
         )
 
     def _ids(self, class_ids: ClassIds) -> NDArray[np.int64]:
-        """The class id of each stored id, then NO_CLASS. With the file's own classes, ids are unchanged."""
+        """Return the class id for each stored id, then NO_CLASS. The file's own classes keep their ids."""
         if class_ids.names == tuple(self.labels):
             return np.array([*range(len(self.labels)), NO_CLASS], np.int64)
         return class_ids.of([*self.labels, None], bare_numbers=False)
@@ -71,7 +71,7 @@ class ValidatorFile:
 
     @functools.cached_property
     def _holds_class_maps(self) -> bool:
-        """A detection cache has a map for each frame too, with nothing but zeros."""
+        """Whether the file has semantic masks. A detection cache also stores maps, but they are all zero."""
         masks = map(self._masks, self._file.keys(layout.NAMES))
         return any(mask.ndim == 2 and mask.any() for mask in masks)
 
@@ -100,18 +100,18 @@ def _canonical_order(entry: FrameEntry) -> tuple[str, int]:
 
 
 def _stored_labels(packed: bytes, count: int) -> NDArray[np.int64]:
-    """The two versions differ in width, which the number of boxes gives away."""
+    """Unpack labels. Versions 4 and 6 use different integer widths, so infer it from the box count."""
     version = 4 if len(packed) == count * np.dtype(layout.LABEL_DTYPES[4]).itemsize else 6
     return np.frombuffer(packed, layout.LABEL_DTYPES[version], count).astype(np.int64)
 
 
 def _at_size(masks: NDArray[np.uint8] | list[Any], size: tuple[int, int]) -> NDArray[np.bool_]:
-    """Version 6 stores instance masks at a quarter of the size."""
+    """Resize masks to N x H x W at `size` (width, height). Version 6 stores them at a quarter of the size."""
     return np.array([resize_labels(mask, size) for mask in masks], bool).reshape(-1, *size[::-1])
 
 
 def _tensor_to_image(tensor: NDArray[Any], settings: TensorSettings) -> NDArray[np.uint8]:
-    """Undo `to_tensor`: each value becomes the pixel whose own value is nearest."""
+    """Invert `to_tensor`: map each value to the pixel value whose tensor value is nearest."""
     ramp = to_tensor(np.repeat(np.arange(256, dtype=np.uint8), 3).reshape(1, 256, 3), settings)
     axis = 1 if settings.layout == "nchw" else 3
     planes = []

@@ -34,7 +34,10 @@ def unpack_shape(packed: bytes) -> tuple[int, ...]:
 
 
 def pack_geometry(transform: Transform) -> bytes:
-    """[[height, width], [[scale y, scale x], [left, top]]], where the source's corner lands."""
+    """Encode a transform as the JSON [[height, width], [[scale y, scale x], [left, top]]].
+
+    The size is the input's. `left` and `top` locate the source's top-left corner in input pixels.
+    """
     corner = np.subtract(transform.placed[:2], np.multiply(transform.window[:2], transform.scale))
     return json.dumps([transform.input_size[::-1], [transform.scale[::-1], corner.tolist()]]).encode()
 

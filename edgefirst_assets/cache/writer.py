@@ -39,9 +39,9 @@ def write_cache(
 ) -> tuple[int, int]:
     """Stream a session into a file, and return how many frames were rendered and reused.
 
-    Pixels that a stopped call has left at `path` stay. Those that `reuse`, a verified cache of the same
-    recipe, holds are copied. `render` gets the other frames, one for each `pixels` id, and yields their
-    fitted images in order.
+    Pixels that an interrupted call left at `path` are kept. Pixels found in `reuse`, a verified cache of the
+    same recipe, are copied. `render` gets the other frames, one for each `pixels` id, and yields their fitted
+    H x W x 3 RGB images in order.
     """
     frames = frames_of(annotations)
     distinct = frames.unique("pixels", keep="first", maintain_order=True)
@@ -95,7 +95,10 @@ def _label_records(
 
 
 def _packed_transforms(frames: pl.DataFrame, recipe: Recipe) -> dict[tuple[int, ...], bytes]:
-    """By frame size. Planned first, so that a window outside a frame is refused before any decoding."""
+    """Return the packed transform for each frame size.
+
+    This runs first, so that a window outside a frame is rejected before any decoding.
+    """
     transforms: dict[tuple[int, ...], bytes] = {}
     sizes = frames.select("size", "file").unique("size", keep="first", maintain_order=True)
     for (width, height), file in sizes.iter_rows():
@@ -107,19 +110,21 @@ def _packed_transforms(frames: pl.DataFrame, recipe: Recipe) -> dict[tuple[int, 
 
 
 def truth_records(annotations: pl.DataFrame, frames: pl.DataFrame, recipe: Recipe) -> Iterator[Record]:
-    """A record for each of `frames`, which is `frames_of(annotations)`."""
+    """Yield a ground-truth record for each row of `frames`, which is `frames_of(annotations)`."""
     rows, optional = _with_optional(annotations.with_columns(_POSITION))
     for start in range(0, frames.height, _FRAMES_PER_SLICE):
         first, last = rows["position"].search_sorted(pl.Series([start, start + _FRAMES_PER_SLICE]))
         some_frames = frames.slice(start, _FRAMES_PER_SLICE).with_row_index("position", offset=start)
-        for position, truth in _truths_as_json(rows[first:last], some_frames, recipe, optional).iter_rows():
-            yield Record(layout.TRUTHS, layout.position_key(position), truth.encode())
+        for position, ground_truth in _ground_truth_as_json(
+            rows[first:last], some_frames, recipe, optional
+        ).iter_rows():
+            yield Record(layout.TRUTHS, layout.position_key(position), ground_truth.encode())
 
 
 def semantic_records(
     annotations: pl.DataFrame, recipe: Recipe, ignore_index: int | None
 ) -> Iterator[tuple[Record, int]]:
-    """Each map of class indices in input space, and the highest index on it."""
+    """Yield the record of each semantic mask, in input space, and the highest class index in it."""
 
     def semantic_record(row: tuple[int, list[int], bytes]) -> tuple[Record, int]:
         position, (width, height), png = row
@@ -136,7 +141,7 @@ def semantic_records(
 
 
 def _with_optional(rows: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, int]]:
-    """Add each object's `track`. Also gives the optional fields that the session has, each with its width."""
+    """Add each object's `track`. Also return the session's optional fields, each with its length."""
     widths = {"corners": 4 * bool(rows["corners"].count())}
     widths["keypoints"] = int(rows["keypoints"].list.len().fill_null(0).to_numpy().max(initial=0)) // 3
     is_tracked = pl.col("frame").is_not_null() & pl.col("object_id").is_not_null()
@@ -150,7 +155,7 @@ def _with_optional(rows: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, int]]:
     return rows, {name: width for name, width in widths.items() if width}
 
 
-def _truths_as_json(
+def _ground_truth_as_json(
     rows: pl.DataFrame, frames: pl.DataFrame, recipe: Recipe, optional: dict[str, int]
 ) -> pl.DataFrame:
     ignored = pl.any_horizontal(pl.col("ignore", "iscrowd", "exclude").fill_null(False))
@@ -178,7 +183,7 @@ def _truths_as_json(
 
 
 def _objects_in_view(objects: pl.DataFrame, recipe: Recipe) -> pl.DataFrame:
-    """Add each object's `box` in input space, and drop those of which nothing is left."""
+    """Add each object's `box` (left, top, right, bottom in input pixels), and drop those out of view."""
     boxes = xywh_to_xyxy(objects["box_pixels"].to_numpy().reshape(-1, 4))
     by_size = objects.select("size", row=pl.int_range(pl.len())).group_by("size").agg("row")
     for (width, height), rows in by_size.iter_rows():

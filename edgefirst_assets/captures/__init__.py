@@ -1,1 +1,1 @@
-"""Sessions as people bring them: discovery, fingerprints, frames, labels and findings."""
+"""Read capture sessions: their discovery, fingerprints, frames, labels and findings."""

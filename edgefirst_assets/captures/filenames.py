@@ -1,4 +1,4 @@
-"""What a file is, going by its name. Paths here are relative, with `/` between their parts."""
+"""Classify files by name. Paths here are relative, with `/` between their parts."""
 
 import re
 import unicodedata
@@ -11,7 +11,7 @@ from edgefirst_assets.text.wording import words_of
 SETTINGS_NAME = "session.toml"
 LMDB_NAME = "data.mdb"
 
-# Those that cannot be decoded are listed too, so that they get a finding and are not passed over.
+# Formats that cannot be decoded are listed too, so that they get a finding instead of being skipped.
 IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".webp", ".tif", ".tiff", ".ppm", ".pgm", ".pnm", ".gif"}
     | {".heic", ".heif", ".avif", ".jxl", ".jp2", ".dng"}
@@ -28,13 +28,13 @@ NAMES_SUFFIXES = frozenset({".names", ".labels"})
 LABEL_SUFFIXES = TABLE_SUFFIXES | NAMES_SUFFIXES | {".json", ".txt", ".yaml", ".yml", ".xml", ".csv", ".tsv"}
 SIDECAR_SUFFIXES = LABEL_SUFFIXES | {".toml"}  # of the files that go with a recording of the same stem
 
-# Documents, code, logs, other sensors' data, and what cameras and trainers leave beside frames.
+# Documents, code, logs, other sensors' data, and files that cameras and training tools leave beside frames.
 _HARMLESS_SUFFIXES = frozenset(
     {".toml", ".md", ".rst", ".pdf", ".html", ".htm", ".url", ".bib", ".cff", ".py", ".sh", ".ipynb", ".m"}
     | {".log", ".cache", ".cfg", ".conf", ".ini", ".md5", ".sha1", ".sha256", ".lock", ".dvc", ".xmp"}
     | {".pcd", ".ply", ".las", ".reflect", ".wav", ".mp3", ".flac", ".gpx", ".nmea", ".srt", ".thm", ".lrv"}
 )
-# Whole names only. `camera.yaml` is a calibration, but `camera_2_boxes.yaml` could be anything.
+# These match whole names only: `camera.yaml` is a calibration, but `camera_2_boxes.yaml` could be anything.
 _HARMLESS_NAME = re.compile(
     r"(readme|licen[cs]e|copying|notice|changelog)([._ -].*)?|lock\.mdb|_?(ready|done|success)"
     r"|(notes|requirements|wnids|words|checksums|(md5|sha1|sha256)sums)(\.txt)?"
@@ -45,7 +45,7 @@ _HARMLESS_NAME = re.compile(
 )
 # The public detections of a MOTChallenge sequence, and VOC's lists of images.
 _HARMLESS_PATH = re.compile(r"(^|/)(det/det\.txt$|ImageSets/)", re.IGNORECASE)
-_LEFT_BY_SYSTEMS = frozenset(
+_SYSTEM_FILES = frozenset(
     {"__macosx", "thumbs.db", "ehthumbs.db", "desktop.ini", "$recycle.bin", "system volume information"}
     | {"lost+found", "@eadir", "#recycle", "icon\r"}
 )
@@ -63,7 +63,7 @@ _FILLERS = re.compile(
 
 
 def is_hidden(name: str) -> bool:
-    return name.startswith((".", "~$")) or name.lower() in _LEFT_BY_SYSTEMS
+    return name.startswith((".", "~$")) or name.lower() in _SYSTEM_FILES
 
 
 def composed(text: str) -> str:
@@ -71,11 +71,11 @@ def composed(text: str) -> str:
 
 
 def printable(path: str) -> str:
-    """The path with any bytes that are not UTF-8 spelt out, so that a table can hold it."""
+    """Return the path with any non-UTF-8 bytes escaped, so that a table can hold it."""
     return path.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
-@lru_cache(maxsize=1 << 14)  # each format asks about each file
+@lru_cache(maxsize=1 << 14)  # every format calls this for every file
 def suffix_of(path: str) -> str:
     return splitext(_unpacked(path))[1].lower()
 
@@ -85,13 +85,13 @@ def without_suffix(path: str) -> str:
 
 
 def link_as(stem: Path, path: Path) -> None:
-    """Give a file or a folder another stem, by a link that keeps the suffixes that tell its format."""
+    """Create a symlink to `path`, named `stem` plus the suffixes that identify the file's format."""
     suffix = "" if path.is_dir() else suffix_of(path.name) + ".gz" * is_gzipped(path.name)
     stem.with_name(stem.name + suffix).symlink_to(path)
 
 
 def is_gzipped(path: str) -> bool:
-    """A label file that is read as if it were unpacked."""
+    """Return whether the path is a gzipped label file, which is decompressed on reading."""
     return path.endswith((".gz", ".GZ")) and splitext(path[:-3])[1].lower() in LABEL_SUFFIXES
 
 
@@ -100,7 +100,7 @@ def _unpacked(path: str) -> str:
 
 
 def stem_of(path: str) -> str:
-    """The name of the frame that an image's path, or a label's reference to one, stands for."""
+    """Return the frame name for an image path, or for a label's reference to an image."""
     name = basename(path)
     if suffix_of(name) in IMAGE_SUFFIXES:
         name = without_suffix(name)
@@ -149,25 +149,28 @@ def is_unknown(path: str) -> bool:
 
 
 def sequence_of(stem: str) -> tuple[str, int] | None:
-    """`s_001` may be frame 1 of the sequence `s`."""
+    """Split a stem such as `s_001` into the sequence `s` and the frame number 1, or return None."""
     match = _NUMBERED.fullmatch(stem)
     return (match[1], int(match[2])) if match else None
 
 
 def unnamed_frame(stem: str) -> int | None:
-    """CVAT calls a video's first frame `frame_000000`, whatever the video's name."""
+    """Return the number in a stem such as `frame_000000`, which is how CVAT names any video's frames."""
     match = re.fullmatch(r"frame_([0-9]{1,9})", stem)
     return int(match[1]) if match else None
 
 
 def is_split_name(name: str) -> bool:
-    """Such as `Validation` or `train2017`."""
+    """Return whether the name is just that of a split, such as `Validation` or `train2017`."""
     words = words_of(name)
     return len(words) == 1 and bool(_SPLIT.fullmatch(words[0]))
 
 
 def split_in(name: str) -> str | None:
-    """`train`, `trainval`, `val` or `test`, from a name like `instances_val2017` but not `train_yard`."""
+    """Return the split in a name: `train`, `trainval`, `val`, `test` or None.
+
+    `instances_val2017` names a split, but `train_yard` does not.
+    """
     words = [word for word in words_of(name) if not _FILLERS.fullmatch(word)]
     found = [match[1] for word in words if (match := _SPLIT.fullmatch(word))]
     if found == [TRAIN, "val"]:

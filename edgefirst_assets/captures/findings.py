@@ -1,4 +1,4 @@
-"""What is wrong with a session's files, or worth knowing about them."""
+"""Findings: the errors, warnings and notes that reading a session produces."""
 
 from enum import Enum
 
@@ -10,9 +10,12 @@ from edgefirst_assets.schema.columns import FINDINGS, GRAVEST_FIRST
 
 
 class Code(Enum):
-    """Severity and remedy. An error costs a frame or the session; a warning or info costs neither."""
+    """A kind of finding, with its severity and default remedy.
 
-    UNUSABLE_SESSION = ("error", "Mend what the cause names.")
+    An error excludes a frame or the whole session. A warning or an info finding is not a failure.
+    """
+
+    UNUSABLE_SESSION = ("error", "Fix the problem, then run again.")
     UNREADABLE_FILE = ("error", "Copy or export the file again, or remove it.")
     BAD_IMAGE = ("error", "Copy or export the image again, or remove it and its labels.")
     MISSING_IMAGE = ("error", "Add the image, or remove its labels.")
@@ -23,7 +26,7 @@ class Code(Enum):
     UNKNOWN_CLASS = ("error", "Correct the label, or add the class to the session's class names.")
     SIZE_MISMATCH = ("error", "Use the images that were labelled, or export the labels again.")
     RESIZED_IMAGE = ("warning", "Check that the image was only scaled after it was labelled.")
-    STORED_ORIENTATION = ("warning", "Check the overlay. To use the upright image, label that.")
+    STORED_ORIENTATION = ("warning", "Check the overlay. To use the upright image, label it upright.")
     CLIPPED_BOX = ("warning", "Keep coordinates inside the image.")
     EMPTY_BOX = ("warning", "Correct or remove the box.")
     EMPTY_OUTLINE = ("warning", "Give each outline three points or more.")
@@ -31,7 +34,10 @@ class Code(Enum):
     UNLABELLED_IMAGE = ("warning", "Label them, or set `unlabelled_images` in session.toml.")
     IDENTICAL_IMAGES = ("warning", "Keep each image in one group and one session.")
     UNREAD_FILE = ("warning", "If it holds labels, convert it, or set `format` or `columns` in session.toml.")
-    UNREAD_FIELD = ("warning", "If it changes no label, list it under `ignore_fields` in session.toml.")
+    UNREAD_FIELD = (
+        "warning",
+        "If it does not affect the labels, list it under `ignore_fields` in session.toml.",
+    )
     UNREAD_SHAPE = (
         "warning",
         "Draw objects as boxes, outlines or masks, or list the shape under `ignore_fields`.",
@@ -42,12 +48,12 @@ class Code(Enum):
     )
     DOUBTFUL = ("warning", "Set `format` in session.toml.")
     UNLISTED_IMAGE = ("warning", "Add them to a split's list, or give them a `group` in session.toml.")
-    SEVERAL_CLASSES = ("warning", "Give each image one class, unless any of them is a right answer.")
+    SEVERAL_CLASSES = ("warning", "Give each image one class, unless any of its classes counts as correct.")
     FLAT_FRAME = ("warning", "Set `pixel_range` in session.toml.")
     CUT_RECORDING = ("warning", "Copy the recording again if it should be longer.")
     VOID_MASKS = ("warning", "Name both classes in classes.txt, background first, or store class indices.")
     CROWD_MASKS = ("warning", "Set `iscrowd` to 0 on single objects, or export them as polygons.")
-    LEFT_OUT = ("info", "Nothing, if that is intended.")
+    LEFT_OUT = ("info", "No action is needed if this is intended.")
     ASSUMED = ("info", "If that is wrong, set `format` in session.toml.")
 
     @property
@@ -84,12 +90,12 @@ class Findings:
         self._rows.append((self._session, place, line, severity, code.text, sentence, remedy or usual_remedy))
 
     def add_counts(self, code: Code, rows: pl.DataFrame, cause: str) -> None:
-        """One finding for each label file among `rows`, at its first such line, with the count."""
+        """Add one finding for each label file in `rows`, with its number of rows and its first such line."""
         firsts = rows.group_by("source", maintain_order=True).agg(pl.first("line", "image"), pl.len())
         for source, line, image, count in firsts.iter_rows():
             self.add(code, source, f"{cause}: {count:,} in this file, the first on {image}", line)
 
     def table(self) -> pl.DataFrame:
-        """The gravest first."""
+        """Return the findings, the most severe first."""
         table = pl.DataFrame(self._rows, FINDINGS, orient="row")
         return table.sort(GRAVEST_FIRST, "file", "line", "code", "cause")

@@ -10,13 +10,13 @@ from PIL.TiffImagePlugin import BITSPERSAMPLE
 
 from edgefirst_assets.imaging.headers import PNG_DEPTH, ImageError, opened, upright_size
 
-# The grey flags are those that set nothing but the reduction.
+# The greyscale flags are used because they set only the reduction bits.
 _REDUCTIONS = {
     8: cv2.IMREAD_REDUCED_GRAYSCALE_8,
     4: cv2.IMREAD_REDUCED_GRAYSCALE_4,
     2: cv2.IMREAD_REDUCED_GRAYSCALE_2,
 }
-# What follows the transposition that orientations 5 to 8 start with, in cv2.flip's codes.
+# The cv2.flip code for each EXIF orientation. Orientations 5 to 8 are transposed first.
 _FLIPS = {2: 1, 3: -1, 4: 0, 6: 1, 7: -1, 8: 0}
 
 PixelRange = tuple[float, float]  # the values that become black and white
@@ -28,9 +28,9 @@ def decode_image(
     at_least: tuple[int, int] | None = None,
     pixel_range: PixelRange | None = None,
 ) -> NDArray[np.uint8]:
-    """H x W x 3 RGB with `orientation` applied, whatever the file's own EXIF says. Alpha is dropped.
+    """Decode to H x W x 3 RGB and apply `orientation`, ignoring the file's own EXIF. Alpha is dropped.
 
-    With `at_least` (upright width, height), a JPEG is decoded at 1/2, 1/4 or 1/8 if that is no smaller.
+    With `at_least` (upright width, height), a JPEG is decoded at 1/2, 1/4 or 1/8 scale if that is no smaller.
     `pixel_range` applies to an image of more than 8 bits.
     """
     with opened(content) as image:
@@ -47,7 +47,7 @@ def decode_image(
 
 
 def turn_upright(pixels: NDArray[Any], orientation: int) -> NDArray[np.uint8]:
-    """An H x W or H x W x C image, with an EXIF orientation (1 to 8) applied."""
+    """Apply an EXIF orientation (1 to 8) to an H x W or H x W x C image."""
     if orientation >= 5:
         pixels = cv2.transpose(pixels)
     if orientation in _FLIPS:
@@ -56,7 +56,7 @@ def turn_upright(pixels: NDArray[Any], orientation: int) -> NDArray[np.uint8]:
 
 
 def encode_png(rgb: NDArray[np.uint8]) -> bytes:
-    """From an H x W x 3 RGB image."""
+    """Encode an H x W x 3 RGB image as PNG."""
     return cv2.imencode(".png", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))[1].tobytes()
 
 
@@ -81,7 +81,7 @@ def _decode_with_pillow(image: Image.Image) -> NDArray[np.uint8]:
 
 
 def deep_pixels(image: Image.Image, content: bytes) -> NDArray[Any] | None:
-    """H x W, or H x W x 3 RGB, as stored. None unless the image has more than 8 bits."""
+    """Return the stored values as H x W grey or H x W x 3 RGB, or None for an image of 8 bits or fewer."""
     if image.mode.startswith("I") or image.mode == "F":
         return np.asarray(image)
     # Pillow would keep only the high byte of a colour.
@@ -98,12 +98,12 @@ def deep_pixels(image: Image.Image, content: bytes) -> NDArray[Any] | None:
 
 
 def full_range(pixels: NDArray[Any]) -> PixelRange:
-    """Integers wider than a byte span 16 bits, and floats span 0 to 1."""
+    """Return the default black and white values: 0 and 1 for floats, and 0 and 65535 for integers."""
     return (0, 1) if pixels.dtype.kind == "f" else (0, 65535)
 
 
 def to_rgb(pixels: NDArray[Any], pixel_range: PixelRange | None) -> NDArray[np.uint8]:
-    """H x W x 3 bytes, from H x W or H x W x 3 values of any depth."""
+    """Convert H x W grey or H x W x 3 RGB values of any depth to H x W x 3 uint8 RGB."""
     if pixels.dtype != np.uint8:
         black, white = pixel_range or full_range(pixels)
         scaled = (pixels.astype(np.float64) - black) / (white - black) * 255

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 MAX_PIXELS = 80_000_000  # 8K has 33 million
-PNG_DEPTH = 24  # the offset of its header's bits per sample
+PNG_DEPTH = 24  # the byte offset of the bit depth in a PNG's header
 
 _FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "PPM", "GIF")
 _JPEG_END = b"\xff\xd9"
@@ -17,7 +17,7 @@ _TOO_LARGE = f"more than the limit of {MAX_PIXELS:,} pixels"
 
 
 class ImageError(ValueError):
-    """Bytes are not a whole image. The message completes a sentence that starts with the file's name."""
+    """The bytes are not a valid image. The message completes a sentence that starts with the file's name."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ def check_size(width: int, height: int) -> None:
 
 @contextlib.contextmanager
 def opened(content: bytes) -> Iterator[ImageFile.ImageFile]:
-    """A lazily read image of a size within the limit. Whatever is wrong with it is an ImageError."""
+    """Open an image lazily and check its size. Any problem with the image raises ImageError."""
     if not content:
         raise ImageError("is empty")
     try:
@@ -49,13 +49,13 @@ def opened(content: bytes) -> Iterator[ImageFile.ImageFile]:
     except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
         raise ImageError(f"claims to have {_TOO_LARGE}") from error
     except UnidentifiedImageError as error:
-        raise ImageError(f"is damaged, or is none of {', '.join(_FORMATS)}") from error
+        raise ImageError(f"is damaged, or its format is not one of {', '.join(_FORMATS)}") from error
     except (OSError, SyntaxError, ValueError, EOFError, TypeError, IndexError, struct.error) as error:
         raise ImageError(f"is cut off or damaged ({error})") from error
 
 
 def read_header(content: bytes) -> Header:
-    """Raises ImageError for an image that is cut off, even where a decoder would fill in the rest."""
+    """Return the size and orientation. A truncated image raises ImageError, even if it would decode."""
     with opened(content) as image:
         header = Header(image.size, orientation_of(image))
         if not _is_whole(image, content):
@@ -64,9 +64,9 @@ def read_header(content: bytes) -> Header:
 
 
 def orientation_of(image: Image.Image) -> int:
-    """Pillow turns a TIFF by itself, and reports the turned size, so nothing is left to apply to one."""
+    """Return the EXIF orientation to apply. It is 1 for a TIFF, which Pillow rotates and sizes itself."""
     exif = Image.Exif()
-    # Cameras write broken EXIF beside sound pixels, and viewers show those as stored.
+    # Cameras write broken EXIF with valid pixels, and viewers show such images as stored.
     with contextlib.suppress(SyntaxError, ValueError, TypeError, OSError, struct.error):
         if image.format != "TIFF" and "exif" in image.info:
             exif.load(image.info["exif"])
@@ -85,5 +85,5 @@ def _is_whole(image: ImageFile.ImageFile, content: bytes) -> bool:
     if image.format == "PNG":
         image.verify()
     else:
-        image.load()  # The rarer formats have no end marker or checksum to go by.
+        image.load()  # The rarer formats have no end marker or checksum, so decode them.
     return True

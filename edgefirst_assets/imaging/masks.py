@@ -1,4 +1,4 @@
-"""Instance masks as COCO run lengths, and maps of class indices as PNG. Sizes are (width, height)."""
+"""Instance masks as COCO RLE, and maps of class indices as PNG. Sizes are (width, height)."""
 
 import io
 from collections.abc import Iterable, Sequence
@@ -13,7 +13,7 @@ from PIL import Image
 from edgefirst_assets.imaging.geometry import Transform, resize_labels
 from edgefirst_assets.imaging.headers import PNG_DEPTH
 
-# What marks a pixel without a class, by custom, in a map of 8 bits and of 16.
+# The conventional values for a pixel without a class, in 8-bit and 16-bit maps.
 VOID, WIDE_VOID = 255, 65535
 
 
@@ -26,31 +26,34 @@ def rle_text(coco_rle: dict[str, Any]) -> str:
 
 
 def encode_rle(mask: NDArray[Any]) -> str:
-    """COCO's compressed counts of an H x W mask."""
+    """Return the compressed COCO RLE counts of an H x W mask."""
     return rle_text(coco_mask.encode(np.asfortranarray(mask != 0)))
 
 
 def decode_rle(rle: str, size: Sequence[int]) -> NDArray[np.uint8]:
-    """An H x W array of 0 and 1."""
+    """Decode compressed COCO RLE counts to an H x W array of 0 and 1."""
     return np.ascontiguousarray(coco_mask.decode(as_coco_rle(rle, size)))
 
 
 def polygons_to_rle(pixel_rings: Iterable[Sequence[float]], size: Sequence[int]) -> str:
-    """The union of rings of x, y, x, y, rasterised as COCO does."""
+    """Rasterise polygons (x, y, x, y, ... in pixels) as COCO does, and return their union as RLE."""
     parts = [coco_mask.fr_poly(ring, int(size[1]), int(size[0])) for ring in pixel_rings]
     return rle_text(parts[0] if len(parts) == 1 else coco_mask.merge(parts))
 
 
 def split_rings(flat: NDArray[Any]) -> list[list[float]]:
-    """Before EdgeFirst's schema 2026.04, an outline is one list with NaN between its rings."""
+    """Split a flat list of coordinates at each NaN. EdgeFirst stored polygons so before schema 2026.04."""
     rings = (part[~np.isnan(part)] for part in np.split(flat, np.flatnonzero(np.isnan(flat))))
     return [ring.tolist() for ring in rings if len(ring)]
 
 
 def patch_to_rle(patch: NDArray[np.bool_], left: int, top: int, size: Sequence[int]) -> str:
-    """Encode a mask that is empty outside `patch`, at a cost that does not depend on the frame's size."""
+    """Encode a mask that is empty outside the H x W `patch`, at a cost independent of the frame's size.
+
+    `left` and `top` place the patch in a frame of `size`, in pixels.
+    """
     width, height = int(size[0]), int(size[1])
-    # The patch column by column, with a blank pixel before each column and one after the last.
+    # Flatten the patch column by column, with a blank pixel before each column and one after the last.
     stride = patch.shape[0] + 1
     pixels = np.zeros(patch.shape[1] * stride + 1, bool)
     pixels[:-1].reshape(-1, stride)[:, 1:] = patch.T
@@ -66,9 +69,10 @@ def patch_to_rle(patch: NDArray[np.bool_], left: int, top: int, size: Sequence[i
 
 
 def pixels_that_are_set(values: NDArray[Any], png: bytes, meaning: str | None = None) -> NDArray[np.bool_]:
-    """An instance's mask, from the H x W `values` of `png`. Confidences are cut at half of their range.
+    """Return the H x W binary mask for the H x W `values` of `png`.
 
-    `meaning` is EdgeFirst's `mask_interpretation`. Without it, several non-zero values mean confidences.
+    Confidences are thresholded at half of their range. `meaning` is EdgeFirst's `mask_interpretation`.
+    Without it, a mask with several distinct non-zero values is taken to hold confidences.
     """
     is_soft = meaning in ("confidence", "sigmoid", "logits") or (
         meaning != "binary" and ((values > 0) & (values < values.max(initial=0))).any()
@@ -78,19 +82,22 @@ def pixels_that_are_set(values: NDArray[Any], png: bytes, meaning: str | None = 
 
 
 def encode_class_map(class_map: NDArray[Any]) -> bytes:
-    """A grey PNG: 8 bits where the indices fit, else 16."""
+    """Encode H x W class indices as a grey PNG, of 8 bits if they fit and otherwise of 16."""
     dtype = np.uint8 if class_map.max(initial=0) <= np.iinfo(np.uint8).max else np.uint16
     return cv2.imencode(".png", class_map.astype(dtype))[1].tobytes()
 
 
 def decode_class_map(png: bytes) -> NDArray[np.uint16]:
-    """The indices of a grey or palette PNG. OpenCV would turn a palette's indices into colours."""
+    """Return the H x W indices of a grey or palette PNG. OpenCV would turn a palette into colours."""
     with Image.open(io.BytesIO(png), formats=["PNG"]) as image:
         return np.asarray(image).astype(np.uint16)
 
 
 def masks_to_input(rles: Sequence[str | None], transform: Transform) -> NDArray[np.bool_]:
-    """N x H x W, equal to `labels_to_input` of each decoded mask. Only an object's columns are decoded."""
+    """Decode N source-size RLE masks to N x H x W in input space. None gives a blank mask.
+
+    This equals `labels_to_input` of each decoded mask, but decodes only the columns that an object covers.
+    """
     window, placed, content = transform.window, transform.placed, transform.content
     columns = window.x + _sampled(window.width, placed.width)[content.x - placed.x :][: content.width]
     rows = window.y + _sampled(window.height, placed.height)[content.y - placed.y :][: content.height]
@@ -111,12 +118,15 @@ def masks_to_input(rles: Sequence[str | None], transform: Transform) -> NDArray[
 
 
 def _sampled(source_length: int, length: int) -> NDArray[np.int64]:
-    """The source pixel that each pixel of a resized row takes its label from."""
+    """Return the source index that each pixel of a resized row takes its label from."""
     return resize_labels(np.arange(source_length)[None], (length, 1)).ravel()
 
 
 def _run_lengths(rle: str) -> NDArray[np.int64]:
-    """Unpack COCO's counts: signed numbers in 5-bit digits, from the fourth on relative to two before."""
+    """Decode COCO's compressed counts to run lengths.
+
+    Each count is a signed number in 5-bit digits. From the fourth on, it is relative to the count two before.
+    """
     digits = np.frombuffer(rle.encode(), np.uint8).astype(np.int64) - ord("0")
     ends = np.flatnonzero(digits & 0x20 == 0)
     lengths = np.diff(ends, prepend=-1)

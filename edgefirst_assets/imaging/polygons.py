@@ -1,4 +1,4 @@
-"""Turned boxes, each as x and y of its four corners, and how far two of them overlap."""
+"""Oriented boxes, each as the x and y of its four corners, and their IoU."""
 
 from typing import Any
 
@@ -6,13 +6,16 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-_AROUND = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) / 2
+_UNIT_CORNERS = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) / 2
 _ROUNDING = 1e-6
 
 
 def corners_of(cxcywh: NDArray[Any], radians: NDArray[Any]) -> NDArray[np.float64]:
-    """N x 4 x 2. With y downwards, a positive angle turns clockwise."""
-    across, down = (cxcywh[:, None, 2:].astype(np.float64) * _AROUND).transpose(2, 0, 1)
+    """Return the N x 4 x 2 corners (x, y) of N x 4 boxes (centre x, centre y, width, height).
+
+    `radians` holds the N angles. With y pointing down, a positive angle rotates clockwise.
+    """
+    across, down = (cxcywh[:, None, 2:].astype(np.float64) * _UNIT_CORNERS).transpose(2, 0, 1)
     cos, sin = (turn(radians.astype(np.float64))[:, None] for turn in (np.cos, np.sin))
     return np.asarray(
         np.stack([across * cos - down * sin, across * sin + down * cos], 2) + cxcywh[:, None, :2]
@@ -20,12 +23,16 @@ def corners_of(cxcywh: NDArray[Any], radians: NDArray[Any]) -> NDArray[np.float6
 
 
 def bounds_of(points: NDArray[Any]) -> NDArray[Any]:
-    """N x K x 2 as N x 4: left, top, right, bottom."""
+    """Return the N x 4 bounds (left, top, right, bottom) of N x K x 2 points (x, y)."""
     return np.concatenate([points.min(axis=1), points.max(axis=1)], axis=1)
 
 
 class Polygons:
-    """Four corners stand for the smallest rectangle around them, which is all that a model can give."""
+    """N oriented boxes, from N x 4 x 2 corners (x, y).
+
+    Corners that are not a rectangle are replaced by the smallest rectangle around them, because a model can
+    predict only rectangles.
+    """
 
     def __init__(self, corners: NDArray[Any]) -> None:
         corners = np.asarray(corners, np.float64).reshape(-1, 4, 2)
@@ -38,9 +45,10 @@ class Polygons:
     def overlaps(
         self, rows: Any, other: "Polygons", columns: Any, *, least: float = 0, crowd: Any = False
     ) -> NDArray[np.float64]:
-        """IoU of these `rows` with the other's `columns`, which are indices that broadcast together.
+        """Return the IoU of `self[rows]` with `other[columns]`. The two indices broadcast together.
 
-        Against a `crowd` it is the share that lies inside it. What cannot reach `least` is given as 0.
+        Where `crowd` is true, the intersection is divided by the area of the row's box instead of the union.
+        A pair that cannot reach `least` is given 0.
         """
         ours, theirs = self.bounds[rows], other.bounds[columns]
         sides = np.minimum(ours[..., 2:], theirs[..., 2:]) - np.maximum(ours[..., :2], theirs[..., :2])
@@ -58,7 +66,7 @@ class Polygons:
 
 
 def _are_rectangles(corners: NDArray[np.float64]) -> NDArray[np.bool_]:
-    """Their diagonals are equally long and halve each other."""
+    """Return whether each quadrilateral is a rectangle: its diagonals are equal and bisect each other."""
     first, second, third, fourth = (corners[:, at] for at in range(4))
     length, other_length = np.hypot(*(third - first).T), np.hypot(*(fourth - second).T)
     flaws = np.abs(length - other_length) + np.hypot(*(first + third - second - fourth).T)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from edgefirst_assets.imaging.headers import ImageError, check_size
 
-# The type and the number of values of a pixel, and the conversion to RGB. OpenCV's own types hold BGR.
+# Each encoding's dtype, values per pixel and conversion to RGB. OpenCV's own types, such as 8UC3, hold BGR.
 _ENCODINGS: dict[str, tuple[str, int, int | None]] = {
     **dict.fromkeys(("mono8", "8uc1"), ("u1", 1, None)),
     **dict.fromkeys(("mono16", "16uc1"), ("u2", 1, None)),
@@ -49,13 +49,13 @@ class RawImage:
     is_big_endian: bool = False
 
     def pixels(self) -> NDArray[Any]:
-        """H x W grey or H x W x 3 RGB, at the depth that it has."""
+        """Return H x W grey or H x W x 3 RGB, at the encoding's own bit depth."""
         if self.encoding.lower() not in _ENCODINGS:
-            raise ImageError(f"has the encoding `{self.encoding}`, which is not read")
+            raise ImageError(f"has the encoding `{self.encoding}`, which is not supported")
         check_size(self.width, self.height)
         code, depth, conversion = _ENCODINGS[self.encoding.lower()]
         dtype = np.dtype(f"{'>' if self.is_big_endian else '<'}{code}")
-        rows = self.height * 3 // 2 if re.match("nv", self.encoding, re.I) else self.height  # colour follows
+        rows = self.height * 3 // 2 if re.match("nv", self.encoding, re.I) else self.height  # NV adds chroma
         used = self.width * depth * dtype.itemsize
         step = self.step or used
         if not (0 < used <= step and 0 < rows * step <= len(self.data)):

@@ -21,7 +21,7 @@ class Recipe:
 
     @classmethod
     def from_config(cls, geometry: GeometryConfig) -> Self:
-        """Settings that the fit does not use are dropped, so that equal pixels share one cache."""
+        """Build a recipe without the settings that its fit ignores, so that equal pixels share a cache."""
         given = geometry.model_dump(include=set(GeometryConfig.model_fields), exclude_none=True)
         if "size" in given:
             given["width"], given["height"] = given.pop("size")
@@ -36,7 +36,7 @@ class Recipe:
 
     @cached_property
     def name(self) -> str:
-        """Like `letterbox_640x640`, with a short hash where another setting is not the default."""
+        """A name like `letterbox_640x640`, plus a short hash if any other setting is not the default."""
         plain = Recipe(self.width, self.height, self.fit).to_json()
         # Hashing only what differs keeps names stable when a later release adds a setting.
         special = {key: value for key, value in self.to_json().items() if value != plain[key]}

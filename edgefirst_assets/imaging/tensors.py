@@ -19,8 +19,8 @@ _CONVERSIONS = {
     "yuyv": cv2.COLOR_RGB2YUV_YUYV,
 }
 _IMAGENET = {"r": (0.485, 0.229), "g": (0.456, 0.224), "b": (0.406, 0.225), "a": (0.0, 1.0)}
-# OpenCV looks values up without reading them, so any type can travel as one of the same width.
-_CARRIERS = {1: np.uint8, 2: np.uint16, 4: np.int32, 8: np.float64}
+# cv2.LUT copies table entries without interpreting them, so any dtype can be viewed as one of equal width.
+_LUT_DTYPES = {1: np.uint8, 2: np.uint16, 4: np.int32, 8: np.float64}
 _PIXELS = np.arange(256)
 
 
@@ -29,16 +29,19 @@ class TensorSettings:
     channels: Channels = "rgb"
     layout: Literal["nchw", "nhwc"] = "nchw"
     dtype: str = "float32"
-    normalize: Normalization | None = None  # None: unsigned, but an 8-bit input is not normalised
+    normalize: Normalization | None = None  # None means "unsigned", but an 8-bit input is not normalised
     scale: float = 0.0  # 0: not quantised
     zero_point: int = 0
 
 
 def to_tensor(rgb: NDArray[np.uint8], settings: TensorSettings) -> NDArray[Any]:
-    """A contiguous tensor with a batch axis, from an H x W x 3 image whose memory it may share."""
+    """Convert an H x W x 3 RGB image to a contiguous 1 x C x H x W or 1 x H x W x C tensor.
+
+    The tensor may share the image's memory.
+    """
     if settings.channels == "yuyv" and rgb.shape[1] % 2:
-        raise ModelError(f"YUYV pairs pixels, but the width is {rgb.shape[1]}. Make `size` even.")
-    # Planes can be taken in either order, which spares a conversion.
+        raise ModelError(f"YUYV needs an even width, but the width is {rgb.shape[1]}. Make `size` even.")
+    # For NCHW, reversing the planes gives BGR without a colour conversion.
     reverses = settings.layout == "nchw" and settings.channels == "bgr"
     image = (
         rgb if reverses or settings.channels == "rgb" else cv2.cvtColor(rgb, _CONVERSIONS[settings.channels])
@@ -65,7 +68,7 @@ def to_tensor(rgb: NDArray[np.uint8], settings: TensorSettings) -> NDArray[Any]:
 
 @cache
 def _lookup_tables(settings: TensorSettings, channel_count: int) -> tuple[NDArray[Any], bool]:
-    """The tensor's value for each channel and pixel value, and whether that is the pixel itself."""
+    """Return the C x 256 table from pixel values to tensor values, and whether it is the identity."""
     dtype = np.dtype(settings.dtype)
     if dtype.kind == "f":
         values = _normalized(settings, channel_count)
@@ -75,7 +78,7 @@ def _lookup_tables(settings: TensorSettings, channel_count: int) -> tuple[NDArra
         steps = np.rint(_normalized(settings, channel_count) / settings.scale) + settings.zero_point
         values = np.clip(steps, np.iinfo(dtype).min, np.iinfo(dtype).max)
     tables = np.broadcast_to(values, (channel_count, 256)).astype(dtype, order="C")
-    return tables.view(_CARRIERS[dtype.itemsize]), bool((tables == _PIXELS).all())
+    return tables.view(_LUT_DTYPES[dtype.itemsize]), bool((tables == _PIXELS).all())
 
 
 def _normalized(settings: TensorSettings, channel_count: int) -> NDArray[Any]:

@@ -1,4 +1,4 @@
-"""What a frame's pixels say about how to read it: their range, further pages, and whether it is a mask."""
+"""Traits that affect how a frame is read: its value range, its page count, and whether it is a mask."""
 
 from typing import Any, NamedTuple
 
@@ -12,20 +12,20 @@ from edgefirst_assets.imaging.headers import opened
 _OUTLIER_PERCENT = 0.5  # at each end, for a sensor's dead pixels
 _SAMPLED_PIXELS = 100_000
 _MAX_MASK_VALUES = 40
-_MASK_BYTES_PER_PIXEL = 0.1  # a mask packs far better than a photo, so most frames need no decoding
+_MASK_BYTES_PER_PIXEL = 0.1  # a mask compresses far better than a photo, so most frames need no decoding
 _SMALL_FILE_BYTES = 1500  # a palette and headers
 _SUBFILE_TYPE, _THUMBNAIL = 254, 1  # of a TIFF page
 
 
 class PixelTraits(NamedTuple):
-    values: PixelRange | None = None  # what an image of more than 8 bits holds, without outliers
-    full_range: PixelRange | None = None  # and what its type could hold
+    values: PixelRange | None = None  # the value range of an image of more than 8 bits, without outliers
+    full_range: PixelRange | None = None  # the range of its data type
     pages: int = 1
     is_like_a_mask: bool = False
 
 
 def traits_of_file(content: bytes) -> PixelTraits:
-    if content.startswith(b"\xff\xd8"):  # a JPEG has 8 bits, and its further pictures are previews
+    if content.startswith(b"\xff\xd8"):  # a JPEG has 8 bits, and any extra images in it are previews
         return PixelTraits()
     with opened(content) as image:
         deep = deep_pixels(image, content)
@@ -34,7 +34,7 @@ def traits_of_file(content: bytes) -> PixelTraits:
 
 
 def traits_of_pixels(pixels: NDArray[Any]) -> PixelTraits:
-    """Of an H x W or H x W x 3 array."""
+    """Return the value range of an H x W or H x W x 3 array. An 8-bit array gets the default traits."""
     if pixels.dtype == np.uint8:
         return PixelTraits()
     sample = pixels.ravel()[:: 1 + pixels.size // _SAMPLED_PIXELS]
@@ -46,7 +46,7 @@ def traits_of_pixels(pixels: NDArray[Any]) -> PixelTraits:
 
 
 def _is_like_a_mask(image: Image.Image, size: int) -> bool:
-    """A few grey levels or palette entries, in large patches."""
+    """Return whether the image has only a few grey levels or palette entries, in large patches."""
     if (
         image.mode not in ("1", "L", "P")
         or size > _SMALL_FILE_BYTES + _MASK_BYTES_PER_PIXEL * image.width * image.height

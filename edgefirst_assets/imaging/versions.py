@@ -14,7 +14,7 @@ _OPENCV_BUILDS = (
 
 @functools.cache
 def decoder_version() -> str:
-    """Read from package metadata, because importing OpenCV would slow a run that has nothing to do."""
+    """Return the decoder's version. It is read from package metadata, because importing OpenCV is slow."""
     for build in _OPENCV_BUILDS:
         try:
             return f"{_DECODING_VERSION} opencv {metadata.version(build)}"

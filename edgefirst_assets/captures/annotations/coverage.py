@@ -1,4 +1,4 @@
-"""How much of a session its labels cover, and whether they once covered more."""
+"""Measure how much of a session is labelled, and detect labels that were lost since the last read."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -8,22 +8,22 @@ from edgefirst_assets.text.wording import counted, some_of
 
 @dataclass(frozen=True)
 class Extent:
-    """A session's frames, counted by what its labels say of them."""
+    """A session's frame counts, by label status."""
 
     mentioned: int = 0
     unmentioned: int = 0
     annotated: int = 0  # with an object, a class or a class map
-    blank: int = 0  # scored as holding nothing
+    blank: int = 0  # scored as background
 
 
 @dataclass(frozen=True)
 class LabelCoverage:
-    extent: Extent = Extent()  # as it would be with no labels lost, so that a loss shows on every reading
+    extent: Extent = Extent()  # counted as if no labels were lost, so that every later read sees the loss
     background: list[tuple[str | None, int]] = field(default_factory=list)  # unmentioned frames, by group
     left_out: int = 0  # unmentioned frames of a labelled session that are not scored
-    skipped: int = 0  # by the stride, or before the first keyframe
-    is_guessed: bool = False  # folder names were taken for classes
-    gap: str | None = None  # labels that should be there and are not: follows "Session x", with the remedy
+    skipped: int = 0  # by `frame_stride`, or because they precede the first keyframe
+    is_guessed: bool = False  # whether folder names were assumed to be classes
+    gap: str | None = None  # a message about missing labels, with its remedy, that follows "Session x"
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Self:
@@ -39,13 +39,13 @@ class LabelExpectation:
     label_files: tuple[str, ...]  # the setting
     unlabelled_images: str | None  # the setting
     unread: list[str]  # files that may hold labels and were not read
-    omits_empty_files: bool  # in the format, deleting a frame's file is how one marks it as background
-    unlisted: int = 0  # frames that are left out for being in no split's list
-    validates_on_training: bool = False  # its training and its validation list are the same frames
+    omits_empty_files: bool  # whether the format marks a background frame by having no label file for it
+    unlisted: int = 0  # frames that are left out because no split lists them
+    validates_on_training: bool = False  # whether the training and validation lists hold the same frames
 
 
 def reconciled(now: LabelCoverage, before: LabelCoverage, expected: LabelExpectation) -> LabelCoverage:
-    """`now`, with a gap if labels are missing that the session had `before`, or that it seems to hold."""
+    """Return `now`, with `gap` set if the session lacks labels that it had `before` or should have."""
     if expected.format == "images":
         return now
     old, new = before.extent, now.extent
@@ -63,9 +63,9 @@ def reconciled(now: LabelCoverage, before: LabelCoverage, expected: LabelExpecta
             gap=f"{cause}. Convert them, list other files under `ignore_files`, or {accept} if it has none.",
         )
     if has_none and (expected.format or expected.label_files):
-        return replace(now, gap=f"has none of the labels that its settings name. Add them, or {accept}.")
+        return replace(now, gap=f"has none of the labels that its settings specify. Add them, or {accept}.")
 
-    # Frames that went together with their labels, and new frames, are no loss.
+    # New frames, and frames that were removed together with their labels, do not count as lost labels.
     dropped = max(0, min(old.mentioned - new.mentioned, new.unmentioned - old.unmentioned))
     emptied = max(0, min(old.annotated - new.annotated, new.blank - old.blank))
     if expected.unlabelled_images:
@@ -75,17 +75,18 @@ def reconciled(now: LabelCoverage, before: LabelCoverage, expected: LabelExpecta
     extent = Extent(
         new.mentioned + dropped, new.unmentioned - dropped, new.annotated + emptied, new.blank - emptied
     )
-    fate = "skip" if now.left_out else "background"
+    setting = "skip" if now.left_out else "background"
     if dropped and not expected.omits_empty_files:
         cause = f"has lost the labels of {counted(dropped, 'frame')}"
     elif emptied > new.annotated:
-        cause, fate = (
+        cause, setting = (
             f"has lost every label on {emptied:,} of {counted(extent.annotated, 'frame')}",
             "background",
         )
     elif new.unmentioned and expected.unread and not expected.unlabelled_images:
         cause = (
-            f"has {counted(new.unmentioned, 'frame')} without labels, and {some_of(expected.unread)} unread"
+            f"has {counted(new.unmentioned, 'frame')} without labels, "
+            f"and {some_of(expected.unread)} could not be read"
         )
     elif expected.unlisted:
         cause = f"has {counted(expected.unlisted, 'frame')} in no split's list"
@@ -96,5 +97,5 @@ def reconciled(now: LabelCoverage, before: LabelCoverage, expected: LabelExpecta
         return replace(now, extent=extent, gap=f"lists the same frames for training and validation. {remedy}")
     else:
         return replace(now, extent=extent)
-    remedy = f'Restore the labels, or set unlabelled_images = "{fate}" in its {expected.settings_file}.'
+    remedy = f'Restore the labels, or set unlabelled_images = "{setting}" in its {expected.settings_file}.'
     return replace(now, extent=extent, gap=f"{cause}. {remedy}")

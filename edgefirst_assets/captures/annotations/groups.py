@@ -1,4 +1,4 @@
-"""Each frame's group, from wherever the session declares its splits."""
+"""Assign each frame a group, from the splits that the session declares."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
@@ -19,17 +19,17 @@ _Claims = Mapping[int, Collection[str]]  # the groups that one kind of source gi
 
 class Groups(NamedTuple):
     of_frame: dict[int, str]  # by position
-    unlisted: set[int]  # in a session with a held-out list, the frames that nothing gives a group
+    unlisted: set[int]  # frames without a group, in a session that has a held-out list
     validates_on_training: bool
 
 
 def frame_groups(
     session: SessionView, format_name: str, rows: pl.DataFrame, wanted: Collection[int]
 ) -> Groups:
-    """`rows` are the labels, with their frames' `position`."""
+    """Return the group of each wanted frame. `rows` holds the labels, with their frames' `position`."""
     lists, listed = listed_splits(session, format_name), defaultdict(list)
     if is_one_split := bool(lists.get(TRAIN)) and lists[TRAIN] == lists.get("val"):
-        cause = "The training and the validation split are the same frames, which are scored"
+        cause = "The training and validation splits hold the same frames, and they are scored"
         remedy = "Hold some frames out. A model that was trained on these scores too well."
         session.findings.add(
             Code.IDENTICAL_IMAGES, session.frames.all[min(lists.pop(TRAIN))].file, cause, remedy=remedy
@@ -40,14 +40,16 @@ def frame_groups(
     named = _by_names(session, format_name, rows, wanted)
     everywhere = {position: [session.settings.group] for position in wanted if session.settings.group}
     found: dict[int, str] = {}
-    # With nothing held out, `train` is only a name: CVAT and Roboflow call a whole export so.
+    # If nothing is held out, `train` is ignored: CVAT and Roboflow give that name to a whole export.
     labelled = set(rows["position"].drop_nulls().unique()) or set(wanted)
     splits = {at: {*listed.get(at, ()), *named.get(at, ())} for at in wanted}
     has_held_out = any(each != {TRAIN} and (each or at in labelled) for at, each in splits.items())
     sources = (listed, everywhere, named) if has_held_out else (everywhere,)
     by_session = {position: [TRAIN] for position in wanted if session.files.source.is_named_train}
     for claims in (_claims_in(rows, "group"), *sources, by_session):
-        found |= _settled(session, {at: claims[at] for at in wanted if at in claims and at not in found})
+        found |= _resolve_groups(
+            session, {at: claims[at] for at in wanted if at in claims and at not in found}
+        )
     unlisted = {position for position in wanted if position not in found} if lists.keys() - {TRAIN} else set()
     if unlisted:
         files = [session.frames.all[position].file for position in sorted(unlisted)]
@@ -62,7 +64,7 @@ def _claims_in(rows: pl.DataFrame, column: str) -> dict[int, list[str]]:
 
 
 def _by_names(session: SessionView, format_name: str, rows: pl.DataFrame, wanted: Collection[int]) -> _Claims:
-    """From the labels' subset, else the image's folders, else the name or the folders of its label file."""
+    """Infer splits from the labels' subset, else the image's folders, else the label file's path."""
     subsets, sources = _claims_in(rows, "subset"), _claims_in(rows, "source")
     known: dict[str, str | None] = {}
 
@@ -86,7 +88,7 @@ def _by_names(session: SessionView, format_name: str, rows: pl.DataFrame, wanted
             if not frame.recorded
             else frame.file.split(frame.recorded[0])[0].split("/")
         )
-        if format_name == "folders":  # the outermost, since a class may be called `train`
+        if format_name == "folders":  # use the outermost split, since a class may be called `train`
             found = [next(filter(None, (innermost([folder]) for folder in folders[:-1])), None)]
         elif own := innermost(subsets.get(position, [])) or innermost(folders):
             found = [own]
@@ -97,12 +99,12 @@ def _by_names(session: SessionView, format_name: str, rows: pl.DataFrame, wanted
     return claims
 
 
-def _settled(session: SessionView, claims: _Claims) -> dict[int, str]:
-    """One group for each frame. Of several, a training group wins, and otherwise the first by name."""
+def _resolve_groups(session: SessionView, claims: _Claims) -> dict[int, str]:
+    """Choose one group for each frame. A training group wins, and otherwise the first by name."""
     groups = {at: next(filter(is_training, each), min(each)) for at, each in claims.items()}
-    if torn := [at for at, each in claims.items() if len(set(each)) > 1]:
-        both = " and ".join(sorted(set(claims[torn[0]])))
-        cause = f"It is in the groups {both}, and counts as {groups[torn[0]]}"
-        more = f". So it is with {len(torn) - 1:,} more" if torn[1:] else ""
-        session.findings.add(Code.IDENTICAL_IMAGES, session.frames.all[torn[0]].file, cause + more)
+    if conflicting := [at for at, each in claims.items() if len(set(each)) > 1]:
+        both = " and ".join(sorted(set(claims[conflicting[0]])))
+        cause = f"It is in the groups {both}, and counts as {groups[conflicting[0]]}"
+        more = f". The same applies to {len(conflicting) - 1:,} more" if conflicting[1:] else ""
+        session.findings.add(Code.IDENTICAL_IMAGES, session.frames.all[conflicting[0]].file, cause + more)
     return groups

@@ -1,4 +1,4 @@
-"""Every form of instance mask as COCO run lengths."""
+"""Convert every form of instance mask to COCO RLE."""
 
 from collections.abc import Callable
 from typing import Any
@@ -19,7 +19,7 @@ from edgefirst_assets.storage.tables import table_of_rows
 
 _SLICE_ROWS = 4096
 _SMALLEST_RING = 6  # three points
-_FRACTION_ERROR = 1e-6  # of six decimals, and of float32
+_FRACTION_ERROR = 1e-6  # the rounding error of six decimals, and of float32
 
 _FORMS = ("rings", "mask", "runs", "rle", "exported_rle")
 _RESULT = pl.Schema(
@@ -30,9 +30,10 @@ _BATCH_ROWS = 512
 
 
 def snapped(fractions: NDArray[Any], sides: NDArray[Any]) -> NDArray[np.float64]:
-    """Fractions as pixels. Those that were hundredths of a pixel before rounding become exactly that again.
+    """Convert normalised coordinates to pixels, snapping to 0.01 pixel where only rounding error differs.
 
-    Otherwise one scene would rasterise differently, and tie differently, from format to format.
+    `sides` holds the image side for each value, and broadcasts against `fractions`. Without snapping, the
+    same labels would rasterise and break ties differently from format to format.
     """
     pixels = fractions * sides
     rounded = np.round(pixels, 2) + 0.0
@@ -42,13 +43,13 @@ def snapped(fractions: NDArray[Any], sides: NDArray[Any]) -> NDArray[np.float64]
 def in_slices(
     rows: pl.DataFrame, compute: Callable[[pl.DataFrame, "Outlines"], pl.DataFrame]
 ) -> pl.DataFrame:
-    """Compute on a few rows and their `rings` at a time, as Outlines takes many times their memory."""
+    """Apply `compute` to the rows slice by slice, because Outlines needs many times their memory."""
     slices = rows.iter_slices(_SLICE_ROWS) if rows["rings"].count() else [rows]
     return pl.concat([compute(part, Outlines(part["rings"])) for part in slices], rechunk=True)
 
 
 class Outlines:
-    """Each row is a list of rings of x, y, x, y."""
+    """The polygons of many rows, as flat arrays. Each row is a list of rings, each as x, y, x, y, ..."""
 
     def __init__(self, column: pl.Series) -> None:
         self._rows = len(column)
@@ -73,7 +74,10 @@ class Outlines:
     def scaled(
         self, normalised: NDArray[Any], widths: NDArray[Any], heights: NDArray[Any]
     ) -> tuple[pl.Series, pl.Series, list[pl.Series]]:
-        """The rings of three points or more in pixels, the same as fractions, and their BOX in pixels."""
+        """Return the rings in pixels, the same rings normalised, and the BOX columns of their pixel bounds.
+
+        The arguments have one value for each row. Rings of fewer than three points are dropped.
+        """
         kept = self._lengths >= _SMALLEST_RING
         kept_values = np.repeat(kept, self._lengths)
         points, rows = self._values[kept_values].reshape(-1, 2), self._value_rows[kept_values][::2]
@@ -110,7 +114,7 @@ def with_instance_masks(rows: pl.DataFrame) -> pl.DataFrame:
         for part in forms.iter_slices(_BATCH_ROWS)
         if part["wanted"].any()
     )
-    # Rasterising holds the interpreter's lock, so threads only pay for PNGs.
+    # Rasterising holds the GIL, so threads only help with PNGs.
     measured = (parallel_map if rows["mask"].count() else map)(_measure_batch, batches)
     results = pl.concat([_RESULT.to_frame(), *measured])
     results = rows.select("row").join(results, on="row", how="left", maintain_order="left").drop("row")

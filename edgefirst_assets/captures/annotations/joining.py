@@ -38,8 +38,8 @@ _OBJECT_COLUMNS = (
 @dataclass(frozen=True)
 class Joined:
     rows: pl.DataFrame  # with `position`, the frame's place in the inventory; null where there is none
-    contested: set[int]  # frames whose labels are in doubt
-    missing: set[FrameName]  # labelled, but not there
+    contested: set[int]  # frames whose labels conflict or are ambiguous
+    missing: set[FrameName]  # frames that have labels but no image
 
 
 def join_labels(session: SessionView, rows: pl.DataFrame) -> Joined:
@@ -62,10 +62,12 @@ def join_labels(session: SessionView, rows: pl.DataFrame) -> Joined:
         winners = [index for index in claimants if matches[index].name_fit == best]
         for index in winners:
             positions[index] = position
-        if len(winners) > 1 and (rivals := _rivals([listed[index][:4] for index in winners])):
+        if len(winners) > 1 and (
+            conflicts := _conflicting_references([listed[index][:4] for index in winners])
+        ):
             contested.add(position)
             findings.add(
-                Code.CONFLICTING_LABELS, frames[position].file, f"It is labelled by {some_of(rivals)}"
+                Code.CONFLICTING_LABELS, frames[position].file, f"It is labelled by {some_of(conflicts)}"
             )
     missing: set[FrameName] = set()
     for (source, image, number, _, line, fault), match, found in zip(listed, matches, positions, strict=True):
@@ -85,17 +87,17 @@ def join_labels(session: SessionView, rows: pl.DataFrame) -> Joined:
     return Joined(rows, contested, missing)
 
 
-def _rivals(references: list[tuple[str, str, int | None, str | None]]) -> list[str]:
-    """The references to one frame, if they differ in label file, image id or folder. Else none."""
-    opinions = {
+def _conflicting_references(references: list[tuple[str, str, int | None, str | None]]) -> list[str]:
+    """Describe the references to one frame if they differ in label file, image id or folder."""
+    distinct = {
         (source, dirname(image.replace("\\", "/")), image_id): f"{source} (as `{image_id or image}`)"
         for source, image, _, image_id in references
     }
-    return list(opinions.values()) if len(opinions) > 1 else []
+    return list(distinct.values()) if len(distinct) > 1 else []
 
 
 def name_frames(frames: Sequence[Frame], rows: pl.DataFrame, *, names_frames: bool) -> list[FrameName]:
-    """A distinct (name, frame number) for each frame."""
+    """Return a distinct (name, frame number) for each frame."""
     stated = rows.filter(pl.col("position").is_not_null() & (pl.col("frame").is_not_null() | names_frames))
     numbers = dict(stated.select("position", "frame").unique("position", keep="first").iter_rows())
     counted = rows.select("position", "sequence", "sequence_frame").drop_nulls().unique("position")
@@ -124,7 +126,7 @@ def _path_without_suffix(file: str) -> str:
 
 
 def assemble(rows: pl.DataFrame, session: SessionView) -> pl.DataFrame:
-    """ANNOTATIONS and the passed-through columns, in canonical order."""
+    """Return the ANNOTATIONS columns and the passed-through columns, with rows in canonical order."""
     is_blank = pl.col("kind").is_null()
     rows = _without_repeats(rows, session.findings)
     rows = rows.with_columns(pl.col("degradation", "image_id").drop_nulls().first().over("position"))
@@ -146,7 +148,7 @@ def assemble(rows: pl.DataFrame, session: SessionView) -> pl.DataFrame:
 
 
 def _without_repeats(rows: pl.DataFrame, findings: Findings) -> pl.DataFrame:
-    """Rows with ids of their own are kept, because the source counts them as different objects."""
+    """Drop duplicate rows. Rows with distinct ids are kept, because the source counts them separately."""
     same = ["position", "kind", "label", *BOX, "rle", "corners", *FLAGS]
     is_repeat = pl.col("kind").is_not_null() & ~pl.struct(same).is_first_distinct()
     rows = rows.with_columns(is_repeat=is_repeat)

@@ -16,18 +16,19 @@ _ORDERED = {name: LABEL_ROWS[name] for name in ("keypoints", "keypoint_names")} 
 
 
 def in_skeleton_order(rows: pl.DataFrame, skeletons: Skeletons) -> pl.DataFrame:
-    """Tools list an object's points as they were clicked, and leave out those that were not.
+    """Reorder each object's named keypoints to match its class's skeleton, and fill in missing ones.
 
-    Without a skeleton, a class's order is that in which its names are first met.
+    Labelling tools list points in the order they were clicked, and leave out the rest. A class without a
+    skeleton uses the order in which its keypoint names first appear.
     """
     if not rows["keypoint_names"].count():
         return rows
     given = rows.select("label", "keypoints", "keypoint_names").rows()
-    met: defaultdict[str | None, dict[str, str]] = defaultdict(dict)
+    seen: defaultdict[str | None, dict[str, str]] = defaultdict(dict)
     for label, points, names in given:
         for name in names if _is_named(points, names) else ():
-            met[label].setdefault(class_key(name), name)
-    orders = {label: _order(label, names.values(), skeletons.stated(label)) for label, names in met.items()}
+            seen[label].setdefault(class_key(name), name)
+    orders = {label: _order(label, names.values(), skeletons.stated(label)) for label, names in seen.items()}
     ordered = pl.DataFrame(
         [
             _ordered(points, names, orders[label]) if _is_named(points, names) else (points, names, None)
@@ -42,14 +43,14 @@ def in_skeleton_order(rows: pl.DataFrame, skeletons: Skeletons) -> pl.DataFrame:
 
 
 def _is_named(points: Sequence[float] | None, names: Sequence[str | None] | None) -> bool:
-    """Whether each point has a name of its own. Other points keep their order."""
+    """Return whether every point has a distinct name. If not, the points keep their order."""
     return bool(points and names and len(points) == 3 * len(set(filter(None, names))) == 3 * len(names))
 
 
-def _order(label: str | None, met: Iterable[str], stated: Skeleton) -> tuple[str, ...]:
-    met = tuple(met)
-    is_of_coco = set(map(class_key, met)) <= set(map(class_key, COCO_PERSON.names))
-    return stated.names or (COCO_PERSON.names if is_of_coco and class_key(label or "") == "person" else met)
+def _order(label: str | None, seen: Iterable[str], stated: Skeleton) -> tuple[str, ...]:
+    seen = tuple(seen)
+    is_of_coco = set(map(class_key, seen)) <= set(map(class_key, COCO_PERSON.names))
+    return stated.names or (COCO_PERSON.names if is_of_coco and class_key(label or "") == "person" else seen)
 
 
 def _ordered(
@@ -60,5 +61,5 @@ def _ordered(
     own = {class_key(name): points[3 * at : 3 * at + 3] for at, name in enumerate(names)}
     keys = [*map(class_key, order)]
     if unknown := [name for name in names if class_key(name) not in keys]:
-        return points, names, f"Its keypoint `{unknown[0]}` is not among those of its class: {some_of(order)}"
+        return points, names, f"Its keypoint `{unknown[0]}` is not in its class's skeleton: {some_of(order)}"
     return [value for key in keys for value in own.get(key, _UNLABELLED)], list(order), None

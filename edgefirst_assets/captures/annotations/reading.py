@@ -47,11 +47,11 @@ class Capture:
     annotations: pl.DataFrame = field(default_factory=ANNOTATIONS.to_frame)  # usable frames only
     findings: pl.DataFrame = field(default_factory=FINDINGS.to_frame)
     format: str = "unknown"
-    classes: list[str] = field(default_factory=list)  # also those with no rows; aliases applied
+    classes: list[str] = field(default_factory=list)  # with aliases applied, and unused classes too
     bare_numbers: bool = False  # labels are numbers that index the model's classes
     labelled: bool = False
     excluded: int = 0  # unusable frames
-    excluded_ids: list[str] = field(default_factory=list)  # what results may call a frame not in the table
+    excluded_ids: list[str] = field(default_factory=list)  # prediction image ids of frames not in the table
     semantic_labels: list[str] = field(default_factory=list)  # by pixel value
     ignore_index: int | None = None
     category_ids: dict[str, str] = field(default_factory=dict)  # the source's own class id to its name
@@ -60,7 +60,7 @@ class Capture:
     failure: str | None = None
 
     def table_metadata(self) -> dict[str, str]:
-        """The file metadata of an EdgeFirst table."""
+        """Return the file metadata for an EdgeFirst table."""
         metadata = {"schema_version": EDGEFIRST_SCHEMA_VERSION}
         if self.classes or self.semantic_labels:
             ids = {name: {"id": int(number)} for number, name in reversed(self.category_ids.items())}
@@ -76,10 +76,10 @@ class Capture:
 def read_session(
     source: SessionSource, listing: Listing, config: Config, memo: Memo, before: LabelCoverage | None = None
 ) -> Capture:
-    """`before` is the coverage that the session's last reading found.
+    """Read a session's frames and labels. `before` is the label coverage from the previous read.
 
-    A session that cannot be used gives a `failure`. Only SessionChangedError and MissingExtraError are
-    raised, since a later try may not meet them.
+    An unusable session returns a Capture with `failure` set. Only SessionChangedError and MissingExtraError
+    are raised, because a retry may succeed.
     """
     findings = Findings(source.name)
     try:
@@ -109,7 +109,7 @@ def capture_of(
     if session.settings.ignore_index is not None:
         labels = replace(labels, ignore_index=session.settings.ignore_index)
     joined = join_labels(session, with_all_columns(labels.rows))
-    labels = replace(labels, rows=labels.rows.clear())  # each join copies the outlines, so let go of the old
+    labels = replace(labels, rows=labels.rows.clear())  # each join copies the polygons, so free the old rows
     if crowd := overcrowded(joined.rows["position"]):
         raise UnreadableFileError(frames[crowd[0]].file, f"Its labels hold {crowd[1]}", "Cut it into tiles.")
     names = name_frames(frames, joined.rows, names_frames=labels.names_frames)
@@ -140,7 +140,7 @@ def capture_of(
             "Check that the labels give each object's class and not its id, or merge classes with `aliases`."
         )
     if classes.bare_numbers:
-        cause = "No class names were found, so the labels' numbers are taken for the model's classes"
+        cause = "No class names were found, so the labels' numbers are read as the model's class ids"
         remedy = "If they are not, add classes.txt, or set `names_file` in session.toml."
         findings.add(Code.ASSUMED, None, cause, remedy=remedy)
     skeletons = {apply_aliases(name, config.aliases): each for name, each in labels.skeletons.items()}
@@ -193,19 +193,19 @@ def capture_of(
 
 
 def _wanted_frames(session: SessionView, mentioned: set[int], labels: Labels) -> list[int]:
-    """The frames of a labelled session that are meant to be scored."""
+    """Return the positions of the frames to score in a labelled session."""
     frames, rule = session.frames.all, session.settings.unlabelled_images
     is_background = rule == "background" if rule else labels.absent_is_background
     others = [frame.file for at, frame in enumerate(frames) if at not in mentioned and not frame.skipped]
     if others:
-        fate = "scored as background" if is_background else "left out"
-        cause = f"{counted(len(others), 'image')} without labels, {fate}: {some_of(others)}"
+        outcome = "scored as background" if is_background else "left out"
+        cause = f"{counted(len(others), 'image')} without labels, {outcome}: {some_of(others)}"
         session.findings.add(Code.LEFT_OUT if rule else Code.UNLABELLED_IMAGE, others[0], cause)
     return list(range(len(frames))) if is_background else sorted(mentioned)
 
 
 def _without_faulty_frames(rows: pl.DataFrame, findings: Findings) -> tuple[pl.DataFrame, set[int]]:
-    """Report each fault, and drop every row of its frame. Also gives the positions of those frames."""
+    """Report each faulty row and drop its frame. Return the other rows and the dropped frames' positions."""
     faults = rows.filter(pl.col("fault").is_not_null())
     reported = faults.select("source", "line", "fault", "fault_code", "file")
     for source, line, cause, code, file in reported.iter_rows():

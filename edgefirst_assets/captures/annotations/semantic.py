@@ -21,7 +21,7 @@ _VOC_VOID = (224, 224, 192)
 def check_class_maps(
     rows: pl.DataFrame, labels: Labels, findings: Findings
 ) -> tuple[pl.DataFrame, int | None]:
-    """The rows, and the void pixel value."""
+    """Check the semantic masks and convert them to grey PNG. Return the rows and the void pixel value."""
     is_map = rows["kind"].eq_missing(Kind.SEMANTIC) & rows["mask"].is_not_null()
     if not is_map.any():
         return rows, labels.ignore_index
@@ -30,7 +30,7 @@ def check_class_maps(
     pngs, values, faults = zip(*parallel_map(read, masks), strict=True)
     seen = {value for each in values for value in each}
     if count == 2 and VOID in seen and seen <= {0, VOID} and void != VOID and not labels.mask_colours:
-        reading = f"The masks hold only 0 and {VOID}, so {VOID} is taken for `{labels.semantic_labels[1]}`"
+        reading = f"The masks hold only 0 and {VOID}, so {VOID} is read as `{labels.semantic_labels[1]}`"
         findings.add(
             Code.ASSUMED, None, reading, remedy=f"If it is void, set ignore_index = {VOID} in session.toml."
         )
@@ -38,7 +38,7 @@ def check_class_maps(
     if void is None:
         is_wide = count > VOID or WIDE_VOID in seen or (not count and max(seen, default=0) > VOID)
         void = WIDE_VOID if is_wide else VOID
-        # Masks that were just read as binary hold the void value no longer.
+        # Masks that were just read as binary no longer hold the void value.
         if seen == {0, void} and any(void in each for each in values):
             findings.add(Code.VOID_MASKS, None, f"The masks hold only 0 and {void}, and {void} is not scored")
     beyond = [next((v for v in each if count and v >= count and v != void), None) for each in values]
@@ -49,7 +49,7 @@ def check_class_maps(
     ).with_columns(row=places)
     rows = rows.with_row_index("row").join(checked, on="row", how="left", maintain_order="left")
     rows = with_fault(rows, pl.col("problem").is_not_null(), Code.BAD_LABEL, pl.col("problem"))
-    cause = pl.format("The mask has the class index {}, and {} classes are declared", "beyond", pl.lit(count))
+    cause = pl.format("The mask has the class index {}, but {} classes are declared", "beyond", pl.lit(count))
     rows = with_fault(rows, pl.col("beyond").is_not_null(), Code.UNKNOWN_CLASS, cause)
     return rows.with_columns(mask=pl.coalesce("png", "mask")).drop(checked.columns), void
 
@@ -57,7 +57,7 @@ def check_class_maps(
 def _read_class_map(
     png: bytes, *, colours: Mapping[tuple[int, ...], int], void: int, is_binary: bool = False
 ) -> tuple[bytes | None, list[int], str | None]:
-    """A grey PNG if the mask is not one already, the values in it, and what is wrong with it."""
+    """Return the mask as a grey PNG (None if it already is one), its distinct values, and any problem."""
     try:
         with opened(png) as image:
             indices = np.asarray(image)
@@ -80,10 +80,10 @@ def _read_class_map(
 
 
 def _by_colour(rgb: NDArray[Any], colours: Mapping[tuple[int, ...], int], void: int) -> NDArray[Any]:
-    """H x W class indices, from H x W x 3 colours."""
+    """Convert an H x W x 3 RGB mask to H x W class indices."""
     packed, places = np.unique(rgb[..., :3].astype(np.uint32) @ (1 << 16, 1 << 8, 1), return_inverse=True)
     found = [tuple(value.to_bytes(3)) for value in packed.tolist()]
     known = {_VOC_VOID: void, **colours}
     if unknown := [colour for colour in found if colour not in known]:
-        raise ImageError(f"has the colour {unknown[0]}, which the names file gives to no class")
+        raise ImageError(f"has the colour {unknown[0]}, which no class has in the names file")
     return np.array([known[colour] for colour in found])[places].reshape(rgb.shape[:2])

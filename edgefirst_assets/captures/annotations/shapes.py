@@ -1,4 +1,4 @@
-"""Boxes and outlines in pixels of the frame: converted, checked and clipped."""
+"""Convert boxes and polygons to source pixels, then check and clip them."""
 
 import numpy as np
 import polars as pl
@@ -9,9 +9,9 @@ from edgefirst_assets.captures.formats.labels import BOX, LARGEST_FRACTION, with
 from edgefirst_assets.schema.columns import ANNOTATIONS, Kind
 
 _ROUNDING_PIXELS = 0.1  # an overshoot this small is left alone, as pycocotools would score it
-_FARTHEST_VERTEX = 4.0  # in image sizes; rasterising costs time in proportion
+_FARTHEST_VERTEX = 4.0  # in multiples of the image size; rasterising time grows in proportion
 _FLOAT32_ERROR = 2e-6
-_BODY_SHARE = 0.53  # of its box, on average over COCO's people. Ultralytics and MMPose take the same
+_BODY_SHARE = 0.53  # the mean share of its box that a COCO person fills, as in Ultralytics and MMPose
 
 _left, _top, _width, _height = (pl.col(name) for name in BOX)
 _SIDES = (pl.col("image_width"), pl.col("image_height")) * 2
@@ -40,7 +40,7 @@ def place_shapes(rows: pl.DataFrame, findings: Findings, *, may_overhang: bool =
 
 
 def _with_boxes_out_of_view(rows: pl.DataFrame) -> pl.DataFrame:
-    """A track may go on outside the frame, and TrackEval scores it there."""
+    """Keep boxes outside the frame in `track_boxes`, because TrackEval still scores a track there."""
     box = pl.struct("object_id", "label", pl.col("unclipped").alias("box_pixels"), "ignore", "exclude")
     is_gone = pl.col("was_object") & ~_IS_OBJECT
     return rows.with_columns(track_boxes=pl.when(is_gone).then(pl.concat_list(box)).otherwise("track_boxes"))
@@ -51,7 +51,9 @@ def _check_numbers(rows: pl.DataFrame) -> pl.DataFrame:
     partial = pl.any_horizontal(v.is_null() for v in box) & pl.any_horizontal(v.is_not_null() for v in box)
     broken = partial | pl.any_horizontal(~value.is_finite() for value in box)
     rows = with_fault(rows, broken, Code.BAD_LABEL, "Its box is not four finite numbers")
-    rows = with_fault(rows, (_width < 0) | (_height < 0), Code.BAD_LABEL, "Its box ends before it starts")
+    rows = with_fault(
+        rows, (_width < 0) | (_height < 0), Code.BAD_LABEL, "Its box has a negative width or height"
+    )
     checked = in_slices(
         rows,
         lambda _, outlines: pl.DataFrame({"reach": outlines.largest(), "malformed": outlines.malformed()}),
@@ -66,10 +68,10 @@ def _check_numbers(rows: pl.DataFrame) -> pl.DataFrame:
         "reach", (_left + _width / 2).abs(), (_top + _height / 2).abs(), _width, _height
     )
     normalised = pl.col("normalised")
-    cause = "Its coordinates look like pixels, and this format takes fractions of the image"
+    cause = "Its coordinates look like pixels, but this format takes fractions of the image"
     rows = with_fault(rows, normalised & (reach > LARGEST_FRACTION), Code.WRONG_UNITS, cause)
     all_tiny = (reach.filter(~normalised).max() <= 1) & (pl.min_horizontal(_SIDES[:2]) > 8) & (reach > 0)
-    cause = "Its coordinates look like fractions of the image, and this format takes pixels"
+    cause = "Its coordinates look like fractions of the image, but this format takes pixels"
     rows = with_fault(rows, ~normalised & all_tiny, Code.WRONG_UNITS, cause)
     far = pl.col("reach") > _FARTHEST_VERTEX * pl.max_horizontal(_SIDES[:2])
     rows = with_fault(rows, far, Code.BAD_LABEL, "Its outline reaches far outside the image")
@@ -104,7 +106,7 @@ def _scaled_outlines(rows: pl.DataFrame, outlines: Outlines) -> pl.DataFrame:
 
 
 def _with_points(rows: pl.DataFrame) -> pl.DataFrame:
-    """Corners and keypoints in pixels."""
+    """Check the corners and keypoints, and convert them to pixels."""
     for name, period in (("corners", 2), ("keypoints", 3)):
         values = pl.col(name)
         broken = (values.list.len() % period != 0) | ~values.list.eval(
@@ -154,7 +156,7 @@ def _with_exported(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _clip(rows: pl.DataFrame, findings: Findings, *, is_usual: pl.Expr) -> pl.DataFrame:
-    """Where it `is_usual` for a box to leave the frame, that gets no finding."""
+    """Clip boxes to the frame. Rows for which `is_usual` is true get no finding for that."""
     rows = rows.with_columns(clipped=False, unclipped=pl.concat_arr(BOX))
     for start, length, side in (("left", "width", _SIDES[0]), ("top", "height", _SIDES[1])):
         low, high = pl.col(start), pl.col(start) + pl.col(length)
@@ -181,29 +183,33 @@ def _clip(rows: pl.DataFrame, findings: Findings, *, is_usual: pl.Expr) -> pl.Da
 
 
 def with_sizes(rows: pl.DataFrame, findings: Findings) -> pl.DataFrame:
-    """Add image_width and image_height: upright, unless the labels' declared size is the stored one."""
+    """Add `image_width` and `image_height`: the upright size, unless the labels declare the stored size."""
     width, height = pl.col("declared_width"), pl.col("declared_height")
     is_declared = (width > 0) & (height > 0)  # Some tools write 0 x 0 for a size that they do not know.
     stored_width, stored_height = pl.col("stored_width"), pl.col("stored_height")
-    is_turned = pl.col("orientation") >= 5
-    as_stored = is_turned & (width == stored_width) & (height == stored_height) & (width != height)
+    is_transposed = pl.col("orientation") >= 5
+    as_stored = is_transposed & (width == stored_width) & (height == stored_height) & (width != height)
     rows = rows.with_columns(as_stored=as_stored.any().over("position"))
     for file, source in rows.filter("as_stored").select("file", "source").unique().iter_rows():
         reason = f"{source} declares the size before EXIF rotation, so the image is used as stored"
         findings.add(Code.STORED_ORIENTATION, file, reason)
     rows = rows.with_columns(orientation=pl.when("as_stored").then(1).otherwise("orientation")).with_columns(
-        image_width=pl.when(is_turned).then(stored_height).otherwise(stored_width),
-        image_height=pl.when(is_turned).then(stored_width).otherwise(stored_height),
+        image_width=pl.when(is_transposed).then(stored_height).otherwise(stored_width),
+        image_height=pl.when(is_transposed).then(stored_width).otherwise(stored_height),
     )
     actual_width, actual_height = pl.col("image_width"), pl.col("image_height")
     differs = is_declared & ((width != actual_width) | (height != actual_height))
     is_swapped = (width == actual_height) & (height == actual_width)
     in_pixels = ~pl.col("normalised") & (pl.col("kind") == Kind.OBJECT)
     whole = [side.cast(pl.Int64, strict=False).fill_null(0) for side in (width, height)]
-    cause = pl.format("It is for {} x {}, and {} is {} x {}", *whole, "file", actual_width, actual_height)
+    cause = pl.format(
+        "It declares the size {} x {}, but {} is {} x {}", *whole, "file", actual_width, actual_height
+    )
     rows = with_fault(rows, differs & (in_pixels | is_swapped), Code.SIZE_MISMATCH, cause)
     resized = rows.filter(differs, pl.col("fault").is_null()).unique(
         "position", keep="first", maintain_order=True
     )
-    findings.add_counts(Code.RESIZED_IMAGE, resized, "Images of another size than their labels declare")
+    findings.add_counts(
+        Code.RESIZED_IMAGE, resized, "Images whose size differs from the one their labels declare"
+    )
     return rows

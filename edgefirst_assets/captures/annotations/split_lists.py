@@ -1,4 +1,4 @@
-"""The splits that a session declares in files of their own: data.yaml, Darknet's .data, and lists."""
+"""The splits that a session declares in separate files: data.yaml, Darknet's .data, and image lists."""
 
 import re
 from collections import defaultdict
@@ -18,14 +18,14 @@ from edgefirst_assets.captures.formats.labels import SessionView
 from edgefirst_assets.captures.formats.names_files import dataset_yamls
 from edgefirst_assets.text.wording import counted, some_of
 
-Splits = dict[str, set[int]]  # the positions of each one's frames
+Splits = dict[str, set[int]]  # the positions of each split's frames
 
 _IMAGE_SETS = re.compile(r"(?:^|/)ImageSets/(?:([^/]+)/)?[^/]+$", re.IGNORECASE)
 
 
 def listed_splits(session: SessionView, format_name: str) -> Splits:
     named = _named_lists(session, format_name)
-    splits = _pointed_at(session)
+    splits = _declared_splits(session)
     if not any(splits.values()):
         for file, split in named.items():
             splits[split] |= _listed_in(session, file, split)
@@ -34,7 +34,7 @@ def listed_splits(session: SessionView, format_name: str) -> Splits:
     return {split: frames for split, frames in splits.items() if frames}
 
 
-def _pointed_at(session: SessionView) -> Splits:
+def _declared_splits(session: SessionView) -> Splits:
     declared = list(_declarations(session))
     folders = {
         "/".join(parts[:depth])
@@ -46,7 +46,7 @@ def _pointed_at(session: SessionView) -> Splits:
     splits: Splits = defaultdict(set)
     for file, split, path in declared:
         others = {tail for _, _, other in declared if other != path for tail in _tails(other)}
-        # Paths are often those of the machine where the file was written, so their ends are tried too.
+        # Paths often come from the machine that wrote the file, so their trailing parts are tried too.
         tails = [tail for tail in _tails(path) if tail not in others]
         tried = [normpath(join(base, each)) for each in (path, *tails) for base in (dirname(file), "")]
         place = next((each for each in tried if each in places or each == "."), None)
@@ -69,7 +69,7 @@ def _pointed_at(session: SessionView) -> Splits:
 
 
 def _declarations(session: SessionView) -> Iterator[tuple[str, str, str]]:
-    """The declaring file, a split, and a folder or list of its frames."""
+    """Yield each declaring file, a split, and the path of that split's folder or image list."""
     documents = dataset_yamls(session)
     for file in session.files.with_suffix([".data"]):
         documents[file] = dict(re.findall(r"^\s*(\w+)\s*=\s*(.*\S)", session.head(file), re.MULTILINE))
@@ -86,14 +86,14 @@ def _declarations(session: SessionView) -> Iterator[tuple[str, str, str]]:
 
 
 def _tails(path: str) -> list[str]:
-    """The endings of a path that keep the split's name: `valid/images`, but not `images` alone."""
+    """Return the trailing parts of a path that keep the split's name: `valid/images`, but not `images`."""
     parts = [part for part in path.split("/") if part not in ("", "..")]
     last = max((at for at, part in enumerate(parts) if split_in(part)), default=len(parts) - 1)
     return ["/".join(parts[start:]) for start in range(last + 1)]
 
 
 def _named_lists(session: SessionView, format_name: str) -> dict[str, str]:
-    """The split of each list that is named after one. Of VOC's ImageSets, only one task's lists count."""
+    """Map each list that is named after a split to that split. In VOC's ImageSets, only one task counts."""
     lists, tasks = {}, {}
     for file in session.files.with_suffix([".txt"]):
         stem, in_sets = without_suffix(basename(file)), _IMAGE_SETS.search(file)
@@ -102,7 +102,7 @@ def _named_lists(session: SessionView, format_name: str) -> dict[str, str]:
             lists[file], tasks[file] = split, (in_sets[1] or "").lower() if in_sets else ""
     preferred = ("segmentation", "main") if format_name == "masks" else ("main", "segmentation")
     task = next((each for each in preferred if each in tasks.values()), "")
-    # A second column of a list may be the labels, and then the file is not yet accounted for.
+    # A list's second column may hold labels, so it is not marked as used if no labels were found.
     session.used.update(file for file in lists if format_name != "images")
     return {file: split for file, split in lists.items() if tasks[file] in ("", task)}
 
@@ -117,7 +117,7 @@ def _listed_in(session: SessionView, file: str, split: str) -> set[int]:
             frames = session.frames.find(entry, None, file).frames
             found.update(frames)
             missing += [] if frames else [entry]
-    if not has_more:  # than the images' names, which may be their labels
+    if not has_more:  # anything after the image names may be labels, so such a file stays unread
         session.used.add(file)
     if missing and found and not split.startswith(TRAIN):
         cause = f"It lists {counted(len(missing), 'image')} that the session lacks: {some_of(missing)}"

@@ -1,4 +1,4 @@
-"""Labels whose images are not at hand. Each frame is taken as its labels describe it."""
+"""Read labels without their images. Each frame's name and size come from the labels."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -23,8 +23,8 @@ from edgefirst_assets.storage.hashing import hash_bytes
 _ANY_SIDE = 8192  # large enough to clip no box
 
 
-class _HeldFiles(SessionFiles):
-    """Files that are held in memory."""
+class _InMemoryFiles(SessionFiles):
+    """Session files that are held in memory."""
 
     def __init__(self, source: SessionSource, contents: Mapping[str, bytes]) -> None:
         self.source, self.names, self.unknown = source, sorted(contents), []
@@ -36,12 +36,12 @@ class _HeldFiles(SessionFiles):
 
 def read_without_frames(name: str, contents: Mapping[str, bytes], config: Config) -> Capture:
     """Read label files, given their names and contents. Raises SessionError."""
-    files, findings = _HeldFiles(SessionSource(name, Path(name)), contents), Findings(name)
+    files, findings = _InMemoryFiles(SessionSource(name, Path(name)), contents), Findings(name)
     first = SessionView(files, ReaderSettings(), FrameLookup([]), findings)
     format_name, labels = read_labels(first)
     if format_name == UNLABELLED:
         raise SessionError(
-            "The truth is in no format that is read without its images. Give COCO, or a table."
+            "The ground truth is not in a format that can be read without images. Pass COCO JSON or a table."
         )
     rows = with_all_columns(labels.rows).drop_nulls("image")
     sides = (
@@ -50,7 +50,7 @@ def read_without_frames(name: str, contents: Mapping[str, bytes], config: Config
     )
     described = rows.group_by("image", "frame", maintain_order=True).agg(*sides, pl.col("normalised").any())
     if described.filter("normalised")["declared_width"].has_nulls():
-        cause = "Its boxes are fractions of frames of unknown size, so the metrics by size mean nothing"
+        cause = "Its boxes are fractions of frames of unknown size, so metrics by object size are not valid"
         findings.add(Code.DOUBTFUL, files.names[0], cause, remedy="Add a `size` column.")
     frames = []
     for image, number, width, height, _ in described.iter_rows():

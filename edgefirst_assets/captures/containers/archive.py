@@ -1,4 +1,4 @@
-"""ZIP archives, read in place. Nothing is unpacked to disk, so a member's path leads nowhere."""
+"""ZIP archives, read in place. Nothing is extracted, so a member's path cannot be used to write a file."""
 
 import lzma
 import zipfile
@@ -14,13 +14,13 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeErro
 
 
 class Archive:
-    """Safe to read from several threads. The file closes when the last reference to this goes."""
+    """A thread-safe ZIP reader. The file closes when this object is garbage-collected."""
 
     def __init__(self, path: Place) -> None:
         try:
             self._zip = _open(path)
         except (OSError, *_DAMAGE) as error:
-            raise SessionError(f"{path} is not a whole ZIP archive ({error}). Copy it again.") from error
+            raise SessionError(f"{path} is not a valid ZIP archive ({error}). Copy it again.") from error
         self.members: dict[str, zipfile.ZipInfo] = {}
         for info in self._zip.infolist():
             name = info.filename.replace("\\", "/")
@@ -41,7 +41,7 @@ class Archive:
             )
 
     def read(self, member: str) -> bytes:
-        """Raises OSError, as reading a plain file does."""
+        """Return a member's bytes. Failures raise OSError, as for a plain file."""
         try:
             info = self.members[member]
             with self._zip.open(info) as file:
@@ -55,6 +55,6 @@ class Archive:
 def _open(place: Place) -> zipfile.ZipFile:
     path = place if isinstance(place, Path) else place.open("rb")
     try:
-        return zipfile.ZipFile(path, metadata_encoding="utf-8")  # macOS writes UTF-8 without saying so
+        return zipfile.ZipFile(path, metadata_encoding="utf-8")  # macOS writes UTF-8 without the flag
     except UnicodeDecodeError:
         return zipfile.ZipFile(path)

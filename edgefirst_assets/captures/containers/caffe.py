@@ -1,4 +1,4 @@
-"""Caffe's LMDB of `Datum` records, without Caffe."""
+"""Read a Caffe LMDB of `Datum` records without depending on Caffe."""
 
 import functools
 import os
@@ -43,7 +43,7 @@ sys.exit(found != environment.stat()["entries"])
 
 @functools.cache
 def datum_message() -> Any:
-    """The protobuf class of a record. Field numbers follow the order of _FIELDS."""
+    """Return the protobuf class of a record. Field numbers follow the order of _FIELDS."""
     schema = descriptor_pb2.FileDescriptorProto(name="datum.proto")
     datum = schema.message_type.add(name="Datum")
     for number, (name, kind) in enumerate(_FIELDS.items(), 1):
@@ -66,7 +66,7 @@ class Datum:
     encoded: bool
 
     def values(self) -> NDArray[Any]:
-        """Channels x height x width as stored, uint8 or float32. An encoded image gives BGR, as in Caffe."""
+        """Return the stored values as C x H x W uint8 or float32. An encoded image is BGR, as in Caffe."""
         if self.encoded:
             return np.ascontiguousarray(decode_image(self.data)[..., ::-1].transpose(2, 0, 1))
         dtype = np.dtype(np.float32 if self.is_float else np.uint8)
@@ -87,7 +87,7 @@ class Datum:
         return Header((width, height), 1)
 
     def rgb(self) -> NDArray[np.uint8]:
-        """Height x width x 3. Floats span 0 to 255, or 0 to 1 in a record that has none above 1."""
+        """Return H x W x 3 RGB. Floats are read as 0 to 255, or as 0 to 1 if no value is above 1."""
         self.header()
         values = self.values()
         if self.is_float:
@@ -95,16 +95,16 @@ class Datum:
         return np.ascontiguousarray(values[[0, 0, 0] if len(values) == 1 else [2, 1, 0]].transpose(1, 2, 0))
 
     def content(self) -> str:
-        """A hash of the picture alone, so that a new label does not make it a new frame."""
+        """Hash the image alone, so that a changed label does not make it a new frame."""
         return hash_bytes(self.data) if self.encoded else hash_value([self.shape, hash_bytes(self.data)])
 
 
 def check_pages(path: Path) -> None:
-    """Read every record in another process, because a damaged page makes LMDB kill the one that reads it."""
+    """Read every record in a subprocess, because LMDB crashes the process that reads a damaged page."""
     if subprocess.run(
         [sys.executable, "-P", "-c", _READ_ALL, path], capture_output=True, check=False
     ).returncode:
-        raise SessionError(f"{path} is not a whole LMDB (it is cut off or damaged). Copy it again.")
+        raise SessionError(f"{path} is not a valid LMDB (it is cut off or damaged). Copy it again.")
 
 
 class CaffeLmdb:
@@ -117,7 +117,7 @@ class CaffeLmdb:
             with self._environment.lmdb.begin() as transaction:
                 keys = list(transaction.cursor().iternext(values=False))
         except (lmdb.Error, OSError) as error:
-            raise SessionError(f"{self.path} is not a whole LMDB ({error}). Copy it again.") from error
+            raise SessionError(f"{self.path} is not a valid LMDB ({error}). Copy it again.") from error
         self._stored_keys = {bytes(key).decode(errors="backslashreplace"): key for key in keys}
         self.keys = list(self._stored_keys)
 

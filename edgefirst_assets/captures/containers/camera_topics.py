@@ -29,7 +29,7 @@ _CAMERA_TYPE = re.compile(
     r"(sensor_msgs|foxglove(_msgs)?)[./](msg/)?(Image|RawImage|Compressed(Image|Video))"
 )
 _CODECS = {"264": "h264", "265": "hevc", "hevc": "hevc", "vp9": "vp9", "av1": "libdav1d"}
-# Foxglove's types, since recorders do not all embed their definitions.
+# Foxglove's types are defined here, because not every recorder embeds the definitions.
 _COMPRESSED = "string frame_id\nuint8[] data\nstring format"
 _ROS_FIELDS = {
     "CompressedImage": _COMPRESSED,
@@ -66,8 +66,8 @@ class MessageType(NamedTuple):
 
 
 class Picture(NamedTuple):
-    data: bytes | RawImage  # a damaged message has none, and keeps its number
-    codec: str | None = None  # if the data are a packet of video
+    data: bytes | RawImage  # empty for a damaged message, which keeps its frame number
+    codec: str | None = None  # set if the data is a video packet
 
 
 def picture_in(message: bytes, kind: MessageType) -> Picture:
@@ -80,7 +80,7 @@ def picture_in(message: bytes, kind: MessageType) -> Picture:
                 RawImage(fields.width, fields.height, fields.encoding, fields.step, data, is_big_endian)
             )
         return Picture(data, next((_CODECS[mark] for mark in _CODECS if mark in fields.format.lower()), None))
-    except Exception:  # the libraries let the errors of struct, NumPy and their own assertions through
+    except Exception:  # the libraries leak errors from struct, NumPy and their own assertions
         return Picture(b"")
 
 
@@ -125,11 +125,11 @@ class _Log(Protocol):
     def channels(self) -> _Channels: ...
 
     def messages(self, channels: _Channels) -> Iterator[tuple[int, bytes]]:
-        """Each with its channel's id."""
+        """Yield the channel id and the data of each message on these channels."""
 
 
 class CameraTopic:
-    """Yields the picture of each message, in the file's order."""
+    """One camera topic of a recording. Iterating yields the image of each message, in file order."""
 
     def __init__(self, path: Place, topic: str | None) -> None:
         self._log: _Log = _Mcap(path) if suffix_of(path.name) == ".mcap" else _Bag(path)
@@ -144,7 +144,7 @@ class CameraTopic:
                 f"{path} has no camera topic, only {found}. Record Image, CompressedImage or CompressedVideo "
                 "messages, or list the file under `ignore_files` in session.toml."
             )
-        # A raw topic beside a compressed one is usually its twin, or a depth map.
+        # A raw topic beside a compressed one is usually the same camera, or a depth map.
         compressed = sorted({name for name, kind in cameras.values() if not kind.is_raw})
         chosen = (
             [topic]
@@ -196,16 +196,16 @@ class _Mcap:
                 yield record.channel_id, record.data
 
     def _records(self) -> Iterator[McapRecord]:
-        """From the start, because a recording that lost power has no index."""
+        """Yield the records by scanning from the start, because an interrupted recording has no index."""
         with self._path.open("rb") as file:
             try:
                 yield from StreamReader(file, validate_crcs=True, record_size_limit=MAX_IMAGE_BYTES).records
-            except Exception:  # mcap lets the errors of struct and of each decompressor through
+            except Exception:  # mcap leaks errors from struct and from each decompressor
                 self.is_cut = True
 
 
 class _Bag:
-    """A ROS 1 bag, or the SQLite file of a ROS 2 bag. Messages come in the order of their times."""
+    """A ROS 1 bag, or the SQLite file of a ROS 2 bag. Messages are read in timestamp order."""
 
     def __init__(self, path: Place) -> None:
         self._path, self.is_cut = path, False
@@ -220,9 +220,9 @@ class _Bag:
                         each.id: (each.topic, MessageType(each.msgtype, encoding))
                         for each in reader.connections
                     }
-            except Exception as error:  # rosbags lets the errors of struct and SQLite through
+            except Exception as error:  # rosbags leaks errors from struct and SQLite
                 raise SessionError(
-                    f"{self._path} is not a whole ROS bag ({error}). If its recording broke off, reindex "
+                    f"{self._path} is not a valid ROS bag ({error}). If recording was interrupted, reindex "
                     "a copy with ROS's own tools. Otherwise copy it again, or remove it."
                 ) from error
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
     from edgefirst_assets.captures.containers.camera_topics import CameraTopic
 
-# FFmpeg goes by the content, and would follow a playlist to files and hosts outside the session.
+# FFmpeg detects the format by content, and would follow a playlist to files and hosts outside the session.
 _CONTAINER_OPTIONS = {"protocol_whitelist": "none"}
 _DECODER_OPTIONS = {"max_pixels": str(MAX_PIXELS)}
 _ORIENTATION_OF_ROTATION = {90: 8, 180: 3, 270: 6}  # degrees anticlockwise
@@ -46,14 +46,17 @@ class RecordedPicture:
         return PixelTraits() if is_plain else traits_of_pixels(_pixels(self.data))
 
     def rgb(self, orientation: int, pixel_range: PixelRange | None = None) -> NDArray[np.uint8]:
-        """H x W x 3 RGB."""
+        """Return the frame as H x W x 3 RGB, with the EXIF `orientation` applied."""
         if isinstance(self.data, bytes):
             return decode_image(self.data, orientation, pixel_range=pixel_range)
         return turn_upright(to_rgb(_pixels(self.data), pixel_range), orientation)
 
 
 def _is_deep_grey(frame: "av.VideoFrame") -> bool:
-    """As a thermal camera records. Colour video of 10 bits uses its whole range."""
+    """Return whether the frame is 16-bit grey, as a thermal camera records it.
+
+    10-bit colour video uses its whole range, so it needs no `pixel_range`.
+    """
     return frame.format.name in ("gray16le", "gray16be")
 
 
@@ -69,7 +72,10 @@ def _pixels(data: "av.VideoFrame | RawImage") -> NDArray[Any]:
 
 
 class Recording:
-    """Frames count from 0. One that cannot be decoded keeps its number, so later labels stay in place."""
+    """A video file, MCAP file or ROS bag, with frames numbered from 0.
+
+    A frame that cannot be decoded keeps its number, so that later labels stay aligned.
+    """
 
     def __init__(self, path: Place, topic: str | None = None) -> None:
         self.path = path
@@ -156,7 +162,7 @@ def _decoded(decoder: Any, packet: object) -> list[Any]:
 
     try:
         return list(decoder.decode(packet))
-    except av.FFmpegError:  # before the first keyframe, or damaged: its number is then missing
+    except av.FFmpegError:  # the packet is damaged or precedes the first keyframe, so its frame is skipped
         return []
 
 

@@ -1,1 +1,1 @@
-"""Which sessions there are, and whether their content has changed."""
+"""Discover sessions, and detect whether their content has changed."""

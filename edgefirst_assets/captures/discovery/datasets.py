@@ -28,7 +28,7 @@ from edgefirst_assets.storage.memo import Memo
 
 
 def find_table(folder: Place, entries: dict[str, bool]) -> str | None:
-    """The table that makes `folder` a dataset, given which of its entries are folders."""
+    """Return the table that makes `folder` a dataset, or None. `entries` maps names to "is a folder"."""
     files = sorted(name for name, is_folder in entries.items() if not is_folder)
     folders = {name for name, is_folder in entries.items() if is_folder}
     tables = [name for name in files if suffix_of(name) in TABLE_SUFFIXES]
@@ -45,7 +45,7 @@ def find_table(folder: Place, entries: dict[str, bool]) -> str | None:
 
 
 def split_dataset(folder: Place, table: str, config: Config, memo: Memo) -> dict[str, Share]:
-    """The shares by sequence: those in the table, and those that have frames but no rows yet."""
+    """Return each sequence's part of the dataset, including sequences that have frames but no rows yet."""
     try:
         summary = table_summary(folder, table, config, memo)
     except SessionError as error:
@@ -82,7 +82,7 @@ def split_dataset(folder: Place, table: str, config: Config, memo: Memo) -> dict
 
 
 def _walk(folder: Place) -> Iterator[tuple[str, list[str], list[str]]]:
-    """As os.walk, with each folder's path from `folder`."""
+    """Walk like `os.walk`, but yield each folder's path relative to `folder`."""
     if isinstance(folder, Path):
         for parent, folders, files in os.walk(folder, followlinks=True):
             yield Path(parent).relative_to(folder).as_posix().removeprefix("."), folders, files
@@ -96,7 +96,7 @@ def _walk(folder: Place) -> Iterator[tuple[str, list[str], list[str]]]:
 
 
 def table_summary(folder: Place, table: str, config: Config, memo: Memo) -> dict[str, Any]:
-    """`rows`: a hash of each sequence's rows. `standalone`: as in Dataset."""
+    """Return the hash of each sequence's rows under `rows`, and `Dataset.standalone` under `standalone`."""
     columns = read_settings(SessionSource(folder.name, folder), config).columns
 
     def summarise(path: Place) -> dict[str, Any]:

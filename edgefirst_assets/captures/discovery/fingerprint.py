@@ -1,4 +1,4 @@
-"""What a session holds right now, as hashes of its content."""
+"""The fingerprint of a session: hashes of its current content."""
 
 from edgefirst_assets.buckets.paths import BucketPath
 from edgefirst_assets.captures.discovery.datasets import table_summary
@@ -17,9 +17,9 @@ from edgefirst_assets.storage.memo import Memo
 def fingerprint(
     source: SessionSource, listing: Listing, config: Config, memo: Memo, *, deadline: float | None = None
 ) -> dict[str, str]:
-    """A hash of each thing that `read_session`'s result depends on.
+    """Return a hash of each input that the result of `read_session` depends on.
 
-    Past `deadline`, on the clock of time.monotonic, it remembers its progress and raises TimeoutError.
+    After `deadline`, a `time.monotonic` value, it saves its progress and raises TimeoutError.
     """
     keypoint_names = {label: each.names for label, each in config.keypoints.items() if each.names}
     shared = [READER_VERSION, config.aliases, config.max_excluded, keypoint_names, source.is_named_train]

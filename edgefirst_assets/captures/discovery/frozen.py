@@ -1,4 +1,4 @@
-"""Frozen sets: sessions by name and content, in a file that is the same on any machine."""
+"""Frozen sets: sessions pinned by name and content, in a file that is the same on any machine."""
 
 import json
 from collections.abc import Iterable, Mapping
@@ -21,7 +21,7 @@ from edgefirst_assets.text.decoding import decode_text
 
 
 class Content(BaseModel):
-    """Hashes that depend on no release of ours, and on no file's time or place."""
+    """A session's hashes, which do not depend on the package version, file times or the session's path."""
 
     frames: str
     labels: str
@@ -51,7 +51,7 @@ def read_set(path: Path) -> FrozenSet:
             f"{path}: {error.strerror}. Make the set with `edgefirst-assets freeze`, or name one of: {known}."
         ) from error
     except (ValidationError, ValueError, KeyError, TypeError) as error:
-        raise ConfigError(f"{path} is not a whole frozen set. Restore it from version control.") from error
+        raise ConfigError(f"{path} is not a valid frozen set. Restore it from version control.") from error
 
 
 def freeze(sources: Iterable[SessionSource], config: Config, memo: Memo) -> FrozenSet:
@@ -61,7 +61,7 @@ def freeze(sources: Iterable[SessionSource], config: Config, memo: Memo) -> Froz
 def departures(
     frozen: FrozenSet, name: str, sources: Mapping[str, SessionSource], config: Config, memo: Memo
 ) -> list[str]:
-    """A sentence for each session of the set that is missing or is not as it was frozen."""
+    """Return a message for each session of the set that is missing or has changed since it was frozen."""
     sentences = []
     for session, was in frozen.sessions.items():
         try:
@@ -71,9 +71,9 @@ def departures(
             continue
         changed = [part for part in Content.model_fields if now and getattr(now, part) != getattr(was, part)]
         if now is None or changed:
-            fate = f"has changed: its {' and '.join(changed)} differ" if changed else "is missing"
+            problem = f"has changed: its {' and '.join(changed)} differ" if changed else "is missing"
             sentences.append(
-                f"Session {session} of the set `{name}` {fate}. Restore it, or freeze a new set."
+                f"Session {session} of the set `{name}` {problem}. Restore it, or freeze a new set."
             )
     return sentences
 
@@ -97,7 +97,10 @@ def content_of(source: SessionSource, config: Config, memo: Memo) -> Content:
 
 
 def _rows_hash(source: SessionSource, config: Config, memo: Memo) -> str | None:
-    """Of a sequence's rows in a shared table. Discovery's own hash may change with polars' version."""
+    """Hash a sequence's rows in a shared table, or return None if the session shares no table.
+
+    The hash in `table_summary` is unsuitable, because it may change with the polars version.
+    """
     if source.share is None:
         return None
     table, sequence = source.share.dataset.table, source.share.sequence

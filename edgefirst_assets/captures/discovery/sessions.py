@@ -1,4 +1,4 @@
-"""Which sessions the sessions folder holds."""
+"""Discover the sessions in the sessions folder."""
 
 import os
 import re
@@ -39,7 +39,7 @@ _UNSAFE = re.compile(r"[|/\\\x00-\x1f\x7f-\x9f\udc80-\udcff]|%(?=[0-9A-F]{2})|^\
 
 
 def discover_sessions(config: Config, memo: Memo, *, like: str | None = None) -> dict[str, SessionSource]:
-    """The sessions by name, sorted. `like` spares the work on entries whose names begin otherwise."""
+    """Return the sessions by name, sorted. Entries whose names do not start with `like` may be skipped."""
     folder = config.sessions
     try:
         entries = {name: is_folder for name, is_folder in _scan(folder) if not is_hidden(name)}
@@ -49,7 +49,7 @@ def discover_sessions(config: Config, memo: Memo, *, like: str | None = None) ->
             "Create or mount it, or correct `sessions` in the config file."
         ) from error
     table = find_table(folder, entries)
-    # As within a session, `train` is only a name where nothing else is held out.
+    # As within a session, the name `train` marks training data only if something else is held out.
     splits = {
         name: split_in(without_suffix(name)) for name in entries if table is None and not is_harmless(name)
     }
@@ -74,14 +74,14 @@ def discover_sessions(config: Config, memo: Memo, *, like: str | None = None) ->
 
 
 def session_at(path: Path) -> SessionSource:
-    """A folder, a recording or an archive, by itself."""
+    """Return the session for a single folder, recording or archive."""
     for source in _entries(path.parent, {path.name: path.is_dir()}) if path.exists() else ():
         return source
     raise ConfigError(f"{path} is not a folder, a recording or an archive. Name the folder of the frames.")
 
 
 def loose_files(config: Config, sessions: Collection[SessionSource]) -> list[str]:
-    """Those in the sessions folder that may hold frames or labels, and are part of no session."""
+    """Return the files in the sessions folder that may hold frames or labels but belong to no session."""
     if any(source.share for source in sessions):
         return []
     recordings = {source.path.stem for source in sessions if source.is_file}
@@ -97,7 +97,7 @@ def loose_files(config: Config, sessions: Collection[SessionSource]) -> list[str
 
 
 def session_name(text: str) -> str:
-    """A name that is safe as a partition key and as a file's stem."""
+    """Escape and shorten the text so that it is safe as a partition key and as a file stem."""
     name = _UNSAFE.sub(_escaped, composed(text))
     encoded = name.encode()
     if len(encoded) <= _MAX_NAME_BYTES:
@@ -117,7 +117,7 @@ def _scan(folder: Place) -> list[tuple[str, bool]]:
 
 
 def _is_folder(entry: os.DirEntry[str]) -> bool:
-    """A link to nowhere counts, so that an unmounted session fails and does not vanish."""
+    """Count a broken symlink as a folder, so that an unmounted session fails instead of vanishing."""
     try:
         return entry.is_dir() or (entry.is_symlink() and not entry.is_file())
     except OSError:

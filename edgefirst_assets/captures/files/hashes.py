@@ -23,7 +23,7 @@ _BATCH_BYTES = 16 << 20
 def file_hashes(
     source: SessionSource, listing: Listing, memo: Memo, *, deadline: float | None = None
 ) -> dict[str, str]:
-    """The content hash of each file that a reader may use. Only those that changed are read."""
+    """Return the content hash of each file that a reader may use. Only changed files are read."""
     known = memo.get("session-hashes", source.name) or {}
     wanted = _read_files(source, listing)
     kept = {
@@ -65,7 +65,7 @@ def file_hashes(
 
 
 def file_versions(source: SessionSource, listing: Listing) -> dict[str, str]:
-    """For a session in a bucket: what stands in for `file_hashes`, without a download."""
+    """Return object versions in place of `file_hashes`, so that a session in a bucket needs no download."""
     return {file: version_of(listing.files[file]) for file in _read_files(source, listing)}
 
 
@@ -74,7 +74,7 @@ def _read_files(source: SessionSource, listing: Listing) -> list[str]:
 
 
 def _batches(files: Iterable[str], listing: Listing) -> Iterator[list[str]]:
-    """Handing a thread one small file costs more than hashing it."""
+    """Group files into batches, because handing a thread one small file costs more than hashing it."""
     batch: list[str] = []
     size = 0
     for file in files:

@@ -28,9 +28,9 @@ from edgefirst_assets.storage.hashing import hash_bytes, is_rememberable, signat
 
 Stats = dict[str, os.stat_result]
 
-# hashing.signature's fields. Formatting them as text would cost as much as the stat itself.
+# The fields of `hashing.signature`. Formatting them as text would cost as much as the stat itself.
 _SIGNATURE = operator.attrgetter("st_size", "st_mtime_ns", "st_ctime_ns", "st_ino")
-_MARSHAL_VERSION = 2  # the last whose bytes depend on the values alone
+_MARSHAL_VERSION = 2  # the last version whose output depends only on the values
 
 
 @dataclass(frozen=True)
@@ -38,12 +38,13 @@ class Listing:
     digest: str  # changes when any file's signature or the set of files does
     last_change: float  # the newest ctime of the files and folders
     ready: bool
-    files: Stats = field(repr=False, compare=False)  # by path from the session's root, without the marker
-    rememberable: bool = field(compare=False)  # whether any later change must alter the digest
+    # Keyed by path relative to the session's root. The ready marker is left out.
+    files: Stats = field(repr=False, compare=False)
+    rememberable: bool = field(compare=False)  # whether any later change is certain to alter the digest
     is_absent: bool = False  # some object stores go on listing a folder whose last object was deleted
 
     def unknown(self) -> list[str]:
-        """Return the files that no reader opens and that may be labels, and the links to nowhere."""
+        """Return the broken symlinks, and the files that no reader opens but that may hold labels."""
         return sorted(
             file
             for file, status in self.files.items()
@@ -105,7 +106,7 @@ def _walk(
 ) -> None:
     status = os.stat(path)  # noqa: PTH116 - plain strings keep the walk fast
     identity = (status.st_dev, status.st_ino)
-    if identity in above:  # a link back to a folder that is being listed
+    if identity in above:  # a symlink back to a folder that is being listed
         return
     if len(above) > MAX_FOLDER_DEPTH:
         raise SessionError(f"{path} is nested more than {MAX_FOLDER_DEPTH} folders deep. Move it up.")
@@ -117,7 +118,7 @@ def _walk(
             try:
                 status = entry.stat()
             except OSError:
-                # A link to nowhere stays listed, to be reported. A file that was just removed does not.
+                # A broken symlink stays listed, so that it is reported. A file just removed does not.
                 with contextlib.suppress(FileNotFoundError):
                     files[prefix + entry.name] = entry.stat(follow_symlinks=False)
                 continue
@@ -130,7 +131,7 @@ def _walk(
 def _add_if_present(root: Place, name: str, files: Stats) -> None:
     with contextlib.suppress(FileNotFoundError):
         path = root / name
-        status = path.stat() if path.exists() else path.lstat()  # a link to nowhere is to be reported
+        status = path.stat() if path.exists() else path.lstat()  # keep a broken symlink, to report it
         if stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
             files[name] = status
 
@@ -152,7 +153,7 @@ def _list_share(root: Place, share: Share, files: Stats, folders: list[os.stat_r
 
 @functools.lru_cache(maxsize=64)
 def _by_sequence(root: Place, folder: str, _signature: str, dataset: Dataset) -> dict[str, list[str]]:
-    """Remembered, or every session of a flat dataset would sort all the others' frames again."""
+    """Group a folder's frames by sequence. Cached, or each session of a flat dataset would repeat this."""
     frames = defaultdict(list)
     for name in (path.name for path in (root / folder).iterdir()):
         if not is_hidden(name) and (is_image(name) or is_recording(name)):

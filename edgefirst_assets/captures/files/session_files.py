@@ -1,4 +1,4 @@
-"""A session's files as the readers see them: archives are folders, and nothing else can be opened."""
+"""A session's files as the readers see them. Archives act as folders, and only listed files can be opened."""
 
 import gzip
 import io
@@ -64,7 +64,7 @@ class SessionFiles:
             if not is_archive(file):
                 names.append(file)
             elif any(other.startswith(f"{without_suffix(file)}/") for other in listing.files):
-                findings.add(Code.LEFT_OUT, file, "The folder of the same name is read in its place")
+                findings.add(Code.LEFT_OUT, file, "The folder of the same name is read instead")
             else:
                 names += self._open_archive(file, findings)
         self.names = sorted(file for file in names if not settings.ignores(file))
@@ -72,7 +72,7 @@ class SessionFiles:
             findings.add(
                 Code.LEFT_OUT, ignored[0], f"`ignore_files` leaves out {counted(len(ignored), 'file')}"
             )
-        # From a bucket they are downloaded together. One by one, each would wait for its answer.
+        # Download label files from a bucket concurrently, instead of waiting for each request in turn.
         labels = [] if source.share else filter(holds_labels, self.names)
         deque(fetched_ahead(source.root, labels), maxlen=0)
 
@@ -113,11 +113,11 @@ class SessionFiles:
         return as_text(file, self.read(file))
 
     def rough_text(self, file: str) -> str:
-        """For telling what a file is, so that one in another encoding still gets its finding."""
+        """Decode leniently, for format detection, so that a file in another encoding still gets a finding."""
         return decode_text(self.read(file), errors="replace")
 
     def json(self, file: str) -> Any:
-        """Parsed once, because detection looks at it before a reader does."""
+        """Return the parsed file. It is cached, because both format detection and the reader need it."""
         if file not in self._documents:
             self._documents[file] = parse_json(file, self.read(file))
         return self._documents[file]
@@ -169,7 +169,7 @@ def _check_size(file: str, size: int) -> None:
 
 
 def _check_entries(file: str, content: bytes) -> None:
-    """Counting takes a moment, where parsing would take minutes and then run out of memory."""
+    """Reject a file with too many entries. Counting is fast, while parsing it would run out of memory."""
     if len(content) <= MAX_LABEL_ENTRIES or is_image(file) or suffix_of(file) in TABLE_SUFFIXES:
         return
     mark, things = (b"{", "JSON objects") if suffix_of(file) == ".json" else (b"\n", "lines")
@@ -178,7 +178,7 @@ def _check_entries(file: str, content: bytes) -> None:
 
 
 def unpacked(file: str, content: bytes) -> bytes:
-    """The content of a file that may be gzipped."""
+    """Return the content, decompressed if the file is gzipped."""
     if not is_gzipped(file):
         return content
     limit = min(MAX_TABLE_BYTES, max(FREE_EXPANSION_BYTES, MAX_EXPANSION * len(content)))
@@ -186,7 +186,7 @@ def unpacked(file: str, content: bytes) -> bytes:
         with gzip.open(io.BytesIO(content)) as stream:
             content = stream.read(limit + 1)
     except (OSError, EOFError, zlib.error) as error:
-        raise UnreadableFileError(file, f"It is not a whole gzip file ({error})") from error
+        raise UnreadableFileError(file, f"It is not a valid gzip file ({error})") from error
     if len(content) > limit:
         raise UnreadableFileError(file, f"It unpacks to over {limit:,} bytes", "If you trust it, unpack it.")
     return content
@@ -207,7 +207,7 @@ def _not_utf8(file: str, content: bytes, error: UnicodeDecodeError) -> Unreadabl
 
 
 def parse_json(file: str, content: bytes) -> Any:
-    """A list under `annotations` may be a LazyList."""
+    """Parse a JSON label file. A list under `annotations` may be returned as a LazyList."""
     try:
         return load_json(content, lazy_key="annotations")
     except UnicodeDecodeError as error:

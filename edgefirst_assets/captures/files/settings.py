@@ -1,4 +1,4 @@
-"""session.toml: a few keys that steer the reader, and free attributes."""
+"""session.toml: the reader's settings, and free-form attributes."""
 
 import difflib
 import fnmatch
@@ -16,7 +16,7 @@ from edgefirst_assets.errors import SessionError
 from edgefirst_assets.text.decoding import decode_text
 
 _Texts = Annotated[tuple[str, ...], BeforeValidator(as_list)]
-# Keys of the config that, with text for a value, are more likely meant as attributes.
+# Config keys that are more likely meant as attributes when their value is a string.
 _ORDINARY_WORDS = frozenset({"name", "options", "path", "schedule", "set", "size", "source", "store", "unit"})
 
 
@@ -52,7 +52,7 @@ def matches(name: str, patterns: Iterable[str]) -> bool:
 
 
 def read_settings(source: SessionSource, config: Config) -> ReaderSettings:
-    """The session's own settings over the config's."""
+    """Return the session's reader settings, with defaults from the config."""
     table = {"frame_stride": config.frame_stride, **_read_table(source)}
     for key in sorted(table.keys() - ReaderSettings.model_fields.keys()):
         if (home := _home_of(key)) and not (key in _ORDINARY_WORDS and isinstance(table[key], str)):
@@ -62,7 +62,8 @@ def read_settings(source: SessionSource, config: Config) -> ReaderSettings:
             )
         if meant := _misspelt_setting(key):
             raise SessionError(
-                f"{_place_of(key, source)}: `{key}` is no setting. Did you mean `{meant}`? If not, rename it."
+                f"{_place_of(key, source)}: unknown setting `{key}`. Did you mean `{meant}`? "
+                "If it is meant as an attribute, rename it."
             )
     try:
         settings = ReaderSettings.model_validate(table)
@@ -91,13 +92,16 @@ def _home_of(key: str) -> str | None:
 
 
 def _misspelt_setting(key: str) -> str | None:
-    """The setting that `key` nearly spells. One-word settings are skipped: `column` may be an attribute."""
+    """Return the setting that `key` probably misspells, or None.
+
+    One-word settings are not considered, because a key such as `column` may be an attribute.
+    """
     settings = [name for name in ReaderSettings.model_fields if "_" in name]
     return next(iter(difflib.get_close_matches(key.lower().replace("-", "_"), settings, cutoff=0.9)), None)
 
 
 def read_attributes(source: SessionSource) -> dict[str, str]:
-    """The keys that the reader does not use, as text. A nested table gives keys like `camera.model`."""
+    """Return the keys that are not reader settings, as text. A nested table gives `camera.model`."""
     table = _read_table(source)
     return _flattened({key: table[key] for key in table if key not in ReaderSettings.model_fields})
 

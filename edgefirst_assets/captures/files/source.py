@@ -23,10 +23,10 @@ class Dataset:
 
     table: str
     sequences: frozenset[str] = field(repr=False)
-    standalone: frozenset[str] = field(repr=False)  # those names that could be taken for a sequence's frame
+    standalone: frozenset[str] = field(repr=False)  # standalone images named like a sequence's frames
 
     def sequence_holding(self, file: str) -> str:
-        """The sequence that an image or recording belongs to, or STANDALONE."""
+        """Return the sequence that an image or recording belongs to, or STANDALONE."""
         if is_recording(file):
             return stem_of(without_suffix(file))
         stem = stem_of(file)
@@ -44,7 +44,7 @@ class Share:
     dataset: Dataset
     sequence: str
     own_folders: tuple[str, ...] = ()  # named after the sequence
-    mixed_folders: tuple[str, ...] = ()  # where its frames may lie among others'
+    mixed_folders: tuple[str, ...] = ()  # folders in which its frames may be mixed with other sequences'
     archives: tuple[str, ...] = ()
 
 
@@ -55,16 +55,16 @@ class SessionSource:
     is_file: bool = False
     share: Share | None = None
     preset: dict[str, Any] = field(default_factory=dict, hash=False)  # from the config's [session."..."]
-    is_named_train: bool = False  # as `train` or `train_aug` is, beside sessions of other names
+    is_named_train: bool = False  # named like `train` or `train_aug`, while some other session is not
 
     @property
     def root(self) -> Place:
-        """What the paths of the session's files are relative to."""
+        """The folder that the session's file paths are relative to."""
         return self.path.parent if self.is_file else self.path
 
     @property
     def settings_files(self) -> list[Place]:
-        """Where the session's settings may be. A later file overrides an earlier one."""
+        """The possible paths of the session's settings. A later file overrides an earlier one."""
         if self.is_file:
             return [self.path.with_suffix(".toml")]
         folders = ("", *self.share.own_folders) if self.share else ("",)

@@ -1,4 +1,4 @@
-"""Which class each label means."""
+"""Resolve each label to a class name."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ class Classes:
 def name_classes(
     rows: pl.DataFrame, labels: Labels, aliases: Mapping[str, str]
 ) -> tuple[pl.DataFrame, Classes]:
-    """Give every row its class's one spelling, with aliases applied."""
+    """Give each row the canonical name of its class, with aliases applied."""
     label, index = pl.col("label"), pl.col("label_index")
     rows = rows.with_columns(
         label.replace({name: _tidy(name) for name in rows["label"].drop_nulls().unique()}).replace("", None)
@@ -66,14 +66,14 @@ def name_classes(
 
 
 def _spellings(names: Iterable[str], aliases: Mapping[str, str]) -> dict[str, str]:
-    """Each name as its class is first spelt."""
+    """Map each name to the first spelling of its class, with aliases applied."""
     first: dict[str, str] = {}
     aliased = {name: apply_aliases(_tidy(name), aliases) for name in names}
     return {name: first.setdefault(class_key(target), target) for name, target in aliased.items()}
 
 
 def _tidy(name: str) -> str:
-    """Without the invisible differences that editors and exports leave."""
+    """Normalise Unicode and whitespace, which editors and exporters change invisibly."""
     return " ".join(composed(name).replace("\0", " ").split())
 
 

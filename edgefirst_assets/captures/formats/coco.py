@@ -1,4 +1,4 @@
-"""COCO JSON: boxes, polygons and run lengths, in pixels."""
+"""COCO JSON: boxes, polygons and RLE masks, in pixels."""
 
 import contextlib
 from collections.abc import Iterable, Iterator, Mapping
@@ -39,15 +39,15 @@ _OBJECT_COLUMNS = (
     *("image_id", "object_id", "label_index", *BOX, "area"),
     *("iscrowd", "ignore", "difficult", "rings", "runs", "rle", "corners", "keypoints", "fault"),
 )
-_OF_FILE = {"images", "annotations", "categories", "info", "licenses", "type", "videos"}
-_OF_IMAGE = {"id", "file_name", "width", "height", "not_exhaustive_category_ids", "neg_category_ids"}
-_OF_CATEGORY = {"id", "name", "supercategory", "keypoints", "skeleton", "sigmas", "isthing"}
-_OF_CATEGORY |= {"synset", "synonyms", "def", "frequency", "image_count", "instance_count"}  # LVIS's
-_OF_OBJECT = {"id", "image_id", "category_id", "bbox", "area", "segmentation", "iscrowd", "ignore"}
-_OF_OBJECT |= {"keypoints", "num_keypoints"}
-_OF_ATTRIBUTES = {"attributes", "obb", "rotation", "track_id", "keyframe", "isbbox"}
+_FILE_FIELDS = {"images", "annotations", "categories", "info", "licenses", "type", "videos"}
+_IMAGE_FIELDS = {"id", "file_name", "width", "height", "not_exhaustive_category_ids", "neg_category_ids"}
+_CATEGORY_FIELDS = {"id", "name", "supercategory", "keypoints", "skeleton", "sigmas", "isthing"}
+_CATEGORY_FIELDS |= {"synset", "synonyms", "def", "frequency", "image_count", "instance_count"}  # LVIS's
+_OBJECT_FIELDS = {"id", "image_id", "category_id", "bbox", "area", "segmentation", "iscrowd", "ignore"}
+_OBJECT_FIELDS |= {"keypoints", "num_keypoints"}
+_ATTRIBUTE_FIELDS = {"attributes", "obb", "rotation", "track_id", "keyframe", "isbbox"}
 _POSE_COLUMNS = ("image_id", "object_id", "label_index", "keypoints")
-_OF_POSES = "person_keypoints"
+_POSE_FILE_NAME = "person_keypoints"
 _NO_BOX = (None,) * 4
 
 
@@ -57,7 +57,7 @@ def find(session: SessionView) -> list[str]:
     # COCO's own download has captions, and repeats the instances in files for keypoints and panoptic masks.
     session.used.update(file for file, document in documents.items() if _is_like_coco(document))
     found = [file for file in found if "segments_info" not in _first(documents[file])] or found
-    return [file for file in found if _OF_POSES not in file] or found
+    return [file for file in found if _POSE_FILE_NAME not in file] or found
 
 
 def _is_like_coco(document: Any) -> bool:
@@ -91,8 +91,8 @@ def read(session: SessionView, files: list[str]) -> Labels:
             skeletons |= _skeletons(document)
             joints = {key: [*skeletons[name].names] for key, name in categories.items() if name in skeletons}
             partial, checked = _federated(document["images"], categories)
-            session.fields.check(file, document, _OF_FILE)
-            for key, known in (("images", _OF_IMAGE), ("categories", _OF_CATEGORY)):
+            session.fields.check(file, document, _FILE_FIELDS)
+            for key, known in (("images", _IMAGE_FIELDS), ("categories", _CATEGORY_FIELDS)):
                 for entry in document.get(key) or ():
                     session.fields.check(file, entry, known)
         except MALFORMED as error:
@@ -141,10 +141,13 @@ def read(session: SessionView, files: list[str]) -> Labels:
 
 
 def _poses_beside(session: SessionView, files: list[str]) -> tuple[pl.DataFrame, dict[str, Skeleton]]:
-    """COCO's download has its people twice, under the same ids, and only one file has their keypoints."""
+    """Read keypoints and skeletons from the `person_keypoints` files beside the instances files.
+
+    COCO's download lists its people in both, under the same ids, but only the former have keypoints.
+    """
     tables, skeletons = [_table(_POSE_COLUMNS, ())], dict[str, Skeleton]()
     for file in session.files.with_suffix([".json"]):
-        if _OF_POSES in file and file in session.used and file not in files:
+        if _POSE_FILE_NAME in file and file in session.used and file not in files:
             document = session.files.json(file)
             entries = (each for each in document["annotations"] if each.get("keypoints"))
             try:
@@ -165,7 +168,7 @@ def _skeletons(document: Any) -> dict[str, Skeleton]:
     for entry in document.get("categories") or ():
         if entry.get("keypoints"):
             stated = skeleton_from(entry["keypoints"], entry.get("sigmas") or ())
-            # Edges are only drawn, and CVAT numbers them by ids of its own.
+            # Edges are used only for drawing, and CVAT numbers them by its own ids, so bad ones are skipped.
             with contextlib.suppress(*MALFORMED):
                 stated = skeleton_from(stated.names, stated.sigmas, entry.get("skeleton") or ())
             found[(text(entry["name"]) or "").strip()] = stated
@@ -187,8 +190,10 @@ def _looked_up(key: pl.Expr, lists: Mapping[Any, list[Any]]) -> pl.Expr:
 def _federated(
     images: list[Any], categories: Mapping[int, str]
 ) -> tuple[list[tuple[Any, ...]], dict[str | None, list[str]]]:
-    """As LVIS says of each image: a crowd over all of it for each class that is only partly labelled, and the
-    classes that are known to be absent. A class that is neither labelled nor absent was not looked for.
+    """Return the crowd rows and the absent classes of each image, from LVIS's federated labels.
+
+    A class that is not exhaustively labelled gets a crowd region over the whole image. A class that is
+    neither labelled nor listed as absent was not checked.
     """
     crowds, absent = [], {}
     for entry in images:
@@ -201,7 +206,10 @@ def _federated(
 
 
 def _without_placeholder(document: Any) -> list[Any]:
-    """Roboflow lists the project as category 0, the parent of the others and often the namesake of one."""
+    """Return the categories without Roboflow's category 0, which stands for the project.
+
+    It is the supercategory of all the others, and often has the same name as one of them.
+    """
     entries = document.get("categories") or []
     if len(entries) < 2 or (entries[0]["id"], entries[0].get("supercategory")) != (0, "none"):
         return entries
@@ -211,7 +219,10 @@ def _without_placeholder(document: Any) -> list[Any]:
 
 
 def _reporting_cvat_masks(session: SessionView, file: str, entries: Iterable[Any]) -> Iterator[Any]:
-    """Pass `entries` on. CVAT, known by its `attributes`, exports every painted mask as a crowd."""
+    """Yield `entries`, then warn of any crowds from CVAT, which exports every painted mask as a crowd.
+
+    CVAT's annotations are recognised by their `attributes`.
+    """
     count = 0
     for entry in entries:
         count += isinstance(entry, dict) and "attributes" in entry and entry.get("iscrowd") == 1
@@ -237,7 +248,7 @@ def _image(entry: Any) -> tuple[Any, ...]:
 
 
 def _mask_sizes(images: pl.DataFrame) -> dict[str | None, list[float]]:
-    """Height and width, by image id."""
+    """Return the declared [height, width] of each image, by image id."""
     declared = images.select("image_id", "declared_height", "declared_width").iter_rows()
     return {image_id: size for image_id, *size in declared if all(size)}
 
@@ -251,7 +262,7 @@ def _objects(
             image_id = text(entry["image_id"])
             left, top, width, height = map(number, entry["bbox"]) if entry.get("bbox") else _NO_BOX
             box = left, top, width, height
-            more = {} if entry.keys() <= _OF_OBJECT else _beyond_the_standard(entry, box, file, fields)
+            more = {} if entry.keys() <= _OBJECT_FIELDS else _extra_fields(entry, box, file, fields)
             crowd = flag(entry.get("iscrowd")) or "iscrowd" in more
             mask = _segmentation(entry.get("segmentation"), sizes.get(image_id))
             points = [*map(number, entry["keypoints"])] if entry.get("keypoints") else None
@@ -267,12 +278,15 @@ def _objects(
             yield image_id, *blank, text(f"`annotations[{position}]` {explain(error)}")
 
 
-def _beyond_the_standard(entry: Any, box: tuple[Any, ...], file: str, fields: UnreadFields) -> regions.Record:
-    """CVAT gives a turned box as it was before turning, with the angle among its `attributes`."""
-    own = {key: entry[key] for key in entry.keys() - _OF_OBJECT}
+def _extra_fields(entry: Any, box: tuple[Any, ...], file: str, fields: UnreadFields) -> regions.Record:
+    """Read an annotation's non-standard fields.
+
+    CVAT stores an oriented box as the box before rotation, with the angle in its `attributes`.
+    """
+    own = {key: entry[key] for key in entry.keys() - _OBJECT_FIELDS}
     own |= entry["attributes"] if isinstance(entry.get("attributes"), dict) else {}
     stated, others = regions.split_attributes(own)
-    fields.check(file, others, _OF_ATTRIBUTES)
+    fields.check(file, others, _ATTRIBUTE_FIELDS)
     if stated.get(regions.SCORE, 1) != 1:
         fields.add(file, regions.SCORE)
     if others.get("track_id") is not None:
@@ -290,7 +304,7 @@ def _segmentation(
     if not value:
         return None, None, None
     if isinstance(value, dict):
-        # With its sides swapped, a mask has the right number of pixels in the wrong places.
+        # With width and height swapped, a mask has the right number of pixels in the wrong places.
         if size and value.get("size") and [*map(number, value["size"])] != size:
             raise ValueError(f"its mask's `size` is {value['size']}, not the image's height and width")
         counts = value["counts"]

@@ -16,7 +16,7 @@ from edgefirst_assets.captures.formats.labels import LabelFormat, Labels, Sessio
 
 _DELIMITERS = ",;\t|"
 _ROWS_TO_LOOK_AT = 50
-_SAYS_LABELS = re.compile(r"label|annot|truth|box", re.IGNORECASE)
+_LABEL_FILE_NAME = re.compile(r"label|annot|truth|box", re.IGNORECASE)
 _KAGGLE_EXAMPLE = re.compile(r"sample[ _-]?submission", re.IGNORECASE)
 _HEADERLESS = {2: ["file", "label"], 6: ["file", "xmin", "ymin", "xmax", "ymax", "label"]}
 
@@ -32,8 +32,8 @@ def find(session: SessionView) -> list[str]:
     found = []
     for file in filter(session.may_read, session.files.with_suffix([".csv", ".tsv"])):
         if _KAGGLE_EXAMPLE.search(basename(file)) and not session.settings.label_files:
-            session.findings.add(Code.LEFT_OUT, file, "A sample submission holds no true labels")
-        elif _is_meant(session, file) or _looks_like_labels(session, file):
+            session.findings.add(Code.LEFT_OUT, file, "A sample submission holds no ground truth")
+        elif _is_marked_as_labels(session, file) or _looks_like_labels(session, file):
             found.append(file)
     return found
 
@@ -48,9 +48,9 @@ def read(session: SessionView, files: list[str]) -> Labels:
     return replace(parts[0], rows=pl.concat([with_all_columns(part.rows) for part in parts], how="diagonal"))
 
 
-def _is_meant(session: SessionView, file: str) -> bool:
-    """Whether the file is labels for certain, and not perhaps a log of times or positions."""
-    return bool(_SAYS_LABELS.search(basename(file)) or session.settings.label_files)
+def _is_marked_as_labels(session: SessionView, file: str) -> bool:
+    """Return whether the file's name or `label_files` marks it as labels, and not as some other log."""
+    return bool(_LABEL_FILE_NAME.search(basename(file)) or session.settings.label_files)
 
 
 def _read_file(session: SessionView, file: str) -> Labels:
@@ -75,7 +75,7 @@ def _read_file(session: SessionView, file: str) -> Labels:
     headings = [heading.strip() or f"column {index + 1}" for index, heading in enumerate(layout.headings)]
     if len(set(headings)) < width:
         raise UnreadableFileError(
-            file, "Two of its columns have one heading", "Rename one.", layout.first_row
+            file, "Two of its columns have the same heading", "Rename one.", layout.first_row
         )
     table = pl.DataFrame(records, dict.fromkeys(headings, pl.String), orient="row")
     unnamed = [name for name, given in zip(headings, layout.headings, strict=True) if not given.strip()]
@@ -99,7 +99,7 @@ def _read_file(session: SessionView, file: str) -> Labels:
 
 
 def _layout(session: SessionView, file: str, text: str) -> _Layout | None:
-    """The first row that is a header or names an image, under the delimiter that gives most cells."""
+    """Find the first row that is a header or names an image, using the delimiter that gives most cells."""
     layouts = [_layout_with(session, file, text[: 1 << 16], delimiter) for delimiter in _DELIMITERS]
     return min(
         filter(None, layouts), key=lambda layout: (layout.first_row, -len(layout.headings)), default=None
@@ -121,12 +121,14 @@ def _layout_with(session: SessionView, file: str, head: str, delimiter: str) -> 
             index -= 1
         has_header = any(len(above) >= len(cells) for above in filled[:index])
         width = max(len(each) for each in filled[index : index + 5])
-        if width not in _HEADERLESS or (has_header and not (width == 2 and _is_meant(session, file))):
+        if width not in _HEADERLESS or (
+            has_header and not (width == 2 and _is_marked_as_labels(session, file))
+        ):
             return None
         if width == 6 and not all(
             any(map(str.isalpha, each[-1])) for each in filled[index:] if len(each) == width
         ):
-            return None  # The class could as well be in the second column.
+            return None  # The class could also be in the second column.
         names = iter(_HEADERLESS[width][:: -1 if is_image(cells[1]) and width == 2 else 1])
         margin = next(place for place, cell in enumerate(row) if cell.strip())
         return _Layout(delimiter, [""] * margin + list(names), index)

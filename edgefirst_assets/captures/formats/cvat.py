@@ -1,4 +1,4 @@
-"""CVAT's own XML, for images and for video."""
+"""CVAT's XML format, for images and for video."""
 
 import re
 from collections import defaultdict
@@ -28,14 +28,14 @@ from edgefirst_assets.schema.columns import Kind
 from edgefirst_assets.schema.limits import MAX_SEQUENCE_FRAMES
 from edgefirst_assets.schema.skeletons import Skeleton, skeleton_from
 
-MODEL_LABELLED = "model_labelled"  # under `meta` in our own pre-labels. CVAT does not pass it on
+MODEL_LABELLED = "model_labelled"  # a tag under `meta` in our pre-labels, which CVAT's export drops
 
 _ROOT = re.compile(r"<annotations[\s>]")
 _EDGE = re.compile(r'data-node-from="(\d{1,4})" data-node-to="(\d{1,4})"')
-_OF_FILE = {"version", "meta", "image", "track"}
-_OF_IMAGE = {"id", "name", "width", "height", "subset", "task_id"}
-_OF_TRACK = {"id", "label", "source", "group_id", "subset", "task_id"}
-_OF_SHAPE = {
+_FILE_FIELDS = {"version", "meta", "image", "track"}
+_IMAGE_FIELDS = {"id", "name", "width", "height", "subset", "task_id"}
+_TRACK_FIELDS = {"id", "label", "source", "group_id", "subset", "task_id"}
+_SHAPE_FIELDS = {
     *(
         "label",
         "source",
@@ -76,7 +76,7 @@ def read(session: SessionView, files: list[str]) -> Labels:
 
 
 def _skeletons(root: Element) -> dict[str, Skeleton]:
-    """A skeleton's edges are in a drawing of it, where they join its points by their places."""
+    """Return the skeletons by class. The edges come from each skeleton's SVG, as pairs of point numbers."""
     labels, found = root.findall("meta//labels/label"), {}
     for label in (each for each in labels if text_at(each, "type") == "skeleton"):
         name = text_at(label, "name")
@@ -87,11 +87,11 @@ def _skeletons(root: Element) -> dict[str, Skeleton]:
 
 
 def records(file: str, root: Element, fields: UnreadFields) -> Iterator[Record]:
-    fields.check(file, children_of(root), _OF_FILE)
+    fields.check(file, children_of(root), _FILE_FIELDS)
     try:
         for image in root.iterfind("image"):
-            fields.check(file, image.attrib, _OF_IMAGE)
-            frame = {"image": image.attrib["name"], **_about(root, image)}
+            fields.check(file, image.attrib, _IMAGE_FIELDS)
+            frame = {"image": image.attrib["name"], **_frame_fields(root, image)}
             yield from _on_frame(file, frame, [(shape, shape) for shape in image], fields)
         if root.find("track") is not None or text_at(root, "meta/*/mode") == "interpolation":
             yield from _tracked(file, root, fields)
@@ -102,11 +102,11 @@ def records(file: str, root: Element, fields: UnreadFields) -> Iterator[Record]:
 
 
 def _names_a_class(label: Element) -> bool:
-    """A skeleton's points are listed as labels too."""
+    """Return whether a <label> is an object class. CVAT also lists a skeleton's points as labels."""
     return label.find("parent") is None and text_at(label, "type") not in ("tag", "points", "polyline")
 
 
-def _about(root: Element, owner: Element) -> Record:
+def _frame_fields(root: Element, owner: Element) -> Record:
     subset = owner.get("subset") or text_at(root, "meta/*/subset")
     sides = {
         side: owner.get(side) or text_at(root, f"meta//original_size/{side}") for side in ("width", "height")
@@ -117,7 +117,7 @@ def _about(root: Element, owner: Element) -> Record:
 
 def _tracked(file: str, root: Element, fields: UnreadFields) -> Iterator[Record]:
     if len(root.findall("meta/project/tasks/task")) > 1:
-        cause = "It numbers the frames of several videos in one run"
+        cause = "It numbers the frames of several videos as one sequence"
         raise UnreadableFileError(file, cause, "Export each task of the project by itself.")
     step = re.search(r"step=(\d+)", text_at(root, "meta//frame_filter"))
     stride = max(1, int(step[1])) if step else 1
@@ -129,12 +129,12 @@ def _tracked(file: str, root: Element, fields: UnreadFields) -> Iterator[Record]
         raise ValueError(f"its frames run from {first} to {last}")
     shapes: dict[int, list[tuple[Element, Element]]] = defaultdict(list, {index: [] for index in declared})
     for track in root.iterfind("track"):
-        fields.check(file, track.attrib, _OF_TRACK)
+        fields.check(file, track.attrib, _TRACK_FIELDS)
         expected = None
         for shape in sorted(track, key=lambda each: whole_number(each.attrib["frame"])):
             index, is_outside = whole_number(shape.attrib["frame"]), flag(shape.get("outside"))
             if expected is not None and index > expected:
-                cause = f"Track {track.get('id')} has no shape on frame {expected}, and has not ended there"
+                cause = f"Track {track.get('id')} has no shape on frame {expected}, but has not ended"
                 raise UnreadableFileError(
                     file, cause, "Export it from CVAT again, which fills in each frame."
                 )
@@ -143,15 +143,15 @@ def _tracked(file: str, root: Element, fields: UnreadFields) -> Iterator[Record]
             expected = None if is_outside else index + stride
             if not is_outside:
                 shapes[index].append((track, shape))
-    about = _about(root, root)
+    frame_fields = _frame_fields(root, root)
     for index in sorted(shapes):
-        yield from _on_frame(file, {INDEX: index, **about}, shapes[index], fields)
+        yield from _on_frame(file, {INDEX: index, **frame_fields}, shapes[index], fields)
 
 
 def _on_frame(
     file: str, frame: Record, shapes: list[tuple[Element, Element]], fields: UnreadFields
 ) -> Iterator[Record]:
-    """Each shape comes after the element that has its label: its track, or itself."""
+    """Yield one frame's records. `shapes` holds pairs of the label's owner (track or shape) and the shape."""
     size, parts = (frame["declared_width"], frame["declared_height"]), []
     for owner, shape in shapes:
         if shape.tag not in _SHAPES:
@@ -177,7 +177,7 @@ def _part(
     stated, others = regions.split_attributes(
         own | {key: shape.get(key) for key in ("score",) if key in shape.attrib}
     )
-    fields.check(file, shape.attrib | others | children_of(shape), _OF_SHAPE | {"attribute"})
+    fields.check(file, shape.attrib | others | children_of(shape), _SHAPE_FIELDS | {"attribute"})
     group = owner.get("group_id", "0")
     return (
         _geometry(shape, size)

@@ -38,7 +38,7 @@ def find(session: SessionView) -> list[str]:
     label_folders = set(map(dirname, matched)) - {dirname(frame.file) for frame in session.frames.all}
 
     def is_orphan(file: str) -> bool:
-        """Labels whose image is missing, as against a list of files or a note."""
+        """Return whether the file holds labels for a missing image, and is not a file list or a note."""
         try:
             text = session.files.text(file)
         except UnreadableFileError:
@@ -60,25 +60,25 @@ def read(session: SessionView, files: list[str]) -> Labels:
     fields, count = pl.col("fields"), pl.col("fields").list.len()
     class_id, *box = (fields.list.get(index, null_on_oob=True) for index in range(5))
     rest, settings = fields.list.slice(1), _dataset_settings(session)
-    shapes, is_sound = box_columns("cxcywh", *(pl.when(count == 5).then(value) for value in box)), count == 5
+    shapes, is_valid = box_columns("cxcywh", *(pl.when(count == 5).then(value) for value in box)), count == 5
     expected = "a box or an outline"
     if per_point := _values_per_keypoint(settings, table["fields"]):
         shapes = [*box_columns("cxcywh", *box), _keypoints(per_point).alias("keypoints")]
-        is_sound, expected = (count >= 5) & ((count - 5) % per_point == 0), "a box with keypoints"
+        is_valid, expected = (count >= 5) & ((count - 5) % per_point == 0), "a box with keypoints"
     elif settings.get("task") == "obb":
         xs, ys = (rest.list.gather_every(2, offset) for offset in (0, 1))
         shapes = box_columns("xyxy", xs.list.min(), ys.list.min(), xs.list.max(), ys.list.max())
         shapes.append(pl.when(count == 9).then(rest).alias("corners"))
-        is_sound, expected = count == 9, "four corners"
+        is_valid, expected = count == 9, "four corners"
     else:
         is_outline = (count >= 7) & (count % 2 == 1)
         shapes.append(pl.when(is_outline).then(pl.list(rest)).alias("rings"))
-        is_sound |= is_outline
+        is_valid |= is_outline
         if "task" not in settings and table.select(((count == 9) | (text == "")).all()).item():
-            # Four points are an outline and a turned box alike.
+            # Four points may be a polygon or an oriented box, so they are kept as both.
             shapes.append(pl.when(count == 9).then(rest).alias("corners"))
         if "task" not in settings:
-            _doubt_outlines(session, table.filter(count > 5))
+            _warn_if_keypoints(session, table.filter(count > 5))
     rows = with_all_columns(
         table.with_columns(
             *shapes,
@@ -87,9 +87,9 @@ def read(session: SessionView, files: list[str]) -> Labels:
             normalised=True,
         )
     )
-    is_sound &= (fields.list.drop_nulls().list.len() == count) & (class_id == pl.col("label_index"))
+    is_valid &= (fields.list.drop_nulls().list.len() == count) & (class_id == pl.col("label_index"))
     cause = pl.format(f"`{{}}` is not a class id and {expected}", text.str.slice(0, 80))
-    rows = with_fault(rows, (text != "") & ~is_sound.fill_null(False), Code.BAD_LABEL, cause)
+    rows = with_fault(rows, (text != "") & ~is_valid.fill_null(False), Code.BAD_LABEL, cause)
     names = declared_names(session, rows["label_index"].drop_nulls().unique())
     skeletons = _skeletons(session, names) if per_point else {}
     rows = rows.drop("text", "fields")
@@ -116,7 +116,10 @@ def _dataset_settings(session: SessionView) -> dict[str, Any]:
 
 
 def _values_per_keypoint(settings: Mapping[str, Any], lines: pl.Series) -> int:
-    """0 without keypoints. Undeclared, a visibility of 2 gives them away: no outline reaches it."""
+    """Return the number of values per keypoint: 2, 3, or 0 if there are no keypoints.
+
+    Undeclared keypoints are recognised by a visibility of 2, which no polygon coordinate reaches.
+    """
     if isinstance(shape := settings.get("kpt_shape"), list):
         return 2 if shape[-1:] == ["2"] else 3
     longer = lines.filter(lines.list.len() > 5)
@@ -139,10 +142,11 @@ def _keypoints(per_point: int) -> pl.Expr:
     return values.map_elements(with_visibility, return_dtype=pl.List(pl.Float64))
 
 
-def _doubt_outlines(session: SessionView, lines: pl.DataFrame) -> None:
-    """Keypoints without visibility make a line that an outline could be.
+def _warn_if_keypoints(session: SessionView, lines: pl.DataFrame) -> None:
+    """Warn if lines that were read as polygons look like boxes with keypoints that have no visibility.
 
-    Read so, they lie inside their box. An outline's points may too, but then so does its second point.
+    Keypoints lie inside their box. A polygon's later points may also lie inside the box that its first four
+    values would give, but then so does its second point.
     """
     fields = lines["fields"].head(_LINES_TO_LOOK_AT)
     if fields.list.len().n_unique() != 1 or len(fields[0]) % 2 == 0:
@@ -153,9 +157,7 @@ def _doubt_outlines(session: SessionView, lines: pl.DataFrame) -> None:
     fits = (inside[:, 1:] | (points[:, 2:] == 0).all(axis=2)).all(axis=1)
     if fits.mean() >= 0.9 and (~inside[:, 0]).mean() >= 0.3:
         count = points.shape[1] - 2
-        cause = (
-            f"Its lines are read as outlines, and could as well be boxes with {counted(count, 'keypoint')}"
-        )
+        cause = f"Its lines are read as outlines, but could also be boxes with {counted(count, 'keypoint')}"
         remedy = f"Say which in data.yaml: `task: segment`, or `kpt_shape: [{count}, 2]`."
         session.findings.add(Code.DOUBTFUL, lines["source"][0], cause, lines["line"][0], remedy)
 

@@ -20,7 +20,7 @@ _HEADER = re.compile(r"(imagesource|gsd|acquisition dates?)\s*:", re.IGNORECASE)
 
 
 def find(session: SessionView) -> list[str]:
-    """All the text files of a folder, if one of its first is DOTA's."""
+    """Return all the label files of each folder whose first few files include one in DOTA format."""
     folders = defaultdict[str, list[str]](list)
     for file in session.files.with_suffix([".txt"]):
         if "labeltxt" in file.lower().split("/") or session.frames.has(without_suffix(file)):
@@ -72,7 +72,7 @@ def _object(fields: list[str]) -> Record:
     if not words or not words[0][0].isalpha():
         raise ValueError(words)
     corners = regions.quadrilateral([*zip(values[::2], values[1::2], strict=True)])
-    # 1 is difficult, and 2 is an object that the tiling of a large image has cut.
+    # Difficulty 1 marks a difficult object, and 2 an object that was cut when a large image was tiled.
     return corners | {"label": " ".join(words), "ignore": difficulty > 0, "difficult": difficulty > 0}
 
 

@@ -34,7 +34,7 @@ _EXPORTED = {"box_pixels": "exported_box", "rle": "exported_rle", "area": "expor
 _AS_EXPORTED = ("keypoint_names", "checked_classes", "track_boxes")
 _OURS_IN_PIXELS = ("corners", "keypoints", "keypoint_area")
 _USED = {*_SAME_NAME, *FLAGS, "name", "object_reference", "box2d", "polygon", "mask", "size"}
-_OF_THE_SCHEMA = {
+_OTHER_SCHEMA_COLUMNS = {
     "box3d",
     "location",
     "pose",
@@ -88,7 +88,7 @@ def _read_file(session: SessionView, file: str) -> Labels:
             return flat_labels(session, table, table.select(lines).to_series() if has_lines else None, file)
         is_ours = "box_pixels" in table
         check_columns(
-            session, file, table, _USED | _OF_THE_SCHEMA | (set(ANNOTATIONS) if is_ours else {"kind"})
+            session, file, table, _USED | _OTHER_SCHEMA_COLUMNS | (set(ANNOTATIONS) if is_ours else {"kind"})
         )
         rows = _label_rows(table, metadata, file).with_columns(source=pl.lit(file), line=lines)
         rows = rows.filter(~pl.col("image").str.contains(_OTHER_SENSOR).fill_null(False))
@@ -133,7 +133,7 @@ def _label_rows(table: pl.DataFrame, metadata: Mapping[str, str], file: str) -> 
 
 
 def _columns(table: pl.DataFrame, given: set[str], metadata: Mapping[str, str]) -> list[pl.Expr]:
-    """The table's columns as those of LABEL_ROWS. `given` are the ones that hold any value."""
+    """Map the table's columns to those of LABEL_ROWS. `given` names the columns that are not all null."""
     columns = [
         pl.col("name").alias("image"),
         *(pl.col(name) for name in (*_SAME_NAME, *FLAGS) if name in given),
@@ -165,11 +165,13 @@ def _columns(table: pl.DataFrame, given: set[str], metadata: Mapping[str, str]) 
 
 
 def _with_outlined_boxes_as_fractions(rows: pl.DataFrame) -> pl.DataFrame:
-    """Outlines are fractions even where boxes are pixels, and a row has one unit."""
+    """Normalise the pixel boxes of rows with a polygon: polygons are normalised, and a row has one unit."""
     sides = (pl.col("declared_width"), pl.col("declared_height")) * 2
     scaled = [pl.col(name) / side for name, side in zip(BOX, sides, strict=True)]
     mixed = pl.col("rings").is_not_null()
-    rows = with_fault(rows, mixed & sides[0].is_null(), Code.BAD_LABEL, "A box in pixels needs `size` here")
+    rows = with_fault(
+        rows, mixed & sides[0].is_null(), Code.BAD_LABEL, "A pixel box with a polygon needs `size`"
+    )
     return rows.with_columns(
         pl.when(mixed).then(value).otherwise(name).alias(name)
         for name, value in zip(BOX, scaled, strict=True)

@@ -1,4 +1,4 @@
-"""EdgeFirst's three file types as one table in the Arrow layout, with the file's metadata."""
+"""Load EdgeFirst's Arrow, Parquet and JSON files as a table in the Arrow layout, with its metadata."""
 
 import base64
 import json
@@ -54,11 +54,11 @@ def load_table(
             metadata = table.schema.metadata
         table.validate(full=True)
         texts = {key.decode(): value.decode() for key, value in (metadata or {}).items()}
-        # Without polars' notes on its categories, tables of any origin load alike.
+        # Drop polars' metadata about categoricals, so that tables from any writer load the same way.
         plain = pa.table(table.columns, names=table.column_names)
         return pl.DataFrame(plain).with_columns(pl.col(pl.Categorical).cast(pl.String)), texts
     except (pa.ArrowException, OSError, ValueError, pl.exceptions.PolarsError) as error:
-        raise UnreadableFileError(file, f"It is not a whole Arrow or Parquet table ({error})") from error
+        raise UnreadableFileError(file, f"It is not a valid Arrow or Parquet table ({error})") from error
 
 
 def require_name(table: pl.DataFrame, file: str) -> None:
@@ -70,7 +70,7 @@ def require_name(table: pl.DataFrame, file: str) -> None:
 
 
 def json_entries(document: Any) -> list[Any] | None:
-    """The samples or annotations, if this is EdgeFirst JSON."""
+    """Return the samples or annotations, or None if the document is not EdgeFirst JSON."""
     entries = document.get("samples") if isinstance(document, dict) else document
     if not isinstance(entries, list):
         return None

@@ -32,13 +32,13 @@ _NO_ROWS = pl.DataFrame(schema={"name": pl.String})
 def load_sequence(
     path: Place, sequence: str, columns: Mapping[str, str]
 ) -> tuple[pl.DataFrame, dict[str, str]]:
-    """One sequence's rows, and the table's metadata."""
+    """Return one sequence's rows and the table's metadata."""
     sequences, metadata = _by_sequence(path, columns)
     return sequences.get(sequence, _NO_ROWS), metadata
 
 
 def _by_sequence(path: Place, columns: Mapping[str, str]) -> _Split:
-    """A dataset's rows by sequence, and its metadata. Kept, as a worker reads one sequence after another."""
+    """Return the rows by sequence, and the metadata. Cached, because a worker reads sequences in turn."""
     try:
         status = path.stat()
         split = _split if is_rememberable(status) else _split.__wrapped__
@@ -61,7 +61,8 @@ def _split(path: Place, _signature: str, columns: tuple[tuple[str, str], ...]) -
     )
     key = pl.select(pl.when(numbered).then(name).fill_null(STANDALONE)).to_series().alias(PASSED)
     parts = table.with_columns(key).partition_by(PASSED, as_dict=True, include_key=False)
-    # Newer tables drop a column that is all null, so one sequence's first outline adds a column to all.
+    # Newer tables omit all-null columns, so one sequence's first polygon adds a column to every sequence.
+    # Drop each sequence's empty columns, so that its hash does not change.
     return {
         str(sequence): part.select(name for name in part.columns if name == "name" or part[name].count())
         for (sequence,), part in parts.items()
@@ -69,7 +70,7 @@ def _split(path: Place, _signature: str, columns: tuple[tuple[str, str], ...]) -
 
 
 def summarise_table(path: Place, columns: Mapping[str, str]) -> dict[str, Any]:
-    """What discovery and fingerprints need of a dataset's table; see datasets.table_summary."""
+    """Summarise a dataset's table for discovery and fingerprints. See `datasets.table_summary`."""
     sequences, metadata = _by_sequence(path, columns)
     shared = [_in_one_order(metadata.get(key)) for key in _METADATA]
     rows = {
@@ -82,7 +83,7 @@ def summarise_table(path: Place, columns: Mapping[str, str]) -> dict[str, Any]:
 
 
 def _in_one_order(value: str | None) -> object:
-    """The client writes the keys of its JSON in another order each time."""
+    """Parse a JSON value for hashing, because the EdgeFirst client writes its keys in varying order."""
     try:
         return value and json.loads(value)
     except (ValueError, RecursionError):

@@ -22,7 +22,7 @@ from edgefirst_assets.captures.formats.names_files import declared_names
 from edgefirst_assets.captures.formats.values import flag_column
 from edgefirst_assets.schema.columns import ANNOTATIONS, Kind
 
-# Headings without case or punctuation, the most telling first.
+# The headings for each role, without case or punctuation, in order of preference.
 _HEADINGS = {
     "image": "filename file imagename imagepath imagefile filepath path image img imageid name id",
     "label": "label labelname class classname category categoryname labels target",
@@ -67,7 +67,7 @@ def heading_key(heading: str) -> str:
 
 
 def new_headings(headings: Iterable[str], columns: Mapping[str, str]) -> list[str]:
-    """The headings as the `columns` setting renames them; empty for one that it drops."""
+    """Return the headings as the `columns` setting renames them. A dropped column gets an empty string."""
     by_key = {heading_key(old): new for old, new in columns.items()}
     return [columns.get(heading, by_key.get(heading_key(heading), heading)) for heading in headings]
 
@@ -82,14 +82,14 @@ def renamed(table: pl.DataFrame, columns: Mapping[str, str], file: str) -> pl.Da
 
 
 def roles(headings: Iterable[str]) -> dict[str, str]:
-    """The heading that plays each part."""
+    """Map each role, such as `image` or `xmin`, to the heading that provides it."""
     by_key = {heading_key(heading): heading for heading in reversed(list(headings))}
     found = {role: [by_key[key] for key in keys.split() if key in by_key] for role, keys in _HEADINGS.items()}
     return {role: headings[0] for role, headings in found.items() if headings}
 
 
 def is_flat(table: pl.DataFrame) -> bool:
-    """Whether an Arrow or Parquet table is laid out as a CSV file would be, and not as EdgeFirst's."""
+    """Return whether an Arrow or Parquet table is laid out like a CSV file, and not as EdgeFirst's."""
     found = roles(table.columns)
     is_foreign = "name" not in table or bool(_COORDINATES & found.keys())
     return "image" in found and is_foreign and not any(name in table for name in _EDGEFIRST_ONLY)
@@ -102,7 +102,7 @@ def flat_labels(session: SessionView, table: pl.DataFrame, lines: pl.Series | No
     if "image" not in found or not {"label", "label_index"} & found.keys() or (has_shapes and not corners):
         raise UnreadableFileError(
             file,
-            f"Its columns ({', '.join(table.columns)}) do not give an image, a class and a whole box or none",
+            f"Its columns ({', '.join(table.columns)}) lack an image, a class or part of a box",
             "Rename them with `columns` to file, label, and xmin, ymin, xmax, ymax or x, y, w, h.",
         )
     found["image"] = _image_column(session, table, found)
@@ -132,7 +132,7 @@ def flat_labels(session: SessionView, table: pl.DataFrame, lines: pl.Series | No
     values = _numbers(cells.select(numeric))
     values |= {role: cells.select(flag_column(pl.col(role))).to_series() for role in FLAGS if role in found}
     for role, column in values.items():
-        cause = pl.format("`{}` cannot be read as {} without doubt", pl.lit(cells[role]), pl.lit(found[role]))
+        cause = pl.format("`{}` is invalid or ambiguous as {}", pl.lit(cells[role]), pl.lit(found[role]))
         is_unread = column.is_null() & ~cells[role].is_in(_MISSING).fill_null(True)
         rows = with_fault(rows, pl.lit(is_unread), Code.BAD_LABEL, cause)
     rows = rows.with_columns(column.alias(role) for role, column in values.items() if role in rows)
@@ -147,9 +147,9 @@ def flat_labels(session: SessionView, table: pl.DataFrame, lines: pl.Series | No
         return Labels(rows.with_columns(kind=pl.lit(Kind.CLASS.value)), names, only_declared=True)
     typical = pl.select(pl.max_horizontal(values[role].abs() for role in corners).median()).item()
     if corners[0] == "x" and _are_centres(*(values[role] for role in corners)):
-        doubt = "Its boxes fit their images if x and y are centres, but those headings mean the top left"
+        problem = "Its boxes fit their images if x and y are centres, but those headings mean the top left"
         raise UnreadableFileError(
-            file, doubt, "Rename them with `columns` to cx and cy, or to xmin and ymin."
+            file, problem, "Rename them with `columns` to cx and cy, or to xmin and ymin."
         )
     rows = rows.with_columns(box_columns(_BOX_FORMS[corners], *(pl.lit(values[role]) for role in corners)))
     is_object = pl.any_horizontal(pl.col(*BOX, "label", "label_index").is_not_null())
@@ -168,7 +168,7 @@ def check_columns(session: SessionView, file: str, table: pl.DataFrame, known: S
 
 
 def _split_column(table: pl.DataFrame, found: Mapping[str, str]) -> str | None:
-    """One that holds nothing but the names of splits, whatever its heading."""
+    """Return a column that holds only split names, whatever its heading, or None."""
     for column in table.select(pl.col(pl.String)):
         values = [value for value in column.drop_nulls().unique().head(_ROWS_TO_LOOK_AT) if value.strip()]
         if column.name not in found.values() and values and all(map(is_split_name, values)):
@@ -179,7 +179,10 @@ def _split_column(table: pl.DataFrame, found: Mapping[str, str]) -> str | None:
 def _with_cells_split(
     session: SessionView, rows: pl.DataFrame, names: Mapping[int, str], *, has_boxes: bool
 ) -> pl.DataFrame:
-    """A cell like `mould crack` lists two classes if each of its words is also met without the others."""
+    """Split cells that list several classes into rows. On a box, such a cell is a fault.
+
+    A cell such as `mould crack` lists two classes if each of its words is also a class by itself.
+    """
     labels = set(rows["label"].drop_nulls().unique())
     parts = {label: [each for each in map(str.strip, _LIST_MARKS.split(label)) if each] for label in labels}
     words = {label: [word for part in parts[label] for word in part.split()] for label in labels}
@@ -198,7 +201,7 @@ def _with_cells_split(
         rows = rows.with_columns(label=each).explode("label", empty_as_null=True)
     several = pl.struct("label", "label_index").n_unique().over("image", "frame") > 1
     if not has_boxes:
-        cause_text = "Images with several classes, any of which counts as right"
+        cause_text = "Images with several classes, any of which counts as correct"
         session.findings.add_counts(
             Code.SEVERAL_CLASSES, rows.filter(several).unique("image", maintain_order=True), cause_text
         )
@@ -206,7 +209,7 @@ def _with_cells_split(
 
 
 def _image_column(session: SessionView, table: pl.DataFrame, found: Mapping[str, str]) -> str:
-    """An `id` may only count the rows, so a column of the session's file names goes before it."""
+    """Return the image column. An `id` may be just a row number, so a column of file names is preferred."""
     if heading_key(found["image"]) in ("id", "imageid", "name") and "frame" not in found:
         for column in table.head(_ROWS_TO_LOOK_AT).select(pl.col(pl.String)):
             cells = column.str.strip_chars().drop_nulls()
@@ -216,14 +219,21 @@ def _image_column(session: SessionView, table: pl.DataFrame, found: Mapping[str,
 
 
 def _are_centres(x: pl.Series, y: pl.Series, width: pl.Series, height: pl.Series) -> bool:
-    """Whether all boxes lie in the unit square around x, y, and over a tenth would leave it from there."""
+    """Return whether x and y look like the centres of normalised boxes.
+
+    They do if all boxes fit the image when read as centres, and over a tenth leave it when read as corners.
+    """
     fits = ((x - 0.5).abs() + width / 2 <= 0.51) & ((y - 0.5).abs() + height / 2 <= 0.51)
     leaves = (x + width > 1.05) | (y + height > 1.05)
     return fits.all() and 10 * leaves.sum() > leaves.count()
 
 
 def _numbers(cells: pl.DataFrame) -> dict[str, pl.Series]:
-    """Null where a cell is no number, or no other cell shows whether `1,024` marks decimals or thousands."""
+    """Parse each column as numbers, with either a decimal point or a decimal comma.
+
+    A cell becomes null if it is not a number, or if it is like `1,024` and no other cell shows whether the
+    comma marks decimals or thousands.
+    """
 
     def is_grouped(mark: str) -> pl.Expr:
         return pl.all().str.contains(rf"^-?[1-9][0-9]{{0,2}}([{mark}][0-9]{{3}})+([^0-9{mark}][0-9]*)?$")
@@ -245,14 +255,17 @@ def _numbers(cells: pl.DataFrame) -> dict[str, pl.Series]:
 
 
 def _with_class(rows: pl.DataFrame, cells: pl.DataFrame, names: Mapping[int, str]) -> pl.DataFrame:
-    """A column of whole numbers holds class ids, whatever its heading, unless the names are those numbers."""
+    """Set `label` or `label_index` from the class columns.
+
+    A column of integers holds class ids, whatever its heading, unless the class names are those integers.
+    """
     for role in (role for role in ("label_index", "label") if role in cells):
         column = cells[role].replace(_MISSING, None)
         is_whole = column.str.contains(_WHOLE)
         is_ids = 2 * is_whole.sum() > column.count() and not column.is_in(list(names.values())).all()
         if is_ids or (role == "label_index" and is_whole.all()):
             ids = column.str.replace(r"[.,]0*$", "").cast(pl.Int64, strict=False)
-            cause = pl.format("`{}` is not a class id, as the other rows have", pl.lit(column))
+            cause = pl.format("`{}` is not a class id, unlike the other rows", pl.lit(column))
             rows = with_fault(
                 rows.with_columns(label_index=ids), pl.lit(~is_whole), Code.UNKNOWN_CLASS, cause
             )

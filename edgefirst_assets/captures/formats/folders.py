@@ -13,7 +13,7 @@ from edgefirst_assets.schema.classes import class_key
 from edgefirst_assets.schema.columns import Kind
 from edgefirst_assets.text.wording import some_of
 
-# How captures are usually filed: by split, camera, batch or date.
+# Folder names that organise captures by split, camera, batch or date.
 _NOT_A_CLASS = re.compile(
     r"(train|val|valid|test)(ing|ation)?[0-9]*|images?|imgs?|frames|rgb|left|right|front|rear"
     r"|(cam|camera|image|img|seq|sequence|run|batch|part|take|clip|day|week|split|fold|set|session|video|shard)"
@@ -38,19 +38,21 @@ def find(session: SessionView) -> list[str]:
 
 def read(session: SessionView, files: list[str]) -> Labels:
     names = declared_names(session)
-    by_file, rivals = _classes(session)
+    by_file, alternatives = _classes(session)
     classes = sorted({by_file[file] for file in files})
-    cause = f"The folder names are taken for classes: {some_of(classes)}"
+    cause = f"The folder names are read as classes: {some_of(classes)}"
     odd = [name for name in classes if not is_split_name(name) and _is_odd(name)]
-    if rivals:
+    if alternatives:
         remedy = "Set `class_level` in session.toml: 1 for the outer folders, 2 for those inside them."
-        session.findings.add(Code.DOUBTFUL, files[0], f"{cause}, and not {some_of(rivals)}", remedy=remedy)
+        session.findings.add(
+            Code.DOUBTFUL, files[0], f"{cause}, and not {some_of(alternatives)}", remedy=remedy
+        )
     elif session.settings.format is None and odd and not names:
         remedy = (
             'Set format = "folders" or "images" in session.toml, or list that folder under `ignore_files`.'
         )
         session.findings.add(
-            Code.DOUBTFUL, files[0], f"{cause}. `{odd[0]}` does not look like one", remedy=remedy
+            Code.DOUBTFUL, files[0], f"{cause}. `{odd[0]}` does not look like a class", remedy=remedy
         )
     elif session.settings.format is None:
         remedy = 'If they are not, set format = "images" in session.toml.'
@@ -74,13 +76,15 @@ def _is_odd(name: str) -> bool:
 
 
 def _classes(session: SessionView) -> tuple[dict[str, str], list[str]]:
-    """Each image's class, and the folders of another level that could as well be the classes."""
+    """Return each image's class, and the folder names of another level that could also be the classes."""
     paths = {frame.file: _folders(frame.file) for frame in session.frames.all if is_image(frame.file)}
-    level, rivals = session.settings.class_level, list[str]()
+    level, alternatives = session.settings.class_level, list[str]()
     if level is None:
         paths = _without_splits(paths)
-        level, rivals = _likeliest_level(session, paths.values())
-    return {file: folders[level - 1] for file, folders in paths.items() if len(folders) >= level}, rivals
+        level, alternatives = _likeliest_level(session, paths.values())
+    return {
+        file: folders[level - 1] for file, folders in paths.items() if len(folders) >= level
+    }, alternatives
 
 
 def _folders(file: str) -> list[str]:
@@ -88,7 +92,7 @@ def _folders(file: str) -> list[str]:
 
 
 def _without_splits(paths: dict[str, list[str]]) -> dict[str, list[str]]:
-    """From below the split's folder, so that `train/images/cat` and `val/cat` are one class."""
+    """Keep only the folders below the split's, so that `train/images/cat` and `val/cat` are one class."""
 
     def below(folders: list[str]) -> list[str]:
         start = next((at + 1 for at, folder in enumerate(folders[:-1]) if is_split_name(folder)), 0)
@@ -99,7 +103,11 @@ def _without_splits(paths: dict[str, list[str]]) -> dict[str, list[str]]:
 
 
 def _likeliest_level(session: SessionView, paths: Collection[Sequence[str]]) -> tuple[int, list[str]]:
-    """The outermost whose names differ and are not just filing, as in torchvision's ImageFolder."""
+    """Return the folder level of the classes, and the names of another level that would also fit.
+
+    As in torchvision's ImageFolder, the outermost level wins. Its names must differ, and must not all be
+    splits, cameras, batches or dates.
+    """
     levels = defaultdict(set)
     for folders in paths:
         for level, folder in enumerate(folders, 1):

@@ -36,7 +36,7 @@ _MOVING = ("x", "y", "width", "height", "rotation")
 
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")
 _HARMLESS_RESULTS = ("relation", "textarea", "rating", "number", "datetime")
-_OF_RESULT = {
+_RESULT_FIELDS = {
     "value",
     "id",
     "type",
@@ -53,12 +53,15 @@ _OF_RESULT = {
 def geometry(
     value: Mapping[str, Any], size: tuple[float | None, float | None], label: str | None
 ) -> Record | None:
-    """In fractions, so that it fits an image that was scaled since. None if `value` is no shape."""
+    """Return a region's shape, or None if `value` is not a shape.
+
+    Coordinates are normalised, so that the shape still fits an image that was resized after labelling.
+    """
     if "rle" in value:
         return regions.painted(_brush(value["rle"], regions.frame_size(size)), 0, 0, size) | {
             "normalised": True
         }
-    # Turning must be done in pixels.
+    # Rotation must be applied in pixels.
     sides = regions.frame_size(size) if number(value.get("rotation") or 0) else (100, 100)
     shape = _in_pixels(value, sides, label)
     if shape is None:
@@ -73,7 +76,10 @@ def geometry(
 
 
 def along_track(value: Mapping[str, Any]) -> Iterator[tuple[int, dict[str, float]]]:
-    """A video's box on each frame, counted from 0. It moves in a line to the next key while it is enabled."""
+    """Yield the zero-based frame index and the box for each frame of a video track.
+
+    The box is interpolated linearly from each enabled keyframe to the next.
+    """
     keys = sorted(value["sequence"], key=lambda key: whole_number(key["frame"]))
     for key, following in zip(keys, [*keys[1:], None], strict=True):
         start = whole_number(key["frame"])
@@ -104,14 +110,14 @@ def _in_pixels(value: Mapping[str, Any], sides: tuple[int, int], label: str | No
     width, height = scaled(value["width"], value["height"])
     if not rotation:
         return regions.rectangle(*origin, width, height)
-    # Unlike CVAT's, its boxes turn about their top-left corner.
+    # Unlike CVAT, Label Studio rotates a box about its top-left corner.
     return regions.quadrilateral(
         regions.turned([(0, 0), (width, 0), (width, height), (0, height)], rotation, origin)
     )
 
 
 def _brush(packed: list[int], size: tuple[int, int]) -> NDArray[np.bool_]:
-    """Height x width. The stream packs RGBA values as runs, whose lengths have one of four widths in bits."""
+    """Decode a brush mask to H x W. It is run-length encoded RGBA, with four bit widths for the lengths."""
     bits, at = "".join(f"{byte:08b}" for byte in bytes(list(packed))), 0
 
     def take(count: int) -> int:
@@ -122,7 +128,7 @@ def _brush(packed: list[int], size: tuple[int, int]) -> NDArray[np.bool_]:
     total, word = take(32), take(5) + 1
     widths = [take(4) + 1 for _ in range(4)]
     if total != size[0] * size[1] * _RGBA:
-        raise ValueError(f"its mask is not one of {size[0]} x {size[1]}")
+        raise ValueError(f"its mask is not {size[0]} x {size[1]}")
     values, done = np.zeros(total, bool), 0
     while done < total:
         is_run, length = take(1), take(widths[take(2)]) + 1
@@ -131,8 +137,8 @@ def _brush(packed: list[int], size: tuple[int, int]) -> NDArray[np.bool_]:
     return values[_RGBA - 1 :: _RGBA].reshape(size[::-1])
 
 
-_OF_RESULT |= {"original_width", "original_height", "image_rotation"}
-_OF_MIN = {"id", "annotator", "annotation_id", "created_at", "updated_at", "lead_time"}
+_RESULT_FIELDS |= {"original_width", "original_height", "image_rotation"}
+_JSON_MIN_FIELDS = {"id", "annotator", "annotation_id", "created_at", "updated_at", "lead_time"}
 
 
 def find(session: SessionView) -> list[str]:
@@ -141,7 +147,7 @@ def find(session: SessionView) -> list[str]:
 
 
 def tasks_in(document: Any) -> list[Any]:
-    """The document's tasks. Empty unless it is a Label Studio export."""
+    """Return the document's tasks, or an empty list if it is not a Label Studio export."""
     tasks = document if isinstance(document, list) else [document]
     marks = (
         {"data", "annotations"},
@@ -162,11 +168,11 @@ def read(session: SessionView, files: list[str]) -> Labels:
         disputed = []
         for position, task in enumerate(tasks_in(session.files.json(file)), 1):
             try:
-                media, answers = media_of(task, session.frames.has), _answers(task)
+                media, annotations = media_of(task, session.frames.has), _annotations(task)
             except MALFORMED as error:
                 raise UnreadableFileError(file, f"Task {position} {explain(error)}") from error
-            disputed += [media] if len(answers) > 1 else []
-            for results in answers[-1:]:
+            disputed += [media] if len(annotations) > 1 else []
+            for results in annotations[-1:]:
                 found = records(file, media, results, session.fields)
                 # A region that was accepted from a model keeps its score.
                 unscored = (each | {SCORE: 1} for each in found)
@@ -180,7 +186,7 @@ def read(session: SessionView, files: list[str]) -> Labels:
 
 
 def media_of(task: Any, exists: Callable[[str], bool]) -> str:
-    """The path of a task's image or video, without what an upload adds to its name unless that `exists`."""
+    """Return the path of a task's image or video, without its upload prefix unless that path `exists`."""
     values = {key: value for key, value in task.get("data", task).items() if isinstance(value, str)}
     paths = {key: _path_of(value) for key, value in values.items()}
     named = [path for key, path in paths.items() if key in ("image", "img", "video")]
@@ -192,13 +198,13 @@ def media_of(task: Any, exists: Callable[[str], bool]) -> str:
 
 
 def records(file: str, media: str, results: Any, fields: UnreadFields) -> Iterator[Record]:
-    """The records of one annotation's or prediction's `results`."""
+    """Yield the records for the `result` list of one annotation or prediction."""
     frame: Record = {"image": media}
     try:
         by_region = defaultdict(list)
         for position, result in enumerate(results):
             if result["type"] not in _HARMLESS_RESULTS:
-                fields.check(file, result, _OF_RESULT)
+                fields.check(file, result, _RESULT_FIELDS)
                 by_region[text(result.get("id")) or position].append(result)
         parts = [part for same in by_region.values() for part in _parts(file, same, fields)]
         counts = [whole_number(each[0]["value"].get("framesCount", 0)) for each in by_region.values()]
@@ -225,8 +231,8 @@ def _path_of(address: str) -> str:
     return parse_qs(parts.query).get("d", [unquote(parts.path)])[0]
 
 
-def _answers(task: Any) -> list[Any]:
-    """The results of each annotation that counts, the latest last."""
+def _annotations(task: Any) -> list[Any]:
+    """Return the `result` list of each annotation that counts, the latest last."""
     if "data" not in task:
         return [list(_results_of_min(task))] if task.get("annotation_id") else []
     done = [
@@ -237,12 +243,12 @@ def _answers(task: Any) -> list[Any]:
 
 
 def _results_of_min(task: Any) -> Iterator[Any]:
-    """JSON-MIN has each control's values under its name."""
-    for name in task.keys() - _OF_MIN:
+    """Yield the `result` entries of a JSON-MIN task, which stores each control's values under its name."""
+    for name in task.keys() - _JSON_MIN_FIELDS:
         value = task[name]
         if isinstance(value, list) and all(isinstance(each, dict) for each in value):
             yield from (
-                {**{key: each[key] for key in each.keys() & _OF_RESULT}, "type": name, "value": each}
+                {**{key: each[key] for key in each.keys() & _RESULT_FIELDS}, "type": name, "value": each}
                 for each in value
             )
         elif "choice" in name:
@@ -250,7 +256,7 @@ def _results_of_min(task: Any) -> Iterator[Any]:
 
 
 def _parts(file: str, results: list[Any], fields: UnreadFields) -> list[Record]:
-    """`results` are all about one region: its shape, its label and its attributes may each have their own."""
+    """Return one region's records. Its shape, label and attributes may be separate entries of `results`."""
     first = results[0]
     value = {key: each for result in results for key, each in result["value"].items()}
     labels = list(dict.fromkeys(text(name) for key in value if key.endswith("labels") for name in value[key]))

@@ -1,4 +1,4 @@
-"""labelme's JSON, a file for each image, and what X-AnyLabeling adds to it."""
+"""labelme JSON, with one file for each image, including X-AnyLabeling's extensions."""
 
 import base64
 import math
@@ -20,13 +20,22 @@ from edgefirst_assets.imaging.headers import opened
 from edgefirst_assets.schema.columns import Kind
 
 _IGNORED = "__ignore__"
-_OF_FILE = {"version", "flags", "shapes", "imagePath", "imageData", "imageHeight", "imageWidth", "checked"}
-_OF_SHAPE = {"label", "points", "group_id", "shape_type", "flags", "mask", "attributes", "direction"}
+_FILE_FIELDS = {
+    "version",
+    "flags",
+    "shapes",
+    "imagePath",
+    "imageData",
+    "imageHeight",
+    "imageWidth",
+    "checked",
+}
+_SHAPE_FIELDS = {"label", "points", "group_id", "shape_type", "flags", "mask", "attributes", "direction"}
 _SHAPES = ("polygon", "rectangle", "rotation", "oriented_rectangle", "circle", "mask", "point")
 
 
 def find(session: SessionView) -> list[str]:
-    """An empty or cut-off file among labelme's is one of them, so that it gets its finding."""
+    """Return the labelme files, including empty or truncated ones among them, so that those get findings."""
     files = session.files.with_suffix([".json"])
     found = {file for file in files if is_labelme(session.head(file))}
     return [file for file in files if file in found or (found and session.frames.has(without_suffix(file)))]
@@ -55,14 +64,14 @@ def _records_of(session: SessionView, file: str) -> list[Record]:
             }
         ]
     finally:
-        session.files.forget_documents()  # each may hold its image
-    # The path inside often outlives a renaming, so the file's own name comes first.
+        session.files.forget_documents()  # each document may embed its image
+    # `imagePath` is often stale after a rename, so the label file's own name is preferred.
     return [record | {"image": image} for record in found] if session.frames.has(image) else found
 
 
 def records(file: str, document: Any, fields: UnreadFields) -> Iterator[Record]:
     try:
-        fields.check(file, document, _OF_FILE)
+        fields.check(file, document, _FILE_FIELDS)
         size = optional_number(document.get("imageWidth")), optional_number(document.get("imageHeight"))
         image = text(document.get("imagePath")) or without_suffix(file)
         frame = {"image": image, "declared_width": size[0], "declared_height": size[1]}
@@ -94,7 +103,7 @@ def _parts(
     stated, others = regions.split_attributes(
         {**shape, **(shape.get("flags") or {}), **(shape.get("attributes") or {})}
     )
-    fields.check(file, others, _OF_SHAPE)
+    fields.check(file, others, _SHAPE_FIELDS)
     label, group = text(shape["label"]), text(shape.get("group_id"))
     named: Record = {"ignore": True} if label == _IGNORED else {"label": label}
     return [_geometry(kind, shape, size) | stated | named | {"object_id": group, PART_OF: group}]

@@ -1,4 +1,4 @@
-"""What a label format's reader hands over. Joining, checking and unit conversion happen after it."""
+"""The interface of a label format's reader. Joining, checking and unit conversion happen afterwards."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -23,12 +23,12 @@ LABEL_ROWS = pl.Schema(
         "image": pl.String(),  # a path or stem as the labels write it; with `frame`, a sequence
         "frame": pl.UInt32(),
         "image_id": pl.String(),
-        "sequence": pl.String(),  # with `sequence_frame`, names a frame in place of its file's name
+        "sequence": pl.String(),  # with `sequence_frame`, names the frame in place of its file name
         "sequence_frame": pl.UInt32(),
         "declared_width": pl.Float64(),
         "declared_height": pl.Float64(),
         "group": pl.String(),
-        "subset": pl.String(),  # a name that gives the group only if it is that of a split
+        "subset": pl.String(),  # sets the group only if it is the name of a split
         "degradation": pl.String(),
         "kind": pl.String(),
         "object_id": pl.String(),
@@ -43,7 +43,7 @@ LABEL_ROWS = pl.Schema(
         "mask": pl.Binary(),  # PNG
         "runs": pl.List(pl.Int64),  # COCO's uncompressed counts
         "rle": pl.String(),
-        "corners": pl.List(pl.Float64),  # of a turned box, whose bounds are the box
+        "corners": pl.List(pl.Float64),  # of an oriented box; BOX then holds its bounds
         "keypoints": pl.List(pl.Float64),  # x, y, visibility
         "keypoint_names": pl.List(pl.String),
         "track_boxes": ANNOTATIONS["track_boxes"],  # of the row's frame
@@ -53,7 +53,7 @@ LABEL_ROWS = pl.Schema(
         "iscrowd": pl.Boolean(),
         "exclude": pl.Boolean(),
         "difficult": pl.Boolean(),
-        # From a table that we exported. They hold only while the standard columns still agree with them.
+        # These come from a table that we exported, and apply only while the standard columns still match.
         "exported_box": pl.Array(pl.Float64, 4),
         "exported_rle": pl.String(),
         "exported_area": pl.Float64(),
@@ -68,13 +68,13 @@ LABEL_ROWS = pl.Schema(
 _HEAD_CHARACTERS = 1 << 16
 BOX = ("left", "top", "width", "height")
 FLAGS = ("ignore", "iscrowd", "exclude", "difficult")
-LARGEST_FRACTION = 2.0  # a larger coordinate is a pixel
+LARGEST_FRACTION = 2.0  # a larger coordinate is taken to be in pixels
 PASSED = "+"  # starts the name of a column that passes through untouched
 
 
 @dataclass(frozen=True)
 class SessionView:
-    """What a reader may look at."""
+    """The parts of a session that a label reader can use."""
 
     files: SessionFiles
     settings: ReaderSettings
@@ -87,21 +87,21 @@ class SessionView:
         return not self.settings.label_files or matches(file, self.settings.label_files)
 
     def head(self, file: str) -> str:
-        """How a file starts, to tell its format. Empty if it cannot be read."""
+        """Return the start of a file for format detection, or an empty string if it cannot be read."""
         try:
             return self.files.rough_text(file)[:_HEAD_CHARACTERS]
         except UnreadableFileError:
             return ""
 
     def json_files(self, keys: Iterable[str]) -> list[str]:
-        """The JSON files that mention one of `keys`, and are not one frame's side file.
+        """Return the JSON files that mention one of `keys`, except per-frame sidecar files.
 
-        A file that is cut off is among them, and so gets reported where a failed parse would hide it.
+        The files are searched as text, so that a truncated file is still returned and later reported.
         """
         marks = [f'"{key}"' for key in keys]
         files = [file for file in self.files.with_suffix([".json"]) if self.may_read(file)]
         beside_frames = {file for file in files if self.frames.has(without_suffix(file))}
-        if len(beside_frames) > 1:  # A lone one may be the session's labels, with a frame's name by chance.
+        if len(beside_frames) > 1:  # A single one may be the session's labels, named like a frame by chance.
             files = [file for file in files if file not in beside_frames]
         return [file for file in files if any(map(self.files.rough_text(file).__contains__, marks))]
 
@@ -114,19 +114,19 @@ class Labels:
     only_declared: bool = False  # whether a label that is not among `names` is a fault
     semantic_labels: tuple[str, ...] = ()
     ignore_index: int | None = None
-    absent_is_background: bool = False  # the format's convention for an image that it does not mention
-    omits_empty_files: bool = False  # a frame has a file of its own, which is absent if it holds nothing
+    absent_is_background: bool = False  # whether the format treats an image that it omits as background
+    omits_empty_files: bool = False  # whether each frame has its own label file, absent for background
     names_frames: bool = False  # whether a row without `frame` says that its image is in no sequence
-    may_overhang: bool = False  # by the format's convention, boxes go on beyond the frame
+    may_overhang: bool = False  # whether the format lets boxes extend beyond the frame
     mask_colours: Mapping[tuple[int, ...], int] = field(default_factory=dict)  # class indices by R, G, B
     skeletons: Mapping[str, Skeleton] = field(default_factory=dict)  # by class, as the source spells it
 
 
 @dataclass(frozen=True)
 class LabelFormat:
-    find: Callable[[SessionView], list[str]]  # the session's files that are in this format
+    find: Callable[[SessionView], list[str]]  # returns the session's files that are in this format
     read: Callable[[SessionView, list[str]], Labels]
-    is_fallback: bool = False  # detected only where no other format is
+    is_fallback: bool = False  # detected only if no other format matches
 
 
 def label_rows(records: Iterable[Mapping[str, Any]]) -> pl.DataFrame:
@@ -155,6 +155,6 @@ def with_fault(rows: pl.DataFrame, where: pl.Expr, code: Code, cause: pl.Expr | 
 
 
 def box_columns(form: str, a: pl.Expr, b: pl.Expr, c: pl.Expr, d: pl.Expr) -> list[pl.Expr]:
-    """BOX from four values in the form ltwh, xyxy or cxcywh."""
+    """Return the BOX columns (left, top, width, height) from four values in ltwh, xyxy or cxcywh form."""
     box = {"ltwh": (a, b, c, d), "xyxy": (a, b, c - a, d - b), "cxcywh": (a - c / 2, b - d / 2, c, d)}[form]
     return [value.alias(name) for name, value in zip(BOX, box, strict=True)]

@@ -16,7 +16,7 @@ from edgefirst_assets.schema.columns import Kind
 _MASK_FOLDER = re.compile(
     r"(^|/)(SegmentationClass(PNG|Aug|Raw)?|masks|labels|annotations|ann_dir)(/|$)", re.I
 )
-# Names that a class could have too, so they count only beside a folder of images.
+# These could also be class names, so they count only if the session has a folder of images too.
 _MAYBE_MASK_FOLDER = re.compile(r"(^|/)(mask|label|gt|seg|segmentations?)(/|$)", re.I)
 _NAMED_FOR_MASKS = re.compile(r"(^|/)(Segmentation\w*|masks|ann_dir)(/|$)", re.I)
 _IMAGE_FOLDER = re.compile(r"(^|/)(images?|imgs?|rgb|JPEGImages)(/|$)", re.I)
@@ -26,7 +26,7 @@ _LARGEST_INDEX = 65535
 
 
 def label_images(files: Sequence[str]) -> set[str]:
-    """The images that are masks, or pictures of masks, and so are not frames."""
+    """Return the images that are masks or visualisations of masks, and so are not frames."""
     return {*_masks(files), *(file for file in files if _PICTURE_FOLDER.search(dirname(file)))}
 
 
@@ -50,7 +50,10 @@ def _masks(files: Sequence[str]) -> list[str]:
 
 
 def find(session: SessionView) -> list[str]:
-    """`.mask.png` is also what EdgeFirst devices call their own output, so it counts only on request."""
+    """Return the mask files.
+
+    EdgeFirst devices also name their own output `.mask.png`, so those files count only if `format` is set.
+    """
     beside = [file for file in session.files.names if file.lower().endswith(".mask.png")]
     return _masks(session.files.names) or (beside if session.settings.format else [])
 
@@ -65,7 +68,7 @@ def read(session: SessionView, files: list[str]) -> Labels:
 
 
 def doubt_frames(session: SessionView) -> None:
-    """Masks pass for frames if their images are elsewhere, or if they are no PNGs."""
+    """Warn of frames that look like masks. That happens if their images are missing or they are not PNG."""
     frames = [frame for frame in session.frames.all if is_image(frame.file)]
     named = {
         dirname(frame.file): frame.file
@@ -73,7 +76,7 @@ def doubt_frames(session: SessionView) -> None:
         if _NAMED_FOR_MASKS.search(dirname(frame.file)) and suffix_of(frame.file) not in (".jpg", ".jpeg")
     }
     for folder, file in (named | mask_like_folders(frames)).items():
-        cause = f"The images in {folder or 'the session'} look like masks, and are taken for camera frames"
+        cause = f"The images in {folder or 'the session'} look like masks, but are read as camera frames"
         remedy = (
             "Put the frames in `images` and their masks as PNGs in `masks`, or list the masks under "
             '`ignore_files` in session.toml. If they are frames, set `format` there, such as "images".'

@@ -24,7 +24,7 @@ from edgefirst_assets.schema.columns import Kind
 from edgefirst_assets.schema.limits import MAX_SEQUENCE_FRAMES
 from edgefirst_assets.text.wording import counted
 
-PERSON = "person"  # MOT says pedestrian, and nearly every model's classes say this
+PERSON = "person"  # MOT's class is `pedestrian`, but nearly every model calls it `person`
 
 _LIKE_A_LINE = re.compile(r'(?m)^[ \t]*"?\d+([.,]0*)?"?([\s,;]+"?[-+.,0-9eE]+"?){5}')
 # From MOT16 on: a person on a vehicle, a static person, a distractor, a reflection. MOT20 adds one.
@@ -37,7 +37,7 @@ def find(session: SessionView) -> list[str]:
     named = [file for file in texts if without_suffix(basename(file)).lower() == "gt"]
     if session.settings.format and session.settings.label_files:
         return texts
-    # Beside seqinfo.ini, an empty or damaged file is MOT's too.
+    # A file beside seqinfo.ini counts as MOT even if it is empty or damaged.
     return [
         file for file in named if _LIKE_A_LINE.search(session.head(file)[:1000]) or _info_file(session, file)
     ]
@@ -51,15 +51,15 @@ def read(session: SessionView, files: list[str]) -> Labels:
 
 
 def mot_lines(text: str) -> pl.DataFrame:
-    """`line`, `number`, `object_id`, BOX, `flag`, `class`, `visibility` and `fault`."""
+    """Parse MOT text into `line`, `number`, `object_id`, BOX, `flag`, `class`, `visibility` and `fault`."""
     lines = numbers_by_line(pl.DataFrame({"text": [text]})).filter(pl.col("text") != "")
     fields, count = pl.col("fields"), pl.col("fields").list.len()
     frame, track, *box, seventh, eighth, ninth = (
         fields.list.get(index, null_on_oob=True) for index in range(9)
     )
-    is_sound = count.is_between(6, 10) & (fields.list.drop_nulls().list.len() == count)
-    is_sound &= frame.is_between(0, MAX_SEQUENCE_FRAMES) & (frame == frame.floor()) & (track == track.floor())
-    is_sound = is_sound.fill_null(False)
+    is_valid = count.is_between(6, 10) & (fields.list.drop_nulls().list.len() == count)
+    is_valid &= frame.is_between(0, MAX_SEQUENCE_FRAMES) & (frame == frame.floor()) & (track == track.floor())
+    is_valid = is_valid.fill_null(False)
     cause = pl.format("`{}` is not a frame, a track id and a box", pl.col("text").str.slice(0, 80))
     has_class = count.is_in(_WITH_CLASSES) & (eighth >= 0)
     return lines.select(
@@ -70,7 +70,7 @@ def mot_lines(text: str) -> pl.DataFrame:
         object_id=pl.when(track >= 0).then(track).cast(pl.Int64, strict=False).cast(pl.String),
         flag=seventh,
         visibility=pl.when(has_class).then(ninth),
-        fault=pl.when(~is_sound).then(cause),
+        fault=pl.when(~is_valid).then(cause),
     )
 
 
@@ -80,12 +80,12 @@ def _sequence_rows(session: SessionView, file: str, *, has_names: bool) -> pl.Da
         line, fault = unplaced.select("line", "fault").row(0)
         remedy = "Correct that line." if fault else "Add 1 to each frame number."
         raise UnreadableFileError(
-            file, fault or "It has a frame 0, and MOTChallenge counts from 1", remedy, line
+            file, fault or "It has a frame 0, but MOTChallenge counts from 1", remedy, line
         )
-    home = _home(file)
+    folder = _sequence_folder(file)
     hints = [info.get("imdir", ""), info.get("name", ""), without_suffix(basename(file))]
     sequence = session.frames.sequence_near(
-        file, hints, info.get("name") or basename(home) or session.files.source.name
+        file, hints, info.get("name") or basename(folder) or session.files.source.name
     )
     sequence = sequence.counted_from_one()
     try:
@@ -93,11 +93,11 @@ def _sequence_rows(session: SessionView, file: str, *, has_names: bool) -> pl.Da
             optional_number(info.get(key)) for key in ("imwidth", "imheight", "seqlength")
         )
     except ValueError as error:
-        raise UnreadableFileError(join(home, "seqinfo.ini"), f"A number is malformed ({error})") from error
+        raise UnreadableFileError(join(folder, "seqinfo.ini"), f"A number is malformed ({error})") from error
     if length and length != len(sequence.frames):
-        cause = f"The sequence has {counted(len(sequence.frames), 'frame')}, and `seqLength` is {length:g}"
-        remedy = "Use the frames that were labelled, all of them, or correct `seqLength`."
-        session.findings.add(Code.DOUBTFUL, join(home, "seqinfo.ini"), cause, remedy=remedy)
+        cause = f"The sequence has {counted(len(sequence.frames), 'frame')}, but `seqLength` is {length:g}"
+        remedy = "Use exactly the frames that were labelled, or correct `seqLength`."
+        session.findings.add(Code.DOUBTFUL, join(folder, "seqinfo.ini"), cause, remedy=remedy)
 
     kind, is_off = pl.col("class").fill_null(1), pl.col("flag").eq_missing(0)
     is_distractor = others = pl.lit(False)
@@ -109,7 +109,7 @@ def _sequence_rows(session: SessionView, file: str, *, has_names: bool) -> pl.Da
             session.findings.add(
                 Code.LEFT_OUT, file, f"{count:,} boxes of vehicles and occluders are not scored"
             )
-    # Every frame is labelled, also one without a line.
+    # Every frame counts as labelled, even one that has no line.
     numbers = sorted(
         {*(index + 1 for index in sequence.frames if not length or index < length), *lines["number"]}
     )
@@ -125,7 +125,7 @@ def _sequence_rows(session: SessionView, file: str, *, has_names: bool) -> pl.Da
         pl.when(~others).then(pl.col(BOX)),
         kind=pl.when(~others).then(pl.lit(Kind.OBJECT.value)),
         label_index=pl.when(~is_distractor & ~others).then(kind),
-        # Vehicles and occluders are kept, so that a result on one is not matched to a distractor.
+        # Vehicles and occluders are kept, so that a detection on one is not matched to a distractor.
         track_boxes=pl.when(others).then(pl.concat_list(obstacle)),
         exclude=is_distractor,
         ignore=is_off & ~is_distractor,
@@ -138,18 +138,18 @@ def _sequence_rows(session: SessionView, file: str, *, has_names: bool) -> pl.Da
     )
 
 
-def _home(file: str) -> str:
-    """The folder of the sequence."""
+def _sequence_folder(file: str) -> str:
+    """Return the folder of the sequence that a label file belongs to."""
     return dirname(dirname(file)) if basename(dirname(file)).lower() == "gt" else dirname(file)
 
 
 def _info_file(session: SessionView, file: str) -> str | None:
-    path = join(_home(file), "seqinfo.ini")
+    path = join(_sequence_folder(file), "seqinfo.ini")
     return path if path in session.files.names else None
 
 
 def _info(session: SessionView, file: str) -> dict[str, str]:
-    """With keys in lower case."""
+    """Return the values in the sequence's seqinfo.ini, with keys in lower case."""
     if (path := _info_file(session, file)) is None:
         return {}
     parser = configparser.ConfigParser(interpolation=None, strict=False)

@@ -34,13 +34,13 @@ def is_names_file(session: SessionView, file: str) -> bool:
         return bool(_PIXEL_VALUES.match(session.files.rough_text(file)))
     if basename(file).lower() not in _NAMES_FILES and suffix_of(file) not in NAMES_SUFFIXES:
         return False
-    # A labels.txt may as well list images with their classes, and Edge Impulse's .labels is JSON.
+    # A labels.txt may instead list images with their classes, and Edge Impulse's .labels is JSON.
     start = session.files.rough_text(file)[:1000]
     return not (start.lstrip().startswith("{") or any(map(is_image, re.split(r"[\s,;]+", start))))
 
 
 def dataset_yamls(session: SessionView) -> dict[str, dict[str, Any]]:
-    """The YAML files that describe a dataset, with every scalar as text so that `no` stays a name."""
+    """Return the YAML files that describe a dataset, with every scalar as text so that `no` stays a name."""
     documents = {}
     for file in session.files.with_suffix(_YAML):
         if session.frames.has(without_suffix(file)):
@@ -65,7 +65,7 @@ def dataset_yamls(session: SessionView) -> dict[str, dict[str, Any]]:
 
 
 def declared_names(session: SessionView, used_ids: Collection[int] = ()) -> dict[int, str]:
-    """The names by class id, from the session's names file. Empty without one."""
+    """Return the class names by id from the session's names file, or an empty dict if it has none."""
     chosen = session.settings.names_file
     found = {
         file: _yaml_names(session, file, document)
@@ -82,7 +82,7 @@ def declared_names(session: SessionView, used_ids: Collection[int] = ()) -> dict
             if not found[file]:
                 raise UnreadableFileError(file, "It lists no classes", "List one on each line, or remove it.")
         elif basename(file) == _LABEL_STUDIO_NOTES and (noted := _noted_names(session, file)):
-            # Label Studio writes classes.txt in the order of the names, and the true ids only here.
+            # Label Studio sorts classes.txt by name, and writes the real ids only to notes.json.
             found = {
                 other: names
                 for other, names in found.items()
@@ -99,12 +99,12 @@ def declared_names(session: SessionView, used_ids: Collection[int] = ()) -> dict
     first = next(iter(found), None)
     for file in found:
         if first and keys[file] != keys[first]:
-            raise UnreadableFileError(file, f"It lists other classes than {first} does", _CHOOSE)
+            raise UnreadableFileError(file, f"Its classes differ from those in {first}", _CHOOSE)
     return found[first] if first else {}
 
 
 def declared_colours(session: SessionView) -> dict[tuple[int, ...], int]:
-    """Class ids by red, green and blue, where a names file gives each class a colour."""
+    """Return class ids by (red, green, blue), if a names file gives each class a colour."""
     files = [file for file in session.files.with_suffix([".txt"]) if is_names_file(session, file)]
     chosen = [file for file in files if session.settings.names_file in (None, file)]
     listed = next(filter(None, (_coloured(session.files.text(file)) for file in chosen)), [])
@@ -142,9 +142,7 @@ def _listed_names(session: SessionView, file: str, used_ids: Collection[int]) ->
     by_number, by_line = distinct_by_id(numbered), dict(enumerate(distinct_names(numbered.values())))
     fitting = [names for names in (by_number, by_line) if names.keys() >= set(used_ids)]
     if by_number != by_line and len(fitting) != 1:
-        cause = (
-            "The number that starts each line is taken for its class's id, and the line's place would fit too"
-        )
+        cause = "Each line's leading number is read as its class id, but the id could also be its position"
         remedy = "List the names by id under `names` in data.yaml, in place of this file."
         session.findings.add(Code.DOUBTFUL, file, cause, remedy=remedy)
     return fitting[0] if fitting else by_number
@@ -181,7 +179,7 @@ def _yaml_names(session: SessionView, file: str, document: Mapping[str, Any]) ->
     ):
         raise UnreadableFileError(file, "`names` is neither a list of names nor names by id", "Correct it.")
     if document.get("nc") not in (None, "", str(len(by_id))):
-        cause = f"`nc` is {document['nc']}, and it names {len(by_id):,} classes"
+        cause = f"`nc` is {document['nc']}, but it names {len(by_id):,} classes"
         session.findings.add(
             Code.DOUBTFUL, file, cause, remedy="Check that no name is missing, and correct `nc`."
         )

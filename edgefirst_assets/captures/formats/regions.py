@@ -18,7 +18,7 @@ from edgefirst_assets.text.wording import words_of
 
 Record = dict[str, Any]
 Point = Sequence[float]
-# Keys of a record that are no columns. The first joins the parts of one object.
+# Record keys that are not columns. PART_OF groups the parts of one object.
 PART_OF, SCORE, INDEX = "part_of", "score", "index"
 OBJECT = {"kind": Kind.OBJECT.value}
 
@@ -28,16 +28,16 @@ _FLAGS |= {"iscrowd": "iscrowd", "is crowd": "iscrowd"}
 
 
 def rectangle(left: float, top: float, width: float, height: float, rotation: float = 0) -> Record:
-    """Turned about its centre."""
+    """Return the record of a box, rotated about its centre by `rotation` degrees."""
     if rotation % 360 == 0 or min(width, height) < 0:
         return OBJECT | dict(zip(BOX, (left, top, width, height), strict=True))
     return about_its_centre(left + width / 2, top + height / 2, width, height, math.radians(rotation))
 
 
 def about_its_centre(x: float, y: float, width: float, height: float, radians: float) -> Record:
-    """A turned box as models and hotcoco give one."""
+    """Return the record of an oriented box from its centre, size and angle, as models and hotcoco give it."""
     if min(width, height) < 0:
-        raise ValueError("a turned box has a negative side")
+        raise ValueError("an oriented box has a negative side")
     offsets = [
         (across * width / 2, down * height / 2) for across, down in ((-1, -1), (1, -1), (1, 1), (-1, 1))
     ]
@@ -46,7 +46,7 @@ def about_its_centre(x: float, y: float, width: float, height: float, radians: f
 
 def quadrilateral(corners: Sequence[Point]) -> Record:
     if len(corners) != 4:
-        raise ValueError("a turned box needs four corners")
+        raise ValueError("an oriented box needs four corners")
     return bounds(corners) | {"corners": _flat(corners)}
 
 
@@ -67,7 +67,10 @@ def ellipse(centre: Point, radii: Point, rotation: float = 0) -> Record:
 
 
 def painted(patch: NDArray[np.bool_], left: int, top: int, size: Sequence[float | None]) -> Record:
-    """A mask that is empty outside `patch`, in a frame of `size`."""
+    """Return the record of a mask that is empty outside the H x W `patch`.
+
+    `left` and `top` place the patch in a frame of `size` (width, height), in pixels.
+    """
     width, height = frame_size(size)
     inside = patch[max(0, -top) : max(0, height - top), max(0, -left) : max(0, width - left)]
     inside, left, top = (inside, max(0, left), max(0, top)) if inside.size else (np.zeros((1, 1), bool), 0, 0)
@@ -83,13 +86,13 @@ def frame_size(size: Sequence[float | None]) -> tuple[int, int]:
 
 
 def keypoints(points: Iterable[tuple[str | None, float, float, int]]) -> Record:
-    """From each one's name, x, y and visibility. They are no object until a box or an outline has them."""
+    """Return a record of (name, x, y, visibility) points. It has no `kind` until joined to a shape."""
     listed = list(points)
     return {"keypoints": _flat(each[1:] for each in listed), "keypoint_names": [each[0] for each in listed]}
 
 
 def turned(offsets: Iterable[Point], rotation: float, pivot: Point) -> list[Point]:
-    """Rounded, so that a quarter turn gives whole pixels again."""
+    """Rotate (x, y) offsets about `pivot`. The points are rounded, so that 90 degrees gives whole pixels."""
     cos, sin = math.cos(math.radians(rotation)), math.sin(math.radians(rotation))
     return [
         (round(pivot[0] + x * cos - y * sin, 6), round(pivot[1] + x * sin + y * cos, 6)) for x, y in offsets
@@ -101,7 +104,7 @@ def points_of(pairs: Iterable[Sequence[Any]]) -> list[Point]:
 
 
 def split_attributes(attributes: Mapping[str, Any]) -> tuple[Record, dict[str, Any]]:
-    """The fields that a user's own attributes set, and the attributes that set none."""
+    """Return the record fields that user-defined attributes set, and the remaining attributes."""
     fields: Record = {}
     others = {}
     for name, value in attributes.items():
@@ -116,7 +119,7 @@ def split_attributes(attributes: Mapping[str, Any]) -> tuple[Record, dict[str, A
 
 
 def whole_objects(parts: Iterable[Record], size: Sequence[float | None]) -> Iterator[Record]:
-    """One frame's records, with the parts of each object joined. Keypoints left over have no `kind`."""
+    """Yield one frame's records, with the parts of each object joined. Leftover keypoints have no `kind`."""
     groups: dict[object, list[Record]] = defaultdict(list)
     for position, part in enumerate(parts):
         groups[(position,) if part.get(PART_OF) is None or "fault" in part else part[PART_OF]].append(part)
@@ -134,7 +137,7 @@ def whole_objects(parts: Iterable[Record], size: Sequence[float | None]) -> Iter
 
 
 def _joined(parts: list[Record], size: Sequence[float | None]) -> list[Record]:
-    """Several boxes stay several objects, since a group may also be a row of cars."""
+    """Merge a group's parts into one object. Several boxes stay separate: they may be a row of cars."""
     boxes = [part for part in parts if "left" in part and "keypoints" not in part]
     if len(parts) == 1 or len(boxes) > 1 or sum("keypoints" in part for part in parts) > 1:
         return parts

@@ -1,4 +1,4 @@
-"""The registered label formats, and which of them a session is in."""
+"""The registered label formats, and the detection of a session's format."""
 
 import contextlib
 import re
@@ -31,7 +31,7 @@ _SHAPE_WORDS = re.compile(r"box|xmin|annotations|shapes|category_id|polygon", re
 
 
 def mask_files(files: SessionFiles, settings: ReaderSettings) -> set[str]:
-    """Images that are labels, whichever format is read."""
+    """Return the images that are masks and not frames. There are none if `format` is `folders`."""
     return set() if settings.format == "folders" else masks.label_images(files.names)
 
 
@@ -68,10 +68,10 @@ def report_the_unread(session: SessionView, format_name: str) -> list[str]:
     for other in (
         FORMATS.keys() - {format_name} if files and settings.format and format_name != UNLABELLED else ()
     ):
-        with contextlib.suppress(SessionError):  # `format` chose between the two
+        with contextlib.suppress(SessionError):  # files of a format that `format` rules out need no finding
             claimed = set(FORMATS[other].find(replace(session, findings=Findings(""))))
             files = [file for file in files if file not in claimed]
-    remedy = "Convert what holds frames or labels. List other files under `ignore_files` in session.toml."
+    remedy = "Convert any that hold frames or labels. List the rest under `ignore_files` in session.toml."
     if unknown := session.files.unknown * (session.files.source.share is None):
         findings.add(Code.UNREAD_FILE, unknown[0], f"No reader opens {some_of(unknown)}", remedy=remedy)
     opened = sorted(set(files).difference(unknown))
@@ -120,7 +120,7 @@ def _check_json(session: SessionView) -> None:
 
 
 def unread_files(session: SessionView) -> list[str]:
-    """Return them in order. Those that `label_files` chose against are accounted for."""
+    """Return the sorted files that may hold labels but were not read, except those `label_files` omits."""
     if session.files.source.share:  # its one table is the labels
         return []
     readable = [
@@ -133,11 +133,11 @@ def unread_files(session: SessionView) -> list[str]:
 
 
 def is_side_file(session: SessionView, file: str) -> bool:
-    """Return whether the file goes with one frame and names no shapes. That spares it a warning, no more."""
+    """Return whether the file belongs to one frame and names no shapes. This only suppresses a warning."""
     stem = without_suffix(file).removesuffix(".mask")
     return session.frames.has(stem) and not _SHAPE_WORDS.search(session.head(file))
 
 
 def _is_project_config(session: SessionView, file: str) -> bool:
-    """Return whether the file is Label Studio's description of its editor."""
+    """Return whether the file is Label Studio's labelling interface config."""
     return suffix_of(file) == ".xml" and "<View" in session.head(file)

@@ -1,4 +1,4 @@
-"""From the records of a labelling tool's export to a session's labels."""
+"""Convert the records of a labelling tool's export to a session's label rows."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -9,7 +9,10 @@ from edgefirst_assets.captures.formats.regions import INDEX, SCORE, Record
 def placed(
     session: SessionView, file: str, records: Iterable[Record], names: Sequence[str] = ()
 ) -> Iterator[Record]:
-    """Rows of `file`. A record with an INDEX is on that frame of the sequence that `names` may hint at."""
+    """Yield the records as label rows of `file`.
+
+    A record with an INDEX refers to that frame of the nearest sequence. `names` are hints at its name.
+    """
     sequence = None
     for record in records:
         if record.get(SCORE, 1) != 1:

@@ -18,7 +18,7 @@ def explain(error: Exception) -> str:
 
 
 def number(value: Any) -> float:
-    """A decimal comma is taken, unless it could as well be grouping thousands."""
+    """Parse a number. A decimal comma is accepted unless it could also be a thousands separator."""
     if isinstance(value, str) and "," in value:
         whole, _, decimals = value.strip().partition(",")
         if len(decimals) == 3 and whole != "0":
@@ -42,18 +42,18 @@ def whole_number(value: Any) -> int:
 
 
 def whole_numbers(values: Any) -> list[int]:
-    """A mask's run lengths are many, and nearly always need no conversion."""
+    """Parse a list of integers, with a fast path for RLE counts, which rarely need converting."""
     if isinstance(values, list) and set(map(type, values)) == {int} and max(map(abs, values)) <= _LARGEST_ID:
         return values
     return [*map(whole_number, values)]
 
 
 def text(value: Any) -> str | None:
-    """Ids 7, 7.0 and "7" are one id."""
+    """Convert a name or id to text, so that 7, 7.0 and "7" are the same id."""
     if value is None:
         return None
     if isinstance(value, list | dict):
-        raise TypeError("a list or object stands where a name or id should")
+        raise TypeError("expected a name or id, not a list or object")
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     return str(value).encode(errors="replace").decode()
@@ -68,6 +68,6 @@ def flag(value: Any) -> bool:
 
 
 def flag_column(cells: pl.Expr) -> pl.Expr:
-    """Null where a cell is neither true nor false."""
+    """Parse text cells as booleans. A cell that is neither true nor false becomes null."""
     word = cells.fill_null("").str.to_lowercase()
     return pl.when(word.is_in(_TRUE)).then(True).when(word.is_in(_FALSE)).then(False)

@@ -16,9 +16,9 @@ from edgefirst_assets.captures.formats.values import number, optional_number
 from edgefirst_assets.captures.formats.xml_files import children_of, parse_xml, text_at
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
-_OF_FILE = {"object", "folder", "filename", "path", "source", "owner", "size", "segmented"}
-# A `part`, such as a hand, is no object in VOC's own evaluation.
-_OF_OBJECT = {
+_FILE_FIELDS = {"object", "folder", "filename", "path", "source", "owner", "size", "segmented"}
+# VOC's own evaluation does not count a `part`, such as a hand, as an object.
+_OBJECT_FIELDS = {
     *(
         "name",
         "bndbox",
@@ -37,7 +37,7 @@ _MARKS = ("<annotation>", "<annotation ")
 
 
 def find(session: SessionView) -> list[str]:
-    """A damaged file among VOC files is one of them, so that it gets its finding."""
+    """Return the VOC files, including damaged ones among them, so that those get findings."""
     files = session.files.with_suffix([".xml"])
     if not any(_is_voc(session, file) for file in files):
         return []
@@ -63,7 +63,7 @@ def _records(session: SessionView, file: str) -> Iterator[dict[str, Any]]:
     frame: dict[str, Any] = {"source": file, "image": without_suffix(file)}
     try:
         root = parse_xml(file, session.files.read(file), "annotation")
-        # The name inside often outlives a renaming, so the file's own name comes first.
+        # <filename> is often stale after a rename, so the label file's own name is preferred.
         if not session.frames.has(frame["image"]):
             frame["image"] = text_at(root, "filename") or frame["image"]
         frame["declared_width"] = optional_number(text_at(root, "size/width"))
@@ -74,7 +74,7 @@ def _records(session: SessionView, file: str) -> Iterator[dict[str, Any]]:
     except ValueError as error:
         yield frame | {"fault": f"Its size is malformed ({error})"}
         return
-    session.fields.check(file, children_of(root), _OF_FILE)
+    session.fields.check(file, children_of(root), _FILE_FIELDS)
     yield frame
     for position, element in enumerate(root.iterfind("object"), 1):
         try:
@@ -89,7 +89,7 @@ def _object(element: Element, file: str, fields: UnreadFields) -> dict[str, Any]
             raise ValueError(f"it has several <{tag}>. Give each an <object> of its own")
     own = {text_at(each, "name"): text_at(each, "value") for each in element.iterfind("attributes/attribute")}
     stated, others = regions.split_attributes(children_of(element) | own)
-    fields.check(file, others, _OF_OBJECT)
+    fields.check(file, others, _OBJECT_FIELDS)
     if element.find("robndbox") is not None:  # roLabelImg's, in radians
         x, y, width, height, angle = _numbers(element, "robndbox", ("cx", "cy", "w", "h", "angle"))
         shape = regions.rectangle(x - width / 2, y - height / 2, width, height, math.degrees(angle))

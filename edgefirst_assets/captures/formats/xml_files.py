@@ -9,11 +9,11 @@ from edgefirst_assets.captures.findings import UnreadableFileError
 
 
 def parse_xml(file: str, content: bytes, root_tag: str) -> Element:
-    """Tags come without their namespaces."""
+    """Return the root element, with namespaces removed from all tags."""
     try:
         root = ElementTree.fromstring(content.lstrip(b" \t\r\n"))
     except ParseError as error:
-        as_text(file, content)  # another encoding than it declares is the likelier cause, and has a remedy
+        as_text(file, content)  # a wrong encoding is the likelier cause, and this raises with its remedy
         raise UnreadableFileError(file, f"It is not valid XML: {error}", line=error.position[0]) from error
     except DefusedXmlException as error:
         raise UnreadableFileError(file, "It declares XML entities, which are not expanded") from error
@@ -31,5 +31,5 @@ def text_at(element: Element, path: str) -> str:
 
 
 def children_of(element: Element) -> dict[str, object]:
-    """Each child's text, or whether it holds anything else."""
+    """Map each child's tag to its text or, if it has none, to whether it has children or attributes."""
     return {child.tag: (child.text or "").strip() or bool(len(child) or child.attrib) for child in element}

@@ -1,1 +1,1 @@
-"""A session's frames: the inventory of them, and their pixels."""
+"""The inventory of a session's frames, and the loading of their pixels."""

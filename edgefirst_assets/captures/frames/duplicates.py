@@ -7,12 +7,15 @@ from edgefirst_assets.schema.columns import FINDINGS
 
 
 def identical_frames(frames: pl.DataFrame) -> pl.DataFrame:
-    """FINDINGS for each image that an earlier session has too. Takes session, file, group and content."""
+    """Return a FINDINGS row for each image that also appears in a session that sorts earlier.
+
+    `frames` needs the columns `session`, `file`, `group` and `content`.
+    """
     return _repeats(frames, across="session")
 
 
 def identical_across_groups(frames: pl.DataFrame) -> pl.DataFrame:
-    """The same for the groups of one session."""
+    """Return a FINDINGS row for each image that also appears in another group of the same session."""
     return _repeats(frames, across="group")
 
 

@@ -31,7 +31,7 @@ _BATCH_IMAGES = 32
 
 
 class Probe(NamedTuple):
-    """What is remembered of a frame's bytes."""
+    """The cached facts about one frame: its content hash, its header and its pixel traits."""
 
     content: str = ""
     width: int = 0  # as stored
@@ -42,7 +42,7 @@ class Probe(NamedTuple):
 
     @classmethod
     def of(cls, fields: Sequence[Any]) -> "Probe":
-        """From what JSON made of one."""
+        """Rebuild a Probe from its JSON form, which is a list of its fields."""
         return cls(*fields[:5])._replace(traits=PixelTraits(*fields[5]))
 
 
@@ -50,8 +50,8 @@ class Frame(NamedTuple):
     file: str  # a frame inside a file is `<that file>/<member>`
     stem: str
     probe: Probe
-    recorded: tuple[str, int] | None = None  # sequence and number, in a recording
-    skipped: bool = False  # by the stride, or before the first keyframe
+    recorded: tuple[str, int] | None = None  # the sequence name and frame number, if it is in a recording
+    skipped: bool = False  # by `frame_stride`, or because it precedes the first keyframe
     stored_label: int | None = None  # in a Caffe record
 
 
@@ -60,7 +60,7 @@ def recorded_content(recording_hash: str, member: str) -> str:
 
 
 class Inventory:
-    """Remembers what it learns by content hash, so that a label fix opens no image."""
+    """Lists a session's frames. Probes are cached by content hash, so a label fix reopens no image."""
 
     def __init__(self, files: SessionFiles, hashes: dict[str, str], memo: Memo, findings: Findings) -> None:
         self._files, self._hashes, self._memo, self._findings = files, hashes, memo, findings
@@ -151,19 +151,22 @@ class Inventory:
             raise UnreadableFileError(file, "None of its frames can be decoded")
         if is_cut:
             self._findings.add(
-                Code.CUT_RECORDING, file, f"It breaks off after {counted(len(probes), 'frame')}"
+                Code.CUT_RECORDING, file, f"It is cut off after {counted(len(probes), 'frame')}"
             )
         if others and topic:
-            cause = f"The topic {topic} is read, and not {some_of(others)}"
+            cause = f"Only the topic {topic} is read, not {some_of(others)}"
             self._findings.add(Code.LEFT_OUT, file, cause, remedy="To read another, set `camera_topic`.")
         elif others:
             self._findings.add(
-                Code.UNREAD_FRAMES, file, f"Only its first video is read, and not {some_of(others)}"
+                Code.UNREAD_FRAMES, file, f"Only its first video stream is read, not {some_of(others)}"
             )
         if first:
-            self._findings.add(Code.LEFT_OUT, file, f"{counted(first, 'frame')} before the first keyframe")
+            cause = f"Decoding skips {counted(first, 'frame')} before the first keyframe"
+            self._findings.add(Code.LEFT_OUT, file, cause)
         if between := sum(number % settings.frame_stride > 0 for number in range(first, len(probes))):
-            self._findings.add(Code.LEFT_OUT, file, f"`frame_stride` skips {counted(between, 'frame')}")
+            subject = f"{counted(between, 'frame')} {'is' if between == 1 else 'are'}"
+            cause = f"{subject} skipped because `frame_stride` is {settings.frame_stride}"
+            self._findings.add(Code.LEFT_OUT, file, cause)
         sequence = composed(without_suffix(basename(file)))
         for number, known in enumerate(probes):
             member = f"{topic}/{number}" if topic else str(number)
@@ -186,6 +189,6 @@ def _probe(content: str, read: Callable[[], Header], look: Callable[[], PixelTra
 
 
 def is_in_sequence_folder(frame: Frame) -> bool:
-    """EdgeFirst's layout: `<sequence>/<sequence>_<n>.camera.jpeg`."""
+    """Return whether the frame follows EdgeFirst's layout, `<sequence>/<sequence>_<n>.camera.jpeg`."""
     numbered = sequence_of(frame.stem) if ".camera." in frame.file else None
     return numbered is not None and numbered[0] == composed(basename(dirname(frame.file)))

@@ -1,4 +1,4 @@
-"""The pixels of a session's frames, wherever they are kept."""
+"""Load the pixels of a session's frames from image files, archives, recordings and LMDBs."""
 
 import contextlib
 from abc import ABC, abstractmethod
@@ -34,7 +34,7 @@ _PLAIN_FORMATS = {"JPEG": ".jpeg", "PNG": ".png"}
 
 @dataclass(frozen=True)
 class FrameRef:
-    """The columns of `schema.frames_of` that say where a frame is and what it must be."""
+    """The columns of `schema.frames_of` that locate a frame and identify its expected content."""
 
     file: str
     content: str
@@ -46,24 +46,28 @@ class FrameRef:
 def frame_refs(frames: pl.DataFrame) -> list[FrameRef]:
     rows = frames.select("file", "content", "orientation", "size", "pixel_range").iter_rows()
     return [
-        FrameRef(file, content, turn, tuple(size), ends and tuple(ends))
-        for file, content, turn, size, ends in rows
+        FrameRef(file, content, orientation, tuple(size), pixel_range and tuple(pixel_range))
+        for file, content, orientation, size, pixel_range in rows
     ]
 
 
 @dataclass(frozen=True)
 class SourceFrame(ABC):
-    """Its methods are thread-safe, and stay usable after `load_frames` has moved on."""
+    """A frame to decode. Its methods are thread-safe, and still work after `load_frames` has moved on."""
 
     ref: FrameRef
     path: str
 
     def rgb(self, at_least: tuple[int, int] | None = None) -> NDArray[np.uint8]:
-        """Upright H x W x 3 RGB. A JPEG may come at 1/2, 1/4 or 1/8 while no smaller than `at_least`."""
+        """Return the upright frame as H x W x 3 RGB.
+
+        A JPEG may be decoded at 1/2, 1/4 or 1/8 scale, but no smaller than `at_least` (width, height).
+        """
         with _reading(self.path):
             return self._rgb(at_least)
 
     def fitted(self, recipe: Recipe) -> tuple[NDArray[np.uint8], Transform]:
+        """Return the frame fitted to the recipe, as H x W x 3 RGB, and the transform that was applied."""
         transform = plan_transform(recipe, self.ref.size)
         reduced = recipe.reduced_decode and recipe.window is None
         return transform.image_to_input(
@@ -71,7 +75,7 @@ class SourceFrame(ABC):
         ), transform
 
     def encoded(self) -> tuple[bytes, str]:
-        """The bytes and suffix of an image file that shows the upright pixels, with or without EXIF."""
+        """Return the bytes and suffix of an image file that is upright whether or not a viewer uses EXIF."""
         return encode_png(self.rgb()), ".png"
 
     @abstractmethod
@@ -127,13 +131,16 @@ _Opener = Callable[[FrameRef, str], SourceFrame]
 
 
 def load_frames(source: SessionSource, frames: Sequence[FrameRef]) -> Iterator[SourceFrame]:
-    """Lazily, in the order given. A recording is quickest in ascending order, as it is decoded here."""
+    """Yield the frames lazily, in the order given.
+
+    Recordings are decoded during iteration, so their frames load fastest in ascending order.
+    """
     arrived = zip(frames, fetched_ahead(source.root, (frame.file for frame in frames)), strict=True)
     return map(FrameLoader(source).load, (frame for frame, _ in arrived))
 
 
 class FrameLoader:
-    """Keeps the last container open, so that a recording goes on from where it was. For one thread."""
+    """Keeps the last container open, so that a recording continues from its position. Not thread-safe."""
 
     def __init__(self, source: SessionSource) -> None:
         self._root = source.root
@@ -169,14 +176,14 @@ def _open_container(path: Place) -> _Opener:
     if is_lmdb(path.name):
         from edgefirst_assets.captures.containers.caffe import CaffeLmdb  # loads protobuf
 
-        with local_copy(path) as copy:  # it stays mapped when its name is gone
+        with local_copy(path) as copy:  # the memory map outlives the temporary copy
             database = CaffeLmdb(copy)
         return lambda ref, key: _RecordFrame(ref, f"{path}/{key}", database, key)
     return _Player(path).frame
 
 
 class _Player:
-    """Decodes forwards, and starts again to go back."""
+    """Decodes a recording forwards, and restarts from the beginning to reach an earlier frame."""
 
     def __init__(self, path: Place) -> None:
         self._path = path

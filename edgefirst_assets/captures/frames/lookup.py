@@ -1,4 +1,7 @@
-"""Which frame a label means. References are only looked up, never opened, so none can leave the session."""
+"""Find the frame that a label refers to.
+
+References are only looked up and never opened, so none can reach a file outside the session.
+"""
 
 import re
 from collections import defaultdict
@@ -28,12 +31,12 @@ _LABEL_FOLDERS = {"labels", "annotations"}
 @dataclass(frozen=True)
 class FrameSequence:
     name: str
-    frames: dict[int, Frame]  # by their place, from 0
-    recording: str | None = None  # its path
+    frames: dict[int, Frame]  # by zero-based index
+    recording: str | None = None  # the path of the recording, if it is one
     first: int = 0  # the number that its first frame has in the table
 
     def counted_from_one(self) -> Self:
-        """Images go by the numbers in their names, so that a missing one shifts no other."""
+        """Index images by the numbers in their names, so that a missing image does not shift the others."""
         numbers = [
             int(match[1]) for frame in self.frames.values() if (match := _LAST_NUMBER.search(frame.stem))
         ]
@@ -44,7 +47,7 @@ class FrameSequence:
         return replace(self, frames={number - first: frame for number, frame in pairs}, first=first)
 
     def reference(self, index: int) -> dict[str, Any]:
-        """The fields that put a label row on the frame at `index`, counted from 0."""
+        """Return the label row fields that refer to the frame at the zero-based `index`."""
         if self.recording or index not in self.frames:
             return {
                 "image": without_suffix(self.recording) if self.recording else self.name,
@@ -56,7 +59,7 @@ class FrameSequence:
 def nearest_sequence(
     frames: Sequence[Frame], source: str, hints: Collection[str], name: str
 ) -> FrameSequence:
-    """The recording or folder nearest to the label file `source`. `hints` at its name break a tie."""
+    """Return the recording or folder nearest to the label file `source`. A name in `hints` breaks ties."""
     places = defaultdict(list)
     for frame in frames:
         places[_recording_of(frame) or dirname(frame.file)].append(frame)
@@ -72,7 +75,7 @@ def nearest_sequence(
     if len(found) > 1:
         raise UnreadableFileError(
             source,
-            f"Its frame numbers could be those of {some_of([place or '.' for place in found])}",
+            f"Its frame numbers could refer to any of {some_of([place or '.' for place in found])}",
             "Name it after its video, or list the others under `ignore_files` in session.toml.",
         )
     chosen = places[found[0]] if found else []
@@ -94,7 +97,7 @@ def _recording_of(frame: Frame) -> str | None:
 
 class Match(NamedTuple):
     frames: list[int]  # positions; several if the reference is ambiguous
-    fit: tuple[int, ...]  # greater is closer
+    fit: tuple[int, ...]  # higher is a closer match
 
     @property
     def name_fit(self) -> tuple[int, ...]:
@@ -120,7 +123,10 @@ class FrameLookup:
         return bool(self._candidates(stem_of(_tidy(reference)), None))
 
     def find(self, reference: str, number: int | None, source: str) -> Match:
-        """The frames that fit best what the label file `source` calls an image, or a sequence and number."""
+        """Return the frames that best match a reference in the label file `source`.
+
+        `reference` names an image, or a sequence if `number` is given.
+        """
         reference = _tidy(reference)
         stem, folders = stem_of(reference), _folders_of(reference)
         # `cat/1.png` does not mean `dog/1.png` in a session that has both folders.
@@ -134,7 +140,10 @@ class FrameLookup:
         return Match([position for position, fit in fits.items() if fit == best], best)
 
     def sequence_near(self, source: str, hints: Collection[str], name: str) -> FrameSequence:
-        """The recording or folder that the label file `source` numbers. `name` is for a folder's frames."""
+        """Return the recording or folder that the frame numbers in the label file `source` refer to.
+
+        `name` becomes the sequence name if it is a folder.
+        """
         return nearest_sequence(self.all, source, hints, name)
 
     def _candidates(self, stem: str, number: int | None) -> list[int]:

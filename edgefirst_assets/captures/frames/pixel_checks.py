@@ -1,4 +1,4 @@
-"""Frames that would be read as something other than they are."""
+"""Detect frames that would be misread: multi-page files, low-contrast high-bit-depth images, and masks."""
 
 import math
 from collections import defaultdict
@@ -11,12 +11,13 @@ from edgefirst_assets.captures.frames.inventory import Frame
 from edgefirst_assets.imaging.decoding import PixelRange
 from edgefirst_assets.text.wording import counted, some_of
 
-# A frame that spans fewer of 255 levels is flat. The first catches 14-bit data in 16 bits, which span 64.
-_FEWEST_LEVELS, _FEWEST_LEVELS_IF_SET = 65, 8
+# A frame is flat if it spans fewer of the 255 levels than this. The limit without `pixel_range` catches
+# 14-bit data stored in 16 bits, which span 64 levels.
+_MIN_LEVELS, _MIN_LEVELS_IF_SET = 65, 8
 
 
 def range_of(frame: Frame, settings: ReaderSettings) -> PixelRange | None:
-    """None for a frame of 8 bits, and where the type's whole range applies."""
+    """Return the values that become black and white, or None for 8 bits or the data type's full range."""
     values = frame.probe.traits.values
     if values is None:
         return None
@@ -31,11 +32,11 @@ def check_pixels(frames: Sequence[Frame], settings: ReaderSettings, findings: Fi
         findings.add(
             Code.UNREAD_FRAMES, paged[0].file, f"{cause}, in {some_of([each.file for each in paged])}"
         )
-    if flat := [frame for frame in frames if _comes_out_flat(frame, settings)]:
+    if flat := [frame for frame in frames if _has_low_contrast(frame, settings)]:
         ends = [end for frame in frames for end in frame.probe.traits.values or ()]
         low, high = _rounded(min(ends), max(ends))
         cause = (
-            f"{counted(len(flat), 'frame')} of more than 8 bits would come out nearly flat. "
+            f"{counted(len(flat), 'frame')} of more than 8 bits would have almost no contrast. "
             f"The session's values run from {low:g} to {high:g}"
         )
         remedy = (
@@ -46,7 +47,7 @@ def check_pixels(frames: Sequence[Frame], settings: ReaderSettings, findings: Fi
 
 
 def mask_like_folders(frames: Sequence[Frame]) -> dict[str, str]:
-    """The folders in which most images look like masks, each with the first of those."""
+    """Map each folder in which most images look like masks to the first such image."""
     folders = defaultdict(list)
     for frame in frames:
         folders[dirname(frame.file)].append(frame)
@@ -57,17 +58,17 @@ def mask_like_folders(frames: Sequence[Frame]) -> dict[str, str]:
     return {folder: masks[0].file for folder, masks in found.items() if 2 * len(masks) > len(folders[folder])}
 
 
-def _comes_out_flat(frame: Frame, settings: ReaderSettings) -> bool:
+def _has_low_contrast(frame: Frame, settings: ReaderSettings) -> bool:
     traits, chosen = frame.probe.traits, range_of(frame, settings)
     if traits.values is None or traits.full_range is None or traits.values[0] == traits.values[1]:
         return False
     (low, high), (black, white) = traits.values, chosen or traits.full_range
     shown = min(high, white) - max(low, black)
-    fewest = _FEWEST_LEVELS_IF_SET if chosen else _FEWEST_LEVELS
-    return 255 * shown / (white - black) < fewest or (not chosen and 2 * shown < high - low)
+    min_levels = _MIN_LEVELS_IF_SET if chosen else _MIN_LEVELS
+    return 255 * shown / (white - black) < min_levels or (not chosen and 2 * shown < high - low)
 
 
 def _rounded(low: float, high: float) -> PixelRange:
-    """Outwards, to a hundredth of their distance or finer."""
+    """Round the range outwards, to a step of at most a hundredth of its width."""
     step = 10.0 ** math.floor(math.log10(high - low) - 2)
     return math.floor(low / step) * step, math.ceil(high / step) * step
