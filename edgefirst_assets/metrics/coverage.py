@@ -1,4 +1,4 @@
-"""The account of the evidence: what the gate was meant to see, against what it saw."""
+"""Coverage: the data that the gate should have seen, compared with the data that it saw."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -9,7 +9,7 @@ from edgefirst_assets.text.wording import counted
 
 Subject = Literal["sessions", "groups", "classes", "frames", "results"]
 
-# The gaps that a rule or a setting explains: what each counts, and the words after the count.
+# Omissions that a rule or a setting explains. Each value is the counted noun and the words that follow it.
 _LEFT_OUT = {
     "unlabelled_sessions": ("unlabelled session", ""),
     "training_frames": ("training frame", ""),
@@ -36,18 +36,18 @@ _ASSUMED = {
 
 @dataclass(frozen=True)
 class Gap:
-    """Evidence that is missing for no stated reason. With any, the gate does not say ship."""
+    """Data that is missing without an explanation. Any gap prevents a ship verdict."""
 
     subject: Subject
-    reason: str  # whole sentences, the last of which says how to mend it or to accept it
+    reason: str  # whole sentences; the last says how to fix the gap or accept it
 
 
 @dataclass(frozen=True)
 class Coverage:
     gaps: tuple[Gap, ...] = ()
-    explained: Mapping[str, int] = field(default_factory=dict)  # by the keys above
+    explained: Mapping[str, int] = field(default_factory=dict)  # counts, keyed as _LEFT_OUT and _ASSUMED
     warnings: tuple[str, ...] = ()
-    sessions: int = 0  # that were scored
+    sessions: int = 0  # the number of scored sessions
     frames: int = 0
 
     def __add__(self, other: "Coverage") -> "Coverage":
@@ -65,7 +65,7 @@ class Coverage:
 
     @property
     def line(self) -> str:
-        """What stands beside the verdict."""
+        """The one-line summary that is shown beside the verdict."""
         left_out, assumed = (
             ", ".join(
                 counted(self.explained[key], noun) + words

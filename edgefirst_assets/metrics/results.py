@@ -1,4 +1,4 @@
-"""What validation finds. Values are fractions unless named otherwise, and None where undefined."""
+"""The results of a validation. Values are fractions unless stated otherwise, and None where undefined."""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -29,12 +29,12 @@ METRIC_COLUMNS = {
 
 @dataclass(frozen=True)
 class SliceResult:
-    """The metrics of one part of the data. `validator.*` is reported for the whole only."""
+    """The metrics of one slice of the data. `validator.*` is reported only for the whole data set."""
 
     key: str  # session, group, degradation, label, size, keypoint, or a key of session.toml
     value: str
-    frames: int  # for a label, a size or a keypoint: the frames that hold such a truth
-    truths: int  # objects; or labelled frames, for a model without boxes
+    frames: int  # for a label, size or keypoint: the frames that have such ground truth
+    truths: int  # ground-truth objects; or labelled frames, for a model without boxes
     metrics: Metrics
 
     @property
@@ -53,9 +53,9 @@ class Curves:
 
 @dataclass(frozen=True)
 class ConfusionCell:
-    """A cell of a confusion matrix that is not zero. It counts objects, pixels or frames."""
+    """A non-zero cell of a confusion matrix. It counts objects, pixels or frames."""
 
-    truth: str | None  # None: a false alarm
+    truth: str | None  # None: a false positive
     predicted: str | None  # None: missed, or given a class that is not scored
     count: int
 
@@ -72,7 +72,7 @@ class Latency:
 
 @dataclass(frozen=True)
 class FrameErrors:
-    """A frame's mistakes in the model's main task: objects at the shipped threshold, else pixels or class."""
+    """A frame's errors in the model's main task. Objects are counted at the shipped threshold."""
 
     session: str
     name: str
@@ -85,7 +85,7 @@ class FrameErrors:
 
 @dataclass(frozen=True)
 class LostObject:
-    """A truth that the baseline found and the candidate did not, each at its shipped threshold."""
+    """A ground-truth object that the baseline found and the candidate missed, each at its own threshold."""
 
     session: str
     name: str
@@ -94,7 +94,7 @@ class LostObject:
     box_pixels: tuple[float, float, float, float]  # left, top, width, height in the source frame
     baseline_score: float
     cause: str  # why the candidate misses it, as in the table of objects
-    predicted_label: str | None  # the class and the score of the candidate's prediction that explains it
+    predicted_label: str | None  # with `candidate_score`: the candidate's detection that explains the miss
     candidate_score: float | None
 
 
@@ -109,12 +109,12 @@ class ModelResult:
     slices: list[SliceResult] = field(default_factory=list)  # by key; sessions in canonical order
     errors: list[str] = field(default_factory=list)  # any of these makes the run incomplete
     warnings: list[str] = field(default_factory=list)
-    curves: dict[str, Curves] = field(default_factory=dict)  # by task, where there are true objects
+    curves: dict[str, Curves] = field(default_factory=dict)  # by task, if it has ground-truth objects
     latency: dict[str, Latency] = field(default_factory=dict)  # preprocess, inference, decode, total
     worst_frames: list[FrameErrors] = field(default_factory=list)  # worst first, at most 50
     class_thresholds: dict[str, float] = field(default_factory=dict)  # where they differ from `threshold`
     megabytes: float | None = None
-    device: str | None = None  # where its inference was timed, if that was on one device and not here
+    device: str | None = None  # the device that inference was timed on, if it was one device and not local
 
     def to_json(self) -> dict[str, Any]:
         """Return the numbers. The curves and the worst frames are only for the report."""
@@ -152,7 +152,7 @@ class ModelResult:
 
 @dataclass(frozen=True)
 class Comparison:
-    """Candidate against baseline on the same frames."""
+    """A comparison of the candidate with the baseline on the same frames."""
 
     candidate: float
     baseline: float
@@ -166,7 +166,7 @@ class Comparison:
 
 @dataclass(frozen=True)
 class RuleResult:
-    """One rule, or one value of its wildcard. With several limits, the worst outcome counts."""
+    """The result of one rule, or of one value of its wildcard. With several limits, the worst one counts."""
 
     name: str  # such as "box.recall >= 0.4 where degradation=high"
     metric: str
@@ -179,18 +179,18 @@ class RuleResult:
     value: float | None  # the candidate's
     frames: int
     comparison: Comparison | None  # for `max_drop`, where both models have a value
-    objects: int = 0  # the truths that it rests on; without boxes, each true class of each frame
+    objects: int = 0  # ground-truth objects in the slice; without boxes, one per true class per frame
     low: float | None = None  # for `min` and `max`: the 95% interval of the value; None with too few units
     high: float | None = None
     unit: str = "session"
-    units: int = 0  # those that hold what the metric is about
+    units: int = 0  # the units that contain at least one case that the metric counts
     with_interval: bool = False  # whether `min` and `max` were judged by the interval
     where: dict[str, list[str]] = field(default_factory=dict)  # the slice, spelt as the data spell it
     baseline_value: float | None = None
     supported: dict[str, float] = field(default_factory=dict)  # if inconclusive: limits that it would pass
-    more_needed: int | None = None  # and about how many more sessions, or frames, would settle it
+    more_needed: int | None = None  # if inconclusive: about how many more sessions, or frames, it needs
     lacks_data: bool = False  # whether there is too little data for its interval to pass
-    unlabelled_units: int = 0  # for a `max_drop` whose interval passes: those that it was checked against
+    unlabelled_units: int = 0  # for a passing `max_drop`: the unlabelled units that it was checked against
 
 
 @dataclass(frozen=True)
@@ -202,10 +202,10 @@ class GateResult:
     baseline: str | None
     sequential: bool = False
     scope: Scope = "field"
-    unseen_share: float | None = None  # for a ship: a condition that is rarer than this may have been missed
+    unseen_share: float | None = None  # for a ship verdict: rarer conditions than this may have been missed
     lost: list[LostObject] = field(default_factory=list)  # the clearest losses first, at most 100
     lost_count: int = 0
-    gained_count: int = 0  # truths that only the candidate found
+    gained_count: int = 0  # ground-truth objects that only the candidate found
     lost_by_class: dict[str, int] = field(default_factory=dict)
 
     def to_json(self) -> dict[str, Any]:
@@ -220,7 +220,7 @@ class GateResult:
 
 @dataclass(frozen=True)
 class CandidateRank:
-    """One of several candidates, by the metric and the slice of the gate's first rule."""
+    """The ranking entry of one of several candidates, by the metric and slice of the gate's first rule."""
 
     gate: GateResult  # its own verdict
     metric: str
@@ -241,15 +241,16 @@ class CandidateRank:
 @dataclass(frozen=True)
 class Validation:
     models: dict[str, ModelResult]
-    gate: GateResult | None  # of several candidates: the worst verdict, with the rules of one that has it
+    gate: GateResult | None  # with several candidates: the worst verdict, and that candidate's rules
     coverage: Coverage = field(default_factory=Coverage)
     ranking: list[CandidateRank] = field(default_factory=list)  # best first; empty with one candidate
-    # The same for one rule's objects alone. It pools again, so it is left for the report to ask.
+    # Returns this validation restricted to one rule's objects. It pools again, so the report calls it on
+    # demand.
     narrowed_to: Callable[[RuleResult], "Validation"] | None = field(default=None, compare=False)
 
     @property
     def gates(self) -> list[GateResult]:
-        """One for each candidate."""
+        """The gate result of each candidate."""
         return [each.gate for each in self.ranking] or ([self.gate] if self.gate else [])
 
     def gate_json(self) -> dict[str, Any] | None:
@@ -267,12 +268,12 @@ class Validation:
 
     @property
     def warnings(self) -> list[str]:
-        """Those about no single model's results. Without a gate, a gap in the evidence is one."""
+        """The warnings that concern no single model. Without a gate, they include the coverage gaps."""
         gaps = [] if self.gate else [gap.reason for gap in self.coverage.gaps]
         return [*gaps, *self.coverage.warnings]
 
     def table(self) -> pl.DataFrame:
-        """One row per model, slice and metric. The whole data set is the slice "all"."""
+        """Return one row per model, slice and metric. The whole data set is the slice "all"."""
         rows = [
             (name, part, metric, value)
             for name, model in self.models.items()
@@ -283,7 +284,7 @@ class Validation:
 
 
 def _from_fields(kind: type[T], stored: Mapping[str, Any]) -> T:
-    """A stored result may lack the fields of later releases, which then keep their defaults."""
+    """Build `kind` from stored JSON. Fields that an older release did not store keep their defaults."""
     return kind(**{name: stored[name] for name in inspect.signature(kind).parameters if name in stored})
 
 

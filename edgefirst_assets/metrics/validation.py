@@ -1,4 +1,4 @@
-"""From every session's records to each model's metrics and the gate's verdict."""
+"""Computes each model's metrics and the gate's verdict from the sessions' match records."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -53,10 +53,11 @@ def validate(
 ) -> Validation:
     """Pool each model in turn, and judge the gate.
 
-    `vocabulary` is the `classes` setting and `declared` the sessions' own classes. `incomplete` are
-    sentences on failed or missing sessions, and `account` what is known of the evidence beforehand.
-    `voided_by` are sentences on why the data are not those that were meant, so that not even a block holds.
-    `footage` is called only if a rule needs no labels, or to check a `max_drop` if `has_unlabelled`.
+    `vocabulary` is the `classes` setting, and `declared` lists the classes that the sessions declare.
+    `incomplete` has sentences about failed or missing sessions, and `coverage` is what is known about the
+    data before pooling. `voided_by` has sentences on why the data is not the intended data; with any, even a
+    block becomes inconclusive. `footage` is called only for a rule that needs no labels, or to check a
+    `max_drop` if `has_unlabelled` is true.
     """
     settings, coverage = ClassSettings(vocabulary, declared, aliases), coverage or Coverage()
     footage = footage and cache(footage)
@@ -64,9 +65,8 @@ def validate(
     scored = {model.name: {session.name for session in model.sessions} for model in models}
     sessions = {name: scored.get(name, set()) for name in roles}
     results, summaries, profiles, unscorable = {}, {}, {}, []
-    own: dict[str, Coverage] = defaultdict(
-        Coverage
-    )  # what holds back only the verdicts that involve the model
+    # A model's own gaps affect only the verdicts that involve it.
+    own: dict[str, Coverage] = defaultdict(Coverage)
     if gate:
         check_gate(gate)
         own |= _unequal_sessions(sessions)
@@ -92,7 +92,7 @@ def validate(
         results[model.name] = result
         if (profile := score_profile(pool)) is not None:
             profiles[model.name] = profile
-        del pool  # or two pools would be in memory while the next is read
+        del pool  # otherwise two pools would be in memory while the next one loads
     coverage = sum(map(warning, floor_warnings(profiles)), coverage)
     if gate is None:
         return Validation(results, None, coverage)
@@ -130,7 +130,7 @@ def validate(
 
 
 def session_summary(path: Path, threshold: Thresholds | float) -> dict[str, float]:
-    """A few headline numbers of one session's records, over every class that is labelled or predicted."""
+    """Return one session's headline and key metrics, over every class that is labelled or predicted."""
     thresholds = threshold if isinstance(threshold, Thresholds) else Thresholds(threshold, {})
     model = ScoredModel(
         "", thresholds.default, (), [ScoredSession("", path, {})], class_thresholds=thresholds.by_class
@@ -149,7 +149,10 @@ def _prominent(task: Task) -> list[str]:
 
 
 def _overall(pool: Pool) -> Metrics:
-    """Metrics of other sizes, or that are not sliced, share no work, so they are computed side by side."""
+    """Compute every metric on all frames.
+
+    Metrics that differ in size range or in `is_sliced` share no work, so they are computed in parallel.
+    """
     parts: dict[tuple[Task, object], list[str]] = defaultdict(list)
     for task in pool.states:
         for name, metric in task.metrics.items():
@@ -189,7 +192,7 @@ def _model_result(model: ScoredModel, pool: Pool, memo: Memo | None) -> ModelRes
 
 
 def _with_costs(result: ModelResult, costs: Costs, gate: Gate | None) -> ModelResult:
-    """Costs become metrics only where a rule asks, since no two runs' timings are equal."""
+    """Add the model's costs. They become metrics only if a rule uses them, since timings vary by run."""
     asked = [rule.metric for rule in (gate.rules if gate else ()) if rule.metric in COST_METRICS]
     return replace(
         result,

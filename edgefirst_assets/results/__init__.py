@@ -1,1 +1,1 @@
-"""The one way to question results, for the commands, the report and Python."""
+"""The interface for querying results, shared by the commands, the report and the Python API."""

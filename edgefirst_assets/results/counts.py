@@ -1,4 +1,4 @@
-"""What the tables of objects add up to: the confusion matrix, and the objects that a candidate has lost."""
+"""Aggregates of the objects tables: the confusion matrix, and the objects that a candidate has lost."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,4 @@
-"""Score results against truths that the caller holds, with no project, images or store."""
+"""Score predictions against ground truth that the caller supplies, with no project, images or store."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -51,12 +51,14 @@ def evaluate(
     keypoints: Mapping[str, Mapping[str, Any]] | None = None,
     box_format: BoxFormat | None = None,
 ) -> Results:
-    """Each is a COCO dictionary or list, a polars table, or a file. Most keywords are the config's keys.
+    """Score `predictions` against the ground truth `truth`.
 
-    `box_format` is that of a table's `box` column, and of the `bbox` in a list of results. By default they
-    are left, top, width and height, and a table whose boxes all could be corners is an error.
+    Each is a COCO dictionary or list, a polars table, or a file. Most keywords are keys of the config.
 
-    Every frame of `truth` is scored, whatever its group, as the session `truth` for the model `model`.
+    `box_format` applies to a table's `box` column, and to `bbox` in a list of COCO results. The default is
+    left, top, width and height; with it, a table whose boxes could all be corners is an error.
+
+    Every frame of `truth` is scored, whatever its group. The session is named `truth` and the model `model`.
     """
     truth, predictions = (
         _as_xywh(truth, box_format, "truth"),
@@ -165,12 +167,12 @@ def _converted(table: pl.DataFrame, box_format: BoxFormat | None, name: str) -> 
     could_be_corners = table.select(((c > a) & (d > b)).filter((a > 0) | (b > 0))).to_series().drop_nulls()
     if box_format is None and len(could_be_corners) > 1 and could_be_corners.all():
         raise ConfigError(
-            f"The boxes of `{name}` look like corners, as a cache gives them. If they are, pass "
+            f"The boxes of `{name}` look like corners (x1, y1, x2, y2). If they are, pass "
             'box_format="xyxy". If they are left, top, width and height, pass box_format="xywh".'
         )
     if box_format == "xyxy" and table.select(((c < a) | (d < b)).any()).item():
         raise ConfigError(
-            f"A box of `{name}` ends before it starts, so these are no corners. "
+            f"A box of `{name}` ends before it starts, so these are not corners. "
             'Pass box_format="xywh" or "cxcywh".'
         )
     sides = {"xyxy": (a, b, c - a, d - b), "cxcywh": (a - c / 2, b - d / 2, c, d)}.get(box_format or "")
@@ -191,7 +193,7 @@ def _as_truth(truth: Data) -> Data:
 
 
 def _as_predictions(table: Data) -> Data:
-    """A table with the plain columns that CSV labels may have, as one with `box_pixels`."""
+    """Convert a table with the plain columns that CSV labels may have into one with `box_pixels`."""
     if not isinstance(table, pl.DataFrame) or {"box2d", "box_pixels"} & set(table.columns):
         return table
     found = {role: pl.col(name) for role, name in roles(table.columns).items()}
@@ -244,7 +246,7 @@ def _encoded(data: Data, stem: str) -> HeldFile:
 
 
 def _plain(value: Any) -> Any:
-    """Results come with NumPy's numbers and PyTorch's tensors, and pycocotools' run lengths as bytes."""
+    """Convert NumPy values, PyTorch tensors and pycocotools' RLE bytes for JSON."""
     if isinstance(value, bytes):
         return value.decode()
     if not hasattr(value, "tolist"):

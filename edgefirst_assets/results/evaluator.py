@@ -41,7 +41,7 @@ class Evaluator:
         self.reset()
 
     def reset(self) -> None:
-        """Forget all images, as at the start of an epoch."""
+        """Discard all images, as at the start of an epoch."""
         self._predictions: list[_Image] = []
         self._targets: list[_Image] = []
 
@@ -104,9 +104,8 @@ class Evaluator:
                 )
         if not all(np.isfinite(each).all() for each in (xywh, *columns.values())):
             raise ConfigError(f"{where} holds NaN or infinity. Check whether the training has diverged.")
-        if (
-            not needed and (xywh[:, 2:] < 0).any()
-        ):  # an untrained model may give such boxes, which match nothing
+        # Only targets are checked. An untrained model may predict such boxes, which then match nothing.
+        if not needed and (xywh[:, 2:] < 0).any():
             raise ConfigError(
                 f"A box of {where} ends before it starts. Check `box_format`, which is {self._box_format}."
             )

@@ -1,4 +1,4 @@
-"""The log of results: an entry, in a folder of its own, each time that the result changes.
+"""The history of results: one entry, in its own folder, for each time that the result changes.
 
 Planning reads this, so it imports no array library.
 """
@@ -33,7 +33,7 @@ class SessionRecord(BaseModel):
     records: str  # the path of its match records in the store
     records_key: str
     predictions_key: str
-    left_out: list[int] = []  # the rows of its records that are training frames too
+    left_out: list[int] = []  # the rows of its records that are also training frames
 
 
 class ModelRecord(BaseModel):
@@ -47,12 +47,12 @@ class ModelRecord(BaseModel):
 
 
 class Run(BaseModel):
-    """What a result was, and where its objects are. The rest is in the metrics.json beside it."""
+    """A history entry: a result's summary and where its records are. metrics.json has the rest."""
 
     format: int = FORMAT_VERSION
     id: str = ""
-    time: datetime = datetime.fromtimestamp(0, UTC)  # when it was reached
-    number: int = 0  # its place in the log, which no clock can upset. Entries without one come first
+    time: datetime = datetime.fromtimestamp(0, UTC)  # when the result was recorded
+    number: int = 0  # its position in the history, independent of clocks. Entries without one come first
     result_hash: str = ""  # equal for equal results
     verdict: str | None
     complete: bool
@@ -77,7 +77,7 @@ class History:
         return self._root / run_id
 
     def runs(self) -> list[Run]:
-        """Oldest first. One that is damaged is left out, and `find` says so."""
+        """Return the runs, oldest first. Damaged entries are skipped; `find` reports them."""
         runs = []
         for path in self._root.glob(f"[!.]*/{_RECORD}"):
             try:
@@ -87,11 +87,11 @@ class History:
         return sorted(runs, key=lambda run: (run.number, run.time, run.id))
 
     def find(self, start: str) -> Run:
-        """By its id, or by a unique prefix of it."""
+        """Return the run with this id, or with this unique prefix of an id."""
         names = sorted(path.name for path in self._root.glob("[!.]*") if path.name.startswith(start))
         if len(names) != 1:
             found = (
-                f"`{start}` could be the runs {some_of(names)}"
+                f"`{start}` matches several runs: {some_of(names)}"
                 if names
                 else f"{self._root} has no run `{start}`"
             )
@@ -104,7 +104,10 @@ class History:
             ) from error
 
     def placed(self, result: Run) -> tuple[Run, list[Run]]:
-        """Return `result` as the last entry, and the entries before it. It is new only if it differs."""
+        """Return `result` as the last entry, and the entries before it.
+
+        If `result` equals the current last entry, that entry is returned instead of a new one.
+        """
         earlier = self.runs()
         if earlier and earlier[-1].result_hash == result.result_hash:
             return earlier[-1], earlier[:-1]
@@ -116,7 +119,7 @@ class History:
         return (self.folder(run_id) / name).is_file()
 
     def keep(self, run: Run, files: Mapping[str, bytes]) -> None:
-        """Whole or not at all, and never changed once it is there. The caller holds the pooled lock."""
+        """Write an entry atomically, and never change an existing one. The caller holds the pooled lock."""
         for partial in self._root.glob(f".*{PARTIAL_SUFFIX}"):
             shutil.rmtree(partial)
         run = run.model_copy(update={"time": datetime.now(UTC)})
@@ -126,7 +129,7 @@ class History:
             publish_folder(self.folder(run.id), {**files, _RECORD: run.model_dump_json(indent=1).encode()})
 
     def add(self, run_id: str, name: str, content: bytes) -> None:
-        """A file that is made after the verdict. One that is there already stays."""
+        """Add a file that is made after the verdict. An existing file is kept."""
         if not self.has(run_id, name):
             publish_bytes(self.folder(run_id) / name, content)
 

@@ -36,12 +36,12 @@ _HISTORY = pl.Schema(
 
 
 def open_results(project: Path | str = ".", run: str | None = None) -> Results:
-    """The last run's results, or an earlier one's. `project` is a folder or a config file."""
+    """Open the latest results, or those of the earlier `run`. `project` is a folder or a config file."""
     return results_in(_store_of(project), run)
 
 
 def history(project: Path | str = ".") -> pl.DataFrame:
-    """One row for each time that the result changed, oldest first."""
+    """Return one row for each time that the result changed, oldest first."""
     return history_of(_store_of(project))
 
 

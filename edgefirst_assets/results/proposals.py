@@ -24,7 +24,7 @@ _CLASSES = pl.Schema(
     | dict.fromkeys(_FIGURES, pl.Float64())
     | {"reached": pl.Boolean()}
 )
-_LEEWAY = 0.01  # of the score, by which a threshold may lie below it to be shorter
+_LEEWAY = 0.01  # how far below the score, as a share of it, a threshold may be to have fewer digits
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Proposal:
     model: str
     task: str
     setting: dict[str, float]  # the value for `threshold`
-    classes: pl.DataFrame  # those with objects. One that has not `reached` the aim keeps its threshold
+    classes: pl.DataFrame  # classes with objects. One that has not `reached` the target keeps its threshold
     overall: Metrics
 
     @property
@@ -96,7 +96,7 @@ def propose_thresholds(
 
 
 def short_threshold(score: float, below: float) -> float:
-    """The number with the fewest digits that keeps `score` and drops `below`. Plain rounding may not."""
+    """Return the shortest decimal that keeps `score` and drops `below`, as plain rounding may not."""
     least = max(below, score - _LEEWAY * abs(score))
     for digits in range(17) if math.isfinite(score) and abs(score) < 1e9 else ():
         short = float(Decimal(repr(score)).quantize(Decimal(10) ** -digits, ROUND_FLOOR))

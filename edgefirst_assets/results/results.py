@@ -1,4 +1,4 @@
-"""One result, to be questioned. Its objects are read from the match records when they are asked for."""
+"""The queryable results of one run. Objects are read from the match records on demand."""
 
 import html
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -67,7 +67,7 @@ class Results:
 
     @property
     def verdict(self) -> str | None:
-        """This is `ship`, `block` or `inconclusive`, or None without a gate."""
+        """The verdict: `ship`, `block` or `inconclusive`, or None without a gate."""
         return self._gate.verdict if self._gate else None
 
     @property
@@ -115,7 +115,7 @@ class Results:
         return self._tables
 
     def sessions(self, model: str | None = None) -> list[str]:
-        """Those that a model was scored on."""
+        """Return the names of the sessions that a model was scored on."""
         return sorted(self._kept(model)[1].sessions)
 
     def objects(
@@ -128,7 +128,10 @@ class Results:
         cause: Choice = None,
         session: Choice = None,
     ) -> pl.DataFrame:
-        """One row per truth and per false alarm at the threshold. By default, of the model's main task."""
+        """Return one row per ground-truth object and per false positive at the threshold.
+
+        `task` defaults to the model's main task.
+        """
         name, kept = self._kept(model)
         scored = self._task(name, kept, task)
         labels, outcomes = _chosen("class", label, kept.classes), _chosen("outcome", outcome, OUTCOMES)
@@ -139,7 +142,10 @@ class Results:
     def tracks(
         self, model: str | None = None, *, label: Choice = None, session: Choice = None
     ) -> pl.DataFrame:
-        """A row as in `objects` for each frame of each labelled `track`, and a tracker's id for it."""
+        """Return a row like those of `objects` for each frame of each labelled `track`.
+
+        For a tracker, `result_track` is the id that it predicted.
+        """
         name, kept = self._kept(model)
         if (task := tracking_task(kept.tasks)) is None:
             raise ConfigError(
@@ -157,7 +163,10 @@ class Results:
         cause: Choice = None,
         session: Choice = None,
     ) -> pl.DataFrame:
-        """The candidate's rows of `objects` for truths that only one of the two finds, with a `change`."""
+        """Return the candidate's rows of `objects` for the ground truth that only one of the models finds.
+
+        The column `change` is `lost` or `gained`.
+        """
         (name, kept), other = self._kept(candidate), baseline or self.baseline
         if other is None:
             raise ConfigError(
@@ -173,7 +182,11 @@ class Results:
     def thresholds(
         self, model: str | None = None, *, min_precision: float | None = None, min_recall: float | None = None
     ) -> Proposal:
-        """A threshold for each class: for the best F1, or the best that reaches a precision or a recall."""
+        """Propose a threshold for each class.
+
+        By default it maximizes F1. With `min_precision` it maximizes recall at that precision or better, and
+        with `min_recall` it maximizes precision.
+        """
         name, kept = self._kept(model)
         records = {session: self.tables.records_of(name, session) for session in kept.sessions}
         proposal = propose_thresholds(name, kept, records, min_precision=min_precision, min_recall=min_recall)
@@ -182,18 +195,18 @@ class Results:
         return proposal
 
     def suspects(self, *, kind: Choice = None, session: Choice = None) -> pl.DataFrame:
-        """Labels that are likely missing, of the wrong class, misplaced or spurious, the likeliest first."""
+        """Return likely missing, misclassified, misplaced or spurious labels, the likeliest first."""
         rows = self._suspects().filter(pl.col("kind").is_in(_chosen("kind of suspect", kind, KINDS)))
         known = [each.name for each in self.result.sessions]
         return rows.filter(pl.col("session").is_in(_chosen("session", session, known)))
 
     def profiles(self, model: str | None = None) -> pl.DataFrame:
-        """One row per session, with the figures of one model: by default, the candidate."""
+        """Return one row per session, with the figures of one model: by default, the candidate."""
         name = _chosen("model", model, self.models)[0] if model else self.result.insight.model
         return session_table(self.result.insight.profiles, name)
 
     def headlines(self) -> dict[str, dict[str, float]]:
-        """Return the few metrics that sum each model up."""
+        """Return each model's headline metrics."""
         return self.result.headlines
 
     def __repr__(self) -> str:
@@ -204,7 +217,7 @@ class Results:
         return "\n  ".join([f"Results: {self._title}", *lines, *self.reasons, *self.notes])
 
     def _repr_html_(self) -> str:
-        """For notebooks."""
+        """Render the results in a notebook."""
         headlines = self.headlines()
         names = dict.fromkeys(name for each in headlines.values() for name in each)
         rows = [
@@ -228,12 +241,12 @@ class Results:
         return self.verdict or ("incomplete" if self.result.incomplete else "no gate")
 
     def _name_of(self, model: str | None) -> str:
-        """Without a name, return that of the only candidate or the only model."""
+        """Check and return the model's name. It defaults to the only candidate or the only model."""
         if model is None and len(only := list(self.verdicts) or self.models) == 1:
             (model,) = only
         if model not in self.models:
             problem = f"These results have no model `{model}`" if model else "Name a model"
-            raise ConfigError(f"{problem}. They have: {some_of(self.models, 10) or 'none'}.")
+            raise ConfigError(f"{problem}. Available models: {some_of(self.models, 10) or 'none'}.")
         return model
 
     def _kept(self, model: str | None) -> tuple[str, ModelRecord]:
@@ -248,7 +261,7 @@ class Results:
 
 
 def _html_table(rows: Sequence[Sequence[str]]) -> str:
-    """The first row and the first column are headings."""
+    """Render an HTML table whose first row and first column are headings."""
     lines = []
     for number, (heading, *cells) in enumerate(rows):
         tag = "td" if number else "th"
@@ -262,7 +275,7 @@ def _sessions(kept: ModelRecord, choice: Choice) -> list[str]:
 
 
 def _chosen(what: str, choice: Choice, known: Collection[str]) -> list[str]:
-    """In the order of `known`. A value that is not among them is an error, and never an empty table."""
+    """Return the chosen values in the order of `known`. An unknown value is an error, not an empty table."""
     if choice is None:
         return list(known)
     wanted = set[str]()

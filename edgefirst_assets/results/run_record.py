@@ -1,4 +1,4 @@
-"""A validation, as the record that the history keeps of it."""
+"""Converting a validation into its history entry."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -31,7 +31,7 @@ def run_of(
     settings: Mapping[str, Any],
     complete: bool,
 ) -> Run:
-    """`sessions` are by model. The history gives it an id."""
+    """Build the history entry, which gets its id from the history later. `sessions` is keyed by model."""
     gate = validation.gate
     models = {
         name: model_record(model, sessions[name], model_hashes[name])
@@ -57,7 +57,7 @@ def run_of(
 
 
 def asked_before(run: Run, earlier: list[Run]) -> list[str]:
-    """A warning for each candidate that was judged against the same baseline on fewer sessions."""
+    """Return a warning for each candidate that was judged against this baseline on fewer sessions."""
 
     def is_same(name: str | None, old: Run, old_name: str | None) -> bool:
         if name is None or old_name is None:
@@ -79,7 +79,7 @@ def asked_before(run: Run, earlier: list[Run]) -> list[str]:
         if looks:
             warnings.append(
                 f"`{name}` has been judged before on fewer sessions ({max(looks):,}, and now "
-                f"{run.sessions:,}). Asking again as sessions arrive makes a wrong ship likelier than the "
-                "intervals say. Set sequential = true under [gate], or judge one frozen set only."
+                f"{run.sessions:,}). Judging again as sessions arrive makes a wrong ship verdict likelier "
+                "than the intervals say. Set sequential = true under [gate], or judge one frozen set only."
             )
     return warnings

@@ -33,7 +33,7 @@ class AdvisoryResult:
 
 @dataclass(frozen=True)
 class Advisory:
-    """A step that does not gate."""
+    """A step whose results do not affect the verdict."""
 
     description: str
     results: list[AdvisoryResult]
@@ -41,9 +41,9 @@ class Advisory:
 
 @dataclass(frozen=True)
 class Insight:
-    """What the profiles, drift and the suspect labels came to."""
+    """The results of session profiling, drift detection and the search for suspect labels."""
 
-    model: str | None = None  # whose results are watched for drift
+    model: str | None = None  # the model whose predictions are watched for drift
     profiles: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # by session
     drift: str = ""  # the lines beside the verdict
     suspects: str = ""
@@ -67,7 +67,7 @@ class RunResult:
     run: str | None = None  # its id in the history
     sessions: Sequence[SessionSummary] = ()
     incomplete: Sequence[str] = ()  # sentences; any makes the run incomplete, with or without a gate
-    warnings: Sequence[str] = ()  # those about no single model
+    warnings: Sequence[str] = ()  # warnings that concern no single model
     evidence: Mapping[str, Any] = field(default_factory=dict)  # as `Coverage.to_json` gives it
     advisories: Mapping[str, Advisory] = field(default_factory=dict)  # by step
     insight: Insight = field(default_factory=Insight)
@@ -96,7 +96,7 @@ class RunResult:
 
     @property
     def headlines(self) -> dict[str, dict[str, float]]:
-        """The few metrics that sum each model up."""
+        """Each model's headline metrics."""
         names = [name for name, metric in all_metrics().items() if metric.prominence == "headline"]
         return {
             model.name: {name: value for name in names if (value := model.metrics.get(name)) is not None}

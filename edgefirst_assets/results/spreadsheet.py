@@ -1,4 +1,4 @@
-"""Tables as CSV that a spreadsheet shows as it is."""
+"""Writing tables as CSV that a spreadsheet displays without altering the values."""
 
 import codecs
 import re
@@ -19,7 +19,10 @@ def as_csv(table: pl.DataFrame) -> bytes:
 
 
 def is_our_csv(path: Path) -> bool:
-    """Our tables quote every heading. A spreadsheet does not, so one that has been edited is not replaced."""
+    """Return whether this program wrote the file, so that it is safe to replace.
+
+    This program quotes every heading. A spreadsheet does not, so a file edited in one is not replaced.
+    """
     if not path.is_file():
         return False
     with path.open("rb") as file:
@@ -27,7 +30,11 @@ def is_our_csv(path: Path) -> bool:
 
 
 def csv_parts(table: pl.DataFrame) -> Iterator[bytes]:
-    """Text that would start a formula gets an apostrophe first. A box becomes four columns, a list one."""
+    """Yield the table as chunks of CSV.
+
+    Text that would start a formula is prefixed with an apostrophe. A box becomes four columns, and a list
+    becomes one.
+    """
     texts = cs.string(include_categorical=True) | cs.enum()
     # Without a byte order mark, Excel reads the file in the system's own encoding.
     if not all(str(text).isascii() for column in table.select(texts) for text in column.unique()):

@@ -45,9 +45,9 @@ _TRUTH = ("session", "name", "frame", "label", "index", "keypoint")
 
 
 class ObjectTables:
-    """Every count of objects comes from these tables, so no two places can disagree.
+    """The source of every count of objects, so that no two places can disagree.
 
-    `models` says what each model was scored on. With a `memo`, counts are remembered for each session.
+    `models` says what each model was scored on. With a `memo`, counts are cached for each session.
     """
 
     def __init__(
@@ -135,7 +135,7 @@ class ObjectTables:
     ) -> list[dict[str, Any]]:
         """Return the few rows that `rows_of` gives for each session that all of `models` were scored on.
 
-        They are remembered under `question`, so that a new session costs only its own objects.
+        They are cached under `question`, so that adding a session reads only that session's objects.
         """
         kept = [self.models[name] for name in models]
         settings = [
@@ -197,7 +197,7 @@ class ObjectTables:
 
 def with_value(table: pl.DataFrame, column: str, values: Collection[str]) -> pl.Expr:
     """Select the objects that have one of these values, however its case and spacing are written."""
-    if column == "session":  # two sessions may differ in no more than case
+    if column == "session":  # two session names may differ only in case
         return pl.col(column).is_in(list(values))
     wanted = set(map(class_key, values))
     return pl.col(column).is_in(
@@ -222,7 +222,7 @@ def _object_schema(task: Task) -> pl.Schema:
 
 
 def tracking_task(tasks: Sequence[str]) -> Task | None:
-    """Of a model's scored tasks, the first that has a timeline."""
+    """Return the first of a model's scored tasks that has a timeline, or None."""
     known = (all_tasks()[name] for name in tasks if name in all_tasks())
     return next((task for task in known if "track" in task.object_columns), None)
 
@@ -243,7 +243,7 @@ def _named(
 
 
 def _changes_between(candidate: pl.DataFrame, baseline: pl.DataFrame) -> pl.DataFrame:
-    """From the two models' found and missed objects. In a class map, `count` is the net change in pixels."""
+    """Compare two models' found and missed objects. In a class map, `count` is the net change in pixels."""
     truth = [name for name in _TRUTH if name in candidate]
     is_found = pl.col("outcome") == FOUND
     found = (pl.col("count") * is_found).sum().over(truth).alias("found")
@@ -252,7 +252,7 @@ def _changes_between(candidate: pl.DataFrame, baseline: pl.DataFrame) -> pl.Data
     theirs = theirs.select(*truth, baseline_found="found", baseline_cause="cause", baseline_score="score")
     both = ours.join(theirs, on=truth, nulls_equal=True, maintain_order="left")
     gain = pl.col("found") - pl.col("baseline_found")
-    # A class map has several rows for one truth. The largest on the side of the change stands for it.
+    # A class map has several rows per true class. Keep the largest one in the direction of the change.
     both = both.filter(pl.when(gain > 0).then(is_found).when(gain < 0).then(pl.col("outcome") == MISSED))
     both = both.filter(pl.col("count").rank("ordinal", descending=True).over(truth) == 1)
     change = pl.when(gain > 0).then(pl.lit(GAINED)).otherwise(pl.lit(LOST))

@@ -1,4 +1,4 @@
-"""A record of the frames that were used to tune a model, which then flatter it in a verdict.
+"""A record of the frames that were used to tune a model, since a verdict on them is too optimistic.
 
 Planning reads this, so it imports no array library.
 """
@@ -18,7 +18,7 @@ class TuningLog:
         self._folder = store.tuning
 
     def add_calibration(self, model: str, contents: Collection[str]) -> None:
-        """Record the frames, by their `content`, in place of the model's last export."""
+        """Record the calibration frames by their `content` hash, replacing the model's previous export."""
         self._write(f"calibration-{model}", {"contents": sorted(contents)})
 
     def add_thresholds(self, setting: Mapping[str, float], sessions: Collection[str]) -> None:
@@ -30,7 +30,7 @@ class TuningLog:
         return sorted({content for entry in self._read("calibration") for content in entry["contents"]})
 
     def sessions_behind(self, thresholds: Thresholds) -> list[str]:
-        """Return the sessions of each proposal of which `thresholds` has taken over more than half."""
+        """Return the sessions behind each proposal of which `thresholds` uses more than half the values."""
         sessions: set[str] = set()
         for entry in self._read("thresholds"):
             proposed = entry["thresholds"]
@@ -40,7 +40,7 @@ class TuningLog:
         return sorted(sessions)
 
     def _write(self, name: str, fields: Mapping[str, Any]) -> None:
-        # A store that can only be read must still answer questions.
+        # Queries must still work on a read-only store.
         with contextlib.suppress(OSError):
             publish_bytes(
                 self._folder / f"{name}.json", json.dumps({"format": FORMAT_VERSION, **fields}).encode()

@@ -18,21 +18,24 @@ _NUMBERED = re.compile(r"([0-9]{1,5})(\s*[:,;=]\s*|\s+)[\"']?([^\d\s].*?)[\"']?,
 
 @dataclass(frozen=True)
 class SessionClasses:
-    """What a session's labels and class maps mean. Aliases are applied."""
+    """The class names behind a session's labels and class maps, with aliases applied."""
 
     names: Sequence[str] = ()
     semantic_labels: Sequence[str] = ()  # by pixel value
-    ignore_index: int | None = None  # the source's void pixel
+    ignore_index: int | None = None  # the pixel value that the source uses for void
     bare_numbers: bool = False  # labels and pixels are numbers that index a model's classes
 
 
 def class_key(name: str) -> str:
-    """What classes are joined by: the name without case or spacing, so `__Background__` is `background`."""
+    """Return the key that classes are matched by.
+
+    The key ignores case, spaces and underscores, so `__Background__` matches `background`.
+    """
     return _SPACING.sub("", unicodedata.normalize("NFC", name).casefold())
 
 
 def apply_aliases(name: str, aliases: Mapping[str, str]) -> str:
-    """The name that `name` stands for. Aliases do not chain, so apply them once."""
+    """Return the target of the alias `name`, or `name` itself. Aliases do not chain, so apply them once."""
     key = class_key(name)
     return next((target for alias, target in aliases.items() if class_key(alias) == key), name)
 
@@ -52,25 +55,25 @@ def distinct_names(names: Iterable[str]) -> list[str]:
 
 
 def is_placeholder(name: str) -> bool:
-    """What a label map has for an id that no class uses."""
+    """Return whether `name` is a label map's placeholder for an unused id, such as `???` or `N/A`."""
     return bool(_PLACEHOLDER.fullmatch(name))
 
 
 def numbered_names(text: str) -> dict[int, str]:
-    """The names by the number that starts each line, as in `0: cat`. Empty if the lines are plain names."""
+    """Parse lines such as `0: cat` into names by number. Return {} if the lines are plain names."""
     lines = [line.strip() for line in text.splitlines() if line.strip()]
     found = [match for line in lines if (match := _NUMBERED.fullmatch(line))]
     names = {int(match[1]): match[3] for match in found}
     if not names or len(names) < len(lines) or list(names) != sorted(names):
         return {}
-    # `20 mph` and `1 euro` are names, and so is the only line.
+    # `20 mph` and `1 euro` are plain names, and so is a lone line without a separator such as `:`.
     is_marked = all(match[2].strip(" ") for match in found)
     is_counted = min(names) <= 1 and len(set(names.values())) == len(names) > 1
     return names if is_marked or is_counted else {}
 
 
 def parse_names(text: str) -> list[str]:
-    """One class per line that is not blank. The position is the class id, unless the lines are numbered."""
+    """Parse one class per non-blank line. A line's position is its class id, unless lines are numbered."""
     if numbered := numbered_names(text):
         return distinct_names(numbered.get(index, "???") for index in range(min(numbered), max(numbered) + 1))
     return distinct_names(line.strip() for line in text.splitlines() if line.strip())

@@ -20,7 +20,7 @@ CATEGORICAL_COLUMNS = ("label", "group")
 
 
 class Kind(StrEnum):
-    """What a row says about its frame."""
+    """The kind of label or prediction that a row holds."""
 
     OBJECT = "object"  # a box, perhaps with an outline or a mask
     CLASS = "class"  # a label for the whole frame
@@ -40,7 +40,7 @@ def meanings_of(columns: Mapping[str, Column]) -> dict[str, str]:
     return {name: column.meaning for name, column in columns.items()}
 
 
-# In a predicted class-index mask: a pixel that the model did not see.
+# In a predicted class map, this value marks a pixel that the model did not see.
 UNSEEN_PIXEL = 65535
 
 TRACK_BOX = pl.Schema(
@@ -56,7 +56,7 @@ TRACK_BOX = pl.Schema(
 ANNOTATION_COLUMNS = {
     "name": Column(pl.String(), "The image's name without its suffix, or the sequence's"),
     "frame": Column(pl.UInt32(), "The frame's number in its sequence; null for a single image"),
-    "object_id": Column(pl.String(), "The source's id of the object. In a sequence, that of its track"),
+    "object_id": Column(pl.String(), "The source's id of the object or, in a sequence, of its track"),
     "label": Column(pl.String(), "The class's name"),
     "label_index": Column(pl.UInt64(), "The source's number of the class"),
     "group": Column(pl.String(), "The split, such as train or val"),
@@ -81,21 +81,23 @@ ANNOTATION_COLUMNS = {
     "box_pixels": Column(pl.Array(pl.Float64, 4), "Left, top, width and height in source pixels"),
     "area": Column(pl.Float64(), "In square pixels: the source's, or else the mask's, or else the box's"),
     "rle": Column(pl.String(), "The object's mask as COCO's compressed counts, at `size`"),
-    "whole_box": Column(pl.Array(pl.Float64, 4), "`box_pixels` as it was labelled, if that leaves the frame"),
-    "corners": Column(pl.Array(pl.Float64, 8), "A turned box's four corners, as x, y in source pixels"),
+    "whole_box": Column(
+        pl.Array(pl.Float64, 4), "`box_pixels` before clipping, if it extends past the frame"
+    ),
+    "corners": Column(pl.Array(pl.Float64, 8), "An oriented box's four corners, as x, y in source pixels"),
     "rotation": Column(pl.Float64(), "Degrees clockwise from the x axis to that box's first side"),
     "keypoints": Column(
-        pl.List(pl.Float64), "x and y in source pixels, then 0 unlabelled, 1 hidden or 2 seen"
+        pl.List(pl.Float64), "x and y in source pixels, then 0 (unlabelled), 1 (hidden) or 2 (visible)"
     ),
     "keypoint_names": Column(pl.List(pl.String), "The name of each keypoint, where the source has names"),
-    "keypoint_area": Column(pl.Float64(), "`area`, but 0.53 of it where it is the box's, as a body fills"),
+    "keypoint_area": Column(pl.Float64(), "The area for OKS: `area`, times 0.53 if that is the box's"),
     "track_boxes": Column(
         pl.List(pl.Struct(TRACK_BOX)),
         "On a frame's first row: boxes that only tracking counts, such as those wholly outside the frame",
     ),
     "checked_classes": Column(pl.List(pl.String), "If not null, only these classes are scored on the frame"),
     "pixel_range": Column(
-        pl.Array(pl.Float64, 2), "Black and white in a frame of over 8 bits, if they are set"
+        pl.Array(pl.Float64, 2), "The black and white levels of a frame of over 8 bits, if they are set"
     ),
 }
 ANNOTATIONS = schema_of(ANNOTATION_COLUMNS)
@@ -120,7 +122,7 @@ PREDICTION_COLUMNS = {
     # Float32 would tie imported scores that differ.
     "score": Column(pl.Float64(), "The model's confidence"),
     **annotation_columns("box_pixels", "rle", "object_id"),
-    # Lists, since a null array would take as much room as a full one.
+    # These are lists, since a null array would take as much space as a full one.
     "corners": Column(pl.List(pl.Float64), ANNOTATION_COLUMNS["corners"].meaning),
     "keypoints": Column(pl.List(pl.Float64), "x and y in source pixels, then a score, for each keypoint"),
 }
@@ -146,7 +148,7 @@ SESSION_COLUMNS = {
     **annotation_columns("session"),
     "state": Column(pl.String(), "current, unlabelled, stale, failed or arriving"),
     "frames": Column(pl.UInt32(), "How many frames are usable"),
-    "excluded": Column(pl.UInt32(), "How many frames had to be left out"),
+    "excluded": Column(pl.UInt32(), "How many frames were excluded"),
     "reason": Column(pl.String(), "Why it is stale, failed or arriving"),
 }
 SESSIONS = schema_of(SESSION_COLUMNS)
@@ -158,12 +160,12 @@ FRAME_COLUMNS = (
 
 
 def frame_position() -> pl.Expr:
-    """Each row's frame, counted from 0, in a table whose frames are not interleaved."""
+    """Return each row's frame index, from 0. The rows of each frame must be consecutive."""
     return pl.struct(FRAME_KEY).rle_id().cast(pl.Int32)
 
 
 def conformed(table: pl.DataFrame, schema: Mapping[str, pl.DataType]) -> list[pl.Expr]:
-    """The columns of `schema` in its types, with nulls for those that the table lacks."""
+    """Return expressions that cast the table to `schema`, with nulls for the columns that it lacks."""
     return [
         pl.col(name).cast(dtype) if name in table else pl.lit(None, dtype).alias(name)
         for name, dtype in schema.items()
@@ -176,7 +178,7 @@ def in_groups(table: pl.DataFrame, is_chosen: Callable[[str | None], bool]) -> p
 
 
 def frames_of(annotations: pl.DataFrame) -> pl.DataFrame:
-    """One row per frame, in canonical order, with the id of its upright `pixels`."""
+    """Return one row per frame, in canonical order. The column `pixels` identifies the upright image."""
     ends = (pl.col("pixel_range").arr.get(end) for end in (0, 1))
     return (
         annotations.select(FRAME_COLUMNS)

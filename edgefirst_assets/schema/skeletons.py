@@ -1,4 +1,4 @@
-"""What a class's keypoints are called, how exactly each must be placed, and how they are joined."""
+"""Keypoint skeletons: the names, OKS sigmas and edges of each class's keypoints."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -7,18 +7,18 @@ from typing import Any, NamedTuple
 from edgefirst_assets.schema.classes import class_key
 
 ANY_CLASS = "*"
-COCO_SHAPE = (17, 3)  # keypoints, and the values of each
+COCO_SHAPE = (17, 3)  # number of keypoints, values per keypoint
 
 
 class Skeleton(NamedTuple):
-    """A part that is not known is empty."""
+    """The keypoints of one class. An unknown field is empty."""
 
     names: tuple[str, ...] = ()
-    sigmas: tuple[float, ...] = ()  # as COCO's: the spread of a keypoint's labels, over the object's scale
-    edges: tuple[tuple[int, int], ...] = ()  # places in `names`, from 0
+    sigmas: tuple[float, ...] = ()  # as in COCO: the labelling spread, relative to the object's scale
+    edges: tuple[tuple[int, int], ...] = ()  # pairs of indices into `names`, from 0
 
     def over(self, other: "Skeleton") -> "Skeleton":
-        """With the other's parts for those that this lacks, unless they are in another order."""
+        """Fill the empty fields from `other`, unless its keypoint names or their order differ."""
         if self.names and other.names and not same_names(self.names, other.names):
             return self
         return Skeleton(self.names or other.names, self.sigmas or other.sigmas, self.edges or other.edges)
@@ -38,7 +38,7 @@ COCO_PERSON = Skeleton(
 
 @dataclass(frozen=True)
 class Skeletons:
-    """The config's skeletons and a session's own, each by class name or by ANY_CLASS."""
+    """The skeletons from the config and from a session's labels, each keyed by class name or ANY_CLASS."""
 
     configured: Mapping[str, Skeleton] = field(default_factory=dict)
     declared: Mapping[str, Skeleton] = field(default_factory=dict)  # by a session's labels
@@ -47,7 +47,7 @@ class Skeletons:
         return _of_class(self.configured, label).over(_of_class(self.declared, label))
 
     def of(self, label: str | None, count: int) -> Skeleton:
-        """For an object with `count` keypoints. Unless stated, the sigmas are those of Ultralytics."""
+        """Return a full skeleton for an object with `count` keypoints. Sigmas default to Ultralytics'."""
         is_like_coco = count == len(COCO_PERSON.names)
         skeleton = self.stated(label).over(COCO_PERSON if is_like_coco else Skeleton())
         return Skeleton(
@@ -60,13 +60,16 @@ class Skeletons:
 def skeleton_from(
     names: Sequence[Any] = (), sigmas: Sequence[Any] = (), edges: Sequence[Sequence[Any]] = ()
 ) -> Skeleton:
-    """As people write one: an edge's ends are names, or places from 1 or from 0. Raises ValueError."""
+    """Build a skeleton from user input, or raise ValueError.
+
+    The ends of an edge are keypoint names or numbers. Numbers count from 1, unless one of them is 0.
+    """
     names, sigmas = tuple(map(str, names)), tuple(map(float, sigmas))
     if not all(0 < sigma < float("inf") for sigma in sigmas):
         raise ValueError("each of the sigmas must be above 0")
     if names and sigmas and len(names) != len(sigmas):
         raise ValueError(
-            f"there are {len(names)} names and {len(sigmas)} sigmas. Give one of each a keypoint"
+            f"there are {len(names)} names and {len(sigmas)} sigmas. Give one name and one sigma per keypoint"
         )
     keys, first = [*map(class_key, names)], int(not any(str(end) == "0" for edge in edges for end in edge))
 
@@ -75,7 +78,7 @@ def skeleton_from(
             return keys.index(class_key(end))
         if not str(end).isdecimal() or int(str(end)) - first >= (len(names) or len(sigmas) or float("inf")):
             raise ValueError(
-                f"the skeleton joins `{end}`, which is no keypoint. Use a name, or a place from 1"
+                f"the skeleton joins `{end}`, which is not a keypoint. Use a name, or a number from 1"
             )
         return int(str(end)) - first
 

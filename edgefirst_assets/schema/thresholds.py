@@ -1,4 +1,4 @@
-"""The score that a model ships with: one for all classes, or one for each."""
+"""The score threshold that a model ships with: one for all classes, or one per class."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field

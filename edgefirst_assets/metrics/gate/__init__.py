@@ -1,1 +1,1 @@
-"""From the rules and the evidence to a verdict."""
+"""The gate: turns the rules and the measurements into a verdict."""

@@ -1,4 +1,4 @@
-"""Judging the rules on latency and size. They rest on frames and files, however few the sessions."""
+"""Judging the rules on latency and size. These depend on frames and files, not on the number of sessions."""
 
 import math
 from dataclasses import dataclass
@@ -25,8 +25,8 @@ _MORE_FRAMES = "More timed frames would settle it."
 @dataclass(frozen=True)
 class _Figure:
     value: float
-    bounds: Interval  # on these frames, whatever time the untimed ones took
-    interval: Interval  # on further frames. Either may have an infinite upper end
+    bounds: Interval  # the range on these frames, whatever time the untimed ones took
+    interval: Interval  # the range on future frames. Both ranges may have an infinite upper end
     unit: str
     basis: str = ""
 
@@ -37,7 +37,7 @@ class _Figure:
 def judge_cost(
     gate: Gate, rule: Rule, candidate: tuple[str, Costs], baseline: tuple[str, Costs] | None
 ) -> list[Judgement]:
-    """Each model is its name and its costs."""
+    """Judge a rule on latency or size. Each model is given as its name and its costs."""
     ours = _figure(gate, rule, *candidate)
     if isinstance(ours, str):
         return [Judgement("inconclusive", ours)]
@@ -52,7 +52,7 @@ def judge_cost(
             f"`{name}` on {device_name(costs.processor, costs.runtime)}"
             for name, costs in (candidate, baseline)
         )
-        reason = f"The two were timed on unlike machines: {places}. Time both on one, or use `max`."
+        reason = f"The two were timed on different machines: {places}. Time both on one, or use `max`."
         return [*judgements, Judgement("inconclusive", reason)]
     return [*judgements, _judge_rise(gate, rule, ours, theirs, frames_of(rule, candidate[1]))]
 
@@ -62,11 +62,11 @@ def frames_of(rule: Rule, costs: Costs) -> int:
 
 
 def thin_tail(rule: Rule, costs: Costs) -> str | None:
-    """A warning where too few frames were timed for even one to lie beyond the quantile."""
+    """Return a warning if too few frames were timed for even one to lie beyond the quantile."""
     frames, needed = frames_of(rule, costs), round(1 / (1 - QUANTILES.get(rule.metric, 0)))
     if not 0 < frames < needed:
         return None
-    return f"`{rule.metric}` rests on {counted(frames, 'frame')}, and says little with under {needed}."
+    return f"`{rule.metric}` rests on {counted(frames, 'frame')}, and is unreliable with under {needed}."
 
 
 def _figure(gate: Gate, rule: Rule, name: str, costs: Costs) -> _Figure | str:
@@ -77,7 +77,7 @@ def _figure(gate: Gate, rule: Rule, name: str, costs: Costs) -> _Figure | str:
         return no_file if value is None else _Figure(value, (value, value), (value, value), "MB")
     if value is None:
         return costs.problem or f"`{name}` has no scored session."
-    # A frame without a timing may have taken any time, so it counts at whichever end is being bounded.
+    # An untimed frame may have taken any time, so it counts as 0 for a lower bound and infinite for an upper.
     share, timed = QUANTILES[rule.metric], costs.milliseconds
     quickest = np.append(np.zeros(costs.untimed), timed)
     slowest = np.append(timed, np.full(costs.untimed, math.inf))
@@ -112,7 +112,7 @@ def _judge_value(gate: Gate, rule: Rule, own: _Figure) -> Judgement:
 
 
 def _judge_rise(gate: Gate, rule: Rule, ours: _Figure, theirs: _Figure, frames: int) -> Judgement:
-    """The two were timed apart, so the change spans the far ends of both intervals."""
+    """Judge `max_drop`. The models were timed separately, so the change spans both intervals' far ends."""
     limits, rise = Limits.on_change(rule), ours.value - theirs.value
     span = ours.interval[0] - theirs.interval[1], ours.interval[1] - theirs.interval[0]
     interval, outcome = _shown(gate, span), limits.outcome(rise, span)

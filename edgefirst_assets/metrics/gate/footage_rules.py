@@ -22,7 +22,7 @@ def uses_footage(gate: Gate) -> bool:
 def with_footage(
     summaries: Mapping[str, ModelSummary], gate: Gate, footage: Footage, settings: ClassSettings
 ) -> dict[str, ModelSummary]:
-    """The witnesses of the gate's models, with these rules' measurements and metrics."""
+    """Return the models' summaries with the measurements and metrics of the footage rules added."""
     pools = pool_footage(footage, list(summaries), gate.baseline)
     # A session that one model lacks is left out for all, so it puts every model's figures in doubt.
     doubts = tuple(dict.fromkeys(doubt for name in summaries for doubt in footage.doubts.get(name, ())))

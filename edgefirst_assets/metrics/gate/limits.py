@@ -24,7 +24,7 @@ from edgefirst_assets.text.wording import counted
 
 WITHOUT_INTERVAL = "Only the measured value is judged, without its interval."
 
-# A value that sits on its limit meets it, whatever rounding did to the last bits.
+# A value that equals its limit must meet it, despite floating-point rounding.
 _ROUNDING = 1e-9
 _LIMIT_DIGITS = 3
 
@@ -36,8 +36,9 @@ class Judgement:
     interval: Interval | None = None  # of the value
     comparison: Comparison | None = None
     supported: Mapping[str, float] = field(default_factory=dict)  # limits that the interval would meet
-    more_needed: int | None = None  # the most sessions, or frames if they are the units, that it should take
-    lacks_data: bool = False  # it is inconclusive only for its interval
+    # Upper estimate of the further sessions needed, or frames if they are units.
+    more_needed: int | None = None
+    lacks_data: bool = False  # it is inconclusive only because its interval is too wide or missing
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ class Limits:
         return all(self.least - _ROUNDING <= value <= self.most + _ROUNDING for value in values)
 
     def outcome(self, value: float, interval: Interval | None) -> RuleOutcome:
-        """A value that breaks a limit fails on any amount of data, and a pass takes the whole interval."""
+        """Fail if the value breaks a limit, on any amount of data. Pass only if the whole interval fits."""
         if not self.allow(value):
             return "fail"
         return "pass" if interval and self.allow(*interval) else "inconclusive"
@@ -89,11 +90,11 @@ def judges_interval(gate: Gate, rule: Rule) -> bool:
 
 
 def too_few(folds: Folds) -> str:
-    """Finish a sentence such as "It comes from", and give the remedy."""
+    """Return the end of a sentence such as "It comes from ...", followed by the remedy."""
     photos = ", or set `independent_frames` if the frames are unrelated photos" if folds.has_photos else ""
     return (
-        f"only {counted(folds.units, folds.unit)}. A ship takes at least {MIN_UNITS}, and often many more. "
-        f"Label more {folds.advised_unit}s{photos}."
+        f"only {counted(folds.units, folds.unit)}. Shipping requires at least {MIN_UNITS}, and often many "
+        f"more. Label more {folds.advised_unit}s{photos}."
     )
 
 
@@ -127,7 +128,7 @@ def judge_value(gate: Gate, rule: Rule, own: Resampled, objects: int) -> Judgeme
 def judge_change(
     gate: Gate, rule: Rule, ours: Resampled, theirs: Resampled, objects: int, *, are_alike: bool
 ) -> Judgement:
-    """Judge `max_drop`. With `are_alike`, the two models' results cannot differ in this metric."""
+    """Judge `max_drop`. `are_alike` means that the models' predictions cannot differ in this metric."""
     assert ours.value is not None and theirs.value is not None
     # Models with different windows may see ground truth in different units.
     folds = min(ours.folds, theirs.folds, key=lambda folds: folds.units)
@@ -155,7 +156,7 @@ def judge_change(
         reason = f"{change}. That meets the limit, but {_no_interval(folds)}"
         return Judgement(outcome, reason, comparison=comparison, lacks_data=True)
     supported = {"max_drop": _rounded(interval[1] if rises else -interval[0], ROUND_CEILING)}
-    # No limit that allows the loss of the baseline's whole value is worth naming.
+    # A limit that allows losing the baseline's whole value is not worth suggesting.
     is_useful = rises or supported["max_drop"] < theirs.value
     units = units_needed(estimate, interval_of, limits.most if rises else limits.least)
     comparison = replace(comparison, more_sessions=folds.sessions_for(units[1]) if units else None)
@@ -184,9 +185,9 @@ def _estimate(
 
 
 def _within_reach(rule: Rule, baseline: float) -> Callable[[Estimate], Interval]:
-    """Return `change_interval`, cut to the changes that the metric allows from the baseline's value."""
+    """Return `change_interval`, clipped to the changes that are possible from the baseline's value."""
     metric = all_metrics()[rule.metric]
-    # The baseline's value is uncertain too, so the cut must never be what makes a rule pass.
+    # The baseline's value is uncertain too, so clipping must never be what makes a rule pass.
     has_floor = (
         not (metric.is_complement or Limits.on_change(rule).allow(-baseline)) or metric.lower_is_better
     )
@@ -210,13 +211,13 @@ def _unsettled(
     interval: Interval | None = None,
     comparison: Comparison | None = None,
 ) -> Judgement:
-    """Add the limits that the data does support, and the data that the rule's own limit would take."""
+    """Return an inconclusive judgement that names the limits the data supports and the data still needed."""
     if all_metrics()[rule.metric].is_fraction:
         supported = {key: limit for key, limit in supported.items() if 0 < limit < 1}
     listed = " and ".join(f"`{key} = {limit:g}`" for key, limit in supported.items())
     support = f"The data supports {listed}." if supported else "The data supports no useful limit yet."
     most, noun = None, folds.advised_unit
-    outlook = f"More labelled {noun}s would settle it, but these cannot tell how many."
+    outlook = f"More labelled {noun}s would settle it, but the data cannot tell how many."
     if units:
         least, most = (each - folds.units if noun == "frame" else folds.sessions_for(each) for each in units)
         amount = counted(most, f"more {noun}") if least == most else f"{least:,} to {most:,} more {noun}s"
@@ -233,7 +234,8 @@ def _no_interval(folds: Folds) -> str:
     if folds.units < MIN_UNITS:
         return f"it comes from {too_few(folds)}"
     return (
-        f"it is undefined without one {folds.unit}, so it has no interval. Label more {folds.advised_unit}s."
+        f"it is undefined when one {folds.unit} is left out, so it has no interval. "
+        f"Label more {folds.advised_unit}s."
     )
 
 

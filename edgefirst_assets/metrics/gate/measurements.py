@@ -28,17 +28,17 @@ from edgefirst_assets.storage.hashing import hash_value
 
 @dataclass(frozen=True)
 class Resampled:
-    """A metric on some frames, and on those frames without each fold."""
+    """A metric's value on some frames, and its jackknife values with each fold left out."""
 
     value: float | None
     folds: Folds
     left_out: list[float | None]  # empty with too few units
-    cases: int  # what the value is a share of, or a rate per
+    cases: int  # the value's denominator
 
 
 @dataclass(frozen=True)
 class Measurement:
-    """One model on one slice of one rule."""
+    """The measurement of one model on one slice of one rule."""
 
     where: Where
     problem: str | None = None  # why there is no value, as a sentence
@@ -57,7 +57,7 @@ class Measurement:
 @dataclass(frozen=True)
 class RuleMeasurements:
     slices: dict[str, Measurement]  # by name: one, or one for each value of a wildcard
-    doubts: tuple[str, ...] = ()  # signs that the slice is not the one that was meant
+    doubts: tuple[str, ...] = ()  # sentences on why the slice may not be the intended one
     shared_frames: str = ""  # a hash of the frames that both models have
 
 
@@ -86,7 +86,7 @@ class Measurer:
         if (everything := self._pool.state_for(family)) is None:
             if isinstance(family, Task) and family.is_extra:
                 needs = f"`{family.predicted_with}.*` results on {family.needs}"
-                return unmeasured(rule, f"`{self._name}` has no `{rule.metric}`, which takes {needs}.")
+                return unmeasured(rule, f"`{self._name}` has no `{rule.metric}`, which needs {needs}.")
             return unmeasured(rule, f"`{self._name}` has no `{family.name}.*` results.")
         doubts = doubts_about(where_of(rule), self.slicer, self._gate.rules)
         whole = self.units.deal(everything.frames, _case_frames(everything, rule))
@@ -96,7 +96,7 @@ class Measurer:
             if state is None:
                 continue
             measured = self._on_slice(state, rule, where, intervals=intervals)
-            # A wildcard stands for the values that the data has. False positives alone make a value count.
+            # A wildcard expands to the values in the data, including those with only false positives.
             is_defined = measured.value is not None and not all_metrics()[rule.metric].is_count
             if not wildcard_keys(rule) or is_defined or len(_case_frames(state, rule)):
                 slices[slice_name(where)] = replace(measured, whole=whole, spelt=self.slicer.spelt(where))
@@ -127,7 +127,7 @@ class Measurer:
         if intervals and self._gate.uses_intervals and folds.units >= MIN_UNITS:
             on_frames = family.on_frames(state, threshold, rule.metric)
             left_out = list(parallel_map(lambda fold: on_frames(folds.of_frame != fold), range(folds.count)))
-        if metric.is_count:  # it shrinks with the data, so it is scaled back to the whole
+        if metric.is_count:  # a count shrinks when a fold is left out, so scale it back up
             left_out = [value and value * folds.count / (folds.count - 1) for value in left_out]
         value = family.evaluate(state, threshold, [rule.metric])[rule.metric]
         return Resampled(value, folds, left_out, self._cases(state, metric))
@@ -141,5 +141,5 @@ class Measurer:
 
 
 def _case_frames(state: MetricState, rule: Rule) -> Array:
-    """The frame of each thing that the rule's metric is about. It is the same for any model."""
+    """Return the frame of each case that the rule's metric counts. This is the same for every model."""
     return state.frames if all_metrics()[rule.metric].per == "frame" else state.truth_frames()

@@ -1,4 +1,4 @@
-"""The little that the verdict needs of the candidate or the baseline, so that one pool is held at a time."""
+"""The summary of a model that the verdict needs, so that only one pool is in memory at a time."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
@@ -25,11 +25,11 @@ class ModelSummary:
     rules: list[RuleMeasurements]  # in the gate's order
     threshold: tuple[float, ...] = ()  # of each class
     metrics: Metrics = field(default_factory=dict)  # on all frames
-    odd_scores: str | None = None  # why its threshold means nothing
-    shapes_hash: str = ""  # of all its results, but for their scores
+    odd_scores: str | None = None  # a warning, if its scores make the default threshold meaningless
+    shapes_hash: str = ""  # a hash of all its predictions, without their scores
     scores_hash: str = ""
     coverage: Coverage = field(default_factory=Coverage)  # what its rules leave out
-    standing: Measurement | None = None  # among several candidates: by the first rule, without its wildcard
+    standing: Measurement | None = None  # for ranking candidates: the first rule, without its wildcard
     costs: Costs = field(default_factory=lambda: Costs(None))
     classes: Sequence[str] = ()  # the scored ones
     overall: Folds | None = None  # the units of all its frames
@@ -38,7 +38,7 @@ class ModelSummary:
         return (self.shapes_hash, self.scores_hash) == (other.shapes_hash, other.scores_hash)
 
     def soundness(self, metric: str) -> dict[str, float]:
-        """The figures that are far from zero if the model works at all, as far as `metric` is concerned."""
+        """Return the metrics related to `metric` that are far from zero for any working model."""
         if not all_metrics()[metric].needs_labels:
             return {}
         task = task_of(metric)
@@ -89,7 +89,7 @@ def summarize_model(
 
 
 def rank_measurement(measurer: Measurer, gate: Gate, measured: RuleMeasurements) -> Measurement:
-    """What candidates are ranked by: the first rule's measurement, without its wildcards."""
+    """Return the measurement that candidates are ranked by: the first rule's, without its wildcards."""
     rule = gate.rules[0]
     if keys := wildcard_keys(rule):
         where = {key: values for key, values in rule.where.items() if key not in keys}

@@ -1,4 +1,4 @@
-"""The gate's two models on one rule's objects alone, so that the report can follow that rule."""
+"""Restricting the candidate and the baseline to one rule's objects, so that the report can focus on them."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,7 +16,7 @@ from edgefirst_assets.metrics.tasks.sum_task import SumTask
 def narrowed(
     validation: Validation, models: Sequence[ScoredModel], settings: ClassSettings, rule: RuleResult
 ) -> Validation:
-    """Return their slices and worst frames, or `validation` itself if there is nothing to narrow."""
+    """Return both models' slices and worst frames for the rule, or `validation` if nothing narrows."""
     if not all_metrics()[rule.metric].needs_labels:
         return validation
     gate, where, task = validation.gate, objects_of(rule.metric, rule.where), task_of(rule.metric)

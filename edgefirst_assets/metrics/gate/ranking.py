@@ -1,4 +1,4 @@
-"""Several candidates: their order, and the verdict of them all."""
+"""Ranking several candidates, and combining their verdicts."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,12 +17,12 @@ def ranked(
     gate: Gate, summaries: Sequence[ModelSummary], results: Sequence[GateResult]
 ) -> list[CandidateRank]:
     sign = 1 if all_metrics()[gate.rules[0].metric].lower_is_better else -1
-    standings = [_standing(gate, *pair) for pair in zip(summaries, results, strict=True)]
-    return sorted(standings, key=lambda each: (each.value is None, sign * (each.value or 0)))
+    entries = [_rank_entry(gate, *pair) for pair in zip(summaries, results, strict=True)]
+    return sorted(entries, key=lambda each: (each.value is None, sign * (each.value or 0)))
 
 
 def joint_verdict(results: Sequence[GateResult]) -> GateResult:
-    """The run ships only if every candidate does. A reason that all share is given once."""
+    """Combine the verdicts. The run ships only if every candidate does. Shared reasons are listed once."""
     ordered = sorted(results, key=lambda result: _WORST_FIRST.index(result.verdict))
     shared = [reason for reason in ordered[0].reasons if all(reason in each.reasons for each in ordered)]
     own = [
@@ -34,7 +34,7 @@ def joint_verdict(results: Sequence[GateResult]) -> GateResult:
     return replace(ordered[0], reasons=[*own, *shared])
 
 
-def _standing(gate: Gate, summary: ModelSummary, result: GateResult) -> CandidateRank:
+def _rank_entry(gate: Gate, summary: ModelSummary, result: GateResult) -> CandidateRank:
     rule, measured = gate.rules[0], summary.standing
     part = slice_name(measured.where if measured else {}) or "all"
     if all_metrics()[rule.metric].is_cost:

@@ -1,4 +1,4 @@
-"""Refusing the rules that no data could ever settle."""
+"""Rejecting rules that no data could ever decide."""
 
 import difflib
 
@@ -22,7 +22,7 @@ def _metric_problem(rule: Rule) -> str | None:
         guesses = difflib.get_close_matches(
             rule.metric.casefold(), all_metrics(), n=_NEAREST_METRICS, cutoff=0
         )
-        remedy = f"Did you mean `{guesses[0]}`? Other near names: {', '.join(guesses[1:])}."
+        remedy = f"Did you mean `{guesses[0]}`? Other similar names: {', '.join(guesses[1:])}."
         return f"unknown metric `{rule.metric}`. {remedy}"
     if rule.max is not None and rule.max < 0 and not metric.is_complement:
         return f"`{rule.metric}` is never negative, so no model could meet `max`. Raise it."
@@ -36,7 +36,7 @@ def _metric_problem(rule: Rule) -> str | None:
             f"`{rule.metric}` has no value for a single keypoint. Use `keypoint.recall` or `keypoint.error`."
         )
     if rule.where and metric.is_cost:
-        return f"`{rule.metric}` is of the model and its device, and has no slices. Remove `where`."
+        return f"`{rule.metric}` describes the model and its device, so it has no slices. Remove `where`."
     if rule.max_drop is not None and metric.is_score:
         return f"`{rule.metric}` is neither better nor worse when it drops. Use `min` and `max`."
     if rule.with_interval and "with_interval" in rule.model_fields_set and metric.is_score:

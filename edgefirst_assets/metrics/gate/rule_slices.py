@@ -15,7 +15,7 @@ _SHORTEST_TYPO = 4
 
 
 def where_of(rule: Rule) -> dict[str, list[str]]:
-    """The rule's values as text, as session.toml's are."""
+    """Return the rule's `where` with its values as text, like the attributes from session.toml."""
     return {
         key: [str(value).lower() if isinstance(value, bool) else str(value) for value in values]
         for key, values in rule.where.items()
@@ -31,7 +31,7 @@ def slice_name(where: Where) -> str:
 
 
 def objects_of(metric: str, where: Where) -> Where:
-    """A rule's `where`, with the sizes that its metric is about."""
+    """Return a rule's `where`, restricted to the object sizes that its metric covers."""
     sizes = all_metrics()[metric].sizes
     if set(sizes) in (set(), set(SIZES)):
         return where
@@ -39,14 +39,14 @@ def objects_of(metric: str, where: Where) -> Where:
 
 
 def expanded(rule: Rule, slicer: Slicer) -> Iterator[dict[str, list[str]]]:
-    """The rule's `where`, once for each value that a wildcard stands for."""
+    """Yield the rule's `where` once for each combination of its wildcards' values."""
     where, keys = where_of(rule), wildcard_keys(rule)
     for values in itertools.product(*(slicer.values(key) or () for key in keys)):
         yield where | {key: [value] for key, value in zip(keys, values, strict=True)}
 
 
 def doubts_about(where: Where, slicer: Slicer, rules: Sequence[Rule]) -> list[str]:
-    """A sentence for each sign that the slice is not the one that was meant."""
+    """Return a sentence for each sign that the slice is not the intended one."""
     doubts = []
     for key, values in where.items():
         known = slicer.values(key)
@@ -55,7 +55,7 @@ def doubts_about(where: Where, slicer: Slicer, rules: Sequence[Rule]) -> list[st
             continue
         named = [value for value in values if value != WILDCARD]
         doubts += [
-            f"Nothing has {key} `{value}`.{_remedy(value, known)}"
+            f"The data has no {key} `{value}`.{_remedy(value, known)}"
             for value in named
             if not slicer.matching(key, [value])
         ]
@@ -65,7 +65,7 @@ def doubts_about(where: Where, slicer: Slicer, rules: Sequence[Rule]) -> list[st
 
 
 def sessions_without_keys(rules: Sequence[Rule], slicer: Slicer) -> int:
-    """The sessions that some rule cannot place, because their session.toml lacks one of its keys."""
+    """Count the sessions whose session.toml lacks a key that some rule's `where` uses."""
     keys = {class_key(key) for rule in rules for key in rule.where if key not in BUILT_IN_KEYS}
     return sum(not keys <= set(map(class_key, session.attributes)) for session in slicer.sessions)
 
@@ -73,7 +73,7 @@ def sessions_without_keys(rules: Sequence[Rule], slicer: Slicer) -> int:
 def _misspelt_in_sessions(
     key: str, values: Sequence[str], slicer: Slicer, rules: Sequence[Rule]
 ) -> list[str]:
-    """A typo in one session.toml takes that session out of the slice. A name in any rule is no typo."""
+    """Report likely typos in session.toml that drop a session from the slice. A name in a rule is no typo."""
     meant = {
         class_key(name) for rule in rules for item in where_of(rule).items() for name in (item[0], *item[1])
     }
@@ -90,13 +90,13 @@ def _misspelt_in_sessions(
                 slips.setdefault((written, wanted), []).append(session.name)
     return [
         f"The session.toml of {some_of(names)} has `{written}`, which leaves it out of `{wanted}`. "
-        "Correct it, or name it in a rule if it is meant."
+        "Correct it, or name it in a rule if it is intended."
         for (written, wanted), names in slips.items()
     ]
 
 
 def _is_typo(one: str, other: str) -> bool:
-    """Two letters swapped, or one left out inside the word. `dock_a` and `dock_b` are different places."""
+    """Detect two swapped letters, or one missing inside a word. `dock_a` is no typo of `dock_b`."""
     shorter, longer = sorted((one, other), key=len)
     if len(longer) < _SHORTEST_TYPO or one == other or re.findall(r"\d+", one) != re.findall(r"\d+", other):
         return False

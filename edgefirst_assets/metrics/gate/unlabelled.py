@@ -1,7 +1,7 @@
 """Checking a `max_drop` that passed against the sessions that have no labels.
 
-No interval can see a rare condition that the labelled sessions lack. Where the candidate fails in one, it
-lacks more of the baseline's detections than it does in the labelled sessions.
+No interval can detect a rare condition that the labelled sessions lack. If the candidate fails in such a
+condition, it misses more of the baseline's detections there than it does in the labelled sessions.
 """
 
 import math
@@ -28,7 +28,7 @@ from edgefirst_assets.metrics.tasks.registry import all_metrics
 from edgefirst_assets.schema.classes import class_key
 from edgefirst_assets.text.wording import counted, some_of
 
-_CHANCE = 0.005  # that a session like the labelled ones stands out
+_CHANCE = 0.005  # the chance that a session like the labelled ones is flagged
 _SESSIONS_NAMED = 10
 _MIN_PICKS = 20
 _SPARE_PICKS = 1.5  # a random sample may show less of the loss than its sessions do
@@ -36,8 +36,8 @@ _SPARE_PICKS = 1.5  # a random sample may show less of the loss than its session
 
 @dataclass(frozen=True)
 class Check:
-    units: int = 0  # the unlabelled ones that were compared
-    judgement: Judgement | None = None  # only if they hold the rule back
+    units: int = 0  # the number of unlabelled units that were compared
+    judgement: Judgement | None = None  # set only if they keep the rule from passing
 
 
 @dataclass(frozen=True)
@@ -56,13 +56,13 @@ class _Rates:
 
     @property
     def variance(self) -> float:
-        """That of one unit's rate."""
+        """The variance of one unit's rate."""
         squares = np.average(np.square(self.lacking / self.total - self.mean), weights=self.total)
         return float(squares * self.count / max(self.count - 1, 1))
 
     @property
     def count(self) -> float:
-        """As many equal units as would tell as much."""
+        """The effective number of units: how many of equal size would be as informative."""
         return float(self.total.sum() ** 2 / np.square(self.total).sum())
 
 
@@ -78,7 +78,7 @@ class UnlabelledCheck:
     def __init__(
         self, footage: Footage, gate: Gate, candidate: str, classes: Collection[str], settings: ClassSettings
     ) -> None:
-        """`classes` are the scored ones."""
+        """Prepare the check. `classes` are the scored classes."""
         self._names = candidate, str(gate.baseline)
         columns = [sightings_column(name) for name in self._names]
         frames = footage.frames.drop_nulls(columns)
@@ -87,7 +87,7 @@ class UnlabelledCheck:
         self._slicer, self._session = Slicer(pool, settings), frames["session"].to_numpy()
         self._sessions = np.array([each.name for each in footage.sessions], object)
         self._is_labelled = np.isin(self._sessions, list(footage.labelled))[self._session]
-        # A recording with a labelled and an unlabelled piece is compared piece against piece.
+        # The labelled and the unlabelled part of one recording are separate units.
         unit = 2 * units_of(pool, gate).of_rows(np.arange(len(frames))) + self._is_labelled
         self._origin, self._unit = np.unique(unit, return_inverse=True)
 
@@ -101,10 +101,10 @@ class UnlabelledCheck:
             return Check()
         new = np.setdiff1d(self._origin[~is_labelled & has_detections] // 2, self._origin[is_labelled] // 2)
         excess, stands_out = _excess(known, others)
-        # The detections that are lacking beyond the usual are taken to be right as often as the others.
+        # Assume that the extra missing detections are correct as often as the others.
         each = 1 / keep.sum() if metric.per == "frame" else -comparison.candidate / rates.total.sum()
         change = comparison.difference + each * excess.sum()
-        # A few sessions say little of how common their condition is, so one standard error is allowed for.
+        # A few sessions say little about how common their condition is, so add one standard error.
         cautious = change + each * np.linalg.norm(excess[stands_out])
         if Limits.on_change(rule).allow(cautious):
             return Check(len(new))

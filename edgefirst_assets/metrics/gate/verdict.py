@@ -1,4 +1,4 @@
-"""Each rule's outcome, and the verdict that follows from them and from the account of the evidence."""
+"""Each rule's outcome, and the verdict that follows from the outcomes and the coverage."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -26,9 +26,9 @@ from edgefirst_assets.metrics.tasks.cost import cost_value
 from edgefirst_assets.metrics.tasks.registry import all_metrics
 from edgefirst_assets.text.wording import counted, some_of
 
-_NOTHING = 0.005  # on a slice, where a sound model may well score low
+_NOTHING = 0.005  # the floor for a slice, where a working model may well score low
 _NEXT_TO_NOTHING = 0.05
-_FAR_BELOW = 0.1  # of the candidate's value
+_FAR_BELOW = 0.1  # as a share of the candidate's value
 _FEW_OBJECTS = 20
 _VALUES_SHOWN = 10
 _UNSEEN_CHANCE = 0.05
@@ -44,9 +44,10 @@ def judge_gate(
     incomplete: Sequence[str],
     unlabelled: Callable[[], UnlabelledCheck] | None,
 ) -> tuple[GateResult, Coverage]:
-    """A failed rule blocks even if evidence is missing. Returns `account` with what the rules add to it.
+    """Return the gate's result, and `coverage` with what the rules add to it.
 
-    `unlabelled` is None without unlabelled sessions, and is called only for a `max_drop` that passes.
+    A failed rule blocks even if data is missing. `unlabelled` is None without unlabelled sessions, and is
+    called only for a `max_drop` that passes.
     """
     rules: list[RuleResult] = []
     reasons: dict[str, list[str]] = {outcome: [] for outcome in WORST_FIRST}
@@ -73,10 +74,10 @@ def judge_gate(
 
 
 def _with_closing_line(gate: GateResult, candidate: ModelSummary) -> GateResult:
-    """Add what a ship cannot exclude, or what to do after any other verdict."""
+    """Add a last reason: what a ship verdict cannot rule out, or what to do after any other verdict."""
     rules = [rule for rule in gate.rules if not all_metrics()[rule.metric].is_cost]
     if gate.verdict == "block" and gate.baseline and any(rule.outcome == "fail" for rule in rules):
-        line = f"`edgefirst-assets diagnose {gate.candidate} {gate.baseline}` says where any loss comes from."
+        line = f"`edgefirst-assets diagnose {gate.candidate} {gate.baseline}` shows what causes any drop."
     elif gate.verdict == "inconclusive" and any(rule.lacks_data for rule in gate.rules):
         line = 'To judge these frames only, as a regression test does, set scope = "recorded" under [gate].'
     elif gate.verdict == "ship" and gate.scope == "field":
@@ -87,7 +88,7 @@ def _with_closing_line(gate: GateResult, candidate: ModelSummary) -> GateResult:
 
 
 def _with_unseen_share(gate: GateResult, candidate: ModelSummary) -> GateResult:
-    """No interval can exclude a condition that was never recorded, so a ship says how rare one could be."""
+    """Add how common a condition could be and still be absent from the data. No interval covers that."""
 
     def unseen(units: int) -> tuple[float, str]:
         share = 1 - _UNSEEN_CHANCE ** (1 / units)
@@ -135,13 +136,16 @@ class _RuleJudge:
         coverage, name = Coverage(explained={"unjudged_values": len(small)}), self._name(where_of(self.rule))
         if small:
             listed = self._listing([slice_name(each.where) for each in small])
-            coverage += warning(f"{name}: not judged, for having fewer than {least:,} objects: {listed}.")
+            coverage += warning(f"{name}: not judged, with fewer than {least:,} objects: {listed}.")
         if thin := [each.slice for each in results if each.outcome == "pass" and self._is_thin(each)]:
             coverage += warning(f"{name}: passed on too little data for an interval: {self._listing(thin)}.")
         return results, coverage
 
     def reasons(self, results: Sequence[RuleResult]) -> list[str]:
-        """For results of one outcome. A wildcard's passes share a sentence, as its thin values do."""
+        """Return the reasons for results that have the same outcome.
+
+        A wildcard's passing values share one sentence, and so do its values with too little data.
+        """
         name = self._name(where_of(self.rule))
         if len(results) > 1 and results[0].outcome == "pass":
             note = f" {WITHOUT_INTERVAL}" if WITHOUT_INTERVAL in results[0].reason else ""
@@ -152,7 +156,7 @@ class _RuleJudge:
             listed = self._listing([f"{each.slice} ({counted(each.objects, 'object')})" for each in thin])
             remedy = _ONE_SESSION if "session" in self.rule.where else _RARE_VALUES
             reasons.append(
-                f"{name}: too little data to judge {listed}. Each takes {MIN_UNITS} {thin[0].unit}s. {remedy}"
+                f"{name}: too little data to judge {listed}. Each needs {MIN_UNITS} {thin[0].unit}s. {remedy}"
             )
         return reasons
 
@@ -194,7 +198,7 @@ class _RuleJudge:
 
     @property
     def _is_plain(self) -> bool:
-        """Whether a claim about the field rests on the measured value alone."""
+        """Whether the gate uses intervals, but this rule is judged on the measured value alone."""
         return self.gate.uses_intervals and not judges_interval(self.gate, self.rule)
 
     def _check_unlabelled(self, where: Where, judgements: Sequence[Judgement]) -> Check:
@@ -221,7 +225,7 @@ class _RuleJudge:
         return [result], warning(thin) if thin else Coverage()
 
     def _result(self, part: Where, judgements: Sequence[Judgement], **figures: Any) -> RuleResult:
-        """`figures` are further fields of the result."""
+        """Combine the judgements into a RuleResult. `figures` are further fields of it."""
         rule, judgements = self.rule, sorted(judgements, key=lambda each: WORST_FIRST.index(each.outcome))
         low, high = next((each.interval for each in judgements if each.interval), (None, None))
         return RuleResult(
@@ -261,16 +265,16 @@ class _RuleJudge:
         judgements = [
             judge_change(self.gate, self.rule, ours, theirs, measurement.objects, are_alike=are_alike)
         ]
-        if worthless := self._worthless(self.baseline, ours.value, theirs.value):
+        if figure := self._poor_baseline(self.baseline, ours.value, theirs.value):
             reason = (
-                f"The baseline gets next to nothing right ({worthless}), so any candidate would pass. Check "
+                f"The baseline gets next to nothing right ({figure}), so any candidate would pass. Check "
                 "its `labels`, `threshold` and preprocessing, or use `min` in place of `max_drop`."
             )
             judgements.append(Judgement("inconclusive", reason))
         return judgements
 
-    def _worthless(self, baseline: ModelSummary, ours: float, theirs: float) -> str | None:
-        """The figure that shows the baseline to be no yardstick."""
+    def _poor_baseline(self, baseline: ModelSummary, ours: float, theirs: float) -> str | None:
+        """Return a phrase with the metric that shows the baseline is too poor to compare with, or None."""
         metric = self.rule.metric
         # One value of a wildcard may well be a class that neither model has learnt.
         if not (all_metrics()[metric].lower_is_better or wildcard_keys(self.rule)) and theirs < max(
@@ -284,7 +288,7 @@ class _RuleJudge:
 
     def _are_alike(self, baseline: ModelSummary, objects: int) -> bool:
         ours, theirs = self.candidate, baseline
-        # The hashes are of the labelled frames alone.
+        # The hashes cover only the labelled frames.
         if ours.shapes_hash != theirs.shapes_hash or not all_metrics()[self.rule.metric].needs_labels:
             return False
         if all_metrics()[self.rule.metric].at_threshold:

@@ -1,1 +1,1 @@
-"""Which result accounts for which truth, on a batch of frames."""
+"""Matching detections to ground truth on a batch of frames."""

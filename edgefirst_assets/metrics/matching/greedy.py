@@ -1,4 +1,4 @@
-"""Deciding which detection found which truth. Detections come best score first within each frame.
+"""Greedy matching of detections to ground truth. Each frame's detections are sorted by descending score.
 
 No match depends on a detection with a lower score, so one matching serves every score threshold.
 """
@@ -14,11 +14,11 @@ from edgefirst_assets.metrics.matching.records import IOU_THRESHOLDS, SIZE_RANGE
 NOBODY = -1
 
 _SHIFTS = [len(IOU_THRESHOLDS) * index for index in range(len(SIZE_RANGES))]
-# By the number of thresholds that an IoU reaches: those thresholds' bits in every size range.
+# Indexed by the number of thresholds that an IoU reaches. Holds those thresholds' bits in every size range.
 _REACHED = np.array(
     [sum(((1 << count) - 1) << shift for shift in _SHIFTS) for count in range(len(IOU_THRESHOLDS) + 1)]
 )
-# By a truth's `sizes`: every threshold's bit in the size ranges that score it.
+# Indexed by a ground-truth object's `sizes`. Holds all threshold bits of the size ranges that score it.
 _SCORED = np.array(
     [
         sum(THRESHOLD_BITS << shift for index, shift in enumerate(_SHIFTS) if sizes >> index & 1)
@@ -30,10 +30,11 @@ _SCORED = np.array(
 def match_as_coco(
     pairs: Pairs, sizes: Array, absorbs: Array, detection_count: int
 ) -> tuple[Array, Array, Array]:
-    """COCO's greedy matching, for all size ranges and IoU thresholds at once.
+    """Run COCO's greedy matching for all size ranges and IoU thresholds at once.
 
-    `sizes` and `absorbs` describe the truths: the ranges that score one, and whether it takes any number
-    of detections. Returns each detection's matched and ignored bits, and each truth's finder at IoU 0.5.
+    `sizes` and `absorbs` have one entry per ground-truth object: the bits of the size ranges that score it,
+    and whether it can match any number of detections. Returns the matched bits and the ignored bits of each
+    detection, and for each ground-truth object the row of its detection at IoU 0.5, or NOBODY.
     """
     matched, ignored = np.zeros((2, detection_count), np.uint64)
     finder = np.full(len(sizes), NOBODY)
@@ -62,9 +63,11 @@ def match_as_coco(
 
 
 def match_as_validator(pairs: Pairs, truth_count: int, detection_count: int) -> tuple[Array, Array]:
-    """Each detection keeps its best truth, and each truth the first detection that kept it.
+    """Match as edgefirst-validator does.
 
-    Returns each detection's bit per IoU threshold, and each truth's finder at IoU 0.5.
+    Each detection picks its best ground-truth object, and each object keeps the first detection that picked
+    it. Returns one bit per IoU threshold for each detection, and for each ground-truth object the row of its
+    detection at IoU 0.5, or NOBODY.
     """
     best = pairs.where(np.unique(pairs.detection, return_index=True)[1])
     matched = np.zeros(detection_count, np.uint16)
@@ -79,9 +82,10 @@ def match_as_validator(pairs: Pairs, truth_count: int, detection_count: int) -> 
 
 
 def match_confusions(pairs: Pairs, finder: Array, settled: Array) -> Array:
-    """For each truth, a detection of another class that outscores its finder, if any; one to one.
+    """Return, for each ground-truth object, the row of a wrong-class detection on it, or NOBODY.
 
-    `pairs` differ in class. `settled` marks the detections that a truth of their own class accounts for.
+    That detection must outscore the object's own match (`finder`), if there is one, and is used only once.
+    `pairs` differ in class. `settled` flags the detections that already match an object of their own class.
     """
     rival = finder[pairs.truth]
     pairs = pairs.where(~settled[pairs.detection] & ((rival == NOBODY) | (pairs.detection < rival)))

@@ -1,4 +1,4 @@
-"""From the overlaps of detections and truths in a batch of frames to their records."""
+"""Builds the match records of a batch of frames from the overlaps of detections and ground truth."""
 
 import numpy as np
 import polars as pl
@@ -35,7 +35,7 @@ def with_classes(detections: pl.DataFrame, truths: pl.DataFrame) -> tuple[pl.Dat
 
 
 def same_class(pairs: Pairs, detections: pl.DataFrame, truths: pl.DataFrame) -> Array:
-    """A flag for each pair. A truth without a class has every detection's."""
+    """Return whether the classes of each pair agree. Ground truth without a class agrees with any class."""
     true_class = truths["class"].to_numpy()[pairs.truth]
     found_class = detections["class"].to_numpy()[pairs.detection]
     return np.asarray((true_class == found_class) | (true_class == EVERY_CLASS))
@@ -44,7 +44,11 @@ def same_class(pairs: Pairs, detections: pl.DataFrame, truths: pl.DataFrame) -> 
 def add_coco_matches(
     detections: pl.DataFrame, truths: pl.DataFrame, pairs: Pairs
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """An ignored truth takes any number of detections, unless a column `absorbs` says which do."""
+    """Add the outcomes of COCO's matching to both tables.
+
+    An ignored object can match any number of detections. If `truths` has a column `absorbs`, that column says
+    which objects can.
+    """
     unscored = truths["ignored"].to_numpy()
     sizes = size_bits(truths["area"].to_numpy()) * ~unscored
     same = same_class(pairs, detections, truths)
@@ -62,7 +66,10 @@ def add_coco_matches(
 def outcome_columns(
     detections: pl.DataFrame, finder: Array, confuser: Array, prefix: str = ""
 ) -> dict[str, pl.Series]:
-    """TRUTH's outcome columns. `finder` and `confuser` give each truth a row of `detections`, or NOBODY."""
+    """Return the outcome columns of TRUTH.
+
+    `finder` and `confuser` hold a row of `detections`, or NOBODY, for each ground-truth object.
+    """
     finders, confusers = (pl.Series(rows).replace(NOBODY, None) for rows in (finder, confuser))
     return {
         f"{prefix}found": detections["score"].gather(finders),
@@ -93,7 +100,7 @@ def instance_columns(
     max_detections: int = MAX_DETECTIONS,
     shape: str | None = None,
 ) -> dict[str, pl.Series]:
-    """A task's columns of the records. Ignored truths are kept only for edgefirst-validator's matching."""
+    """Return a task's record columns. Ignored objects are kept only for edgefirst-validator's matching."""
     if "validator" not in detections.columns:
         unused = {name: None for name in TRUTH if name.startswith("validator_")}
         truths = truths.filter(~pl.col("ignored")).with_columns(**unused)

@@ -17,9 +17,9 @@ HAS_KEYPOINTS = (pl.col("keypoints").list.gather_every(3, offset=2).list.max() >
 
 @dataclass(frozen=True)
 class Poses:
-    """Objects' keypoints, padded with zeros to the most that any has."""
+    """The keypoints of N objects, padded with zeros to K, the largest keypoint count."""
 
-    points: Array  # N x K x 3
+    points: Array  # N x K x 3: x and y in source pixels, then a visibility or a score
     counts: Array
     sigmas: Array  # N x K
 
@@ -47,7 +47,7 @@ def with_skeletons(rows: pl.DataFrame, skeletons: Skeletons) -> pl.DataFrame:
         skeleton = skeletons.of(label, count)
         if len(skeleton.sigmas) != count:
             raise ModelError(
-                f"a `{label}` has {counted(count, 'keypoint')}, and its class {len(skeleton.sigmas)} "
+                f"a `{label}` has {counted(count, 'keypoint')}, but its class has {len(skeleton.sigmas)} "
                 f"sigmas. Give one for each keypoint under [keypoints.{label}]."
             )
         known.append((list(skeleton.sigmas), list(skeleton.names)))
@@ -57,13 +57,13 @@ def with_skeletons(rows: pl.DataFrame, skeletons: Skeletons) -> pl.DataFrame:
 
 
 def _similarities(offsets: Array, sigmas: Array, areas: Array | float) -> Array:
-    """Of single keypoints, which lie ... x 2 pixels from their labels."""
+    """Return the OKS of single keypoints. `offsets` is ... x 2: x and y from the label, in pixels."""
     squares = np.square(offsets).sum(axis=-1)
     return np.asarray(np.exp(-squares / np.square(2 * sigmas) / (areas + np.spacing(1)) / 2))
 
 
 def poses_of(detections: pl.DataFrame, truths: pl.DataFrame) -> tuple[Poses, Poses]:
-    """Both have a `class`, and the detections their `sigmas`."""
+    """Return the poses of both tables. Both need a `class` column, and `detections` needs `sigmas`."""
     sizes = [
         rows.select("class", "label", count=pl.col("keypoints").list.len() // 3).unique()
         for rows in (detections, truths)
@@ -71,7 +71,7 @@ def poses_of(detections: pl.DataFrame, truths: pl.DataFrame) -> tuple[Poses, Pos
     unlike = sizes[0].join(sizes[1], on="class").filter(pl.col("count") != pl.col("count_right"))
     for label, ours, theirs in unlike.select("label", "count", "count_right").sort("label").head(1).rows():
         raise ModelError(
-            f"it gives a `{label}` {counted(ours, 'keypoint')}, and the labels {theirs}. Check "
+            f"its `{label}` has {counted(ours, 'keypoint')}, but the labels have {theirs}. Check "
             f"`keypoint_shape`, and list the model's keypoints as `names` under [keypoints.{label}]."
         )
     width = max(int(each["count"].fill_null(0).to_numpy().max(initial=0)) for each in sizes)
@@ -87,7 +87,7 @@ def keypoint_pairs(detections: pl.DataFrame, truths: pl.DataFrame) -> Pairs:
         if is_scored.any():
             offsets = points - true.points[truth, :, :2]
             is_scored = is_scored & (found.counts[d, None] == true.counts[truth])
-        else:  # COCO then asks only that the points lie near its box
+        else:  # without labelled keypoints, COCO only requires the points to lie near the box
             corner, sides = boxes[truth, :2], boxes[truth, 2:]
             offsets = points - points.clip(corner - sides, corner + 2 * sides)
             is_scored = np.arange(points.shape[1]) < found.counts[d, None]

@@ -1,4 +1,4 @@
-"""The pairs of a detection and a truth that overlap enough to be matched."""
+"""The pairs of a detection and a ground-truth object that overlap enough to be matched."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator
@@ -11,12 +11,12 @@ from hotcoco import mask as coco_mask
 from edgefirst_assets.metrics.matching.records import IOU_THRESHOLDS, Array
 from edgefirst_assets.metrics.matching.truths import boxes_of
 
-MAX_PAIRS = 2_000_000  # of a batch, and so of one frame. Matching takes about 200 bytes for each
+MAX_PAIRS = 2_000_000  # per batch, and so also per frame. Matching takes about 200 bytes per pair
 _MATRIX_CELLS = 4_000_000
 _CELL_BOXES = 128
 
 _Rows = slice | Array
-_Block = tuple[_Rows, _Rows, Array]  # some detections, some ground truth, and their overlaps
+_Block = tuple[_Rows, _Rows, Array]  # detection rows, ground-truth rows, and their overlap matrix
 
 
 class TooManyPairsError(Exception):
@@ -25,7 +25,7 @@ class TooManyPairsError(Exception):
 
 @dataclass(frozen=True)
 class Pairs:
-    """Rows of a batch's detections and truths. Sorted by detection, then with its best truth first."""
+    """Pairs of a detection row and a ground-truth row, sorted by detection and then by descending IoU."""
 
     detection: Array
     truth: Array
@@ -35,12 +35,12 @@ class Pairs:
         return Pairs(self.detection[keep], self.truth[keep], self.iou[keep])
 
     def in_order(self) -> "Pairs":
-        """Of two truths that overlap a detection equally, pycocotools takes the later."""
+        """Sort the pairs. Of two objects that overlap a detection equally, pycocotools takes the later."""
         return self.where(np.lexsort((-self.truth, -self.iou, self.detection)))
 
 
 def frames_with_both(one: Array, other: Array) -> Iterator[tuple[slice, slice]]:
-    """Given two tables' ascending positions, each one's rows for every frame that both have."""
+    """Yield both tables' row slices for each frame that both have, given their ascending `position`s."""
     frames = np.intersect1d(one, other)
     starts, ends, other_starts, other_ends = (
         rows.searchsorted(frames + end).tolist() for rows in (one, other) for end in (0, 1)
@@ -55,7 +55,10 @@ def box_pairs(
     least: float = IOU_THRESHOLDS[0],
     max_pairs: int | None = None,
 ) -> Pairs:
-    """For a crowd, the overlap is the share of the detection that lies inside it."""
+    """Return the pairs whose boxes have an IoU of at least `least`.
+
+    `crowd` has a flag per ground-truth row. For a crowd, the overlap is the share of the detection inside it.
+    """
     found, true = boxes_of(detections), boxes_of(truths)
     is_crowd = np.zeros(len(true), bool) if crowd is None else crowd
     frames = frames_with_both(detections["position"].to_numpy(), truths["position"].to_numpy())
@@ -68,7 +71,11 @@ def box_pairs(
 def find_pairs(
     detections: pl.DataFrame, truths: pl.DataFrame, overlaps: Callable[[slice, slice], Array]
 ) -> Pairs:
-    """`overlaps` takes the rows of D detections and T truths of one frame, and gives D x T values up to 1."""
+    """Return the pairs that overlap by at least the lowest IoU threshold.
+
+    `overlaps` takes the rows of D detections and T ground-truth objects of one frame, and returns a D x T
+    matrix of values up to 1.
+    """
 
     def blocks() -> Iterator[_Block]:
         for d, t in frames_with_both(detections["position"].to_numpy(), truths["position"].to_numpy()):

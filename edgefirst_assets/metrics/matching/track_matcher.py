@@ -18,17 +18,17 @@ _ROUNDING = np.finfo(float).eps
 MATCH_IOU = 0.5 - _ROUNDING
 HOTA_LEVELS = np.arange(0.05, 0.99, 0.05) - _ROUNDING
 HOTA_SUMS = ("hits", "overlap", "association", "association_recall", "association_precision")
-_CARRIED_ON = 1000  # outweighs any overlap, so that a match is kept for as long as it holds
+_CARRIED_ON = 1000  # outweighs any IoU, so that the previous frame's match is kept while it is valid
 
 
 class Boxes(NamedTuple):
     position: Array  # ascending
-    box: Array  # N x 4: left, top, width, height
+    box: Array  # N x 4: left, top, width, height in source pixels
     track: Array  # numbered from 0
 
 
 class Overlaps(NamedTuple):
-    """Pairs of rows on one frame."""
+    """Pairs of a ground-truth row and a tracker row that overlap on one frame."""
 
     truth: Array
     result: Array
@@ -36,7 +36,7 @@ class Overlaps(NamedTuple):
 
 
 def assigned(gains: Array) -> tuple[Array, Array]:
-    """The rows and columns of the one-to-one pairs with the highest sum, without those that gain nothing."""
+    """Solve the assignment with the highest total gain. Return the rows and columns of its positive gains."""
     from scipy.optimize import linear_sum_assignment
 
     rows, columns = linear_sum_assignment(-gains)
@@ -45,7 +45,7 @@ def assigned(gains: Array) -> tuple[Array, Array]:
 
 
 class TrackMatcher:
-    """Each method gives a value for each true box."""
+    """Matches a tracker's boxes to the ground truth. Each public method gives values per ground-truth box."""
 
     def __init__(self, truths: Boxes, results: Boxes) -> None:
         self._truths, self._results = truths, results
@@ -55,7 +55,7 @@ class TrackMatcher:
             rows, columns = ious.nonzero()
             parts.append((rows + t.start, columns + r.start, ious[rows, columns]))
         self.overlaps = pairs = Overlaps(*map(np.concatenate, zip(*parts, strict=True)))
-        # A link is a true track with a result track that it ever overlaps.
+        # A link is a pair of a ground-truth track and a predicted track that overlap on any frame.
         ends = np.column_stack([truths.track[pairs.truth], results.track[pairs.result]]).astype(np.int64)
         _, firsts, self._link = np.unique(
             ends[:, 0] << 32 | ends[:, 1], return_index=True, return_inverse=True
@@ -66,7 +66,7 @@ class TrackMatcher:
         ]
 
     def clear(self) -> tuple[Array, Array]:
-        """The row in `overlaps` of its match or NOBODY, and whether its track had another id before."""
+        """Match as CLEAR does. Return each box's row in `overlaps` (or NOBODY), and its id switch flag."""
         pairs, matches = self.overlaps, np.full(len(self._truths.track), NOBODY)
         is_switch = np.zeros(len(matches), bool)
         last_links = np.full(self._truths.track.max(initial=0) + 1, NOBODY)
@@ -81,16 +81,16 @@ class TrackMatcher:
         return matches, is_switch
 
     def identified(self) -> Array:
-        """Whether it is covered by the result track that IDF1 assigns to its track."""
+        """Return whether each box is covered by the predicted track that IDF1 assigns to its track."""
         from scipy.sparse import csr_array
         from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 
         is_close = self.overlaps.iou >= MATCH_IOU
         shared = np.bincount(self._link[is_close], minlength=self._ends.shape[1])
-        # Each true track may also take a stand-in of its own, which shares no frame with it.
+        # Each ground-truth track may also match its own dummy track, which shares no frame with it.
         tracks = np.arange(self._truths.track.max(initial=0) + 1)
-        stand_ins = tracks + self._results.track.max(initial=0) + 1
-        places = np.hstack([self._ends, [tracks, stand_ins]]).astype(np.int32)
+        dummies = tracks + self._results.track.max(initial=0) + 1
+        places = np.hstack([self._ends, [tracks, dummies]]).astype(np.int32)
         graph = csr_array((np.append(shared + 1.0, np.ones(len(tracks))), tuple(places)))
         _, given = min_weight_full_bipartite_matching(graph, maximize=True)
         identified = np.zeros(len(self._truths.track), bool)
@@ -98,7 +98,7 @@ class TrackMatcher:
         return identified
 
     def hota(self) -> Iterator[Array]:
-        """For each of HOTA_LEVELS in turn, what it adds to each of HOTA_SUMS."""
+        """Yield, for each of HOTA_LEVELS, what each of the N boxes adds to each sum: len(HOTA_SUMS) x N."""
         pairs, (true_lengths, lengths) = self.overlaps, self._lengths
         rivals = (
             np.bincount(pairs.truth, pairs.iou)[pairs.truth]
@@ -121,12 +121,15 @@ class TrackMatcher:
             yield sums
 
     def _frames(self) -> Iterator[tuple[slice, slice, slice]]:
-        """The rows of the truths, the results and the overlaps. TrackEval passes over any other frame."""
+        """Yield the ground-truth, tracker and overlap rows of each frame that has both kinds of box.
+
+        TrackEval skips all other frames.
+        """
         for t, r in frames_with_both(self._truths.position, self._results.position):
             yield t, r, slice(*self.overlaps.truth.searchsorted((t.start, t.stop)).tolist())
 
     def _chosen(self, t: slice, r: slice, here: slice, gains: Array) -> Array:
-        """Of one frame's rows of `overlaps`, those that are matched."""
+        """Return the rows of `overlaps` that are matched on one frame."""
         cells = self.overlaps.truth[here] - t.start, self.overlaps.result[here] - r.start
         matrix = np.zeros((t.stop - t.start, r.stop - r.start))
         rows = np.zeros(matrix.shape, int)

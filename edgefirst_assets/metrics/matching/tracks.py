@@ -1,4 +1,4 @@
-"""Which labels and results are tracks, and which of their boxes are scored."""
+"""Decides which labels and predictions are tracks, and which of their boxes are scored."""
 
 import numpy as np
 import polars as pl
@@ -14,14 +14,14 @@ TRACK_KEY = ("name", "key", "object_id")
 
 
 def with_track_keys(rows: pl.DataFrame, frames: pl.DataFrame) -> pl.DataFrame:
-    """Add TRACK_KEY's columns and `frame`. An id holds within one class of one sequence."""
+    """Add the TRACK_KEY columns and `frame`. An id is unique only within one class of one sequence."""
     return rows.with_columns(
         *frames.select("name", "frame")[rows["position"]], key=rename(rows["label"], class_key)
     )
 
 
 def tracked_frames(truths: Truths) -> pl.Expr:
-    """For each frame, whether its sequence gives each object its own id. All false if no id recurs."""
+    """Flag the frames whose sequence gives each object its own id. All flags are false if no id recurs."""
     in_sequence, scored = pl.col("frame").is_not_null(), truths.objects.filter(~pl.col("ignored"))
     if not (truths.has_objects and truths.frames["frame"].count()) or scored.is_empty():
         return in_sequence & truths.has_objects
@@ -35,7 +35,7 @@ def tracked_frames(truths: Truths) -> pl.Expr:
 
 
 def true_boxes(truths: Truths) -> pl.DataFrame:
-    """Every labelled box as it was drawn, also those that only tracking counts, by `position`."""
+    """Return all labelled boxes, unclipped and sorted by `position`, including those only for tracking."""
     objects = truths.objects.select(
         "position",
         "object_id",
@@ -55,12 +55,12 @@ def true_boxes(truths: Truths) -> pl.DataFrame:
     rows = pl.concat([objects, others.drop("ignore", "exclude")], how="diagonal").sort(
         "position", maintain_order=True
     )
-    following = pl.col("index").max().fill_null(0) + pl.int_range(pl.len()) + 1
-    return rows.with_columns(pl.col("index").fill_null(following.over("position")))
+    next_index = pl.col("index").max().fill_null(0) + pl.int_range(pl.len()) + 1
+    return rows.with_columns(pl.col("index").fill_null(next_index.over("position")))
 
 
 def is_excused(truths: pl.DataFrame, results: pl.DataFrame) -> Array:
-    """A flag for each result of one class: TrackEval removes it, as a distractor's or as inside a crowd."""
+    """Flag the tracker boxes of one class that TrackEval removes: those on a distractor or in a crowd."""
     excused = np.zeros(len(results), bool)
     is_distractor, is_crowd = truths["is_distractor"].to_numpy(), truths["crowd"].to_numpy()
     if not (is_distractor.any() or is_crowd.any()):

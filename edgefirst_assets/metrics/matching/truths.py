@@ -1,4 +1,4 @@
-"""A session's annotations, made ready for scoring: named, sorted by kind, and cut to the window."""
+"""A session's ground truth, prepared for scoring: named, split by kind, and clipped to the window."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -33,17 +33,17 @@ SCORED_COLUMNS = (
 
 @dataclass(frozen=True)
 class Truths:
-    """Every table is sorted by `position`, the frame's row in `frames`."""
+    """A session's ground truth. Every table is sorted by `position`, the frame's row in `frames`."""
 
     frames: pl.DataFrame  # one row per frame; scoring adds `labelled_<task>` and other columns of its record
-    objects: pl.DataFrame  # `ignored`: never missed. `crowd`: a region. No label: absorbs every class
+    objects: pl.DataFrame  # `ignored`: never a miss. `crowd`: a region. A null label matches every class
     class_maps: pl.DataFrame
     classes: pl.DataFrame
-    tasks: frozenset[str] = frozenset()  # those that the model predicts
+    tasks: frozenset[str] = frozenset()  # the tasks that the model predicts
 
     @property
     def has_objects(self) -> bool:
-        """Whether objects were looked for. A session with no label of any kind is all background."""
+        """Whether the session is labelled for objects. A session without any labels is all background."""
         return not self.objects.is_empty() or (self.class_maps.is_empty() and self.classes.is_empty())
 
     @property
@@ -52,7 +52,7 @@ class Truths:
 
     @property
     def has_outlines(self) -> bool:
-        """Whether objects were outlined, or there is none to outline."""
+        """Whether the objects have masks, or there is no scored object that would need one."""
         return self.has_objects and (self.objects["ignored"].all() or not self.outlined.is_empty())
 
     def in_window(self, settings: ScoringSettings) -> "Truths":
@@ -63,7 +63,7 @@ class Truths:
         return replace(self, frames=self.frames.with_columns(track_boxes=unseen), objects=objects)
 
     def part(self, start: int, count: int) -> "Truths":
-        """`count` frames from `start`, with positions that begin at 0 again."""
+        """Return `count` frames from `start`, with positions renumbered from 0."""
 
         def cut(rows: pl.DataFrame) -> pl.DataFrame:
             first, last = np.searchsorted(rows["position"].to_numpy(), (start, start + count)).tolist()
@@ -74,7 +74,7 @@ class Truths:
 
 
 def sort_truths(annotations: pl.DataFrame, settings: ScoringSettings) -> Truths:
-    """Named, and sorted by their kind. They are not yet cut to the window."""
+    """Resolve class names and split the annotations by kind. They are not yet clipped to the window."""
     rows = annotations.select(*_COLUMNS, position=frame_position())
     if settings.overhangs:
         rows = rows.with_columns(box_pixels=pl.coalesce("whole_box", "box_pixels"))
@@ -90,7 +90,7 @@ def sort_truths(annotations: pl.DataFrame, settings: ScoringSettings) -> Truths:
 
 
 def in_window(predictions: pl.DataFrame, settings: ScoringSettings) -> pl.DataFrame:
-    """Cut imported results to the window, as the truths are. A model that ran here saw nothing else."""
+    """Clip imported predictions to the window, like the ground truth. Other models saw only the window."""
     if not (settings.imported and settings.window):
         return predictions
     is_object = pl.col("kind").eq_missing(Kind.OBJECT.value)
@@ -100,7 +100,7 @@ def in_window(predictions: pl.DataFrame, settings: ScoringSettings) -> pl.DataFr
 
 
 def of_checked_classes(results: pl.DataFrame, frames: pl.DataFrame) -> pl.DataFrame:
-    """Without the results of classes that nobody looked for on their frame, as LVIS scores."""
+    """Drop the predictions of classes that were not checked on their frame, as LVIS does."""
     if not frames["checked_classes"].count():
         return results
     checked = frames.select("checked_classes", position=pl.int_range(pl.len(), dtype=pl.Int32)).drop_nulls()
@@ -111,7 +111,7 @@ def of_checked_classes(results: pl.DataFrame, frames: pl.DataFrame) -> pl.DataFr
 
 
 def has_row_in(rows: pl.DataFrame) -> pl.Expr:
-    """For each frame, whether one of `rows` has its `position`."""
+    """Flag each frame whose `position` occurs in `rows`."""
     return pl.int_range(pl.len(), dtype=pl.Int32).is_in(rows["position"].implode())
 
 
@@ -120,7 +120,7 @@ def rename(labels: pl.Series, new_name: Callable[[str], str]) -> pl.Series:
 
 
 def name_of_pixel(value: int, settings: ScoringSettings) -> str | None:
-    """The class of a value in a true class map, or None if it is void."""
+    """Return the class of a value in a ground-truth class map, or None if it is void."""
     if value == settings.session.ignore_index:
         return None
     if settings.session.bare_numbers:
@@ -130,21 +130,21 @@ def name_of_pixel(value: int, settings: ScoringSettings) -> str | None:
 
 
 def name_of_predicted_pixel(value: int, settings: ScoringSettings) -> str | None:
-    """The class of a value in a predicted class map, or None if the model has no such class."""
+    """Return the class of a value in a predicted class map, or None if the model has no such class."""
     if value >= len(settings.model_classes):
         return None if settings.model_classes else str(value)
     return apply_aliases(settings.model_classes[value], settings.aliases)
 
 
 def name_of_number(number: str, settings: ScoringSettings) -> str:
-    """A number that the model has no class for stays as it is, and is reported as an unmatched name."""
+    """Return the model's class for a numeric label. An unknown number is kept, and reported as unmatched."""
     index = int(number) + settings.label_offset if number.isdecimal() else -1
     name = settings.model_classes[index] if 0 <= index < len(settings.model_classes) else number
     return apply_aliases(name, settings.aliases)
 
 
 def boxes_of(rows: pl.DataFrame) -> Array:
-    """N x 4: left, top, width, height in source pixels."""
+    """Return the boxes as N x 4: left, top, width, height in source pixels."""
     return rows["box_pixels"].to_numpy().reshape(-1, 4)
 
 
@@ -163,7 +163,7 @@ def _objects(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _with_keypoints_in(objects: pl.DataFrame, window: Rect) -> pl.DataFrame:
-    """One outside the window counts as not labelled."""
+    """Mark the keypoints outside the window as unlabelled."""
     if not objects["keypoints"].count():
         return objects
 
@@ -177,7 +177,7 @@ def _with_keypoints_in(objects: pl.DataFrame, window: Rect) -> pl.DataFrame:
 
 
 def _clip(objects: pl.DataFrame, window: Rect) -> pl.DataFrame:
-    """Cut objects to the window and drop those outside it. An area shrinks as the mask does, or the box."""
+    """Clip objects to the window and drop those outside it. `area` shrinks with the mask, or else the box."""
     boxes, rles = boxes_of(objects).copy(), objects["rle"].to_list()
     corners = xywh_to_xyxy(boxes)
     clipped = clip_boxes(corners, window)

@@ -33,7 +33,7 @@ def latency(pool: Pool) -> dict[str, Latency]:
 
 
 def worst_frames(pool: Pool) -> list[FrameErrors]:
-    """The frames with the most mistakes in the first task that is scored."""
+    """Return the frames with the most errors in the first scored task."""
     task, state = next(iter(pool.states.items()))
     truths, misses, false_positives = task.frame_errors(state, pool.threshold, len(pool.frames))
     mistakes = misses + false_positives
@@ -61,7 +61,7 @@ def costs_of(model: ScoredModel, pool: Pool) -> Costs:
 
     if any(session.device is None for session in pool.sessions):
         return refused(
-            "ran here, beside other work, and was not timed on a device. Set its `runner`, "
+            "ran locally, alongside other work, and was not timed on a device. Set its `runner`, "
             'which is ["python3"] if this machine is the device, or import results with timings.'
         )
     times = pool.frames.select("session", time=pl.col("timing").struct["inference"])
@@ -76,7 +76,7 @@ def costs_of(model: ScoredModel, pool: Pool) -> Costs:
         devices[session.device or ("", "")].append(session.name)
     if len(devices) > 1:
         listed = "; ".join(f"{some_of(names)} on {device_name(*each)}" for each, names in devices.items())
-        return refused(f"was timed on unlike machines: {listed}. Import every session's results from one.")
+        return refused(f"was timed on different machines: {listed}. Import every session's results from one.")
     milliseconds = np.sort(timed["time"].to_numpy()) / NANOSECONDS_PER_MILLISECOND
     return Costs(model.megabytes, milliseconds, *next(iter(devices)), untimed=len(times) - len(timed))
 

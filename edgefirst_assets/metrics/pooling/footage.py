@@ -26,7 +26,7 @@ SIGHTING = pl.Schema(
 
 
 def sightings_column(model: str) -> str:
-    """In a profile: a list of SIGHTING for each frame, or null if the model has no results."""
+    """Return the name of a model's profile column: a list of SIGHTING per frame, or null without results."""
     return f"detections_{model}"
 
 
@@ -35,8 +35,8 @@ class Footage:
     """Every session with a profile, labelled or not."""
 
     sessions: Sequence[ScoredSession]  # in canonical order
-    frames: pl.DataFrame  # as `Pooled.frames`, with `moment` and the sightings of the gate's models
-    doubts: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by model: why it is not all there is
+    frames: pl.DataFrame  # as `Pooled.frames`, with `moment` and the detections of the gate's models
+    doubts: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by model: why data is missing
     labelled: Collection[str] = ()  # the names of the sessions that have labels
 
 
@@ -49,7 +49,7 @@ class FootagePool:
 
     @property
     def threshold(self) -> Threshold:
-        """None is left to apply, since a profile holds only what reached it."""
+        """No threshold: a profile holds only the detections that reached the model's own."""
         return np.full(len(self.classes), -np.inf)
 
     def state_for(self, family: MetricFamily) -> MetricState | None:
@@ -57,7 +57,7 @@ class FootagePool:
 
 
 def pool_footage(footage: Footage, models: Sequence[str], baseline: str | None) -> dict[str, FootagePool]:
-    """By model. Only frames on which all of `models` have results count."""
+    """Return a pool for each model, over the frames on which all of `models` have predictions."""
     columns = [sightings_column(name) for name in models]
     frames, numbers = footage.frames.drop_nulls(columns), ClassNumbers()
     seen = {name: unnest(frames[column]) for name, column in zip(models, columns, strict=True)}
@@ -70,7 +70,7 @@ def pool_footage(footage: Footage, models: Sequence[str], baseline: str | None) 
 
     in_sequence, pools = frames["moment"].is_not_null().to_numpy(), {}
     for name in models:
-        # The other models' detections weigh nothing, but give all the same units, so that two can be paired.
+        # Other models' detections get weight 0. They give every model the same units, so two can be paired.
         own = [cases(each, "flickers", 1) if each == name else cases(each, None, 0) for each in models]
         state: dict[str, MetricState] = {Flicker.name: _shares(len(frames), own).of_frames(in_sequence)}
         if baseline not in (None, name):

@@ -34,7 +34,7 @@ class ScoredSession:
     name: str
     path: Records
     attributes: Mapping[str, str]
-    key: str | None = None  # what the records were made from; without it, no slice of theirs is remembered
+    key: str | None = None  # the records' cache key; without it, their slices are not cached
     device: tuple[str, str] | None = None  # processor and runtime, or "" if unknown. None if it ran here
     origin: Origin = field(default_factory=Origin)
 
@@ -46,22 +46,22 @@ class ScoredModel:
     classes: tuple[str, ...]  # the model's own, not aliased; may be empty
     sessions: Sequence[ScoredSession]
     imported: bool = False
-    sparse: bool = False  # the setting
-    has_threshold: bool = True  # as against the default
+    sparse: bool = False  # the model's `sparse` setting
+    has_threshold: bool = True  # false if `threshold` is the default
     class_thresholds: Mapping[str, float] = field(default_factory=dict)  # as the config names the classes
     megabytes: float | None = None
-    max_detections: int | None = None  # on a frame, if the model runs here
+    max_detections: int | None = None  # per frame; None for imported predictions
 
 
 class Pooled(Protocol):
-    """What a rule can be measured on."""
+    """The pooled data that a rule can be measured on."""
 
     @property
     def sessions(self) -> Sequence[ScoredSession]: ...
 
     @property
     def frames(self) -> pl.DataFrame:
-        """At least FRAME_KEY, `session` as an index, `group`, `degradation` and `scene`."""
+        """The frames, with at least FRAME_KEY, `session` (an index), `group`, `degradation` and `scene`."""
 
     @property
     def classes(self) -> list[str]: ...
@@ -83,7 +83,7 @@ class Pool:
     states: dict[Task, MetricState]  # in order of rank; empty if there are errors
     errors: list[str]
     warnings: list[str]
-    misspelt: dict[str, str]  # scored classes that the model lacks, each with a name that is nearly it
+    misspelt: dict[str, str]  # scored classes that the model lacks, each with its likely other spelling
 
     @cached_property
     def threshold(self) -> Threshold:
@@ -94,13 +94,16 @@ class Pool:
 
     @property
     def main_instances(self) -> tuple[Task, Instances] | None:
-        """The first task that finds objects, with its evidence."""
+        """The first task that finds objects, with its state."""
         found = ((task, rows) for task, rows in self.states.items() if isinstance(rows, Instances))
         return next(found, None)
 
 
 def pool_model(model: ScoredModel, settings: ClassSettings, *, every_class: bool = False) -> Pool:
-    """`model` has at least one session. `every_class` puts predicted classes in the default vocabulary."""
+    """Pool a model's records. The model must have at least one session.
+
+    `every_class` adds the predicted classes to the default vocabulary.
+    """
     sessions = sorted(model.sessions, key=lambda session: session.name)
     paths = [session.path for session in sessions]
     frames = load_frame_rows(paths, list(shared_columns()))
@@ -110,7 +113,7 @@ def pool_model(model: ScoredModel, settings: ClassSettings, *, every_class: bool
     own = numbers.add_all(apply_aliases(name, settings.aliases) for name in model.classes)
 
     known = all_tasks().values()
-    # Imported results that are empty throughout a session do not tell what they are for.
+    # A session whose imported predictions are all empty does not show which task they are for.
     telling = frames.drop_nulls("shapes_hash") if frames["shapes_hash"].count() else frames
     predicted_tasks = [task for task in known if telling[f"predicts_{task.name}"].any()]
     loaded = {
@@ -153,7 +156,7 @@ def pool_model(model: ScoredModel, settings: ClassSettings, *, every_class: bool
 
 
 def _present(labels: Array) -> set[int]:
-    """The distinct class numbers, without NO_LABEL. Quicker than sorting them."""
+    """Return the distinct class numbers, without NO_LABEL. This is faster than sorting them."""
     seen = np.zeros(labels.max(initial=0) + 2, bool)
     seen[labels] = True
     return set(np.flatnonzero(seen[:-1]).tolist())
@@ -166,9 +169,9 @@ def _is_background(name: str) -> bool:
 def choose_tasks(
     frames: pl.DataFrame, sessions: Sequence[str], predicted: Sequence[Task], with_truths: Sequence[Task]
 ) -> tuple[list[Task], list[str], list[str]]:
-    """The tasks to score, errors and warnings.
+    """Return the tasks to score, the errors and the warnings.
 
-    A task without a single truth is scored only if every frame is labelled for it, as background.
+    A task without any ground truth is scored only if every frame is labelled for it, as background.
     """
 
     def names(rows: pl.DataFrame) -> str:
@@ -189,7 +192,7 @@ def choose_tasks(
         if task.needs_it_everywhere and not of_another_kind.is_empty():
             warnings.append(
                 f"`{task.name}.*` is not scored, because the results for {names(of_another_kind)} are "
-                "not for it. Import results of one kind for every session."
+                "for another task. Import results of one kind for every session."
             )
             continue
         if task not in with_truths and not unlabelled.is_empty():

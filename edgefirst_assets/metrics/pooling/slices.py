@@ -30,7 +30,7 @@ Where = Mapping[str, Sequence[str]]
 
 
 class SliceMemo:
-    """A slice of whole frames depends on the sessions that hold them, and on no other session."""
+    """A cache of slice results. A slice of whole frames depends only on the sessions that hold them."""
 
     def __init__(self, memo: Memo, model: str, pool: Pool) -> None:
         self._memo, self._model, self._pool = memo, model, pool
@@ -41,7 +41,7 @@ class SliceMemo:
         )
 
     def recall(self, values: pl.Series) -> dict[str, SliceResult]:
-        """The results that still hold, by value. `values` is a key's column, with a row per frame."""
+        """Return the cached results that are still valid, by value. `values` has a key's value per frame."""
         frames = pl.DataFrame({"value": values, "session": self._pool.frames["session"]}).drop_nulls()
         results = {}
         for value, indices in frames.group_by("value").agg(pl.col("session").unique().sort()).iter_rows():
@@ -54,7 +54,7 @@ class SliceMemo:
         return results
 
     def keep(self, results: Iterable[SliceResult]) -> None:
-        """Replace what is remembered with those of `results` that `recall` was asked about."""
+        """Replace the cache with those of `results` that `recall` was asked about."""
         keyed = ((self._keys.get((part.key, part.value)), part) for part in results)
         self._memo.put(_TOPIC, self._model, {key: astuple(part) for key, part in keyed if key})
 
@@ -66,7 +66,7 @@ class _Part(NamedTuple):
 
 
 def frame_values(pool: Pooled) -> pl.DataFrame:
-    """One row per frame, with a column for each key that slices whole frames."""
+    """Return one row per frame, with a column for each key that slices whole frames."""
     spelling = _first_spellings(key for session in pool.sessions for key in session.attributes)
     attributes = [{spelling[key]: value for key, value in each.attributes.items()} for each in pool.sessions]
     keys = sorted(set(spelling.values()).difference(BUILT_IN_KEYS))
@@ -85,13 +85,13 @@ def frame_values(pool: Pooled) -> pl.DataFrame:
 
 
 def _first_spellings(names: Iterable[str]) -> dict[str, str]:
-    """Keys and values are joined as class names are, so `Night` is `night`."""
+    """Map each name to its first spelling. Names match as class names do, so `Night` is `night`."""
     first: dict[str, str] = {}
     return {name: first.setdefault(class_key(name), name) for name in names}
 
 
 def hidden_attributes(pool: Pool) -> list[str]:
-    """A warning for each key of session.toml that a built-in slice hides."""
+    """Return a warning for each key of session.toml that a built-in slice hides."""
     return [
         f"`{key}` in session.toml is not sliced, because a built-in slice has that name. Rename it."
         for key in BUILT_IN_KEYS
@@ -100,7 +100,7 @@ def hidden_attributes(pool: Pool) -> list[str]:
 
 
 def all_slices(pool: Pool, overall: Metrics, memo: SliceMemo | None) -> list[SliceResult]:
-    """`overall` are the metrics of all frames, which a slice that holds them all need not compute again."""
+    """Compute every slice. `overall` has the metrics of all frames, and is reused for a slice of them all."""
 
     def measure(part: _Part) -> SliceResult:
         key, value, state = part
@@ -132,7 +132,7 @@ def all_slices(pool: Pool, overall: Metrics, memo: SliceMemo | None) -> list[Sli
 
 
 class Slicer:
-    """Cuts out the part of a pool that a rule's `where` names."""
+    """Selects the part of a pool that a rule's `where` names."""
 
     def __init__(self, pool: Pooled, settings: ClassSettings) -> None:
         self._pool, self._settings, self._frames = pool, settings, frame_values(pool)
@@ -145,15 +145,15 @@ class Slicer:
         self.sessions, self.keys = pool.sessions, list(self._values)
 
     def values(self, key: str) -> list[str] | None:
-        """None for a key that the data does not have."""
+        """Return the key's values, or None if the data has no such key."""
         return self._values.get(self._column(key))
 
     def matching(self, key: str, names: Iterable[str]) -> list[str]:
-        """The key's values that `names` stand for."""
+        """Return the key's values that `names` refer to."""
         known = self.values(key) or []
         matches = []
         for name in map(self._settings.resolve, names) if key == "label" else names:
-            # Two sessions may differ in no more than case.
+            # Prefer an exact match, since two session names may differ only in case.
             matches += (
                 [name] if name in known else [each for each in known if class_key(each) == class_key(name)]
             )
@@ -163,7 +163,7 @@ class Slicer:
         return {self._column(key): self.matching(key, names) for key, names in where.items()}
 
     def select(self, family: MetricFamily, where: Where) -> MetricState | None:
-        """The part where every key has one of its values, or None if that holds no frame or no class."""
+        """Return the state where every key has one of its values, or None if that has no frame or class."""
         state = self._pool.state_for(family)
         assert state is not None
         for key, names in where.items():
@@ -199,7 +199,7 @@ def _distinct(column: pl.Series) -> list[str]:
 
 
 def _was_predicted(metrics: Metrics) -> bool:
-    """A rate per frame is defined for any class at all."""
+    """Return whether any metric is defined, ignoring per-frame rates, which are defined for any class."""
     return any(value is not None and all_metrics()[name].per != "frame" for name, value in metrics.items())
 
 
@@ -226,6 +226,6 @@ def _object_parts(pool: Pool) -> Iterator[_Part]:
 
 
 def _codes(column: pl.Series, values: list[str]) -> Array:
-    """Each frame's place in `values`, or their count if it has none."""
+    """Return each frame's index in `values`, or `len(values)` if its value is not there."""
     places = column.replace_strict(values, range(len(values)), default=len(values), return_dtype=pl.UInt32)
     return places.to_numpy().astype(np.min_scalar_type(len(values)))

@@ -1,4 +1,4 @@
-"""Whether imported results would fit far better with their frames or their classes shifted by one."""
+"""Detecting imported predictions that would fit far better with frame or class numbers shifted by one."""
 
 import itertools
 from collections.abc import Iterable, Mapping
@@ -12,19 +12,19 @@ from edgefirst_assets.metrics.state.objects import box_iou
 from edgefirst_assets.schema.classes import apply_aliases, class_key
 from edgefirst_assets.schema.columns import FRAME_KEY, Kind
 
-_BATCHES = 2  # a few hundred frames show it, and a long session must not pay for more
+_BATCHES = 2  # a few hundred frames are enough, and a long session should not cost more
 _TRUTHS_A_FRAME, _RESULTS_A_FRAME = 20, 40
 _SAME_PLACE_IOU = 0.5
-# A tracker lags a little, so a shift must close much of the gap to a perfect overlap, and not only some.
+# A tracker lags a little, so a shift must close a large part of the gap to a perfect IoU.
 _GAP_CLOSED, _MIN_GAIN = 0.3, 0.02
 _FEWEST_TRUTHS = 3
 
 
 class Numbering(NamedTuple):
-    """How the results were read."""
+    """How the class and frame numbers of the predictions were interpreted."""
 
     names: Mapping[int, str]  # by `label_index`; empty where classes are bare numbers
-    first_class: int | None  # the setting
+    first_class: int | None  # the model's `first_class` setting
     first_frame: int | None  # None without sequences
 
 
@@ -57,7 +57,7 @@ def offset_warnings(
 
 
 def _pairs(truths: pl.DataFrame, results: pl.DataFrame, shift: int = 0) -> pl.DataFrame:
-    """Each truth with each result of the frame `shift` later, and their `iou`."""
+    """Join each ground-truth object with each prediction on the frame `shift` later, and add their `iou`."""
     number = pl.col("frame").cast(pl.Int64)
     pairs = truths.with_columns(number + shift).join(
         results.with_columns(number), on=FRAME_KEY, nulls_equal=True

@@ -68,7 +68,7 @@ def score_session(
 def score_in_memory(
     annotations: pl.DataFrame, predictions: Iterable[pl.DataFrame], settings: ScoringSettings
 ) -> pa.Table:
-    """The records of `score_session` as one table, with the types that they would have in the store."""
+    """Return the records of `score_session` as one table, with the types that they have in the store."""
     parts = score_session(annotations, predictions, settings)
     return pa.concat_tables(part.rechunk().to_arrow(compat_level=pl.CompatLevel.oldest()) for part in parts)
 
@@ -88,14 +88,14 @@ def objects_outside_window(annotations: pl.DataFrame, settings: ScoringSettings)
 
 
 def prepare_truths(annotations: pl.DataFrame, settings: ScoringSettings) -> Truths:
-    """A session is labelled for a task even if the window hides all of those labels."""
+    """Prepare the ground truth. A session counts as labelled for a task even if the window hides it all."""
     truths = sort_truths(annotations, settings)
     labelled = {f"labelled_{name}": task.labelled(truths) for name, task in all_tasks().items()}
     return replace(truths, frames=truths.frames.with_columns(**labelled)).in_window(settings)
 
 
 def leaves_its_frame(predictions: pl.DataFrame) -> bool:
-    """Whether any box leaves its frame, as no box of a model that clips its results does."""
+    """Return whether any box extends past its frame, which shows that the model does not clip its boxes."""
     left, top, width, height = (pl.col("box_pixels").arr.get(index) for index in range(4))
     beyond = (-left, -top, left + width - pl.col("size").arr.get(0), top + height - pl.col("size").arr.get(1))
     return bool(predictions.select((pl.max_horizontal(beyond) > _ROUNDING_PIXELS).any()).item())
@@ -104,7 +104,7 @@ def leaves_its_frame(predictions: pl.DataFrame) -> bool:
 def _with_sequence_columns(
     truths: Truths, batches: Iterator[pl.DataFrame], settings: ScoringSettings
 ) -> tuple[Truths, Iterator[pl.DataFrame]]:
-    """The frames with the columns that depend on other frames. Batches are held only if a task reads them."""
+    """Add the columns that depend on other frames. Batches are kept in memory only if a task reads them."""
     held: list[pl.DataFrame] = []
 
     @cache
@@ -133,15 +133,16 @@ def _ranked(predictions: pl.DataFrame) -> pl.DataFrame:
 
 
 def _score_in_parts(predictions: pl.DataFrame, truths: Truths, settings: ScoringSettings) -> pl.DataFrame:
-    """A batch whose overlaps would take too much memory is halved, down to single frames."""
+    """Score a batch. If its overlaps would take too much memory, halve it, down to single frames."""
     count = len(truths.frames)
     with contextlib.suppress(TooManyPairsError):
         return _score_batch(predictions, truths, settings)
     if count == 1:
         name = "_".join(str(part) for part in truths.frames.select(FRAME_KEY).row(0) if part is not None)
         raise ModelError(
-            f"on the frame {name}, more than {MAX_PAIRS:,} pairs of a result and a truth overlap, which is "
-            "the limit. Apply NMS or a score floor to the results, and check the labels for repeats."
+            f"on the frame {name}, more than {MAX_PAIRS:,} pairs of a prediction and a labelled object "
+            "overlap, which is the limit. Apply NMS or a score floor to the predictions, and check the "
+            "labels for duplicates."
         )
     halves = []
     for start, end in ((0, count // 2), (count // 2, count)):
@@ -157,7 +158,7 @@ def _score_batch(predictions: pl.DataFrame, truths: Truths, settings: ScoringSet
     columns: dict[str, pl.Series | bool] = {**result_columns(ranked, batch.class_maps, len(truths.frames))}
     for name, task in all_tasks().items():
         columns[f"predicts_{name}"] = task.is_predicted(settings.tasks)
-        # Also if it is not predicted here: this session's imported results may simply be empty.
+        # Score it even if it is not predicted here: this session's imported predictions may be empty.
         if truths.frames[f"labelled_{name}"].any():
             columns |= task.score(batch)
     records = truths.frames.with_columns(**columns, bare_numbers=settings.session.bare_numbers)
@@ -168,7 +169,10 @@ def _score_batch(predictions: pl.DataFrame, truths: Truths, settings: ScoringSet
 
 @lru_cache(maxsize=8)
 def _blank_records(schema: tuple[tuple[str, pl.DataType], ...], count: int) -> pl.DataFrame:
-    """Most columns are other tasks', and making them anew would take longer than scoring a small session."""
+    """Return cached empty records.
+
+    Most columns belong to other tasks, and creating them would take longer than scoring a small session.
+    """
     empty = (
         pl.repeat([] if dtype == pl.List else None, count, dtype=dtype).alias(name) for name, dtype in schema
     )
@@ -176,9 +180,10 @@ def _blank_records(schema: tuple[tuple[str, pl.DataType], ...], count: int) -> p
 
 
 def scene_columns(annotations: pl.DataFrame) -> pl.DataFrame:
-    """`image_id` and `scene` for each frame. A scene is its pixels, unless they repeat within the session.
+    """Return `image_id` and `scene` for each frame. `scene` is a hash of the frame's content.
 
-    Blank frames and placeholders are alike in any two sessions, so their labels tell them apart.
+    Blank frames and placeholders look the same in any two sessions. So if content repeats within the session,
+    the hash includes the frame's labels.
     """
     rows = annotations.select("image_id", "content", "box_pixels", "label", position=frame_position())
     frames = rows.filter(pl.col("position").is_first_distinct())
@@ -195,9 +200,10 @@ def scene_columns(annotations: pl.DataFrame) -> pl.DataFrame:
 
 
 def result_columns(ranked: pl.DataFrame, class_maps: pl.DataFrame, frame_count: int) -> dict[str, pl.Series]:
-    """`shapes_hash`, of all but the scores and null without any result, and `scores_hash`, for each frame.
+    """Return `shapes_hash` and `scores_hash` for each frame.
 
-    `ranked` are the scored results by `position` and descending score.
+    `shapes_hash` covers everything but the scores, and is null without predictions. `ranked` holds the scored
+    predictions, by `position` and descending score.
     """
     classes = {name: xxh3_64_intdigest(class_key(name).encode()) >> 11 for name in ranked["label"].unique()}
     numbers = ranked["label"].replace_strict(classes, return_dtype=pl.Int64).cast(pl.Float64).to_numpy()
@@ -218,7 +224,7 @@ def result_columns(ranked: pl.DataFrame, class_maps: pl.DataFrame, frame_count: 
 
 
 def _beyond_boxes(ranked: pl.DataFrame, class_maps: pl.DataFrame) -> Iterator[tuple[int, bytes]]:
-    """All else that a task compares, with its `position`."""
+    """Yield the `position` and bytes of everything besides boxes that a task compares."""
     for name in ("rle", "object_id"):
         yield from ranked.select("position", pl.col(name).cast(pl.Binary)).drop_nulls().iter_rows()
     yield from class_maps.select("position", "mask").drop_nulls().iter_rows()

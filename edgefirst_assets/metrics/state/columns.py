@@ -1,4 +1,4 @@
-"""Pooled records as NumPy columns, which can be cut to a slice far faster than they could be sorted again.
+"""Pooled records as NumPy columns. Slicing these is far faster than sorting the records again.
 
 `frame` is a row of the pool's frames. `label` is a class's number in the vocabulary, or NO_LABEL.
 """
@@ -50,12 +50,12 @@ class TrueObjects(Rows):
 
 @dataclass(frozen=True)
 class Detections(Rows):
-    """Once pooled, sorted by class, then descending score, then canonical order."""
+    """Detections, which pooling sorts by class, then descending score, then canonical order."""
 
     score: Array
     sizes: Array
     rank: Array
-    match: Array  # a row of Matches; 0 if it touches nothing
+    match: Array  # a row of Matches; 0 if it matches nothing
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class Cells(Rows):
 
     predicted: Array
     count: Array
-    rank: Array  # of the true class among a classifier's answers
+    rank: Array  # the rank of the true class among a classifier's predictions
 
 
 @dataclass(frozen=True)
@@ -86,15 +86,15 @@ class Cases(Rows):
 
 @dataclass(frozen=True)
 class Amounts(Rows):
-    """Figures that add up over any frames and classes."""
+    """Values that can be summed over any frames and classes."""
 
-    truths: Array  # how many the row stands for
-    keypoint: Array  # a place in `Sums.keypoints`; unused by a task without any
-    values: Array  # a row of the task's own figures
+    truths: Array  # how many ground-truth items the row stands for
+    keypoint: Array  # an index into `Sums.keypoints`; unused by a task without keypoints
+    values: Array  # N x V, where the task defines the V columns
 
 
 def split_rows(keys: Array, count: int) -> Iterator[Array]:
-    """For each key below `count`, the rows that have it, in their order."""
+    """Yield, for each key below `count`, the indices of the rows that have it, in ascending order."""
     # NumPy sorts integers of up to 16 bits in linear time.
     keys = keys.astype(np.min_scalar_type(count), copy=False)
     wanted = keys < count

@@ -1,4 +1,4 @@
-"""A detector's rows of the objects table. Outcomes are the records' own, and causes follow from the boxes."""
+"""A detector's rows of the objects table. Outcomes come from the records, and causes from box overlaps."""
 
 import sys
 from collections.abc import Callable, Sequence
@@ -22,20 +22,21 @@ from edgefirst_assets.metrics.state.objects import (
     shown_boxes,
 )
 
-NEAR_IOU = 0.1  # as in TIDE, a box that overlaps less is on the background
+NEAR_IOU = 0.1  # as in TIDE, a box with a lower IoU counts as background
 _TOUCHING = 1e-9
 _MAX_PAIRS_AT_ONCE = 1_000_000
 _BOX = pl.Array(pl.Float64, 4)
-_SHAPE = "^shape$"  # if there is such a column
+_SHAPE = "^shape$"  # selects the column `shape` only if it exists
 
 
-Overlap = Callable[[pl.DataFrame], pl.Series]  # of the two objects in each row of pairs
+Overlap = Callable[[pl.DataFrame], pl.Series]  # returns the overlap of the two objects in each row
 
 
 def instance_objects(records: pa.Table, query: ObjectQuery, overlap: Overlap | None = None) -> pl.DataFrame:
-    """`records` has a task's truths, detections, matches and boxes, and perhaps the shapes of the first two.
+    """Return the rows of the objects table for a task's records.
 
-    Objects overlap as their boxes do, unless `overlap` is given.
+    The columns of `records` are, in order: ground truth, detections, matches, boxes, and optionally the
+    shapes of the ground truth and of the detections. Overlap is box IoU, unless `overlap` is given.
     """
     lists = [column.combine_chunks() for column in records.columns]
     detections = _with_shapes(_shipped_detections(*lists[1:4], query=query), lists[5:])
@@ -72,7 +73,10 @@ def _with_shapes(rows: pl.DataFrame, lists: Sequence[pa.Array]) -> pl.DataFrame:
 def _shipped_detections(
     detections: pa.Array, matches: pa.Array, boxes: pa.Array, *, query: ObjectQuery
 ) -> pl.DataFrame:
-    """Those of the wanted classes. Rows are chosen in Arrow, since most are below the threshold."""
+    """Return the detections of the wanted classes that reach their threshold.
+
+    Rows are selected in Arrow, since most are below the threshold.
+    """
     items, bits, starts = detections.flatten(), matches.flatten(), detections.offsets.to_numpy()
     starts = starts - starts[0]
     scores = items.field("score").to_numpy()
@@ -100,7 +104,7 @@ def _shipped_detections(
 
 
 def _truths(truths: pa.Array, query: ObjectQuery, is_explaining: Array) -> pl.DataFrame:
-    """Those that are asked for, and all on the frames where they may explain a false alarm."""
+    """Return the requested ground truth, and all of it on frames where it may explain a false positive."""
     items, positions = truths.flatten(), pc.list_parent_indices(truths).to_numpy()
     classes = class_numbers(items.field("label"), query.classes)
     is_wanted = np.append(query.is_wanted, False)[classes] & bool(set(query.outcomes) - {FALSE_POSITIVE})
@@ -121,9 +125,12 @@ def _truths(truths: pa.Array, query: ObjectQuery, is_explaining: Array) -> pl.Da
 
 
 def _near(rows: pl.DataFrame, others: pl.DataFrame, on: list[str], overlap: Overlap | None) -> pl.DataFrame:
-    """Each `row` with each of `others` that overlaps it, most first. Their columns end in `_other`."""
+    """Join each of `rows` with each of `others` that overlaps it, by descending IoU.
+
+    `row` is the index in `rows`, and the columns of `others` get the suffix `_other`.
+    """
     ours, theirs = (each.select("position", box_pixels=pl.col("box").cast(_BOX)) for each in (rows, others))
-    # Shapes that overlap have boxes that touch. The margin leaves the last word to the exact overlap below.
+    # Overlapping shapes have touching boxes. This test is loose, so that the exact overlap below decides.
     touching = box_pairs(ours, theirs, least=_TOUCHING if overlap else NEAR_IOU / 2, max_pairs=sys.maxsize)
     others, rows = others.rename(lambda name: f"{name}_other"), rows.with_row_index("row")
     pairs = []
@@ -173,7 +180,7 @@ def _outcomes(
         ["position", "class"],
         overlap,
     )
-    # What found it, or else a false alarm of its class. A neighbour's detection explains nothing.
+    # Keep the detection that found it, or else a false positive of its class, but no neighbour's match.
     pairs = pairs.filter(
         pl.when("is_found").then(pl.col("score_other") == pl.col("found")).otherwise("is_wrong_other")
     )

@@ -1,4 +1,4 @@
-"""What one task's metrics are computed from, for all frames or for a slice."""
+"""The kinds of metric state: the data that a task's metrics are computed from, for all frames or a slice."""
 
 import math
 from collections.abc import Collection, Iterator
@@ -20,50 +20,51 @@ from edgefirst_assets.metrics.state.columns import (
 
 
 class MetricState(Protocol):
-    """Frames are given as rows of the pool's frames, and classes as numbers in the vocabulary."""
+    """The data behind a task's metrics. Frames are rows of the pool, and classes are vocabulary numbers."""
 
     @property
     def frames(self) -> Array:
         """The frames that are labelled for the task, ascending."""
 
     def truth_frames(self) -> Array:
-        """The frame of each scored truth."""
+        """Return the frame of each scored ground-truth item."""
 
     def object_count(self) -> int: ...
 
     def of_frames(self, keep: Array) -> Self:
-        """`keep` has a flag for every frame of the pool."""
+        """Select frames. `keep` has a flag for every frame of the pool."""
 
     def of_classes(self, labels: Array) -> Self:
-        """`labels` ascend."""
+        """Select classes. `labels` must be in ascending order."""
 
     def split_by_class(self, count: int) -> Iterator[Self]: ...
 
     def split(self, part_of_frame: Array, count: int) -> Iterator[Self]:
-        """`count` parts. `part_of_frame` has an entry for every frame of the pool, `count` for no part."""
+        """Yield `count` parts. `part_of_frame` has each pool frame's part, or `count` for none."""
 
 
 @dataclass(frozen=True)
 class Instances:
-    """True objects, detections and their matches."""
+    """The metric state of a detector: ground-truth objects, detections and their matches."""
 
     frames: Array
     truths: TrueObjects
     detections: Detections
     matches: Matches
     class_count: int
-    size: int = ANY_SIZE  # the range of object sizes that counts
-    # Each class is ranked by itself, so a slice by class or by size shares the rankings of its origin.
+    size: int = ANY_SIZE  # the index in SIZE_RANGES of the sizes that are scored
+    # Classes are ranked separately, so a slice by class or size reuses the rankings of the state it came
+    # from.
     origin: "Instances | None" = None
-    label: int | None = None  # the one class of the origin's that this holds
+    label: int | None = None  # set if this holds only one class of `origin`
     rankings: dict[int, Any] = field(default_factory=dict)  # by size range; see statistics/coco.py
 
     def with_changes(self, **changes: Any) -> "Instances":
-        """A copy that shares no ranking."""
+        """Return a copy with `changes` that shares no cached rankings."""
         return replace(self, **{"origin": None, "label": None, "rankings": {}, **changes})
 
     def scored_truths(self) -> Array:
-        """A flag for each truth: whether it counts in this range of sizes."""
+        """Return a flag for each ground-truth object: whether it is scored in this size range."""
         return np.asarray(self.truths.sizes & (1 << self.size) > 0)
 
     def truth_frames(self) -> Array:
@@ -73,12 +74,12 @@ class Instances:
         return int(self.scored_truths().sum())
 
     def class_starts(self) -> Array:
-        """Where each class's detections begin, and where the last one's end."""
+        """Return `class_count + 1` offsets: where each class's detections begin, and where the last end."""
         labels = self.detections.label
         return labels.searchsorted(np.arange(self.class_count + 1, dtype=labels.dtype))
 
     def are_shipped(self, threshold: Threshold) -> Array:
-        """A flag for each detection: whether it scores at least its class's threshold."""
+        """Return a flag for each detection: whether its score reaches its class's threshold."""
         scores = np.split(self.detections.score, self.class_starts()[1:-1])
         return np.concatenate([np.empty(0, bool), *map(np.greater_equal, scores, threshold)])
 
@@ -126,7 +127,7 @@ class Tally:
 
     frames: Array
     cells: Cells
-    labels: Array  # the classes that count. Other classes' cells stay, as false positives of these
+    labels: Array  # the scored classes. Other classes' cells are kept, as false positives of these
 
     def scored_cells(self) -> Cells:
         return self.cells.where(np.isin(self.cells.label, self.labels))
@@ -135,7 +136,7 @@ class Tally:
         return np.unique(self.scored_cells().frame)
 
     def object_count(self) -> int:
-        """Each true class of each frame is one, however many pixels it has."""
+        """Count each true class of each frame once, however many pixels it has."""
         cells = self.scored_cells()
         return len(np.unique(cells.frame.astype(np.int64) << 32 | cells.label))
 
@@ -159,7 +160,7 @@ class Tally:
 
 @dataclass(frozen=True)
 class Shares:
-    """The evidence of the metrics that need no labels. Detections stand in for truths."""
+    """The state of the metrics that need no labels. Detections take the place of ground truth."""
 
     frames: Array
     cases: Cases
@@ -185,7 +186,7 @@ class Shares:
 
 @dataclass(frozen=True)
 class Sums:
-    """Of a task whose metrics follow from sums."""
+    """The state of a task whose metrics are computed from sums."""
 
     frames: Array
     amounts: Amounts

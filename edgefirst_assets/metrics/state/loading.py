@@ -18,7 +18,7 @@ _FRAMES_PER_CHUNK = 2000
 
 
 def load_frame_rows(paths: Sequence[Records], columns: Sequence[str]) -> pl.DataFrame:
-    """One row per frame, with `session`, an index into `paths`."""
+    """Return one row per frame, with `session` as an index into `paths`."""
     sessions = list(parallel_map(lambda path: pa.concat_batches(_batches(path, columns)), paths))
     session = np.repeat(np.arange(len(paths), dtype=np.int32), list(map(len, sessions)))
     return _joined(sessions).with_columns(session=session)
@@ -27,9 +27,10 @@ def load_frame_rows(paths: Sequence[Records], columns: Sequence[str]) -> pl.Data
 def load_lists(
     paths: Sequence[Records], columns: Sequence[str], numbers: ClassNumbers
 ) -> list[dict[str, Array]]:
-    """For each column of lists of structs: an array per field, and each item's `frame`, in canonical order.
+    """Flatten each column of lists of structs into one array per field, in canonical order.
 
-    Text is taken for a class and becomes its number, and a null score becomes -inf. No file stays mapped.
+    The array `frame` gives each item's frame. Text is read as a class name and becomes its number, and a null
+    score becomes -inf. No file stays memory-mapped.
     """
 
     def as_array(values: pl.Series) -> Array | pl.Series:
@@ -55,7 +56,7 @@ def load_lists(
 
 
 class _Column:
-    """Grows in one block of memory. Joining its parts at the end would take twice as much."""
+    """An array that grows in one block of memory. Concatenating parts at the end would take twice as much."""
 
     def __init__(self) -> None:
         self._bytes, self._like = bytearray(), np.empty(0)
@@ -71,7 +72,7 @@ class _Column:
 
 
 def _chunks(paths: Sequence[Records], columns: Sequence[str]) -> Iterator[tuple[int, list[pa.RecordBatch]]]:
-    """The records in chunks of a similar size, each with the number of frames before it."""
+    """Yield the records in chunks of similar size, each with the number of frames before it."""
     start, held = 0, 0
     batches: list[pa.RecordBatch] = []
     for path in paths:
@@ -85,7 +86,7 @@ def _chunks(paths: Sequence[Records], columns: Sequence[str]) -> Iterator[tuple[
 
 
 def records_table(records: Records) -> pa.Table:
-    """A file is mapped, so only the columns that are used get read."""
+    """Return the records as a table. A file is memory-mapped, so only the columns in use are read."""
     if isinstance(records, pa.Table):
         return records
     with pa.memory_map(str(records)) as source:
@@ -93,13 +94,13 @@ def records_table(records: Records) -> pa.Table:
 
 
 def without_rows(records: pa.Table, rows: Sequence[int]) -> pa.Table:
-    """`rows` ascend. The result shares the table's memory."""
+    """Drop `rows`, which must be in ascending order. The result shares the table's memory."""
     spans = zip([0, *(row + 1 for row in rows)], [*rows, len(records)], strict=True)
     return pa.concat_tables([records[:0], *(records[start:end] for start, end in spans if start < end)])
 
 
 def _batches(path: Records, columns: Sequence[str]) -> list[pa.RecordBatch]:
-    """At least one. They stay in Arrow, since converting each on its own would cost more than reading it."""
+    """Return at least one batch, in Arrow, since converting each one would cost more than reading it."""
     table = records_table(path).select(columns)
     return table.to_batches() or [pa.RecordBatch.from_pylist([], table.schema)]
 
@@ -111,7 +112,7 @@ def _joined(batches: list[pa.RecordBatch]) -> pl.DataFrame:
 def load_instances(
     paths: Sequence[Records], columns: Sequence[str], numbers: ClassNumbers
 ) -> tuple[TrueObjects, Detections, Matches]:
-    """`columns` are those of the truths, the detections and the matches."""
+    """Load a detector's records. `columns` names its ground-truth, detection and match columns."""
     truths, rows, bits = load_lists(paths, columns, numbers)
     truths |= dict(
         zip(("left", "top", "width", "height"), truths.pop("box_pixels").reshape(-1, 4).T.copy(), strict=True)
@@ -147,7 +148,7 @@ def rank_instances(
     )
     labels = np.where(renumber == NO_LABEL, count, renumber).astype(np.min_scalar_type(count))
     detections = _sorted(replace(detections, label=labels[detections.label]), count)
-    # Matches in the detections' order are read in sequence by every slice.
+    # Put the matches in the detections' order, so that every slice reads them sequentially.
     touching = np.flatnonzero(detections.match)
     rows = np.append(0, detections.match.take(touching))
     detections.match[touching] = np.arange(1, len(rows))
@@ -169,7 +170,7 @@ def _sorted(detections: Detections, class_count: int) -> Detections:
 
 
 def _descending(scores: Array) -> Array:
-    """The stable descending order. NumPy vectorises only its unstable sort, so two of those are faster."""
+    """Return the stable descending order. Two vectorised unstable sorts beat NumPy's one stable sort."""
     order = np.argsort(-scores)
     ranked = scores.take(order)
     tie_group = np.cumsum(np.diff(ranked, prepend=ranked[:1]) != 0)

@@ -1,4 +1,4 @@
-"""From a session's labelled tracks and a tracker's results to their records."""
+"""Builds the tracking records from a session's labelled tracks and a tracker's output."""
 
 import numpy as np
 import polars as pl
@@ -37,7 +37,7 @@ TRACK_OBJECT = pl.Schema(
 
 
 def track_records(truths: Truths, results: pl.DataFrame) -> tuple[pl.Series, pl.Series]:
-    """TRACK_SUMS for each class of each frame, and TRACK_OBJECT for each box. All `results` have ids."""
+    """Return two lists per frame: TRACK_SUMS per class, and TRACK_OBJECT per box. `results` need ids."""
     is_tracked = pl.lit(truths.frames["labelled_track"]).gather(pl.col("position"))
     true, results = (
         with_track_keys(rows.filter(is_tracked), truths.frames) for rows in (true_boxes(truths), results)
@@ -55,7 +55,7 @@ def track_records(truths: Truths, results: pl.DataFrame) -> tuple[pl.Series, pl.
             ~is_excused(pl.concat([own, true_parts.get((name, None), nobody)]).sort("row"), found)
         )
         if key is not None and (len(own := own.filter(~pl.col("ignored"))) or len(found)):
-            for parts, rows in zip((sums, objects), _followed(own, found), strict=True):
+            for parts, rows in zip((sums, objects), _match_sequence(own, found), strict=True):
                 parts.append(rows)
     of_sums, of_objects = (
         nest(
@@ -68,8 +68,8 @@ def track_records(truths: Truths, results: pl.DataFrame) -> tuple[pl.Series, pl.
     return of_sums, of_objects
 
 
-def _followed(truths: pl.DataFrame, results: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Of one class in one sequence."""
+def _match_sequence(truths: pl.DataFrame, results: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Match the tracks of one class in one sequence. Return the per-frame sums and the per-box rows."""
     true, found = (
         Boxes(
             rows["position"].to_numpy(),
@@ -78,37 +78,37 @@ def _followed(truths: pl.DataFrame, results: pl.DataFrame) -> tuple[pl.DataFrame
         )
         for rows in (truths, results)
     )
-    following, frames = TrackMatcher(true, found), np.union1d(true.position, found.position)
-    matches, is_switch = following.clear()
+    matcher, frames = TrackMatcher(true, found), np.union1d(true.position, found.position)
+    matches, is_switch = matcher.clear()
 
     def per_frame(values: Array | None = None, positions: Array = true.position) -> Array:
         return np.bincount(frames.searchsorted(positions), values, minlength=len(frames))
 
     counts = [per_frame(), per_frame(positions=found.position)]
-    counts += map(per_frame, (matches != NOBODY, is_switch, following.identified()))
-    hota = np.array([[*map(per_frame, sums)] for sums in following.hota()], float).transpose(1, 2, 0)
+    counts += map(per_frame, (matches != NOBODY, is_switch, matcher.identified()))
+    hota = np.array([[*map(per_frame, sums)] for sums in matcher.hota()], float).transpose(1, 2, 0)
     columns = dict(
         zip((*COUNTED, *HOTA_SUMS), map(pl.Series, (*counts, *map(np.ascontiguousarray, hota))), strict=True)
     )
     sums = pl.DataFrame(
         {"position": frames, "label": (truths if len(truths) else results)["label"][0], **columns}
     )
-    return sums, _objects(truths, results, following, matches, is_switch)
+    return sums, _objects(truths, results, matcher, matches, is_switch)
 
 
 def _objects(
-    truths: pl.DataFrame, results: pl.DataFrame, following: TrackMatcher, matches: Array, is_switch: Array
+    truths: pl.DataFrame, results: pl.DataFrame, matcher: TrackMatcher, matches: Array, is_switch: Array
 ) -> pl.DataFrame:
-    pairs, is_found = following.overlaps, matches != NOBODY
+    pairs, is_found = matcher.overlaps, matches != NOBODY
     is_wrong = ~np.isin(np.arange(len(results)), pairs.result[matches[is_found]])
     is_near = (pairs.iou >= NEAR_IOU) & is_wrong[pairs.result]
     is_beside = np.isin(np.arange(len(truths)), pairs.truth[is_near])
     match = pl.Series(matches).replace(NOBODY, None)
-    followers = results.select("score", result_track="object_id").select(
+    matched = results.select("score", result_track="object_id").select(
         pl.all().gather(pl.Series(pairs.result).gather(match))
     )
     of_truths = truths.select("position", "label", "index", track="object_id", box="box_pixels").with_columns(
-        *followers,
+        *matched,
         iou=pl.Series(pairs.iou).gather(match),
         outcome=np.where(is_found, FOUND, MISSED),
         cause=_first_of({ID_SWITCH: is_switch, "": is_found, "poor_box": is_beside}, "not_seen"),
@@ -121,5 +121,5 @@ def _objects(
 
 
 def _first_of(flags: dict[str, Array], otherwise: str) -> pl.Series:
-    """For each row, the first name whose flag is set. An empty name is null."""
+    """Return, for each row, the first name whose flag is set. An empty name becomes null."""
     return pl.Series(np.select([*flags.values()], [*flags], otherwise), dtype=pl.String).replace("", None)

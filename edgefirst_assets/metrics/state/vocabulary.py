@@ -15,7 +15,7 @@ _NAMES_SHOWN = 8
 
 
 class ClassNumbers:
-    """Numbers classes as they are met. A class keeps the first spelling that was seen."""
+    """Numbers classes in order of first appearance. A class keeps its first spelling."""
 
     def __init__(self) -> None:
         self.names: list[str] = []
@@ -33,14 +33,14 @@ class ClassNumbers:
         return {self.add(name) for name in names}
 
     def add_column(self, labels: pl.Series) -> Array:
-        """The number of each label, or NO_LABEL for a null."""
+        """Add any new labels, and return the number of each label, or NO_LABEL for a null."""
         if (numbers := self.known_column(labels)) is None:
             self.add_all(labels.drop_nulls().unique(maintain_order=True))
             return self.add_column(labels)
         return numbers
 
     def known_column(self, labels: pl.Series) -> Array | None:
-        """As `add_column`, but None if a spelling is new. Other threads may call this while one adds."""
+        """Return what `add_column` would, or None if a spelling is new. Safe while another thread adds."""
         by_spelling = self._by_spelling.copy()
         known = labels.cast(pl.Enum(list(by_spelling)), strict=False)
         if known.null_count() > labels.null_count():
@@ -59,7 +59,7 @@ class ClassSettings:
     aliases: Mapping[str, str]
 
     def resolve(self, name: str) -> str:
-        """A name from the config, where users may write either side of an alias."""
+        """Resolve a class name from the config, where users may write either side of an alias."""
         is_target = any(class_key(name) == class_key(target) for target in self.aliases.values())
         return name if is_target else apply_aliases(name, self.aliases)
 
@@ -67,7 +67,10 @@ class ClassSettings:
 def unmatched_names(
     scored: Sequence[str], true: Sequence[str], predicted: Sequence[str], *, complete: bool
 ) -> tuple[list[str], list[str]]:
-    """Errors and warnings. `complete`: `predicted` lists all the model's classes, not just those it found."""
+    """Return errors and warnings about class names that the model and the labels do not share.
+
+    `complete` means that `predicted` lists all of the model's classes, not only those that it detected.
+    """
     scored, true, predicted = (
         [name for name in names if class_key(name) != BACKGROUND and not is_placeholder(name)]
         for names in (scored, true, predicted)
@@ -87,7 +90,7 @@ def unmatched_names(
         verb = "has no class for" if complete else "never predicts"
         listing = _listing(missed, unscored or predicted)
         warnings.append(f"The model {verb} these, so they count as missed: {listing}. {remedy}")
-    # A model may know far more classes than the data has. They matter only if one could be a lacking class.
+    # A model may have far more classes than the data. That matters only if one could be a missing class.
     if unscored and lacking:
         warnings.append(f"These classes of the model are not scored: {_listing(unscored, lacking)}. {remedy}")
     return [], warnings
@@ -96,9 +99,9 @@ def unmatched_names(
 def misspelt_names(
     scored: Sequence[str], true: Sequence[str], predicted: Sequence[str], aliases: Mapping[str, str]
 ) -> dict[str, str]:
-    """Scored classes with truths that the model lacks for what seems a slip, each with its other spelling.
+    """Map each scored, labelled class that the model lacks, probably through a typo, to the other spelling.
 
-    The model's name may be nearly the label's, or either may be nearly a name that an alias replaces.
+    The model's name may be close to the label's, or either may be close to a name that an alias replaces.
     """
     missed = _without(true, [*_without(true, scored), *predicted, BACKGROUND])
     unmatched = _without(predicted, true)

@@ -1,1 +1,1 @@
-"""Metrics and intervals, as functions of the evidence."""
+"""Metrics and intervals, as functions of the metric state."""

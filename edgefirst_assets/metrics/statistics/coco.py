@@ -42,7 +42,7 @@ _BLOCK_DETECTIONS = 1 << 20
 
 
 def match_bits(instances: Instances, rows: Array) -> tuple[Array, Array]:
-    """The matched and the ignored bit of each IoU threshold, for these detections in the size range."""
+    """Return these detections' matched and ignored bits in this size range, one per IoU threshold."""
     shift = len(IOU_THRESHOLDS) * instances.size
     match = instances.detections.match.take(rows)
     matched, ignored = (
@@ -61,14 +61,13 @@ class SizeRange:
         self._truth_counts = np.bincount(
             instances.truths.label[self._scored], minlength=instances.class_count
         )
-        self._places: Array = np.cumsum(self._truth_counts > 0) - (
-            self._truth_counts > 0
-        )  # among classes with truths
+        # Each class's index among the classes that have ground truth.
+        self._places: Array = np.cumsum(self._truth_counts > 0) - (self._truth_counts > 0)
         self._blocks = list(_blocks(instances, self._truth_counts))
         self._by_class: dict[str, Array] = {}
 
     def statistic(self, name: str, label: int | None) -> float | None:
-        """Of one class, or the mean over those that have truths."""
+        """Return the statistic of class `label`, or without one the mean over classes with ground truth."""
         if name not in self._by_class:
             self._by_class[name] = _by_class(self._blocks, name)
         if label is None:
@@ -77,33 +76,33 @@ class SizeRange:
         return _mean(self._by_class[name][place : place + bool(self._truth_counts[label])], name)
 
     def on_frames(self, name: str, keep: Array) -> float | None:
-        """As the statistic of `instances.of_frames(keep)`."""
+        """Return the statistic of `instances.of_frames(keep)`, without copying the detections."""
         truths = self._instances.truths
         labels = truths.label[self._scored & keep.take(truths.frame)]
         counts = np.bincount(labels, minlength=len(self._truth_counts))
         return _mean(_by_class((block.of_frames(keep, counts) for block in self._blocks), name), name)
 
     def precision_by_recall(self, threshold: int) -> Array:
-        """A row for each class that has truths, at the IoU threshold with this index."""
+        """Return precision at the IoU threshold of this index: classes with ground truth x RECALL_STEPS."""
         return np.concatenate([block.precision_by_recall(threshold) for block in self._blocks])
 
 
 @dataclass(frozen=True)
 class _Block:
-    """Some consecutive classes, which are ranked together. All at once would take as much memory again."""
+    """Consecutive classes that are ranked together. Ranking all classes at once would double the memory."""
 
     labels: slice
     truth_counts: Array  # of these classes
     detections: Detections
-    starts: Array  # of each class's detections
-    counted: Array  # a flag for each detection that is wrong unless it is matched or ignored
-    rows: Array  # the detections that are, with their bits
+    starts: Array  # where each class's detections begin
+    counted: Array  # a flag for each detection that is a false positive unless it is matched or ignored
+    rows: Array  # the matched or ignored detections, whose bits are in `matched` and `ignored`
     matched: Array
     ignored: Array
     precision_sums: dict[int, Array] = field(default_factory=dict)  # over the recall steps, by IoU threshold
 
     def of_frames(self, keep: Array, truth_counts: Array) -> "_Block":
-        """Other frames' detections stay, and count for nothing."""
+        """Select frames. The detections of other frames stay in the arrays, but are not counted."""
         is_kept = keep.take(self.detections.frame)
         (kept,) = is_kept.take(self.rows).nonzero()
         return replace(
@@ -120,7 +119,7 @@ class _Block:
         return next(self._precision_by_recall([threshold]))
 
     def precision(self, name: str) -> Array:
-        """Summed over the recall steps."""
+        """Return each class's precision, summed over the recall steps and averaged over IoU thresholds."""
         if due := [index for index in _THRESHOLDS[name] if index not in self.precision_sums]:
             sums = (each.sum(axis=1) for each in self._precision_by_recall(due))
             self.precision_sums.update(zip(due, sums, strict=True))
@@ -163,7 +162,7 @@ def _blocks(instances: Instances, truth_counts: Array) -> Iterator[_Block]:
 
 
 def _by_class(blocks: Iterable[_Block], name: str) -> Array:
-    """For each class that has truths."""
+    """Return the statistic for each class that has ground truth."""
     values = (block.precision(name) if name in _THRESHOLDS else block.recall(name) for block in blocks)
     return np.concatenate([np.empty(0), *values])
 
@@ -174,7 +173,7 @@ def _mean(values: Array, name: str) -> float | None:
 
 
 def size_range_of(instances: Instances, size: int) -> SizeRange:
-    """Of the instances' origin, if they have one. It is computed once."""
+    """Return the cached SizeRange of the instances, or of their origin if they have one."""
     whole = instances.origin or instances
     if size not in whole.rankings:
         whole.rankings[size] = SizeRange(whole.with_changes(size=size))
@@ -183,13 +182,13 @@ def size_range_of(instances: Instances, size: int) -> SizeRange:
 
 
 def coco_statistic(instances: Instances, name: str) -> float | None:
-    """One of COCO_STATISTICS or KEYPOINT_STATISTICS. It is undefined for a size outside their range."""
+    """Compute one of COCO_STATISTICS or KEYPOINT_STATISTICS, or None for a size outside the slice."""
     statistic, ranked = _statistic_and_range(instances, name)
     return ranked.statistic(statistic, instances.label) if ranked else None
 
 
 def coco_statistic_on_frames(instances: Instances, name: str) -> Callable[[Array], float | None]:
-    """`coco_statistic` as a function of the frames to keep."""
+    """Return `coco_statistic` as a function of a mask of the frames to keep."""
     # A slice by class must not rank its origin's other classes at each call.
     statistic, ranked = _statistic_and_range(
         instances.with_changes() if instances.origin else instances, name

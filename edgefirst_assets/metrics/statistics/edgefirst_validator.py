@@ -37,12 +37,12 @@ def validator_precision(instances: Instances) -> Metrics:
 
 
 def validator_counts(instances: Instances) -> Metrics:
-    """Counts at the score where the mean of the classes' F1 peaks."""
+    """Return the counts at the score threshold where the mean F1 over classes peaks."""
     truths, threshold = instances.truths, _peak_f1_score(instances)
     found = truths.validator_found >= threshold
     right = int(found.sum())
     confused = int((~found & (truths.validator_confused >= threshold)).sum())
-    # In a slice by class, a truth may be confused with a class whose detections are not in the slice.
+    # In a slice by class, an object may be confused with a class whose detections are not in the slice.
     own = np.isin(truths.validator_confused_label, np.flatnonzero(np.diff(instances.class_starts())))
     confusers = int((~found & own & (truths.validator_confused >= threshold)).sum())
     stray = int((instances.detections.score >= threshold).sum()) - right - confusers
@@ -56,7 +56,7 @@ def validator_counts(instances: Instances) -> Metrics:
 
 
 def _tail(recall: Array, precision: Array) -> Array:
-    """The area under the straight line from each class's last point to recall 1 and precision 0."""
+    """Return the area under the straight line from each class's last point to recall 1 and precision 0."""
     beyond = np.append(np.cumsum((_STEP_WEIGHTS * (1 - RECALL_STEPS))[::-1])[::-1], 0)
     slope = precision / np.where(recall < 1, 1 - recall, np.inf)
     return np.asarray(slope * beyond[RECALL_STEPS.searchsorted(recall)])

@@ -17,13 +17,13 @@ from edgefirst_assets.metrics.statistics.units import MAX_FOLDS
 # to keep the true error of the whole procedure within 2.5%. docs/intervals.md has the measurements.
 _ONE_LOOK_TAIL = 0.0175
 _SEQUENTIAL_TAIL = 0.0012
-# Bonferroni's correction has the power 1. It is too weak, as the true error falls slower than the tail.
+# Bonferroni's correction would use the power 1. That is too weak: the true error falls slower than the tail.
 _CANDIDATES_POWER = 1.5
-# Beyond this many sessions the tail shrinks, so that the error stays bounded however long one asks.
+# Beyond this many sessions the tail shrinks, so that the error stays bounded however often the gate runs.
 _CONSTANT_TAIL_SESSIONS = 100
-_HARD_UNIT_ERRORS = 4  # times the usual rate
+_HARD_UNIT_ERRORS = 4  # the error rate of a hard unit, as a multiple of the usual rate
 
-# A forecast of the data that a pass takes assumes a value and a spread that are this unlikely to be worse.
+# A forecast of the data needed to pass assumes a value and a spread that have this chance of being worse.
 _FORECAST_RISK = 0.2
 _MIN_FORECAST_UNITS = 6
 _MAX_FORECAST_GROWTH = 30
@@ -35,9 +35,9 @@ _MISSES = 0.05
 
 @dataclass(frozen=True)
 class Confidence:
-    """How many chances of a lucky pass an interval has to allow for."""
+    """The multiple testing that an interval must allow for: repeated looks, and several candidates."""
 
-    sequential: bool  # the gate is asked again as sessions arrive
+    sequential: bool  # the gate is evaluated again as sessions arrive
     candidates: int = 1
 
     def tail(self, sessions: float) -> float:
@@ -50,15 +50,15 @@ class Confidence:
 
 @dataclass(frozen=True)
 class Estimate:
-    """All that an interval is made from."""
+    """The inputs of an interval."""
 
     value: float
     error: float  # the jackknife's standard error
     freedom: float  # its effective degrees of freedom
     units: int
     sessions: float
-    unit_share: float  # of the unit that a random case is in, on average
-    cases: float  # what the value is a share of, or a rate per; infinite if single cases prove it
+    unit_share: float  # the expected share of all cases that lie in the same unit as a random case
+    cases: float  # the value's denominator; infinite if the value is known to hold for every single case
     is_share: bool
     confidence: Confidence
     is_complement: bool = False  # one minus a rate
@@ -68,7 +68,7 @@ class Estimate:
         return self.confidence.tail(self.sessions)
 
     def grown_to(self, units: int) -> "Estimate":
-        """Return what this many units like these would give."""
+        """Return the estimate that `units` similar units would give."""
         growth = units / self.units
         folds_growth = min(units, MAX_FOLDS) / min(self.units, MAX_FOLDS)
         return replace(
@@ -83,14 +83,14 @@ class Estimate:
 
 
 def standard_error(left_out: Sequence[float]) -> float:
-    """The jackknife's, from the value with each fold left out."""
+    """Return the jackknife's standard error, given the value with each fold left out."""
     return math.sqrt((len(left_out) - 1) * float(np.var(left_out)))
 
 
 def effective_freedom(weights: Array) -> float:
-    """Bell and McCaffrey's degrees of freedom, for folds of these sizes: one less than their number if equal.
+    """Return Bell and McCaffrey's degrees of freedom for folds of these sizes: n - 1 for n equal folds.
 
-    A fold's own mean is taken to vary as much as any other's, since sessions differ more than objects do.
+    Every fold's mean is assumed to have the same variance, since sessions differ more than objects do.
     """
     shares = weights[weights > 0] / weights.sum()
     left_out = (shares - np.diag(shares)) / (1 - shares)[:, None]  # each left-out mean, from the folds' means
@@ -100,10 +100,10 @@ def effective_freedom(weights: Array) -> float:
 
 
 def value_interval(estimate: Estimate) -> Interval:
-    """Korn and Graubard's: the exact interval, for as many independent cases as would be as uncertain.
+    """Return Korn and Graubard's interval: the exact interval at the effective sample size.
 
-    It is widened for one further, hard unit. Hard sessions are rare and often crowded, and a sample
-    without one looks both better and more certain than the truth.
+    It is widened to allow for one more unit that is hard. Hard sessions are rare and often crowded, and a
+    sample without one looks both better and more certain than it should.
     """
     from scipy.special import ndtri
 
@@ -122,11 +122,11 @@ def value_interval(estimate: Estimate) -> Interval:
 
 
 def change_interval(estimate: Estimate) -> Interval:
-    """Student's interval, widened to what the number of cases allows even if all units agree."""
+    """Return Student's interval, widened to what the number of cases allows even if all units agree."""
     value, reach = estimate.value, _half_width(estimate)
     low, high = value - reach, value + reach
     if math.isfinite(estimate.cases):
-        # At the least, this share of the cases went one way. None may have been seen to go the other.
+        # At least this share of the cases changed one way. Changes the other way may exist but be unobserved.
         size, tail = abs(value), estimate.tail
         least, most = _exact(size, estimate.cases, tail, estimate.is_share)
         least = size - math.hypot(size - least, _exact(0, estimate.cases, tail, estimate.is_share)[1])
@@ -138,10 +138,10 @@ def change_interval(estimate: Estimate) -> Interval:
 def units_needed(
     estimate: Estimate, interval_of: Callable[[Estimate], Interval], limit: float
 ) -> tuple[int, int] | None:
-    """Return a range of how many units would bring the whole interval to the value's side of `limit`.
+    """Return a range of how many units would put the whole interval on the value's side of `limit`.
 
-    The lower end assumes that the value and its spread stay as measured, which falls short more often than
-    not. The upper end takes both to be somewhat worse. The result is None if the data cannot say.
+    The lower end assumes that the value and its spread stay as measured, which is usually too optimistic. The
+    upper end assumes that both are somewhat worse. Returns None if the data allows no forecast.
     """
     from scipy.special import chdtri, ndtri
 
@@ -170,7 +170,7 @@ def _half_width(estimate: Estimate) -> float:
 
 
 def _exact(value: float, cases: float, tail: float, is_share: bool) -> Interval:
-    """Clopper and Pearson's interval for a share of independent cases, and Garwood's for a rate."""
+    """Return Clopper and Pearson's interval for a share of independent cases, or Garwood's for a rate."""
     from scipy.special import betaincinv, gammaincinv
 
     count = value * cases
@@ -183,10 +183,11 @@ def _exact(value: float, cases: float, tail: float, is_share: bool) -> Interval:
 
 
 def quantile_interval(ascending: Array, share: float, confidence: Confidence) -> Interval:
-    """Of values that are not negative. With too few of them it has no upper end, which is infinite.
+    """Return an interval for the `share` quantile of sorted, non-negative values.
 
-    The count of values under the true quantile is binomial. A sequential interval keeps the counts that
-    Robbins's confidence sequence does, in place of the central ones.
+    With too few values, the upper end is infinite. The count of values under the true quantile is binomial. A
+    sequential interval keeps the counts that Robbins's confidence sequence does, in place of the central
+    ones.
     """
     from scipy.special import gammaln
 

@@ -1,4 +1,4 @@
-"""What a detector does at a score threshold: counts over all classes at IoU 0.5, with no cap per frame."""
+"""A detector's operating point at a score threshold: counts over all classes at IoU 0.5, with no cap."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from edgefirst_assets.metrics.statistics.coco import match_bits
 
 
 def right_and_wrong(instances: Instances) -> tuple[Array, Array]:
-    """The rows of the true positives, and a flag for each detection that is a false alarm."""
+    """Return the rows of the true positives, and a flag for each detection that is a false positive."""
     rows = np.flatnonzero(instances.detections.match > 0)
     matched, ignored = match_bits(instances, rows)
     wrong = instances.detections.sizes & (1 << instances.size) > 0
@@ -28,14 +28,14 @@ class OperatingPoints:
         self._wrong.sort()
 
     def counts(self, thresholds: Array) -> tuple[Array, Array]:
-        """True positives and false alarms that score at least each threshold."""
+        """Count the true positives and the false positives that score at least each threshold."""
         right, wrong = (
             len(scores) - scores.searchsorted(thresholds) for scores in (self._right, self._wrong)
         )
         return right, wrong
 
     def at(self, threshold: Threshold) -> tuple[int, int]:
-        """True positives and false alarms at each class's own threshold."""
+        """Count the true positives and the false positives at each class's own threshold."""
         if (label := self._instances.label) is not None:
             threshold = threshold[label : label + 1]
         if len(np.unique(threshold)) <= 1:
@@ -45,16 +45,16 @@ class OperatingPoints:
         return int(is_shipped.take(self._right_rows).sum()), int((is_shipped & self._is_wrong).sum())
 
     def steps(self) -> Array:
-        """The thresholds at which one more object is found, ascending."""
+        """Return the thresholds at which the number of true positives changes, in ascending order."""
         return np.unique(self._right)
 
     def score_below(self, threshold: float) -> float:
-        """The best score that a threshold drops, or -inf."""
+        """Return the highest score below `threshold`, or -inf."""
         lower = [scores[: scores.searchsorted(threshold)][-1:] for scores in (self._right, self._wrong)]
         return float(np.concatenate(lower).max(initial=-np.inf))
 
     def f1(self, thresholds: Array) -> Array:
-        """One value for each score threshold."""
+        """Return the F1 at each score threshold."""
         right, wrong = self.counts(thresholds)
         return np.asarray(2 * right / (right + wrong + self.truths))
 

@@ -27,7 +27,7 @@ class ErrorKind:
     name: str
     meaning: str
     count: int  # at any score
-    ap50_gain: float  # if only this kind were mended
+    ap50_gain: float  # if only this kind of error were fixed
 
 
 def error_kinds(
@@ -37,9 +37,10 @@ def error_kinds(
     classes: Sequence[str] | None = None,
     aliases: Mapping[str, str] | None = None,
 ) -> list[ErrorKind]:
-    """The errors on the frames of `annotations`, which may span sessions. Empty without true boxes.
+    """Return the TIDE errors on the frames of `annotations`, or [] if they have no ground-truth boxes.
 
-    `classes` is the scored vocabulary, by default the labelled classes. Ignored objects act as crowds.
+    `annotations` may span sessions. `classes` is the scored vocabulary, by default the labelled classes.
+    Ignored objects act as crowds.
     """
     images = annotations.select(_IMAGE_KEY).unique(maintain_order=True).with_row_index("image_id", offset=1)
     names = annotations["label"].drop_nulls().unique() if classes is None else classes

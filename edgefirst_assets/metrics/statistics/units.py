@@ -1,4 +1,4 @@
-"""The independent units of evidence, and the groups of them that the jackknife leaves out in turn."""
+"""The statistically independent units of the data, and the folds that the jackknife leaves out in turn."""
 
 import math
 from collections.abc import Sequence
@@ -15,19 +15,19 @@ MAX_FOLDS = 20
 
 @dataclass(frozen=True)
 class Origin:
-    """What is known of where a session's frames come from. Frames with an equal number are one unit."""
+    """Where a session's frames come from. Frames with the same origin number form one unit."""
 
-    session: int | None = None  # of all its frames
-    by_name: dict[str, int] = field(default_factory=dict)  # of a sequence, or of one standalone image
+    session: int | None = None  # the origin number of all its frames
+    by_name: dict[str, int] = field(default_factory=dict)  # the number of each sequence or standalone image
     has_photos: bool = True  # whether its standalone images may be unrelated to each other
 
 
 @dataclass(frozen=True)
 class Folds:
     of_frame: Array  # for every frame of the pool; -1 outside the slice
-    weights: Array  # each fold's cases
+    weights: Array  # the number of cases in each fold
     unit: str  # session, sequence, recording, frame or group
-    units: int  # those that hold a case
+    units: int  # the number of units that have a case
     sessions: int
     has_photos: bool = False  # `independent_frames` would give more units
 
@@ -37,13 +37,13 @@ class Folds:
 
     @property
     def unit_share(self) -> float:
-        """The share of all cases in the unit that a random case is in, on average."""
+        """The expected share of all cases that lie in the same unit as a random case."""
         shares = self.weights / self.weights.sum()
         return float(shares @ shares * np.count_nonzero(shares) / self.units)
 
     @property
     def advised_unit(self) -> str:
-        """What a user adds in order to get more units."""
+        """The kind of data that a user must add to get more units."""
         return "frame" if self.unit == "frame" else "session"
 
     def sessions_for(self, units: int) -> int:
@@ -52,9 +52,10 @@ class Folds:
 
 
 class Units:
-    """A unit is a session, a sequence of a session that has several, or a standalone image.
+    """Groups frames into independent units.
 
-    Copies are one unit, and so is all that has one origin.
+    A unit is a session, a sequence of a session that has several, or a standalone image. Copies are merged
+    into one unit, and so are units with the same origin.
     """
 
     def __init__(self, frames: pl.DataFrame, origins: Sequence[Origin], *, independent_frames: bool) -> None:
@@ -64,7 +65,7 @@ class Units:
         several = sequence.drop_nulls().n_unique().over("session") > 1
         part = pl.col("name") if independent_frames else pl.when(several).then(sequence)
         members = frames.select("session", "name", "scene", is_image=is_image, part=part)
-        # A unit goes by its first frame, which puts units in canonical order.
+        # A unit is numbered by its first frame, which puts units in canonical order.
         members = members.with_row_index("row").with_columns(unit=pl.col("row").min().over("session", "part"))
         own = members["unit"].to_numpy()
         self._of_frame = _joined(own, pl.concat([_copies(members), _of_one_origin(members, origins)]))
@@ -83,9 +84,9 @@ class Units:
         return np.asarray(self._of_frame[rows])
 
     def deal(self, rows: Array, case_rows: Array) -> Folds:
-        """Deal the units among `rows` of the frames round-robin, those with a case first.
+        """Assign the units of the frames `rows` to folds round-robin, starting with those that have a case.
 
-        `case_rows` has the frame of each thing that the metric is about, such as each labelled object.
+        `case_rows` has the frame of each case that the metric counts, such as each labelled object.
         """
         firsts, unit_of_row = np.unique(self._of_frame[rows], return_inverse=True)
         informs = np.isin(firsts, self._of_frame[case_rows])
@@ -116,7 +117,7 @@ def _copies(members: pl.DataFrame) -> pl.DataFrame:
     """Return the pairs of units that share more than half of the smaller one's scenes."""
     held = members.select("unit", "scene").drop_nulls().unique()
     held = held.with_columns(size=pl.len().over("unit")).filter(pl.col("scene").is_duplicated())
-    # Against the largest holder of each scene, since all pairs of holders could be too many.
+    # Compare only with the largest unit that has each scene, since all pairs could be too many.
     held = held.sort("size", "unit", descending=[True, False])
     pairs = (
         held.with_columns(other=pl.col("unit").first().over("scene")).group_by("unit", "other", "size").len()
@@ -145,7 +146,7 @@ def _of_one_origin(members: pl.DataFrame, origins: Sequence[Origin]) -> pl.DataF
 
 
 def _joined(of_frame: Array, pairs: pl.DataFrame) -> Array:
-    """Return each frame's unit once the units of each pair are one."""
+    """Return each frame's unit after merging the two units of each pair."""
     if pairs.is_empty():
         return of_frame
     ends = pairs["unit"].to_numpy(), pairs["other"].to_numpy()

@@ -42,7 +42,7 @@ class Box(InstanceTask):
         return {**super().metrics, **_VALIDATOR_PRECISION, **_VALIDATOR_COUNTS}
 
     def is_in(self, predictions: pl.DataFrame) -> bool:
-        """COCO's results for keypoints have no box, and are given one around their keypoints."""
+        """Ignore boxes derived from keypoints: COCO's keypoint results have no box, so they are given one."""
         points, box = pl.col("keypoints").list, pl.col("box_pixels").arr
         is_around = pl.all_horizontal(points.gather_every(3, at).list.min() == box.get(at) for at in (0, 1))
         return super().is_in(predictions.filter(~is_around.fill_null(False)))
@@ -53,7 +53,7 @@ class Box(InstanceTask):
     def match(self, detections: pl.DataFrame, truths: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
         pairs = self.pairs(detections, truths)
         detections, truths = self.match_pairs(detections, truths, pairs)
-        # edgefirst-validator knows no ignored truths: whatever has a label is an object to find.
+        # edgefirst-validator has no ignored ground truth: every object with a label must be found.
         if truths["crowd"].any():
             pairs = box_pairs(detections, truths, np.zeros(len(truths), bool))
         pairs = pairs.where(truths["class"].to_numpy()[pairs.truth] != EVERY_CLASS)

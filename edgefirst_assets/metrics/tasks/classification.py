@@ -1,4 +1,4 @@
-"""One class for the whole frame."""
+"""Classification: one class for the whole frame."""
 
 from collections.abc import Mapping, Sequence
 
@@ -40,15 +40,15 @@ class Classification(TallyTask):
     def columns(self) -> Mapping[str, Column]:
         return {
             "true_class": Column(pl.String(), "The frame's labelled class"),
-            "top_class": Column(pl.String(), "The model's first guess"),
-            "class_rank": Column(pl.UInt32(), "The true class's place among the guesses, from 0"),
+            "top_class": Column(pl.String(), "The model's top prediction"),
+            "class_rank": Column(pl.UInt32(), "The true class's rank among the predictions, from 0"),
         }
 
     def labelled(self, truths: Truths) -> pl.Expr:
         return has_row_in(truths.classes)
 
     def score(self, batch: Batch) -> Mapping[str, pl.Series]:
-        """A frame with several true classes is judged by the one that the model ranks highest."""
+        """Score each frame. With several true classes, the one that the model ranks highest counts."""
         ranked = batch.ranked.filter(kind=Kind.CLASS)
         truths, frame_count = batch.truths.classes, len(batch.truths.frames)
         ranked = ranked.select(

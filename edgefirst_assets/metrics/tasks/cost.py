@@ -1,4 +1,4 @@
-"""What a model costs on its device: time and space."""
+"""What a model costs on its device: latency and file size."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -14,7 +14,7 @@ QUANTILES = {"latency.p50": 0.5, "latency.p95": 0.95, "latency.p99": 0.99}
 
 _MEANINGS = {
     **{
-        name: f"Milliseconds of inference on the device that {share:.0%} of the frames stay within"
+        name: f"Inference time on the device, in milliseconds, that {share:.0%} of frames do not exceed"
         for name, share in QUANTILES.items()
     },
     MEGABYTES: "The size of the model's files, in millions of bytes",
@@ -31,9 +31,9 @@ COST_METRICS = {
 class Costs:
     megabytes: float | None
     milliseconds: Array = field(default_factory=lambda: np.zeros(0))  # on one device, ascending
-    processor: str = ""  # that device's, if it is known
+    processor: str = ""  # the device's processor, if it is known
     runtime: str = ""
-    problem: str | None = None  # why there are no such timings
+    problem: str | None = None  # why there are no usable timings
     untimed: int = 0  # scored frames without a timing
 
 

@@ -8,26 +8,26 @@ from typing import Any, ClassVar, Literal
 from edgefirst_assets.metrics.matching.records import Array, Threshold
 from edgefirst_assets.metrics.results import Metrics
 
-# The terminal shows the headlines. The report's first table and a session's metadata add the key ones.
+# The terminal shows headline metrics. The report's first table and a session's metadata add the key metrics.
 Prominence = Literal["headline", "key", "other"]
 
 
 @dataclass(frozen=True)
 class Metric:
-    meaning: str  # for a reader who has not met it
+    meaning: str  # a short explanation, for a reader who does not know the metric
     prominence: Prominence = "other"
-    per: Literal["truth", "detection", "frame"] = "truth"  # what it is a share of, or a rate per
+    per: Literal["truth", "detection", "frame"] = "truth"  # what its denominator counts
     lower_is_better: bool = False
     is_count: bool = False
     is_score: bool = False  # a score threshold, which is neither good nor bad, and has no interval
     at_threshold: bool = False  # it depends on the score threshold that the model ships with
-    sizes: tuple[str, ...] = ()  # the sizes of object that it covers, if it tells them apart
+    sizes: tuple[str, ...] = ()  # the object sizes that it covers; empty if it does not distinguish sizes
     is_sliced: bool = True  # otherwise it is reported for all frames only
-    needs_labels: bool = True  # otherwise it is a cost or of all footage, and belongs to no task
-    is_cost: bool = False  # of the model and its machine, whatever the frames show
-    is_complement: bool = False  # one minus a rate, and so without a floor
+    needs_labels: bool = True  # otherwise it is a cost or a footage metric, and belongs to no task
+    is_cost: bool = False  # it describes the model and its device, whatever the frames show
+    is_complement: bool = False  # one minus a rate, so it has no lower bound
     by_keypoint: bool = False  # it has a value for each keypoint
-    cause: str | None = None  # of the objects that it counts, if they have one
+    cause: str | None = None  # the cause, in the objects table, of the objects that it counts
 
     @property
     def is_fraction(self) -> bool:
@@ -40,12 +40,12 @@ class MetricFamily(ABC):
     @property
     @abstractmethod
     def metrics(self) -> Mapping[str, Metric]:
-        """By their full names. The first is the one that best sums a model up."""
+        """The metrics by full name. The first is the one that best summarizes a model."""
 
     @abstractmethod
     def evaluate(self, state: Any, threshold: Threshold, names: Collection[str]) -> Metrics:
-        """The values of these metrics, by their full names."""
+        """Compute the metrics `names`, and return their values by full name."""
 
     def on_frames(self, state: Any, threshold: Threshold, name: str) -> Callable[[Array], float | None]:
-        """One metric as a function of the frames to keep. The jackknife calls it many times, on threads."""
+        """Return one metric as a function of a frame mask. The jackknife calls it often, from threads."""
         return lambda keep: self.evaluate(state.of_frames(keep), threshold, [name])[name]

@@ -13,7 +13,7 @@ FOOTAGE_METRICS = {
         meaning, per="detection", lower_is_better=name == FLICKER, is_sliced=False, needs_labels=False
     )
     for name, meaning in (
-        (AGREEMENT, "How far the detections are the baseline's. Both may be wrong"),
+        (AGREEMENT, "F1 of the detections against the baseline's. Both may be wrong"),
         (FLICKER, "Share of detections in sequences that vanish for a frame or two and return"),
     )
 }

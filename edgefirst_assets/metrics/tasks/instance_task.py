@@ -1,4 +1,4 @@
-"""The tasks that find objects. They differ in how the overlap of a detection and a truth is measured."""
+"""The base of the tasks that find objects. They differ in how they measure overlap with ground truth."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -78,14 +78,14 @@ class InstanceTask(Task):
     headlines: tuple[str, ...] = ("ap",)
     key_statistics: tuple[str, ...] = ("ap50",)
     statistics: ClassVar[Mapping[str, Metric]] = STATISTICS
-    max_detections = MAX_DETECTIONS  # of one class in one frame, that AP counts
+    max_detections = MAX_DETECTIONS  # the most detections per class and frame that AP counts
 
     @abstractmethod
     def pairs(self, detections: pl.DataFrame, truths: pl.DataFrame) -> Pairs:
-        """Those that overlap, as `overlaps.find_pairs` gives them."""
+        """Return the overlapping pairs, in the form that `overlaps.find_pairs` returns."""
 
     def areas(self, detections: pl.DataFrame) -> Array:
-        """In square source pixels."""
+        """Return the area of each detection, in square source pixels."""
         return np.asarray(boxes_of(detections)[:, 2:].prod(axis=1))
 
     @cached_property
@@ -103,17 +103,17 @@ class InstanceTask(Task):
 
     @property
     def columns(self) -> Mapping[str, Column]:
-        """`load` and `instance_objects` rely on their order."""
+        """The task's record columns. `load` and `instance_objects` rely on their order."""
         parts = {
             "truths": (
                 TRUTH,
-                "The true objects, each with the score of what found it or was confused with it",
+                "The ground-truth objects, with the scores of their matching and wrong-class detections",
             ),
             "detections": (DETECTION, "The detections, best score first"),
             "matches": (MATCH, "For a detection on an object, a bit for each size range and IoU threshold"),
             "boxes": (DETECTION_BOX, "Each detection's box. Pooling does not read it"),
         }
-        for part, owner in (("true_shapes", "truth"), ("shapes", "detection")) if self.shape else ():
+        for part, owner in (("true_shapes", "object"), ("shapes", "detection")) if self.shape else ():
             parts[part] = (SHAPE, f"Each {owner}'s {self.shape}. Pooling does not read it")
         return {
             f"{self.name}_{part}": Column(pl.List(pl.Struct(schema)), meaning)
@@ -133,11 +133,11 @@ class InstanceTask(Task):
     def prepared(
         self, detections: pl.DataFrame, truths: pl.DataFrame, settings: ScoringSettings
     ) -> tuple[pl.DataFrame, pl.DataFrame]:
-        """Both tables, with all that `match` needs."""
+        """Return both tables with all the columns that `match` needs."""
         return with_classes(detections, truths)
 
     def match(self, detections: pl.DataFrame, truths: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
-        """Both tables, with the outcome of each row."""
+        """Return both tables with the outcome of each row."""
         return self.match_pairs(detections, truths, self.pairs(detections, truths))
 
     def match_pairs(
@@ -159,7 +159,7 @@ class InstanceTask(Task):
         return {f"{self.name}.{name}": values[name] for name in wanted}
 
     def on_frames(self, state: Instances, threshold: Threshold, name: str) -> Callable[[Array], float | None]:
-        """Copying every detection for each call would cost more than the metric."""
+        """Avoid copying every detection on each call, which would cost more than computing the metric."""
         task, _, statistic = name.partition(".")
         if task == self.name and statistic in _OF_COCO:
             return coco_statistic_on_frames(state, statistic)
@@ -192,10 +192,10 @@ class InstanceTask(Task):
         return instance_objects(records.select(list(self.columns)), query)
 
     def draw(self, errors: FrameErrors, painter: Painter) -> tuple[str, str]:
-        title = f"{errors.misses:,} missed, {counted(errors.false_positives, 'false alarm')}"
+        title = f"{errors.misses:,} missed, {counted(errors.false_positives, 'false positive')}"
         return title, f"{counted(errors.truths, 'labelled object')}. {painter.draw_outcomes()}".strip()
 
 
 def _false_positives(instances: Instances, threshold: Threshold) -> Array:
-    """A flag for each detection."""
+    """Return a flag for each detection that is a false positive at the threshold."""
     return np.asarray(right_and_wrong(instances)[1] & instances.are_shipped(threshold))

@@ -23,7 +23,7 @@ from edgefirst_assets.metrics.tasks.sum_task import SumTask
 from edgefirst_assets.metrics.tasks.task import Batch, Loaded, Metric
 from edgefirst_assets.schema.columns import Column
 
-# A keypoint's similarity is 0.5 at this distance, in sigmas times the object's scale.
+# A keypoint's OKS is 0.5 at this distance, in units of its sigma times the object's scale.
 _REACH = 2 * math.sqrt(2 * math.log(2))
 _ERROR = pl.Schema(
     {
@@ -54,12 +54,12 @@ class Keypoint(SumTask):
         return {
             "keypoint.recall": _metric("Share of labelled keypoints that are placed closely enough", "key"),
             "keypoint.error": _metric(
-                "Mean distance on the objects found, over their scale; lower is better",
+                "Mean keypoint distance on found objects, relative to their scale; lower is better",
                 "key",
                 lower_is_better=True,
             ),
             "keypoint.error_pixels": _metric(
-                "The same in source pixels; lower is better", lower_is_better=True
+                "Mean keypoint distance in source pixels; lower is better", lower_is_better=True
             ),
         }
 
@@ -67,7 +67,7 @@ class Keypoint(SumTask):
     def columns(self) -> Mapping[str, Column]:
         return {
             "keypoint_errors": Column(pl.List(pl.Struct(_ERROR)), "How far each labelled keypoint is off"),
-            "keypoint_names": Column(pl.List(pl.Struct(_NAME)), "The name of each"),
+            "keypoint_names": Column(pl.List(pl.Struct(_NAME)), "The name of each labelled keypoint"),
         }
 
     def is_in(self, predictions: pl.DataFrame) -> bool:
@@ -128,7 +128,7 @@ class Keypoint(SumTask):
         return (scores < threshold[amounts.label]) | (distances > reaches), np.zeros(len(amounts))
 
     def objects(self, records: pa.Table, query: ObjectQuery) -> pl.DataFrame:
-        """A keypoint's box is as far as it may be off."""
+        """Return one row per labelled keypoint. Its box shows how far off a prediction may be."""
         errors, names = (unnest(pl.Series(records[name])) for name in self.columns)
         rows = of_vocabulary(errors.with_columns(names["keypoint"]), query.classes)
         score, reach = pl.col("found"), pl.col("reach")

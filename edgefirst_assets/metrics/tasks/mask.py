@@ -29,13 +29,13 @@ class Mask(InstanceTask):
         return np.asarray(coco_mask.area(_masks_of(detections)))
 
     def match(self, detections: pl.DataFrame, truths: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
-        """A truth without a mask is ignored, and so are the detections on it."""
+        """Match by mask. Ground truth without a mask is ignored, and so are the detections on it."""
         truths = truths.with_columns(ignored=pl.col("ignored") | pl.col("rle").is_null())
         return super().match(detections.drop_nulls("rle"), truths)
 
     def pairs(self, detections: pl.DataFrame, truths: pl.DataFrame) -> Pairs:
-        """A truth without a mask is compared by its box. Masks of different classes are not compared."""
-        if detections.is_empty():  # as with every model that gives boxes alone
+        """Compare masks of the same class. Ground truth without a mask is compared by its box."""
+        if detections.is_empty():  # always so for a model that predicts only boxes
             return box_pairs(detections, truths, np.empty(0, bool))
         found_boxes, true_boxes, crowd = boxes_of(detections), boxes_of(truths), truths["crowd"].to_numpy()
         found_masks, true_masks = _masks_of(detections), _masks_of(truths)

@@ -1,4 +1,4 @@
-"""Detection by turned boxes."""
+"""Detection by oriented boxes."""
 
 from collections.abc import Callable, Mapping
 
@@ -34,7 +34,7 @@ class OrientedBox(InstanceTask):
         return predictions["corners"].count() > 0
 
     def labelled(self, truths: Truths) -> pl.Expr:
-        """Tools write a box that is not turned as a plain one, so a session may have only those."""
+        """Accept sessions with only plain boxes, since tools export unrotated boxes as plain ones."""
         objects = truths.objects
         is_meant = (
             self.is_predicted(truths.tasks) or objects["ignored"].all() or objects["corners"].count() > 0
@@ -45,7 +45,7 @@ class OrientedBox(InstanceTask):
         objects = truths().objects
         if objects["ignored"].all() or objects["corners"].count():
             return []
-        return ["No labelled box is turned, so `obb.*` takes each as it stands. Check the labels' export."]
+        return ["No labelled box is oriented, so `obb.*` uses axis-aligned ones. Check the labels' export."]
 
     def score(self, batch: Batch) -> Mapping[str, pl.Series]:
         return super().score(batch) if self.may_be_predicted(batch.settings) else {}

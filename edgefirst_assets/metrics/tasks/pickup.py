@@ -1,4 +1,4 @@
-"""Whether a detector ever finds each labelled track, and how soon. It takes no tracker."""
+"""Whether a detector ever finds each labelled track, and how soon. This needs no tracker."""
 
 from collections.abc import Callable, Mapping, Sequence
 
@@ -24,9 +24,9 @@ from edgefirst_assets.schema.columns import Column
 _STEP = pl.Schema(
     {
         "index": pl.UInt32(),
-        "number": pl.UInt32(),  # the track's, in its session
-        "step": pl.UInt32(),  # how many boxes the track has had before
-        "age": pl.UInt32(),  # how many frames back it began
+        "number": pl.UInt32(),  # the track's number within its session
+        "step": pl.UInt32(),  # how many earlier boxes the track has
+        "age": pl.UInt32(),  # how many frames ago the track began
     }
 )
 _ID = pl.Schema({"track": pl.String()})
@@ -60,7 +60,7 @@ class Pickup(SumTask):
     @property
     def columns(self) -> Mapping[str, Column]:
         return {
-            "pickup_steps": Column(pl.List(pl.Struct(_STEP)), "Where in its track each true box is"),
+            "pickup_steps": Column(pl.List(pl.Struct(_STEP)), "Each labelled box's position in its track"),
             "pickup_ids": Column(pl.List(pl.Struct(_ID)), "That track's id. Pooling does not read it"),
         }
 
@@ -80,7 +80,7 @@ class Pickup(SumTask):
     def score_sequences(
         self, truths: Truths, ranked: Callable[[], pl.DataFrame], settings: ScoringSettings
     ) -> Mapping[str, pl.Series]:
-        """The matches are those of `box`."""
+        """Record each box's position in its track. The matches come from the `box` task."""
         is_tracked = pl.lit(truths.frames["labelled_pickup"]).gather(pl.col("position"))
         rows = truths.objects.filter(~pl.col("ignored"), is_tracked).select(
             "position", "index", "label", "object_id"
@@ -99,7 +99,7 @@ class Pickup(SumTask):
         return {"pickup_steps": nest(rows, _STEP, count), "pickup_ids": nest(rows, _ID, count)}
 
     def load(self, paths: Sequence[Records], numbers: ClassNumbers) -> Loaded:
-        """A row for each track's first box, and for each box that outscores all before it."""
+        """Load a row for each track's first box, and for each box that outscores all earlier ones."""
         steps, boxes = load_lists(paths, ["pickup_steps", "box_truths"], numbers)
         matches = pl.DataFrame({name: boxes[name] for name in ("frame", "index", "label", "found")})
         rows = pl.DataFrame(steps).join(matches, on=["frame", "index"], maintain_order="left")
@@ -121,7 +121,7 @@ class Pickup(SumTask):
         return amounts.truths - _is_first_found(amounts, threshold), np.zeros(len(amounts))
 
     def objects(self, records: pa.Table, query: ObjectQuery) -> pl.DataFrame:
-        """A row for each track, where it begins. One that is never found has the cause that came closest."""
+        """Return one row per track, at its first frame. A missed track gets the cause closest to a match."""
         is_found, cause = pl.col("outcome") == FOUND, pl.col("cause").cast(pl.Enum(CAUSES))
         tracks = self.timeline(records, query).group_by(_TRACK, maintain_order=True)
         return tracks.agg(

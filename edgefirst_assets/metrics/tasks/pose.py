@@ -1,4 +1,4 @@
-"""Objects that are matched by their keypoints."""
+"""Pose estimation: objects are matched by their keypoints."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -50,7 +50,7 @@ class Pose(InstanceTask):
         return predictions["keypoints"].count() > 0
 
     def labelled(self, truths: Truths) -> pl.Expr:
-        """As COCO has it, an object whose keypoints are all 0 was looked at."""
+        """Flag labelled frames. As in COCO, an object whose keypoints are all 0 counts as labelled."""
         objects = truths.objects
         return pl.lit(truths.has_objects and (objects["ignored"].all() or objects["keypoints"].count() > 0))
 
@@ -63,20 +63,20 @@ class Pose(InstanceTask):
             is_of_coco = same_names(names, COCO_PERSON.names) if names else count == len(COCO_PERSON.names)
             if names and not (stated.names or is_of_coco):
                 warnings.append(
-                    f"The keypoints of `{label}` are taken in the order in which its labels first name them. "
+                    f"The keypoints of `{label}` are assumed to be in the order that its labels first use. "
                     f"List them in the model's order as `names` under {table}."
                 )
             if not (stated.sigmas or is_of_coco):
-                taken = "those of COCO's person" if count == len(COCO_PERSON.names) else f"1/{count} each"
+                default = "COCO's person sigmas" if count == len(COCO_PERSON.names) else f"1/{count} each"
                 warnings.append(
-                    f"The sigmas of the {counted(count, 'keypoint')} of `{label}` are taken to be {taken}. "
+                    f"The sigmas of the {counted(count, 'keypoint')} of `{label}` default to {default}. "
                     f"Give your own as `sigmas` under {table}."
                 )
         classes = (ANY_CLASS, *settings.session.names, *settings.model_classes, *kinds["label"].unique())
         known = set(map(class_key, classes))
         unknown = [name for name in skeletons.configured if class_key(name) not in known]
         return warnings + [
-            f"[keypoints.{name}] is for no class of the labels. Check its spelling." for name in unknown
+            f"[keypoints.{name}] does not match any class. Check its spelling." for name in unknown
         ]
 
     def score(self, batch: Batch) -> Mapping[str, pl.Series]:
@@ -85,7 +85,7 @@ class Pose(InstanceTask):
     def prepared(
         self, detections: pl.DataFrame, truths: pl.DataFrame, settings: ScoringSettings
     ) -> tuple[pl.DataFrame, pl.DataFrame]:
-        """A truth without keypoints is ignored, and takes one detection, as in pycocotools."""
+        """Ignore ground truth without keypoints. As in pycocotools, it can match one detection."""
         truths = truths.with_columns(
             absorbs="ignored",
             ignored=pl.col("ignored") | ~HAS_KEYPOINTS,

@@ -16,14 +16,14 @@ from edgefirst_assets.schema.columns import Column
 
 @functools.cache
 def all_tasks() -> dict[str, Task]:
-    """By name, in order of rank."""
+    """Return the registered tasks by name, in order of rank."""
     classes = sorted(load_plugins("tasks").values(), key=lambda task: task.rank)
     return {task.name: task() for task in classes}
 
 
 @functools.cache
 def all_metrics() -> dict[str, Metric]:
-    """In the order in which they are shown."""
+    """Return all metrics by full name, in display order."""
     metrics = [item for family in _families() for item in family.metrics.items()]
     return dict(sorted(metrics, key=lambda item: not item[1].is_sliced))
 
@@ -33,7 +33,7 @@ def family_of(metric: str) -> MetricFamily:
 
 
 def task_of(metric: str) -> Task:
-    """Of a metric that needs labels."""
+    """Return the task of a metric that needs labels."""
     return next(task for task in all_tasks().values() if metric in task.metrics)
 
 
@@ -42,14 +42,14 @@ def _families() -> list[MetricFamily]:
 
 
 def main_metric(metrics: Metrics) -> str | None:
-    """The one that best sums a model up. Without a single truth, only a rate per frame is defined."""
+    """Return the metric that best summarizes a model. Without ground truth, that is a per-frame rate."""
     firsts = [next(iter(task.metrics)) for task in all_tasks().values()]
     rates = [name for name, metric in all_metrics().items() if metric.per == "frame" and metric.needs_labels]
     return next((name for name in (*firsts, *rates) if metrics.get(name) is not None), None)
 
 
 def tasks_in(predictions: pl.DataFrame) -> list[str]:
-    """The names of the tasks that imported results are for."""
+    """Return the names of the tasks that imported predictions are for."""
     tasks = all_tasks().values()
     found = [task for task in tasks if task.is_in(predictions)]
     return [task.name for task in found or tasks if found or task.is_default]
@@ -60,10 +60,10 @@ def result_warnings(predictions: pl.DataFrame) -> list[str]:
 
 
 def shared_columns() -> dict[str, Column]:
-    """The columns of a frame's record that are no task's own."""
+    """Return the columns of a frame's record that belong to no single task."""
     flags = {
         "labelled": "Whether the frame can be scored for",
-        "predicts": "Whether the model has results for",
+        "predicts": "Whether the model has predictions for",
     }
     return FRAME_COLUMNS | {
         f"{flag}_{name}": Column(pl.Boolean(), f"{meaning} `{name}`")

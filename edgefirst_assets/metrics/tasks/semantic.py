@@ -31,7 +31,7 @@ from edgefirst_assets.schema.classes import BACKGROUND, class_key
 from edgefirst_assets.schema.columns import UNSEEN_PIXEL, Column, Kind
 
 _COUNTS = pl.Schema({"truth": pl.String(), "predicted": pl.String(), "count": pl.Int64()})
-_Cell = tuple[int, str, str | None, int]  # position, truth, predicted, count
+_Cell = tuple[int, str, str | None, int]  # position, true class, predicted class, pixels
 
 
 class Semantic(TallyTask):
@@ -60,7 +60,8 @@ class Semantic(TallyTask):
         return has_row_in(truths.class_maps) | has_row_in(truths.outlined)
 
     def score(self, batch: Batch) -> Mapping[str, pl.Series]:
-        if not self.is_predicted(batch.settings.tasks):  # or every detector would pay for drawing the truths
+        # Without this check, every detector would pay to draw the ground truth.
+        if not self.is_predicted(batch.settings.tasks):
             return {}
         return {"pixel_counts": _pixel_counts(batch.class_maps, batch.truths, batch.settings)}
 
@@ -71,7 +72,7 @@ class Semantic(TallyTask):
         )
 
     def tally(self, cells: Cells, frames: Array, renumber: Array, classes: Sequence[str]) -> Tally:
-        # As with a detection, a class that is not scored is no mistake where nothing was labelled.
+        # As in detection, predicting an unscored class on background is not an error.
         is_unscored = (cells.predicted != NO_LABEL) & (renumber[cells.predicted] == NO_LABEL)
         on_background = renumber[cells.label] == [*map(class_key, classes)].index(BACKGROUND)
         cells = replace(cells, predicted=np.where(is_unscored & on_background, cells.label, cells.predicted))
@@ -102,7 +103,10 @@ class Semantic(TallyTask):
 
 
 def _pixel_counts(predicted_maps: pl.DataFrame, truths: Truths, settings: ScoringSettings) -> pl.Series:
-    """Void, unseen and outside-window pixels are left out. A frame with no predicted map is all wrong."""
+    """Count each frame's pixels by true and predicted class.
+
+    Void, unseen and outside-window pixels are left out. Without a predicted map, every pixel is wrong.
+    """
     predicted_pngs = dict(predicted_maps.select("position", "mask").iter_rows())
     true_pngs = dict(truths.class_maps.iter_rows())
     sizes = truths.frames["size"].to_list()
@@ -138,9 +142,10 @@ def _decode(png: bytes, size: tuple[int, ...]) -> Array:
 
 
 def _draw(objects: pl.DataFrame, size: tuple[int, ...]) -> tuple[Array, list[str | None]]:
-    """A map of instances and each value's class. Ignored objects and those with only a box are void.
+    """Draw a height x width instance map, and return it with the class of each value.
 
-    Void goes underneath, and smaller objects on top of larger ones.
+    Ignored objects and those with only a box are void. Void is drawn first, and smaller objects over larger
+    ones.
     """
     canvas = np.zeros(size[::-1], np.uint16)
     names: list[str | None] = [BACKGROUND]
@@ -159,7 +164,7 @@ def _draw(objects: pl.DataFrame, size: tuple[int, ...]) -> tuple[Array, list[str
 
 
 def _count_pairs(truth: Array, predicted: Array) -> list[tuple[int, int, int]]:
-    """True value, predicted value and pixels. Maps are mostly long runs, so runs are what is counted."""
+    """Return (true value, predicted value, pixels) triples. It counts runs, as maps are mostly long runs."""
     pairs = ((truth.astype(np.uint32) << 16) | predicted).ravel()
     starts = np.flatnonzero(np.concatenate([[True], pairs[1:] != pairs[:-1]])[: len(pairs)])
     values, value_of_run = np.unique(pairs[starts], return_inverse=True)

@@ -1,4 +1,4 @@
-"""The tasks whose metrics follow from sums over frames and classes."""
+"""The base of the tasks whose metrics are computed from sums over frames and classes."""
 
 from abc import abstractmethod
 from collections.abc import Collection, Sequence
@@ -22,11 +22,11 @@ class SumTask(Task):
 
     @abstractmethod
     def measure(self, amounts: Amounts, threshold: Threshold) -> Metrics:
-        """Every metric, by its full name."""
+        """Return every metric, by its full name."""
 
     @abstractmethod
     def mistakes(self, amounts: Amounts, threshold: Threshold) -> tuple[Array, Array]:
-        """What each row adds to the misses and to the false alarms."""
+        """Return how many misses and how many false positives each row adds."""
 
     def loaded(self, amounts: Amounts, keypoints: Sequence[str] = ()) -> Loaded:
         def state(frames: Array, renumber: Array, classes: Sequence[str]) -> Sums:

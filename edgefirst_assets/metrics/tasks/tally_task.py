@@ -1,4 +1,4 @@
-"""The tasks that give each frame, or each of its pixels, one class."""
+"""The base of the tasks that assign one class to each frame or pixel."""
 
 from abc import abstractmethod
 from collections.abc import Collection, Sequence
@@ -27,7 +27,7 @@ class TallyTask(Task):
 
     @abstractmethod
     def measure(self, tally: Tally) -> Metrics:
-        """Every metric, by its full name."""
+        """Return every metric, by its full name."""
 
     def load(self, paths: Sequence[Records], numbers: ClassNumbers) -> Loaded:
         cells = self.load_cells(paths, numbers)
@@ -50,7 +50,7 @@ class TallyTask(Task):
         return per_frame(cells.count), per_frame(wrong), np.zeros(frame_count)
 
     def objects(self, records: pa.Table, query: ObjectQuery) -> pl.DataFrame:
-        """A row for each frame's true class and each class that it was given."""
+        """Return one row per frame, true class and predicted class."""
         numbers = ClassNumbers()
         numbers.add_all(query.classes)
         cells = self.load_cells([records], numbers)

@@ -1,4 +1,4 @@
-"""Multi-object tracking, for results that give each object an id."""
+"""Multi-object tracking, for predictions that give each object an id."""
 
 from collections.abc import Callable, Mapping, Sequence
 
@@ -29,15 +29,17 @@ from edgefirst_assets.schema.classes import class_key
 from edgefirst_assets.schema.columns import Column, Kind
 
 _METRICS = {
-    "hota": Metric("Finding objects and keeping their ids, in balance (HOTA)", "headline"),
+    "hota": Metric("Balance of finding objects and keeping their ids (HOTA)", "headline"),
     "deta": Metric("HOTA's part for finding objects", "key"),
     "assa": Metric("HOTA's part for keeping their ids", "key"),
     "mota": Metric(
-        "One minus the misses, false alarms and switches per labelled box", "headline", is_complement=True
+        "One minus the misses, false positives and id switches per labelled box",
+        "headline",
+        is_complement=True,
     ),
     "idf1": Metric("F1 where each object may have only one id", "headline"),
     "id_switches": Metric(
-        "Times that an object gets another id; lower is better",
+        "How often an object's id changes; lower is better",
         "key",
         is_count=True,
         lower_is_better=True,
@@ -76,7 +78,7 @@ class Track(SumTask):
         }
 
     def is_in(self, predictions: pl.DataFrame) -> bool:
-        """Some tools give every detection a fresh name, and some give all of them one number."""
+        """Return whether the ids are track ids. Some tools give each detection a new name, or all one id."""
         rows = _with_ids(predictions)
         are_tracks = (
             rows.select(TRACK_KEY).is_duplicated().any() or rows["object_id"].str.contains(r"^\d+$").any()
@@ -86,8 +88,8 @@ class Track(SumTask):
     def result_warnings(self, predictions: pl.DataFrame) -> list[str]:
         rows = _with_ids(predictions)
         return [
-            f"Its id {track} is twice on frame {frame} of {name}, so its results are not scored as tracks. "
-            "Give each object of a frame an id of its own."
+            f"Its id {track} occurs twice on frame {frame} of {name}, so its results are not scored as "
+            "tracks. Give each object on a frame a unique id."
             for name, _, track, frame in rows.filter(rows.is_duplicated()).head(1).rows()
             if rows["object_id"].n_unique() > 1
         ]
@@ -117,7 +119,7 @@ class Track(SumTask):
         )
 
     def measure(self, amounts: Amounts, threshold: Threshold) -> Metrics:
-        """Sums over sequences and classes give what TrackEval calls their combination."""
+        """Compute the metrics from sums over sequences and classes, as TrackEval's combined results do."""
         sums = amounts.values.sum(axis=0)
         truths, results, followed, switches, identified = sums[: len(COUNTED)]
         if not truths:
@@ -154,7 +156,7 @@ class Track(SumTask):
 
 
 def _with_ids(predictions: pl.DataFrame) -> pl.DataFrame:
-    """TRACK_KEY and `frame` of the results in sequences that have ids."""
+    """Return TRACK_KEY and `frame` for the predictions that are in a sequence and have an id."""
     rows = (
         predictions.select("name", "label", "object_id", "frame", "kind")
         .drop_nulls()
