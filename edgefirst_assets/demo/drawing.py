@@ -1,4 +1,4 @@
-"""Flat shapes that are placed by fractions of a box, and the light and weather that go over them."""
+"""Draw flat shapes at fractions of a box, and apply light and weather to the image."""
 
 from dataclasses import dataclass
 
@@ -16,7 +16,7 @@ _FOG = 205
 
 @dataclass(frozen=True)
 class Pen:
-    """(0, 0) is the top-left corner of the box and (1, 1) the bottom-right. Mirroring reverses x."""
+    """Draws in a box, from (0, 0) at its top left to (1, 1) at its bottom right. Mirroring reverses x."""
 
     image: Image
     box: tuple[float, float, float, float]  # left, top, width, height
@@ -33,7 +33,7 @@ class Pen:
         self.polygon(colour, left, top, right, top, right, bottom, left, bottom)
 
     def disc(self, colour: Colour, x: float, y: float, radius: float) -> None:
-        """The radius is a fraction of the box's height."""
+        """Draw a disc whose radius is a fraction of the box's height."""
         angles = np.linspace(0, 2 * np.pi, 16, endpoint=False)
         across = radius * self.box[3] / self.box[2]
         self.polygon(colour, *np.stack([x + across * np.cos(angles), y + radius * np.sin(angles)], 1).flat)

@@ -12,7 +12,7 @@ _MARKER = ".edgefirst-demo"  # a heading, and the files that the demo wrote
 
 
 def create_demo(folder: Path) -> Path:
-    """Return the config's path. Missing files are restored, and none is ever overwritten."""
+    """Write the demo and return its config's path. Missing files are restored; none is overwritten."""
     try:
         _fill(folder)
     except OSError as error:

@@ -13,7 +13,7 @@ from edgefirst_assets.demo.street import HEIGHT, WIDTH, Label, drive
 FRAMES_PER_SESSION = 48
 
 _CLASSES = list(ROAD_USERS)
-_SLIPPED_FRAME = 5
+_MISLABELLED_FRAME = 5
 
 Files = Iterator[tuple[str, bytes]]  # relative path and content
 _Labels = dict[str, list[Label]]  # by the frame's stem
@@ -77,7 +77,7 @@ class DemoSession(NamedTuple):
     conditions: str
     light: str
     write_labels: Callable[[_Labels], Files] | None
-    slip: Callable[[list[Label]], list[Label]] | None = None  # a mistake in the labels of one frame
+    mistake: Callable[[list[Label]], list[Label]] | None = None  # a mistake in the labels of one frame
 
     @property
     def name(self) -> str:
@@ -91,7 +91,7 @@ class DemoSession(NamedTuple):
             drive(self.seed, WEATHERS[self.conditions], FRAMES_PER_SESSION)
         ):
             stem = f"{self.name}_{index:03}"
-            frames[stem] = self.slip(labels) if self.slip and index == _SLIPPED_FRAME else labels
+            frames[stem] = self.mistake(labels) if self.mistake and index == _MISLABELLED_FRAME else labels
             jpeg = cv2.imencode(
                 ".jpg", cv2.cvtColor(image, cv2.COLOR_RGB2BGR), (cv2.IMWRITE_JPEG_QUALITY, 90)
             )[1]

@@ -21,7 +21,10 @@ class Label(NamedTuple):
 
 
 def drive(seed: int, weather: Weather, frame_count: int) -> Iterator[tuple[Image, list[Label]]]:
-    """Frames with their labels. They share a street and its weather, as a real session's frames do."""
+    """Yield HEIGHT x WIDTH x 3 RGB frames with their labels.
+
+    They share a street and its weather, as a real session's frames do.
+    """
     rng = np.random.default_rng(seed)
     kerb = rng.uniform(0.46, 0.56)
     panorama = _panorama(rng, weather, kerb, WIDTH + _PIXELS_PER_FRAME * frame_count)
@@ -72,7 +75,7 @@ def _building(pen: Pen, rng: np.random.Generator, weather: Weather) -> None:
 
 
 def _traffic(rng: np.random.Generator, kerb: float) -> list[Label]:
-    """From far to near, with none mostly hidden by another."""
+    """Return random road users from far to near, with none mostly hidden by another."""
     labels: list[Label] = []
     for name in rng.choice(
         list(ROAD_USERS), rng.integers(3, 10), p=[user.share for user in ROAD_USERS.values()]
@@ -90,7 +93,7 @@ def _traffic(rng: np.random.Generator, kerb: float) -> list[Label]:
 
 
 def _overlap(first: Label, second: Label) -> float:
-    """As a share of the smaller box."""
+    """Return the intersection of two boxes as a fraction of the smaller box's area."""
     boxes = np.array([first.box, second.box])
     shared = (boxes[:, :2] + boxes[:, 2:]).min(axis=0) - boxes[:, :2].max(axis=0)
     return float(shared.clip(0).prod() / boxes[:, 2:].prod(axis=1).min())

@@ -1,1 +1,1 @@
-"""A local web app that leads from a verdict to its objects and frames. It only reads."""
+"""A read-only local web app for browsing the objects and frames behind a verdict."""

@@ -1,4 +1,4 @@
-"""The web app: its addresses, and whom it answers."""
+"""The web app: its routes, its security headers and allowed hosts, and how it is served."""
 
 import os
 import socket
@@ -53,7 +53,7 @@ def create_app(config_path: Path) -> Starlette:
         "/style.css": _static("text/css", "report/templates/report.css", "explorer/static/explorer.css"),
         "/explorer.js": _static("text/javascript", "explorer/static/explorer.js"),
     }
-    # Any other name could be another site's, pointed at this machine so that its script can read the frames.
+    # Allow only these hosts: with DNS rebinding, another site's script could otherwise read the frames.
     hosts = [*LOOPBACK_NAMES, str(urlsplit(pages.watcher.project.config.explorer_url).hostname)]
     app = Starlette(
         routes=[Route(path, page) for path, page in routes.items()],
@@ -89,7 +89,7 @@ def serve(config_path: Path, listener: socket.socket) -> None:
 
 
 def serve_beside(config_path: Path, listener: socket.socket) -> None:
-    """In a process that ends with this one, even if this one becomes another program or is killed."""
+    """Serve in a child process that ends with this one, even if this one calls exec or is killed."""
     ours, theirs = socket.socketpair()
     command = [sys.executable, "-m", __name__, str(config_path), str(listener.fileno())]
     with theirs, listener:

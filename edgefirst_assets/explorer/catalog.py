@@ -1,4 +1,4 @@
-"""One result's objects, held compactly so that any filter is quick."""
+"""One run's tables of objects, held compactly in memory so that any filter is fast."""
 
 import threading
 from collections import defaultdict
@@ -33,17 +33,20 @@ class Catalog:
         self.sessions = {each.name: each for each in self.result.sessions}
         self.gate = self.result.validation.gate
         self.scored = [name for name, model in self.models.items() if model.tasks]
-        # By table, so that two pages never both read a large one.
+        # There is one lock per table, so that two requests never both read a large one.
         self._locks: defaultdict[object, threading.Lock] = defaultdict(threading.Lock)
         self._table = lru_cache(_TABLES_HELD)(self._read)
 
     def model(self, name: str | None) -> str:
-        """By default the candidate, or else the first."""
+        """Check a model's name and return it.
+
+        The default is the candidate, or else the first scored model.
+        """
         if name is None and self.scored:
             return self.gate.candidate if self.gate and self.gate.candidate in self.scored else self.scored[0]
         if name not in self.scored:
             raise ConfigError(
-                f"`{name}` is not a scored model. These are: {some_of(self.scored, 10) or 'none'}."
+                f"`{name}` is not a scored model. Scored models: {some_of(self.scored, 10) or 'none'}."
             )
         return str(name)
 
@@ -52,7 +55,7 @@ class Catalog:
         return [name for name in self.models[model].tasks if name in known and not known[name].is_secondary]
 
     def tracked(self, model: str) -> list[str]:
-        """The sessions in which the model was scored on labelled tracks, the worst first."""
+        """Return the sessions in which the model was scored on labelled tracks, worst first."""
         task = tracking_task(self.models[model].tasks)
         slices = {part.name: part.metrics for part in self.models[model].slices}
         return sessions_by_tracks(task, slices) if task else []
@@ -84,10 +87,10 @@ class Catalog:
                 self.objects(baseline, task)
 
     def _read(self, model: str, task: str, changes: bool) -> pl.DataFrame:
-        """A few sessions at a time, since the plain table is several times larger."""
+        """Read a table a few sessions at a time, since it is several times larger before it is compacted."""
         baseline = self.baseline_for(model, task)
         if changes and baseline is None:
-            raise ConfigError(f"`{model}` has no baseline to have lost or gained objects against.")
+            raise ConfigError(f"`{model}` has no baseline, so it has no lost or gained objects.")
         sessions = self.results.sessions(model)
         if changes:
             sessions = [each for each in sessions if each in self.results.sessions(baseline)]

@@ -1,4 +1,4 @@
-"""Which objects a view shows. All of it is in the address."""
+"""The filters that choose which objects a view shows. They are all kept in the URL."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -18,7 +18,7 @@ from edgefirst_assets.metrics.state.objects import CAUSES, FALSE_POSITIVE, FOUND
 from edgefirst_assets.metrics.tasks.registry import all_metrics, all_tasks, task_of
 from edgefirst_assets.results.tables import CHANGES, with_attribute, with_value
 
-ATTRIBUTE = "attribute."  # before a key of session.toml
+ATTRIBUTE = "attribute."  # the prefix of a filter on a key of session.toml
 
 _COLUMNS = {name: name for name in (*BUILT_IN_KEYS, "outcome", "cause", "change", "track")} | {
     "predicted": "predicted_label"
@@ -29,7 +29,7 @@ _OUTCOMES_PER = {"truth": [FOUND, MISSED], "detection": [FOUND, FALSE_POSITIVE],
 
 
 def link(path: str, given: Mapping[str, Any] | None = None, /, **more: Any) -> Markup:
-    """An address, ready for an attribute. A value of None is left out."""
+    """Return a URL that is escaped for an HTML attribute. Parameters that are None are left out."""
     query = urlencode(
         {key: value for key, value in {**(given or {}), **more}.items() if value is not None}, doseq=True
     )
@@ -41,7 +41,7 @@ def slice_query(where: Where) -> dict[str, Any]:
 
 
 def metric_query(model: str, metric: str, where: Where) -> dict[str, Any]:
-    """The objects that a metric is a share of, or a rate of."""
+    """Return the query that lists the objects that a metric is computed from."""
     task = task_of(metric)
     query = {"model": model, "task": None if task.is_secondary else task.name}
     query |= {"cause": cause} if (cause := all_metrics()[metric].cause) else {}
@@ -55,7 +55,7 @@ class View:
     catalog: Catalog
     model: str
     task: str
-    filters: dict[str, list[str]]  # any of a key's values, and every key
+    filters: dict[str, list[str]]  # an object must match every key, with any of that key's values
 
     @classmethod
     def of(cls, catalog: Catalog, pairs: Iterable[tuple[str, str]]) -> "View":
@@ -68,7 +68,7 @@ class View:
         task = given.pop("task", catalog.tasks(model))[0]
         if task not in catalog.tasks(model):
             raise ConfigError(
-                f"`{model}` has no `{task}` results. It has: {', '.join(catalog.tasks(model))}."
+                f"`{model}` has no `{task}` results. Available tasks: {', '.join(catalog.tasks(model))}."
             )
         return cls(catalog, model, task, dict(given))
 
@@ -85,7 +85,7 @@ class View:
         return table.filter(True, *(self._test(table, key, values) for key, values in self.filters.items()))
 
     def choices(self) -> dict[str, list[str]]:
-        """The values that each filter offers. Those with none are left out."""
+        """Return the values that each filter offers. Filters without values are left out."""
         choices: dict[str, list[str]] = defaultdict(list, outcome=list(OUTCOMES), cause=list(CAUSES))
         choices["change"] += CHANGES if self.baseline else ()
         for part in self.catalog.models[self.model].slices:
@@ -107,9 +107,9 @@ class View:
             return with_attribute(self.catalog.result.sessions, key.removeprefix(ATTRIBUTE), values)
         if key not in _COLUMNS:
             known = ", ".join([*_COLUMNS, *_SCORES, f"{ATTRIBUTE}KEY"])
-            raise ConfigError(f"There is no filter `{key}`. There are: {known}.")
+            raise ConfigError(f"Unknown filter `{key}`. Available filters: {known}.")
         if _COLUMNS[key] not in table:
             raise ConfigError(f"The objects of `{self.task}` have no {key}. Remove that filter.")
         if key in _FIXED and (unknown := set(values).difference(_FIXED[key])):
-            raise ConfigError(f"`{min(unknown)}` is no {key}. There are: {', '.join(_FIXED[key])}.")
+            raise ConfigError(f"Unknown {key} `{min(unknown)}`. Available values: {', '.join(_FIXED[key])}.")
         return with_value(table, _COLUMNS[key], values)

@@ -1,4 +1,4 @@
-"""The frames of sessions. A frame is only ever found through its session's stored table, never by a path."""
+"""Load sessions' frames. A frame is only ever looked up in its session's stored table, never by a path."""
 
 import threading
 from collections import defaultdict
@@ -44,7 +44,7 @@ def annotations_of(project: Project, session: str) -> StoredFile:
 
 
 def frames_in(project: Project, session: str) -> pl.DataFrame:
-    """One row per frame, in canonical order."""
+    """Return one row per frame of the session, in canonical order."""
     stored = annotations_of(project, session)
     if stored.stamp() is None:
         raise SessionError(
@@ -120,5 +120,5 @@ def why_gone(error: EdgeFirstError) -> str:
 
 @lru_cache(maxsize=64)
 def _frames(path: Path, version: str) -> pl.DataFrame:
-    """`version` is only part of the cache's key, so that a rewritten file is read again."""
+    """Read a session's frames. `version` is only part of the cache key, so a rewritten file is read again."""
     return read_table(path, FRAME_COLUMNS).unique(FRAME_KEY, maintain_order=True)

@@ -1,4 +1,4 @@
-"""One frame's truth and results, as shapes in its own pixels."""
+"""One frame's ground truth and predictions, as shapes in the frame's pixels."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -61,18 +61,21 @@ class FrameLayers:
         self.legend: dict[str, str] = {}  # the colour of each class of a class map, the same in every layer
         annotations = annotations_of(project, frame.session)
         self._facts = facts = SessionFacts.of(annotations.require())
-        # A source's bare numbers get their names from a model. `_results` replaces these settings with its
-        # model's, so the first model is read last and names the labels.
+        # Unnamed class numbers in the labels get their names from a model. `_predictions` replaces these
+        # settings with its model's, so the first model is read last and names the labels.
         self._settings = ScoringSettings(
             frozenset(), (), 0, project.config.aliases, None, facts.session_classes
         )
         self._skeletons = facts.skeletons_under(project.config)
         results = [
-            self._results(*each) for each in reversed(list(zip(models, LAYER_COLOURS[1:], strict=False)))
+            self._predictions(*each) for each in reversed(list(zip(models, LAYER_COLOURS[1:], strict=False)))
         ]
-        self.layers = [self._truth(rows_of(annotations.path, TRUTH_COLUMNS, [frame])), *reversed(results)]
+        self.layers = [
+            self._ground_truth(rows_of(annotations.path, TRUTH_COLUMNS, [frame])),
+            *reversed(results),
+        ]
 
-    def _truth(self, rows: pl.DataFrame) -> Layer:
+    def _ground_truth(self, rows: pl.DataFrame) -> Layer:
         layer = Layer("Labels", LAYER_COLOURS[0])
         if not self._facts.labelled:
             return replace(layer, note="This session has no labels.")
@@ -84,13 +87,15 @@ class FrameLayers:
         ]
         class_map = self._class_map(truths.class_maps, partial(name_of_pixel, settings=self._settings))
         classes = [(label, None) for label in truths.classes["label"]]
-        return replace(layer, shapes=shapes, class_map=class_map, classes=classes, note=_cut(objects.height))
+        return replace(
+            layer, shapes=shapes, class_map=class_map, classes=classes, note=_truncation_note(objects.height)
+        )
 
-    def _results(self, name: str, colour: str) -> Layer:
+    def _predictions(self, name: str, colour: str) -> Layer:
         model, config = self._project.model(name), self._project.config
         stored = session_plan(self._project, self._frame.session).steps[predictions_name(name)].output
         if (stamp := stored.stamp()) is None:
-            return Layer(name, colour, note="It has no results for this session yet.")
+            return Layer(name, colour, note="It has no predictions for this session yet.")
         self._settings = scoring_settings(config, model, self._facts, stamp)
         rows = rows_of(stored.path, PREDICTION_COLUMNS, [self._frame])
         ranked = rows.drop_nulls(["label", "score"]).sort("score", descending=True, maintain_order=True)
@@ -110,7 +115,11 @@ class FrameLayers:
             rows.filter(kind=Kind.SEMANTIC), partial(name_of_predicted_pixel, settings=self._settings)
         )
         guesses = ranked.filter(kind=Kind.CLASS).head(_GUESSES).select("label", "score").rows()
-        note = _cut(objects.height) if shapes or class_map or guesses else "It has no results on this frame."
+        note = (
+            _truncation_note(objects.height)
+            if shapes or class_map or guesses
+            else "It has no predictions on this frame."
+        )
         return Layer(
             name,
             colour,
@@ -149,5 +158,5 @@ class FrameLayers:
         return ""
 
 
-def _cut(total: int) -> str:
+def _truncation_note(total: int) -> str:
     return f"The first {_MAX_SHAPES:,} of {total:,} objects are drawn." if total > _MAX_SHAPES else ""

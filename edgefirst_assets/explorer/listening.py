@@ -13,13 +13,13 @@ _DEFAULT_PORT = 3001
 
 
 def port_of(config: Config) -> int:
-    """The port of a loopback `explorer_url`. Any other host is taken to forward to the default port."""
+    """Return the port of a loopback `explorer_url`. Any other host is assumed to forward to the default."""
     address = urlsplit(config.explorer_url)
     return address.port if address.hostname in LOOPBACK_NAMES and address.port else _DEFAULT_PORT
 
 
 def listen(port: int, server: str = "The explorer") -> socket.socket:
-    """0 is any free port."""
+    """Open a listening socket on the loopback address. Port 0 picks any free port."""
     try:
         return socket.create_server((HOST, port))
     except (OSError, OverflowError) as error:

@@ -1,4 +1,4 @@
-"""The explorer's long tables: one page at a time, sessions by their state, and frames by their measures."""
+"""Data for the explorer's long tables: pagination, session states, profiles, frame orders and findings."""
 
 import math
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ from edgefirst_assets.pipeline.steps.annotations_builder import read_findings
 from edgefirst_assets.schema.columns import FINDINGS, FRAME_KEY
 from edgefirst_assets.storage.tables import read_table
 
-# By the measure that sessions are sorted on: the order of the frames that a session's link leads to.
+# When sessions are sorted by one of these measures, each session's link sorts its frames by this order.
 ORDER_OF_MEASURE = {
     AGREEMENT: "disagreement",
     FLICKER: "flicker",
@@ -47,7 +47,7 @@ class Page:
 
     @classmethod
     def of(cls, asked: str | None, size: int, total: int) -> "Page":
-        """A page past the end is the last, since a view may have shrunk since its address was sent."""
+        """Return the requested page, or the last one if the view has shrunk since the link was made."""
         number = int(asked) if asked and asked.isdecimal() and len(asked) < 10 else 1
         return cls(max(1, min(number, math.ceil(total / size))), size, total)
 
@@ -60,16 +60,16 @@ class Page:
 
 
 def sessions_by(profiles: pl.DataFrame, measure: str | None) -> pl.DataFrame:
-    """The worst first; by default, those that have drifted."""
+    """Sort sessions by a measure, worst first. Without a measure, drifted sessions come first."""
     if measure is None:
         return profiles.sort("drifted", descending=True, nulls_last=True, maintain_order=True)
     if measure not in profiles or not profiles[measure].dtype.is_float():
-        raise ConfigError(f"`{measure}` is not a measure of a session. Follow a column's title.")
+        raise ConfigError(f"`{measure}` is not a measure of a session. Click a column's title instead.")
     return profiles.sort(measure, descending=measure == FLICKER, nulls_last=True, maintain_order=True)
 
 
 def frame_measures(project: Project, session: str, model: str | None) -> pl.DataFrame:
-    """FRAME_KEY, and a column for each order that the stored profile allows. Higher is worse."""
+    """Return FRAME_KEY and a column for each sort order that the stored profile allows. Higher is worse."""
     stored = session_plan(project, session).steps[SESSION_PROFILE].output
     if stored.stamp() is None:
         return pl.DataFrame()
@@ -87,7 +87,7 @@ def frame_measures(project: Project, session: str, model: str | None) -> pl.Data
 
 
 def session_lines(watcher: Watcher) -> dict[str, dict[str, Any]]:
-    """From the last survey or, before the first, from the results."""
+    """Return each session's row, from the last status check or, before the first, from the results."""
     catalog, lines = watcher.catalog, {}
     models = catalog.models if catalog else {}
     for name in watcher.project.sessions:

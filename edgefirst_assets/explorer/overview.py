@@ -67,7 +67,7 @@ def _sessions_of(model: ModelResult) -> list[str]:
 def _slices(
     metric: str, models: list[ModelResult], *, paired: bool
 ) -> dict[str, list[tuple[str, int, MetricRow]]]:
-    """By key: each value, its labels and its metric, the worst first. Classes have a table of their own."""
+    """Return each slice's value, label count and metric by key, worst first. Classes have their own table."""
     tables = defaultdict(list)
     for part in models[0].slices:
         metrics = [each.by_slice[part.name].metrics if part.name in each.by_slice else {} for each in models]
@@ -82,7 +82,7 @@ def _slices(
 
 
 def _classes(view: View) -> list[tuple[str, dict[str, int]]]:
-    """Those that lost most first, then those with most mistakes."""
+    """Return each class's outcome counts, ordered by lost objects and then by errors."""
     counts: defaultdict[str, dict[str, int]] = defaultdict(lambda: dict.fromkeys((*_TALLIES, IGNORED), 0))
     for column in ("outcome", *(["change"] if view.baseline else [])):
         table = view.catalog.objects(view.model, view.task, changes=column == "change")

@@ -49,7 +49,7 @@ from edgefirst_assets.results.results import Results
 from edgefirst_assets.results.spreadsheet import csv_parts
 from edgefirst_assets.schema.columns import FRAME_KEY
 
-_OBJECTS_A_PAGE, _FRAMES_A_PAGE, _FINDINGS_A_PAGE, _SESSIONS_A_PAGE = 30, 20, 200, 200
+_OBJECTS_PER_PAGE, _FRAMES_PER_PAGE, _FINDINGS_PER_PAGE, _SESSIONS_PER_PAGE = 30, 20, 200, 200
 _SUSPECT_FILTERS = ("kind", "session")
 _KEPT_FILES = ("report.html", "metrics.json")
 _REPORT_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; frame-ancestors 'none'"
@@ -78,7 +78,7 @@ class Pages:
     def objects(self, request: Request) -> Response:
         view = self._view(request)
         rows = view.rows()
-        page = Page.of(request.query_params.get("page"), _OBJECTS_A_PAGE, rows.height)
+        page = Page.of(request.query_params.get("page"), _OBJECTS_PER_PAGE, rows.height)
         outcomes, causes = (
             dict(rows.group_by(column).agg(pl.col("count").sum()).drop_nulls().sort(column).rows())
             for column in ("outcome", "cause")
@@ -104,7 +104,7 @@ class Pages:
         self.watcher.refresh()
         asked, project = request.query_params, self.watcher.project
         frame = _frame_id(asked)
-        if reason := self.watcher.failures.get(frame.session):  # its stored labels are from before
+        if reason := self.watcher.failures.get(frame.session):  # its stored labels are out of date
             raise SessionError(f"Session {frame.session} failed: {reason}")
         table = frames_in(project, frame.session)
         place = index_of(table, frame)
@@ -154,7 +154,7 @@ class Pages:
         session = asked.get("session") or next(iter(sessions), None)
         rows = results.tracks(model, session=session)
         tracks = tracks_in(rows)
-        page = Page.of(asked.get("page"), _OBJECTS_A_PAGE, tracks.height)
+        page = Page.of(asked.get("page"), _OBJECTS_PER_PAGE, tracks.height)
 
         def href(row: Mapping[str, Any]) -> str:
             frame = {key: row[key] for key in FrameId._fields}
@@ -193,8 +193,8 @@ class Pages:
             )
         catalog, findings = self.watcher.catalog, findings_of(project, name)
         profile = catalog.results.profiles(model).filter(session=name).to_dicts() if catalog else []
-        frames = Page.of(asked.get("page"), _FRAMES_A_PAGE, table.height)
-        listed = Page.of(asked.get("findings"), _FINDINGS_A_PAGE, findings.height)
+        frames = Page.of(asked.get("page"), _FRAMES_PER_PAGE, table.height)
+        listed = Page.of(asked.get("findings"), _FINDINGS_PER_PAGE, findings.height)
         return self._page(
             "session",
             line=session_lines(self.watcher)[name],
@@ -211,7 +211,7 @@ class Pages:
     def profiles(self, request: Request) -> Response:
         results, asked = self._results(), request.query_params
         rows = sessions_by(results.profiles(asked.get("model")), asked.get("by"))
-        page = Page.of(asked.get("page"), _SESSIONS_A_PAGE, rows.height)
+        page = Page.of(asked.get("page"), _SESSIONS_PER_PAGE, rows.height)
         return self._page(
             "profiles",
             rows=page.cut(rows),
@@ -224,7 +224,7 @@ class Pages:
 
     def suspects(self, request: Request) -> Response:
         rows, asked = self._suspects(request), request.query_params
-        page = Page.of(asked.get("page"), _OBJECTS_A_PAGE, rows.height)
+        page = Page.of(asked.get("page"), _OBJECTS_PER_PAGE, rows.height)
         return self._page(
             "suspects",
             page=page,
@@ -245,7 +245,7 @@ class Pages:
         return self._page("history", runs=history_of(self.watcher.project.store).reverse().to_dicts())
 
     def run(self, request: Request) -> Response:
-        """Where Dagster's link leads: to the first page, unless a later result has taken that one's place."""
+        """Redirect Dagster's link to the first page, or to the run's report if a later run replaced it."""
         self.watcher.refresh()
         run = History(self.watcher.project.store).find(request.path_params["run"])
         is_current = self._state()["run"] == run.id
@@ -267,7 +267,7 @@ class Pages:
         return HTMLResponse(_with_notice(text, notice) if notice else text, headers=headers)
 
     def state(self, request: Request) -> Response:
-        """What an open page asks every few seconds."""
+        """Return the current run and notice. Open pages poll this every few seconds."""
         self.watcher.refresh(patient=True)
         self.watcher.warm_up()
         return JSONResponse(self._state())
@@ -298,7 +298,7 @@ class Pages:
         return View.of(self.watcher.catalog, request.query_params.multi_items())
 
     def _image(self, frame: FrameId, ref: FrameRef) -> tuple[str, str]:
-        """A data URI, or why there is none."""
+        """Return the frame as a data URI, and the reason if it cannot be loaded. One of the two is empty."""
         try:
             rgb = self._frames.load(self.watcher.project.source(frame.session), ref).rgb()
         except EdgeFirstError as error:
@@ -331,7 +331,7 @@ class Pages:
 
 
 def _with_notice(report: str, notice: str) -> str:
-    """The stored report stays as it was made, so the notice is added as it is served."""
+    """Add a notice to a report as it is served, so that the stored file stays unchanged."""
     words = f'{html.escape(notice)} <a href="/">See the current state.</a>'
     banner = f'<p id="notice" role="alert" style="{_BANNER_STYLE}">{words}</p>'
     return report.replace("<title>", "<title>Not current · ", 1).replace("<body>", f"<body>{banner}", 1)
@@ -345,12 +345,12 @@ def _download(name: str, rows: pl.DataFrame) -> Response:
 def _frame_id(asked: Mapping[str, str]) -> FrameId:
     number = asked.get("frame") or None
     if number is not None and not (number.isdecimal() and len(number) < 10):
-        raise ConfigError(f"`{number}` is not a frame's number.")
+        raise ConfigError(f"`{number}` is not a frame number.")
     return FrameId(asked.get("session", ""), asked.get("name", ""), None if number is None else int(number))
 
 
 def _box(text: str) -> list[float] | None:
-    """The left, top, width and height of the object to mark, or None if `text` is no box."""
+    """Parse the left, top, width and height of the object to mark, or return None if `text` is not a box."""
     try:
         box = [float(each) for each in text.split(",")]
     except ValueError:

@@ -1,4 +1,4 @@
-"""The grid's pictures."""
+"""The tiles of the explorer's grids of objects, frames and suspect labels."""
 
 import contextlib
 from collections.abc import Mapping
@@ -29,15 +29,15 @@ from edgefirst_assets.schema.skeletons import Skeletons
 
 _CAUSES = {
     (MISSED, "low_score"): "Its score is under the threshold",
-    (MISSED, "poor_box"): "The result is too far off",
-    (MISSED, "not_seen"): "The model does not see it",
+    (MISSED, "poor_box"): "The detection is too far off",
+    (MISSED, "not_seen"): "The model does not detect it",
     (FOUND, ID_SWITCH): "Its id switches here",
     (FALSE_POSITIVE, "wrong_class"): "It lies on an object of another class",
     (FALSE_POSITIVE, "poor_box"): "It is too far off its object",
     (FALSE_POSITIVE, "duplicate"): "Its object was already found",
     (FALSE_POSITIVE, "background"): "Nothing is labelled there",
 }
-_OF_A_TASK = {  # how the columns that only some tasks have are worded
+_TASK_DETAILS = {  # how the columns that only some tasks have are worded
     "distance": "{:.1f} pixels off",
     "result_track": "id {:.16}",
     "frames": "{:,} frames long",
@@ -85,7 +85,7 @@ def frame_tiles(
     model: str | None,
     order: str | None,
 ) -> list[Tile]:
-    """A row has a `figure` if the frames are in an `order`."""
+    """Return a tile for each frame. If the frames are sorted by `order`, each row's `figure` is its value."""
     ids = [FrameId(session, row["name"], row["frame"]) for row in rows]
     return [
         Tile(
@@ -147,11 +147,13 @@ def _picture(seen: Seen, row: Mapping[str, Any], skeletons: Skeletons | None = N
 def _detail(row: Mapping[str, Any]) -> str:
     is_confused = (row["outcome"], row["cause"]) == (MISSED, "wrong_class")
     cause = (
-        f"Taken for {row['predicted_label']}" if is_confused else _CAUSES.get((row["outcome"], row["cause"]))
+        f"Predicted as {row['predicted_label']}"
+        if is_confused
+        else _CAUSES.get((row["outcome"], row["cause"]))
     )
     figures = [f"{row['count']:,} pixels"] * (row["count"] > 1)
     for name, column in (("score", "score"), ("IoU", "iou"), ("baseline's score", "baseline_score")):
         figures += [] if row.get(column) is None else [f"{name} {row[column]:.2f}"]
-    for column, text in _OF_A_TASK.items():
+    for column, text in _TASK_DETAILS.items():
         figures += [] if row.get(column) is None else [text.format(row[column])]
     return " · ".join(filter(None, [cause, *figures]))

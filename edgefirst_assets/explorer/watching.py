@@ -1,4 +1,4 @@
-"""The project and its results as they are now."""
+"""Track the project's current results, and check whether they are stale."""
 
 import contextlib
 import threading
@@ -17,10 +17,10 @@ from edgefirst_assets.storage.hashing import signature
 from edgefirst_assets.storage.memo import UnwrittenMemo
 from edgefirst_assets.storage.store import Store
 
-_FEW_FRAMES = 5000  # so few that every page can afford a survey
-_SURVEY_SECONDS = 20
-_REST = 15  # times a survey's duration, before the next
-_BUCKET_REST_SECONDS = 60  # its listings are paid for
+_FEW_FRAMES = 5000  # up to this many, every request can afford a status check
+_CHECK_SECONDS = 20
+_REST = 15  # the pause between status checks, as a multiple of the last one's duration
+_BUCKET_REST_SECONDS = 60  # the shortest pause with a bucket, since listing it costs money
 
 
 class Watcher:
@@ -37,11 +37,11 @@ class Watcher:
         self._seen: object = None
         self._warmed: Catalog | None = None
         self._due = 0.0
-        self._following, self._surveying = threading.Lock(), threading.Lock()
+        self._reloading, self._checking = threading.Lock(), threading.Lock()
 
     @property
     def notice(self) -> str:
-        """Why the results that are shown may be out of date, or empty."""
+        """The reason that the displayed results may be out of date, or an empty string."""
         if not self.is_published:
             return (
                 "These are earlier results: a run is due or under way, or the last one failed."
@@ -56,7 +56,7 @@ class Watcher:
 
     @property
     def failures(self) -> dict[str, str]:
-        """Why each failed session failed, by the last survey or, before the first, by the results."""
+        """The error of each failed session, from the last status check or, before it, from the results."""
         rows = {name: status.to_row() for name, status in self.statuses.items()}
         rows = rows or {
             each.name: each.to_json() for each in (self.catalog.result.sessions if self.catalog else ())
@@ -64,18 +64,21 @@ class Watcher:
         return {name: row["reason"] for name, row in rows.items() if row["state"] == State.FAILED}
 
     def refresh(self, *, patient: bool = False) -> None:
-        """A survey of a large archive takes seconds, so only a `patient` caller waits for one."""
-        self._follow()
+        """Reload the results, and check the status if that is cheap.
+
+        Checking a large archive takes seconds, so only a `patient` caller waits for it.
+        """
+        self._reload()
         frames = sum(each.frames for each in self.catalog.sessions.values()) if self.catalog else 0
         is_cheap = frames <= _FEW_FRAMES and not self.project.config.reads_a_bucket
-        if (is_cheap or (patient and time.monotonic() >= self._due)) and self._surveying.acquire(is_cheap):
+        if (is_cheap or (patient and time.monotonic() >= self._due)) and self._checking.acquire(is_cheap):
             try:
-                self._survey()
+                self._check_status()
             finally:
-                self._surveying.release()
+                self._checking.release()
 
-    def _follow(self) -> None:
-        with self._following:
+    def _reload(self) -> None:
+        with self._reloading:
             store = self.project.store
             try:
                 seen = signature((store.validation / "metrics.json").stat())
@@ -88,7 +91,7 @@ class Watcher:
             except (OSError, StoreError):
                 self.is_published = False
 
-    def _survey(self) -> None:
+    def _check_status(self) -> None:
         started = time.monotonic()
         try:
             config = load_config(self._config_path)
@@ -96,7 +99,7 @@ class Watcher:
                 self._memo = UnwrittenMemo(Store(config.store).memo.folder)
                 self.catalog, self._seen = None, None
             self.project = project = Project(self._config_path, config, Store(config.store, self._memo))
-            self.statuses = get_status(project, wait_to_settle=False, deadline=started + _SURVEY_SECONDS)
+            self.statuses = get_status(project, wait_to_settle=False, deadline=started + _CHECK_SECONDS)
             pooled = validation_of(project_plan(project, self.statuses))
             self.stale = pooled.why_stale(pooled.inputs())
         except TimeoutError:
@@ -110,8 +113,8 @@ class Watcher:
         self._due = time.monotonic() + rest
 
     def warm_up(self) -> None:
-        """Read the objects that the first pages need. A fault is met again, and shown, by those pages."""
-        self._follow()
+        """Preload the objects that the first pages need. Errors are ignored here; those pages show them."""
+        self._reload()
         catalog = self.catalog
         if catalog is not None and catalog is not self._warmed:
             self._warmed = catalog

@@ -1,1 +1,1 @@
-"""Our outputs in the formats of EdgeFirst's own tools."""
+"""Exports for other tools: EdgeFirst datasets and validator caches, pre-labels and calibration frames."""

@@ -36,7 +36,7 @@ def export_dataset(out: Path, sessions: Sequence[tuple[SessionSource, Path]]) ->
         raise ConfigError("There is no session to export. Check `sessions` in the config file.")
     summaries = {source.name: _summary_of(table) for source, table in sessions}
     if out.name in summaries:
-        # Reading it back, the folder of all frames would be taken for that session's.
+        # When the dataset is read back, the folder of all frames would be mistaken for that session's.
         raise ConfigError(f"{out} has the name of a session in it. Choose another, like {out.name}_dataset.")
     classes = DatasetClasses(summaries)
     with staging(out) as folder:
@@ -71,11 +71,12 @@ def export_dataset(out: Path, sessions: Sequence[tuple[SessionSource, Path]]) ->
 
 
 def check_replaceable(out: Path) -> None:
-    """Called again just before the export takes its place, since it may have changed meanwhile."""
+    """Raise unless `out` can be safely replaced.
+
+    This is called again just before the export is moved into place, since `out` may have changed.
+    """
     if out.exists() and not is_an_export(out):
-        raise ConfigError(
-            f"{out} is not an earlier export as it was written. Remove it, or name a new folder."
-        )
+        raise ConfigError(f"{out} is not an unmodified earlier export. Remove it, or name a new folder.")
     if Path.cwd().is_relative_to(out):
         raise ConfigError(f"{out} is the working directory, or holds it. Name a new folder.")
 
@@ -109,7 +110,7 @@ def _summary_of(table: Path) -> Summary:
 
 
 def _as_sequence(rows: pl.DataFrame, session: str) -> pl.DataFrame:
-    """Frames keep their numbers if they are one sequence already, and are otherwise numbered in order."""
+    """Make the rows one sequence. Frames keep their numbers if they are one already, or are renumbered."""
     is_sequence = rows["name"].n_unique() == 1 and not rows["frame"].has_nulls()
     former_name = pl.concat_str(FRAME_KEY, separator="_", ignore_nulls=True)
     # An id that two sequences use gets a prefix, or their objects would become one track.
@@ -131,7 +132,7 @@ def _session_files(source: SessionSource, frames: pl.DataFrame) -> Iterator[tupl
 
 
 def _as_toml(texts: Mapping[str, str]) -> bytes:
-    """JSON's strings are TOML's too."""
+    """Write string pairs as TOML. A JSON string is also a valid TOML string."""
     pairs = ([json.dumps(text, ensure_ascii=False) for text in pair] for pair in texts.items())
     return "".join(f"{key} = {value}\n" for key, value in pairs).encode()
 
@@ -142,5 +143,6 @@ def _merged(parts: Sequence[pl.DataFrame]) -> pl.DataFrame:
     except pl.exceptions.PolarsError as error:
         reason = str(error).splitlines()[0]
         raise ConfigError(
-            f"The sessions' columns do not fit into one table ({reason}). Export them apart with --session."
+            f"The sessions' columns do not fit into one table ({reason}). "
+            "Export them separately with --session."
         ) from error

@@ -1,4 +1,4 @@
-"""The classes of many sessions as the one set that an EdgeFirst table has."""
+"""Merge the classes of many sessions into the one set that an EdgeFirst table has."""
 
 import io
 import itertools
@@ -32,7 +32,7 @@ class DatasetClasses:
                 if bare:
                     raise ConfigError(
                         f"`{bare[0]}` has class numbers and `{name}` has names, and one table cannot hold "
-                        f"both. Add a classes.txt to `{bare[0]}`, or export them apart with --session."
+                        f"both. Add a classes.txt to `{bare[0]}`, or export them separately with --session."
                     )
         self._bare_numbers = bool(bare)
         self._skeletons = _one_skeleton_each(summaries)
@@ -62,7 +62,7 @@ class DatasetClasses:
         return metadata
 
     def applied_to(self, rows: pl.DataFrame, summary: Summary) -> pl.DataFrame:
-        """One session's rows with the dataset's `label`, `label_index` and `mask`."""
+        """Return one session's rows with the dataset's `label`, `label_index` and `mask`."""
         rows = rows.with_columns(mask=self._masks(rows, summary))
         if self._bare_numbers:
             return rows.with_columns(label=pl.lit(None, pl.String))
@@ -98,7 +98,7 @@ class DatasetClasses:
             Image.fromarray(decode_rle(rle, size).astype(bool)).save(buffer, "PNG")
             return buffer.getvalue()
 
-        # EdgeFirst's tools know no run lengths, so a mask that has no other form becomes a 1-bit PNG.
+        # EdgeFirst's tools cannot read RLE, so a mask that has no other form becomes a 1-bit PNG.
         only_rle = pl.col("rle").is_not_null() & pl.col("polygon").is_null() & pl.col("mask").is_null()
         changes = rows.select(only_rle | (pl.col("kind").eq_missing(Kind.SEMANTIC) & self._renumbers))
         places = changes.to_series().arg_true()
@@ -126,7 +126,7 @@ def _one_skeleton_each(summaries: Mapping[str, Summary]) -> dict[str, Any]:
             if (known := first.setdefault(label, (session, skeleton)))[1] != skeleton:
                 raise ConfigError(
                     f"`{known[0]}` and `{session}` give `{label}` different keypoints, and one table "
-                    "cannot hold both. Make them alike, or export them apart with --session."
+                    "cannot hold both. Make them match, or export them separately with --session."
                 )
     return {label: skeleton for label, (_, skeleton) in first.items()}
 

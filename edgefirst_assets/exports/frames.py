@@ -1,4 +1,4 @@
-"""Write frames for other tools: picked ones for a labelling tool, and fitted ones for a quantiser."""
+"""Write frames for other tools: picked frames for labelling, and preprocessed frames for calibration."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -26,7 +26,7 @@ _LONGEST_PART = 100  # bytes of a file's name
 def write_calibration(
     out: Path, listed: pl.DataFrame, frames: Iterable[SourceFrame], settings: Settings, *, as_images: bool
 ) -> None:
-    """`listed` has a row for each of `frames`, which says where it came from."""
+    """Write calibration frames as input tensors or PNGs. `listed` has a row with each frame's origin."""
     names = [f"{number:06}{'.png' if as_images else '.npy'}" for number in range(len(listed))]
     with staging(out) as scratch:
         folder = scratch / "calibration"
@@ -48,7 +48,7 @@ def write_calibration(
 class PickedSession:
     source: SessionSource
     frames: pl.DataFrame  # the picked ones in canonical order, with FRAME_COLUMNS
-    boxes: pl.DataFrame | None  # the model's, by `position` in `frames`
+    boxes: pl.DataFrame | None  # the model's detections, by `position` in `frames`
 
 
 def write_picks(
@@ -58,7 +58,10 @@ def write_picks(
     classes: Sequence[str],
     model: str,
 ) -> None:
-    """`classes` are offered to whoever labels, beside any that the pre-labels have."""
+    """Write the picked images with pre-labels.
+
+    The labelling tool offers `classes`, and any others that the pre-labels use.
+    """
     images: dict[tuple[object, ...], LabelledImage] = {}
     with staging(out) as scratch:
         folder = scratch / "picks"

@@ -1,4 +1,4 @@
-"""A model's results as pre-labels for CVAT and Label Studio, each marked as the model's."""
+"""A model's predictions as pre-labels for CVAT and Label Studio, each marked as model-labelled."""
 
 import json
 import re
@@ -28,7 +28,7 @@ class LabelledImage:
 
 
 def prelabel_files(images: Sequence[LabelledImage], classes: Sequence[str], model: str) -> dict[str, bytes]:
-    """By name. `classes` are those to offer to whoever labels."""
+    """Return the pre-label files' contents by name. `classes` are those that the labelling tool offers."""
     are_tags = any(each.box is None for image in images for each in image.labels)
     labels: list[dict[str, Any]] = [
         {"name": name, "type": "tag" if are_tags else "rectangle", "attributes": []} for name in classes
@@ -65,7 +65,7 @@ def _cvat(images: Sequence[LabelledImage], labels: Sequence[dict[str, Any]], mod
 
 
 def _task(image: LabelledImage, model: str) -> dict[str, Any]:
-    """They are `predictions`, which Label Studio keeps apart from the annotations that people make."""
+    """Return a Label Studio task. Pre-labels go in `predictions`, apart from people's annotations."""
     width, height = image.size
 
     def result(index: int, found: Prelabel) -> dict[str, Any]:

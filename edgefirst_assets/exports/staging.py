@@ -1,4 +1,4 @@
-"""Build an export out of sight, so that it appears whole or not at all."""
+"""Build an export in a hidden folder, so that it appears complete or not at all."""
 
 import contextlib
 import tempfile

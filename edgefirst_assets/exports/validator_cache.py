@@ -1,4 +1,4 @@
-"""Sessions' caches merged into one that edgefirst-validator opens, for one model."""
+"""Merge sessions' caches into one that edgefirst-validator can open, for one model."""
 
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -25,7 +25,7 @@ from edgefirst_assets.schema.classes import BACKGROUND, apply_aliases, class_key
 from edgefirst_assets.storage.lmdb_reading import LmdbFile
 from edgefirst_assets.storage.store import FORMAT_VERSION, publishing
 
-# A sub-database that the validator does not read, by which an export is known as ours.
+# This sub-database marks an export as ours. The validator does not read it.
 _MARK = b"edgefirst_assets"
 _MASK_STRIDE = {4: 1, 6: 4}
 _MAX_SEMANTIC_CLASSES = 256
@@ -57,7 +57,9 @@ def export_validator_cache(
         if BACKGROUND not in map(class_key, joined + added):
             added.append(BACKGROUND)
         if len(joined + added) > _MAX_SEMANTIC_CLASSES:
-            raise ModelError(f"{spec.name}: the validator's class maps hold {_MAX_SEMANTIC_CLASSES} classes.")
+            raise ModelError(
+                f"{spec.name}: the validator's class maps hold at most {_MAX_SEMANTIC_CLASSES} classes."
+            )
         background = [*map(class_key, joined + added)].index(BACKGROUND)
     if not len(cache):
         raise ConfigError("No frame is in a scored group, so there is nothing to export. Check `groups`.")
@@ -85,7 +87,7 @@ def check_exportable(out: Path, spec: ModelSpec, *, validator: int) -> None:
     if validator not in layout.LABEL_DTYPES:
         raise ConfigError(f"There is no export for validator {validator}. Choose 4 or 6.")
     if out.suffix != ".db":
-        raise ConfigError(f"{out}: the validator knows a cache by its suffix. End the name in .db.")
+        raise ConfigError(f"{out}: the validator recognises a cache by its suffix. End the name in .db.")
     if spec.error:
         raise ModelError(spec.error)
     if spec.recipe is None:
@@ -102,14 +104,17 @@ def is_our_export(path: Path) -> bool:
 
 
 def _centred_as_the_validator_does(sample: Sample) -> Sample:
-    """It rounds half the slack to even where we round down, and that pixel can move an int8 mAP by 0.005."""
+    """Shift a letterboxed sample to where the validator would place it.
+
+    It rounds half the padding to even where we round down, and that pixel can move an int8 mAP by 0.005.
+    """
     placed, (width, height) = sample.transform.placed, sample.transform.input_size
     left, top = round((width - placed.width) / 2), round((height - placed.height) / 2)
     right, down = left - placed.x, top - placed.y
     if not (right or down):
         return sample
     semantic = sample.semantic
-    # What rolls over the edge is fill.
+    # Only padding wraps around the edge.
     return replace(
         sample,
         image=np.roll(sample.image, (down, right), axis=(0, 1)),
@@ -121,7 +126,10 @@ def _centred_as_the_validator_does(sample: Sample) -> Sample:
 
 
 def _key(position: int, count: int, sample: Sample) -> bytes:
-    """The position keeps keys distinct, and makes LMDB's order the canonical one."""
+    """Return a frame's LMDB key.
+
+    The position keeps keys distinct, and makes LMDB's order the canonical one.
+    """
     name = f"{sample.session}_{sample.name}".replace("/", "_").encode()[:_MAX_NAME_BYTES]
     return f"{position:0{len(str(count))}}_{name.decode(errors='ignore')}.jpg".encode()
 
@@ -158,7 +166,10 @@ def _array_records(database: bytes, key: bytes, shape_suffix: bytes, array: NDAr
 
 
 def _class_map(sample: Sample, background: int) -> NDArray[np.int64]:
-    """The frame's map, or else its instances with small ones on top. The validator knows no void."""
+    """Return the frame's class map, or else one painted from its instances with small ones on top.
+
+    Void pixels become background, since the validator has no void class.
+    """
     class_map = sample.semantic
     if class_map is None:
         class_map = np.full(sample.image.shape[:2], NO_CLASS)

@@ -1,1 +1,1 @@
-"""What can be said without labels, and about them: profiles, drift, frames to label, suspect labels."""
+"""Analysis beyond the metrics: profiles, drift, frame picking, suspect labels and accuracy-drop diagnosis."""

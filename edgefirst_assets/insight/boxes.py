@@ -1,4 +1,4 @@
-"""Tables of boxes, as models give them: a frame's `position`, a `label`, a `score` and `box_pixels`."""
+"""Helpers for tables of boxes, which have a frame's `position`, a `label`, a `score` and `box_pixels`."""
 
 from collections.abc import Callable, Sequence
 
@@ -11,7 +11,7 @@ from edgefirst_assets.metrics.matching.records import Array
 from edgefirst_assets.metrics.matching.truths import boxes_of, rename
 from edgefirst_assets.schema.classes import class_key
 
-_PAIRS_A_BOX = 20
+_PAIRS_PER_BOX = 20
 _FEW_PAIRS = 400  # on a frame
 _ROUNDING = 0.001
 
@@ -22,7 +22,7 @@ def with_keys(boxes: pl.DataFrame) -> pl.DataFrame:
 
 
 def by_key(boxes: pl.DataFrame, values: Callable[[list[str]], Sequence[float]]) -> pl.Series:
-    """A number for each box, given those of the distinct keys."""
+    """Return a number for each box. `values` maps the distinct class keys to their numbers."""
     keys = boxes["key"].unique().to_list()
     return pl.Series(values(keys), dtype=pl.Float64).gather(boxes["key"].cast(pl.Enum(keys)).to_physical())
 
@@ -32,12 +32,12 @@ def is_probability(scores: pl.Series) -> bool:
 
 
 def as_chances(scores: pl.Series) -> pl.Series:
-    """Imported scores may be logits or percentages. Their ranks then stand in for them."""
+    """Return scores from 0 to 1. Imported logits or percentages are replaced by their normalised ranks."""
     return scores.clip(0, 1) if is_probability(scores) else scores.rank() / len(scores)
 
 
 def overlapping(ones: pl.DataFrame, others: pl.DataFrame, least: float) -> Pairs:
-    """The pairs on one frame with at least this IoU. Both tables are sorted by `position`."""
+    """Return the same-frame pairs with an IoU of at least `least`. Both tables are sorted by `position`."""
     ours, theirs = boxes_of(ones), boxes_of(others)
     positions, other_positions = ones["position"].to_numpy(), others["position"].to_numpy()
     starts, ends = (other_positions.searchsorted(positions, side) for side in ("left", "right"))
@@ -45,13 +45,16 @@ def overlapping(ones: pl.DataFrame, others: pl.DataFrame, least: float) -> Pairs
         return _all_at_once(ours, theirs, starts, ends - starts, least)
 
     try:
-        return box_pairs(ones, others, None, least, MAX_PAIRS + _PAIRS_A_BOX * len(ones))
+        return box_pairs(ones, others, None, least, MAX_PAIRS + _PAIRS_PER_BOX * len(ones))
     except TooManyPairsError:
-        raise ModelError("Too many results overlap. Apply NMS to them, or raise `threshold`.") from None
+        raise ModelError("Too many detections overlap. Apply NMS to them, or raise `threshold`.") from None
 
 
 def _all_at_once(ours: Array, theirs: Array, starts: Array, counts: Array, least: float) -> Pairs:
-    """Each of ours against `counts` of theirs from `starts`. With few boxes it beats a call a frame."""
+    """Compare each box of `ours` with `counts` boxes of `theirs` from `starts`, in one vectorised pass.
+
+    With few boxes this is faster than one call per frame.
+    """
     rows = np.repeat(np.arange(len(ours)), counts)
     columns = np.arange(len(rows)) + np.repeat(starts - np.cumsum(counts) + counts, counts)
     common = np.ones(len(rows))
@@ -68,7 +71,7 @@ def _all_at_once(ours: Array, theirs: Array, starts: Array, counts: Array, least
 
 
 def partnered(ones: pl.DataFrame, others: pl.DataFrame, least: float) -> tuple[Array, Array]:
-    """Pair boxes of one class off, the closest first. Returns a flag for each row of each table."""
+    """Match boxes of the same class greedily by IoU, and return a matched flag for each row of each table."""
     pairs = overlapping(ones, others, least)
     pairs = pairs.where((ones["key"].gather(pairs.detection) == others["key"].gather(pairs.truth)).to_numpy())
     ours, theirs = closest_first(pairs, pairs.iou)
@@ -76,12 +79,12 @@ def partnered(ones: pl.DataFrame, others: pl.DataFrame, least: float) -> tuple[A
 
 
 def closest_first(pairs: Pairs, closeness: Array) -> tuple[Array, Array]:
-    """The rows of the pairs that a greedy pass takes, in which no box has two partners."""
+    """Match pairs greedily and one to one, by descending `closeness`. Return the rows of both sides."""
     pairs = pairs.where(np.argsort(-closeness, kind="stable"))
     is_taken = [np.zeros(rows.max(initial=0) + 1, bool) for rows in (pairs.detection, pairs.truth)]
     ours, theirs = [np.zeros(0, int)], [np.zeros(0, int)]
     while len(pairs.iou):
-        # A pair that is the best left to both of its boxes is one that a greedy pass would take.
+        # A greedy pass takes every pair that is the best remaining one for both of its boxes.
         taken = pairs.where(_is_first(pairs.detection) & _is_first(pairs.truth))
         is_taken[0][taken.detection] = is_taken[1][taken.truth] = True
         ours.append(taken.detection)

@@ -1,4 +1,4 @@
-"""What a model finds on a session, whether another agrees, and whether it holds from frame to frame."""
+"""A model's detections on a session, their agreement with a baseline, and their flicker between frames."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,15 +16,15 @@ from edgefirst_assets.schema.thresholds import Thresholds
 RESULT_COLUMNS = (*FRAME_KEY, "kind", "label", "score", "box_pixels")
 
 _AGREEING_IOU = 0.5
-_FOLLOWING_IOU = 0.3  # lower, since an object moves between frames
+_TRACKING_IOU = 0.3  # lower, since an object moves between frames
 _LONGEST_GAP = 2  # frames
-_DOUBTFUL = 0.05  # a lower score is next to no sign of an object
+_DOUBTFUL = 0.05  # a lower score is almost no evidence of an object
 _WHOLE_FRAME = pl.lit([0.0, 0.0, 1.0, 1.0], pl.Array(pl.Float64, 4))
 
 
 @dataclass(frozen=True)
 class DetectionFilter:
-    """Which of a model's results count."""
+    """The thresholds, aliases and classes that decide which of a model's predictions count."""
 
     thresholds: Thresholds  # by the classes' names after aliases
     aliases: Mapping[str, str]
@@ -33,14 +33,19 @@ class DetectionFilter:
 
 @dataclass(frozen=True)
 class Detected:
-    boxes: pl.DataFrame  # at the threshold. A classifier's first guess is one box, the same on every frame
-    doubt: Array  # for each frame: the mistakes that the scores themselves lead one to expect
+    boxes: pl.DataFrame  # at the threshold. A classifier's top class is one box, the same on every frame
+    doubt: Array  # for each frame: the expected number of errors, taking the scores as probabilities
     has_odd_scores: bool
 
 
-def detected(results: Iterable[pl.DataFrame], frames: pl.DataFrame, shipping: DetectionFilter) -> Detected:
-    """`results` are batches of RESULT_COLUMNS, and `frames` has the FRAME_KEY of those wanted."""
-    is_class, floor = pl.col("kind") == Kind.CLASS.value, min(_DOUBTFUL, shipping.thresholds.lowest)
+def detected(
+    results: Iterable[pl.DataFrame], frames: pl.DataFrame, detection_filter: DetectionFilter
+) -> Detected:
+    """Return the detections that pass the filter, and each frame's expected number of errors.
+
+    `results` are batches of RESULT_COLUMNS, and `frames` has the FRAME_KEY of the wanted frames.
+    """
+    is_class, floor = pl.col("kind") == Kind.CLASS.value, min(_DOUBTFUL, detection_filter.thresholds.lowest)
     rows = pl.concat(batch.filter((pl.col("score") >= floor) | is_class) for batch in results)
     rows = rows.drop_nulls(["label", "score"])
     objects = rows.filter(kind=Kind.OBJECT).drop_nulls("box_pixels")
@@ -51,11 +56,11 @@ def detected(results: Iterable[pl.DataFrame], frames: pl.DataFrame, shipping: De
     rows = objects.join(places, on=FRAME_KEY, nulls_equal=True, maintain_order="left")
     rows = rows.sort("position", maintain_order=True)
     rows = with_keys(
-        rows.with_columns(rename(rows["label"], lambda name: apply_aliases(name, shipping.aliases)))
+        rows.with_columns(rename(rows["label"], lambda name: apply_aliases(name, detection_filter.aliases)))
     )
-    if shipping.classes is not None:
-        rows = rows.filter(pl.col("key").is_in([class_key(name) for name in shipping.classes]))
-    threshold = by_key(rows, shipping.thresholds.for_classes)
+    if detection_filter.classes is not None:
+        rows = rows.filter(pl.col("key").is_in([class_key(name) for name in detection_filter.classes]))
+    threshold = by_key(rows, detection_filter.thresholds.for_classes)
     rows = rows.with_columns(ships=(pl.col("score") >= threshold) | is_class)
     is_odd = not is_probability(rows["score"])
     chance = pl.lit(0.5) if is_odd else pl.col("score")
@@ -68,18 +73,18 @@ def detected(results: Iterable[pl.DataFrame], frames: pl.DataFrame, shipping: De
 
 
 def agreed(boxes: pl.DataFrame, baseline: pl.DataFrame) -> Array:
-    """A flag for each box: whether the baseline has one of its own for it, of that class."""
+    """Return a flag for each box: whether it matches a baseline box of the same class, one to one."""
     return partnered(boxes, baseline, _AGREEING_IOU)[0]
 
 
 def flickers(boxes: pl.DataFrame, moments: pl.Series) -> pl.Series:
-    """For each box, whether it is gone from the next frame or two and then back. Null outside a sequence."""
+    """Flag each box that vanishes for the next frame or two and then returns. Null outside a sequence."""
     rows = boxes.with_columns(position=moments.gather(boxes["position"])).with_row_index("row")
     ends = starts = rows.drop_nulls("position").sort("position", maintain_order=True)
     flags = np.zeros(len(boxes), bool)
     for gap in range(_LONGEST_GAP + 1):
         later = ends.with_columns(pl.col("position") + gap + 1)
-        goes_on, goes_back = partnered(later, starts, _FOLLOWING_IOU)
+        goes_on, goes_back = partnered(later, starts, _TRACKING_IOU)
         flags[ends["row"].to_numpy()[goes_on]] = gap > 0
         ends, starts = ends.filter(~goes_on), starts.filter(~goes_back)
     return rows.select(pl.when(pl.col("position").is_not_null()).then(pl.Series(flags))).to_series()

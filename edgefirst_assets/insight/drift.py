@@ -1,4 +1,4 @@
-"""Which sessions are unlike the labelled ones, and in what."""
+"""Find the sessions that differ from the labelled ones, and describe how."""
 
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -15,12 +15,13 @@ from edgefirst_assets.text.wording import counted
 
 _STEPS = 24
 
-_CHANCE = 0.002  # for each measure. With about ten, that flags one ordinary session in fifty
+_SIGNIFICANCE = 0.002  # for each measure. With about ten, that flags one ordinary session in fifty
 _MORE_FAULTS = 0.2  # of a session's frames, beyond the worst labelled session's share
 _FEWEST_FAULTS = 3
 _COMMON_CLASS = 0.2
 _FEW_LABELLED = 3
-_SURE_ERRORS, _NEUTRAL = 2, 0.08  # how far from zero a warmth has a sign
+_SESSIONS_NAMED = 2
+_SURE_ERRORS, _NEUTRAL = 2, 0.08  # how far from zero warmth must be for its sign to count
 
 _FAULTS = {
     "black": "Black: {} of its frames are too dark to show anything",
@@ -30,10 +31,11 @@ _FAULTS = {
 
 
 class PredictionInterval:
-    """Sessions' true values are normal about one mean, and each is measured with its own error.
+    """A random-effects model: sessions' true values are normal about one mean, each measured with error.
 
-    How much they differ is uncertain, and more so the fewer they are. So every deviation within `between`
-    is tried, evenly on a log scale, and weighed by how well it fits. One session alone leaves all likely.
+    The deviation between sessions is uncertain, especially with few sessions. So deviations within `between`
+    are tried evenly on a log scale, and weighted by their likelihood. With one session, all are equally
+    likely.
     """
 
     def __init__(
@@ -49,19 +51,19 @@ class PredictionInterval:
         self._weights = np.exp(fit - fit.max()) / np.exp(fit - fit.max()).sum()
 
     def tail(self, value: float, error: float) -> float:
-        """The chance that a session like these lies this far out, on either side."""
+        """Return the two-sided probability that a session like these lies this far from the mean."""
         distances = np.abs(value - self._mean) / np.sqrt(2 * (self._between + self._unsure + error**2))
         return float(self._weights @ [math.erfc(each) for each in distances])
 
 
 @dataclass(frozen=True)
 class _Scale:
-    """How a measure is judged. All figures are on that scale."""
+    """How one measure is tested for drift. All figures are on the scale that `offset` selects."""
 
-    lower: str | None  # the words for each way that counts
+    lower: str | None  # the wording for each direction, or None if that direction is not flagged
     higher: str | None
-    between: tuple[float, float]  # the least and the most that alike sessions plausibly deviate
-    margin: float  # beyond the labelled sessions' range. Less is not worth a look, however certain
+    between: tuple[float, float]  # the plausible range of the deviation between similar sessions
+    margin: float  # the least distance beyond the labelled range that is flagged, however significant
     offset: float | None = None  # if set, the scale is the logarithm of the value plus this
 
     def of(self, spread: Spread) -> Spread:
@@ -71,24 +73,24 @@ class _Scale:
         return Spread(math.log(level), spread.deviation / level, spread.frames)
 
 
-_OF_PIXELS = {
+_PIXEL_SCALES = {
     "brightness": _Scale("Darker", "Brighter", (0.02, 0.2), 0.25, 0.005),
     "contrast": _Scale("Flatter", "Harsher", (0.02, 0.3), 0.2, 0.01),
     "saturation": _Scale("Less colour", "More colour", (0.02, 0.4), 0.3, 0.02),
     "warmth": _Scale("Bluer in colour", "Redder in colour", (0.01, 0.15), 0.15),
     "sharpness": _Scale("More blurred", "Sharper or noisier", (0.02, 0.3), 0.25, 0.005),
 }
-_OF_MODEL = {
+_MODEL_SCALES = {
     DETECTIONS: _Scale("Fewer detections", "More detections", (0.05, 0.7), 0.4, 0.2),
     SCORE: _Scale("Lower scores", "Higher scores", (0.01, 0.1), 0.05),
     AGREEMENT: _Scale("Less agreement", None, (0.005, 0.1), 0.05),
     FLICKER: _Scale(None, "More flicker", (0.003, 0.05), 0.03),
 }
-_OF_CLASS = _Scale("Less", "More", (0.02, 0.3), 0.25)  # on the arcsine scale, where all shares vary alike
+_CLASS_SCALE = _Scale("Less", "More", (0.02, 0.3), 0.25)  # on the arcsine scale, where all shares vary alike
 
 
 class _Range:
-    """The labelled sessions on one measure."""
+    """The distribution of one measure over the labelled sessions."""
 
     def __init__(self, scale: _Scale, spreads: Sequence[Spread]) -> None:
         self._scale, known = scale, [scale.of(each) for each in spreads]
@@ -101,27 +103,33 @@ class _Range:
         )
 
     def departure(self, spread: Spread) -> str | None:
-        """The words for how a session differs, if it does."""
+        """Return the wording for how a session differs, or None if it does not."""
         scale, own = self._scale, self._scale.of(spread)
         is_outside = not self._low - scale.margin <= own.value <= self._high + scale.margin
-        if is_outside and self._predictive.tail(own.value, self._error(own)) < _CHANCE:
+        if is_outside and self._predictive.tail(own.value, self._error(own)) < _SIGNIFICANCE:
             return scale.lower if own.value < self._low else scale.higher
         return None
 
     def is_mirrored_by(self, spread: Spread) -> bool:
-        """Whether a value clearly has the opposite sign to all of these, and would fit them if negated."""
+        """Return whether a value clearly has the opposite sign to all of these, and would fit if negated."""
         nearest = min(self._low, self._high, key=abs)
         is_across = self._low * self._high > 0 > nearest * spread.value
         is_clear = abs(spread.value) > _SURE_ERRORS * self._error(spread) + _NEUTRAL
         return is_across and is_clear and not self.departure(spread._replace(value=-spread.value))
 
     def _error(self, spread: Spread) -> float:
-        """A few frames say little of how frames differ, so the labelled sessions' figure is the least."""
+        """Return the standard error.
+
+        A few frames give a poor deviation, so the labelled sessions' deviation is its floor.
+        """
         return max(spread.deviation, self._deviation) / math.sqrt(spread.frames)
 
 
 class Reference:
-    """The sessions that the verdict rests on. `model` is the one whose results are watched."""
+    """The labelled sessions that others are compared with.
+
+    `model`'s predictions are checked for drift too.
+    """
 
     def __init__(self, profiles: Collection[Profile], model: str | None) -> None:
         self._model = model or ""
@@ -138,7 +146,7 @@ class Reference:
         self._class_range_of: Callable[[str], tuple[_Range, str]] = cache(self._class_range)
 
     def reasons(self, profile: Profile) -> list[str]:
-        """A sentence for each way in which a session is unlike these. Causes come before their effects."""
+        """Return a sentence for each way in which a session differs. Causes come before their effects."""
         return [*self._faults(profile), *self._departures(profile), *self._class_departures(profile)]
 
     def _faults(self, profile: Profile) -> Iterator[str]:
@@ -150,7 +158,7 @@ class Reference:
 
     def _departures(self, profile: Profile) -> Iterator[str]:
         measures = self._measures(profile)
-        for name in (*_OF_PIXELS, *_OF_MODEL):
+        for name in (*_PIXEL_SCALES, *_MODEL_SCALES):
             if name not in measures or (known := self._range_of(name)) is None:
                 continue
             (usual, span), own = known, measures[name]
@@ -158,8 +166,8 @@ class Reference:
             if name == "warmth" and usual.is_mirrored_by(own):
                 words = f"{'Bluer' if own.value < 0 else 'Redder'} in colour, as if red and blue were swapped"
             if words:
-                subject = f"`{name}` of `{self._model}`" if name in _OF_MODEL else name
-                yield f"{words}: {subject} is {own.value:.2f}, against {span} where labelled."
+                subject = f"`{name}` of `{self._model}`" if name in _MODEL_SCALES else name
+                yield f"{words}: {subject} is {own.value:.2f}, against {span} in labelled sessions."
 
     def _class_departures(self, profile: Profile) -> Iterator[str]:
         if not self._mixes or not (own := self._mix(profile)):
@@ -174,14 +182,14 @@ class Reference:
             known, span = self._class_range_of(key)
             if words := known.departure(_arcsine(shares.get(key, 0), frames)):
                 share = f"{shares.get(key, 0):.0%} of what `{self._model}` finds"
-                yield f"{words} `{name}`: {share}, against {span} where labelled."
+                yield f"{words} `{name}`: {share}, against {span} in labelled sessions."
 
     def _measures(self, profile: Profile) -> dict[str, Spread]:
         model = profile.models.get(self._model)
         return profile.measures | (model.measures if model else {})
 
     def _mix(self, profile: Profile) -> tuple[dict[str, float], float] | None:
-        """Each class's share by its key, and how many frames that rests on."""
+        """Return each class's share of the detections by class key, and the effective number of frames."""
         model = profile.models.get(self._model)
         if model is None or SCORE not in model.measures:
             return None
@@ -189,33 +197,46 @@ class Reference:
 
     def _measure_range(self, name: str) -> tuple[_Range, str] | None:
         spreads = [each[name] for each in self._known if name in each]
-        scale = (_OF_PIXELS | _OF_MODEL)[name]
+        scale = (_PIXEL_SCALES | _MODEL_SCALES)[name]
         return (_Range(scale, spreads), _span([each.value for each in spreads], ".2f")) if spreads else None
 
     def _class_range(self, key: str) -> tuple[_Range, str]:
         spreads = [_arcsine(mix.get(key, 0), frames) for mix, frames in self._mixes]
-        return _Range(_OF_CLASS, spreads), _span([mix.get(key, 0) for mix, _ in self._mixes], ".0%")
+        return _Range(_CLASS_SCALE, spreads), _span([mix.get(key, 0) for mix, _ in self._mixes], ".0%")
 
 
 def drift_line(reasons: Mapping[str, Sequence[str]], sessions: int, labelled: int) -> str:
-    """What stands beside the verdict. `reasons` has each session without labels."""
-    drifted = sum(map(bool, reasons.values()))
-    some = f"{drifted:,} of {counted(sessions, 'session')}"
+    """Return the one-line drift summary for the verdict. `reasons` has every unlabelled session."""
+    drifted = {name: found[0] for name, found in reasons.items() if found}
+    some = f"{len(drifted):,} of {counted(sessions, 'session')}"
     if not labelled:
-        return (
-            f"{some} {'has' if drifted == 1 else 'have'} black, frozen or repeated frames." if drifted else ""
-        )
+        verb = "has" if len(drifted) == 1 else "have"
+        return f"{some} {verb} black, frozen or repeated frames." if drifted else ""
+    if len(drifted) == 1:
+        ((name, reason),) = drifted.items()
+        return f"Session `{name}` differs from the labelled sessions: {_gist(reason)}."
     if drifted:
-        return f"{some} {'is' if drifted == 1 else 'are'} unlike any that the verdict rests on."
+        named = [f"`{name}` ({_gist(drifted[name])})" for name in list(drifted)[:_SESSIONS_NAMED]]
+        more = f" and {len(drifted) - len(named):,} more" if len(drifted) > len(named) else ""
+        return f"{some} differ from the labelled sessions: {', '.join(named)}{more}."
     if not reasons:
         return ""
-    few = f" Against {counted(labelled, 'labelled session')}, only a gross change would show."
+    few = f" With {counted(labelled, 'labelled session')}, only a large change would show."
     caveat = few if labelled < _FEW_LABELLED else ""
     return f"Nothing unusual in {counted(len(reasons), 'session')} without labels.{caveat}"
 
 
+def _gist(reason: str) -> str:
+    """Return the words before a reason's figures, such as "more blurred"."""
+    words = reason.rpartition(": ")[0]
+    return words[:1].lower() + words[1:]
+
+
 def _arcsine(share: float, frames: float) -> Spread:
-    """The objects of a frame tend to be of one class, so a frame counts as one draw."""
+    """Return a share on the arcsine scale.
+
+    A frame's objects tend to share a class, so a frame counts as one draw.
+    """
     return Spread(math.asin(math.sqrt(share)), 0.5, frames)
 
 

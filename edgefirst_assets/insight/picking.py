@@ -14,10 +14,10 @@ from edgefirst_assets.metrics.matching.records import Array
 from edgefirst_assets.metrics.pooling.footage import sightings_column
 from edgefirst_assets.schema.columns import FRAME_KEY
 
-_ANY_FRAME = 0.5  # mistakes: even where no model sees a thing, there may be something
-_DRIFTED = 2  # the scores of a model say little of conditions that nobody has labelled
+_ANY_FRAME = 0.5  # errors expected on any frame, since every model may miss an object
+_DRIFTED = 2  # the weight of drifted frames, since scores are unreliable in unlabelled conditions
 _SHORTLIST = 20_000
-# In grey levels between two thumbnails: the most in any cell of a near repeat, and the mean of two scenes.
+# Thumbnail differences in grey levels: the maximum for a near duplicate, and the mean for different scenes.
 _REPEAT, _OTHER_SCENE = 8, 12
 
 _CELLS = 8
@@ -33,17 +33,17 @@ class PickableSession:
 
 
 def disagreements(model: str, baseline: str) -> pl.Expr:
-    """For each frame of a profile, the detections that only one of the two has."""
+    """Count, for each frame of a profile, the detections that only one of the two models has."""
     ours, theirs = (pl.col(sightings_column(name)).list for name in (model, baseline))
     agreed = ours.eval(pl.element().struct.field("agreed")).list.sum()
     return (ours.len() + theirs.len() - 2 * agreed).cast(pl.Int64)
 
 
 def pick_hardest(
-    offers: Iterable[PickableSession], count: int, model: str | None, baseline: str | None
+    candidates: Iterable[PickableSession], count: int, model: str | None, baseline: str | None
 ) -> pl.DataFrame:
-    """The frames where `model` likely errs most, the best first. A pick makes similar frames worth less."""
-    rows = _shortlist([_rated(each, model, baseline) for each in offers], count)
+    """Return the frames where `model` probably errs most, best first. Each pick devalues similar frames."""
+    rows = _shortlist([_rated(each, model, baseline) for each in candidates], count)
     worth, sessions = rows["worth"].to_numpy(), rows["session"].rle_id().to_numpy()
     moments, has_looks = (
         rows["moment"].cast(pl.Float64).to_numpy(),
@@ -67,30 +67,32 @@ def pick_hardest(
     return rows[picked].select("session", *FRAME_KEY, "doubt", "disagreements", "drifted")
 
 
-def pick_at_random(offers: Iterable[PickableSession], count: int, seed: int) -> pl.DataFrame:
-    """Every frame is as likely as any other, repeats too, so that the picks are a fair sample."""
-    rows = pl.concat(each.profile.select(pl.lit(each.name).alias("session"), *FRAME_KEY) for each in offers)
+def pick_at_random(candidates: Iterable[PickableSession], count: int, seed: int) -> pl.DataFrame:
+    """Return a uniform random sample of frames. Duplicates stay eligible, so that it is unbiased."""
+    rows = pl.concat(
+        each.profile.select(pl.lit(each.name).alias("session"), *FRAME_KEY) for each in candidates
+    )
     return rows[np.random.default_rng(seed).permutation(len(rows))[:count]]
 
 
-def _rated(offer: PickableSession, model: str | None, baseline: str | None) -> pl.DataFrame:
-    """Without the frames that are black, or that show an earlier one's picture."""
+def _rated(session: PickableSession, model: str | None, baseline: str | None) -> pl.DataFrame:
+    """Rate each frame's `worth` for labelling, dropping black frames and duplicates of earlier ones."""
     nothing = pl.lit(None, pl.Int64)
-    rows = offer.profile.with_row_index("row").select(
+    rows = session.profile.with_row_index("row").select(
         *FRAME_KEY,
         *("row", "moment", "picture", "black", "thumbnail"),
-        session=pl.lit(offer.name),
+        session=pl.lit(session.name),
         doubt=pl.col(doubt_column(model)) if model else nothing,
         disagreements=disagreements(model, baseline) if model and baseline and model != baseline else nothing,
-        drifted=offer.is_drifted,
+        drifted=session.is_drifted,
     )
     mistakes = pl.sum_horizontal(_ANY_FRAME, "doubt", pl.col("disagreements") / 2)
-    rows = rows.with_columns(worth=mistakes * (_DRIFTED if offer.is_drifted else 1))
+    rows = rows.with_columns(worth=mistakes * (_DRIFTED if session.is_drifted else 1))
     return rows.filter(pl.col("row") == pl.col("picture"), pl.col("black").ne_missing(True))
 
 
 def _shortlist(sessions: list[pl.DataFrame], count: int) -> pl.DataFrame:
-    """The best of each stretch of frames, since each pick is compared with all that are left."""
+    """Keep the best frame of each run of frames, since each pick is compared with all that remain."""
     rows = pl.concat(sessions)
     stretch = max(1, math.ceil(len(rows) / max(_SHORTLIST, 10 * count)))
     within = "session", pl.col("row") // stretch
@@ -99,18 +101,21 @@ def _shortlist(sessions: list[pl.DataFrame], count: int) -> pl.DataFrame:
 
 
 def _unlike(looks: Array, picked: Array) -> Array:
-    """From 0 for a near repeat to 1 for another scene."""
+    """Return how much each thumbnail differs from `picked`, from 0 (near duplicate) to 1 (another scene)."""
     change = np.abs(looks - picked)
     return np.where(change.max(axis=1) <= _REPEAT, 0, np.minimum(change.mean(axis=1) / _OTHER_SCENE, 1))
 
 
 def look_of(rgb: NDArray[np.uint8]) -> Array:
-    """A few cells of colour, which differ with the scene and with its light."""
+    """Reduce a height x width x 3 RGB frame to a flat 8 x 8 x 3 thumbnail, which reflects scene and light."""
     return np.asarray(cv2.resize(rgb, (_CELLS, _CELLS), interpolation=cv2.INTER_AREA), np.float32).ravel()
 
 
 def most_varied(looks: Array, count: int) -> list[int]:
-    """Rows, ascending: the most ordinary, then again and again the one least like any that is taken."""
+    """Choose `count` rows of the N x D `looks` by farthest-point sampling, and return them in order.
+
+    Sampling starts from the row nearest the mean.
+    """
     taken = [int(np.abs(looks - looks.mean(axis=0)).sum(axis=1).argmin())]
     distances = np.full(len(looks), np.inf)
     while len(taken) < min(count, len(looks)):

@@ -1,4 +1,4 @@
-"""How each cached frame looks. A fixed grid of points stands for it, which costs far less than inference."""
+"""Pixel statistics and thumbnails of cached frames. Sampling a fixed grid costs far less than inference."""
 
 import functools
 import itertools
@@ -20,7 +20,7 @@ _POINTS_IN_A_CELL = 4  # along each side of a large thumbnail's cell
 _FAR = 8  # pixels: the scale of the detail that a blur leaves
 _BATCH_FRAMES = 32  # so that a batch stays in the processor's cache
 _BLACK = 20  # of 255. Video's black is 16
-# Of the mean level: what compression changes between two copies of a picture, at most and on average.
+# The largest and the mean compression noise between two copies of an image, as fractions of the mean level.
 _MAX_NOISE, _MEAN_NOISE = 0.05, 0.004
 
 Fitted = tuple[NDArray[np.uint8], Transform]
@@ -30,7 +30,7 @@ PIXEL_MEASURES = {
     "brightness": Column(pl.Float32(), "The mean level, from 0 to 1"),
     "contrast": Column(pl.Float32(), "The levels' standard deviation over their mean"),
     "saturation": Column(pl.Float32(), "The mean gap between a pixel's channels, over the mean level"),
-    "warmth": Column(pl.Float32(), "From -1 to 1. Swapping red and blue turns its sign"),
+    "warmth": Column(pl.Float32(), "From -1 to 1. Swapping red and blue flips its sign"),
     "sharpness": Column(pl.Float32(), "Detail at 1 pixel over that at 8, in the model's input"),
 }
 FAULTS = {
@@ -42,16 +42,16 @@ LOOK_COLUMNS = {
     **PIXEL_MEASURES,
     **FAULTS,
     "picture": Column(pl.UInt32(), "The row of the first frame that shows this picture"),
-    "thumbnail": Column(pl.Array(pl.UInt8, _THUMBNAIL**2), "8 x 8 grey levels, to tell near repeats"),
+    "thumbnail": Column(pl.Array(pl.UInt8, _THUMBNAIL**2), "8 x 8 grey levels, to find near duplicates"),
     "large_thumbnail": Column(
         pl.Array(pl.UInt8, _LARGE_THUMBNAIL**2),
-        "32 x 32 grey levels, to tell copies and pieces of a recording",
+        "32 x 32 grey levels, to find copies and pieces of a recording",
     ),
 }
 
 
 def looks_of(frames: Iterable[Fitted]) -> pl.DataFrame:
-    """LOOK_COLUMNS, for a session's fitted RGB frames in order."""
+    """Return LOOK_COLUMNS for a session's cached height x width x 3 RGB frames, given in order."""
     remaining = iter(frames)
     batches = iter(lambda: list(itertools.islice(remaining, _BATCH_FRAMES)), [])
     parts = list(
@@ -64,7 +64,7 @@ def looks_of(frames: Iterable[Fitted]) -> pl.DataFrame:
 
 
 def looks_without_pixels(pixel_ids: Sequence[str] | pl.Series) -> pl.DataFrame:
-    """The hashes of the frames' files still tell exact copies."""
+    """Return LOOK_COLUMNS from the hashes of the frames' files, which reveal only exact copies."""
     rows = pl.DataFrame({"hash": pl.Series(pixel_ids, dtype=pl.String)})
     return _with_repeats(rows.with_columns(still=pl.col("hash").eq_missing(pl.col("hash").shift())))
 
@@ -83,7 +83,7 @@ def _with_repeats(rows: pl.DataFrame) -> pl.DataFrame:
 
 @functools.lru_cache(maxsize=256)
 def _places(transform: Transform) -> Array:
-    """Offsets into an image: the grid's red, green and blue, then green 1 and _FAR pixels to each side."""
+    """Return flat offsets of the grid's red, green and blue, then green 1 and _FAR pixels to each side."""
     left, top, width, height = transform.content
     far = min(_FAR, min(width, height) // 4)
     near, row = min(far, 1), 3 * transform.input_size[0]
@@ -119,8 +119,8 @@ def _large_thumbnail(image: NDArray[np.uint8], transform: Transform) -> Array:
 
 
 def _measured(samples: NDArray[np.uint8], last: NDArray[np.uint8] | None) -> dict[str, Array]:
-    """`samples` are frames x places x points, and `last` those of the frame before the first."""
-    # Few arrays, and those reused, since allocating one costs more than filling it.
+    """Measure a batch. `samples` is frames x places x points, and `last` is the previous frame's samples."""
+    # Arrays are reused, since allocating one costs more than filling it.
     red, green, blue = (samples[:, channel].astype(np.float32) for channel in range(3))
     middle = cv2.addWeighted(red, 0.5, blue, 0.5, 0)
     grey = cv2.addWeighted(green, 0.5, middle, 0.5, 0)  # the same with red and blue swapped
@@ -146,7 +146,7 @@ def _measured(samples: NDArray[np.uint8], last: NDArray[np.uint8] | None) -> dic
 
 
 def _roughness(samples: NDArray[np.uint8], first: int) -> Array:
-    """The summed squares of green's second differences, across and down."""
+    """Return the summed squares of green's horizontal and vertical second differences."""
     curve = np.add(samples[:, first : first + 2], samples[:, first + 2 : first + 4], dtype=np.int16)
     curve -= 2 * samples[:, 1:2].astype(np.int16)
     flat = curve.reshape(len(samples), -1).astype(np.float32)

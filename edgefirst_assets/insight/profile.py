@@ -21,25 +21,25 @@ MODEL_MEASURES = (DETECTIONS, SCORE, AGREEMENT, FLICKER)
 
 
 class Spread(NamedTuple):
-    """A measure over a session's frames."""
+    """A measure's mean and spread over a session's frames."""
 
     value: float
-    deviation: float  # of a single frame's
-    frames: float  # as many distinct frames as would tell as much
+    deviation: float  # the standard deviation of a single frame's value
+    frames: float  # the effective number of independent frames
 
 
 @dataclass(frozen=True)
 class ModelProfile:
     measures: dict[str, Spread]  # those of MODEL_MEASURES that are defined
-    classes: dict[str, float]  # each one's share of the detections, the largest first
+    classes: dict[str, float]  # each class's share of the detections, the largest first
     has_odd_scores: bool
 
 
 @dataclass(frozen=True)
 class Profile:
     frames: int
-    measures: dict[str, Spread]  # those of the pixels and their faults that are defined
-    models: dict[str, ModelProfile]  # those with results
+    measures: dict[str, Spread]  # the PIXEL_MEASURES and FAULTS that are defined
+    models: dict[str, ModelProfile]  # only the models that have predictions
 
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> Self:
@@ -53,7 +53,7 @@ class Profile:
         return cls(fields["frames"], spreads(fields), models)
 
     def values(self) -> dict[str, Any]:
-        """As metrics.json has them, with None for what is undefined."""
+        """Return the measures in the layout of metrics.json, with None for undefined ones."""
 
         def plain(measures: Mapping[str, Spread], *names: str) -> dict[str, Any]:
             return {name: measures[name].value if name in measures else None for name in names}
@@ -73,10 +73,10 @@ def profile_columns(models: Mapping[str, object]) -> dict[str, Column]:
     columns = annotation_columns(*FRAME_KEY) | {"moment": MOMENT, "shot": SHOT} | LOOK_COLUMNS
     for name in models:
         columns[sightings_column(name)] = Column(
-            pl.List(pl.Struct(SIGHTING)), f"What `{name}` finds at its threshold"
+            pl.List(pl.Struct(SIGHTING)), f"The detections of `{name}` at its threshold"
         )
         columns[doubt_column(name)] = Column(
-            pl.Float32(), f"The mistakes that the scores of `{name}` lead one to expect"
+            pl.Float32(), f"The expected number of errors, going by the scores of `{name}`"
         )
     return columns
 
@@ -84,7 +84,10 @@ def profile_columns(models: Mapping[str, object]) -> dict[str, Column]:
 def profile_of(
     frames: pl.DataFrame, looks: pl.DataFrame, results: Mapping[str, Detected | None], baseline: str | None
 ) -> tuple[pl.DataFrame, Profile]:
-    """`results` are by model, and None for one that has none for these frames."""
+    """Return the per-frame table and its summary.
+
+    `results` is keyed by model, with None for a model that has no predictions for these frames.
+    """
     shots, models = shots_of(frames, looks["large_thumbnail"]), {}
     table = frames.select(*FRAME_KEY, moments_of(frames), shots).hstack(looks)
     pictures = looks["picture"].to_numpy()
@@ -116,7 +119,7 @@ def profile_of(
 
 
 def _are_comparable(one: Detected, other: Detected) -> bool:
-    """A detector is not held to a classifier."""
+    """Return false if one model is a detector and the other a classifier."""
     return len({*one.boxes["kind"].head(1), *other.boxes["kind"].head(1)}) <= 1
 
 
@@ -137,7 +140,7 @@ def _model_measures(boxes: pl.DataFrame, baseline: pl.DataFrame | None, pictures
 
 
 def _spread(parts: Array, wholes: Array, pictures: Array) -> Spread | None:
-    """The ratio of two sums over the frames. Frames that show one picture count as one heavy frame."""
+    """Return the ratio of two sums over the frames. Duplicate frames count as one frame with more weight."""
     parts, wholes = (np.bincount(pictures, each.astype(np.float64)) for each in (parts, wholes))
     if not (total := wholes.sum()):
         return None

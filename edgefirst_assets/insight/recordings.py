@@ -1,7 +1,7 @@
-"""Finding footage that is a copy or a continuation of other footage, from the frames' thumbnails.
+"""Find footage that is a copy or a continuation of other footage, from the frames' thumbnails.
 
-A fixed camera shows the same background on every day, so likeness alone proves nothing. Two frames show
-the same moment only if they are closer to each other than either is to the other clip's background.
+A fixed camera shows the same background every day, so similarity alone proves nothing. Two frames show the
+same moment only if they are closer to each other than either is to the other clip's background.
 """
 
 import itertools
@@ -18,7 +18,7 @@ from edgefirst_assets.metrics.matching.records import Array
 
 CLIP_COLUMNS = ("name", "frame", "shot", "thumbnail", "large_thumbnail")
 
-_CODEC_NOISE = 3  # grey levels in a thumbnail's cell, which no distance counts
+_CODEC_NOISE = 3  # grey levels in a thumbnail's cell; distances ignore this much
 _MIN_FOREGROUND = 0.1  # the distance from the background at which a frame shows something of its own
 # Distances between two frames, as shares of their distance from the background.
 _SAME_FRAME, _SHORTLISTED, _NEXT_FRAME = 0.2, 0.6, 0.95
@@ -69,7 +69,7 @@ class Clip:
 
 @dataclass(frozen=True)
 class _Summary:
-    """The little of a clip that is compared with every other clip."""
+    """The few features of a clip that are compared with every other clip."""
 
     id: ClipId
     background: Array
@@ -84,7 +84,7 @@ class _Summary:
 
 
 def clips_of(session: str, profile: pl.DataFrame) -> list[Clip]:
-    """`profile` has CLIP_COLUMNS, with thumbnails."""
+    """Split a session into clips. `profile` has CLIP_COLUMNS, and its thumbnails are not null."""
     small, large = (profile[name].to_numpy() for name in ("thumbnail", "large_thumbnail"))
     ordered = profile.select("shot").with_row_index("row")[capture_order(profile)]
     shots = ordered.group_by("shot", maintain_order=True).agg("row")
@@ -181,7 +181,7 @@ def _are_close(
 
 
 def _distance(ones: Array, others: Array) -> Array:
-    """The root mean square of the differences beyond what compression causes, in grey levels."""
+    """Return the root mean square of the differences beyond compression noise, in grey levels."""
     excess = np.maximum(np.abs(ones - others) - _CODEC_NOISE, 0)
     return np.asarray(np.sqrt(np.square(excess).mean(axis=-1)))
 
@@ -202,7 +202,7 @@ def _squared_distances(queries: Sequence[Array], frames: Array) -> Iterator[Arra
 
 def _distance_blocks(queries: Array, frames: Array) -> Iterator[Array]:
     """Yield the squared distances of a few queries at a time from every frame."""
-    # Without what all frames share, float32 keeps the digits of small differences.
+    # Subtracting the mean frame keeps small differences precise in float32.
     centre = frames.mean(axis=0)
     queries, frames, size = queries - centre, frames - centre, max(1, _MAX_PAIRS_AT_ONCE // len(frames))
     for block in np.split(queries, range(size, len(queries), size)):
@@ -210,6 +210,6 @@ def _distance_blocks(queries: Array, frames: Array) -> Iterator[Array]:
 
 
 def _centred(thumbnails: Array) -> Array:
-    """Encoders shift all levels by a step or two, so the mean level is left out."""
+    """Subtract each thumbnail's mean level, since encoders shift all levels by a step or two."""
     levels = thumbnails.astype(np.float32)
     return np.asarray(levels - levels.mean(axis=-1, keepdims=True))

@@ -1,4 +1,4 @@
-"""A sample of frames that depends on nothing but the sessions, and scoring results on it in memory."""
+"""Choose a deterministic sample of frames, and score predictions on it in memory."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
@@ -32,14 +32,14 @@ class Score(NamedTuple):
 
 
 def spaced(total: int, most: int) -> list[int]:
-    """Up to `most` evenly spaced indices below `total`."""
+    """Return up to `most` evenly spaced indices below `total`."""
     return [round(place) for place in np.linspace(0, total - 1, min(total, most))]
 
 
 def spaced_frames(
     annotations: Mapping[str, Path], scores_group: Callable[[str | None], bool], count: int
 ) -> list[FrameId]:
-    """Evenly spaced frames of evenly spaced sessions. `annotations` are by session."""
+    """Return evenly spaced frames of evenly spaced sessions. `annotations` is keyed by session."""
     paths, frames = list(annotations.items()), []
     for index in spaced(len(paths), SAMPLED_SESSIONS):
         session, path = paths[index]
@@ -52,7 +52,7 @@ def spaced_frames(
 
 
 def rows_of(path: Path, columns: Sequence[str], frames: Collection[FrameId]) -> pl.DataFrame:
-    """Only the batches that hold one of the frames are read in full."""
+    """Read a table's rows for the given frames. Only batches that hold one of them are read in full."""
     names, numbers = list({frame.name for frame in frames}), list({frame.frame for frame in frames})
     is_near = pl.col("name").is_in(names) & pl.col("frame").is_in(
         pl.Series(numbers, dtype=pl.UInt32).implode(), nulls_equal=True
@@ -68,10 +68,10 @@ def rows_of(path: Path, columns: Sequence[str], frames: Collection[FrameId]) -> 
 def score_sample(
     truths: Sequence[tuple[pl.DataFrame, ScoringSettings]], results: pl.DataFrame, classes: ClassSettings
 ) -> Score | None:
-    """The metric that best sums the model up, without instance masks. None if nothing can be scored.
+    """Return the model's main metric, ignoring instance masks, or None if nothing can be scored.
 
-    `truths` are each session's annotations. They and `results` have a `position`, which counts the frames
-    across sessions, and `results` have RESULT_COLUMNS.
+    `truths` holds each session's annotations, and `results` holds predictions with RESULT_COLUMNS. Both have
+    a `position`, which counts the frames across sessions.
     """
     alike: list[tuple[ScoringSettings, list[pl.DataFrame]]] = []  # scored as one session, which is quicker
     for rows, settings in truths:

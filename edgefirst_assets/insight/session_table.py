@@ -1,4 +1,4 @@
-"""The profiles of all sessions, as metrics.json has them and as a table."""
+"""The profiles of all sessions, as entries of metrics.json and as a table."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -14,13 +14,13 @@ PROFILES_COLUMNS = {
     **annotation_columns("session"),
     "frames": Column(pl.Int64(), "How many frames were measured"),
     "labelled": Column(pl.Boolean(), "Whether it has labels"),
-    "drifted": Column(pl.Boolean(), "Whether it is unlike the sessions that the verdict rests on"),
-    "reasons": Column(pl.List(pl.String), "A sentence for each way in which it is"),
+    "drifted": Column(pl.Boolean(), "Whether it differs from the labelled sessions"),
+    "reasons": Column(pl.List(pl.String), "A sentence for each way in which it differs"),
     **{name: Column(pl.Float64(), each.meaning) for name, each in PIXEL_MEASURES.items()},
     **{name: Column(pl.Float64(), f"A share of the frames. {each.meaning}") for name, each in FAULTS.items()},
     "model": Column(pl.String(), "The model that the columns after this are about"),
-    DETECTIONS: Column(pl.Float64(), "At its threshold"),
-    SCORE: Column(pl.Float64(), "Of those detections"),
+    DETECTIONS: Column(pl.Float64(), "The mean number of detections at the model's threshold"),
+    SCORE: Column(pl.Float64(), "The mean score of those detections"),
     **{name: Column(pl.Float64(), each.meaning) for name, each in FOOTAGE_METRICS.items()},
     "classes": Column(
         pl.List(pl.Struct({"label": pl.String, "share": pl.Float64})),
@@ -30,7 +30,7 @@ PROFILES_COLUMNS = {
 
 
 def session_entry(profile: Profile, *, labelled: bool, reasons: list[str] | None) -> dict[str, Any]:
-    """`reasons` is None if drift was not judged."""
+    """Return a session's entry for metrics.json. `reasons` is None if drift was not checked."""
     drifted = None if reasons is None else bool(reasons)
     entry = {"frames": profile.frames, "labelled": labelled, "drifted": drifted, "reasons": reasons or []}
     return entry | profile.values()

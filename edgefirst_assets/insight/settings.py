@@ -1,4 +1,7 @@
-"""What profiles depend on. Planning reads this, so it imports no array library."""
+"""The versions and model roles that profiles depend on.
+
+Planning reads this, so it imports no array library.
+"""
 
 from typing import NamedTuple
 
@@ -15,12 +18,12 @@ SUSPECTS_PATH = "outputs/label_suspects.arrow"  # in the store
 
 
 class Roles(NamedTuple):
-    lead: str | None  # the model whose results are watched for drift, and that picks frames
-    baseline: str | None  # the one that the others' agreement is with
+    lead: str | None  # the model whose predictions are checked for drift and used to pick frames
+    baseline: str | None  # the model that the others' agreement is measured against
 
 
 def roles_of(config: Config) -> Roles:
-    """What the gate leaves open goes by the order of the models in the config."""
+    """Take the roles from the gate or, where it sets none, from the order of the models in the config."""
     gate = config.gate
     leads = gate.candidates if gate else list(config.models)[:1]
     other = next((name for name in config.models if name not in leads), None)

@@ -1,4 +1,4 @@
-"""Finding how a model wants its input and is read, by trying the choices on labelled frames."""
+"""Find a model's preprocessing and decoder by trying the options on labelled frames."""
 
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -18,9 +18,9 @@ from edgefirst_assets.plugins import registered
 
 SEARCHED = ("decoder", "normalize", "channels", "fit")
 
-# A wrong decoder or scale leaves nothing to tell the other choices by, so those two go first.
+# With the wrong decoder or normalisation every other option scores about zero, so those two go first.
 _STAGES = (("decoder", "normalize"), ("channels", "fit"), ("normalize",))
-CLEAR_GAIN = 0.02  # a few dozen frames cannot tell less from chance
+CLEAR_GAIN = 0.02  # on a few dozen frames, a smaller gain could be chance
 _SLIGHT_GAIN = 0.005  # enough to beat a mere default
 _RAMP = np.arange(256 * 6, dtype=np.uint32).astype(np.uint8).reshape(256, 2, 3)
 
@@ -47,7 +47,10 @@ class Search:
 def search_settings(
     resolve: Callable[[Choice], ModelSpec], score: Callable[[ModelSpec], Score | None]
 ) -> Search:
-    """`resolve` gives the model with some keys replaced. In a near tie, what is given or usual wins."""
+    """Search for the best-scoring settings. In a near tie, the configured or usual value wins.
+
+    `resolve` returns the model with some config keys replaced.
+    """
     trials: dict[object, Trial] = {}
 
     def tried(choice: Choice) -> Iterator[Trial]:
@@ -84,7 +87,7 @@ def search_settings(
 
 
 def _first_that_runs(resolve: Callable[[Choice], ModelSpec]) -> ModelSpec:
-    """As configured or, where that is refused, with another decoder and without the other searched keys."""
+    """Return the model as configured or, if that fails, with the searched keys cleared or another decoder."""
     cleared = dict.fromkeys(SEARCHED)
     decoders: Sequence[Choice] = [cleared | {"decoder": name} for name in registered("decoders")]
     specs = map(resolve, [{}, cleared, *decoders])
@@ -99,7 +102,10 @@ def _settings_of(spec: ModelSpec) -> dict[str, Any]:
 
 
 def _effect(spec: ModelSpec) -> object:
-    """Equal where predictions would be, as under several normalisations of a quantised input."""
+    """Return a key that is equal for settings that give equal predictions.
+
+    Several normalisations of a quantised input can give the same tensor.
+    """
     assert spec.settings and spec.decoding
     return spec.decoding.decoder, spec.recipe, to_tensor(_RAMP, tensor_settings(spec.settings)).tobytes()
 

@@ -9,7 +9,7 @@ from edgefirst_assets.metrics.matching.records import Array
 from edgefirst_assets.schema.columns import Column
 
 MOMENT = Column(
-    pl.Int64(), "Rises by 1 from a frame to the next, and leaps between sequences. Null outside one"
+    pl.Int64(), "Rises by 1 from a frame to the next, and jumps between sequences. Null outside one"
 )
 SHOT = Column(
     pl.UInt32(),
@@ -25,7 +25,10 @@ _FRAMES_AT_ONCE = 1024
 
 
 def moments_of(frames: pl.DataFrame) -> pl.Series:
-    """Images form a sequence where their names differ only in their last number, which rises evenly."""
+    """Return the MOMENT column.
+
+    Images form a sequence if their names differ only in their last number, which rises evenly.
+    """
     is_numbered = pl.col("frame").is_not_null()
     parts = pl.col("name").str.extract_groups(r"^(.*?)([0-9]{1,18})([^0-9]*)$").struct
     rows = frames.select(
@@ -57,7 +60,7 @@ def capture_order(frames: pl.DataFrame) -> Array:
 
 
 def shots_of(frames: pl.DataFrame, thumbnails: pl.Series) -> pl.Series:
-    """Return SHOT. Names cannot tell the frames of a video from numbered photos, but pixels can."""
+    """Return the SHOT column. Names cannot tell video frames from numbered photos, but pixels can."""
     rows = frames.select("name", is_image=pl.col("frame").is_null()).with_row_index("row")[
         capture_order(frames)
     ]
@@ -74,7 +77,7 @@ def shots_of(frames: pl.DataFrame, thumbnails: pl.Series) -> pl.Series:
 
 
 def _resemble_the_last(thumbnails: Array, order: Array) -> Array:
-    """Return a flag for each frame in `order` but the first."""
+    """Return, for each frame in `order` but the first, whether it resembles the frame before."""
     flags = [np.zeros(0, bool)]
     for start in range(0, len(order) - 1, _FRAMES_AT_ONCE):
         levels = thumbnails[order[start : start + _FRAMES_AT_ONCE + 1]].astype(np.float32)

@@ -17,7 +17,7 @@ _WIDTH = 100
 
 
 def describe_model(spec: ModelSpec) -> str:
-    """Shows what could be learnt even of a model that cannot run. Paths are from the working directory."""
+    """Describe a model as text, even one that cannot run. Paths are relative to the working directory."""
     settings = _settings(spec)
     graph = spec.model_info.graph if spec.model_info else Graph(inputs=(), outputs=())
     sections = {
@@ -36,7 +36,7 @@ def describe_model(spec: ModelSpec) -> str:
 
 
 def model_facts(spec: ModelSpec) -> dict[str, Any]:
-    """What `describe_model` says, as JSON."""
+    """Return the facts of `describe_model` as a JSON object."""
     graph = spec.model_info.graph if spec.model_info else Graph(inputs=(), outputs=())
     return {
         "name": spec.name,
@@ -51,7 +51,7 @@ def model_facts(spec: ModelSpec) -> dict[str, Any]:
 
 
 def config_block(spec: ModelSpec) -> str:
-    """The model's table, with the keys that its config sets."""
+    """Return the model's TOML table, with the keys that its config sets."""
     return "\n".join(_config_block(spec, ()))
 
 
@@ -75,26 +75,26 @@ def _classes(spec: ModelSpec) -> list[str]:
 
 
 def _settings(spec: ModelSpec) -> list[tuple[str, Any, str]]:
-    """Key, value and origin of the settings that have an effect on this model."""
+    """Return the key, value and origin of each setting that affects this model."""
     rows = [("decoder", spec.decoding.decoder, spec.decoding.origin)] if spec.decoding else []
     values = spec.settings.to_json() if spec.settings else {}
     origins = spec.settings.origins if spec.settings else {}
     values |= {"threshold": spec.config.threshold or spec.threshold, "label_offset": spec.label_offset}
-    idle = {"fill"} if values.get("fit") in ("crop", "resize") else set()
-    idle |= {"crop_fraction"} if values.get("fit") != "crop" else set()
-    idle |= {"nms_iou"} if values.get("nms") == "none" else set()
-    idle |= {"threshold", *Selection.model_fields} if spec.decoding and not spec.decoding.detects else set()
+    unused = {"fill"} if values.get("fit") in ("crop", "resize") else set()
+    unused |= {"crop_fraction"} if values.get("fit") != "crop" else set()
+    unused |= {"nms_iou"} if values.get("nms") == "none" else set()
+    unused |= {"threshold", *Selection.model_fields} if spec.decoding and not spec.decoding.detects else set()
     if spec.settings and values["normalize"] is None and "int8" not in spec.settings.input.dtype:
         values["normalize"] = "unsigned"
     for key, value in values.items():
-        if key not in idle:
+        if key not in unused:
             given = FROM_DEFAULT if getattr(spec.config, key) is None else FROM_CONFIG
             rows.append((key, value, origins.get(key, given)))
     return rows
 
 
 def _config_block(spec: ModelSpec, settings: Sequence[tuple[str, Any, str]]) -> Iterator[str]:
-    """What the config already says; the rest is commented out, so that it keeps following the model."""
+    """Yield the model's TOML lines. Inferred settings are commented out, so they keep following the model."""
     yield f"[models.{spec.name}]"
     given = spec.config.given()
     for key in sorted(given, key=lambda key: key not in ("path", "predictions")):

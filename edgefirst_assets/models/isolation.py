@@ -1,4 +1,4 @@
-"""Call a function in another process, so that a model that crashes or hangs ends only that one."""
+"""Call a function in a helper process, so that a model that crashes or hangs cannot take this one down."""
 
 import functools
 import os
@@ -10,7 +10,7 @@ from typing import Any
 from edgefirst_assets.concurrency.processes import Worker
 from edgefirst_assets.errors import EdgeFirstError, ModelCrashError, ModelError
 
-_STARTING_SECONDS = 10  # for the imports, which are not the model's time
+_STARTING_SECONDS = 10  # allowed for imports, on top of the model's timeout
 _IDLE_SECONDS = 10  # long enough to serve a project's models in turn
 
 _lock = threading.Lock()
@@ -18,7 +18,7 @@ _lock = threading.Lock()
 
 @functools.cache
 def _helper(pid: int) -> Worker:
-    """By the id of this process, since a fork must not use its parent's."""
+    """Return the helper process. It is cached by `pid`, since a fork must not use its parent's."""
     return Worker(idle_seconds=_IDLE_SECONDS)
 
 
@@ -35,7 +35,7 @@ def call_isolated(function: str, *arguments: object, seconds: float) -> Any:
             is_usable = not isinstance(error, BrokenExecutor)
         except TimeoutError:
             raise ModelCrashError(
-                f"it was not loaded and tried on a frame within {seconds:g} seconds. "
+                f"it did not load and run on a test frame within {seconds:g} seconds. "
                 "Export it again, or raise `timeout_seconds`."
             ) from None
         finally:

@@ -1,4 +1,4 @@
-"""What a model file says about itself. These records are remembered by the file's hash."""
+"""Records of a model file's tensors, metadata and decoder. They are cached by the file's hash."""
 
 from typing import Any, Literal
 
@@ -22,13 +22,13 @@ class TensorInfo(Record):
     role: Role | None = None  # where the metadata gives it
     normalized: bool | None = None  # whether boxes are fractions of the input, where the metadata says
     activated: bool | None = None  # whether scores have been through their sigmoid, where the metadata says
-    # Of a float output that was quantised last: the distance between its values, and the largest.
+    # For a float output that comes from DequantizeLinear: its quantisation step and its largest value.
     step: float = 0.0
     reach: float = 0.0
 
     @property
     def is_plain_integer(self) -> bool:
-        """Whether it holds integers that have no scale."""
+        """Whether the tensor holds integers that have no quantisation scale."""
         return "int" in self.dtype and not self.scale
 
     @property
@@ -39,7 +39,7 @@ class TensorInfo(Record):
 class Graph(Record):
     inputs: tuple[TensorInfo, ...]
     outputs: tuple[TensorInfo, ...]
-    companions: tuple[str, ...] = ()  # files of weights, relative to the model's folder
+    companions: tuple[str, ...] = ()  # external weight files, relative to the model's folder
     accelerator_op: str | None = None  # an operator that only a delegate can run
 
 
@@ -49,7 +49,7 @@ class Metadata(Record):
     classes: tuple[str, ...] = ()
     outputs: tuple[TensorInfo, ...] = ()
     unsupported: str | None = None  # a kind of head that no decoder reads
-    is_tiled: bool = False  # on the device it sees a frame in tiles
+    is_tiled: bool = False  # the device runs the model on tiles of each frame
     warnings: tuple[str, ...] = ()
 
 

@@ -11,7 +11,7 @@ from edgefirst_assets.models.settings import Selection
 
 
 def select(found: Detections, selection: Selection) -> NDArray[np.intp]:
-    """The indices of the detections to keep, by descending score. A box without area is no detection."""
+    """Return the indices of the detections to keep, by descending score. Boxes without area are dropped."""
     xywh = xyxy_to_xywh(found.xyxy.astype(np.float64))
     # Of tied boxes, EdgeFirst's agnostic NMS prefers the later and per-class NMS by custom the earlier.
     # An int8 model has so few distinct scores that the choice moves its mAP by 0.005.
@@ -25,8 +25,8 @@ def select(found: Detections, selection: Selection) -> NDArray[np.intp]:
         return np.asarray(order[:limit])
     groups = found.class_ids if selection.nms == "per_class" else np.zeros_like(found.class_ids)
     if found.corners is not None:
-        return np.asarray(order[_turned_survivors(found.corners[order], groups[order], selection)])
-    # A box depends only on better ones, so the tail is never looked at once enough are kept.
+        return np.asarray(order[_oriented_survivors(found.corners[order], groups[order], selection)])
+    # Only higher-scoring boxes can suppress a box, so the tail is skipped once enough are kept.
     kept, step = order[:0], 2 * limit
     for start in range(0, len(order), step):
         rivals = np.concatenate([kept, order[start : start + step]])
@@ -37,7 +37,7 @@ def select(found: Detections, selection: Selection) -> NDArray[np.intp]:
 
 
 def _survivors(xywh: NDArray[np.float64], groups: NDArray[np.intp], iou: float) -> NDArray[np.intp]:
-    """Of boxes that come best first, those that no better survivor of their group overlaps, in order."""
+    """Run NMS within each group on boxes sorted best first, and return the kept indices in order."""
     by_group = np.argsort(groups, kind="stable")
     sizes = np.bincount(groups)
     boxes, ranks = xywh[by_group].tolist(), [float(rank) for rank in range(sizes.max(), 0, -1)]
@@ -49,10 +49,10 @@ def _survivors(xywh: NDArray[np.float64], groups: NDArray[np.intp], iou: float) 
     return np.sort(by_group[places])
 
 
-def _turned_survivors(
+def _oriented_survivors(
     corners: NDArray[np.float64], groups: NDArray[np.intp], selection: Selection
 ) -> list[int]:
-    """By exact overlap. OpenCV's rotated NMS takes a box inside another for the same box."""
+    """Run NMS on oriented boxes by exact IoU. OpenCV's rotated NMS treats nested boxes as the same box."""
     polygons, left = Polygons(corners), np.arange(len(corners))
     kept: list[int] = []
     while len(left) and len(kept) < selection.max_detections:

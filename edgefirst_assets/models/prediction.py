@@ -1,4 +1,4 @@
-"""What a model found on one frame, in source coordinates."""
+"""A model's predictions on one frame, in the source frame's pixels."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -25,14 +25,15 @@ _BILINEAR_FROM_TARGET = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
 class FramePrediction:
     class_ids: NDArray[np.intp] = field(default_factory=lambda: np.zeros(0, np.intp))
     scores: NDArray[Any] = field(default_factory=lambda: np.zeros(0))  # descending
-    xywh: NDArray[np.float64] | None = None  # None where the classes are the whole frame's
+    xywh: NDArray[np.float64] | None = None  # N x 4: left, top, width, height. None for a classifier
     rles: list[str] | None = None
     class_map: bytes | None = None  # PNG
     timing: tuple[int, int, int] = (0, 0, 0)  # nanoseconds to preprocess, infer and decode
-    shapes: Mapping[str, NDArray[np.float64]] = field(default_factory=dict)  # by column, a row a detection
+    shapes: Mapping[str, NDArray[np.float64]] = field(default_factory=dict)  # N x K x 2 or 3, by column
 
 
 def to_source(decoded: Decoded, selection: Selection, transform: Transform) -> FramePrediction:
+    """Apply NMS to decoded outputs, and map them from input pixels to source pixels."""
     if decoded.class_scores is not None:
         best = np.argsort(-decoded.class_scores, kind="stable")[:TOP_CLASSES]
         return FramePrediction(best, decoded.class_scores[best])
@@ -65,7 +66,12 @@ def instance_rles(
     source_xyxy: NDArray[Any],
     transform: Transform,
 ) -> list[str]:
-    """Each mask: the source pixels with their centre in the box and a positive interpolated logit."""
+    """Return the RLE of each of N instance masks, at the source frame's size.
+
+    `prototypes` is rows x columns x K, `coefficients` is N x K, and `source_xyxy` is N x 4: left, top, right,
+    bottom in source pixels. A mask holds the pixels whose centre is in the box and whose interpolated logit
+    is positive.
+    """
     grid = np.array(prototypes.shape[1::-1])
     cells_per_input = grid / transform.input_size
     # The centre of source pixel p lies at cell p * step + origin.

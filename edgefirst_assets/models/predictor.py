@@ -1,4 +1,4 @@
-"""Run a model on fitted frames, from any number of threads."""
+"""Run a model on frames that are resized to its input, from any number of threads."""
 
 import contextlib
 from collections.abc import Callable, Iterable, Iterator
@@ -30,16 +30,19 @@ from edgefirst_assets.storage.hashing import hash_file
 
 T = TypeVar("T")
 
-# From an input tensor to the outputs, and the nanoseconds that they took.
+# Takes an input tensor, and returns the outputs and the inference time in nanoseconds.
 Infer = Callable[[NDArray[Any]], tuple[list[NDArray[Any]], int]]
 
 
 class LocalBackend:
-    """Each concurrent caller gets a single-threaded copy, so results never depend on the core count."""
+    """Runs a model on this machine.
+
+    Each concurrent caller gets a single-threaded copy, so predictions never depend on the core count.
+    """
 
     def __init__(self, spec: ModelSpec, path: Path, image: TensorInfo) -> None:
         self._spec, self._path, self._image = spec, path, image
-        self.is_stuck = False  # a call did not return, so no further one is tried
+        self.is_stuck = False  # a call timed out, so no more are tried
         self._idle = [self._load_model()]
 
     def use(self, work: Callable[[Infer], T]) -> T:
@@ -54,7 +57,7 @@ class LocalBackend:
         return result
 
     def release(self) -> None:
-        """The copies stay loaded, for the next session."""
+        """Do nothing: the copies stay loaded for the next session."""
 
     def _limited(self, thread: TimeLimited, function: Callable[[], T]) -> T:
         with contextlib.suppress(TimeoutError):
@@ -81,9 +84,9 @@ class LocalBackend:
 
 
 class RemoteBackend:
-    """Frames are prepared and decoded here, on any number of threads, while the board takes one at a time."""
+    """Runs a model on a board, one frame at a time. Local threads preprocess and decode in parallel."""
 
-    is_stuck = False  # a link that hangs is ended
+    is_stuck = False  # a link that hangs is killed
 
     def __init__(self, spec: ModelSpec, board: Board) -> None:
         self._spec, self._connection, self._is_checked = spec, DeviceConnection(board), False
@@ -102,7 +105,10 @@ class RemoteBackend:
 
 
 def _check_unchanged(spec: ModelSpec) -> None:
-    """Call after loading, or a replaced model's results would be stored under the old one's key."""
+    """Raise if the model's files changed.
+
+    Call this after loading, or a replaced model's predictions would be stored under the old one's key.
+    """
     if any(hash_file(path) != content for path, content in spec.files.items()):
         raise ModelError("the file changed during the run. Run again.")
 
@@ -137,13 +143,16 @@ class Predictor:
 
     @property
     def is_stuck(self) -> bool:
-        """Whether a call did not return, so that no further one is tried."""
+        """Whether a call timed out, so that no more are tried."""
         return self._backend.is_stuck
 
     def predict(
         self, rgb: NDArray[np.uint8], transform: Transform, frame: str = "a frame"
     ) -> FramePrediction:
-        """`rgb` is the frame as `transform` fitted it, and `frame` its name for errors."""
+        """Return the predictions on one frame, in source pixels.
+
+        `rgb` is height x width x 3, as `transform` fitted it to the input. `frame` names it in errors.
+        """
         try:
             return self._backend.use(lambda infer: self._predict(infer, rgb, transform))
         except BoardError as error:  # without the frame, so that all sessions share one message
@@ -152,7 +161,7 @@ class Predictor:
             raise ModelError(self._spec.explain(f"on {frame}, {error}")) from error
 
     def close(self) -> None:
-        """Leave the board to other runs, once no frame is under way. A further frame takes it again."""
+        """Unlock the board for other runs. Call this with no frame in flight; the next one locks it again."""
         self._backend.release()
 
     def _predict(self, infer: Infer, rgb: NDArray[np.uint8], transform: Transform) -> FramePrediction:
@@ -189,6 +198,6 @@ class Predictor:
 def predict_all(
     spec: ModelSpec, frames: Iterable[tuple[NDArray[np.uint8], Transform]]
 ) -> list[FramePrediction]:
-    """A few fitted frames, on every core."""
+    """Predict a few height x width x 3 RGB frames, fitted to the input, on every core."""
     with closing(Predictor(spec)) as predictor:
         return list(parallel_map(lambda frame: predictor.predict(*frame), frames))

@@ -64,7 +64,7 @@ def find_decoding(
             "its metadata says that the device runs it on tiles of each frame, which is not done here, so "
             "its scores would not be the device's. Run it there, and import its `predictions`."
         )
-    # Built even where nothing runs, to refuse settings that can make no tensor.
+    # Build the tensor even if no trial is run, to reject settings that cannot produce one.
     tensor = to_tensor(_trial_frame(settings.recipe), tensor_settings(settings))
 
     @functools.cache
@@ -89,7 +89,7 @@ def find_decoding(
         likely = {name: each for name, each in fitting.items() if not each.is_refuted_by(trial())} or fitting
         fitting = {name: each for name, each in likely.items() if not each.is_fallback} or likely
         origin = "output shapes and values"
-    # A head that gives more than boxes must not pass for a plain detector's.
+    # A pose or oriented-box head must not be mistaken for a plain detector.
     if wanted and not config.decoder and wanted.endswith(("_pose", "_obb")):
         fitting = {name: each for name, each in fitting.items() if each.tasks != ("box",)}
     if wanted in fitting:
@@ -113,7 +113,7 @@ def find_decoding(
 
 
 def _trial_frame(recipe: Recipe) -> NDArray[np.uint8]:
-    """Height x width x 3 patches of colour, the same each time. A blank frame leaves many outputs empty."""
+    """Return a fixed height x width x 3 image of colour patches. A blank one leaves many outputs empty."""
     patches = np.random.default_rng(0).integers(0, 256, (12, 12, 3), np.uint8)
     return np.asarray(
         cv2.resize(patches, (recipe.width, recipe.height), interpolation=cv2.INTER_NEAREST), np.uint8
@@ -121,7 +121,10 @@ def _trial_frame(recipe: Recipe) -> NDArray[np.uint8]:
 
 
 def _with_metadata(output: TensorInfo, declared: Sequence[TensorInfo]) -> TensorInfo:
-    """Converters rename and reorder outputs, so shape and quantisation identify them before the name."""
+    """Add the matching metadata entry's fields to an output.
+
+    Converters rename and reorder outputs, so shape and quantisation are matched before the name.
+    """
     matches = [entry for entry in declared if entry.shape == output.shape]
     if len(matches) > 1 and output.scale:
         matches = [

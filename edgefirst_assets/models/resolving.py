@@ -1,4 +1,4 @@
-"""Learn all that can be known of a model before it runs. Only another process or a board opens its file."""
+"""Resolve a model's config into a ModelSpec. Only a helper process or a board loads the model's file."""
 
 import pkgutil
 import time
@@ -64,14 +64,16 @@ def resolve_model(name: str, config: ModelConfig, memo: Memo, *, may_start_over:
 
 def _with_board(spec: ModelSpec, path: Path, memo: Memo) -> ModelSpec:
     board = Board(path, spec.config, spec.timeout_seconds, memo)
-    return replace(spec, board=replace(board, machine=board.last_seen() or _asked(board, "identify_board")))
+    return replace(
+        spec, board=replace(board, machine=board.last_seen() or _call_on_board(board, "identify_board"))
+    )
 
 
 def _with_model_info(spec: ModelSpec, path: Path, memo: Memo) -> ModelSpec:
     content = memo.file_hash(path)
     runtime, machine = runtime_for(path), spec.board and spec.board.machine
-    question = [content, [machine.model_dump(), spec.config.providers] if machine else runtime.release]
-    model_info = _probed(spec, memo, ModelInfo, question, "read_model_info", path)
+    cache_key = [content, [machine.model_dump(), spec.config.providers] if machine else runtime.release]
+    model_info = _probed(spec, memo, ModelInfo, cache_key, "read_model_info", path)
     companions = [path.parent / name for name in model_info.graph.companions]
     files = {path: content} | {companion: memo.file_hash(companion) for companion in companions}
     audit = {"sha256": model_info.sha256, "bytes": sum(each.stat().st_size for each in files)}
@@ -102,9 +104,9 @@ def _with_decoding(spec: ModelSpec, path: Path, memo: Memo) -> ModelSpec:
     model_info, settings, config = spec.model_info, spec.settings, spec.config
     assert model_info and settings
     runtime_for(path).check(config, model_info.graph)
-    question = [spec.files[path], settings.to_json(), spec.classes, config.decoder]
+    cache_key = [spec.files[path], settings.to_json(), spec.classes, config.decoder]
     arguments = (path, config, model_info, settings, spec.classes)
-    decoding = _probed(spec, memo, Decoding, question, "find_decoding", *arguments)
+    decoding = _probed(spec, memo, Decoding, cache_key, "find_decoding", *arguments)
     settings = resolve_settings(config, model_info, decoding)
     spec = replace(spec, settings=settings, recipe=settings.recipe)
     if not decoding.needs_nms and settings.origins.get("nms") != FROM_CONFIG:
@@ -166,16 +168,16 @@ def resolve_imported(name: str, config: ModelConfig) -> ModelSpec:
 
 
 def _probed(
-    spec: ModelSpec, memo: Memo, kind: type[R], question: object, function: str, *arguments: object
+    spec: ModelSpec, memo: Memo, kind: type[R], cache_key: object, function: str, *arguments: object
 ) -> R:
-    """What a function of `probing` answers, remembered by `question`."""
+    """Call a function of `probing`, and cache its result under `question`."""
     plugins = plugin_inputs("runtimes") | plugin_inputs("decoders")
-    name = hash_value([PREDICTION_VERSION, _PROBING_VERSION, plugins, kind.__name__, question])
+    name = hash_value([PREDICTION_VERSION, _PROBING_VERSION, plugins, kind.__name__, cache_key])
     known = memo.get("models", name)
     if known is not None:
         return kind.model_validate(known)
     record: R = (
-        _asked(spec.board, function, *arguments)
+        _call_on_board(spec.board, function, *arguments)
         if spec.board
         else _isolated(spec, memo, name, function, arguments)
     )
@@ -195,15 +197,15 @@ def _isolated(spec: ModelSpec, memo: Memo, name: str, function: str, arguments: 
         raise
 
 
-def _asked(board: Board, function: str, *arguments: object) -> Any:
-    """Call a `probing` function on the board. After a slow failure, it is not tried for twice as long."""
-    silence, started = board.memo.get("silent-boards", board.name), time.time()
-    if silence is not None and silence["since"] <= started < silence["until"]:
-        raise BoardError(silence["message"])
+def _call_on_board(board: Board, function: str, *arguments: object) -> Any:
+    """Call a `probing` function on the board. After a slow failure, skip the board for twice that time."""
+    outage, started = board.memo.get("silent-boards", board.name), time.time()
+    if outage is not None and outage["since"] <= started < outage["until"]:
+        raise BoardError(outage["message"])
     try:
         return pkgutil.resolve_name(f"{_PROBING}:{function}")(*arguments, board=board)
     except BoardError as error:
         if (now := time.time()) - started > _SLOW_FAILURE_SECONDS:
-            silence = {"since": now, "until": now + 2 * (now - started), "message": str(error)}
-            board.memo.put("silent-boards", board.name, silence)
+            outage = {"since": now, "until": now + 2 * (now - started), "message": str(error)}
+            board.memo.put("silent-boards", board.name, outage)
         raise

@@ -27,7 +27,7 @@ USUAL_SETTINGS = {
 
 
 class Selection(Record):
-    """Which of a detector's candidates are kept."""
+    """The score floor, NMS and limit that decide which of a detector's candidates are kept."""
 
     score_floor: float = 0.001
     multi_label: bool = False
@@ -48,7 +48,7 @@ class Settings:
     keypoint_shape: tuple[int, int] | None = None
 
     def to_json(self) -> dict[str, Any]:
-        """Under the config's keys."""
+        """Return the settings under the config's keys."""
         geometry = self.recipe.to_json()
         normalize = self.normalize
         return {

@@ -1,4 +1,4 @@
-"""A model as a run sees it, whatever its source of predictions."""
+"""A resolved model, whether its predictions are computed from a file or imported."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -31,24 +31,24 @@ class ModelSpec:
     model_info: ModelInfo | None = None
     settings: Settings | None = None
     decoding: Decoding | None = None
-    board: Board | None = None  # where its `runner` leads
+    board: Board | None = None  # the board that its `runner` connects to
     # Another program made the predictions, so only their files tell their tasks, classes and numbering.
     imported: bool = False
 
     @property
     def location(self) -> Place | None:
-        """The model's file or the folder of its results, if it has either."""
+        """The model's file or the folder of its imported predictions, if it has either."""
         return self.config.path or self.config.predictions
 
     @property
     def file(self) -> Path:
-        """The model's file, where it is known to have one."""
+        """The model's file. Use this only for a model that is known to have one."""
         assert self.config.path is not None
         return self.config.path
 
     @property
     def label_offset(self) -> int:
-        """A source's bare number n means `classes[n + label_offset]`."""
+        """The offset by which an unnamed class number n in the labels means `classes[n + label_offset]`."""
         return self.config.label_offset or 0
 
     @property
@@ -57,7 +57,7 @@ class ModelSpec:
 
     @property
     def threshold(self) -> float:
-        """That of the classes without one of their own."""
+        """The score threshold of the classes that have none of their own."""
         return self.thresholds.default
 
     @property
@@ -66,14 +66,14 @@ class ModelSpec:
 
     @property
     def megabytes(self) -> float | None:
-        """Of its files, in millions of bytes."""
+        """The total size of the model's files, in millions of bytes."""
         return self.audit.get("bytes") and self.audit["bytes"] / 1e6
 
     @property
     def has_board_changed(self) -> bool:
-        """Whether a run has met another board than the one that this was resolved for."""
+        """Whether the board's identity has changed since this model was resolved."""
         return self.board is not None and self.board.last_seen() not in (None, self.board.machine)
 
     def explain(self, problem: object) -> str:
-        """A problem as a message that names the model and its file."""
+        """Prefix a problem with the model's name and file."""
         return f"Model `{self.name}`{f' ({self.location})' if self.location else ''}: {problem}"

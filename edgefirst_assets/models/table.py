@@ -17,7 +17,7 @@ POSITION = "position"  # a row's frame, as an index into `frames`
 def predictions_table(
     session: str, frames: pl.DataFrame, predictions: Sequence[FramePrediction], classes: Sequence[str]
 ) -> pl.DataFrame:
-    """One prediction for each row of `frames`, which is a slice of `schema.frames_of`."""
+    """Build the table from one FramePrediction per row of `frames`, a slice of `schema.frames_of`."""
     parts = [_scored_rows(predictions, classes)] if any(len(each.scores) for each in predictions) else []
     if maps := {index: each.class_map for index, each in enumerate(predictions) if each.class_map}:
         parts.append(
@@ -29,7 +29,7 @@ def predictions_table(
 
 
 def on_frames(session: str, frames: pl.DataFrame, parts: Sequence[pl.DataFrame]) -> pl.DataFrame:
-    """Complete rows that have a POSITION and some columns. A frame without any gets an empty one."""
+    """Join partial rows to their frames by POSITION. A frame without predictions gets one empty row."""
     taken = np.zeros(len(frames), bool)
     for part in parts:
         taken[part[POSITION].to_numpy()] = True

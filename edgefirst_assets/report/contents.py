@@ -16,7 +16,7 @@ from edgefirst_assets.results.tables import ObjectTables
 
 @dataclass(frozen=True, kw_only=True)
 class SessionEntry(SessionSummary):
-    """A session with its files. Only current files are named."""
+    """A session with the paths of its files. Only up-to-date files are included."""
 
     source: SessionSource
     annotations: Path | None
@@ -33,4 +33,4 @@ class ReportContents(RunResult):
     scores_group: Callable[[str | None], bool]
     suspects_path: Path | None = None
     runs: Sequence[Run] = ()  # the kept results, oldest first, and this one last
-    loss: AccuracyDrop | None = None  # why the candidate scores less, if that holds it back
+    loss: AccuracyDrop | None = None  # why the candidate scores less, if that stops it from shipping

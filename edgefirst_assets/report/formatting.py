@@ -17,7 +17,7 @@ _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-
 
 
 def printable(text: str, length: int = _SENTENCE_LENGTH) -> str:
-    """One line of at most `length` characters, with unprintable ones spelled out as in Python."""
+    """Return one line of at most `length` characters, with unprintable ones escaped as in Python."""
     line = _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\n", " "))
     # Names tend to differ at their ends, and messages end with the remedy.
     kept = (length - 1) // 2
@@ -36,12 +36,12 @@ def metric_value(value: float | None, metric: str = "") -> str:
     if value is None:
         return UNDEFINED
     if metric and all_metrics()[metric].is_score:
-        return repr(value)  # rounded either way, a threshold could keep other results
+        return repr(value)  # rounded either way, a threshold could keep other detections
     return f"{value:,.0f}" if _is_count(metric) else f"{value:.3f}"
 
 
 def metric_change(change: float | None, metric: str = "") -> str:
-    """Signed, and with a fourth decimal where three would hide it."""
+    """Format a change with its sign, and with a fourth decimal where three would hide it."""
     if change is None:
         return UNDEFINED
     decimals = 0 if _is_count(metric) else 4 if abs(change) < 0.001 else 3

@@ -33,7 +33,7 @@ class MetricRow:
 
 
 def line_up(validation: Validation) -> list[ReportModel]:
-    """The candidate, the baseline, then as many others as there are colours."""
+    """Return the candidate, the baseline, then as many other models as there are colours."""
     gate = validation.gate
     roles = {gate.candidate: "candidate", gate.baseline: "baseline"} if gate else {}
     names = [name for name in dict.fromkeys([*roles, *validation.models]) if name in validation.models]
@@ -44,7 +44,7 @@ def line_up(validation: Validation) -> list[ReportModel]:
 
 
 def has_pair(models: Sequence[ReportModel]) -> bool:
-    """Whether the first two are a candidate and a baseline that were scored on the same frames."""
+    """Return whether the first two are a candidate and a baseline that were scored on the same frames."""
     if [model.role for model in models[:2]] != ["candidate", "baseline"]:
         return False
     candidate, baseline = (
@@ -60,7 +60,7 @@ def metric_row(metric: str, metrics: Sequence[Metrics], *, paired: bool) -> Metr
 
 
 def metric_rows(validation: Validation) -> tuple[list[MetricRow], list[MetricRow]]:
-    """The key metrics with those that the gate judges, and the rest."""
+    """Return the rows of the key metrics and the gate's metrics, and then the rows of the rest."""
     models = line_up(validation)
     metrics, paired = [model.result.metrics for model in models], has_pair(models)
     rows = [metric_row(metric, metrics, paired=paired) for metric in all_metrics()]

@@ -1,4 +1,4 @@
-"""The colours of models, outcomes and classes. A name or a dash always goes with a colour."""
+"""The colours of models, outcomes and classes. A name or a dash pattern always accompanies a colour."""
 
 MODEL_COLOURS = ("#2563eb", "#d97706", "#7c3aed", "#0891b2", "#db2777", "#65a30d", "#78350f", "#475569")
 

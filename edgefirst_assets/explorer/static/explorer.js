@@ -4,7 +4,7 @@ const all = (selector) => [...document.querySelectorAll(selector)];
 const one = (selector) => document.querySelector(selector);
 const settings = new URLSearchParams(location.search);
 
-// What the frame view keeps from one frame to the next. It is in the address, so it can be sent.
+// Carry the frame view's settings over to the next frame. They are in the URL, so that it can be shared.
 function carried(address) {
   const url = new URL(address, location);
   for (const key of ["threshold", "hide"]) if (settings.get(key)) url.searchParams.set(key, settings.get(key));

@@ -1,4 +1,4 @@
-"""Where a candidate's loss comes from, as far as the two models' stored results tell."""
+"""Attribute a candidate's accuracy drop to its boxes, classes, scores or objects, from stored predictions."""
 
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
@@ -19,8 +19,14 @@ from edgefirst_assets.models.spec import ModelSpec
 from edgefirst_assets.schema.columns import Kind
 from edgefirst_assets.text.wording import counted
 
-_NO_LOSS = 0.002
+_NEGLIGIBLE_DROP = 0.002
 _MIN_SHARE, _MAIN_SHARE = 0.25, 0.5
+_CAUSES = {  # by swaps.PARTS
+    "boxes": "where the candidate places its boxes",
+    "classes": "the classes that the candidate predicts",
+    "scores": "how the candidate scores its detections",
+    "objects": "objects that only one of the two models detects",
+}
 
 
 @dataclass(frozen=True)
@@ -31,7 +37,7 @@ class AccuracyDrop:
     metric: str | None = None  # None without labels
     candidate_value: float = 0
     baseline_value: float = 0
-    swaps: dict[str, float] = field(default_factory=dict)  # what each part wins back, the most first
+    swaps: dict[str, float] = field(default_factory=dict)  # the gain from each swap, largest first
     signs: list[Symptom] = field(default_factory=list)
     settings: dict[str, tuple[Any, Any]] = field(default_factory=dict)
 
@@ -41,33 +47,33 @@ class AccuracyDrop:
 
     @property
     def is_real(self) -> bool:
-        return self.amount > _NO_LOSS
+        return self.amount > _NEGLIGIBLE_DROP
 
     @property
     def cause(self) -> str | None:
-        """The part that wins back a good share of the loss, if one does."""
+        """The part whose swap recovers over a quarter of the drop, if there is one."""
         least = _MIN_SHARE * self.amount
         return next((part for part, gain in self.swaps.items() if self.is_real and gain > least), None)
 
     @property
     def summary(self) -> str:
         if self.metric is None:
-            return "The two could not be scored on labels, so the loss is not measured."
+            return "The two models could not be scored on labels, so the accuracy drop is not measured."
         figures = (
             f"On {counted(self.frames, 'frame')}, `{self.metric}` is {self.candidate_value:.4f} for "
             f"`{self.candidate}` and {self.baseline_value:.4f} for `{self.baseline}`."
         )
         if not self.is_real:
-            return f"{figures} There is no loss to explain."
+            return f"{figures} There is no accuracy drop to explain."
         if self.cause is None:
-            return f"{figures} No one part of its results explains the loss." if self.swaps else figures
+            return f"{figures} No single cause explains the drop." if self.swaps else figures
         share = "Most" if self.swaps[self.cause] > _MAIN_SHARE * self.amount else "The largest part"
         causes = [sign.text for sign in self.signs if sign.part == self.cause]
-        return " ".join([figures, f"{share} of the loss is in its {self.cause}.", *causes[:1]])
+        return " ".join([figures, f"{share} of the drop comes from {_CAUSES[self.cause]}.", *causes[:1]])
 
     @property
     def differences(self) -> list[str]:
-        """Those that the summary has not named."""
+        """A sentence for each symptom and differing setting that the summary does not mention."""
         texts = [sign.text for sign in self.signs if sign.text not in self.summary]
         return [*texts, *(setting_sentence(*item) for item in self.settings.items())]
 
@@ -89,7 +95,7 @@ def explain_drop(
     frames: int,
     score: Callable[[ModelSpec, pl.DataFrame], Score | None],
 ) -> AccuracyDrop:
-    """Each model comes with its results on the same frames."""
+    """Explain the candidate's accuracy drop. Each model comes with its predictions on the same frames."""
     models = candidate[0], baseline[0]
     pairing = Pairing(_boxes(candidate[1]), _boxes(baseline[1]))
     signs = {(each.part, each.kind): each for each in (*measured_signs(pairing), *declared_signs(*models))}

@@ -1,4 +1,4 @@
-"""Ranking the layers of a quantised ONNX model by the error that each adds to its results."""
+"""Rank the layers of a quantised ONNX model by the error that each adds to its predictions."""
 
 import math
 import tempfile
@@ -19,8 +19,8 @@ from edgefirst_assets.models.predictor import Predictor
 from edgefirst_assets.models.spec import ModelSpec
 
 _SCREENED_FRAMES, _CLOSER_FRAMES, _CLOSER_LAYERS = 6, 30, 20
-_FLOAT_SHARE, _FEWEST_IN_FLOAT = 0.1, 4  # of the layers with weights: the most to advise
-_NEGLIGIBLE_LOSS, _NEGLIGIBLE_ERROR = 0.005, 0.05
+_FLOAT_SHARE, _FEWEST_IN_FLOAT = 0.1, 4  # limit the advice, by the count of layers with weights
+_NEGLIGIBLE_DROP, _NEGLIGIBLE_ERROR = 0.005, 0.05
 _UNEXPLAINED = 0.25
 _REMEDY = "To rank layers, give as the baseline the float file that went into the quantiser."
 
@@ -30,12 +30,12 @@ class RankedLayer:
     name: str
     operator: str
     nodes: list[str]
-    error: float  # with it alone quantised
+    error: float  # with only this layer quantised
 
 
 @dataclass(frozen=True)
 class MixedPrecisionPlan:
-    """What leaving the worst layers in float would give."""
+    """A set of layers to leave in float, with the resulting error and metric."""
 
     layers: int
     nodes: list[str]
@@ -57,17 +57,20 @@ def rank_layers(
     frames: Sequence[Fitted],
     score: Callable[[Sequence[FramePrediction]], Score | None],
 ) -> Ranking:
-    """`frames` are fitted for the float `baseline`, and `score` takes a result for each."""
+    """Rank the layers, and advise which to leave in float.
+
+    `frames` are fitted to the float `baseline`'s input, and `score` takes one prediction for each.
+    """
     pair = QuantizedPair(baseline.file, candidate.file)
     if not pair.is_matching:
-        return Ranking(note=f"The candidate is not the baseline with some layers rounded. {_REMEDY}")
-    exact = _results(pair.with_changes([]), baseline, frames, parallel_map)
+        return Ranking(note=f"The candidate is not a quantised copy of the baseline. {_REMEDY}")
+    exact = _predict(pair.with_changes([]), baseline, frames, parallel_map)
 
     def errors(trials: Sequence[Sequence[Change]], count: int) -> list[float]:
         rows = spaced(len(frames), count)
 
         def error_with(changes: Sequence[Change]) -> float:
-            results = _results(pair.with_changes(changes), baseline, [frames[row] for row in rows], map)
+            results = _predict(pair.with_changes(changes), baseline, [frames[row] for row in rows], map)
             return error_of(results, [exact[row] for row in rows])
 
         return list(parallel_map(error_with, trials))
@@ -76,12 +79,12 @@ def rank_layers(
         return list(zip(layers, errors([layer.changes for layer in layers], count), strict=True))
 
     def needs_its_readers(layer: Layer) -> bool:
-        """Whether its error is in its output, which a quantised layer after it would round as before."""
+        """Return whether most of the error is in the layer's output, which its consumers requantise."""
         whole, left = errors([layer.changes, pair.rounded_by_readers(layer)], _SCREENED_FRAMES)
         return left > whole / 2
 
-    def mend(excluded: Sequence[Layer]) -> MixedPrecisionPlan:
-        results = _results(pair.with_changes(pair.changes_without(excluded)), baseline, frames, parallel_map)
+    def plan_for(excluded: Sequence[Layer]) -> MixedPrecisionPlan:
+        results = _predict(pair.with_changes(pair.changes_without(excluded)), baseline, frames, parallel_map)
         scored, nodes = score(results), [node for layer in excluded for node in layer.nodes]
         return MixedPrecisionPlan(
             len(excluded), nodes, error_of(results, exact), scored.value if scored else None
@@ -91,9 +94,9 @@ def rank_layers(
     closer = rated([layer for layer, _ in ranked[:_CLOSER_LAYERS]], _CLOSER_FRAMES)
     ranked = _worst_first([*closer, *ranked[_CLOSER_LAYERS:]])
     most = max(_FEWEST_IN_FLOAT, math.ceil(_FLOAT_SHARE * pair.weighted_layers))
-    mends, aim, excluded = [mend([])], score(exact), list[Layer]()
+    plans, float_score, excluded = [plan_for([])], score(exact), list[Layer]()
     for layer, _ in ranked:
-        if _shortfall(mends[-1], aim) <= 1:
+        if _shortfall(plans[-1], float_score) <= 1:
             break
         more = [
             each
@@ -102,30 +105,32 @@ def rank_layers(
         ]
         if len(excluded := excluded + more) > most:
             break
-        mends += [mend(excluded)] if more else []
-    # Of mends that are about as good, the smallest.
-    least = min(_shortfall(each, aim) for each in mends)
-    advised = next(each for each in mends if _shortfall(each, aim) <= max(1, least + 0.5))
+        plans += [plan_for(excluded)] if more else []
+    # Advise the smallest plan that is about as good as the best.
+    least = min(_shortfall(each, float_score) for each in plans)
+    advised = next(each for each in plans if _shortfall(each, float_score) <= max(1, least + 0.5))
     layers = [RankedLayer(layer.name, layer.operator, layer.nodes, error) for layer, error in ranked]
-    return Ranking(layers, mends, advised.nodes, _doubt(candidate, baseline, frames, exact, mends[0].error))
+    return Ranking(
+        layers, plans, advised.nodes, _mismatch_note(candidate, baseline, frames, exact, plans[0].error)
+    )
 
 
-def _shortfall(mend: MixedPrecisionPlan, aim: Score | None) -> float:
-    """At 1 or less it is negligible."""
-    if aim is None or mend.value is None:
-        return mend.error / _NEGLIGIBLE_ERROR
-    return (aim.value - mend.value) / _NEGLIGIBLE_LOSS
+def _shortfall(plan: MixedPrecisionPlan, float_score: Score | None) -> float:
+    """Return how far a plan falls short of the float model, scaled so that 1 or less is negligible."""
+    if float_score is None or plan.value is None:
+        return plan.error / _NEGLIGIBLE_ERROR
+    return (float_score.value - plan.value) / _NEGLIGIBLE_DROP
 
 
-def _doubt(
+def _mismatch_note(
     candidate: ModelSpec,
     baseline: ModelSpec,
     frames: Sequence[Fitted],
     exact: Sequence[FramePrediction],
     rebuilt: float,
 ) -> str | None:
-    """All the layers together should be as wrong as the candidate is."""
-    actual = error_of(_results(candidate.file, baseline, frames, parallel_map), exact)
+    """Return a warning if quantising all the layers does not reproduce the candidate's error."""
+    actual = error_of(_predict(candidate.file, baseline, frames, parallel_map), exact)
     if abs(actual - rebuilt) <= _UNEXPLAINED * max(actual, rebuilt) + _NEGLIGIBLE_ERROR:
         return None
     return (
@@ -138,13 +143,13 @@ def _worst_first(rated: Iterable[tuple[Layer, float]]) -> list[tuple[Layer, floa
     return sorted(rated, key=lambda each: -each[1])
 
 
-def _results(
+def _predict(
     model: bytes | Path,
     like: ModelSpec,
     frames: Sequence[Fitted],
     mapping: Callable[..., Iterable[FramePrediction]],
 ) -> list[FramePrediction]:
-    """Of an ONNX file or its content, with the settings of `like`, on this machine's CPU."""
+    """Run an ONNX file, or its bytes, on this machine's CPU with the settings of `like`."""
     with tempfile.TemporaryDirectory() as folder:
         path = model if isinstance(model, Path) else Path(folder, "changed.onnx")
         if isinstance(model, bytes):
@@ -155,13 +160,16 @@ def _results(
 
 
 def error_of(ours: Sequence[FramePrediction], theirs: Sequence[FramePrediction]) -> float:
-    """From 0 for equal results to 1 for results with nothing in common."""
+    """Return the disagreement of two models' predictions, from 0 (equal) to 1 (nothing in common)."""
     common, whole = np.sum([_in_common(*pair) for pair in zip(ours, theirs, strict=True)], axis=0)
     return float(max(0, 1 - common / whole)) if whole else 0
 
 
 def _in_common(ours: FramePrediction, theirs: FramePrediction) -> tuple[float, float]:
-    """Each result counts by its squared score, so that faint ones weigh little."""
+    """Return the shared and the total weight.
+
+    Predictions weigh their squared score, so weak ones count little.
+    """
     if ours.class_map and theirs.class_map and ours.xywh is None:
         return float(np.mean(decode_class_map(ours.class_map) == decode_class_map(theirs.class_map))), 1
     one, other = np.square(ours.scores, dtype=float), np.square(theirs.scores, dtype=float)

@@ -1,7 +1,7 @@
-"""A float ONNX graph, and what its quantised twin changes in each layer.
+"""A float ONNX graph, and what its quantised copy changes in each layer.
 
-A twin keeps the graph's nodes and puts rounding between them. So each input of each node is followed back
-in the twin, and what is met on the way can be put into the float graph, one layer at a time.
+A quantiser keeps the graph's nodes and inserts rounding between them. So each node input is traced back in
+the quantised graph, and the rounding found there can be inserted into the float graph one layer at a time.
 """
 
 from collections.abc import Collection, Iterator, Sequence
@@ -25,18 +25,18 @@ _ROUNDING = {
     *("QuantizeLinear", "DequantizeLinear", "Cast", "Identity", "Round", "Floor", "Ceil", "Clip"),
     *("Add", "Sub", "Mul", "Div"),
 }
-_TWIN = "twin:"
-_AS_FINE = 0.9  # times as many distinct values
+_PREFIX = "quantised:"  # for tensors that are copied into the float graph
+_AS_FINE = 0.9  # weights that keep this share of their distinct values are not quantised
 
 
 @dataclass(frozen=True)
 class Change:
-    """What the twin does to one input of a node, or to one of the graph's outputs."""
+    """What the quantised model does to one input of a node, or to one of the graph's outputs."""
 
     node: int | None  # in the float graph
     slot: int
-    tensor: str  # the float graph's
-    steps: Sequence[NodeProto]  # they start from `tensor`, or from the twin's constants alone
+    tensor: str  # its name in the float graph
+    steps: Sequence[NodeProto]  # they start from `tensor`, or only from the quantised model's constants
     result: str
 
 
@@ -58,19 +58,20 @@ class _Graph:
         for node in self.nodes:
             if node.op_type == "Constant" and node.attribute[0].name == "value":
                 self.constants[node.output[0]] = node.attribute[0].t
-        self.makers = {name: index for index, node in enumerate(self.nodes) for name in node.output}
+        self.producers = {name: index for index, node in enumerate(self.nodes) for name in node.output}
         self.opset = next(each.version for each in model.opset_import if each.domain in ("", "ai.onnx"))
 
 
 class QuantizedPair:
-    def __init__(self, float_path: Path, twin_path: Path) -> None:
-        self._twin, own = _Graph(onnx.load(twin_path)), _Graph(onnx.load(float_path))
-        if own.opset < self._twin.opset:
+    def __init__(self, float_path: Path, quantised_path: Path) -> None:
+        self._quantised, own = _Graph(onnx.load(quantised_path)), _Graph(onnx.load(float_path))
+        if own.opset < self._quantised.opset:
             try:
-                own = _Graph(version_converter.convert_version(own.model, self._twin.opset))
+                own = _Graph(version_converter.convert_version(own.model, self._quantised.opset))
             except (RuntimeError, version_converter.ConvertError) as error:
                 raise ModelError(
-                    f"the baseline cannot be raised to opset {self._twin.opset}. Export it so."
+                    f"the baseline cannot be raised to opset {self._quantised.opset}. "
+                    "Export it with that opset."
                 ) from error
         self._float = own
         self._partners = self._match_nodes()
@@ -81,11 +82,14 @@ class QuantizedPair:
 
     @property
     def is_matching(self) -> bool:
-        """False for another network, or for the same one trained further: its weights are no coarser."""
+        """Whether the second model is a quantised copy of the first.
+
+        It is false for another network, and for a retrained one, whose weights are no coarser.
+        """
         replaced = [
-            [numpy_helper.to_array(each) for each in (self._float.constants[change.tensor], twin)]
+            [numpy_helper.to_array(each) for each in (self._float.constants[change.tensor], theirs)]
             for change in self._changes
-            if not change.steps and (twin := self._twin.constants[change.result.removeprefix(_TWIN)])
+            if not change.steps and (theirs := self._quantised.constants[change.result.removeprefix(_PREFIX)])
         ]
         retrained = sum(
             ours.ndim > 1 and len(np.unique(new)) >= len(np.unique(ours)) * _AS_FINE for ours, new in replaced
@@ -95,7 +99,7 @@ class QuantizedPair:
         return bool(self.layers) and is_float and fits and retrained <= self.weighted_layers / 2
 
     def with_changes(self, changes: Collection[Change]) -> bytes:
-        """The float model's file with these put in."""
+        """Return the serialised float model with these changes applied."""
         model = onnx.ModelProto()
         model.CopyFrom(self._float.model)
         graph, steps = model.graph, dict[str, NodeProto]()
@@ -108,16 +112,23 @@ class QuantizedPair:
         graph.node.extend(steps.values())  # ONNX Runtime sorts them
         used = {name for step in steps.values() for name in step.input} | {each.result for each in changes}
         for name in sorted(used):
-            if name.startswith(_TWIN) and (constant := self._twin.constants.get(name.removeprefix(_TWIN))):
+            if name.startswith(_PREFIX) and (
+                constant := self._quantised.constants.get(name.removeprefix(_PREFIX))
+            ):
                 graph.initializer.add().CopyFrom(constant)
                 graph.initializer[-1].name = name
-        model.ir_version = max(model.ir_version, self._twin.model.ir_version, 4)
+        model.ir_version = max(model.ir_version, self._quantised.model.ir_version, 4)
         known = {each.domain for each in model.opset_import}
-        model.opset_import.extend(each for each in self._twin.model.opset_import if each.domain not in known)
+        model.opset_import.extend(
+            each for each in self._quantised.model.opset_import if each.domain not in known
+        )
         return model.SerializeToString()
 
     def changes_without(self, layers: Collection[Layer]) -> list[Change]:
-        """Those that stay if these layers are left in float. A quantised node still rounds what it reads."""
+        """Return the changes that remain if these layers stay in float.
+
+        A quantised node still rounds its inputs.
+        """
         excluded = {name for layer in layers for name in layer.nodes}
         readers = {each.node for each in self._changes if each.node is not None}
         quantised = {
@@ -128,7 +139,7 @@ class QuantizedPair:
         return [each for each in self._changes if (each.node, each.slot) not in owned or each.tensor in read]
 
     def rounded_by_readers(self, layer: Layer) -> list[Change]:
-        """Those of its changes that stay if it alone is left in float."""
+        """Return the layer's changes that remain if only this layer stays in float."""
         staying = {(each.node, each.slot) for each in self.changes_without([layer])}
         return [each for each in layer.changes if (each.node, each.slot) in staying]
 
@@ -137,7 +148,7 @@ class QuantizedPair:
         return [other for other in self.layers if other is not layer and not names.isdisjoint(other.nodes)]
 
     def _is_quantised(self, index: int) -> bool:
-        """Whether it rounds its weights or, having none, both what it reads and what it writes."""
+        """Return whether a node's weights are rounded or, if it has none, both its input and its output."""
         node, changed = self._float.nodes[index], [each for each in self._changes if each.node == index]
         if node.op_type in WEIGHTED:
             return any(each.tensor in self._float.constants for each in changed)
@@ -148,11 +159,11 @@ class QuantizedPair:
         return node.name or node.output[0]
 
     def _match_nodes(self) -> dict[int, NodeProto]:
-        """The twin's node for each float one that it kept: by name, or else by its output's."""
-        by_name = {(node.op_type, node.name): node for node in self._twin.nodes if node.name}
+        """Return the quantised node for each float node that was kept, by node name or else output name."""
+        by_name = {(node.op_type, node.name): node for node in self._quantised.nodes if node.name}
         by_output = {
             (node.op_type, node.output[0].removesuffix("_QuantizeLinear_Input")): node
-            for node in self._twin.nodes
+            for node in self._quantised.nodes
         }
         return {
             index: partner
@@ -170,16 +181,16 @@ class QuantizedPair:
             for slot, tensor in enumerate(node.input):
                 if tensor:
                     yield from self._change(index, slot, tensor, theirs[slot] if slot < len(theirs) else "")
-        outputs = zip(self._float.model.graph.output, self._twin.model.graph.output, strict=False)
+        outputs = zip(self._float.model.graph.output, self._quantised.model.graph.output, strict=False)
         for slot, (ours, their) in enumerate(outputs):
             yield from self._change(None, slot, ours.name, their.name)
 
     def _change(self, node: int | None, slot: int, tensor: str, theirs: str) -> Iterator[Change]:
-        if theirs in self._twin.constants:
+        if theirs in self._quantised.constants:
             ours = self._float.constants.get(tensor)
-            values = numpy_helper.to_array(self._twin.constants[theirs])
+            values = numpy_helper.to_array(self._quantised.constants[theirs])
             if ours is not None and not np.array_equal(numpy_helper.to_array(ours), values):
-                yield Change(node, slot, tensor, [], _TWIN + theirs)
+                yield Change(node, slot, tensor, [], _PREFIX + theirs)
             return
         steps = self._steps_to(theirs, tensor) if theirs else None
         if steps is None and (node in self._partners or node is None or self._was_replaced(node)):
@@ -188,13 +199,20 @@ class QuantizedPair:
             yield Change(node, slot, tensor, steps, steps[-1].output[0])
 
     def _steps_to(self, theirs: str, tensor: str) -> list[NodeProto] | None:
-        """The rounding that ends in `theirs`, made to start from `tensor`. None if more happens there."""
+        """Return the rounding nodes that end in `theirs`, rewired to start from `tensor`.
+
+        Return None if the path does more than rounding.
+        """
         steps, sources = dict[str, NodeProto](), set[str]()
 
         def follow(name: str) -> str:
-            if not name or name in self._twin.constants:
-                return name and _TWIN + name
-            node = self._twin.nodes[self._twin.makers[name]] if name in self._twin.makers else None
+            if not name or name in self._quantised.constants:
+                return name and _PREFIX + name
+            node = (
+                self._quantised.nodes[self._quantised.producers[name]]
+                if name in self._quantised.producers
+                else None
+            )
             if node is None or node.output[0] in self._matched:
                 sources.add(name)
                 return tensor
@@ -202,46 +220,49 @@ class QuantizedPair:
                 raise LookupError(name)
             if name not in steps:
                 step = helper.make_node(
-                    node.op_type, [*map(follow, node.input)], [_TWIN + name], domain=node.domain
+                    node.op_type, [*map(follow, node.input)], [_PREFIX + name], domain=node.domain
                 )
                 step.attribute.extend(node.attribute)
                 steps[name] = step
-            return _TWIN + name
+            return _PREFIX + name
 
         try:
             follow(theirs)
         except LookupError:
             return None
-        # Where the twin's node itself works on integers, a QuantizeLinear or DequantizeLinear is unpaired.
+        # Where the quantised node works on integers, a QuantizeLinear or DequantizeLinear is unpaired.
         ends = [step.op_type for step in steps.values() if step.op_type.endswith("uantizeLinear")]
         is_whole = not sources or ends.count("QuantizeLinear") == ends.count("DequantizeLinear")
         return list(steps.values()) if len(sources) <= 1 and is_whole else None
 
     def _was_replaced(self, index: int) -> bool:
-        return any(node.name == f"{self._name(index)}_quant" for node in self._twin.nodes)
+        return any(node.name == f"{self._name(index)}_quant" for node in self._quantised.nodes)
 
     def _steps_by_name(self, tensor: str) -> list[NodeProto]:
-        """Where integer operators took the nodes' place, ONNX Runtime names a scale after its tensor."""
-        scale, zero = (self._twin.constants.get(f"{tensor}_{part}") for part in ("scale", "zero_point"))
+        """Rebuild a tensor's rounding from the scale that ONNX Runtime names after it.
+
+        This is for graphs in which integer operators replaced the original nodes.
+        """
+        scale, zero = (self._quantised.constants.get(f"{tensor}_{part}") for part in ("scale", "zero_point"))
         if scale is None or zero is None or zero.data_type not in (TensorProto.INT8, TensorProto.UINT8):
             return []
         weights, count = self._float.constants.get(tensor), numpy_helper.to_array(scale).size
         axis: dict[str, Any] = {"axis": list(weights.dims).index(count)} if weights and count > 1 else {}
         terms, whole = (
-            [f"{_TWIN}{tensor}_{part}" for part in ("scale", "zero_point")],
-            f"{_TWIN}{tensor}:whole",
+            [f"{_PREFIX}{tensor}_{part}" for part in ("scale", "zero_point")],
+            f"{_PREFIX}{tensor}:whole",
         )
         return [
             helper.make_node("QuantizeLinear", [tensor, *terms], [whole], **axis),
-            helper.make_node("DequantizeLinear", [whole, *terms], [f"{_TWIN}{tensor}:rounded"], **axis),
+            helper.make_node("DequantizeLinear", [whole, *terms], [f"{_PREFIX}{tensor}:rounded"], **axis),
         ]
 
     def _group(self) -> list[Layer]:
-        """Those that the twin changes."""
+        """Group the nodes into layers, and return the layers that quantisation changes."""
         graph, layers = self._float, list[Layer]()
         for index, node in enumerate(graph.nodes):
             inputs = [name for name in node.input if name and name not in graph.constants]
-            sources = [layers[graph.makers[name]] if name in graph.makers else None for name in inputs]
+            sources = [layers[graph.producers[name]] if name in graph.producers else None for name in inputs]
             first = sources[0] if sources and node.op_type in _ACTIVATIONS else None
             is_part = first and first.operator in WEIGHTED and all(each is first for each in sources)
             layers.append(first if first and is_part else Layer(self._name(index), node.op_type))
@@ -252,15 +273,15 @@ class QuantizedPair:
         return [layer for layer in dict.fromkeys(layers) if layer.changes]
 
     def _owner(self, change: Change) -> int | None:
-        """The node that wrote the tensor, unless it is rounded only for the one that reads it."""
-        maker = self._float.makers.get(change.tensor)
-        if maker is None or change.tensor in self._float.constants:
+        """Return the node that produced the tensor, or its consumer if it is rounded only for that node."""
+        producer = self._float.producers.get(change.tensor)
+        if producer is None or change.tensor in self._float.constants:
             return change.node
         is_for_reader = (
             change.node is not None
-            and self._float.nodes[maker].op_type not in WEIGHTED
+            and self._float.nodes[producer].op_type not in WEIGHTED
             and self._float.nodes[change.node].op_type in WEIGHTED
             and self._is_quantised(change.node)
-            and not self._is_quantised(maker)
+            and not self._is_quantised(producer)
         )
-        return change.node if is_for_reader else maker
+        return change.node if is_for_reader else producer

@@ -1,4 +1,4 @@
-"""What is evidently different about a candidate: its outputs' range and steps, and its preprocessing."""
+"""Visible causes of an accuracy drop: clipped or coarse outputs, and different preprocessing."""
 
 import json
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from edgefirst_assets.insight.diagnosis.swaps import Pairing
 from edgefirst_assets.metrics.matching.records import Array
 from edgefirst_assets.models.spec import ModelSpec
 
-_FEWEST = 10  # detections that show a sign
+_FEWEST = 10  # the fewest detections that can show a symptom
 _CLEARLY_MORE = 1.1
 _COARSE_SCORE_STEP = 0.01
 _CUT_SHARE = 0.1  # of the baseline's detections
@@ -22,13 +22,13 @@ _SURE = 0.25
 
 @dataclass(frozen=True)
 class Symptom:
-    part: str  # of swaps.PARTS
+    part: str  # a key of swaps.PARTS
     kind: Literal["coarse", "clipped", "floored"]
     text: str
 
 
 def declared_signs(candidate: ModelSpec, baseline: ModelSpec) -> Iterator[Symptom]:
-    """From the outputs' quantisation, unless the baseline's is the same."""
+    """Yield the symptoms that the outputs' quantisation implies, unless the baseline has them too."""
     ours, theirs = (model.decoding.warnings if model.decoding else () for model in (candidate, baseline))
     for text in ours:
         part, _, rest = text.partition(" ")
@@ -37,7 +37,7 @@ def declared_signs(candidate: ModelSpec, baseline: ModelSpec) -> Iterator[Sympto
 
 
 def measured_signs(pairing: Pairing) -> Iterator[Symptom]:
-    """From the results alone, so they hold for imported ones too."""
+    """Yield the symptoms that show in the predictions, so imported predictions are covered too."""
     ours, theirs = (rows["score"] for rows in (pairing.candidate, pairing.baseline))
     if min(len(ours), len(theirs)) < _FEWEST or not (is_probability(ours) and is_probability(theirs)):
         return
@@ -48,7 +48,7 @@ def measured_signs(pairing: Pairing) -> Iterator[Symptom]:
         yield Symptom(
             "scores",
             "clipped",
-            f"Scores stop at {own.max():.3f}, where {count:,} of the baseline's go on, up to "
+            f"Scores stop at {own.max():.3f}, where {count:,} of the baseline's are higher, up to "
             f"{other.max():.3f}. Calibrate on frames that hold clear objects.",
         )
     cut = np.count_nonzero(np.delete(other, pairing.theirs) < own.min()) / len(other)
@@ -71,7 +71,10 @@ def measured_signs(pairing: Pairing) -> Iterator[Symptom]:
 
 
 def differing_settings(candidate: ModelSpec, baseline: ModelSpec) -> dict[str, tuple[Any, Any]]:
-    """By key, the candidate's value and the baseline's. Nothing is known of imported results."""
+    """Return the candidate's and the baseline's value of each differing setting.
+
+    Empty if either is imported.
+    """
     if candidate.settings is None or baseline.settings is None:
         return {}
     ours, theirs = (_as_applied(model) for model in (candidate, baseline))
@@ -98,19 +101,19 @@ def _implied(scale: float) -> str:
 
 
 def _step(scores: Array) -> float:
-    """The usual gap between distinct scores, if they lie on a grid: far fewer values than detections."""
+    """Return the median gap between distinct scores if there are far fewer of them than detections, or 0."""
     values = np.unique(scores)
     return float(np.median(np.diff(values))) if 1 < len(values) < len(scores) / 4 else 0
 
 
 def _capped(ours: Array, theirs: Array) -> int:
-    """The pairs that sit at the candidate's largest value while the baseline's is more, if enough do."""
+    """Count the pairs at the candidate's maximum whose baseline value is clearly higher. A few count as 0."""
     top = ours.max(initial=0)
     count = int(np.count_nonzero((ours >= 0.98 * top) & (theirs > _CLEARLY_MORE * top)))
     return count if count >= _FEWEST / 2 else 0
 
 
 def _sides(rows: pl.DataFrame) -> Array:
-    """Each box's longer side, as a share of its frame's."""
+    """Return each box's longer side as a fraction of its frame's longer side."""
     longer = pl.max_horizontal(pl.col("box_pixels").arr.get(2), pl.col("box_pixels").arr.get(3))
     return rows.select(longer / pl.col("size").arr.max()).to_series().to_numpy()

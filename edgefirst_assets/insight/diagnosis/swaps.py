@@ -1,4 +1,4 @@
-"""A candidate's detections, each time with one part taken from the baseline's."""
+"""Replace one part of a candidate's detections with the baseline's, to measure what that part costs."""
 
 import numpy as np
 import polars as pl
@@ -9,17 +9,17 @@ from edgefirst_assets.schema.columns import SHAPE_COLUMNS
 
 PARTS = {
     "boxes": "where its detections lie",
-    "classes": "what it calls them",
+    "classes": "which classes it gives them",
     "scores": "how it scores them",
     "objects": "which objects it detects at all",
 }
 
 _SAME_OBJECT = 0.3  # IoU. A coarse box on a small object is far off
-_OTHER_CLASS = 0.5  # of the affinity of a pair with one class
+_OTHER_CLASS = 0.5  # the factor on the affinity of a pair whose classes differ
 
 
 class Pairing:
-    """Tables of boxes, sorted by `position`. `ours` and `theirs` are rows that show one object."""
+    """Two models' boxes, sorted by `position`. Rows `ours[i]` and `theirs[i]` show the same object."""
 
     def __init__(self, candidate: pl.DataFrame, baseline: pl.DataFrame) -> None:
         self.candidate, self.baseline = with_keys(candidate), with_keys(baseline)
@@ -28,13 +28,16 @@ class Pairing:
             rows.select("key", chance=as_chances(rows["score"]))[index]
             for rows, index in ((self.candidate, pairs.detection), (self.baseline, pairs.truth))
         )
-        # Faint boxes crowd around each object, and must not take the place of its best one.
+        # Low-scoring boxes crowd around each object, and must not be matched in place of its best box.
         affinity = pairs.iou * np.sqrt((one["chance"] * other["chance"]).to_numpy())
         affinity *= np.where((one["key"] == other["key"]).to_numpy(), 1, _OTHER_CLASS)
         self.ours, self.theirs = closest_first(pairs, affinity)
 
     def swapped(self, *parts: str) -> pl.DataFrame:
-        """With all of PARTS, these are the baseline's detections."""
+        """Return the candidate's detections with `parts` taken from the baseline's.
+
+        Swapping all of PARTS gives the baseline's detections.
+        """
         columns = {"boxes": ["box_pixels", *SHAPE_COLUMNS], "classes": ["label"], "scores": ["score"]}
         paired = self.candidate[self.ours].with_columns(
             self.baseline[name].gather(self.theirs)
@@ -51,7 +54,7 @@ class Pairing:
         return pl.concat([paired, rescaled]).sort("position", maintain_order=True)
 
     def _rescaled(self, rows: pl.DataFrame, *, to_baseline: bool) -> pl.DataFrame:
-        """One model's scores in the other's terms, by their rank among the pairs."""
+        """Map one model's scores onto the other's scale, by their rank among the matched pairs."""
         if not len(self.ours):
             return rows
         own, other = [

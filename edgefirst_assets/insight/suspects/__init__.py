@@ -1,1 +1,1 @@
-"""Labels that the models, taken together, give reason to doubt."""
+"""Find labels that are probably wrong or missing, from the models' combined predictions."""

@@ -1,4 +1,4 @@
-"""Sessions' suspects, from every model's match records."""
+"""Find each session's suspect labels from every model's match records."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from edgefirst_assets.metrics.matching.records import unnest
 from edgefirst_assets.schema.classes import class_key
 from edgefirst_assets.schema.columns import FRAME_KEY
 
-_FAINTEST = 0.03  # a lower score is no sign of an object
+_MIN_SCORE = 0.03  # a lower score is no evidence of an object
 _FRAMES_AT_ONCE = 2000
 _BOX = pl.col("box_pixels").cast(pl.Array(pl.Float64, 4))
 
@@ -31,25 +31,25 @@ class Voter:
 def find_suspects(
     sessions: Mapping[str, Sequence[Voter]], vocabulary: Collection[str] | None
 ) -> pl.DataFrame:
-    """Each session is judged by itself, but small ones go quicker together.
+    """Return the suspect labels. Sessions are judged separately, but batching small ones is faster.
 
-    Only classes of the `vocabulary` are doubted or suggested, since nobody labels the others.
+    Only classes in `vocabulary` are doubted or suggested, since nobody labels the others.
     """
     scored = None if vocabulary is None else [class_key(name) for name in vocabulary]
-    frames, ballots, found, start = [], [], [], 0
+    frames, box_votes, found, start = [], [], [], 0
     for session, voters in sessions.items():
         shifted = pl.col("position").cast(pl.Int32) + start
         if own := [each for each in voters if each.predicts("box")]:
-            truths, votes = (rows.with_columns(shifted) for rows in _ballot(own, scored))
-            ballots.append((truths.with_columns(session=start), votes))
+            truths, votes = (rows.with_columns(shifted) for rows in _labels_and_votes(own, scored))
+            box_votes.append((truths.with_columns(session=start), votes))
         if own := [each for each in voters if each.predicts("class")]:
-            found.append(_of_classes(own, scored).with_columns(shifted))
+            found.append(_class_suspects(own, scored).with_columns(shifted))
         for first in voters[:1]:
             frames.append(pl.DataFrame(first.records.select(FRAME_KEY)).with_columns(session=pl.lit(session)))
             start += len(first.records)
-    if ballots:
-        ballot = ModelVotes(*(pl.concat(tables, rechunk=True) for tables in zip(*ballots, strict=True)))
-        found.insert(0, box_suspects(ballot).rename({"box_pixels": "box"}))
+    if box_votes:
+        merged = ModelVotes(*(pl.concat(tables, rechunk=True) for tables in zip(*box_votes, strict=True)))
+        found.insert(0, box_suspects(merged).rename({"box_pixels": "box"}))
     if not found:
         return SUSPECTS.to_frame()
     rows = pl.concat(found, how="diagonal").filter(pl.col("score") >= LISTED)
@@ -57,9 +57,9 @@ def find_suspects(
     return pl.concat([SUSPECTS.to_frame(), rows], how="diagonal")
 
 
-def _ballot(voters: Sequence[Voter], scored: list[str] | None) -> Iterator[pl.DataFrame]:
-    """A session's truths and votes."""
-    # A model sees only the truths in its window, so the one that sees most stands for the labels.
+def _labels_and_votes(voters: Sequence[Voter], scored: list[str] | None) -> Iterator[pl.DataFrame]:
+    """Return a session's ground-truth boxes and the models' votes."""
+    # A model's records hold only the ground truth in its window, so use the records that hold the most.
     truths = max((unnest(pl.Series(each.records["box_truths"])) for each in voters), key=len)
     truths = with_keys(truths.select("position", "label", _BOX, scored=pl.col("sizes") > 0))
     votes = pl.concat(_votes(each.records).with_columns(model=index) for index, each in enumerate(voters))
@@ -76,7 +76,7 @@ def _ballot(voters: Sequence[Voter], scored: list[str] | None) -> Iterator[pl.Da
 
 
 def _votes(records: pa.Table) -> pl.DataFrame:
-    """A model's detections, but for those on a region that is not scored."""
+    """Return a model's detections, except those on a region that is not scored."""
     scores = pl.concat(each["score"] for each in _in_chunks(records, "box_detections"))
     chances, parts, start = as_chances(scores), list[pl.DataFrame](), 0
     tables = (_in_chunks(records, name) for name in ("box_detections", "box_boxes", "box_matches"))
@@ -84,7 +84,7 @@ def _votes(records: pa.Table) -> pl.DataFrame:
         positions = detections["position"].to_numpy()
         ignored = matches.filter(pl.col("ignored") & 1 > 0)
         own = chances.slice(start, len(detections))
-        is_vote = np.array(own >= _FAINTEST)
+        is_vote = np.array(own >= _MIN_SCORE)
         frame_starts = positions.searchsorted(ignored["position"].to_numpy())
         is_vote[frame_starts + ignored["detection"].to_numpy()] = False
         rows = detections.select("position", "label", boxes["box_pixels"], score=own).filter(is_vote)
@@ -94,14 +94,17 @@ def _votes(records: pa.Table) -> pl.DataFrame:
 
 
 def _in_chunks(records: pa.Table, column: str) -> Iterator[pl.DataFrame]:
-    """The items of a column of lists, each with its frame's `position`."""
+    """Yield the items of a list column in chunks, each item with its frame's `position`."""
     for start in range(0, len(records), _FRAMES_AT_ONCE):
         rows = unnest(pl.Series(records[column].slice(start, _FRAMES_AT_ONCE)))
         yield rows.with_columns(pl.col("position") + start)
 
 
-def _of_classes(voters: Sequence[Voter], scored: list[str] | None) -> pl.DataFrame:
-    """Records hold no scores for classes, so a vote weighs more the further down the labelled class is."""
+def _class_suspects(voters: Sequence[Voter], scored: list[str] | None) -> pl.DataFrame:
+    """Return the suspect classification labels.
+
+    Records hold no class scores, so a vote weighs more the lower the labelled class ranks.
+    """
 
     def votes(voter: Voter) -> pl.DataFrame:
         rows = pl.DataFrame(voter.records.select(["true_class", "top_class", "class_rank"]))

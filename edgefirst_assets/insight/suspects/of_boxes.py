@@ -1,4 +1,4 @@
-"""Suspect boxes. Each model that knows a class has an equal vote on it, weighed by its score."""
+"""Find suspect boxes. Each model that knows a class has an equal vote on it, weighted by its score."""
 
 from dataclasses import dataclass
 
@@ -9,10 +9,10 @@ from edgefirst_assets.insight.boxes import overlapping
 from edgefirst_assets.insight.suspects.table import BAD_BOX, MISSING, SPURIOUS, WRONG_CLASS
 
 _NEAR, _SAME_OBJECT, _FITTING = 0.1, 0.5, 0.7  # IoU
-_SURE = 0.2  # a score that vouches for a label of its own class
-_SPURIOUS_SHARE = 0.03  # the prior: the share of all labels that are on nothing
+_SURE = 0.2  # a detection with this score supports a label of its own class
+_SPURIOUS_SHARE = 0.03  # the prior: the share of all labels that mark no object
 _ALIKE = 41  # how many labels, in order of area, count as being of about one size
-_PART = 0.8  # of a detection, inside a label of its class
+_PART = 0.8  # a detection this far inside a label of its class is part of that object
 
 
 @dataclass(frozen=True)
@@ -23,11 +23,11 @@ class ModelVotes:
     votes: pl.DataFrame  # every model's detections, with its `model`, and scores from 0 to 1
 
 
-def box_suspects(ballot: ModelVotes) -> pl.DataFrame:
-    """`position` and the columns of a suspect. A label appears once, for its likeliest fault."""
-    truths, votes = ballot.truths.with_row_index("truth"), ballot.votes.with_row_index("vote")
+def box_suspects(tables: ModelVotes) -> pl.DataFrame:
+    """Return `position` and the suspect columns. A label appears once, for its likeliest fault."""
+    truths, votes = tables.truths.with_row_index("truth"), tables.votes.with_row_index("vote")
     pairs = _pairs(truths, votes)
-    truths = _with_habits(_with_support(truths, pairs).filter("scored"))
+    truths = _with_base_rates(_with_support(truths, pairs).filter("scored"))
     # A detection that fits a label of its own class says nothing against any other.
     free = votes.join(
         pairs.filter("same", pl.col("iou") >= _FITTING), on="vote", how="anti", maintain_order="left"
@@ -58,7 +58,7 @@ def _area(rows: pl.DataFrame) -> pl.Series:
 
 
 def _tally(pairs: pl.DataFrame, *by: str, weight: pl.Expr | None = None) -> pl.DataFrame:
-    """The mean over the voters of each one's best `weight`, with the best detection's label and box."""
+    """Average each voter's best `weight` within each group, keeping the best detection's label and box."""
     ranked = pairs.with_columns(weight=pl.col("score") if weight is None else weight)
     ranked = ranked.sort("weight", descending=True, maintain_order=True)
     best = ranked.unique([*by, "model"], keep="first", maintain_order=True)
@@ -70,7 +70,10 @@ def _tally(pairs: pl.DataFrame, *by: str, weight: pl.Expr | None = None) -> pl.D
 
 
 def _with_support(truths: pl.DataFrame, pairs: pl.DataFrame) -> pl.DataFrame:
-    """The best score on each label: `named` with its class, `fitted` closely too, and `seen` as anything."""
+    """Add the best detection score on each label.
+
+    `named` counts detections of its class, `fitted` those that also fit closely, and `seen` any class.
+    """
     score, iou = pl.col("score"), pl.col("iou")
     support = pairs.group_by("truth").agg(
         named=score.filter("same", iou >= _SAME_OBJECT).max(),
@@ -81,8 +84,8 @@ def _with_support(truths: pl.DataFrame, pairs: pl.DataFrame) -> pl.DataFrame:
     return joined.with_columns(pl.col("named", "fitted", "seen").fill_null(0))
 
 
-def _with_habits(truths: pl.DataFrame) -> pl.DataFrame:
-    """How often the models overlook, or fit loosely, the session's other labels of about each one's size."""
+def _with_base_rates(truths: pl.DataFrame) -> pl.DataFrame:
+    """Add how often the models miss, or fit loosely, the session's other labels of a similar size."""
 
     def share(flag: pl.Expr, among: pl.Expr) -> pl.Expr:
         count, total = (
@@ -99,8 +102,8 @@ def _with_habits(truths: pl.DataFrame) -> pl.DataFrame:
     return rows.sort("truth")
 
 
-def _unvouched(support: str) -> pl.Expr:
-    """1 for a label with no score in this column, a half at _SURE, and near 0 far above it."""
+def _unsupported(support: str) -> pl.Expr:
+    """Return 1 for a label with no score in this column, 0.5 at _SURE, and nearly 0 far above it."""
     return _SURE**2 / (_SURE**2 + pl.col(support) ** 2)
 
 
@@ -111,24 +114,24 @@ def _wrong_classes(truths: pl.DataFrame, claims: pl.DataFrame) -> pl.DataFrame:
     rows = truths.filter(pl.col("voters") > 0).join(
         rivals.drop("key"), on="truth", maintain_order="left_right"
     )
-    # The root, since two things speak against it: its class is not seen there, and another is.
-    return rows.with_columns(kind=pl.lit(WRONG_CLASS), score=pl.col("weight").sqrt() * _unvouched("named"))
+    # Take the root, since there are two pieces of evidence: its class is not detected, and another is.
+    return rows.with_columns(kind=pl.lit(WRONG_CLASS), score=pl.col("weight").sqrt() * _unsupported("named"))
 
 
 def _bad_boxes(truths: pl.DataFrame, claims: pl.DataFrame) -> pl.DataFrame:
     own = claims.filter("same").filter(pl.col("iou") == pl.col("iou").max().over("vote"))
-    # Too little overlap and it is another object. Nearly enough and it is the model's imprecision.
+    # A very low IoU means another object, and a nearly sufficient one is just the model's imprecision.
     misfit = pl.min_horizontal(pl.col("iou") / 0.25, (0.75 - pl.col("iou")) / 0.25, 1)
     rows = truths.join(
         _tally(own, "truth", weight=pl.col("score") * misfit), on="truth", maintain_order="left"
     )
     return rows.with_columns(
-        kind=pl.lit(BAD_BOX), score=pl.col("weight") * _unvouched("fitted") * (1 - pl.col("usually_loose"))
+        kind=pl.lit(BAD_BOX), score=pl.col("weight") * _unsupported("fitted") * (1 - pl.col("usually_loose"))
     )
 
 
 def _spurious(truths: pl.DataFrame) -> pl.DataFrame:
-    """A label that no model sees is suspect as far as they do see labels of its size and of its class."""
+    """Score the labels that no model detects, higher if their size and class are usually detected."""
     is_unseen, by_size = pl.col("seen") == 0, pl.col("usually_unseen")
     alike = "session", "key"
     by_class = (is_unseen.sum().over(alike) - is_unseen + by_size) / (pl.len().over(alike) + 2)
@@ -137,7 +140,7 @@ def _spurious(truths: pl.DataFrame) -> pl.DataFrame:
 
 
 def _missing(free: pl.DataFrame, pairs: pl.DataFrame, faults: pl.DataFrame) -> pl.DataFrame:
-    """Detections on no label. Of those that overlap, the best-scoring one is listed."""
+    """Return the detections that match no label. Of overlapping ones, only the best-scoring is listed."""
     misplaced = faults.filter(kind=BAD_BOX)["truth"].implode()
     is_beside = pl.col("same") & (
         (pl.col("iou") >= 0.25) & pl.col("truth").is_in(misplaced) | (pl.col("inside") >= _PART)

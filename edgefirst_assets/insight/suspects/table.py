@@ -12,7 +12,7 @@ SUSPECT_COLUMNS = {
     "kind": Column(pl.String(), ", ".join(KINDS)),
     "label": Column(pl.String(), "The class that it is labelled with; null if the label is missing"),
     "suggested": Column(pl.String(), "The class that the models give it; null if they see nothing"),
-    "score": Column(pl.Float64(), "From 0 to 1: how strongly the models speak against the label"),
+    "score": Column(pl.Float64(), "From 0 to 1: how strongly the models contradict the label"),
     "box": Column(
         pl.Array(pl.Float64, 4), "The label's left, top, width and height, or the missing object's"
     ),
@@ -22,7 +22,7 @@ SUSPECTS = schema_of(SUSPECT_COLUMNS)
 
 
 def likeliest_first(suspects: pl.DataFrame) -> pl.DataFrame:
-    """Ties keep the frames' order, however the sessions' parts were put together."""
+    """Sort by descending score. Ties go by session and frame, so the order of the parts does not matter."""
     return suspects.sort(-pl.col("score"), "session", *FRAME_KEY, maintain_order=True)
 
 

@@ -1,1 +1,1 @@
-"""Running a model elsewhere, through its `runner`."""
+"""Run a model on a remote board, through its `runner` command."""

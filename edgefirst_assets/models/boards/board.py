@@ -1,4 +1,4 @@
-"""What planning knows of a board. It is remembered, so that only work needs the board to be on."""
+"""A board's configuration and identity. The identity is cached, so planning works while the board is off."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,20 +10,20 @@ from edgefirst_assets.storage.memo import Memo
 
 
 class BoardIdentity(Record):
-    """What a board says of itself."""
+    """The runtime, CPU and delegate that a board reports."""
 
-    release: str  # its runtime's
+    release: str  # the runtime's name and version
     cpu: str
     delegate_sha256: str | None
 
 
 @dataclass(frozen=True)
 class Board:
-    path: Path  # the model's, here
+    path: Path  # the model file on this machine
     config: ModelConfig
-    seconds: float  # to answer a request
+    seconds: float  # the timeout for each request
     memo: Memo
-    machine: BoardIdentity | None = None  # the one that predictions are keyed by
+    machine: BoardIdentity | None = None  # the identity that goes into the predictions' key
 
     @property
     def name(self) -> str:

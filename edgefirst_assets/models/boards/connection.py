@@ -1,4 +1,4 @@
-"""A model's time on its board: connecting, copying the model, and connecting again when the link drops."""
+"""Connect to a board, copy a model to it, and reconnect when the link drops."""
 
 import pkgutil
 import threading
@@ -22,23 +22,26 @@ from edgefirst_assets.storage.hashing import hash_value, sha256_of
 
 T = TypeVar("T")
 
-_PAUSES = (0.25, 1, 3, 6)  # seconds before each further try
+_PAUSES = (0.25, 1, 3, 6)  # seconds before each retry
 _CHUNK_BYTES = 1 << 20
 
-# The boards that this process has given up on, so that each further session fails without the pauses.
-_given_up: set[str] = set()
+# Boards that this process could not reach. Later sessions fail on them without waiting for retries.
+_unreachable: set[str] = set()
 
 
 class DeviceConnection:
-    """For any number of threads, one request at a time. The board is ours from its first use to `close`."""
+    """A thread-safe connection that sends one request at a time.
+
+    The board is locked against other runs from the model's first use until `close`.
+    """
 
     def __init__(self, board: Board, *, is_patient: bool = True) -> None:
-        """Without `is_patient`, a board that is off is not waited for."""
+        """If `is_patient` is false, fail at once on a board that is off instead of waiting for it."""
         runtime = runtime_for(board.path)
         if not (runtime.engine_class and runtime.file_class):
             raise ModelError(f"{runtime.package} cannot be used through a `runner`. Remove it.")
         self._board, self._engine_class, self._file_class = board, runtime.engine_class, runtime.file_class
-        self._is_patient = is_patient and board.name not in _given_up
+        self._is_patient = is_patient and board.name not in _unreachable
         self._lock = threading.Lock()
         self._link: Link | None = None
         self._machine = board.machine
@@ -52,16 +55,16 @@ class DeviceConnection:
 
     def describe(self) -> tuple[Graph, dict[str, bytes]]:
         def described(link: Link) -> tuple[Graph, dict[str, bytes]]:
-            return self._file.declared(link.ask("describe", name=self._copied(link))[0])
+            return self._file.declared(link.ask("describe", name=self._ensure_copied(link))[0])
 
         return self._with_link(described)
 
     def infer(self, tensor: NDArray[Any]) -> tuple[list[NDArray[Any]], int]:
-        """The outputs, and the nanoseconds that the board's runtime took."""
+        """Return the model's outputs and the inference time on the board in nanoseconds."""
 
         def inferred(link: Link) -> tuple[list[NDArray[Any]], int]:
             if not self._is_loaded:
-                link.ask("load", name=self._copied(link), shape=tensor.shape)
+                link.ask("load", name=self._ensure_copied(link), shape=tensor.shape)
                 self._is_loaded = True
             reply, outputs = link.ask("run", tensor)
             return outputs, int(reply["nanoseconds"])
@@ -80,12 +83,12 @@ class DeviceConnection:
                     return self._retried(work)
                 except (KeyError, TypeError, ValueError, AttributeError) as error:
                     self._failure = BoardError(
-                        f"the board's answer makes no sense ({first_line(error)}). Check `runner`."
+                        f"the board sent a malformed reply ({first_line(error)}). Check `runner`."
                     )
                 except (ModelError, BoardChangedError) as error:
                     self._failure = error
                 self._disconnect()
-            raise self._failure  # for the frames that were waiting, too
+            raise self._failure  # frames that were waiting for the lock get the same error
 
     def _retried(self, work: Callable[[Link], T]) -> T:
         pauses, started = list(_PAUSES), time.monotonic()
@@ -95,23 +98,23 @@ class DeviceConnection:
             except LinkLostError as error:
                 self._disconnect()
                 if not pauses or not (self._is_patient or time.monotonic() - started < _PAUSES[0]):
-                    _given_up.add(self._board.name)
+                    _unreachable.add(self._board.name)
                     self._is_patient = False
-                    raise BoardError(self._advice(error, len(_PAUSES) - len(pauses) + 1)) from error
+                    raise BoardError(self._failure_message(error, len(_PAUSES) - len(pauses) + 1)) from error
             time.sleep(pauses.pop(0))
 
     def _connect(self) -> Link:
         config = self._board.config
         self._link = link = Link(config.runner or (), self._engine_class, self._board.seconds)
         self._is_patient = True
-        _given_up.discard(self._board.name)
+        _unreachable.discard(self._board.name)
         options = Options(config.providers, config.delegate, config.threads or 1)
         found = BoardIdentity.model_validate(link.ask("identify", options=options)[0])
         self._board.remember(found)
         if self._machine not in (None, found):
             raise BoardChangedError(
                 f"The board that runs {self._board.path.name} has changed, and is now {found.cpu} with "
-                f"{found.release}. Run again, which redoes every session there."
+                f"{found.release}. Run again to redo every session on it."
             )
         self._machine = found
         return link
@@ -121,8 +124,8 @@ class DeviceConnection:
             self._link.close()
         self._link, self._has_files, self._is_loaded = None, False, False
 
-    def _copied(self, link: Link) -> str:
-        """The model's name on the board, once we hold the board and it has every file."""
+    def _ensure_copied(self, link: Link) -> str:
+        """Lock the board, copy any files that it lacks, and return the model's name there."""
         files = self._files
         if not self._has_files:
             link.ask("hold")
@@ -141,20 +144,20 @@ class DeviceConnection:
 
     @cached_property
     def _files(self) -> dict[str, tuple[Path, str]]:
-        """Each file and its SHA-256, by its name on the board. The model is first."""
+        """The local path and SHA-256 of each file, by its name on the board. The model comes first."""
         model = self._board.path
         paths = {f".model{model.suffix.lower()}": model}
         paths |= {name: model.parent / name for name in _inside_their_folder(self._file.companions())}
         digests = {name: sha256_of(path) for name, path in paths.items()}
         return {f"{hash_value(digests)}/{name}": (path, digests[name]) for name, path in paths.items()}
 
-    def _advice(self, error: LinkLostError, tries: int) -> str:
-        """The runner's words are left out, since they may hold a password."""
+    def _failure_message(self, error: LinkLostError, tries: int) -> str:
+        """Return the error message. It omits the runner's arguments, which may contain a password."""
         return (
             f"its runner {error}{f', in each of {tries} tries' if tries > 1 else ''}. Check that "
             "the board is on, and that `runner` starts Python 3.8 or later there, with NumPy and the "
             "model's runtime, and asks for no password. If the model is that slow, raise `timeout_seconds`. "
-            "Stored results are whole, and the next run goes on from them."
+            "Stored predictions are intact, and the next run resumes from them."
         )
 
 

@@ -1,4 +1,4 @@
-"""One connection to a board: the runner's process, and our program at its other end."""
+"""One connection to a board: the runner subprocess, and the server program that it starts on the board."""
 
 import contextlib
 import math
@@ -27,7 +27,7 @@ _BEFORE_THE_ENGINE = (
     f"{_PORTABLE}.wire",
     f"{_PORTABLE}.server",
 )
-# Python's prompt would go on after an error, and take our requests for code.
+# The program always exits. Otherwise Python's prompt would continue after an error and run requests as code.
 _PROGRAM = """\
 import sys
 sys.path[:] = filter(None, sys.path)  # or a file in the working directory could shadow a module
@@ -51,33 +51,33 @@ PYTHON_FLAGS = ("-q", "-i")
 
 
 class LinkLostError(Exception):
-    """The runner ended, hung or answered nonsense. The message completes "its runner ..."."""
+    """The runner exited, hung or sent an invalid reply. The message completes "its runner ..."."""
 
 
 class Link:
-    """For one thread at a time. After a LinkLostError it is closed."""
+    """A request-reply channel for one thread at a time. It is closed after a LinkLostError."""
 
     def __init__(self, command: Sequence[str], engine_class: str, seconds: float) -> None:
         self._command, self._seconds, self._is_overdue = command, seconds, False
-        self._complaints = tempfile.TemporaryFile()  # noqa: SIM115
+        self._stderr = tempfile.TemporaryFile()  # noqa: SIM115
         try:
-            # In a session of its own, it cannot wait for a password, and can be ended with its children.
+            # In its own process session it cannot prompt for a password, and is killed with its children.
             self._process = subprocess.Popen(
                 [*command, *PYTHON_FLAGS],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                stderr=self._complaints,
+                stderr=self._stderr,
                 start_new_session=True,
             )
         except OSError as error:
-            self._complaints.close()
+            self._stderr.close()
             raise ModelError(
-                f"the first word of its runner cannot be started: {error.strerror}. Correct `runner`, "
-                'which lists each word by itself, like ["ssh", "pi@board", "python3"].'
+                f"the command of its runner cannot be started: {error.strerror}. Correct `runner`, "
+                'which lists each argument separately, like ["ssh", "pi@board", "python3"].'
             ) from None
         assert self._process.stdin and self._process.stdout
         self._requests, self._replies = self._process.stdin, self._process.stdout
-        with self._watched(_STARTING_SECONDS):
+        with self._watchdog(_STARTING_SECONDS):
             self._requests.write(program_line(engine_class, math.ceil(seconds) + 1))
             self._requests.flush()
             while (line := self._replies.readline(_QUOTED_BYTES)) != GREETING:  # a login may print first
@@ -85,18 +85,18 @@ class Link:
                     raise EOFError
 
     def ask(self, request: str, *arrays: Any, **fields: object) -> tuple[dict[str, Any], list[Any]]:
-        with self._watched(self._seconds):
+        with self._watchdog(self._seconds):
             send(self._requests, {"request": request, **fields}, arrays)
             reply, outputs = receive(self._replies)
         while reply.get("busy"):
-            with self._watched(self._seconds):
+            with self._watchdog(self._seconds):
                 reply, outputs = receive(self._replies)
         if "error" in reply:
-            raise ModelError(_plain(str(reply["error"])))
+            raise ModelError(_printable(str(reply["error"])))
         return reply, outputs
 
     def close(self) -> str:
-        """Returns the last line that the runner or the board printed."""
+        """Stop the runner, and return the last line of its standard error."""
         ending = threading.Timer(_ENDING_SECONDS, self._kill)
         ending.start()
         for stream in (self._requests, self._replies):
@@ -104,18 +104,20 @@ class Link:
                 stream.close()
         self._process.wait()
         ending.cancel()
-        if self._complaints.closed:
+        if self._stderr.closed:
             return ""
-        with self._complaints as file:
+        with self._stderr as file:
             file.seek(max(0, file.seek(0, os.SEEK_END) - _READ_BYTES))
             lines = file.read().decode(errors="replace").replace(">>> ", "").strip().splitlines()
         return (
-            _plain(without_arguments(lines[-1], self._command))[-_QUOTED_BYTES:].rstrip(". ") if lines else ""
+            _printable(without_arguments(lines[-1], self._command))[-_QUOTED_BYTES:].rstrip(". ")
+            if lines
+            else ""
         )
 
     @contextlib.contextmanager
-    def _watched(self, seconds: float) -> Iterator[None]:
-        """A dead network closes no pipe, so the runner is ended, which does."""
+    def _watchdog(self, seconds: float) -> Iterator[None]:
+        """Kill the runner after `seconds`. A dead network closes no pipe, so reads would block forever."""
         watchdog = threading.Timer(seconds, self._give_up)
         watchdog.daemon = True
         watchdog.start()
@@ -125,7 +127,7 @@ class Link:
             watchdog.cancel()
             said = self.close()
             how = f"ended with exit code {self._process.returncode}"
-            how = "gave an answer that is not our program's" if isinstance(error, ValueError) else how
+            how = "sent an invalid reply" if isinstance(error, ValueError) else how
             how = f"gave no answer within {seconds:g} seconds" if self._is_overdue else how
             raise LinkLostError(f"{how} ({said})" if said else how) from error
         except BaseException:
@@ -140,12 +142,12 @@ class Link:
 
     def _kill(self) -> None:
         with contextlib.suppress(OSError):
-            if self._process.returncode is None:  # or its number may be another's by now
+            if self._process.returncode is None:  # otherwise its pid may have been reused
                 os.killpg(self._process.pid, signal.SIGKILL)
 
 
 def without_arguments(text: str, command: Sequence[str]) -> str:
-    """Replace each argument that `text` repeats, and each part of one, by its place in the runner."""
+    """Replace each runner argument in `text`, or part of one, with its position in the command."""
     places = {
         part: place
         for place, word in enumerate(command[1:], 2)
@@ -165,13 +167,13 @@ def without_arguments(text: str, command: Sequence[str]) -> str:
     )
 
 
-def _plain(text: str) -> str:
-    """Without control characters, since a board's text is printed on the terminal."""
+def _printable(text: str) -> str:
+    """Replace control characters with spaces, since a board's text is printed on the terminal."""
     return "".join(each if each.isprintable() else " " for each in text)
 
 
 def program_line(engine_class: str, patience: int) -> bytes:
-    """As one line for Python's prompt."""
+    """Return the server program as one line for Python's interactive prompt."""
     module, _, engine = engine_class.partition(":")
     sources = [(name, _source_of(name)) for name in (*_BEFORE_THE_ENGINE, module)]
     program = _PROGRAM.format(
@@ -181,7 +183,7 @@ def program_line(engine_class: str, patience: int) -> bytes:
 
 
 def _source_of(module: str) -> str:
-    """Without importing it, since this machine may lack the engine's library."""
+    """Return a module's source without importing it, since this machine may lack the engine's library."""
     spec = find_spec(module)
     assert spec and spec.origin
     return Path(spec.origin).read_text(encoding="utf-8")

@@ -1,1 +1,1 @@
-"""One file for each kind of output head."""
+"""Decoders that turn output tensors into predictions, with one module for each family of heads."""

@@ -11,7 +11,7 @@ from edgefirst_assets.models.decoders.decoder import Decoded, Decoder, Detection
 from edgefirst_assets.models.decoders.head import Arrays, Grid, Head, OutputTensor
 from edgefirst_assets.models.settings import Selection
 
-# No set of boxes in pixels stays under this, and no set of fractions reaches it.
+# The largest box coordinate is above this if boxes are in pixels, and below it if they are normalised.
 _LARGEST_FRACTION = 4.0
 _LARGEST_ROUNDED_SCORE = 1.1
 _COARSE_BOX_STEP = 0.01  # of the input's longer side; 8 bits spread over the input give 0.004
@@ -27,12 +27,13 @@ class Candidates(NamedTuple):
 def pick(
     stored: NDArray[Any], selection: Selection, to_score: Callable[[NDArray[Any]], NDArray[Any]] = np.asarray
 ) -> Candidates:
-    """The entries of an N x C table that score above the floor: each row's best, or all if multi-label.
+    """Return the entries of an N x C score table that exceed the score floor.
 
-    `to_score` must be increasing. It sees each row's maximum, so most values are never dequantised.
+    Each row gives its best class, or every class in multi-label mode. `to_score` must be increasing. It is
+    applied to each row's maximum, so most values are never dequantised.
     """
     if stored.flags.c_contiguous and not selection.multi_label:
-        # Along short rows, NumPy finds the place of the maximum sooner than the maximum.
+        # Along short rows, NumPy's argmax is faster than its max.
         columns = stored.argmax(axis=1)
         best = to_score(stored[np.arange(len(stored)), columns])
         rows = np.flatnonzero(best > selection.score_floor)
@@ -51,13 +52,16 @@ def sigmoid(logits: NDArray[Any]) -> NDArray[Any]:
 
 
 def softmax(logits: NDArray[Any]) -> NDArray[Any]:
-    """Over the last axis."""
+    """Apply softmax over the last axis."""
     weights = np.exp(logits - logits.max(axis=-1, keepdims=True))
     return np.asarray(weights / weights.sum(axis=-1, keepdims=True))
 
 
 def box_scale(output: OutputTensor, stored_boxes: NDArray[Any], head: Head) -> NDArray[np.float32]:
-    """Four factors that turn x, y, x, y into input pixels. Exporters give fractions or pixels."""
+    """Return four factors that scale x, y, x, y to input pixels.
+
+    Exporters give either normalised or pixel coordinates.
+    """
     normalized = output.info.normalized
     if normalized is None:
         normalized = not stored_boxes.size or bool(output.real(stored_boxes.max()) < _LARGEST_FRACTION)
@@ -65,19 +69,22 @@ def box_scale(output: OutputTensor, stored_boxes: NDArray[Any], head: Head) -> N
 
 
 def are_fractions(values: NDArray[Any]) -> bool:
-    """Whether coordinates are fractions of the input, rather than pixels."""
+    """Return whether coordinates are normalised to the input size, rather than in pixels."""
     return bool(values.max(initial=0) < _LARGEST_FRACTION)
 
 
 def are_probabilities(values: NDArray[Any]) -> bool:
-    """Whether scores are probabilities, rather than logits, which in a detector are nearly all negative."""
+    """Return whether scores are probabilities rather than logits.
+
+    A detector's logits are nearly all negative.
+    """
     return bool(
         values.min(initial=0) > 1 - _LARGEST_ROUNDED_SCORE and values.max(initial=0) <= _LARGEST_ROUNDED_SCORE
     )
 
 
 def class_indices(values: NDArray[Any], class_count: int) -> NDArray[np.intp]:
-    """N class ids, which the model may have written as floats."""
+    """Convert N class ids, which the model may have written as floats, to valid integer indices."""
     if values.size and not -0.5 < values.min() <= values.max() < class_count - 0.5:
         raise ModelError(
             f"it gave class ids from {values.min():g} to {values.max():g}, but has names for 0 to "
@@ -87,7 +94,7 @@ def class_indices(values: NDArray[Any], class_count: int) -> NDArray[np.intp]:
 
 
 def prototype_choices(head: Head) -> Iterator[tuple[Head, Grid | None]]:
-    """The head as it is, then with its finest map set aside as mask prototypes."""
+    """Yield the head without mask prototypes, then with its finest feature map split off as prototypes."""
     yield head, None
     grids = [
         grid for output in head.outputs if output.info.role != "semantic" and (grid := head.grid(output))
@@ -106,13 +113,13 @@ def box_decoder(
     warnings: tuple[str, ...] = (),
     **traits: Any,
 ) -> Decoder:
-    """`traits` are further fields of the Decoder."""
+    """Wrap a `detect` function in a Decoder. `traits` are passed on as Decoder fields."""
 
     def decode(arrays: Arrays, selection: Selection) -> Decoded:
         found = detect(arrays, selection)
         if found.scores.max(initial=0) > _LARGEST_ROUNDED_SCORE:
             raise ModelError(
-                f"it gave a score of {found.scores.max():g}, which is no probability. Check `decoder`, "
+                f"it gave a score of {found.scores.max():g}, which is not a probability. Check `decoder`, "
                 "and that the export kept the final activation."
             )
         if prototypes is None:
@@ -126,7 +133,7 @@ def box_decoder(
 
 
 def step_warnings(head: Head, boxes: OutputTensor, scores: OutputTensor) -> tuple[str, ...]:
-    """Warn where quantised outputs are too coarse to carry what the network computes."""
+    """Return warnings for box or score outputs whose quantisation step is too coarse."""
     warnings = []
     side, scale, score_step = (
         max(head.size),

@@ -1,4 +1,4 @@
-"""One probability, or one logit, for each class."""
+"""The decoder for classifiers, which give one probability or one logit for each class."""
 
 from edgefirst_assets.models.decoders.candidates import softmax
 from edgefirst_assets.models.decoders.decoder import Decoded, Decoder

@@ -1,4 +1,4 @@
-"""What a decoder is, and what it returns. All coordinates here are in input pixels."""
+"""The Decoder type and what it returns. All coordinates here are in input pixels."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -21,7 +21,7 @@ class Detections:
     coefficients: NDArray[np.float32] | None = None  # N x K: each mask's weights for the prototypes
     prototypes: NDArray[np.float32] | None = None  # rows x columns x K, covering the input
     keypoints: NDArray[Any] | None = None  # N x K x 3: x, y and a score
-    corners: NDArray[Any] | None = None  # N x 4 x 2, of a turned box whose bounds are `xyxy`
+    corners: NDArray[Any] | None = None  # N x 4 x 2, of an oriented box whose bounds are `xyxy`
 
 
 @dataclass(frozen=True)
@@ -33,16 +33,19 @@ class Decoded:
 
 @dataclass(frozen=True)
 class Decoder:
-    """Made by a `fit(head)` function, which returns None for outputs that are not its kind."""
+    """A decoder for one model's outputs.
+
+    A `fit(head)` function makes it, or returns None if the outputs do not fit.
+    """
 
     decode: Callable[[Arrays, Selection], Decoded]
-    tasks: tuple[str, ...]  # the names of those that its results are scored for
+    tasks: tuple[str, ...]  # the names of the tasks that its predictions are scored on
     needs_nms: bool = False
     warnings: tuple[str, ...] = ()
     detects: bool = False  # it gives `detections`, so thresholds and NMS apply
     defaults: Mapping[str, Any] = field(default_factory=dict)  # settings that such models are trained with
     version: int = 1  # raise it when the same outputs would decode differently
-    # Where several decoders fit the shapes: whether one frame's outputs show that this is the wrong one.
+    # Breaks a tie between decoders that fit the shapes: true if one frame's outputs rule this one out.
     is_refuted_by: Callable[[Arrays], bool] = lambda arrays: False
-    is_fallback: bool = False  # chosen unasked only where every other is refuted
-    must_be_named: bool = False  # its shapes are also those of a detector with the wrong `labels`
+    is_fallback: bool = False  # chosen automatically only if every other decoder is ruled out
+    must_be_named: bool = False  # its shapes also fit a plain detector with the wrong `labels`

@@ -26,7 +26,7 @@ _USUAL_QUERIES = 300
 
 
 def fit_detr(head: Head) -> Decoder | None:
-    """DETR: for each query, logits whose last means no object, and a normalised cxcywh box."""
+    """Fit DETR: each query has a normalised cxcywh box and logits, the last of which means no object."""
     if len(head.outputs) != 2:
         return None
     parts = find_parts(head.outputs, {"boxes": 4, "scores": len(head.classes) + 1}, rows_of)
@@ -43,14 +43,14 @@ def fit_detr(head: Head) -> Decoder | None:
 
 
 def fit_rfdetr(head: Head) -> Decoder | None:
-    """RF-DETR: DETR's outputs, but each class is scored by a sigmoid, and there is no class for no object."""
+    """Fit RF-DETR: DETR's outputs, but with a sigmoid for each class and without a no-object class."""
     defaults = {"fit": "resize", "normalize": "imagenet"}
     # A model that was fine-tuned has one logit more than it has classes.
     return fit_logits(head, 0, defaults) or fit_logits(head, 1, defaults)
 
 
 def fit_logits(head: Head, spare: int, defaults: Mapping[str, Any]) -> Decoder | None:
-    """For each query, a normalised cxcywh box, and a logit for each class and `spare` more."""
+    """Fit a head whose queries have a normalised cxcywh box, a logit for each class, and `spare` more."""
     count = len(head.classes)
     parts = (
         find_parts(head.outputs, {"boxes": 4, "scores": count + spare}, rows_of)
@@ -74,7 +74,7 @@ def fit_logits(head: Head, spare: int, defaults: Mapping[str, Any]) -> Decoder |
         )
 
     def is_refuted_by(arrays: Arrays) -> bool:
-        """On any frame, most of DETR's queries say that they hold no object."""
+        """Rule out probabilities, and plain DETR, most of whose queries predict no object on any frame."""
         values = logits.output.real(logits.read(arrays))
         return are_probabilities(values) or bool((values.argmax(axis=1) >= count).mean() > 0.5)
 
@@ -82,7 +82,7 @@ def fit_logits(head: Head, spare: int, defaults: Mapping[str, Any]) -> Decoder |
 
 
 def fit_rtdetr(head: Head) -> Decoder | None:
-    """RT-DETR gives a normalised cxcywh box with its score and class, or with every class's score."""
+    """Fit RT-DETR: a normalised cxcywh box with its score and class, or with every class's score."""
     if len(head.outputs) != 1:
         return fit_logits(head, 0, _DEFAULTS)  # as its authors and Hugging Face export it
     count = len(head.classes)

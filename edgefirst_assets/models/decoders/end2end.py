@@ -1,4 +1,4 @@
-"""Models that select their own detections: rows of xyxy, score, class and perhaps mask coefficients."""
+"""The decoder for end-to-end models: rows of xyxy, score, class and optional mask coefficients."""
 
 from typing import Any
 
@@ -33,7 +33,7 @@ def fit(head: Head) -> Decoder | None:
 def selected_rows(
     head: Head, output: Rows, arrays: Arrays, selection: Selection
 ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-    """Those that score above the floor, and the factors that turn their boxes into input pixels."""
+    """Return the N x width rows above the score floor, and four factors that scale boxes to input pixels."""
     stored = output.read(arrays)
     stored = stored[np.flatnonzero(output.real(stored[:, 4]) > selection.score_floor)]
     return output.real(stored), box_scale(output, stored[:, :4], head)
@@ -44,7 +44,7 @@ def _decoder(head: Head, output: Rows, prototypes: Grid | None) -> Decoder:
         rows, scale = selected_rows(head, output, arrays, selection)
         if _are_not_corners(rows[rows[:, 4] > _CONFIDENT]):
             raise ModelError(
-                'its boxes end before they start, so they are no corners. Try `decoder = "rtdetr"`.'
+                'its boxes end before they start, so they are not xyxy corners. Try `decoder = "rtdetr"`.'
             )
         xyxy = rows[:, :4] * scale
         return Detections(xyxy, rows[:, 4], class_indices(rows[:, 5], len(head.classes)), rows[:, 6:])
@@ -60,7 +60,7 @@ def _decoder(head: Head, output: Rows, prototypes: Grid | None) -> Decoder:
 
 
 def _are_not_corners(rows: NDArray[Any]) -> bool:
-    """Whether most boxes end before they start, as normalised cxcywh does when it is read as xyxy."""
+    """Return whether most boxes end before they start, as normalised cxcywh does when read as xyxy."""
     boxes = rows[rows[:, :4].any(axis=1), :4]
     is_inverted = (boxes[:, 2:] < boxes[:, :2] - _ROUNDING).any(axis=1)
     return are_fractions(boxes) and bool(2 * is_inverted.sum() > len(boxes))

@@ -1,4 +1,4 @@
-"""The outputs of a graph with its own NMS: boxes, scores, classes, and how many of them are filled."""
+"""Decoders for graphs with built-in NMS, whose outputs are boxes, scores, classes and a detection count."""
 
 import math
 from typing import Any, NamedTuple
@@ -20,7 +20,7 @@ class FourOutputs(NamedTuple):
     filled: OutputTensor
 
     def above(self, arrays: Arrays, floor: float) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
-        """N x 4 boxes in the graph's order of coordinates, N scores and N class numbers."""
+        """Return N x 4 boxes in the graph's coordinate order, N scores and N class ids, above `floor`."""
         valid = slice(max(0, round(self.filled.real(arrays[self.filled.index]).item())))
         scores, ids = (each.real(arrays[each.index][0, valid]) for each in (self.scores, self.classes))
         kept = scores > floor
@@ -62,7 +62,7 @@ def _scores_and_classes(
 
 
 def fit_efficient_nms(head: Head) -> Decoder | None:
-    """TensorRT's EfficientNMS, as in YOLOv6, gives xyxy boxes in pixels, and classes from 0."""
+    """Fit TensorRT's EfficientNMS, as in YOLOv6: xyxy boxes in pixels, and classes from 0."""
     if (outputs := find_four_outputs(head)) is None:
         return None
 
@@ -75,7 +75,7 @@ def fit_efficient_nms(head: Head) -> Decoder | None:
 
 
 def fit_ssd(head: Head) -> Decoder | None:
-    """TensorFlow's post-process gives normalised ymin, xmin, ymax, xmax, classes, scores and a count."""
+    """Fit TensorFlow's SSD post-process: normalised ymin, xmin, ymax, xmax, classes, scores and a count."""
     if (outputs := find_four_outputs(head)) is None:
         return None
     # Label maps list the background. TFLite's operator leaves it out of its numbering, and the detection

@@ -1,4 +1,4 @@
-"""A model's outputs, as a decoder looks at them to find whether it fits."""
+"""Views of a model's output tensors, which decoders use to check whether they fit."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -49,14 +49,14 @@ class Rows(OutputTensor):
     transposed: bool
 
     def read(self, arrays: Arrays) -> NDArray[Any]:
-        """Count x width as stored, without a copy. A graph with its own NMS may vary the count."""
+        """Return the stored values as count x width, without a copy. Built-in NMS may vary the count."""
         array = arrays[self.index]
         return array.reshape(self.width, -1).T if self.transposed else array.reshape(-1, self.width)
 
 
 @dataclass(frozen=True)
 class Grid(Rows):
-    """Rows that are the cells of a map over the input."""
+    """An output whose rows are the cells of a feature map over the input."""
 
     size: tuple[int, int]  # columns, rows
 
@@ -66,8 +66,8 @@ class Head:
     outputs: tuple[OutputTensor, ...]
     classes: tuple[str, ...]
     size: tuple[int, int]  # the input's width and height
-    layout: Layout  # the input's, which settles an output that could have either
-    keypoint_shape: tuple[int, int] | None = None  # the setting
+    layout: Layout  # the input's layout, which is assumed for an ambiguous output
+    keypoint_shape: tuple[int, int] | None = None  # the `keypoint_shape` setting
 
     @classmethod
     def of(cls, outputs: Sequence[TensorInfo], classes: Sequence[str], settings: Settings) -> Self:
@@ -86,7 +86,10 @@ class Head:
         return [every] if is_object.all() or not is_object.any() else [every, every[is_object]]
 
     def grid(self, output: OutputTensor, width: int | None = None) -> Grid | None:
-        """The output as a map of `width` channels or, without one, as a map in the input's proportions."""
+        """View the output as a feature map of `width` channels, or return None if it is not one.
+
+        Without `width`, the map must have the input's aspect ratio.
+        """
         if len(output.shape) != 4 or output.shape[0] != 1:
             return None
         _, first, second, third = output.shape
@@ -99,7 +102,7 @@ class Head:
 
 
 def rows_of(output: OutputTensor, width: int, *, either_way: bool = False) -> Rows | None:
-    """The output as (1, N, width) or, if `either_way`, by preference as (1, width, N)."""
+    """View a (1, N, width) output as rows, or return None. `either_way` tries (1, width, N) first."""
     if len(output.shape) != 3 or output.shape[0] != 1:
         return None
     if either_way and output.shape[1] == width:
@@ -110,7 +113,7 @@ def rows_of(output: OutputTensor, width: int, *, either_way: bool = False) -> Ro
 
 
 def assign_roles(options: dict[Role, list[Rows]]) -> dict[Role, Rows] | None:
-    """Give each role one of the outputs that have its shape. Metadata, then names, settle a tie."""
+    """Assign each role one of the outputs that have its shape. Metadata, then names, break a tie."""
     if not all(options.values()) or len({o.index for each in options.values() for o in each}) != len(options):
         return None
     assigned: dict[Role, Rows] = {}

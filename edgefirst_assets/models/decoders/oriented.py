@@ -21,7 +21,7 @@ _TRAITS: dict[str, Any] = {"tasks": ("obb", "box"), "must_be_named": True}
 
 
 def fit_yolo(head: Head) -> Decoder | None:
-    """YOLOv8 and 11, and YOLO26 without its end-to-end head."""
+    """Fit YOLOv8 and 11, and YOLO26 without its end-to-end head."""
     for class_ids in head.class_choices:
         widths: dict[Role, int] = {"boxes": 4, "scores": len(class_ids), "angles": 1}
         if len(head.outputs) == 1 and (
@@ -33,23 +33,23 @@ def fit_yolo(head: Head) -> Decoder | None:
 
 
 def fit_end2end(head: Head) -> Decoder | None:
-    """YOLO26, and exports with NMS."""
+    """Fit YOLO26, and exports with built-in NMS."""
     if len(head.outputs) != 1 or not (output := rows_of(head.outputs[0], 7)):
         return None
 
     def detect(arrays: Arrays, selection: Selection) -> Detections:
         rows, scale = end2end.selected_rows(head, output, arrays, selection)
         classes = class_indices(rows[:, 5], len(head.classes))
-        return _turned(Detections(cxcywh_to_xyxy(rows[:, :4] * scale), rows[:, 4], classes), rows[:, 6])
+        return _rotated(Detections(cxcywh_to_xyxy(rows[:, :4] * scale), rows[:, 4], classes), rows[:, 6])
 
     return box_decoder(detect, needs_nms=False, warnings=step_warnings(head, output, output), **_TRAITS)
 
 
 def _with_angles(part: Part, found: Detections, arrays: Arrays, rows: NDArray[np.intp]) -> Detections:
-    return _turned(found, part.real(arrays, rows)[:, 0])
+    return _rotated(found, part.real(arrays, rows)[:, 0])
 
 
-def _turned(found: Detections, radians: NDArray[Any]) -> Detections:
+def _rotated(found: Detections, radians: NDArray[Any]) -> Detections:
     low, high = np.hsplit(found.xyxy.astype(np.float64), 2)
     corners = corners_of(np.hstack([(low + high) / 2, high - low]), radians)
     return replace(found, xyxy=bounds_of(corners), corners=corners)

@@ -1,4 +1,4 @@
-"""Boxes, scores and coefficients, whether a model joins them in one output or keeps them apart."""
+"""Locate boxes, scores and coefficients, whether they share one output or have one each."""
 
 from collections.abc import Callable, Sequence
 from itertools import accumulate
@@ -16,11 +16,11 @@ class Part(NamedTuple):
     columns: slice
 
     def read(self, arrays: Arrays) -> NDArray[Any]:
-        """Every candidate's values as stored, without a copy."""
+        """Return every candidate's values as stored (count x part width), without a copy."""
         return self.output.read(arrays)[:, self.columns]
 
     def real(self, arrays: Arrays, rows: NDArray[np.intp]) -> NDArray[np.float32]:
-        """These candidates x the width of the part, dequantised."""
+        """Return the dequantised values of the candidates in `rows` (len(rows) x part width)."""
         return self.output.real(self.read(arrays)[rows])
 
 
@@ -29,7 +29,10 @@ def find_parts(
     widths: dict[Role, int],
     as_rows: Callable[[OutputTensor, int], Rows | None],
 ) -> dict[Role, Part] | None:
-    """Account for all of `outputs`: one with the roles side by side in order, or one for each role."""
+    """Locate each role in `outputs`, or return None if some output is left unexplained.
+
+    There must be one output with the roles side by side in order, or one output for each role.
+    """
     if len(outputs) == 1 and (joined := as_rows(outputs[0], sum(widths.values()))):
         ends = zip(widths.items(), accumulate(widths.values()), strict=True)
         return {role: Part(joined, slice(end - width, end)) for (role, width), end in ends}

@@ -1,4 +1,4 @@
-"""Ultralytics' pose heads: a detector's, with x, y and perhaps a score for each keypoint at the end."""
+"""Ultralytics' pose heads: a detection head followed by x, y and an optional score for each keypoint."""
 
 from dataclasses import replace
 from functools import partial
@@ -25,7 +25,7 @@ _TASKS = ("pose", "box")
 
 
 def fit_yolo(head: Head) -> Decoder | None:
-    """YOLOv8 and 11, and YOLO26 without its end-to-end head."""
+    """Fit YOLOv8 and 11, and YOLO26 without its end-to-end head."""
     shape = head.keypoint_shape or COCO_SHAPE
     for class_ids in head.class_choices:
         widths: dict[Role, int] = {"boxes": 4, "scores": len(class_ids), "keypoints": shape[0] * shape[1]}
@@ -36,7 +36,7 @@ def fit_yolo(head: Head) -> Decoder | None:
 
 
 def fit_end2end(head: Head) -> Decoder | None:
-    """YOLO26, and exports with NMS."""
+    """Fit YOLO26, and exports with built-in NMS."""
     count, depth = head.keypoint_shape or COCO_SHAPE
     if len(head.outputs) != 1 or not (output := rows_of(head.outputs[0], 6 + count * depth)):
         return None
@@ -56,7 +56,10 @@ def _with_keypoints(
 
 
 def _in_pixels(head: Head, values: NDArray[Any]) -> NDArray[np.float32]:
-    """Some exports give their boxes in fractions and their keypoints in pixels."""
+    """Return N x K x 3 keypoints: x and y in input pixels, and a score.
+
+    The unit is detected separately, since some exports normalise their boxes but not their keypoints.
+    """
     count, depth = head.keypoint_shape or COCO_SHAPE
     keypoints = np.ones((len(values), count, 3), np.float32)
     keypoints[..., :depth] = values.reshape(-1, count, depth)

@@ -1,4 +1,4 @@
-"""The registered decoders, by the name that the `decoder` setting takes."""
+"""Fit the registered decoders to a model, including models that have both boxes and a semantic map."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -12,7 +12,7 @@ from edgefirst_assets.plugins import load_plugins
 
 
 def fit_decoders(head: Head) -> dict[str, Decoder]:
-    """Every decoder that accounts for all of the outputs, alone or together with a semantic map."""
+    """Return every decoder that explains all the outputs, alone or with a semantic map, by name."""
     fits = load_plugins("decoders").items()
     return {name: decoder for name, fit in fits if (decoder := fit(head) or multitask.fit(head, fit))}
 

@@ -1,4 +1,4 @@
-"""A class for each pixel: as ids, or as logits in either layout."""
+"""The decoder for semantic segmentation: a map of class ids, or of logits in NCHW or NHWC."""
 
 import cv2
 import numpy as np
@@ -31,7 +31,10 @@ def fit(head: Head) -> Decoder | None:
 
 
 def _id_map_shape(output: OutputTensor, head: Head) -> tuple[int, ...] | None:
-    """Only plain integers, or the input's own size, set a map of ids apart from a table of boxes."""
+    """Return the rows and columns of a map of class ids, or None if the output is not one.
+
+    Only an unscaled integer type or the input's own size distinguishes it from a table of boxes.
+    """
     shape = tuple(side for side in output.shape if side != 1)
     if len(shape) != 2 or output.shape[0] != 1:
         return None
@@ -40,7 +43,10 @@ def _id_map_shape(output: OutputTensor, head: Head) -> tuple[int, ...] | None:
 
 
 def _best_classes(logits: Grid, arrays: Arrays, head: Head) -> NDArray[np.uint16]:
-    """Coarse logits are enlarged to the input before the choice, as in training. The first of a tie wins."""
+    """Return the best class of each pixel. The first class wins a tie.
+
+    Coarse logits are first upsampled to the input size, as in training.
+    """
     stored = logits.read(arrays)
     if logits.size[0] >= head.size[0] and not logits.transposed:
         return np.asarray(stored.argmax(axis=1).reshape(logits.size[::-1]), np.uint16)

@@ -113,10 +113,12 @@ def decoder_of(
     with_shapes: Callable[[Detections, Arrays, NDArray[np.intp]], Detections] | None = None,
     **traits: Any,
 ) -> Decoder:
-    """`with_shapes` completes the detections, given their rows in the outputs.
+    """Build the decoder for flat YOLO outputs.
 
-    Flat scores are probabilities. EdgeFirst's `activation_required` applies only to outputs by stride,
-    though its converter writes it on these too.
+    `with_shapes` adds keypoints or angles to the detections, given their rows in the outputs.
+
+    Flat scores are probabilities. EdgeFirst's `activation_required` applies only to per-stride outputs,
+    though its converter writes it on flat ones too.
     """
     boxes, scores = parts["boxes"], parts["scores"]
 

@@ -1,4 +1,4 @@
-"""YOLOv5: rows of cxcywh, objectness, class scores and perhaps mask coefficients."""
+"""YOLOv5 and YOLOX: rows of cxcywh, objectness, class scores and optional mask coefficients."""
 
 from typing import Any
 
@@ -33,7 +33,7 @@ def fit(head: Head) -> Decoder | None:
 def pick_with_objectness(
     output: Rows, stored: NDArray[Any], class_count: int, selection: Selection
 ) -> Candidates:
-    """A score is objectness times class score, so rows of low objectness need no further look."""
+    """Pick from N x width rows by objectness times class score, skipping rows of low objectness."""
     objectness = output.real(stored[:, 4])
     rows = np.flatnonzero(objectness > selection.score_floor)
     found = pick(output.real(stored[rows, 5 : 5 + class_count]) * objectness[rows, None], selection)
@@ -53,7 +53,7 @@ def _decoder(head: Head, output: Rows, class_ids: NDArray[np.intp], prototypes: 
 
 
 def fit_yolox(head: Head) -> Decoder | None:
-    """YOLOX: YOLOv5's rows, but centres are offsets in a grid and sizes are logarithms."""
+    """Fit YOLOX: YOLOv5's rows, but centres are offsets in a grid and sizes are logarithms."""
     cells = _cells(head.size)
     for class_ids in head.class_choices:
         output = rows_of(head.outputs[0], 5 + len(class_ids)) if len(head.outputs) == 1 else None
@@ -63,7 +63,7 @@ def fit_yolox(head: Head) -> Decoder | None:
 
 
 def _cells(size: tuple[int, int]) -> NDArray[np.float32]:
-    """The column, row and stride of each candidate."""
+    """Return the grid column, grid row and stride of each candidate (N x 3)."""
     levels = []
     for stride in _STRIDES:
         rows, columns = np.indices((size[1] // stride, size[0] // stride)).reshape(2, -1)

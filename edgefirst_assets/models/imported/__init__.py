@@ -1,1 +1,1 @@
-"""Predictions made elsewhere, with one file for each format."""
+"""Readers for predictions that other programs made, with one module for each format."""

@@ -1,4 +1,7 @@
-"""COCO results: scored boxes, masks or keypoints, as a list or in a whole file. Numbers stay as written."""
+"""Read COCO results: scored boxes, masks or keypoints, as a list or a full dataset.
+
+Numbers are kept exact.
+"""
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
@@ -31,14 +34,14 @@ _COLUMNS = {POSITION: pl.Int64()} | {
 }
 _SHAPES = {"segmentation", "keypoints", "poly", "obb", "rbox"}
 _EXPECTED = 'Each result needs "image_id", "category_id", "score", and "bbox", "segmentation" or "keypoints".'
-_ODD_KEYPOINTS = "Its `keypoints` are not x, y and a score for each, so they are not scored. Write them so."
+_ODD_KEYPOINTS = "Its `keypoints` are not x, y, score triples, so they are not scored. Write them as triples."
 
 
 def read_coco(path: Path | HeldFile, target: Target) -> Results:
     try:
         results = load_json(unpacked(path.name, path.read_bytes()))
     except ValueError as error:
-        raise ModelError(f"this is not whole JSON in UTF-8: {error}. Write or copy it again.") from error
+        raise ModelError(f"this is not valid UTF-8 JSON: {error}. Write or copy it again.") from error
     except RecursionError:
         raise ModelError(f"its lists are nested too deeply to be results. {_EXPECTED}") from None
     if isinstance(results, dict) and isinstance(results.get("annotations"), list) and "images" in results:
@@ -51,7 +54,7 @@ def read_coco(path: Path | HeldFile, target: Target) -> Results:
 
 
 def _from_dataset(document: dict[str, Any], target: Target) -> Results:
-    """A whole COCO file, whose ids mean what its own `images` and `categories` say."""
+    """Read a full COCO file, whose ids refer to its own `images` and `categories`."""
     try:
         files = {_id_text(image["id"]): image["file_name"] for image in document.get("images") or ()}
         names = {_id_text(entry["id"]): str(entry["name"]) for entry in document.get("categories") or ()}
@@ -91,14 +94,14 @@ def _rows(results: Iterable[Any], target: Target, files: Mapping[str, str]) -> I
 
 
 def _id_text(value: object) -> str:
-    """Results that went through a float array have ids like 42.0."""
+    """Return an id as text. Results that went through a float array have ids like 42.0."""
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
 def _values(result: dict[str, Any], size: list[int]) -> tuple[Any, ...]:
     category = _id_text(result["category_id"])
     if not category.isdecimal() or len(category) > 18:
-        raise ValueError(f"its category_id {category} is no class number")
+        raise ValueError(f"its category_id {category} is not a class number")
     rle, corners, keypoints = (None, None, None) if _SHAPES.isdisjoint(result) else _shapes(result, size)
     if corners:
         box = box_around(corners, 2)
@@ -119,15 +122,15 @@ def _shapes(
 ) -> tuple[str | None, list[float] | None, list[float] | None]:
     rle = _rle(result["segmentation"], size) if result.get("segmentation") else None
     corners, keypoints = _corners(result), [*map(float, result.get("keypoints") or ())] or None
-    if not (keypoints and len(keypoints) % 3 and result.get("bbox")):  # or its box is still of use
+    if not (keypoints and len(keypoints) % 3 and result.get("bbox")):  # else only its box is used
         checked("keypoints", keypoints)
     return rle, corners, keypoints
 
 
 def _corners(result: dict[str, Any]) -> list[float] | None:
-    """Ultralytics writes `poly` and `rbox`, and hotcoco `obb`."""
-    if not result.get("poly") and (turned := result.get("obb") or result.get("rbox")):
-        return checked("corners", about_its_centre(*map(float, turned))["corners"])
+    """Return an oriented box's corners. Ultralytics writes `poly` and `rbox`, and hotcoco `obb`."""
+    if not result.get("poly") and (rotated := result.get("obb") or result.get("rbox")):
+        return checked("corners", about_its_centre(*map(float, rotated))["corners"])
     return checked("corners", result.get("poly"))
 
 

@@ -1,4 +1,4 @@
-"""DOTA's results for oriented boxes: a file for each class, whose lines are an image, a score and corners."""
+"""Read DOTA results for oriented boxes: one file per class, with an image, a score and corners per line."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -23,7 +23,7 @@ _COLUMNS = {POSITION: pl.Int64()} | {
 }
 
 
-def is_of_a_class(path: Path) -> bool:
+def is_class_file(path: Path) -> bool:
     return path.name.lower().startswith(_PREFIX)
 
 
@@ -43,7 +43,7 @@ def _rows(path: Path, target: Target) -> Iterator[tuple[Any, ...]]:
                 raise ValueError(line)
         except (ValueError, IndexError):
             raise ModelError(
-                f"{path.name}, line {number}: {line[:80]!r} is no result. "
+                f"{path.name}, line {number}: {line[:80]!r} is not a DOTA result. "
                 "Write `image score x1 y1 x2 y2 x3 y3 x4 y4`."
             ) from None
         if (position := by_name(" ".join(fields[:-9]))) is not None:

@@ -1,4 +1,4 @@
-"""An EdgeFirst table with score columns: edgefirst-profiler's, or the predictions of another store."""
+"""Read an EdgeFirst table with score columns, from edgefirst-profiler or from another store's predictions."""
 
 import json
 from collections.abc import Callable, Mapping
@@ -75,7 +75,7 @@ def read_edgefirst(path: Path | HeldFile, target: Target) -> Results:
         RecursionError,
     ) as error:
         cause = error.cause if isinstance(error, UnreadableFileError) else first_line(error)
-        raise ModelError(f"this is not a whole EdgeFirst table: {cause}. Write it again.") from error
+        raise ModelError(f"this is not a valid EdgeFirst table: {cause}. Write it again.") from error
     if not (rows["kind"] == Kind.SEMANTIC).any():
         labels = []
     elif not (labels or target.labels):
@@ -104,7 +104,7 @@ def read_edgefirst(path: Path | HeldFile, target: Target) -> Results:
         *OPTIONAL_COLUMNS,
         "timing",
     )
-    # A frame without results may still have its timing.
+    # A frame without predictions may still have its timing.
     is_only_row = pl.col("timing").is_not_null() & (pl.len().over(POSITION) == 1)
     return Results(
         rows.filter(pl.col("kind").is_not_null() | is_only_row).select(kept), labels, machine=machine
@@ -112,7 +112,7 @@ def read_edgefirst(path: Path | HeldFile, target: Target) -> Results:
 
 
 def _machine(metadata: Mapping[str, str]) -> dict[str, str]:
-    """Another store's predictions say where they were timed."""
+    """Return the CPU and runtime that another store's predictions were timed on, if recorded."""
     summary = dict(json.loads(metadata.get(STAMP_KEY, '{"summary": {}}'))["summary"])
     if not summary.get("cpu"):
         return {}
@@ -163,7 +163,7 @@ def _with_boxes(rows: pl.DataFrame, sizes: Any, metadata: Mapping[str, str]) -> 
         & (rows["size"] != pl.Series(sizes).cast(ANNOTATIONS["size"]))
     ).any():
         raise ModelError(
-            "its frames had another size than this session's. Import results made from these frames."
+            "its frames differ in size from this session's. Import results made from these frames."
         )
     xywh = _TO_XYWH[metadata.get("box2d_format", "cxcywh")](rows["box2d"].to_numpy())
     given = xywh[rows["box2d"].is_not_null().to_numpy()]

@@ -1,4 +1,4 @@
-"""Where a session's imported results are."""
+"""Find and fingerprint the files of a session's imported predictions."""
 
 import os
 import unicodedata
@@ -38,7 +38,7 @@ class HeldFile(NamedTuple):
 
 
 def find_results(spec: ModelSpec, session: str) -> tuple[Place, str]:
-    """The session's one file or folder of results, and its suffix."""
+    """Return the session's one file or folder of predictions, and its suffix."""
     folder = spec.config.predictions
     if folder is None or not folder.is_dir():
         raise ModelError(spec.explain("this is not a folder. Point `predictions` at a folder of results."))
@@ -62,8 +62,8 @@ def find_results(spec: ModelSpec, session: str) -> tuple[Place, str]:
             spec.explain(f"there are no results for the session `{session}`. Add {expected}.")
         )
     if len(found) > 1:
-        rivals = " and ".join(path.name for path in found.values())
-        raise ModelError(spec.explain(f"{rivals} both hold results for one session. Keep one."))
+        duplicates = " and ".join(path.name for path in found.values())
+        raise ModelError(spec.explain(f"{duplicates} both hold results for one session. Keep one."))
     return results_at(*found.values())
 
 
@@ -75,14 +75,14 @@ def results_at(path: P) -> tuple[P, str]:
 
 
 def frame_files(folder: Path) -> list[Path]:
-    """The result files of a folder, or of the `labels` folder that Ultralytics makes in it."""
+    """Return the prediction files in a folder, or in the `labels` folder that Ultralytics makes in it."""
     folder = folder / "labels" if (folder / "labels").is_dir() else folder
     with os.scandir(folder) as entries:
         names = sorted(entry.name for entry in entries if not entry.name.startswith("."))
     results = [name for name in names if name.lower().endswith(".txt") and name not in _NOT_RESULTS]
     results = results or [name for name in names if name.lower().endswith(".json")]  # labelme's
     if names and not results:
-        # An empty folder means that nothing was found. This is more likely the wrong folder.
+        # An empty folder means no detections, but one with only other files is probably the wrong folder.
         raise ModelError(
             f"{folder} holds files such as {names[0]}, but no results. Put <frame>.txt files there."
         )
@@ -90,7 +90,7 @@ def frame_files(folder: Path) -> list[Path]:
 
 
 def imported_fingerprint(spec: ModelSpec, session: str, memo: Memo) -> str:
-    """A hash of the content of this session's results."""
+    """Return a content hash of the session's imported predictions."""
     try:
         path, suffix = find_results(spec, session)
         if isinstance(path, BucketPath):
@@ -101,7 +101,7 @@ def imported_fingerprint(spec: ModelSpec, session: str, memo: Memo) -> str:
 
 
 def results_listed(spec: ModelSpec, session: str) -> dict[str, os.stat_result]:
-    """Everything at or below the session's results, by name."""
+    """Return the `stat` of everything at or below the session's predictions, by name."""
     return _statuses(find_results(spec, session)[0])
 
 
@@ -116,7 +116,7 @@ def unreadable(spec: ModelSpec, error: OSError) -> ModelError:
 
 
 def _folder_hash(folder: Path, memo: Memo) -> str:
-    """One memo entry for the folder: an entry for each file would cost as much as the file."""
+    """Hash a folder with one memo entry, since an entry per file would cost as much as reading it."""
     stats = {path: path.stat() for path in frame_files(folder)}
     listing = hash_value([(path.name, signature(stat)) for path, stat in stats.items()])
     known = memo.get("imported", str(folder))

@@ -1,4 +1,4 @@
-"""Finding the frames and classes that results refer to."""
+"""Match imported predictions to the session's frames and classes."""
 
 import itertools
 from collections import defaultdict
@@ -18,7 +18,10 @@ UNSCORED = "Its results have no scores, so each counts as 1, and AP says little.
 
 
 class FrameIndex:
-    """Positions in `frames`. None stands for an excluded frame, whose results are dropped."""
+    """Looks up a frame's position in `frames`.
+
+    None means an excluded frame, whose predictions are dropped.
+    """
 
     def __init__(
         self, frames: pl.DataFrame, excluded_ids: Collection[str], first_frame: int | None = None
@@ -52,7 +55,7 @@ class FrameIndex:
         return _stem(name) in self._by_stem
 
     def by_name(self, name: str) -> int | None:
-        """By file name or stem, with any zero padding of its number."""
+        """Look up a frame by file name or stem, ignoring any zero padding of its number."""
         stem = _stem(name)
         sequence, number = sequence_of(stem) or ("", 0)
         if sequence in self.sequences and self._first_frame is not None:
@@ -67,10 +70,11 @@ class FrameIndex:
         return self._by_spelling(stem, name)
 
     def by_number(self, number: int, usual_first: int, sequence: str | None = None) -> int | None:
-        """By the count in a sequence, from `first_frame`, or else from the format's `usual_first`."""
+        """Look up a frame by its number in a sequence, counted from `first_frame` or else `usual_first`."""
         if sequence is None and len(self.sequences) > 1:
             raise ModelError(
-                f"it only numbers frames, and the session has the sequences {some_of([*self.sequences])}. "
+                f"it identifies frames only by number, but the session has the sequences "
+                f"{some_of([*self.sequences])}. "
                 "Give each a <sequence>.txt in a folder named after the session."
             )
         sequence = sequence or next(iter(self.sequences), None)
@@ -83,7 +87,10 @@ class FrameIndex:
         return self._by_spelling(stem, f"{sequence}_{number}" if sequence else str(number))
 
     def by_id(self, image_id: str) -> int | None:
-        """By the labels' own id. Without such ids, or if it is no number, it is a name."""
+        """Look up a frame by the labels' image id.
+
+        If the labels have no ids, or this one is unknown and not numeric, it is treated as a name.
+        """
         if self._by_id and (image_id in self._by_id or image_id.isdecimal()):
             return self._only(self._by_id.get(image_id), image_id, image_id)
         return self.by_name(image_id)
@@ -117,7 +124,7 @@ class FrameIndex:
 
 @dataclass(frozen=True)
 class Target:
-    """The session that results are read for."""
+    """The session that predictions are read for, and the model's import settings."""
 
     frames: FrameIndex
     labels: Sequence[str]  # the `labels` setting
@@ -128,7 +135,7 @@ class Target:
 
     @property
     def own_first_class(self) -> int:
-        """The lowest number of the classes that results are joined to."""
+        """The lowest class number in `labels` or, without it, in the session's category ids."""
         return 0 if self.labels else min(map(int, self.category_ids), default=0)
 
     def class_name(self, number: int) -> str:

@@ -18,7 +18,7 @@ _FIRST_FRAME = 1
 
 
 def read_mot(paths: Mapping[str | None, Path], target: Target) -> Results:
-    """`paths` are by sequence, or by None where the session has only one."""
+    """Read MOTChallenge files. `paths` is keyed by sequence, or by None if the session has only one."""
     rows = pl.concat([_lines(path, sequence, target) for sequence, path in paths.items()]).drop_nulls(
         POSITION
     )

@@ -1,4 +1,4 @@
-"""One session's imported results, as the table that a model run here would give."""
+"""Read one session's imported predictions into the same table that a local model run gives."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ from edgefirst_assets.buckets.copies import local_copy
 from edgefirst_assets.captures.findings import UnreadableFileError
 from edgefirst_assets.errors import ModelError
 from edgefirst_assets.models.imported.coco import read_coco
-from edgefirst_assets.models.imported.dota import is_of_a_class, read_dota
+from edgefirst_assets.models.imported.dota import is_class_file, read_dota
 from edgefirst_assets.models.imported.edgefirst import read_edgefirst
 from edgefirst_assets.models.imported.files import FOLDER, HeldFile, find_results, frame_files, unreadable
 from edgefirst_assets.models.imported.join import FrameIndex, Results, Target
@@ -30,7 +30,7 @@ def _read_folder(folder: Path, target: Target) -> Results:
         return read_labelme(paths, target)
     if paths and all(path.stem in target.frames.sequences for path in paths):
         return read_mot({path.stem: path for path in paths}, target)
-    if paths and all(is_of_a_class(path) for path in paths):
+    if paths and all(is_class_file(path) for path in paths):
         return read_dota(paths, target)
     return read_yolo(paths, target)
 
@@ -48,9 +48,9 @@ _READERS: dict[str, Callable[[Any, Target], Results]] = {
 @dataclass(frozen=True)
 class ImportedPredictions:
     table: pl.DataFrame
-    classes: list[str]  # what the pixels of semantic rows index
+    classes: list[str]  # the class names that the pixel values of semantic rows refer to
     warnings: Sequence[str] = ()
-    first_frame: int | None = None  # the results' number for a sequence's first frame; None without sequences
+    first_frame: int | None = None  # the files' number for a sequence's first frame; None without sequences
     machine: Mapping[str, str] = field(default_factory=dict)  # as `Results.machine`
 
 
@@ -62,7 +62,10 @@ def read_imported(
     *,
     excluded_ids: Collection[str] = (),
 ) -> ImportedPredictions:
-    """`frames` holds all usable frames. Results for `excluded_ids` (files or image ids) are dropped."""
+    """Read a session's imported predictions.
+
+    `frames` holds all usable frames. Predictions for `excluded_ids` (file names or image ids) are dropped.
+    """
     if spec.error:
         raise ModelError(spec.error)
     path, suffix = find_results(spec, session)
@@ -92,7 +95,7 @@ def read_results(
     )
     if suffix not in _READERS:
         raise ModelError(
-            f"{file.name} is in no known format. Give one of: {', '.join(filter(None, _READERS))}."
+            f"{file.name} has an unknown format. Use one of: {', '.join(filter(None, _READERS))}."
         )
     results = _READERS[suffix](file, target)
     _check_limits(results.rows, frames)

@@ -1,4 +1,4 @@
-"""The corners, keypoints and masks of a result, and the boxes around them."""
+"""Validate a prediction's corners and keypoints, and compute the boxes around shapes."""
 
 import math
 from collections.abc import Iterable
@@ -12,7 +12,7 @@ _EXPECTED = {"corners": "x and y of four corners", "keypoints": "x, y and a scor
 
 
 def checked(name: str, values: Iterable[Any] | None) -> list[float] | None:
-    """`name` is the column. Raises ValueError."""
+    """Return the flat values of column `name` as floats, or None if empty. Raise ValueError if malformed."""
     if not (points := [*map(float, values or ())]):
         return None
     if not math.isfinite(sum(points)) or (len(points) != 8 if name == "corners" else len(points) % 3):
@@ -21,12 +21,12 @@ def checked(name: str, values: Iterable[Any] | None) -> list[float] | None:
 
 
 def box_of_mask(rle: str, size: list[int]) -> list[float]:
-    """Left, top, width and height, in a frame of `size`."""
+    """Return a mask's left, top, width and height in pixels. `size` is the frame's width and height."""
     box: list[float] = coco_mask.to_bbox(as_coco_rle(rle, size)).tolist()
     return box
 
 
 def box_around(points: list[float], period: int) -> list[float]:
-    """Left, top, width and height. Each point has `period` values, of which x and y are first."""
+    """Return the left, top, width and height around flat points of `period` values each, x and y first."""
     xs, ys = points[::period], points[1::period]
     return [min(xs), min(ys), max(xs) - min(xs), max(ys) - min(ys)]

@@ -1,4 +1,4 @@
-"""Results in the formats of labelling tools, as pre-labelling leaves them."""
+"""Read predictions in the pre-label formats of CVAT, labelme and Label Studio."""
 
 import itertools
 import math
@@ -48,7 +48,7 @@ def read_labelme(paths: Sequence[Path], target: Target) -> Results:
 
 
 def read_label_studio(file: str, tasks: list[Any], target: Target) -> Results:
-    """Each task's last prediction. Its annotations are people's."""
+    """Read each task's last prediction. Its annotations were made by people, and are skipped."""
     fields, records = UnreadFields(), list[Record]()
     for position, task in enumerate(tasks, 1):
         try:
@@ -60,7 +60,7 @@ def read_label_studio(file: str, tasks: list[Any], target: Target) -> Results:
                 )
         except MALFORMED as error:
             raise ModelError(
-                f"task {position} {explain(error)}. Export it with whole predictions."
+                f"task {position} {explain(error)}. Export it with complete predictions."
             ) from error
     if not any(task.get("predictions") for task in tasks):
         raise ModelError("none of its Label Studio tasks has `predictions`. Export them with the tasks.")
@@ -72,7 +72,7 @@ def _as_results(records: Iterable[Record], target: Target, fields: UnreadFields)
     for record in records:
         if "fault" in record:
             raise ModelError(f"{record['fault']}. Correct or remove it.")
-        if "keypoints" in record:  # they come in no order that could be a model's
+        if "keypoints" in record:  # their order cannot be mapped to a model's keypoints
             fields.add("", "keypoints")
         if "kind" not in record or record.get("label") is None:
             continue
@@ -95,11 +95,11 @@ def _as_results(records: Iterable[Record], target: Target, fields: UnreadFields)
             )
     table = table_of_rows(rows, _COLUMNS)
     if not table["score"].is_finite().all():
-        raise ModelError("a score is no finite number. Correct it.")
+        raise ModelError("a score is not a finite number. Correct it.")
     warnings = [UNSCORED] * is_unscored
     if unread := fields.names():
         warnings.append(
-            f"These parts of its results are not used: {some_of(unread)}. Check that they change none."
+            f"These parts of its results are not used: {some_of(unread)}. Check that they can be ignored."
         )
     return Results(table, warnings=warnings, first_frame=0 if is_counted else None)
 
@@ -110,7 +110,7 @@ def _corners(record: Record, size: list[int]) -> list[float] | None:
 
 
 def _shape(record: Record, size: list[int]) -> tuple[list[float], str | None]:
-    """The box and the mask, in pixels."""
+    """Return the box (left, top, width, height in pixels) and the mask's RLE, if any."""
     declared = [record.get("declared_width"), record.get("declared_height")]
     if all(declared) and declared != size and ("rle" in record or not record.get("normalised")):
         raise ModelError(
@@ -127,6 +127,8 @@ def _shape(record: Record, size: list[int]) -> tuple[list[float], str | None]:
         or not math.isfinite(sum(box))
         or min(box[2:], default=0) < 0
     ):
-        raise ModelError(f"a shape of `{record['label']}` is no box or outline in its frame. Correct it.")
+        raise ModelError(
+            f"a shape of `{record['label']}` is not a valid box or polygon in its frame. Correct it."
+        )
     rle = polygons_to_rle(rings, size) if rings else record.get("rle")
     return box or box_of_mask(rle or "", size), rle

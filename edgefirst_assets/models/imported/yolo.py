@@ -1,4 +1,4 @@
-"""Results as text: a file for each frame with detections, and a line for each detection."""
+"""Read YOLO text predictions: one file for each frame with detections, and one line for each detection."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -36,7 +36,7 @@ _TO_XYXY: dict[str, Callable[[Any], Any]] = {
 _ROUNDING = 0.002  # how far rounding may push an edge of a clipped box outside the frame
 _OVERHANG = 1.0  # how far an unclipped box may reach outside
 _LARGEST_FRACTION = 2.0
-_OF_A_BOX, _OF_CORNERS = 5, 9  # values after the class
+_BOX_VALUES, _CORNER_VALUES = 5, 9  # values after the class
 
 
 def read_yolo(paths: Sequence[Path], target: Target) -> Results:
@@ -56,13 +56,13 @@ def read_yolo(paths: Sequence[Path], target: Target) -> Results:
         return Results(pl.DataFrame())
     if unlike := [place for place, each in zip(places, lines, strict=True) if len(each) != len(lines[0])]:
         raise ModelError(
-            f"{unlike[0][0]}, line {unlike[0][1]}: it has another number of fields than {places[0][0]}, line "
-            f"{places[0][1]}. Write results of one kind."
+            f"{unlike[0][0]}, line {unlike[0][1]}: it has a different number of fields from "
+            f"{places[0][0]}, line {places[0][1]}. Write results of one kind."
         )
     numbers, sizes = np.array(lines), np.array(target.frames.sizes)[positions]
     columns = (
         _boxes(numbers, sizes, places, target)
-        if len(lines[0]) == _OF_A_BOX
+        if len(lines[0]) == _BOX_VALUES
         else _shapes(numbers, sizes, target)
     )
     rows = pl.DataFrame({POSITION: positions, **columns, "kind": Kind.OBJECT.value})
@@ -70,7 +70,7 @@ def read_yolo(paths: Sequence[Path], target: Target) -> Results:
         return Results(rows.with_columns(label=pl.Series(classes)))
     if named := [place for place, name in zip(places, classes, strict=True) if isinstance(name, str)]:
         raise ModelError(
-            f"{named[0][0]}, line {named[0][1]}: its class is no number, as the others are. Correct it."
+            f"{named[0][0]}, line {named[0][1]}: its class is a name, but others are numbers. Correct it."
         )
     if target.first_class is None and target.own_first_class:
         raise ModelError(
@@ -83,22 +83,22 @@ def read_yolo(paths: Sequence[Path], target: Target) -> Results:
 def _boxes(
     numbers: NDArray[Any], sizes: NDArray[Any], places: list[tuple[str, int]], target: Target
 ) -> dict[str, Any]:
-    # A score may be on any scale, so it takes two large values on most lines.
+    # A score may be on any scale, so assume pixels only if most lines have two large values.
     in_pixels, sides = (
         np.median(np.sort(np.abs(numbers), axis=1)[:, -2]) > _LARGEST_FRACTION,
         np.tile(sizes, 2),
     )
     text_format = _choose_format(numbers, sides if in_pixels else None, places, target.text_format)
-    xyxy, scores = _reading(numbers, text_format)
+    xyxy, scores = _boxes_and_scores(numbers, text_format)
     return {"score": scores, "box_pixels": pl.Series(xyxy_to_xywh(xyxy if in_pixels else xyxy * sides))}
 
 
 def _shapes(numbers: NDArray[Any], sizes: NDArray[Any], target: Target) -> dict[str, Any]:
-    """As Ultralytics saves them: four corners, or a box and its keypoints, and then the score."""
+    """Parse Ultralytics' longer lines: four corners, or a box and its keypoints, and then the score."""
     if not np.isfinite(numbers).all():
-        raise ModelError("a line holds a value that is no finite number. Correct or remove it.")
+        raise ModelError("a line holds a value that is not a finite number. Correct or remove it.")
     scale = 1 if np.median(np.abs(numbers[:, :4]).max(axis=1)) > _LARGEST_FRACTION else sizes[:, None]
-    if target.keypoint_shape is None and numbers.shape[1] == _OF_CORNERS:
+    if target.keypoint_shape is None and numbers.shape[1] == _CORNER_VALUES:
         name, points = "corners", numbers[:, :-1].reshape(-1, 4, 2) * scale
         xyxy = bounds_of(points)
     else:
@@ -112,14 +112,14 @@ def _shapes(numbers: NDArray[Any], sizes: NDArray[Any], target: Target) -> dict[
 
 
 def _lines(path: Path, target: Target) -> dict[int, tuple[int | str, list[float]]]:
-    """By line number, the class's number or name, and the other values."""
+    """Return each line's class number or name, and its other values, by line number."""
     count, depth = target.keypoint_shape or COCO_SHAPE
-    longer = [_OF_A_BOX + count * depth, *[_OF_CORNERS] * (target.keypoint_shape is None)]
+    longer = [_BOX_VALUES + count * depth, *[_CORNER_VALUES] * (target.keypoint_shape is None)]
     lines: dict[int, tuple[int | str, list[float]]] = {}
     for number, line in enumerate(as_text(path.name, path.read_bytes()).splitlines(), 1):
         if not (fields := fields_of(line)):
             continue
-        values = len(fields) - 1 if len(fields) - 1 in longer and not fields[1][0].isalpha() else _OF_A_BOX
+        values = len(fields) - 1 if len(fields) - 1 in longer and not fields[1][0].isalpha() else _BOX_VALUES
         try:
             lines[number] = _class_of(fields[:-values]), list(map(float, fields[-values:]))
         except ValueError:
@@ -140,8 +140,8 @@ def _class_of(words: list[str]) -> int | str:
     return int(value)
 
 
-def _reading(numbers: NDArray[Any], text_format: TextFormat) -> tuple[NDArray[Any], NDArray[Any]]:
-    """N x 4 corners and N scores, from N x 5 values."""
+def _boxes_and_scores(numbers: NDArray[Any], text_format: TextFormat) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Split N x 5 values into N x 4 xyxy boxes and N scores."""
     first, second = text_format.split("_")
     if first == "score":
         return _TO_XYXY[second](numbers[:, 1:]), numbers[:, 0]
@@ -151,13 +151,14 @@ def _reading(numbers: NDArray[Any], text_format: TextFormat) -> tuple[NDArray[An
 def _choose_format(
     numbers: NDArray[Any], sides: NDArray[Any] | None, places: list[tuple[str, int]], given: TextFormat | None
 ) -> TextFormat:
-    """Unaided, exactly one order of columns must make every line of the session a box inside its frame.
+    """Return the column order that makes every line of the session a scored box inside its frame.
 
-    `sides` are N x 4 widths and heights of the frames, if the boxes are in pixels.
+    Unless `given` names the order, exactly one must fit. `sides` is N x 4 (each frame's width and height,
+    twice) if the boxes are in pixels.
     """
     faults = {}
     for name in [given] if given else _USUAL_IN_FRACTIONS if sides is None else _FORMATS:
-        xyxy, scores = _reading(numbers, name)
+        xyxy, scores = _boxes_and_scores(numbers, name)
         xyxy = xyxy if sides is None else xyxy / sides
         margin, extents = _OVERHANG if given else _ROUNDING, xyxy[:, 2:] - xyxy[:, :2]
         valid = (np.abs(xyxy - 0.5) <= 0.5 + margin).all(axis=1) & (scores >= 0) & (scores <= 1.1)
@@ -175,7 +176,7 @@ def _choose_format(
             f"its lines make sense in {orders} orders of columns. Set `text_format` to {choices}."
         )
     causes = "; ".join(
-        f"as `{_FORMATS[name]}`, {fault[0]}, line {fault[1]} is no scored box in the frame"
+        f"as `{_FORMATS[name]}`, {fault[0]}, line {fault[1]} is not a scored box inside the frame"
         for name, fault in list(faults.items())[:2]
         if fault
     )

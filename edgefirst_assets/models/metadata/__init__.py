@@ -1,1 +1,1 @@
-"""One file for each exporter that embeds settings in a model."""
+"""Readers for the settings that exporters embed in a model, with one module for each exporter."""

@@ -72,7 +72,7 @@ def _size(shape: list[Any] | None) -> list[int] | None:
 
 
 def _tensors(outputs: list[dict[str, Any]], parent: dict[str, Any]) -> Iterator[TensorInfo]:
-    """Schema 2 nests the tensors that a logical output was split into."""
+    """Yield the physical output tensors. Schema 2 nests those that a logical output was split into."""
     for output in outputs:
         if output.get("outputs"):
             yield from _tensors(output["outputs"], output)

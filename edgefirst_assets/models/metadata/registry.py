@@ -1,4 +1,4 @@
-"""Settings and class names from whatever a model has embedded."""
+"""Merge the settings and class names from all the metadata that a model embeds."""
 
 from collections.abc import Mapping
 
@@ -17,7 +17,7 @@ _READERS = (read_edgefirst, read_ultralytics)
 
 
 def read_metadata(embedded: Mapping[str, bytes]) -> Metadata:
-    """`embedded` holds an ONNX model's properties, or the files appended to a TFLite model."""
+    """Parse `embedded`, which holds an ONNX model's properties or the files appended to a TFLite model."""
     try:
         found = [metadata for read in _READERS if (metadata := read(embedded))] or [Metadata()]
         classes = _listed_names(embedded) or next((each.classes for each in found if each.classes), ())

@@ -1,1 +1,1 @@
-"""One file for each inference library."""
+"""Adapters for the inference libraries: ONNX Runtime and LiteRT."""

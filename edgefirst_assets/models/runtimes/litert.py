@@ -1,4 +1,4 @@
-"""A TFLite model, run here."""
+"""A TFLite model that runs on this machine."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""What a TFLite file holds that LiteRT does not tell."""
+"""Read the metadata files appended to a TFLite model, which LiteRT does not expose."""
 
 import zipfile
 import zlib

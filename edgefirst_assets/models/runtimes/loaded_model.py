@@ -1,4 +1,4 @@
-"""What a runtime provides."""
+"""The interfaces that a runtime implements."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,16 +12,16 @@ from edgefirst_assets.models.runtimes.portable.engine import Engine, Options
 
 
 class LoadedModel(Protocol):
-    """Computes on one thread, for one caller at a time. Failures are ModelErrors."""
+    """A model that computes on one thread, for one caller at a time. Failures raise ModelError."""
 
     def __init__(self, path: Path, config: ModelConfig, image: TensorInfo) -> None: ...
 
     @staticmethod
     def describe(path: Path) -> tuple[Graph, dict[str, bytes]]:
-        """The model's tensors, and its embedded properties or files by name."""
+        """Return the model's tensors, and its embedded properties or files by name."""
 
     def run(self, tensor: NDArray[Any]) -> list[NDArray[Any]]:
-        """The outputs in the graph's order. They stay valid after the next run."""
+        """Return the outputs in the graph's order. They stay valid after the next run."""
 
 
 class EngineModel:
@@ -42,7 +42,7 @@ class ModelFile(Protocol):
     def __init__(self, path: Path) -> None: ...
 
     def companions(self) -> tuple[str, ...]:
-        """The files of weights, relative to the model's folder."""
+        """Return the external weight files, relative to the model's folder."""
 
     def declared(self, described: Mapping[str, Any]) -> tuple[Graph, dict[str, bytes]]:
-        """What `LoadedModel.describe` returns, given what the engine says of the file."""
+        """Return the same as `LoadedModel.describe`, given the result of `Engine.describe`."""

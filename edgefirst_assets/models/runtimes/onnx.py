@@ -1,4 +1,4 @@
-"""An ONNX model, run here."""
+"""An ONNX model that runs on this machine."""
 
 from pathlib import Path
 

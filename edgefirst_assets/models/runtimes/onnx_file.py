@@ -1,4 +1,4 @@
-"""What an ONNX file holds that ONNX Runtime does not tell."""
+"""Read an ONNX file's external weight files and output quantisation, which ONNX Runtime does not expose."""
 
 import runpy
 from collections.abc import Iterator, Mapping, Sequence
@@ -24,11 +24,11 @@ class OnnxFile:
         try:
             self._model = _PROTOS["ModelProto"].FromString(path.read_bytes())
         except DecodeError as error:
-            raise ModelError("it is not a whole ONNX model. Export or copy it again.") from error
+            raise ModelError("it is not a valid ONNX model. Export or copy it again.") from error
         self._tensors = list(_tensors(self._model))
 
     def companions(self) -> tuple[str, ...]:
-        """The files that hold external weights."""
+        """Return the files that hold external weights."""
         external = [tensor for tensor in self._tensors if tensor.data_location == _Tensor.EXTERNAL]
         entries = [entry for tensor in external for entry in tensor.external_data]
         return tuple(sorted({entry.value for entry in entries if entry.key == "location"}))
@@ -42,17 +42,17 @@ class OnnxFile:
         return graph, {key: value.encode() for key, value in described["properties"].items()}
 
     def _quantization_of(self, output: str) -> dict[str, float]:
-        """`step` and `reach` of an output that comes from DequantizeLinear with one scale."""
+        """Return `step` and `reach` for an output that comes from DequantizeLinear with one scale."""
         graph = self._model.graph
-        makers = {name: node for node in graph.node for name in node.output}
-        node = makers.get(output)
+        producers = {name: node for node in graph.node for name in node.output}
+        node = producers.get(output)
         while node is not None and node.op_type in _KEEP_VALUES:
-            node = makers.get(node.input[0])
+            node = producers.get(node.input[0])
         if node is None or node.op_type != "DequantizeLinear":
             return {}
         constants = {tensor.name: tensor for tensor in graph.initializer}
         constants |= {
-            name: each.attribute[0].t for name, each in makers.items() if each.op_type == "Constant"
+            name: each.attribute[0].t for name, each in producers.items() if each.op_type == "Constant"
         }
         scale, zero = (constants.get(name) for name in [*node.input, ""][1:3])
         if scale is None or scale.data_type != _Tensor.FLOAT or len(steps := _values(scale, "<f4")) != 1:
@@ -67,7 +67,7 @@ def _values(tensor: Any, dtype: str) -> Sequence[float]:
 
 
 def _tensors(message: Message) -> Iterator[Any]:
-    """Those of subgraphs, functions and attributes too."""
+    """Yield every tensor in the message, including those of subgraphs, functions and attributes."""
     if isinstance(message, _Tensor):
         yield message
         return

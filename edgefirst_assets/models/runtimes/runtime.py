@@ -1,4 +1,4 @@
-"""What planning knows of a runtime. Its library is not imported until a model is opened."""
+"""Descriptions of the runtimes. A runtime's library is not imported until a model is opened."""
 
 import pkgutil
 import re
@@ -33,9 +33,9 @@ class Runtime:
 
     @property
     def release(self) -> str:
-        """Like `onnxruntime 1.22.0`. It is read from the module that an import would load.
+        """The name and version, such as `onnxruntime 1.22.0`, of the module that an import would load.
 
-        The installer's record can be another's, as when onnxruntime-gpu is installed over onnxruntime.
+        The installed package metadata can be wrong, as when onnxruntime-gpu is installed over onnxruntime.
         """
         spec = find_spec(self.package.replace("-", "_"))
         start = Path(spec.origin) if spec and spec.origin else None
@@ -53,7 +53,10 @@ class Runtime:
         return f"{name[1] if name else self.package} {number}"
 
     def describe(self, config: ModelConfig, release: str | None = None) -> str:
-        """The release, by default this machine's, and the hardware. A loaded model refuses any other."""
+        """Return the release, by default this machine's, and the configured hardware.
+
+        A model fails to load rather than fall back to other hardware.
+        """
         devices = config.providers or [Path(config.delegate).name if config.delegate else self.default_device]
         threads = f", {config.threads} threads" if (config.threads or 1) > 1 else ""
         return f"{release or self.release} {'+'.join(devices)}{threads}"
@@ -65,7 +68,7 @@ class Runtime:
         if graph.accelerator_op and not getattr(config, self.device_key):
             raise ModelError(
                 f"it is compiled for an accelerator (operator {graph.accelerator_op}), which the CPU cannot "
-                f"stand in for. Set `{self.device_key}`, and a `runner` unless the accelerator is here. "
+                f"run. Set `{self.device_key}`, and a `runner` unless the accelerator is here. "
                 "Or run it on the device and import its `predictions`."
             )
 

@@ -1,1 +1,1 @@
-"""Frames with their truths and results drawn on them."""
+"""Draw ground truth and predictions on frames."""

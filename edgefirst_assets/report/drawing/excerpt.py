@@ -1,4 +1,4 @@
-"""A few frames' truths and one model's predictions on them, prepared as they were for scoring."""
+"""A few frames' ground truth and one model's predictions, prepared as they were for scoring."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -33,7 +33,7 @@ PREDICTION_COLUMNS = (
 
 @dataclass(frozen=True)
 class Excerpt:
-    """The tables' `position` counts frames across sessions."""
+    """Ground truth and predictions for some frames. The tables' `position` counts frames across sessions."""
 
     model: ModelResult
     positions: dict[FrameId, int]
@@ -43,11 +43,11 @@ class Excerpt:
 
     @property
     def task(self) -> Task:
-        """The model's main one."""
+        """The model's main task."""
         return all_tasks()[self.model.tasks[0]]
 
     def is_scored(self, labels: pl.Series) -> pl.Series:
-        """Whether each label is in the vocabulary."""
+        """Return whether each label is one of the scored classes."""
         return rename(labels, class_key).is_in([class_key(name) for name in self.model.classes])
 
 
@@ -66,7 +66,7 @@ class ExcerptReader:
         }
 
     def read(self, model: ModelResult) -> Excerpt | None:
-        """None if the model has predictions for none of the frames."""
+        """Return the model's excerpt, or None if it has predictions for none of the frames."""
         positions: dict[FrameId, int] = {}
         parts: list[list[pl.DataFrame]] = []
         settings = {}

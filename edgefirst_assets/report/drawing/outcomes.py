@@ -24,7 +24,7 @@ _TOUCHING = 1e-9
 
 @dataclass(frozen=True)
 class DrawnObject:
-    """A detection at the shipped threshold, or a truth that none of them found."""
+    """A detection at the model's threshold, or a ground-truth object that no detection matched."""
 
     outcome: Literal["found", "false_alarm", "missed", "ignored"]
     label: str | None
@@ -67,7 +67,7 @@ def judge(
 def _with_shapes(
     rows: pl.DataFrame, sources: pl.DataFrame, shapes: list[str], alike: list[str]
 ) -> pl.DataFrame:
-    """Give each row the shapes of the source that overlaps it most, and is equal in `alike`."""
+    """Give each row the shapes of the source row that overlaps it most and has equal `alike` columns."""
     sources = sources.drop_nulls(["label", "box_pixels"])
     pairs = box_pairs(rows, sources, least=_TOUCHING, max_pairs=sys.maxsize)
     ours, theirs = (

@@ -42,7 +42,10 @@ class Panel:
 
 
 def outcome_picture(rgb: NDArray[np.uint8], view: Transform, objects: Sequence[DrawnObject]) -> Picture:
-    """Mistakes are drawn on top and left out last. Where there are any, only they are named."""
+    """Draw outcomes on a height x width x 3 RGB image.
+
+    Errors are drawn on top, and are the last to be left out. If there are any, only errors are captioned.
+    """
     ranked = sorted(objects, key=lambda found: list(palette.OUTCOME_COLOURS).index(found.outcome))[:MAX_MARKS]
     if outlined := [found for found in reversed(ranked) if found.rle and found.outcome != "ignored"]:
         masks = masks_to_input([found.rle for found in outlined], view)
@@ -57,7 +60,10 @@ def outcome_picture(rgb: NDArray[np.uint8], view: Transform, objects: Sequence[D
 def class_map_panels(
     rgb: NDArray[np.uint8], view: Transform, excerpt: Excerpt, frame: FrameId
 ) -> list[Panel]:
-    """The labels beside the prediction, with the same colour for the same class."""
+    """Draw the ground truth and the predicted class map on a height x width x 3 RGB image.
+
+    The two panels use the same colour for the same class.
+    """
     position, settings = excerpt.positions[frame], excerpt.settings[frame.session]
     numbers: dict[str, int] = {}
 
@@ -108,7 +114,7 @@ def _mark(found: DrawnObject, view: Transform, *, named: bool) -> Mark:
 
 @dataclass
 class FramePainter:
-    """See `metrics.tasks.task.Painter`."""
+    """The report's implementation of `metrics.tasks.task.Painter`."""
 
     rgb: NDArray[np.uint8]  # height x width x 3, as `view` shows the frame
     view: Transform

@@ -25,13 +25,13 @@ _SMALLEST_CLOSE_UP = 72  # source pixels
 
 
 class Paths(NamedTuple):
-    oriented: str = ""  # in place of the box
+    oriented: str = ""  # an oriented box's outline, drawn in place of the upright box
     bones: str = ""
     joints: str = ""  # strokes of no length, which round caps make dots
 
 
 def paths_of(row: Mapping[str, Any], skeletons: Skeletons, view: Transform | None = None) -> Paths:
-    """From a row's `label`, `corners` and `keypoints`. Without a view they stay in source pixels."""
+    """Build SVG paths from a row's `label`, `corners` and `keypoints`, in view or else source pixels."""
 
     def spelt(points: NDArray[Any]) -> list[str]:
         return [f"{x:.1f} {y:.1f}" for x, y in (view.points_to_input(points) if view else points).tolist()]
@@ -69,7 +69,7 @@ class Picture:
 
 
 def as_picture(rgb: NDArray[np.uint8], marks: Sequence[Mark] = ()) -> Picture:
-    """Compress an image, harder where it is noisy, so that no content can swell the report."""
+    """Compress a height x width x 3 RGB image, harder if it is noisy, so that the report stays small."""
     bgr = cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR)
     for quality in _JPEG_QUALITIES:
         jpeg = cv2.imencode(".jpg", bgr, (cv2.IMWRITE_JPEG_QUALITY, quality))[1]
@@ -79,7 +79,7 @@ def as_picture(rgb: NDArray[np.uint8], marks: Sequence[Mark] = ()) -> Picture:
 
 
 def view_of(frame_size: tuple[int, int], part: Rect, longest_side: int) -> Transform:
-    """The transform from a frame to a picture of a `part` of it."""
+    """Return the transform from a frame of `frame_size` (width, height) to a picture of `part` of it."""
     scale = longest_side / max(part.width, part.height)
     width, height = (max(1, round(side * scale)) for side in part[2:])
     return Transform(frame_size, (width, height), part, Rect(0, 0, width, height))
@@ -90,7 +90,7 @@ def whole_view(size: tuple[int, int], longest_side: int) -> Transform:
 
 
 def close_up(size: tuple[int, int], box: Sequence[float]) -> Transform:
-    """A view of a box (left, top, width, height) with some of its surroundings."""
+    """Return a view of a box (left, top, width, height in source pixels) with some of its surroundings."""
     left, top, width, height = box
     across = max(_SMALLEST_CLOSE_UP, _CLOSE_UP_MARGIN * max(width, height * 4 / 3))
     sides = np.minimum((round(across), round(across * 3 / 4)), size)
@@ -99,13 +99,13 @@ def close_up(size: tuple[int, int], box: Sequence[float]) -> Transform:
 
 
 def size_to_decode(size: tuple[int, int], views: Iterable[Transform]) -> tuple[int, int]:
-    """The least width and height of a frame of `size` at which none of its `views` loses detail."""
+    """Return the smallest width and height to decode a frame at, so that none of its `views` loses detail."""
     scale = min(1, max(view.scale[0] for view in views))
     return math.ceil(size[0] * scale), math.ceil(size[1] * scale)
 
 
 def viewed(rgb: NDArray[np.uint8], view: Transform) -> NDArray[np.uint8]:
-    """The picture's H x W x 3 RGB pixels, from the whole frame at any resolution."""
+    """Crop and resize a whole height x width x 3 RGB frame, decoded at any resolution, to `view`."""
     scale = np.tile(np.divide(rgb.shape[1::-1], view.source_size), 2)
     left, top, right, bottom = np.multiply(view.window.xyxy, scale).round().astype(int)
     part = rgb[top : max(bottom, top + 1), left : max(right, left + 1)]
@@ -114,11 +114,13 @@ def viewed(rgb: NDArray[np.uint8], view: Transform) -> NDArray[np.uint8]:
 
 
 def xyxy_in_view(xyxy: Sequence[float], view: Transform) -> Rect:
+    """Map left, top, right, bottom in source pixels to a Rect in the picture's pixels."""
     left, top, right, bottom = view.boxes_to_input(np.array([xyxy]))[0].round().astype(int).tolist()
     return Rect(left, top, max(right - left, 1), max(bottom - top, 1))
 
 
 def xywh_in_view(xywh: Sequence[float], view: Transform) -> Rect:
+    """Map left, top, width, height in source pixels to a Rect in the picture's pixels."""
     left, top, width, height = xywh
     return xyxy_in_view((left, top, left + width, top + height), view)
 
@@ -126,7 +128,10 @@ def xywh_in_view(xywh: Sequence[float], view: Transform) -> Rect:
 def tint_classes(
     rgb: NDArray[np.uint8], class_map: NDArray[Any], colours: Sequence[str | None]
 ) -> NDArray[np.uint8]:
-    """Tint each pixel with the colour at its index. None, or an index outside the list, leaves it."""
+    """Tint a height x width x 3 RGB image by a height x width map of indices into `colours`.
+
+    A colour of None, or an index outside the list, leaves the pixel unchanged.
+    """
     table = np.array([ImageColor.getrgb(f"{colour}ff" if colour else "#0000") for colour in (*colours, None)])
     tint = table.astype(np.uint8).take(np.where(class_map < 0, len(colours), class_map), axis=0, mode="clip")
     blend = cv2.addWeighted(rgb, 1 - _MASK_OPACITY, tint[..., :3], _MASK_OPACITY, 0)
@@ -136,7 +141,7 @@ def tint_classes(
 def tint_masks(
     rgb: NDArray[np.uint8], masks: Iterable[NDArray[np.bool_]], colours: Sequence[str | None]
 ) -> NDArray[np.uint8]:
-    """Tint each mask with its colour, later ones on top."""
+    """Tint a height x width x 3 RGB image with each height x width mask's colour, later ones on top."""
     owners = np.full(rgb.shape[:2], -1)
     for index, mask in enumerate(masks):
         owners[mask] = index

@@ -1,4 +1,4 @@
-"""The summary for a pull request, and the means to write Markdown that holds users' text."""
+"""The pull request summary, and helpers that escape users' text for Markdown."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -32,13 +32,13 @@ _LINK_START = re.compile(r"(@|#(?=\d)|:(?=//)|\bwww(?=\.))", re.IGNORECASE)
 
 
 def escape_markdown(text: str) -> str:
-    """One line that shows as `text` in a paragraph, a list or a table, and links to nothing."""
+    """Return one line that renders as `text` in a paragraph, list or table, and links to nothing."""
     escaped = _LIST_NUMBER.sub(r"\g<0>\\", _MARKUP.sub(r"\\\g<0>", printable(text).strip()))
     return _LINK_START.sub(r"\1&#8288;", escaped)
 
 
 def markdown_table(header: Sequence[str], alignment: str, rows: Iterable[Sequence[str]]) -> list[str]:
-    """The lines of a table of plain text. `alignment` has an l or an r for each column."""
+    """Return the lines of a table of plain text. `alignment` has an l or an r for each column."""
     first, *others = (f"| {' | '.join(map(escape_markdown, row))} |" for row in (header, *rows))
     return [first, f"|{'|'.join('--:' if side == 'r' else ':--' for side in alignment)}|", *others]
 

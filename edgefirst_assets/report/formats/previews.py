@@ -51,7 +51,7 @@ _RECORDED_FRAMES = 60  # a recording is decoded from its start
 
 
 def class_histogram(annotations: pl.DataFrame) -> str:
-    """How often each class is labelled, as a table with bars."""
+    """Return a Markdown table, with bars, of how often each class is labelled."""
     counts = annotations["label"].drop_nulls().value_counts().sort("count", "label", descending=[True, False])
     if counts.is_empty():
         maps = (annotations["kind"] == Kind.SEMANTIC).sum()
@@ -68,7 +68,7 @@ def class_histogram(annotations: pl.DataFrame) -> str:
 
 
 def contact_sheet(cache: Path) -> str:
-    """Frames from across the session as a model sees them, with their labels."""
+    """Return Markdown that shows evenly spaced cached frames with their labels."""
     samples = open_cache(cache, verify=False)
     if not len(samples):
         return "The cache holds no frames."
@@ -87,12 +87,12 @@ def predictions_sheet(
     classes: Sequence[str],
     thresholds: Thresholds,
 ) -> str:
-    """Frames from across the session, with what a model makes of them at its threshold."""
+    """Return Markdown that shows evenly spaced frames with a model's predictions at its threshold."""
     predicted = read_table(predictions, FRAME_KEY).unique()
     frames = read_table(annotations, FRAME_COLUMNS).unique(FRAME_KEY, maintain_order=True)
     frames = frames.join(predicted, on=FRAME_KEY, how="semi", nulls_equal=True, maintain_order="left")
     if frames.is_empty():
-        return "The model has no results on this session."
+        return "The model has no predictions on this session."
     is_recorded = any(map(is_recording, frames["file"][0].split("/")))
     reach = min(frames.height, _RECORDED_FRAMES) if is_recorded else frames.height
     chosen = frames[np.linspace(0, reach - 1, min(_TILES, reach)).round().astype(int)]
@@ -108,13 +108,13 @@ def predictions_sheet(
             (frame_name(*key[1:]) + "".join(f": {label} {score:.2f}" for label, score in guess), picture)
         )
     return (
-        f"{len(tiles)} of {counted(frames.height, 'frame')}, with the results at the model's threshold.\n\n"
+        f"{len(tiles)} of {counted(frames.height, 'frame')}, with predictions at the model's threshold.\n\n"
         f"![Predictions]({_sheet(tiles)})"
     )
 
 
 def _sheet(tiles: Sequence[tuple[str, Picture]]) -> str:
-    """Captioned pictures in a grid, as a data URI."""
+    """Return a grid of captioned pictures as a data URI."""
     svg = render("contact_sheet.svg", tiles=tiles, columns=min(_TILE_COLUMNS, len(tiles)))
     return data_uri("image/svg+xml", svg.encode())
 

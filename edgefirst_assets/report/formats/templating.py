@@ -1,4 +1,4 @@
-"""The templates, which escape and bound every value that they are given."""
+"""The Jinja environment, which escapes and truncates every value that a template prints."""
 
 import functools
 import re
@@ -17,7 +17,7 @@ def render(template: str, **values: object) -> str:
 
 @functools.cache
 def environment_of(*packages: str) -> jinja2.Environment:
-    """With the templates of these packages beside the report's."""
+    """Return an environment that loads the templates of `packages` as well as the report's."""
     environment = jinja2.Environment(
         loader=jinja2.ChoiceLoader(
             [jinja2.PackageLoader(each) for each in (*packages, "edgefirst_assets.report")]
@@ -47,5 +47,5 @@ def _bounded(value: object) -> object:
 
 
 def _prose(sentence: str) -> Markup:
-    """Messages put keys and names between backticks."""
+    """Escape a message, and render the keys and names between its backticks as code."""
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(printable(sentence)))))

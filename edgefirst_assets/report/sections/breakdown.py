@@ -23,7 +23,7 @@ class SliceRow:
     frames: int
     truths: int
     metrics: MetricRow
-    lost: int | None = None  # objects, for a class
+    lost: int | None = None  # for a class: the objects that the baseline finds and the candidate misses
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Breakdown:
 
     @property
     def trend_range(self) -> tuple[float, float]:
-        """Round numbers about the sessions' values, in four equal steps."""
+        """A round range that spans the sessions' values in four equal steps."""
         values = [value for row in self.trend.rows for value in row.metrics.values if value is not None] or [
             0
         ]
@@ -64,7 +64,7 @@ class Breakdown:
 
 
 def breakdowns(validation: Validation, models: Sequence[ReportModel]) -> list[Breakdown]:
-    """By the metric of the most urgent rule, and by further ones until every model has appeared."""
+    """Break down the most urgent rule's metric, and further metrics until every model has appeared."""
     gated = [rule.metric for rule in rules_by_urgency(validation) if all_metrics()[rule.metric].is_sliced]
     metrics: list[str] = []
     for model in models:
@@ -86,7 +86,7 @@ def breakdowns(validation: Validation, models: Sequence[ReportModel]) -> list[Br
 
 
 def keypoint_breakdowns(models: Sequence[ReportModel]) -> list[Breakdown]:
-    """One for each key metric that has a value for each keypoint."""
+    """Return a breakdown for each key metric that has per-keypoint values."""
     shown = []
     for name, metric in all_metrics().items():
         scored = [model for model in models if model.result.metrics.get(name) is not None]
@@ -119,7 +119,7 @@ def _breakdown(
         return sign * (row.metrics.change or 0) * by_change, math.inf if value is None else sign * value
 
     def harm(row: SliceRow) -> tuple[float, ...]:
-        """Classes are ranked by objects affected, since a rare one can have the worst value."""
+        """Rank classes by the number of objects affected, since a rare class can have the worst value."""
         value, change = row.metrics.values[0], row.metrics.change
         if not all_metrics()[metric].is_fraction:
             return goodness(row)

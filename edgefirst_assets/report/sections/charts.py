@@ -33,8 +33,8 @@ _MARGIN = 1.15
 
 
 def chart(names: Sequence[str], plot: Callable[[Any], Sequence[Any]]) -> str:
-    """As a data URI. `plot` draws on matplotlib's axes, and returns what stands for each name."""
-    # Slow to import, and many reports have no chart.
+    """Return a chart as a data URI. `plot` draws on matplotlib axes and returns each name's legend handle."""
+    # matplotlib is slow to import, and many reports have no chart.
     from matplotlib import style
     from matplotlib.figure import Figure
 
@@ -62,7 +62,7 @@ class _Line(NamedTuple):
 
 
 def curve_images(validation: Validation) -> dict[str, list[str]]:
-    """Two data URIs for each task that has curves, by its title."""
+    """Return the precision-recall and F1 charts of each task as data URIs, by the task's title."""
     images = {}
     for name, task in all_tasks().items():
         lines = tuple(
@@ -111,7 +111,10 @@ def _draw(lines: Sequence[_Line], *, by_threshold: bool) -> str:
 
 
 def trade_off_image(validation: Validation) -> str | None:
-    """As a data URI. Models that ran here are hollow, and are drawn only beside one that did not."""
+    """Return the chart of accuracy against latency as a data URI.
+
+    Models that were not timed on one device are hollow dots. If all are, there is no chart.
+    """
     timed = [model for model in line_up(validation) if "inference" in model.result.latency]
     metric = next(filter(None, (main_metric(model.result.metrics) for model in timed)), None)
     models = [

@@ -11,7 +11,7 @@ _NAMED_FILES = 200
 
 
 def finding_groups(findings: pl.DataFrame) -> list[dict[str, Any]]:
-    """Gravest first: severity, code, count, sessions, a few examples in full, and further files."""
+    """Group findings by severity and code, most severe first, with counts, examples and further files."""
     return (
         findings.group_by("severity", "code")
         .agg(

@@ -49,7 +49,7 @@ class SampledErrors:
 
 
 def sample_frames(contents: ReportContents) -> list[FrameId]:
-    """Evenly spaced frames of evenly spaced sessions, among those that have a detector's score."""
+    """Return evenly spaced frames of evenly spaced sessions, among those that a detector was scored on."""
     signs = [task.soundness for task in all_tasks().values() if task.has_error_kinds]
     scored = {
         part.value
@@ -64,7 +64,7 @@ def sample_frames(contents: ReportContents) -> list[FrameId]:
 
 
 def sampled_errors(excerpt: Excerpt, sample: list[FrameId]) -> SampledErrors | None:
-    """None if the sample holds no true box."""
+    """Return TIDE's error breakdown on the sample, or None if it holds no ground-truth box."""
     positions = [excerpt.positions[frame] for frame in sample if frame in excerpt.positions]
     frames = (
         excerpt.truths.frames.with_columns(position=pl.int_range(pl.len(), dtype=pl.Int32))
@@ -85,8 +85,8 @@ def sampled_errors(excerpt: Excerpt, sample: list[FrameId]) -> SampledErrors | N
 
 @dataclass(frozen=True)
 class Focus:
-    validation: Validation  # on the rule's objects
-    rule: RuleResult | None = None  # None if those are all objects
+    validation: Validation  # restricted to the rule's objects
+    rule: RuleResult | None = None  # None if nothing is restricted
 
     @property
     def where(self) -> Where:
@@ -98,7 +98,7 @@ class Focus:
 
 
 def focus_of(contents: ReportContents) -> Focus:
-    """Follow the first rule that failed or, without one, the first that is inconclusive."""
+    """Restrict the report to the first rule that failed or, without one, the first inconclusive rule."""
     validation = contents.validation
     rule = next((each for each in rules_by_urgency(validation) if each.outcome != "pass"), None)
     narrow = validation.narrowed_to(rule) if rule and validation.narrowed_to else validation
@@ -119,7 +119,7 @@ class FrameDetails:
 
 
 def frame_details(contents: ReportContents, models: Sequence[ReportModel], focus: Focus) -> FrameDetails:
-    """`models` start with the gate's candidate and baseline."""
+    """Build the galleries and error breakdowns. `models` starts with the gate's candidate and baseline."""
     models = [model for model in models[:DETAILED_MODELS] if model.result.tasks]
     lost, sample = choose_lost(focus.validation.gate), sample_frames(contents)
     followed = {model.name: focus.validation.models.get(model.name) for model in models}
@@ -150,13 +150,13 @@ def frame_details(contents: ReportContents, models: Sequence[ReportModel], focus
         if excerpt.task.has_error_kinds and (sampled := sampled_errors(excerpt, sample)):
             errors.append((model, sampled))
     pair = [by_role.get(role, {}) for role in ("baseline", "candidate")]
-    losses = [
+    lost_figures = [
         lost_figure(found, views[found], *(judged.get(id_of(found), []) for judged in pair))
         for found in lost
         if found in views
     ]
     return FrameDetails(
-        losses,
+        lost_figures,
         galleries,
         errors,
         sum(found not in views for found in pictured),

@@ -53,7 +53,7 @@ _SUSPECTS_SHOWN = 12
 
 
 class FrameRegion(NamedTuple):
-    """Any other thing to picture: a box, or without one its whole frame."""
+    """A region to picture: a box, or the whole frame if `box_pixels` is None."""
 
     session: str
     name: str
@@ -91,7 +91,7 @@ def load_views(
     annotations: Mapping[str, pl.DataFrame],
     wanted: Sequence[Pictured],
 ) -> dict[Pictured, View]:
-    """A close-up of each lost object and a whole picture of each frame, for the frames that still load."""
+    """Load a close-up of each box and a whole picture of each frame, skipping frames that fail to load."""
     views: dict[Pictured, View] = {}
     for session in contents.sessions:
         here = [found for found in wanted if found.session == session.name]
@@ -117,27 +117,27 @@ def load_views(
 def lost_figure(
     lost: LostObject, view: View, baseline: Sequence[DrawnObject], candidate: Sequence[DrawnObject]
 ) -> Figure:
-    """The detection that found it, beside the missed object and the candidate's nearest false alarm."""
+    """Show the baseline's detection beside the missed object and the candidate's nearest false positive."""
     before = _nearest(baseline, "found", lost)
     label = class_key(lost.predicted_label or lost.label)
     alike = [each for each in candidate if class_key(each.label or "") == label]
     after = [*_nearest(candidate, "missed", lost), *_nearest(alike, "false_alarm", lost)]
     if lost.cause == "wrong_class":
-        fate = (
+        reason = (
             f"the candidate calls it {short_name(lost.predicted_label or '')}, at {lost.candidate_score:.3f}"
         )
     elif lost.cause == "low_score":
-        fate = f"the candidate only {lost.candidate_score:.3f}, below its threshold"
+        reason = f"the candidate scores it only {lost.candidate_score:.3f}, below its threshold"
     elif lost.cause == "poor_box":
-        fate = "the candidate's box is too far off"
+        reason = "the candidate's box is too far off"
     else:
-        fate = "the candidate does not see it"
+        reason = "the candidate does not detect it"
     panels = [
         Panel(outcome_picture(*view, before), "Baseline"),
         Panel(outcome_picture(*view, after), "Candidate"),
     ]
     return Figure(
-        lost.label, f"The baseline scores it {lost.baseline_score:.3f}; {fate}.", place_of(lost), panels
+        lost.label, f"The baseline scores it {lost.baseline_score:.3f}; {reason}.", place_of(lost), panels
     )
 
 
@@ -148,7 +148,7 @@ def worst_figure(errors: FrameErrors, view: View, excerpt: Excerpt, objects: Seq
 
 
 def _varied(ranked: Sequence[_Found], group_of: Callable[[_Found], Hashable]) -> list[_Found]:
-    """The first of each group, then the second of each, and so on, since neighbouring frames look alike."""
+    """Take each group's first item, then each group's second, and so on, since nearby frames look alike."""
     seen: Counter[Hashable] = Counter()
 
     def turn(found: _Found) -> int:
@@ -165,7 +165,7 @@ def _view(found: Pictured, size: tuple[int, int]) -> Transform:
 
 
 def _nearest(objects: Sequence[DrawnObject], outcome: str, lost: LostObject) -> list[DrawnObject]:
-    """The one with this outcome that overlaps the lost object most, if any is near."""
+    """Return the object with this outcome that overlaps the lost one most, or nothing if none is near."""
     objects = [found for found in objects if found.outcome == outcome]
     boxes = np.array([found.box_pixels for found in objects]).reshape(-1, 4)
     overlaps = coco_mask.bbox_iou(boxes, np.array([lost.box_pixels]), [False]).ravel()
@@ -177,7 +177,10 @@ def place_of(found: Pictured) -> str:
 
 
 def choose_drifted(contents: ReportContents) -> list[FrameRegion]:
-    """The first frames of the last sessions by name. A later frame of a video would take long to reach."""
+    """Return the first frame of the last few drifted sessions by name.
+
+    Later video frames are slow to reach.
+    """
     drifted = [
         (session.name, session.annotations)
         for session in contents.sessions
@@ -197,7 +200,7 @@ def choose_suspects(table: Path | None) -> list[Suspect]:
 
 
 def region_of(suspect: Suspect) -> FrameRegion:
-    """Around both the label and the models' box."""
+    """Return the region that covers both the label's box and the suggested box."""
     boxes = [box for box in (suspect["box"], suspect["suggested_box"]) if box]
     starts = [min((box[at] for box in boxes), default=0) for at in (0, 1)]
     sides = [max((box[at] + box[at + 2] for box in boxes), default=0) - starts[at] for at in (0, 1)]
@@ -207,7 +210,7 @@ def region_of(suspect: Suspect) -> FrameRegion:
 
 
 def suspect_words(suspect: Suspect) -> tuple[str, str]:
-    """A title, and a sentence."""
+    """Return a title and a sentence that describe a suspect label."""
     label, suggested = (short_name(suspect[key] or "", 40) for key in ("label", "suggested"))
     title, sentence = {
         MISSING: (f"{suggested}?", "The models see it, and it has no label"),

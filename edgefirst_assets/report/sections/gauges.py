@@ -12,7 +12,7 @@ _PADDING = 0.16
 
 @dataclass(frozen=True)
 class Gauge:
-    """Positions are fractions of the line's length."""
+    """One number line. Positions are fractions of its length."""
 
     caption: str
     allowed: tuple[float, float]

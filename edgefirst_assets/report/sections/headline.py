@@ -16,7 +16,7 @@ _VERDICTS = {  # the worst first
 
 
 class ModelCosts(NamedTuple):
-    """What a model costs, as text. Either is empty if it is unknown."""
+    """A model's latency and size as text. Each is empty if it is unknown."""
 
     latency: str  # the median time of inference, wherever the model ran
     size: str
@@ -33,7 +33,7 @@ class ModelCosts(NamedTuple):
 
 
 def ranking_rows(validation: Validation) -> list[list[str]]:
-    """A heading, then a row for each of several candidates, best first, without empty columns."""
+    """Return a header and a row for each of several candidates, best first, without empty columns."""
     if not validation.ranking:
         return []
     first = validation.ranking[0]

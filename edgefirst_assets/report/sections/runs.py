@@ -1,4 +1,4 @@
-"""The trend over the kept results."""
+"""The trend of one metric over the runs in the history."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -38,7 +38,7 @@ class RunTrend:
 
 
 def run_trend(runs: Sequence[Run], validation: Validation, models: Sequence[ReportModel]) -> RunTrend | None:
-    """By the most urgent rule's metric on all frames. None for a first result."""
+    """Return the trend of the most urgent rule's metric on all frames, or None for the first run."""
     gated = (rule.metric for rule in rules_by_urgency(validation))
     metric = next(gated, main_metric(models[0].result.metrics) if models else None)
     if len(runs) < 2 or metric is None:
@@ -61,7 +61,7 @@ def run_trend(runs: Sequence[Run], validation: Validation, models: Sequence[Repo
 
 def _changes(before: Run, run: Run) -> list[str]:
     def results(each: Run, name: str) -> object:
-        """The model's prediction keys on the sessions of both runs. A new model always differs."""
+        """Return the model's prediction keys on the sessions of both runs. A new model always differs."""
         if name not in before.models:
             return each is run
         shared = sorted(before.models[name].sessions.keys() & run.models[name].sessions.keys())

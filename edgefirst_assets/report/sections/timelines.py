@@ -48,7 +48,7 @@ class Timelines:
 
 
 def sessions_by_tracks(task: Task, slices: Mapping[str, Metrics]) -> list[str]:
-    """Those that have labelled tracks, the worst first. `slices` are by their names."""
+    """Return the sessions that have labelled tracks, worst first. `slices` is keyed by slice name."""
     signs = {name: -1 if metric.lower_is_better else 1 for name, metric in task.metrics.items()}
     values = {
         name.removeprefix("session="): [sign * (metrics[key] or 0) for key, sign in signs.items()]
@@ -59,7 +59,7 @@ def sessions_by_tracks(task: Task, slices: Mapping[str, Metrics]) -> list[str]:
 
 
 def tracks_in(rows: pl.DataFrame) -> pl.DataFrame:
-    """Of one session's `Results.tracks`, a row for each track, those with the most mistakes first."""
+    """Summarise one session's `Results.tracks` as one row per track, with the most errors first."""
     tracks = rows.group_by(_TRACK, maintain_order=True).agg(
         frames=pl.len(),
         missed=(pl.col("outcome") == MISSED).sum(),
@@ -69,7 +69,7 @@ def tracks_in(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def lanes_of(rows: pl.DataFrame, tracks: Sequence[Mapping[str, Any]]) -> list[Lane]:
-    """`tracks` are some of `tracks_in(rows)`."""
+    """Return a timeline for each of `tracks`, which are rows of `tracks_in(rows)`."""
     number = pl.col("frame").cast(pl.Int64)
     place = (number.rank("dense").cast(pl.Int64) - 1).over("name")
     steps = pl.min_horizontal(number.n_unique().over("name"), _FINEST)
@@ -81,7 +81,7 @@ def lanes_of(rows: pl.DataFrame, tracks: Sequence[Mapping[str, Any]]) -> list[La
 
 
 def _stretches(rows: pl.DataFrame) -> list[Stretch]:
-    """Of the frames that share a step, an id switch is shown first, then a miss."""
+    """Merge a track's frames into runs. Where frames share a step, an id switch wins, then a miss."""
     is_switch, is_missed = pl.col("cause").eq_missing(ID_SWITCH), pl.col("outcome") == MISSED
     rows = rows.with_columns(turn=is_switch.cum_sum()).sort(
         "step", ~is_switch, ~is_missed, maintain_order=True
@@ -103,7 +103,7 @@ def _stretches(rows: pl.DataFrame) -> list[Stretch]:
 
 
 def worst_timelines(contents: ReportContents, models: Sequence[ReportModel]) -> list[Timelines]:
-    """For each model that was scored on tracks, the worst tracks of one session: the first model's worst."""
+    """Return each tracking model's worst tracks, in the session where the first model does worst."""
     shown: list[Timelines] = []
     for model in models:
         result = model.result

@@ -1,1 +1,1 @@
-"""What runs both here and on a board: it needs only Python 3.8, NumPy and an inference library."""
+"""Code that runs both locally and on a board. It needs only Python 3.8, NumPy and an inference library."""

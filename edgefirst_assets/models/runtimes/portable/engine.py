@@ -1,4 +1,4 @@
-"""What each inference library is asked to do."""
+"""The Engine interface to an inference library, and helpers that identify the machine and its libraries."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _LIBRARIES = (f"/usr/lib/{sysconfig.get_config_var('MULTIARCH')}", "/lib64", "/u
 
 
 class Options(NamedTuple):
-    """The model's keys of the same names."""
+    """The model's config keys of the same names."""
 
     providers: Sequence[str] | None = None
     delegate: str | None = None
@@ -24,24 +24,24 @@ class Options(NamedTuple):
 
 
 class Engine(Protocol):
-    """Failures are ModelErrors."""
+    """A model that is loaded in an inference library. Failures raise ModelError."""
 
     def __init__(self, path: str, options: Options, shape: Sequence[int]) -> None: ...
 
     @staticmethod
     def release() -> str:
-        """Like `onnxruntime 1.22.0`."""
+        """Return the library's name and version, such as `onnxruntime 1.22.0`."""
 
     @staticmethod
     def describe(path: str, options: Options) -> dict[str, Any]:
-        """The fields of a Graph, and any `properties`, as JSON."""
+        """Return the fields of a Graph, and any `properties`, as a JSON object."""
 
     def run(self, tensor: Any) -> tuple[list[Any], int]:
-        """The outputs in the graph's order, and the nanoseconds that the library took to compute them."""
+        """Return the outputs in the graph's order, and the inference time in nanoseconds."""
 
 
 def first_line(error: Exception) -> str:
-    """The gist of a runtime's error, to quote inside a sentence."""
+    """Return the first line of a runtime's error, to quote inside a sentence."""
     return str(error).strip().partition("\n")[0].rstrip(". ") or type(error).__name__
 
 
@@ -70,7 +70,10 @@ def find_library(name: str) -> Path:
 
 
 def cpu_name() -> str:
-    """Like `AMD EPYC 7B13 (x86_64)`. On Linux, `platform.processor` gives no more than the architecture."""
+    """Return a name such as `AMD EPYC 7B13 (x86_64)`.
+
+    On Linux, `platform.processor` gives no more than the architecture.
+    """
     name = platform.processor()
     with contextlib.suppress(OSError):
         found = re.search(r"^model name\s*: (.+)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)

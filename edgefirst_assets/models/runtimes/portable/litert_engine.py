@@ -1,4 +1,4 @@
-"""LiteRT, or `tflite_runtime`, as it was named on most boards."""
+"""The engine for LiteRT, or for `tflite_runtime`, its older name on most boards."""
 
 from __future__ import annotations
 
@@ -74,11 +74,11 @@ class LiteRtEngine:
 
 def _open(path: str, threads: int, **options: Any) -> Any:
     try:
-        # From bytes: a mapped file that is overwritten during a run would crash the process.
+        # Load from bytes: a mapped file that is overwritten during a run would crash the process.
         return _litert.Interpreter(model_content=Path(path).read_bytes(), num_threads=threads, **options)
     except (RuntimeError, ValueError) as error:
         delegated = "experimental_delegates" in options
-        check = "it was compiled for this `delegate`" if delegated else "the file is a whole TFLite model"
+        check = "it was compiled for this `delegate`" if delegated else "the file is a valid TFLite model"
         raise ModelError(f"LiteRT cannot load it: {first_line(error)}. Check that {check}.") from error
 
 

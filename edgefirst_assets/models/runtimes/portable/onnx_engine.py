@@ -1,4 +1,4 @@
-"""ONNX Runtime."""
+"""The engine for ONNX Runtime."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import re
 from time import perf_counter_ns
 from typing import Any, Sequence
 
-# It is read on import. Without it, ONNX Runtime keeps a device id and a queue of events in the home folder.
+# ONNX Runtime reads this on import. Without it, a device id and an event queue are kept in the home folder.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 import onnxruntime as ort
@@ -57,9 +57,9 @@ def _open(path: str, options: Options, optimization: Any) -> Any:
     settings.intra_op_num_threads, settings.inter_op_num_threads = options.threads, 1
     settings.graph_optimization_level = optimization
     settings.log_severity_level = _FATAL_ONLY
-    # Or x86 processors without VNNI add products of int8 weights in 16 bits, which saturate.
+    # Without this, x86 processors without VNNI add products of int8 weights in 16 bits, which saturate.
     settings.add_session_config_entry("session.x64quantprecision", "1")
-    remedy = "Check that the file is a whole ONNX model"
+    remedy = "Check that the file is a valid ONNX model"
     if _CPU not in providers:
         settings.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
         remedy = f'To let some operators run on the CPU, add "{_CPU}" to `providers`'

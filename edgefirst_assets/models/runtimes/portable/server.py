@@ -23,9 +23,12 @@ _CHUNK_BYTES = 1 << 20
 
 
 def serve(engine: type[Engine], patience: int) -> None:
-    """Ends after `patience` seconds without progress, so that a lost link or a hang frees the board."""
+    """Answer requests.
+
+    Exit after `patience` seconds without progress, so that a lost link or a hang frees the board.
+    """
     replies = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # delegates print
+    os.dup2(2, 1)  # delegates print to standard output, which would corrupt the replies
     replies.write(b"\n" + GREETING)
     replies.flush()
     server = _Server(engine, replies, patience)
@@ -46,7 +49,7 @@ def serve(engine: type[Engine], patience: int) -> None:
 
 
 class _Server:
-    """Each public method is a request, and replies to it."""
+    """Each public method handles the request of that name, and sends its reply."""
 
     def __init__(self, engine: type[Engine], replies: IO[bytes], patience: int) -> None:
         self._engine, self._replies, self._patience = engine, replies, patience
@@ -68,11 +71,11 @@ class _Server:
             with contextlib.suppress(BlockingIOError):
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 return send(self._replies, {})
-            self._still_here()
+            self._heartbeat()
             time.sleep(_POLL_SECONDS)
 
     def lacks(self, files: dict[str, str]) -> None:
-        """By content, so that a copy that was cut short or damaged is made again."""
+        """Reply with the files that are missing or have another hash, so that a damaged copy is replaced."""
         paths = {name: self._models / name for name in files}
         names = [name for name, path in paths.items() if not path.is_file() or _sha256(path) != files[name]]
         send(self._replies, {"names": names})
@@ -94,12 +97,12 @@ class _Server:
     def run(self, tensor: Any) -> None:
         for _ in range(0 if self._is_warm else _WARM_UP_RUNS):
             self._model.run(tensor)
-            self._still_here()
+            self._heartbeat()
         self._is_warm = True
         outputs, nanoseconds = self._model.run(tensor)
         send(self._replies, {"nanoseconds": nanoseconds}, outputs)
 
-    def _still_here(self) -> None:
+    def _heartbeat(self) -> None:
         signal.alarm(self._patience)
         send(self._replies, {"busy": True})
 

@@ -1,4 +1,4 @@
-"""Messages between here and a board: a line of JSON, then the bytes of the arrays that it lists."""
+"""The message format between host and board: a line of JSON, then the bytes of the arrays that it lists."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ def send(stream: IO[bytes], fields: dict[str, Any], arrays: Sequence[Any] = ()) 
 
 
 def receive(stream: IO[bytes]) -> tuple[dict[str, Any], list[Any]]:
-    """Raises EOFError where the stream ends, and ValueError for anything but a message."""
+    """Read one message. Raise EOFError if the stream ends, and ValueError if the data is not a message."""
     line = stream.readline(_LONGEST_LINE)
     if not line.endswith(b"\n") and len(line) < _LONGEST_LINE:
         raise EOFError
