@@ -163,7 +163,7 @@ class Trial:
 
     def _folds(self, sessions):
         state = self._state(0, sessions)
-        return self._units.deal(state.frames, state.truth_frames())
+        return self._units.assign_folds(state.frames, state.truth_frames())
 
     def _on_frames(self, model, metric, sessions):
         return BOX.on_frames(self._state(model, sessions), self._pools[model].threshold, metric)

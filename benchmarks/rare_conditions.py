@@ -19,13 +19,13 @@ from benchmarks.interval_coverage import POPULATION, SOURCES, VOCABULARY, Popula
 from benchmarks.populations import CLASSES, twins
 from edgefirst_assets.config import Rule
 from edgefirst_assets.insight.detections import DetectionFilter, detected
-from edgefirst_assets.insight.pixels import looks_without_pixels
+from edgefirst_assets.insight.pixels import empty_pixel_stats
 from edgefirst_assets.insight.profile import profile_of
 from edgefirst_assets.metrics.coverage import Coverage
 from edgefirst_assets.metrics.gate.model_summary import summarize_model
 from edgefirst_assets.metrics.gate.unlabelled import UnlabelledCheck
 from edgefirst_assets.metrics.gate.verdict import judge_gate
-from edgefirst_assets.metrics.pooling.footage import Footage, sightings_column
+from edgefirst_assets.metrics.pooling.footage import Footage, detections_column
 from edgefirst_assets.metrics.pooling.pool import ScoredSession, pool_model
 from edgefirst_assets.schema.columns import FRAME_KEY
 from edgefirst_assets.schema.thresholds import Thresholds
@@ -46,10 +46,8 @@ class Footages:
             name: detected([each.predictions], frames, DetectionFilter(Thresholds(each.threshold), {}, None))
             for name, each in zip(("worse", "better"), detectors, strict=True)
         }
-        profile, _ = profile_of(
-            frames, looks_without_pixels(frames["frame"].cast(pl.String)), results, "better"
-        )
-        self._frames = frames.hstack(profile.select("moment", *map(sightings_column, results)))
+        profile, _ = profile_of(frames, empty_pixel_stats(frames["frame"].cast(pl.String)), results, "better")
+        self._frames = frames.hstack(profile.select("moment", *map(detections_column, results)))
 
     def ships(self, rule, trials):
         """Return how many trials ship on the labelled sessions alone, and how many with the others too."""

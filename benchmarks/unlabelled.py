@@ -17,7 +17,7 @@ from edgefirst_assets.cache.reader import cached_pixels
 from edgefirst_assets.commands.pick import pick_frames
 from edgefirst_assets.insight.detections import RESULT_COLUMNS, DetectionFilter, detected
 from edgefirst_assets.insight.drift import Reference
-from edgefirst_assets.insight.pixels import looks_of
+from edgefirst_assets.insight.pixels import pixel_stats
 from edgefirst_assets.insight.profile import Profile, profile_of
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.status import SessionStatus
@@ -60,12 +60,12 @@ class _Source:
         pixels = cached_pixels(self._cache, ids)
         if change:
             changed = ((_CHANGES[change][1](image), transform) for image, transform in pixels)
-            return profile_of(frames, looks_of(changed), {}, None)[1]
+            return profile_of(frames, pixel_stats(changed), {}, None)[1]
         results = {
             name: detected([rows], frames, DetectionFilter(Thresholds(), {}, None))
             for name, rows in self._results.items()
         }
-        return profile_of(frames, looks_of(pixels), results, "v8")[1]
+        return profile_of(frames, pixel_stats(pixels), results, "v8")[1]
 
 
 _Deal = list[tuple[_Source, np.ndarray]]  # sessions, of which the first is the new one

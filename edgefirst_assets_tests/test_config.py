@@ -70,7 +70,7 @@ def test_a_config_named_by_the_environment_must_exist(monkeypatch, tmp_path):
 @pytest.mark.parametrize(("key", "scheme"), [("store", "s3"), ("sessions", "gs"), ("classes", "s3")])
 def test_an_address_is_not_taken_for_a_folder(tmp_path, key, scheme):
     (tmp_path / "c.toml").write_text(f'{key} = "{scheme}://bucket/x"')
-    with pytest.raises(ConfigError, match=f"{scheme}://bucket/x is an address"):
+    with pytest.raises(ConfigError, match=f"{scheme}://bucket/x is a URL"):
         load_config(tmp_path / "c.toml")
 
 
@@ -81,7 +81,7 @@ def test_a_folder_in_a_bucket_as_people_type_it(tmp_path):
         assert str(config.sessions) == config.model_dump(mode="json")["sessions"] == typed.removesuffix("/")
     for typed in ("s3://", "s3:///bucket", "s3://bucket//x", "s3://key:secret@bucket/x"):
         (tmp_path / "c.toml").write_text(f'sessions = "{typed}"')
-        with pytest.raises(ConfigError, match="is no folder in a bucket"):
+        with pytest.raises(ConfigError, match="is not a folder in a bucket"):
             load_config(tmp_path / "c.toml")
 
 

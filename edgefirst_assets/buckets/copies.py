@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
-from edgefirst_assets.buckets.downloads import no_room_for
+from edgefirst_assets.buckets.downloads import download_error
 from edgefirst_assets.buckets.paths import BucketPath, Place
 from edgefirst_assets.buckets.s3 import CONNECTIONS
 from edgefirst_assets.errors import EdgeFirstError
@@ -17,7 +17,7 @@ _AHEAD_FILES = 4 * CONNECTIONS
 _AHEAD_BYTES = 128 << 20
 
 
-def fetched_ahead(root: Place, files: Iterable[str]) -> Iterator[str]:
+def prefetch(root: Place, files: Iterable[str]) -> Iterator[str]:
     """Yield the files in order. From a bucket, each is yielded once downloaded, while later ones download."""
     if isinstance(root, Path):
         yield from files
@@ -61,13 +61,13 @@ def local_copy(place: Place) -> Iterator[Path]:
         else:
             folder, copy, files = place, Path(scratch, place.name), _visible_files(place)
             copy.mkdir()
-        for file in fetched_ahead(folder, files):
+        for file in prefetch(folder, files):
             try:
                 (copy / file).parent.mkdir(parents=True, exist_ok=True)
                 with (folder / file).open("rb") as source, (copy / file).open("wb") as target:
                     shutil.copyfileobj(source, target)
             except OSError as error:
-                raise no_room_for(str(folder / file), error) from error
+                raise download_error(str(folder / file), error) from error
         try:
             yield Path(scratch, place.name)
         except EdgeFirstError as error:

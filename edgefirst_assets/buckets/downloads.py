@@ -78,7 +78,7 @@ def open_object(url: str, status: os.stat_result) -> io.BufferedReader:
             pack.write(offset, parts_of(url, status))
             pack.offsets[key] = offset
     except OSError as error:
-        raise no_room_for(url, error) from error
+        raise download_error(url, error) from error
     return io.BufferedReader(_Reader(url, pack, offset, status.st_size))
 
 
@@ -87,7 +87,7 @@ def forget_downloads() -> None:
         _packs.clear()
 
 
-def no_room_for(url: str, error: OSError) -> DiskError:
+def download_error(url: str, error: OSError) -> DiskError:
     return DiskError(
         f"{url} could not be downloaded to {tempfile.gettempdir()}: {error.strerror}. "
         "Free some space there, or set TMPDIR to another folder."

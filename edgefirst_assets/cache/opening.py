@@ -43,7 +43,7 @@ class Opener:
         damaged = StoreError(f"{path} is damaged. Build it again with `edgefirst-assets run`.")
         if seal := read_seal(path):
             version = seal.checksum.hex()
-            if self.verify and version != trusted_version and not seal.holds_for(path):
+            if self.verify and version != trusted_version and not seal.matches(path):
                 raise damaged
             try:
                 Stamp.from_json(seal.stamp_json, path)  # refuses a newer format

@@ -24,7 +24,7 @@ class Seal:
     checksum: bytes
     hashed_bytes: int
 
-    def holds_for(self, path: Path) -> bool:
+    def matches(self, path: Path) -> bool:
         return hash_file(path, length=self.hashed_bytes).encode() == self.checksum
 
 
@@ -55,4 +55,4 @@ def read_seal(path: Path) -> Seal | None:
 def verified_stamp(path: Path) -> Stamp | None:
     """Return the file's stamp, or None if the trailer is missing or the checksum does not match."""
     found = read_seal(path)
-    return Stamp.from_json(found.stamp_json, path) if found and found.holds_for(path) else None
+    return Stamp.from_json(found.stamp_json, path) if found and found.matches(path) else None

@@ -75,7 +75,7 @@ def write_cache(
 def _label_records(
     session: str, recipe: Recipe, annotations: pl.DataFrame, frames: pl.DataFrame, classes: SessionClasses
 ) -> Iterator[Record]:
-    yield from truth_records(annotations, frames, recipe)
+    yield from ground_truth_records(annotations, frames, recipe)
     indices_used = 0
     for record, highest in semantic_records(annotations, recipe, classes.ignore_index):
         indices_used = max(indices_used, highest + 1)
@@ -109,7 +109,7 @@ def _packed_transforms(frames: pl.DataFrame, recipe: Recipe) -> dict[tuple[int, 
     return transforms
 
 
-def truth_records(annotations: pl.DataFrame, frames: pl.DataFrame, recipe: Recipe) -> Iterator[Record]:
+def ground_truth_records(annotations: pl.DataFrame, frames: pl.DataFrame, recipe: Recipe) -> Iterator[Record]:
     """Yield a ground-truth record for each row of `frames`, which is `frames_of(annotations)`."""
     rows, optional = _with_optional(annotations.with_columns(_POSITION))
     for start in range(0, frames.height, _FRAMES_PER_SLICE):

@@ -66,7 +66,7 @@ def is_hidden(name: str) -> bool:
     return name.startswith((".", "~$")) or name.lower() in _SYSTEM_FILES
 
 
-def composed(text: str) -> str:
+def to_nfc(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
@@ -104,7 +104,7 @@ def stem_of(path: str) -> str:
     name = basename(path)
     if suffix_of(name) in IMAGE_SUFFIXES:
         name = without_suffix(name)
-    return composed(name.removesuffix(".camera"))
+    return to_nfc(name.removesuffix(".camera"))
 
 
 def is_other_sensor(path: str) -> bool:

@@ -6,7 +6,7 @@ import polars as pl
 
 from edgefirst_assets.captures.filenames import printable
 from edgefirst_assets.errors import SessionError
-from edgefirst_assets.schema.columns import FINDINGS, GRAVEST_FIRST
+from edgefirst_assets.schema.columns import FINDINGS, SEVERITY_ORDER
 
 
 class Code(Enum):
@@ -98,4 +98,4 @@ class Findings:
     def table(self) -> pl.DataFrame:
         """Return the findings, the most severe first."""
         table = pl.DataFrame(self._rows, FINDINGS, orient="row")
-        return table.sort(GRAVEST_FIRST, "file", "line", "code", "cause")
+        return table.sort(SEVERITY_ORDER, "file", "line", "code", "cause")

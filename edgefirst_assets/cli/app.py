@@ -130,15 +130,15 @@ def main() -> None:
     try:
         app(prog_name=PROGRAM)
     except EdgeFirstError as error:
-        display.complain(str(error))
+        display.print_error(str(error))
         sys.exit(ExitCode.CRASH if isinstance(error, DiskError) else ExitCode.BAD_CALL)
     except OSError as error:
-        display.complain(f"{error}. Check the path, its permissions and the free space.")
+        display.print_error(f"{error}. Check the path, its permissions and the free space.")
         sys.exit(ExitCode.CRASH)
     except MemoryError:
-        display.complain(OUT_OF_MEMORY)
+        display.print_error(OUT_OF_MEMORY)
         sys.exit(ExitCode.CRASH)
     except Exception:
         traceback.print_exc()
-        display.complain("This is a bug in edgefirst-assets. Stored results are intact.")
+        display.print_error("This is a bug in edgefirst-assets. Stored results are intact.")
         sys.exit(ExitCode.CRASH)

@@ -13,7 +13,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from edgefirst_assets.pipeline.progress import Progress, listening, now_and_then
+from edgefirst_assets.pipeline.progress import Progress, listening, periodic_logger
 
 if TYPE_CHECKING:
     import polars as pl
@@ -34,7 +34,7 @@ def say(text: str, *, style: str = "") -> None:
     console().print(plain(text, style), soft_wrap=True)
 
 
-def complain(text: str) -> None:
+def print_error(text: str) -> None:
     console(stderr=True).print(plain(f"Error: {text}", "red"), soft_wrap=True)
 
 
@@ -54,10 +54,10 @@ def show_table(rows: "pl.DataFrame") -> None:
             "" if cell is None else f"{cell:.4f}" if isinstance(cell, float) else str(cell) for cell in row
         )
         table.add_row(*(plain(cell) for cell in cells))
-    print_whole(table)
+    print_unwrapped(table)
 
 
-def print_whole(table: Table) -> None:
+def print_unwrapped(table: Table) -> None:
     """Print a table. When the output is not a terminal, its rows are not wrapped."""
     terminal = console()
     terminal.width = terminal.width if terminal.is_terminal else _UNWRAPPED
@@ -79,7 +79,7 @@ def progress_bars() -> Iterator[None]:
     )
     tasks: dict[str | None, progress.TaskID] = {None: bars.add_task("looking for changes", total=None)}
 
-    log = now_and_then(lambda line: terminal.print(plain(line)))
+    log = periodic_logger(lambda line: terminal.print(plain(line)))
 
     def show(update: Progress) -> None:
         if not terminal.is_terminal:

@@ -11,7 +11,6 @@ from edgefirst_assets.cli.options import (
     Model,
     Sessions,
 )
-from edgefirst_assets.commands import export as exporting
 from edgefirst_assets.config import config_at
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.text.wording import counted, some_of
@@ -54,7 +53,9 @@ def export_dataset(
     config: ConfigFile = None,
 ) -> None:
     """Write sessions, whatever their format, as one EdgeFirst dataset."""
-    frames = exporting.export_sessions(Project(config_at(config)), out, session)
+    from edgefirst_assets.commands import export
+
+    frames = export.export_sessions(Project(config_at(config)), out, session)
     display.say(f"Wrote {counted(frames, 'frame')} to {out}")
 
 
@@ -67,11 +68,9 @@ def export_calibration(
     config: ConfigFile = None,
 ) -> None:
     """Write a varied sample of unscored frames, preprocessed for the model, to calibrate a quantiser."""
-    from edgefirst_assets.commands import export as calibrating
+    from edgefirst_assets.commands import export
 
-    done = calibrating.export_calibration(
-        Project(config_at(config)), out, model, count, session, as_images=images
-    )
+    done = export.export_calibration(Project(config_at(config)), out, model, count, session, as_images=images)
     sessions = counted(done.frames["session"].n_unique(), "session")
     display.say(f"Wrote {counted(len(done.frames), 'image' if images else 'tensor')} of {sessions} to {out}")
     for warning in done.warnings:
@@ -86,6 +85,8 @@ def export_validator_cache(
     config: ConfigFile = None,
 ) -> None:
     """Merge sessions into one cache that edgefirst-validator opens."""
+    from edgefirst_assets.commands import export
+
     with display.progress_bars():
-        frames = exporting.export_cache(Project(config_at(config)), out, model, validator, session)
+        frames = export.export_cache(Project(config_at(config)), out, model, validator, session)
     display.say(f"Wrote {counted(frames, 'frame')} to {out}")

@@ -13,8 +13,7 @@ from edgefirst_assets.cli.options import (
 )
 from edgefirst_assets.config import EXPLORER_VARIABLE, config_at, load_config
 from edgefirst_assets.errors import ConfigError
-from edgefirst_assets.explorer import app as serving
-from edgefirst_assets.explorer import listening
+from edgefirst_assets.explorer import listening, serving
 from edgefirst_assets.pipeline.project import Project
 
 

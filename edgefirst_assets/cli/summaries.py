@@ -8,7 +8,7 @@ from rich.filesize import decimal
 from rich.table import Table
 from rich.text import Text
 
-from edgefirst_assets.cli.display import console, new_table, plain, print_whole, say, short
+from edgefirst_assets.cli.display import console, new_table, plain, print_unwrapped, say, short
 from edgefirst_assets.config import CONFIG_NAME
 from edgefirst_assets.pipeline.cache_limit import CACHES, dropped_caches, store_sizes
 from edgefirst_assets.pipeline.conclusion import Conclusion
@@ -121,7 +121,7 @@ def show_metrics(conclusion: Conclusion) -> None:
         table = new_table(heading[:2], heading[2:])
         for row in rows:
             table.add_row(*map(plain, row))
-        print_whole(table)
+        print_unwrapped(table)
         say("")
     for warning in conclusion.warnings:
         say(f"Warning: {warning}", style="yellow")

@@ -143,7 +143,7 @@ def _available_frames(project: Project, sessions: Sequence[str] | None) -> tuple
             continue
         frames = frames_of(read_table(step.output.path, FRAME_COLUMNS))
         scored = in_groups(frames, project.config.scores_group)["pixels"]
-        is_judged = facts.labelled and name in project.judged_sessions
+        is_judged = facts.labelled and name in project.evaluated_sessions
         parts.append(frames.with_columns(scored=pl.col("pixels").is_in(scored.implode()) & is_judged))
     if not parts or len(failed) == len(wanted):
         raise ConfigError(

@@ -14,7 +14,7 @@ from edgefirst_assets.models.inspection import describe_model, model_facts
 from edgefirst_assets.models.resolving import resolve_model
 from edgefirst_assets.models.spec import ModelSpec
 from edgefirst_assets.pipeline.project import Project, model_name_for
-from edgefirst_assets.storage.memo import Memo, UnwrittenMemo
+from edgefirst_assets.storage.memo import Memo, ReadOnlyMemo
 
 if TYPE_CHECKING:
     from edgefirst_assets.insight.settings_search import Search
@@ -55,7 +55,7 @@ def find_settings(
     sample = sample_of(project, _SEARCHED_FRAMES)
     if not sample.is_labelled:
         raise ConfigError(f"No session in {project.config.sessions} has labels to try settings on. Add one.")
-    fitted, memo = functools.cache(sample.fitted), UnwrittenMemo(project.store.memo.folder)
+    fitted, memo = functools.cache(sample.fitted), ReadOnlyMemo(project.store.memo.folder)
 
     def resolve(choice: Mapping[str, Any]) -> ModelSpec:
         keys = model.given() | dict(choice)

@@ -19,7 +19,7 @@ def sample_of(project: Project, count: int) -> Sample:
     Stale annotations are rebuilt first.
     """
     labelled, others, failures = list[Plan](), list[Plan](), []
-    for name in project.judged_sessions:
+    for name in project.evaluated_sessions:
         plan = session_plan(project, name)
         try:
             facts = SessionFacts.of(plan.steps[ANNOTATIONS].ensure().stamp)

@@ -13,7 +13,11 @@ from PIL import ImageColor
 from edgefirst_assets.explorer.frames import annotations_of
 from edgefirst_assets.imaging.masks import decode_class_map, decode_rle
 from edgefirst_assets.insight.sample import FrameId, rows_of
-from edgefirst_assets.metrics.matching.truths import name_of_pixel, name_of_predicted_pixel, sort_truths
+from edgefirst_assets.metrics.matching.truths import (
+    name_of_pixel,
+    name_of_predicted_pixel,
+    split_ground_truth,
+)
 from edgefirst_assets.metrics.settings import ScoringSettings
 from edgefirst_assets.pipeline.facts import SessionFacts
 from edgefirst_assets.pipeline.names import predictions_name
@@ -79,7 +83,7 @@ class FrameLayers:
         layer = Layer("Labels", LAYER_COLOURS[0])
         if not self._facts.labelled:
             return replace(layer, note="This session has no labels.")
-        truths = sort_truths(rows, self._settings)
+        truths = split_ground_truth(rows, self._settings)
         objects = truths.objects.drop_nulls("box_pixels")
         shapes = [
             self._shape(row, rank, is_ignored=row["ignored"])

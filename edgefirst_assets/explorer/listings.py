@@ -11,7 +11,7 @@ from edgefirst_assets.explorer.watching import Watcher
 from edgefirst_assets.insight.picking import disagreements
 from edgefirst_assets.insight.profile import doubt_column
 from edgefirst_assets.insight.settings import roles_of
-from edgefirst_assets.metrics.pooling.footage import sightings_column
+from edgefirst_assets.metrics.pooling.footage import detections_column
 from edgefirst_assets.metrics.tasks.footage import AGREEMENT, FLICKER
 from edgefirst_assets.pipeline.names import ANNOTATIONS, SESSION_PROFILE
 from edgefirst_assets.pipeline.planning import session_plan
@@ -76,10 +76,10 @@ def frame_measures(project: Project, session: str, model: str | None) -> pl.Data
     table, roles = read_table(stored.path), roles_of(project.config)
     model, baseline = model or roles.lead or "", roles.baseline or ""
     orders = {}
-    if sightings_column(model) in table:
-        if model != baseline and sightings_column(baseline) in table:
+    if detections_column(model) in table:
+        if model != baseline and detections_column(baseline) in table:
             orders["disagreement"] = disagreements(model, baseline)
-        flickers = pl.col(sightings_column(model)).list.eval(pl.element().struct["flickers"]).list.sum()
+        flickers = pl.col(detections_column(model)).list.eval(pl.element().struct["flickers"]).list.sum()
         orders |= {"doubt": pl.col(doubt_column(model)), "flicker": flickers}
     orders |= {"darkness": 1 - pl.col("brightness"), "blur": 1 - pl.col("sharpness")}
     rows = table.select(*FRAME_KEY, **orders)

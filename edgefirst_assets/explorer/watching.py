@@ -14,7 +14,7 @@ from edgefirst_assets.pipeline.status import State, Statuses
 from edgefirst_assets.pipeline.validation.step import validation_of
 from edgefirst_assets.results.opening import results_in
 from edgefirst_assets.storage.hashing import signature
-from edgefirst_assets.storage.memo import UnwrittenMemo
+from edgefirst_assets.storage.memo import ReadOnlyMemo
 from edgefirst_assets.storage.store import Store
 
 _FEW_FRAMES = 5000  # up to this many, every request can afford a status check
@@ -27,7 +27,7 @@ class Watcher:
     def __init__(self, config_path: Path) -> None:
         self._config_path = config_path
         config = load_config(config_path)
-        self._memo = UnwrittenMemo(Store(config.store).memo.folder)
+        self._memo = ReadOnlyMemo(Store(config.store).memo.folder)
         self.project = Project(config_path, config, Store(config.store, self._memo))
         # The last results that were seen, even while a run withholds them.
         self.catalog: Catalog | None = None
@@ -96,7 +96,7 @@ class Watcher:
         try:
             config = load_config(self._config_path)
             if config.store != self.project.store.root:
-                self._memo = UnwrittenMemo(Store(config.store).memo.folder)
+                self._memo = ReadOnlyMemo(Store(config.store).memo.folder)
                 self.catalog, self._seen = None, None
             self.project = project = Project(self._config_path, config, Store(config.store, self._memo))
             self.statuses = get_status(project, wait_to_settle=False, deadline=started + _CHECK_SECONDS)

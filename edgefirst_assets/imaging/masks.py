@@ -68,7 +68,7 @@ def patch_to_rle(patch: NDArray[np.bool_], left: int, top: int, size: Sequence[i
     return coco_mask.rle_to_string({"size": [height, width], "counts": counts.tolist()})
 
 
-def pixels_that_are_set(values: NDArray[Any], png: bytes, meaning: str | None = None) -> NDArray[np.bool_]:
+def binarise_mask(values: NDArray[Any], png: bytes, meaning: str | None = None) -> NDArray[np.bool_]:
     """Return the H x W binary mask for the H x W `values` of `png`.
 
     Confidences are thresholded at half of their range. `meaning` is EdgeFirst's `mask_interpretation`.

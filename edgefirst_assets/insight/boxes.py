@@ -31,7 +31,7 @@ def is_probability(scores: pl.Series) -> bool:
     return bool(scores.is_between(-_ROUNDING, 1 + _ROUNDING).all())
 
 
-def as_chances(scores: pl.Series) -> pl.Series:
+def as_probabilities(scores: pl.Series) -> pl.Series:
     """Return scores from 0 to 1. Imported logits or percentages are replaced by their normalised ranks."""
     return scores.clip(0, 1) if is_probability(scores) else scores.rank() / len(scores)
 
@@ -70,7 +70,7 @@ def _all_at_once(ours: Array, theirs: Array, starts: Array, counts: Array, least
     return Pairs(rows, columns, ious).where(np.flatnonzero(ious >= least)).in_order()
 
 
-def partnered(ones: pl.DataFrame, others: pl.DataFrame, least: float) -> tuple[Array, Array]:
+def match_boxes(ones: pl.DataFrame, others: pl.DataFrame, least: float) -> tuple[Array, Array]:
     """Match boxes of the same class greedily by IoU, and return a matched flag for each row of each table."""
     pairs = overlapping(ones, others, least)
     pairs = pairs.where((ones["key"].gather(pairs.detection) == others["key"].gather(pairs.truth)).to_numpy())

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from edgefirst_assets.insight.boxes import by_key, is_probability, partnered, with_keys
+from edgefirst_assets.insight.boxes import by_key, is_probability, match_boxes, with_keys
 from edgefirst_assets.metrics.matching.records import Array
 from edgefirst_assets.metrics.matching.truths import rename
 from edgefirst_assets.schema.classes import apply_aliases, class_key
@@ -74,7 +74,7 @@ def detected(
 
 def agreed(boxes: pl.DataFrame, baseline: pl.DataFrame) -> Array:
     """Return a flag for each box: whether it matches a baseline box of the same class, one to one."""
-    return partnered(boxes, baseline, _AGREEING_IOU)[0]
+    return match_boxes(boxes, baseline, _AGREEING_IOU)[0]
 
 
 def flickers(boxes: pl.DataFrame, moments: pl.Series) -> pl.Series:
@@ -84,7 +84,7 @@ def flickers(boxes: pl.DataFrame, moments: pl.Series) -> pl.Series:
     flags = np.zeros(len(boxes), bool)
     for gap in range(_LONGEST_GAP + 1):
         later = ends.with_columns(pl.col("position") + gap + 1)
-        goes_on, goes_back = partnered(later, starts, _TRACKING_IOU)
+        goes_on, goes_back = match_boxes(later, starts, _TRACKING_IOU)
         flags[ends["row"].to_numpy()[goes_on]] = gap > 0
         ends, starts = ends.filter(~goes_on), starts.filter(~goes_back)
     return rows.select(pl.when(pl.col("position").is_not_null()).then(pl.Series(flags))).to_series()

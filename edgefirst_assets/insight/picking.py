@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from edgefirst_assets.insight.profile import doubt_column
 from edgefirst_assets.metrics.matching.records import Array
-from edgefirst_assets.metrics.pooling.footage import sightings_column
+from edgefirst_assets.metrics.pooling.footage import detections_column
 from edgefirst_assets.schema.columns import FRAME_KEY
 
 _ANY_FRAME = 0.5  # errors expected on any frame, since every model may miss an object
@@ -34,7 +34,7 @@ class PickableSession:
 
 def disagreements(model: str, baseline: str) -> pl.Expr:
     """Count, for each frame of a profile, the detections that only one of the two models has."""
-    ours, theirs = (pl.col(sightings_column(name)).list for name in (model, baseline))
+    ours, theirs = (pl.col(detections_column(name)).list for name in (model, baseline))
     agreed = ours.eval(pl.element().struct.field("agreed")).list.sum()
     return (ours.len() + theirs.len() - 2 * agreed).cast(pl.Int64)
 

@@ -38,7 +38,7 @@ FAULTS = {
     "frozen": Column(pl.Boolean(), "The same picture as the frame before"),
     "repeated": Column(pl.Boolean(), "The same picture as an earlier frame, and not frozen"),
 }
-LOOK_COLUMNS = {
+PIXEL_STAT_COLUMNS = {
     **PIXEL_MEASURES,
     **FAULTS,
     "picture": Column(pl.UInt32(), "The row of the first frame that shows this picture"),
@@ -50,21 +50,21 @@ LOOK_COLUMNS = {
 }
 
 
-def looks_of(frames: Iterable[Fitted]) -> pl.DataFrame:
-    """Return LOOK_COLUMNS for a session's cached height x width x 3 RGB frames, given in order."""
+def pixel_stats(frames: Iterable[Fitted]) -> pl.DataFrame:
+    """Return PIXEL_STAT_COLUMNS for a session's cached height x width x 3 RGB frames, given in order."""
     remaining = iter(frames)
     batches = iter(lambda: list(itertools.islice(remaining, _BATCH_FRAMES)), [])
     parts = list(
         parallel_map(lambda pair: _of_batch(*pair), itertools.pairwise(itertools.chain([[]], batches)))
     )
     if not parts:
-        return schema_of(LOOK_COLUMNS).to_frame()
+        return schema_of(PIXEL_STAT_COLUMNS).to_frame()
     rows = pl.DataFrame({name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
     return _with_repeats(rows.with_columns(pl.when(~pl.col("black")).then(pl.col(*list(PIXEL_MEASURES)[1:]))))
 
 
-def looks_without_pixels(pixel_ids: Sequence[str] | pl.Series) -> pl.DataFrame:
-    """Return LOOK_COLUMNS from the hashes of the frames' files, which reveal only exact copies."""
+def empty_pixel_stats(pixel_ids: Sequence[str] | pl.Series) -> pl.DataFrame:
+    """Return PIXEL_STAT_COLUMNS from the hashes of the frames' files, which reveal only exact copies."""
     rows = pl.DataFrame({"hash": pl.Series(pixel_ids, dtype=pl.String)})
     return _with_repeats(rows.with_columns(still=pl.col("hash").eq_missing(pl.col("hash").shift())))
 
@@ -78,7 +78,7 @@ def _with_repeats(rows: pl.DataFrame) -> pl.DataFrame:
         frozen=pl.col("still") & is_lit,
         repeated=(pl.col("picture") != pl.col("row")) & ~pl.col("still") & is_lit,
     )
-    return rows.select(conformed(rows, schema_of(LOOK_COLUMNS)))
+    return rows.select(conformed(rows, schema_of(PIXEL_STAT_COLUMNS)))
 
 
 @functools.lru_cache(maxsize=256)

@@ -8,11 +8,11 @@ import numpy as np
 import polars as pl
 
 from edgefirst_assets.insight.detections import Detected, agreed, flickers
-from edgefirst_assets.insight.pixels import FAULTS, LOOK_COLUMNS, PIXEL_MEASURES
+from edgefirst_assets.insight.pixels import FAULTS, PIXEL_MEASURES, PIXEL_STAT_COLUMNS
 from edgefirst_assets.insight.timeline import MOMENT, SHOT, moments_of, shots_of
 from edgefirst_assets.metrics.matching.records import Array, nest, size_bits
 from edgefirst_assets.metrics.matching.truths import boxes_of
-from edgefirst_assets.metrics.pooling.footage import SIGHTING, sightings_column
+from edgefirst_assets.metrics.pooling.footage import PROFILE_DETECTION, detections_column
 from edgefirst_assets.metrics.tasks.footage import AGREEMENT, FLICKER
 from edgefirst_assets.schema.columns import FRAME_KEY, Column, annotation_columns, conformed, schema_of
 
@@ -70,10 +70,10 @@ def doubt_column(model: str) -> str:
 
 
 def profile_columns(models: Mapping[str, object]) -> dict[str, Column]:
-    columns = annotation_columns(*FRAME_KEY) | {"moment": MOMENT, "shot": SHOT} | LOOK_COLUMNS
+    columns = annotation_columns(*FRAME_KEY) | {"moment": MOMENT, "shot": SHOT} | PIXEL_STAT_COLUMNS
     for name in models:
-        columns[sightings_column(name)] = Column(
-            pl.List(pl.Struct(SIGHTING)), f"The detections of `{name}` at its threshold"
+        columns[detections_column(name)] = Column(
+            pl.List(pl.Struct(PROFILE_DETECTION)), f"The detections of `{name}` at its threshold"
         )
         columns[doubt_column(name)] = Column(
             pl.Float32(), f"The expected number of errors, going by the scores of `{name}`"
@@ -102,7 +102,7 @@ def profile_of(
             flickers=flickers(own.boxes, table["moment"]),
         )
         table = table.with_columns(
-            nest(boxes, SIGHTING, len(frames)).alias(sightings_column(name)),
+            nest(boxes, PROFILE_DETECTION, len(frames)).alias(detections_column(name)),
             pl.Series(doubt_column(name), own.doubt),
         )
         models[name] = ModelProfile(

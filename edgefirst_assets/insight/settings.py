@@ -11,7 +11,7 @@ from edgefirst_assets.config import Config
 PIXELS_VERSION = 2
 PROFILE_VERSION = 2
 LINKS_VERSION = 1
-DRIFT_VERSION = 1
+DRIFT_VERSION = 2
 SUSPECTS_VERSION = 1
 
 SUSPECTS_PATH = "outputs/label_suspects.arrow"  # in the store

@@ -23,12 +23,12 @@ from edgefirst_assets.orchestration.names import (
 )
 from edgefirst_assets.orchestration.reporting import DagsterReporter, observe, raw_version, register_sessions
 from edgefirst_assets.orchestration.resources import as_failures, liveness_resource, resource_of
-from edgefirst_assets.orchestration.runs import is_automated, is_thrown_away
+from edgefirst_assets.orchestration.runs import has_temporary_instance, is_automated
 from edgefirst_assets.pipeline.cache_limit import keep_cache_limit
 from edgefirst_assets.pipeline.invalidation import stashing_results
 from edgefirst_assets.pipeline.names import ANNOTATIONS, SYNCED_SESSIONS, VALIDATION_METRICS
 from edgefirst_assets.pipeline.planning import get_status, project_plan, session_plan
-from edgefirst_assets.pipeline.progress import listening, now_and_then
+from edgefirst_assets.pipeline.progress import listening, periodic_logger
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.run import Executor, ProjectRun, RunOptions, run_project
 from edgefirst_assets.pipeline.status import Statuses
@@ -133,7 +133,8 @@ def _compute_project_step(context: dg.AssetExecutionContext, names: Names, name:
         # Files may have changed while the sessions ran, so the verdict checks them again.
         statuses = None if is_verdict else _statuses_by_run.get(context.run.run_id)
         plan = project_plan(resource.load(), statuses, wait_to_settle=is_automated(context.run))
-        return _output(_step_of(plan, name).compute(), {})
+        draft = _step_of(plan, name).compute()
+    return _output(draft, {})
 
 
 def _compute_synced_sessions(context: dg.AssetExecutionContext, names: Names, name: str) -> dg.Output[Draft]:
@@ -156,14 +157,14 @@ def _run_and_report(
     context: dg.AssetExecutionContext, names: Names, project: Project, skip: Collection[str]
 ) -> tuple[ProjectRun, dict[str, str]]:
     """Run the project. Return the run and the tags from `observe`."""
-    has_history, reporter = not is_thrown_away(context), DagsterReporter(context, names, project)
+    has_history, reporter = not has_temporary_instance(context), DagsterReporter(context, names, project)
     options = RunOptions(
         wait_to_settle=is_automated(context.run),
         retry_all=context.run.tags.get(AUTOMATED_TAG) != "sensor",
         previews=has_history,
     )
     with contextlib.ExitStack() as stack:
-        stack.enter_context(listening(now_and_then(context.log.info)))
+        stack.enter_context(listening(periodic_logger(context.log.info)))
         executor: Executor = partial(run_on_celery, context)
         if not has_celery_launcher(context.instance):
             executor = stack.enter_context(contextlib.closing(WorkerPool())).run

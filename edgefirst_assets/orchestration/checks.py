@@ -88,7 +88,7 @@ def _findings_results(
             rows = [{"session": name, "fault": fault} for name, fault in failing.items()]
             metadata["sessions"] = table(rows[:_SHOWN_SESSIONS])
         if session in failing and own.findings.stamp():
-            metadata["findings"] = table(own.gravest_findings())
+            metadata["findings"] = table(own.most_severe_findings())
         severity = dg.AssetCheckSeverity.WARN
         results[check] = {
             "passed": not failing,

@@ -81,7 +81,7 @@ class DagsterReporter(RunListener):
 def _as_built(status: StepStatus, just_built: Built | None) -> Built:
     if just_built and just_built.stamp.key == status.key:
         return just_built
-    stamp = status.stamp() or status.step.kept(status.step.inputs())
+    stamp = status.stamp() or status.step.current_stamp(status.step.inputs())
     return Built(stamp, None, Work(reused=stamp.summary.get("frames", 0)))
 
 

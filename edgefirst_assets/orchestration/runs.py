@@ -96,7 +96,7 @@ def tags_for_sessions(run: dg.DagsterRun) -> dict[str, str]:
     return {PARENT_TAG: run.run_id} | ({AUTOMATED_TAG: run.tags[AUTOMATED_TAG]} if is_automated(run) else {})
 
 
-def is_thrown_away(context: dg.AssetExecutionContext) -> bool:
+def has_temporary_instance(context: dg.AssetExecutionContext) -> bool:
     """Return whether the instance lasts for one command only, so that nobody can see its history.
 
     `dagster asset materialize` makes such an instance when DAGSTER_HOME is not set. Its run has no code

@@ -60,7 +60,7 @@ def what_has_arrived(project: Project, deadline: float) -> Due | None:
     pooled = stamp.summary["sessions"] if stamp else {}
     if gone := sorted(pooled.keys() - project.sessions.keys()):
         return Due(f"{gone[0]} has gone", hash_value(gone))
-    for name in project.judged_sessions:
+    for name in project.evaluated_sessions:
         is_new = not AnnotationsStep(Plan(project, name)).output.path.exists()
         if (is_new or name not in pooled) and time.monotonic() < deadline:
             status = get_session_status(project, name, wait_to_settle=True)

@@ -116,7 +116,7 @@ def get_status(
 ) -> dict[str, SessionStatus]:
     """Return every session's status. Raise TimeoutError after `deadline` (from time.monotonic)."""
     statuses: dict[str, SessionStatus] = {}
-    for name in project.judged_sessions:
+    for name in project.evaluated_sessions:
         if deadline is not None and project.config.has_sessions_in_a_bucket and time.monotonic() > deadline:
             raise TimeoutError(f"listed {len(statuses):,} sessions so far")
         statuses[name] = get_session_status(project, name, wait_to_settle=wait_to_settle, deadline=deadline)

@@ -42,7 +42,10 @@ def remember_previews(plan: Plan, built: Mapping[str, Built]) -> dict[str, Previ
     if known and known["key"] == key:
         return {name: Preview(**fields) for name, fields in known["previews"].items()}
     previews = {name: preview_of(plan.steps[name], each) for name, each in built.items()}
-    memo.put(_TOPIC, session, {"key": key, "previews": {name: vars(each) for name, each in previews.items()}})
+    if not any(each.fault for each in previews.values()):
+        memo.put(
+            _TOPIC, session, {"key": key, "previews": {name: vars(each) for name, each in previews.items()}}
+        )
     return previews
 
 

@@ -32,7 +32,7 @@ def listening(listener: Callable[[Progress], None]) -> Iterator[None]:
         _listeners.remove(listener)
 
 
-def now_and_then(log: Callable[[str], object]) -> Callable[[Progress], None]:
+def periodic_logger(log: Callable[[str], object]) -> Callable[[Progress], None]:
     """Return a listener that logs each finished session, and a line every so often during a long step."""
     logged = time.monotonic()
 

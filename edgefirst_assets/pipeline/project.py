@@ -121,7 +121,7 @@ class Project:
         return read_set(set_path(self.config_path, self.config.set)) if self.config.set else None
 
     @property
-    def judged_sessions(self) -> list[str]:
+    def evaluated_sessions(self) -> list[str]:
         """The frozen set's sessions, or all if there is no set. Others are neither run nor pruned."""
         return [name for name in self.sessions if self.frozen is None or name in self.frozen.sessions]
 

@@ -74,7 +74,8 @@ def run_project(
 ) -> ProjectRun:
     """Bring a project up to date. `skip` names project steps that the caller builds itself, or not at all.
 
-    A failed session or advisory step is recorded and shown in the result. Only a failed verdict raises.
+    A step's failure is recorded, and the run goes on. It raises if the sessions cannot be listed, or if the
+    verdict cannot be made.
     """
     listener = listener or RunListener()
     with marked_alive(project.store):
@@ -158,7 +159,10 @@ def _build_inputs_of_sessions(project: Project, statuses: Statuses) -> bool:
     """Build the project steps that session steps depend on. Return whether any of them changed."""
     followed = session_plan(project).project_steps
     steps = project_plan(project, statuses).steps if followed else {}
-    built = run_steps(step for name, step in steps.items() if name in followed)
+    needed = set(followed)
+    for step in reversed(steps.values()):
+        needed.update(step.upstream if step.name in needed else ())
+    built = run_steps(step for name, step in steps.items() if name in needed)
     return any(each.reason for each in built.values())
 
 

@@ -195,7 +195,7 @@ class Step(ABC):
             inputs = self.inputs()
             reason = self.why_build(inputs)
             if reason is None:
-                stamp = self.kept(inputs)
+                stamp = self.current_stamp(inputs)
                 work = Work(reused=stamp.summary.get("frames", 0))
                 return Draft(self, Built(stamp, None, work), None, held.pop_all())
             self._attempted = inputs
@@ -226,14 +226,16 @@ class Step(ABC):
             failure = Failure(hash_value(self._attempted or self.inputs()), message, transient, attempts=1)
             update_failure(self.project.store, self.plan.session, self.name, failure)
 
-    def kept(self, inputs: dict[str, str]) -> Stamp:
+    def current_stamp(self, inputs: dict[str, str]) -> Stamp:
         """Return the stamp of the existing, up-to-date output."""
         return self.output.require()
 
-    def reusable(self, inputs: dict[str, str], but_for: str) -> Path | None:
-        """Return the existing output's path if it is intact and only the input `but_for` may differ."""
+    def reusable(self, inputs: dict[str, str], ignoring: str) -> Path | None:
+        """Return the existing output's path if it is intact and only the input `ignoring` may differ."""
         earlier = self.output.stamp()
-        return self.output.path if earlier and earlier.inputs | {but_for: inputs[but_for]} == inputs else None
+        return (
+            self.output.path if earlier and earlier.inputs | {ignoring: inputs[ignoring]} == inputs else None
+        )
 
     @contextlib.contextmanager
     def handling_errors(self) -> Iterator[None]:
@@ -241,9 +243,8 @@ class Step(ABC):
         try:
             yield
         except OSError as error:
-            shutil.rmtree(
-                self.unfinished, ignore_errors=True
-            )  # it may be half written, or be filling the disk
+            # The unfinished work may be half written, or be what fills the disk.
+            shutil.rmtree(self.unfinished, ignore_errors=True)
             message = (
                 f"{self.output.path} could not be built: {error}. Earlier results are intact. "
                 "Free some space or fix the permissions, then run again."
@@ -255,3 +256,8 @@ class Step(ABC):
                 describe_error(error), transient=not isinstance(error, SessionError | ModelError)
             )
             raise
+        except BaseException as error:
+            if type(error).__name__ != "PanicException":  # polars raises this, and it is no Exception
+                raise
+            self.record_failure(describe_error(error), transient=True)
+            raise RuntimeError(describe_error(error)) from error

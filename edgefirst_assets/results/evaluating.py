@@ -18,7 +18,7 @@ from edgefirst_assets.errors import ConfigError, EdgeFirstError
 from edgefirst_assets.insight.suspects.finding import Voter, find_suspects
 from edgefirst_assets.insight.suspects.table import likeliest_first
 from edgefirst_assets.metrics.pooling.pool import ScoredModel, ScoredSession
-from edgefirst_assets.metrics.scoring.session import label_warnings, leaves_its_frame, score_in_memory
+from edgefirst_assets.metrics.scoring.session import has_unclipped_boxes, label_warnings, score_in_memory
 from edgefirst_assets.metrics.settings import ScoringSettings
 from edgefirst_assets.metrics.tasks.registry import result_warnings, tasks_in
 from edgefirst_assets.metrics.validation import validate
@@ -107,7 +107,7 @@ def score_tables(capture: Capture, read: ImportedPredictions, model: ModelSpec, 
             capture.classes, capture.semantic_labels, capture.ignore_index, capture.bare_numbers
         ),
         imported=True,
-        overhangs=leaves_its_frame(read.table),
+        overhangs=has_unclipped_boxes(read.table),
         skeletons=Skeletons(config.skeletons, capture.skeletons),
     )
     batches = read.table.with_columns(batch=frame_position() // _BATCH_FRAMES).partition_by(

@@ -17,7 +17,7 @@ from edgefirst_assets.results.history import History, Run
 from edgefirst_assets.results.results import Results
 from edgefirst_assets.results.tables import ObjectTables
 from edgefirst_assets.results.tuning import TuningLog
-from edgefirst_assets.storage.memo import UnwrittenMemo
+from edgefirst_assets.storage.memo import ReadOnlyMemo
 from edgefirst_assets.storage.store import Store, check_format
 from edgefirst_assets.storage.tables import stamp_in
 
@@ -53,7 +53,7 @@ def results_in(store: Store, run: str | None = None) -> Results:
     if record is None and kept.has(document.get("run", "")):
         record = kept.find(document["run"])
     report = folder / "report.html"
-    memo = UnwrittenMemo(store.memo.folder)
+    memo = ReadOnlyMemo(store.memo.folder)
     tables = ObjectTables(record.models, partial(_records, store, record), memo) if record else None
     suspects = partial(_suspects, store, document)
     return Results(document, tables, suspects, report if report.is_file() else None, TuningLog(store))

@@ -56,7 +56,7 @@ def run_of(
     return run.model_copy(update={"result_hash": hash_value([run.model_dump(mode="json"), said])})
 
 
-def asked_before(run: Run, earlier: list[Run]) -> list[str]:
+def repeated_look_warnings(run: Run, earlier: list[Run]) -> list[str]:
     """Return a warning for each candidate that was judged against this baseline on fewer sessions."""
 
     def is_same(name: str | None, old: Run, old_name: str | None) -> bool:

@@ -130,7 +130,7 @@ PREDICTIONS = schema_of(PREDICTION_COLUMNS)
 SHAPE_COLUMNS = ("corners", "keypoints")
 OPTIONAL_COLUMNS = ("object_id", *SHAPE_COLUMNS)  # only some tasks' predictions fill these
 
-GRAVEST_FIRST = pl.col("severity").cast(pl.Enum(["error", "warning", "info"]))  # a sort key for FINDINGS
+SEVERITY_ORDER = pl.col("severity").cast(pl.Enum(["error", "warning", "info"]))  # a sort key for FINDINGS
 
 FINDINGS = pl.Schema(
     {

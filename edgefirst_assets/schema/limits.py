@@ -21,7 +21,7 @@ def over(count: int, things: str, limit: int) -> str:
     return f"{count:,} {things}, over the limit of {limit:,}"
 
 
-def overcrowded(positions: "pl.Series") -> tuple[int, str] | None:
+def find_crowded_frame(positions: "pl.Series") -> tuple[int, str] | None:
     """Return the position of a frame with too many objects and a phrase that says so, or None.
 
     `positions` holds the frame position of each object.

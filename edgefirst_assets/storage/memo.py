@@ -76,7 +76,7 @@ class Memo:
 
 
 @dataclass(frozen=True)
-class UnwrittenMemo(Memo):
+class ReadOnlyMemo(Memo):
     """A memo that reads the folder, but keeps new entries in memory only."""
 
     learnt: dict[tuple[str, str], str] = field(default_factory=dict, compare=False)

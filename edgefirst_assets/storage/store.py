@@ -14,7 +14,7 @@ from filelock import BaseFileLock, FileLock, Timeout
 
 from edgefirst_assets.errors import NewerFormatError
 from edgefirst_assets.storage.hashing import hash_value
-from edgefirst_assets.storage.memo import Memo, UnwrittenMemo
+from edgefirst_assets.storage.memo import Memo, ReadOnlyMemo
 
 FORMAT_VERSION = 1
 PARTIAL_SUFFIX = ".partial"
@@ -59,7 +59,7 @@ class Store:
     """The store's fixed paths and its locks. Each step declares the path of its own output."""
 
     root: Path
-    unwritten_memo: UnwrittenMemo | None = None  # for a reader that must leave no trace
+    read_only_memo: ReadOnlyMemo | None = None  # for a reader that must leave no trace
 
     def failure(self, session: str | None) -> Path:
         return self.root / ("failures.json" if session is None else f"failures/{session}.json")
@@ -91,7 +91,7 @@ class Store:
 
     @property
     def memo(self) -> Memo:
-        return self.unwritten_memo or Memo(self.root / "memo")
+        return self.read_only_memo or Memo(self.root / "memo")
 
     @property
     def locks(self) -> Path:

@@ -77,7 +77,7 @@ def test_imported_timings_must_be_whole_and_of_one_machine(toy, no_report):
         write_timed(toy, "new", session, [4, 5, 9], "Pi 4")
     assert judged(toy, model, rule)[0] == "ship" and toy.metric("latency.p50") == 5
     for milliseconds, cpu, words in (
-        ([1, 1, 1], "Xeon", "unlike machines: a on Pi 4 with litert 2; b on Xeon"),
+        ([1, 1, 1], "Xeon", "different machines: a on Pi 4 with litert 2; b on Xeon"),
         ([1, 1, 1], None, "b on a machine that its results do not name"),
         ([0, 0, 0], "Pi 4", "no inference timings in b"),
     ):

@@ -160,11 +160,11 @@ def test_two_projects_take_turns_on_one_board(tmp_path, board):
     ("runner", "words"),
     [
         (["no-such-program"], "cannot be started: No such file"),
-        (["ssh pi@board python3"], "lists each word by itself"),
+        (["ssh pi@board python3"], "lists each argument separately"),
         ([sys.executable, "-S"], "No module named 'numpy'"),
         (
             ["sh", "-c", "echo edgefirst-assets is listening; echo nonsense; cat >/dev/null"],
-            "not our program's",
+            "sent an invalid reply",
         ),
     ],
 )

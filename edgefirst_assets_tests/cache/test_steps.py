@@ -68,12 +68,12 @@ def test_normalize(cache):
 @pytest.mark.parametrize(
     ("steps", "message"),
     [
-        ([Keep("boxes"), SIGNED], "Step 2, Normalize, needs `image`, and by then a sample has: boxes"),
+        ([Keep("boxes"), SIGNED], "Step 2, Normalize, needs `image`, but by then a sample has only: boxes"),
         ([Rename({"image": "x"}), Keep("image")], "Step 2, Keep, needs `image`"),
         ([Rename({"boxes": "labels"})], "two values under one key"),
-        ([Rename({"boxes": "bbox"}), HALVE], "would leave `bbox` as it is"),
-        ([SIGNED, HALVE], "would leave `tensor` as it is"),
-        ([ToDevice("cpu", "boxes"), HALVE], "would leave `boxes` as it is"),
+        ([Rename({"boxes": "bbox"}), HALVE], "cannot crop `bbox`"),
+        ([SIGNED, HALVE], "cannot crop `tensor`"),
+        ([ToDevice("cpu", "boxes"), HALVE], "cannot crop `boxes`"),
         ([ToDevice("cpu", "image"), SIGNED], "uint8 pixels in NumPy"),
         ([ToNumpy("tensor")], "needs `tensor`"),
     ],

@@ -46,7 +46,7 @@ def in_coco(entry):
         (YOLO | {"a.json": {"bbox": [1]}}, "a.json", 'ignore_files = "*.json"'),
         (YOLO | {"b.tif": PAGES, "b.txt": ""}, "first of 2 pages", 'ignore_files = "b.*"'),
         (in_coco({"void": True}), "`void`", 'ignore_fields = "void"'),
-        (in_coco({"score": 0.4}), "may be a model's", 'ignore_fields = "score"'),
+        (in_coco({"score": 0.4}), "may be predictions", 'ignore_fields = "score"'),
         (in_coco({"attributes": {"second_label": "dog"}}), "`second_label`", 'ignore_fields = "second_*"'),
         (in_voc("<deleted>1</deleted>"), "`deleted`", 'ignore_fields = "deleted"'),
         (

@@ -59,7 +59,7 @@ def test_bad_records_are_excluded_and_a_cut_database_is_refused(project):
     write_lmdb(project.sessions / "s", [datum(data=PLANES.tobytes(), label=1), datum(data=b"x"), b"\xff\xff"])
     assert codes(project.read({"labels.txt": "cat\ndog"})) == ["bad_image"] * 2
     content = (project.sessions / "s/data.mdb").read_bytes()
-    assert "not a whole LMDB" in project.read({"data.mdb": content[:-4096]}, "t").failure
+    assert "not a valid LMDB" in project.read({"data.mdb": content[:-4096]}, "t").failure
 
 
 @pytest.mark.parametrize("page", [2, 3, 4, 5])
@@ -67,7 +67,7 @@ def test_a_blank_page_does_not_kill_the_reader(project, page):
     write_lmdb(project.root / "whole", [datum(data=PLANES.tobytes(), label=1)] * 300)
     content = bytearray((project.root / "whole/data.mdb").read_bytes())
     content[page * mmap.PAGESIZE : (page + 1) * mmap.PAGESIZE] = bytes(mmap.PAGESIZE)
-    assert "not a whole LMDB" in project.read({"data.mdb": bytes(content)}).failure
+    assert "not a valid LMDB" in project.read({"data.mdb": bytes(content)}).failure
 
 
 @pytest.fixture

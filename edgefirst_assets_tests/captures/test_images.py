@@ -173,7 +173,7 @@ def swollen():
     ("build", "message"),
     [
         (lambda: zipped({"../a.jpg": photo()}), "outside the archive"),
-        (lambda: zipped({"a.jpg": photo()})[:500], "not a whole ZIP"),
+        (lambda: zipped({"a.jpg": photo()})[:500], "not a valid ZIP"),
         (swollen, "limit of 200"),
     ],
 )

@@ -1,4 +1,6 @@
 import shlex
+import subprocess
+import sys
 
 import pytest
 import typer
@@ -30,3 +32,8 @@ def test_every_command_is_listed_once_under_a_job_with_a_summary():
     assert sorted(name for commands in jobs.values() for name in commands) == sorted(ROOT.commands)
     assert list(jobs["Find the cause:"]) == ["errors", "explore", "diagnose"]
     assert len(jobs) == 5
+
+
+def test_starting_a_command_imports_no_array_library():
+    program = "import sys, edgefirst_assets.cli; print(*{'numpy', 'polars', 'dagster'} & sys.modules.keys())"
+    assert subprocess.check_output([sys.executable, "-c", program]).strip() == b""

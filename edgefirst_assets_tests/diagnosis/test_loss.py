@@ -69,7 +69,7 @@ def test_each_fault_is_named(planted, fault, cause, signs):
 def test_the_sample_scores_as_a_run_does_and_all_swaps_together_give_the_baseline(planted, no_report):
     project, models = planted.project(), planted.run_steps()["models"]
     sample, (ours, theirs) = sample_of(project, 300), map(project.model, ("coarse_boxes", "sound"))
-    results = [sample.stored_results(model).drop_nulls("score") for model in (ours, theirs)]
+    results = [sample.stored_predictions(model).drop_nulls("score") for model in (ours, theirs)]
     assert sample.score(ours, results[0]).value == pytest.approx(models["coarse_boxes"]["metrics"]["box.ap"])
     mended = sample.score(ours, Pairing(*results).swapped(*PARTS)).value
     assert mended == pytest.approx(models["sound"]["metrics"]["box.ap"], abs=1e-4)
@@ -94,4 +94,4 @@ def test_the_report_gives_the_cause_only_when_the_gate_does_not_ship(tmp_path):
     assert rivals.verdict() == "ship" and 'id="loss"' not in report.read_text()
     rivals.edit_results("new", lambda rows: [row | {"category_id": 0} for row in rows])
     assert rivals.verdict() == "block"
-    assert "Most of the loss is in its classes" in report.read_text()
+    assert "Most of the drop comes from the classes that the candidate predicts" in report.read_text()

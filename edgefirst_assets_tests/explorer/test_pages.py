@@ -65,7 +65,7 @@ def test_filters(site, query, expected):
 @pytest.mark.parametrize(
     ("address", "status", "said"),
     [
-        ("/objects?lable=dog", 400, "no filter"),
+        ("/objects?lable=dog", 400, "Unknown filter"),
         ("/objects?outcome=wrong", 400, "false_alarm"),
         ("/objects?min_score=high", 400, "not a score"),
         ("/objects?model=other", 400, "toy, blind"),

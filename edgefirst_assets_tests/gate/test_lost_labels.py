@@ -53,7 +53,12 @@ def test_the_setting_that_the_reason_names_accepts_the_loss(held_back, loss):
     # A link to nowhere fails its session, as any file that cannot be opened does.
     assert ("cannot be read" if loss == "a dangling link" else 'format = "images"') in held_back.judged()[1]
     held_back.settle("hard", 'format = "images"')
-    assert (held_back.verdict(), held_back.explained()) == ("ship", {"unlabelled_sessions": 1})
+    # The labels are no longer missed, but the candidate's loss shows without them too.
+    assert "In 1 unlabelled session (hard), `new` lacks 33%" in held_back.judged()[1]
+    assert (held_back.results()["evidence"]["unexplained"], held_back.explained()) == (
+        [],
+        {"unlabelled_sessions": 1},
+    )
 
 
 @pytest.mark.slow
@@ -74,7 +79,7 @@ def test_a_labels_folder_that_links_to_nowhere(rivals):
 def test_a_session_whose_settings_name_a_format_is_meant_to_have_labels(rivals):
     rivals.add("hard", settings='format = "coco"')
     rivals.labels("hard").unlink()
-    assert "none of the labels that its settings name" in rivals.judged()[1]
+    assert "none of the labels that its settings specify" in rivals.judged()[1]
 
 
 def test_folder_names_do_not_stand_in_for_lost_labels(rivals):

@@ -56,7 +56,7 @@ def test_groups(rivals, listed, verdict):
     for name in "abc":
         rivals.settle(name, 'group = "val"')
     rivals.add("hard", misses=["dog"], settings='group = "test"')
-    rivals.gate('{ metric = "box.recall", min = 0.95 }', top=f"groups = [{listed}]")
+    rivals.gate('{ metric = "box.recall", min = 0.95, with_interval = false }', top=f"groups = [{listed}]")
     assert rivals.verdict() == verdict
     assert ("lists `holdout`" in " ".join(rivals.results()["warnings"])) == (verdict == "ship")
 

@@ -20,7 +20,7 @@ RULES = [
     '{ metric = "box.recall", max_drop = 0.1 }',
     '{ metric = "box.ap", max_drop = 0.1, where = { label = ["cat", "dog"] } }',
     '{ metric = "box.recall", min = 0.9, where = { light = ["day", "night"] } }',
-    '{ metric = "box.recall", min = 0.9, where = { label = "*" } }',
+    '{ metric = "box.recall", min = 0.9, with_interval = false, where = { label = "*" } }',
 ]
 
 

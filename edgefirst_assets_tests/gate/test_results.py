@@ -132,7 +132,7 @@ def test_copies_of_a_session_are_one_unit(tmp_path, no_report, how, rule):
             rivals.write_results(model, name, scenes)
     rivals.gate(rule)
     verdict, reasons = rivals.judged()
-    assert (verdict, "only 1 session" in reasons, rivals.explained()) == (
+    assert (verdict, "only 1 recording" in reasons, rivals.explained()) == (
         "inconclusive",
         True,
         {"copied_units": 2},

@@ -32,7 +32,9 @@ def test_without_errors_or_bounds_the_chance_is_student_s():
 def test_a_session_is_judged_by_how_much_the_labelled_ones_differ():
     alike = Reference([profile(each) for each in (0.39, 0.4, 0.41, 0.4)], "m")
     varied = Reference([profile(each) for each in (0.15, 0.3, 0.45, 0.6)], "m")
-    assert alike.reasons(profile(0.2)) == ["Darker: brightness is 0.20, against 0.39 to 0.41 where labelled."]
+    assert alike.reasons(profile(0.2)) == [
+        "Darker: brightness is 0.20, against 0.39 to 0.41 in labelled sessions."
+    ]
     assert varied.reasons(profile(0.2)) == []
     assert alike.reasons(profile(0.36, frames=100_000)) == []  # certain, and not worth a look
 
@@ -47,7 +49,7 @@ def test_cars_that_become_trucks_are_named():
     reasons = Reference([profile() for _ in range(4)], "m").reasons(
         profile(classes={"car": 0.5, "truck": 0.5})
     )
-    assert "More `truck`: 50% of what `m` finds, against 5% where labelled." in reasons
+    assert "More `truck`: 50% of what `m` finds, against 5% in labelled sessions." in reasons
 
 
 @pytest.fixture
@@ -64,12 +66,12 @@ def toy(tmp_path):
 
 @pytest.mark.slow
 def test_drift_stands_beside_the_verdict_everywhere_and_decides_nothing(toy):
-    line = "1 of 5 sessions is unlike any that the verdict rests on."
+    line = "Session `dark` differs from the labelled sessions: darker."
     toy.configure(models=MODEL + '[gate]\ncandidate = "toy"\nrules = [{ metric = "box.ap", min = 0.5 }]')
     finished = run_command(STOCK_COMMAND, toy.folder)
     assert (finished.returncode, toy.results()["drift"]["line"]) == (0, line), finished.stdout
-    for name in ("summary.md", "report.html"):
-        assert line in (toy.store / "validation_metrics" / name).read_text().replace("\\", "")
+    for name, shown in (("summary.md", line), ("report.html", line.replace("`dark`", "<code>dark</code>"))):
+        assert shown in (toy.store / "validation_metrics" / name).read_text().replace("\\", "")
     assert "Darker: brightness is" in (toy.store / "validation_metrics/report.html").read_text()
     profiles = open_results(toy.folder).profiles()
     assert profiles.select("session", "frames", "labelled", "drifted").rows() == [

@@ -11,7 +11,7 @@ from pycocotools import mask as coco_mask
 from edgefirst_assets.imaging.geometry import plan_transform
 from edgefirst_assets.imaging.recipe import Recipe
 from edgefirst_assets.insight.detections import RESULT_COLUMNS, DetectionFilter, detected
-from edgefirst_assets.insight.pixels import looks_of, looks_without_pixels
+from edgefirst_assets.insight.pixels import empty_pixel_stats, pixel_stats
 from edgefirst_assets.insight.profile import profile_of
 from edgefirst_assets.insight.timeline import moments_of
 from edgefirst_assets.schema.columns import PREDICTIONS
@@ -21,7 +21,7 @@ from edgefirst_assets.schema.thresholds import Thresholds
 def looks(*images, size=(96, 96)):
     recipe = Recipe(*size)
     transforms = [plan_transform(recipe, image.shape[1::-1]) for image in images]
-    return looks_of(
+    return pixel_stats(
         (each.image_to_input(image, recipe), each) for image, each in zip(images, transforms, strict=True)
     )
 
@@ -55,9 +55,7 @@ def measures(results, frames, names=None, shipping=None):
         )
         for model, rows in results.items()
     }
-    return profile_of(table, looks_without_pixels([*map(str, keys)]), found, "old")[1].values()["models"][
-        "new"
-    ]
+    return profile_of(table, empty_pixel_stats([*map(str, keys)]), found, "old")[1].values()["models"]["new"]
 
 
 def track(*places, label="cat", top=0):

@@ -29,7 +29,8 @@ def project(tmp_path_factory):
 def test_a_failed_rule_leads_to_the_frames_on_which_the_models_differ(project):
     with exploring(project.config) as client:
         front = client.get("/").text
-        assert "1 of 4 sessions is unlike any that the verdict rests on." in front
+        line = "Session <code>&lt;b&gt;night&amp;</code> differs from the labelled sessions: less agreement."
+        assert line in front
         worst = client.get(dict(links(front))["Its worst sessions"]).text
         name, address = next(link for link in links(worst) if link[1].startswith("/session?"))
         page = client.get(address).text

@@ -116,7 +116,7 @@ def test_shrunken_scores_keep_their_map_and_are_blocked_on_recall(tmp_path):
         "box.recall >= 0.4: 0.0000 is below the minimum of 0.4 "
         "(95% sequential interval 0.0000 to 0.2008, from 30 objects in 3 sessions). "
         "The whole interval is beyond the limit, so this is unlikely to be chance.",
-        "`edgefirst-assets diagnose new old` says where any loss comes from.",
+        "`edgefirst-assets diagnose new old` shows what causes any drop.",
     ]
     assert (gate.lost_count, gate.gained_count) == (24, 0)
     assert gate.lost[0] == LostObject(
@@ -206,7 +206,7 @@ def test_every_box_metric_can_be_gated_and_written_as_json(tmp_path):
         ({"metric": "box.recal", "min": 0.4}, "Did you mean `box.recall`"),
         (
             {"metric": "accuracy", "min": 0.4},
-            r"Did you mean `validator.accuracy`\? Other near names: [^,]*,[^,]*,[^,]*$",
+            r"Did you mean `validator.accuracy`\? Other similar names: [^,]*,[^,]*,[^,]*$",
         ),
         ({"metric": "box.best_f1_threshold", "min": 0.4, "with_interval": True}, "has no interval"),
         ({"metric": "box.ap", "min": 40.0}, "Write 40% as 0.4"),

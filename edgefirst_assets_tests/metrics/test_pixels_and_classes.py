@@ -24,7 +24,7 @@ def class_map(pixels):
     return {"kind": "semantic", "mask": encode_class_map(np.asarray(pixels))}
 
 
-def painted(*layers, base=0):
+def mask_record(*layers, base=0):
     pixels = np.full(SIZE[::-1], base)
     for (x, y, width, height), value in layers:
         pixels[y : y + height, x : x + width] = value
@@ -66,8 +66,15 @@ def test_pixels_are_summed_over_sessions_before_dividing(tmp_path, bare_numbers)
 
 
 def test_a_multitask_model_is_scored_on_a_map_drawn_from_instances(tmp_path):
-    truths = [truth("car", A, rle=encode_rle(painted((A, 1)))), truth("car", B), truth(None, C, ignore=True)]
-    predictions = [found("car", A), class_map(painted((A, 2), (B, 2), (C, 0), ([0, 80, 10, 10], 0), base=1))]
+    truths = [
+        truth("car", A, rle=encode_rle(mask_record((A, 1)))),
+        truth("car", B),
+        truth(None, C, ignore=True),
+    ]
+    predictions = [
+        found("car", A),
+        class_map(mask_record((A, 2), (B, 2), (C, 0), ([0, 80, 10, 10], 0), base=1)),
+    ]
     options = SEMANTIC | {"tasks": frozenset({"box", "semantic"})}
     scored = session(tmp_path, [truths], [predictions], **options)
     model = result(scored, declared=["car", "road"])
@@ -78,7 +85,7 @@ def test_a_multitask_model_is_scored_on_a_map_drawn_from_instances(tmp_path):
 
 
 def test_a_model_without_ground_truth_for_its_task_says_so(tmp_path):
-    predictions = [[class_map(painted())]]
+    predictions = [[class_map(mask_record())]]
     boxes = session(tmp_path, [[truth("car", A)]], predictions, **SEMANTIC)
     model = result(boxes, session(tmp_path, [[]], predictions, "empty", **SEMANTIC))
     assert "No session has ground truth for `semantic.*`" in model.errors[0]

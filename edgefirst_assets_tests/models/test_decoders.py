@@ -180,7 +180,7 @@ def test_a_classifier_gives_its_five_best_with_ties_in_order(tmp_path, as_output
     [
         ([table(50, 7, {3: np.nan}).T], "holds NaN"),
         ([table(50, 7, {3: [9, 9, np.inf, 9, 1, 0, 0]}).T], "infinite"),
-        ([table(50, 7, {3: [*CXCYWH, 7, 0, 0]}).T], "no probability"),
+        ([table(50, 7, {3: [*CXCYWH, 7, 0, 0]}).T], "not a probability"),
         ([table(10, 6, {0: [*XYXY, 0.8, 3]})], "has names for 0 to 2"),
         ([IDS + 1], "has names for 0 to 2"),
     ],

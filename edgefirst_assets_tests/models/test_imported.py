@@ -120,7 +120,7 @@ def test_results_for_excluded_frames_are_dropped(tmp_path):
         ([RESULT | {"segmentation": {"size": [100, 200], "counts": RLE + "55"}}], "result 1 is malformed"),
         ([RESULT, 3], "result 2 is malformed"),
         ({"annotations": []}, "not a list"),
-        ('[{"image_id": 7', "not whole JSON"),
+        ('[{"image_id": 7', "not valid UTF-8 JSON"),
     ],
 )
 def test_bad_coco_results_name_the_file_and_the_fault(tmp_path, results, message):
@@ -163,8 +163,8 @@ def test_text_that_reads_both_ways_needs_the_setting(tmp_path):
     [
         ("\n0 0.5 0.5 0.2 0.2", {}, "a.txt, line 2.*save_conf"),
         ("0 50 50 20 20 0.9", {}, "both orders.*xywh_score"),
-        ("0 950 50 20 20 0.9", {"text_format": "cxcywh_score"}, "a.txt, line 1 is no scored box"),
-        ("0 nan 0.5 0.2 0.2 0.9", {}, "a.txt, line 1 is no scored box"),
+        ("0 950 50 20 20 0.9", {"text_format": "cxcywh_score"}, "a.txt, line 1 is not a scored box"),
+        ("0 nan 0.5 0.2 0.2 0.9", {}, "a.txt, line 1 is not a scored box"),
         ("2 0.5 0.5 0.2 0.2 0.9", {"labels": ("cat", "dog")}, "class 2 is beyond `labels`"),
         ("1 0.5 0.5 0.2 0.2 0.9", {"categories": CATEGORIES}, "counts classes from 0"),
         ("", {"name": "c.txt"}, "no frame `c`"),

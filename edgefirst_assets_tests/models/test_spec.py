@@ -80,9 +80,9 @@ def test_an_unusable_model_has_an_error_with_the_remedy(tmp_path, options, confi
     ("name", "content", "message"),
     [
         ("absent.onnx", None, "No such file"),
-        ("broken.onnx", b"not a model", "whole ONNX model"),
-        ("broken.tflite", b"not a model", "whole TFLite model"),
-        ("empty.tflite", b"", "whole TFLite model"),
+        ("broken.onnx", b"not a model", "valid ONNX model"),
+        ("broken.tflite", b"not a model", "valid TFLite model"),
+        ("empty.tflite", b"", "valid TFLite model"),
         ("weights.pt", b"", "only .onnx and .tflite"),
     ],
 )

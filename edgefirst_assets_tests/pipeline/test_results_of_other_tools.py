@@ -179,7 +179,7 @@ def test_the_config_speaks_for_sessions_that_cannot_be_written_to(toy):
         1,
         {"site": "own", "light": "dusk"},
     )
-    assert '[session."t"] fits no session' in warning
+    assert '[session."t"] matches no session' in warning
     toy.configure('[session."*"]\nformat = "images"', "")
     assert toy.run_steps()["sessions"]["s"]["state"] == "unlabelled"
     toy.configure('[session."*"]\ngroups = ["val"]')

@@ -36,8 +36,8 @@ class CommonestClass(ProjectStep):
 class OneGuess(PredictionSource):
     """Gives every box of the model in `from` the commonest class."""
 
-    def follows(self):
-        return [*super().follows(), "commonest_class"]
+    def dependencies(self):
+        return [*super().dependencies(), "commonest_class"]
 
     def predict(self, inputs):
         label = read_table(self.stored("commonest_class").path).item()

@@ -130,7 +130,7 @@ def test_a_task_is_scored_sliced_gated_and_reported(shipping, tmp_path):
             "which label_counts 1.0 registers among the steps, cannot be loaded",
         ),
         ("annotations = label_counts:LabelCounts", "both register `annotations`"),
-        (TOTALS, "The step `label_totals` follows `label_counts`, which does not exist"),
+        (TOTALS, "The step `label_totals` depends on `label_counts`, which does not exist"),
     ],
 )
 def test_a_broken_plugin_is_named(toy, tmp_path, registration, message):

@@ -75,7 +75,7 @@ def test_dagster_shows_the_lineage_and_the_sensor_builds_it(toy, installed):
     ("models", "said"),
     [
         (MIRROR, "`models.flipped.from` is `toy`, which is not under"),
-        (MIRROR.replace('"toy"', '"flipped"'), "leads in a circle: flipped to flipped"),
+        (MIRROR.replace('"toy"', '"flipped"'), "forms a cycle: flipped to flipped"),
         (MODEL + MIRROR, "is `mirror`, which no plugin provides"),
         (MODEL + 'from = "toy"', "Name it in `source`"),
     ],

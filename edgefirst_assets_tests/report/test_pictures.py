@@ -23,7 +23,7 @@ def worst_of(scene, folder):
 def test_boxes_and_masks_are_drawn_where_the_objects_are(blocked):
     [(model, figures)] = look_at(blocked).worst
     picture = figures[0].panels[0].picture
-    assert (model.name, figures[0].title, picture.width) == ("new", "1 missed, 1 false alarm", 540)
+    assert (model.name, figures[0].title, picture.width) == ("new", "1 missed, 1 false positive", 540)
     assert {mark.colour: mark.box for mark in picture.marks} == {
         RIGHT: Rect(40, 180, 120, 120),
         MISSED: Rect(360, 180, 120, 120),

@@ -64,7 +64,7 @@ def test_a_set_is_not_replaced_or_misnamed_in_silence(frozen, command):
     ] * 3
     assert command(*freeze, "release", "--force")[0] == 0
     assert command("run", "--config", frozen.config, "--set", "")[0] == 2
-    for content, said in [("<<<<<<< HEAD", "not a whole"), ('{"format": 1, "sessions": {}}', "not a whole")]:
+    for content, said in [("<<<<<<< HEAD", "not a valid"), ('{"format": 1, "sessions": {}}', "not a valid")]:
         (frozen.folder / "sets/release.json").write_text(content)
         with pytest.raises(ConfigError, match=said):
             frozen.run_steps()

@@ -111,7 +111,7 @@ def test_evaluate_reads_each_box_format(box_format, rows):
     ("box_format", "rows", "said"),
     [
         (None, [[10, 10, 30, 30], [30, 40, 80, 100]], 'look like corners.*box_format="xyxy"'),
-        ("xyxy", [[50, 50, 10, 10]], 'no corners.*box_format="xywh"'),
+        ("xyxy", [[50, 50, 10, 10]], 'not corners.*box_format="xywh"'),
         ("ltrb", [[1, 1, 5, 5]], "xywh, xyxy, cxcywh"),
     ],
 )

@@ -71,7 +71,7 @@ def test_clicked_points_take_the_configs_order(project):
         ([1, 2, 2, 0, 0, 0, 5, 6, 2], 5300)
     ]
     capture = project.read({"a.json": clicked("hand", wrst=[1, 2])}, keypoints=hand)
-    assert "Its keypoint `wrst` is not among those of its class" in capture.failure
+    assert "Its keypoint `wrst` is not in its class's skeleton" in capture.failure
 
 
 def test_a_persons_points_take_cocos_order(project):

@@ -162,9 +162,9 @@ def test_evaluate_takes_sigmas_and_warns_without_them():
         document, results, sigmas
     )
     assert not [each for each in scored.warnings if "sigmas" in each]
-    assert [each for each in ea.evaluate(document, results).warnings if "taken to be 1/3 each" in each]
+    assert [each for each in ea.evaluate(document, results).warnings if "default to 1/3 each" in each]
     misspelt = ea.evaluate(document, results, keypoints={"c": {"sigmas": sigmas}})
-    assert "[keypoints.c] is for no class of the labels. Check its spelling." in misspelt.warnings
+    assert "[keypoints.c] does not match any class. Check its spelling." in misspelt.warnings
 
 
 def hand(thumb_off=0.0, score=0.9):
@@ -227,9 +227,9 @@ def test_only_a_keypoints_own_metrics_are_sliced_by_keypoint(tmp_path):
 
 def test_another_number_of_keypoints_is_refused(tmp_path):
     three = [[found("hand", [0, 0, 9, 9], keypoints=[1.0] * 9)]]
-    with pytest.raises(ModelError, match="3 keypoints, and its class 2 sigmas"):
+    with pytest.raises(ModelError, match="3 keypoints, but its class has 2 sigmas"):
         hands(tmp_path, three)
-    with pytest.raises(ModelError, match="3 keypoints, and the labels 2"):
+    with pytest.raises(ModelError, match="3 keypoints, but the labels have 2"):
         hands(tmp_path, three, skeletons=Skeletons())
 
 
@@ -237,7 +237,7 @@ def test_a_session_whose_results_have_no_keypoints_does_not_count_as_blind(tmp_p
     boxes = hands(tmp_path, [[found("hand", [0, 0, 100, 100])]], "b", tasks=frozenset({"box"}), imported=True)
     scored = result(hands(tmp_path, [[hand()]], "a", imported=True), boxes)
     assert scored.tasks == ["box"]
-    assert "the results for `b` are not for it" in scored.warnings[0]
+    assert "the results for `b` are for another task" in scored.warnings[0]
 
 
 @pytest.mark.slow
@@ -267,4 +267,4 @@ def test_landmarks_of_another_form_leave_the_boxes_scored():
     results = [row | {"score": 0.9, "keypoints": [1, 2, 3, 4]} for row in document["annotations"]]
     scored = ea.evaluate(document, results)
     assert scored.document["models"]["model"]["tasks"] == ["box"]
-    assert [each for each in scored.warnings if "`keypoints` are not x, y and a score" in each]
+    assert [each for each in scored.warnings if "`keypoints` are not x, y, score triples" in each]

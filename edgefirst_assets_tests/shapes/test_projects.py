@@ -152,7 +152,7 @@ def test_a_switch_leads_to_its_frame(tracked):
     assert 'class="switch"' in report_of(tracked)
     with exploring(tracked.config) as client:
         by_text = dict(links(client.get("/").text))
-        assert f">{switches} objects<" in client.get(by_text["Those that it counts"]).text
+        assert f">{switches} objects<" in client.get(by_text["Objects that it counts"]).text
         page = client.get(by_text["Timelines"] + "&session=a").text
         assert page.count('class="switch"') == switches
         row = results.tracks("m", session="a").filter(cause="id_switch").row(0, named=True)

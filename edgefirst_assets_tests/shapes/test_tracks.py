@@ -160,4 +160,4 @@ def test_an_id_twice_on_a_frame_is_named(tmp_path, no_report):
     (tmp_path / "m/s.txt").write_text("1,4,0,0,20,20,0.9\n2,5,0,0,20,20,0.9\n2,5,50,0,20,20,0.9\n")
     results = project.run_steps()
     assert results["models"]["m"]["tasks"] == ["box", "pickup"]
-    assert "Its id 5 is twice on frame 2" in json.dumps(results)
+    assert "Its id 5 occurs twice on frame 2" in json.dumps(results)

@@ -44,7 +44,7 @@ class LabelExpectation:
     validates_on_training: bool = False  # whether the training and validation lists hold the same frames
 
 
-def reconciled(now: LabelCoverage, before: LabelCoverage, expected: LabelExpectation) -> LabelCoverage:
+def check_coverage(now: LabelCoverage, before: LabelCoverage, expected: LabelExpectation) -> LabelCoverage:
     """Return `now`, with `gap` set if the session lacks labels that it had `before` or should have."""
     if expected.format == "images":
         return now

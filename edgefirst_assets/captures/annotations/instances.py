@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from edgefirst_assets.captures.formats.labels import BOX
 from edgefirst_assets.concurrency.threads import parallel_map
 from edgefirst_assets.imaging.headers import opened
-from edgefirst_assets.imaging.masks import as_coco_rle, encode_rle, pixels_that_are_set, polygons_to_rle
+from edgefirst_assets.imaging.masks import as_coco_rle, binarise_mask, encode_rle, polygons_to_rle
 from edgefirst_assets.schema.columns import Kind
 from edgefirst_assets.storage.tables import table_of_rows
 
@@ -152,7 +152,7 @@ def _measure_batch(batch: pl.DataFrame) -> pl.DataFrame:
 def _png_to_rle(png: bytes, size: tuple[int, int]) -> str:
     with opened(png) as image:
         values = np.asarray(image.convert("L") if len(image.getbands()) > 1 else image)
-        mask = pixels_that_are_set(values, png, "binary" if image.mode == "P" else None)
+        mask = binarise_mask(values, png, "binary" if image.mode == "P" else None)
     if mask.shape != size[::-1]:
         return encode_rle(cv2.resize(mask.astype(np.uint8), size, interpolation=cv2.INTER_NEAREST_EXACT))
     return encode_rle(mask)

@@ -7,7 +7,7 @@ from posixpath import dirname
 
 import polars as pl
 
-from edgefirst_assets.captures.filenames import composed, sequence_of, stem_of, without_suffix
+from edgefirst_assets.captures.filenames import sequence_of, stem_of, to_nfc, without_suffix
 from edgefirst_assets.captures.findings import Code, Findings
 from edgefirst_assets.captures.formats.labels import BOX, FLAGS, PASSED, SessionView
 from edgefirst_assets.captures.frames.inventory import Frame, is_in_sequence_folder
@@ -110,7 +110,7 @@ def name_frames(frames: Sequence[Frame], rows: pl.DataFrame, *, names_frames: bo
         else:
             in_sequence = frame.recorded is not None or is_in_sequence_folder(frame)
         names.append(given.get(position) or (numbered if numbered and in_sequence else (frame.stem, None)))
-    for spelling in (_path_without_suffix, composed, str):
+    for spelling in (_path_without_suffix, to_nfc, str):
         uses = Counter(names)
         if len(uses) == len(names):
             break
@@ -122,7 +122,7 @@ def name_frames(frames: Sequence[Frame], rows: pl.DataFrame, *, names_frames: bo
 
 
 def _path_without_suffix(file: str) -> str:
-    return composed(without_suffix(file).removesuffix(".camera"))
+    return to_nfc(without_suffix(file).removesuffix(".camera"))
 
 
 def assemble(rows: pl.DataFrame, session: SessionView) -> pl.DataFrame:

@@ -6,7 +6,12 @@ from dataclasses import dataclass, field, replace
 
 import polars as pl
 
-from edgefirst_assets.captures.annotations.coverage import Extent, LabelCoverage, LabelExpectation, reconciled
+from edgefirst_assets.captures.annotations.coverage import (
+    Extent,
+    LabelCoverage,
+    LabelExpectation,
+    check_coverage,
+)
 from edgefirst_assets.captures.annotations.groups import frame_groups
 from edgefirst_assets.captures.annotations.joining import FrameName, assemble, join_labels, name_frames
 from edgefirst_assets.captures.annotations.keypoints import in_skeleton_order
@@ -21,7 +26,7 @@ from edgefirst_assets.captures.files.source import SessionSource
 from edgefirst_assets.captures.findings import Code, Findings, UnreadableFileError, located
 from edgefirst_assets.captures.formats.classnames import name_classes
 from edgefirst_assets.captures.formats.labels import FLAGS, Labels, SessionView, with_all_columns
-from edgefirst_assets.captures.formats.registry import UNLABELLED, mask_files, read_labels, report_the_unread
+from edgefirst_assets.captures.formats.registry import UNLABELLED, mask_files, read_labels, report_unread
 from edgefirst_assets.captures.frames.duplicates import identical_across_groups
 from edgefirst_assets.captures.frames.inventory import Inventory
 from edgefirst_assets.captures.frames.lookup import FrameLookup
@@ -30,7 +35,7 @@ from edgefirst_assets.config import Config
 from edgefirst_assets.errors import SessionError
 from edgefirst_assets.schema.classes import apply_aliases
 from edgefirst_assets.schema.columns import ANNOTATIONS, EDGEFIRST_SCHEMA_VERSION, FINDINGS, Kind, frames_of
-from edgefirst_assets.schema.limits import MAX_CLASSES, over, overcrowded
+from edgefirst_assets.schema.limits import MAX_CLASSES, find_crowded_frame, over
 from edgefirst_assets.schema.skeletons import Skeleton, Skeletons
 from edgefirst_assets.storage.memo import Memo
 from edgefirst_assets.text.wording import counted, some_of
@@ -110,7 +115,7 @@ def capture_of(
         labels = replace(labels, ignore_index=session.settings.ignore_index)
     joined = join_labels(session, with_all_columns(labels.rows))
     labels = replace(labels, rows=labels.rows.clear())  # each join copies the polygons, so free the old rows
-    if crowd := overcrowded(joined.rows["position"]):
+    if crowd := find_crowded_frame(joined.rows["position"]):
         raise UnreadableFileError(frames[crowd[0]].file, f"Its labels hold {crowd[1]}", "Cut it into tiles.")
     names = name_frames(frames, joined.rows, names_frames=labels.names_frames)
     mentioned = set(joined.rows["position"].drop_nulls().unique()) | joined.contested
@@ -120,7 +125,7 @@ def capture_of(
     wanted = [position for position in wanted if not frames[position].skipped]
     groups = frame_groups(session, format_name, joined.rows, wanted)
     wanted = [position for position in wanted if position not in groups.unlisted]
-    unread = report_the_unread(session, format_name)
+    unread = report_unread(session, format_name)
     unusable = joined.contested.intersection(wanted)
     for position in wanted:
         if problem := frames[position].probe.problem:
@@ -187,7 +192,7 @@ def capture_of(
         ignore_index=ignore_index,
         category_ids=classes.category_ids,
         skeletons=skeletons,
-        coverage=reconciled(coverage, before, expected),
+        coverage=check_coverage(coverage, before, expected),
         failure=_failure(session.files.source, len(present), excluded, table, config),
     )
 

@@ -8,9 +8,9 @@ from posixpath import basename, dirname, join, normpath
 from edgefirst_assets.captures.filenames import (
     TRAIN,
     TRAIN_AND_VAL,
-    composed,
     is_split_name,
     split_in,
+    to_nfc,
     without_suffix,
 )
 from edgefirst_assets.captures.findings import Code
@@ -39,7 +39,7 @@ def _declared_splits(session: SessionView) -> Splits:
     folders = {
         "/".join(parts[:depth])
         for frame in session.frames.all
-        for parts in [composed(frame.file).split("/")]
+        for parts in [to_nfc(frame.file).split("/")]
         for depth in range(len(parts))
     }
     places = folders | set(session.files.with_suffix([".txt"]))
@@ -53,7 +53,7 @@ def _declared_splits(session: SessionView) -> Splits:
         if place in folders or place == ".":
             prefix = "" if place == "." else f"{place}/"
             splits[split] |= {
-                at for at, frame in enumerate(session.frames.all) if composed(frame.file).startswith(prefix)
+                at for at, frame in enumerate(session.frames.all) if to_nfc(frame.file).startswith(prefix)
             }
         elif place is not None:
             splits[split] |= _listed_in(session, place, split)
@@ -82,7 +82,7 @@ def _declarations(session: SessionView) -> Iterator[tuple[str, str, str]]:
                     whole = join(
                         *(each.replace("\\", "/") for each in (root if isinstance(root, str) else "", path))
                     )
-                    yield file, split, composed(normpath(whole))
+                    yield file, split, to_nfc(normpath(whole))
 
 
 def _tails(path: str) -> list[str]:

@@ -9,12 +9,12 @@ from typing import Any
 from edgefirst_assets.buckets.paths import Place, real_place
 from edgefirst_assets.captures.filenames import (
     TABLE_SUFFIXES,
-    composed,
     is_archive,
     is_hidden,
     is_image,
     is_recording,
     suffix_of,
+    to_nfc,
     without_suffix,
 )
 from edgefirst_assets.captures.files.settings import read_settings
@@ -67,8 +67,8 @@ def split_dataset(folder: Place, table: str, config: Config, memo: Memo) -> dict
         to_walk = []
         for name in sorted(name for name in folders if not is_hidden(name)):
             # The folder that holds all frames may share its name with one sequence.
-            if composed(name) in dataset.sequences and prefix + name != without_suffix(table):
-                own[composed(name)].append(prefix + name)
+            if to_nfc(name) in dataset.sequences and prefix + name != without_suffix(table):
+                own[to_nfc(name)].append(prefix + name)
             elif (real := real_place(folder / (prefix + name))) not in seen:
                 seen.add(real)
                 to_walk.append(name)

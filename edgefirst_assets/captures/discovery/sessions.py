@@ -13,7 +13,6 @@ from edgefirst_assets.captures.filenames import (
     SIDECAR_SUFFIXES,
     TRAIN,
     TRAIN_AND_VAL,
-    composed,
     holds_frames,
     holds_labels,
     is_archive,
@@ -23,6 +22,7 @@ from edgefirst_assets.captures.filenames import (
     is_unknown,
     printable,
     split_in,
+    to_nfc,
     without_suffix,
 )
 from edgefirst_assets.captures.files.settings import matches
@@ -56,7 +56,7 @@ def discover_sessions(config: Config, memo: Memo, *, like: str | None = None) ->
     training = {name for name, split in splits.items() if split in (TRAIN, TRAIN_AND_VAL)}
     training = training if len(training) < len(splits) else set()
     if like is not None:
-        entries = {name: is_folder for name, is_folder in entries.items() if composed(name).startswith(like)}
+        entries = {name: is_folder for name, is_folder in entries.items() if to_nfc(name).startswith(like)}
     found = _sequences(folder, table, config, memo) if table else _entries(folder, entries)
     sessions: dict[str, SessionSource] = {}
     for source in found:
@@ -66,7 +66,7 @@ def discover_sessions(config: Config, memo: Memo, *, like: str | None = None) ->
                 f"`{source.name}`. Rename one of them."
             )
         tables = [
-            table for pattern, table in config.session.items() if matches(source.name, [composed(pattern)])
+            table for pattern, table in config.session.items() if matches(source.name, [to_nfc(pattern)])
         ]
         preset = {key: each[key] for each in tables for key in each}
         sessions[source.name] = replace(source, preset=preset, is_named_train=source.path.name in training)
@@ -98,7 +98,7 @@ def loose_files(config: Config, sessions: Collection[SessionSource]) -> list[str
 
 def session_name(text: str) -> str:
     """Escape and shorten the text so that it is safe as a partition key and as a file stem."""
-    name = _UNSAFE.sub(_escaped, composed(text))
+    name = _UNSAFE.sub(_escaped, to_nfc(text))
     encoded = name.encode()
     if len(encoded) <= _MAX_NAME_BYTES:
         return name

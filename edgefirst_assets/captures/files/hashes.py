@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
 
-from edgefirst_assets.buckets.copies import fetched_ahead
+from edgefirst_assets.buckets.copies import prefetch
 from edgefirst_assets.buckets.paths import BucketPath
 from edgefirst_assets.captures.filenames import holds_frames, holds_labels
 from edgefirst_assets.captures.files.listing import Listing, check_as_listed
@@ -48,7 +48,7 @@ def file_hashes(
 
     due = [file for file in wanted if file not in hashes]
     # Another sequence has most likely hashed a shared archive, which then needs no download.
-    own = fetched_ahead(root, [file for file in due if file not in shared_archives])
+    own = prefetch(root, [file for file in due if file not in shared_archives])
     batches = _batches(chain((file for file in due if file in shared_archives), own), listing)
     try:
         for batch in parallel_map(lambda files: [hash_one(file) for file in files], batches):

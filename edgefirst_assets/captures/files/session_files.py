@@ -10,7 +10,7 @@ from collections.abc import Collection
 from posixpath import basename
 from typing import Any
 
-from edgefirst_assets.buckets.copies import fetched_ahead
+from edgefirst_assets.buckets.copies import prefetch
 from edgefirst_assets.buckets.paths import BucketPath
 from edgefirst_assets.captures.containers.archive import Archive
 from edgefirst_assets.captures.filenames import (
@@ -74,7 +74,7 @@ class SessionFiles:
             )
         # Download label files from a bucket concurrently, instead of waiting for each request in turn.
         labels = [] if source.share else filter(holds_labels, self.names)
-        deque(fetched_ahead(source.root, labels), maxlen=0)
+        deque(prefetch(source.root, labels), maxlen=0)
 
         unknown = [*listing.unknown(), *filter(is_unknown, self._members)]
         self.unknown = [file for file in unknown if not settings.ignores(file)]  # no reader opens these
@@ -112,7 +112,7 @@ class SessionFiles:
     def text(self, file: str) -> str:
         return as_text(file, self.read(file))
 
-    def rough_text(self, file: str) -> str:
+    def lenient_text(self, file: str) -> str:
         """Decode leniently, for format detection, so that a file in another encoding still gets a finding."""
         return decode_text(self.read(file), errors="replace")
 

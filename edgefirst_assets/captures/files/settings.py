@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from edgefirst_assets.captures.filenames import composed
+from edgefirst_assets.captures.filenames import to_nfc
 from edgefirst_assets.captures.files.source import SessionSource
 from edgefirst_assets.config import Config, Count, Finite, Gate, ModelConfig, Rule, as_list
 from edgefirst_assets.errors import SessionError
@@ -126,7 +126,7 @@ def _flattened(table: dict[str, Any], prefix: str = "") -> dict[str, str]:
         if isinstance(value, dict):
             attributes |= _flattened(value, f"{prefix}{key}.")
         else:
-            attributes[composed(prefix + key)] = composed(_as_text(value))
+            attributes[to_nfc(prefix + key)] = to_nfc(_as_text(value))
     return attributes
 
 

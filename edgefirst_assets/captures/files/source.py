@@ -7,10 +7,10 @@ from typing import Any
 from edgefirst_assets.buckets.paths import Place
 from edgefirst_assets.captures.filenames import (
     SETTINGS_NAME,
-    composed,
     is_recording,
     sequence_of,
     stem_of,
+    to_nfc,
     without_suffix,
 )
 
@@ -33,7 +33,7 @@ class Dataset:
         numbered = sequence_of(stem)
         if numbered is None or stem in self.standalone:
             return STANDALONE
-        known = numbered[0] in self.sequences or numbered[0] == composed(basename(dirname(file)))
+        known = numbered[0] in self.sequences or numbered[0] == to_nfc(basename(dirname(file)))
         return numbered[0] if known else STANDALONE
 
 

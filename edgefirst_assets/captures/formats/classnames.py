@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from edgefirst_assets.captures.filenames import composed
+from edgefirst_assets.captures.filenames import to_nfc
 from edgefirst_assets.captures.findings import Code
 from edgefirst_assets.captures.formats.labels import Labels, with_fault
 from edgefirst_assets.schema.classes import apply_aliases, class_key
@@ -74,7 +74,7 @@ def _spellings(names: Iterable[str], aliases: Mapping[str, str]) -> dict[str, st
 
 def _tidy(name: str) -> str:
     """Normalise Unicode and whitespace, which editors and exporters change invisibly."""
-    return " ".join(composed(name).replace("\0", " ").split())
+    return " ".join(to_nfc(name).replace("\0", " ").split())
 
 
 def _unknown(name: str, classes: Iterable[str]) -> str:

@@ -292,7 +292,7 @@ def _extra_fields(entry: Any, box: tuple[Any, ...], file: str, fields: UnreadFie
     if others.get("track_id") is not None:
         stated["object_id"] = others["track_id"]
     if others.get("obb"):
-        stated |= regions.about_its_centre(*map(number, others["obb"]))
+        stated |= regions.oriented_box(*map(number, others["obb"]))
     elif box != _NO_BOX and (rotation := optional_number(others.get("rotation"))):
         stated |= regions.rectangle(box[0], box[1], box[2], box[3], rotation)
     return stated

@@ -40,7 +40,7 @@ def find(session: SessionView) -> list[str]:
 
 def _looks_like_labels(session: SessionView, file: str) -> bool:
     is_side_file = session.frames.has(without_suffix(file))
-    return not is_side_file and _layout(session, file, session.files.rough_text(file)) is not None
+    return not is_side_file and _layout(session, file, session.files.lenient_text(file)) is not None
 
 
 def read(session: SessionView, files: list[str]) -> Labels:

@@ -163,7 +163,7 @@ def _on_frame(
         except MALFORMED as error:
             parts.append({"fault": f"A <{shape.tag}> of `{owner.get('label')}` {explain(error)}"})
     yield frame
-    for found in regions.whole_objects(parts, size):
+    for found in regions.merge_parts(parts, size):
         if found.keys() & {"kind", "fault"}:
             yield frame | found
         else:
@@ -210,7 +210,7 @@ def _geometry(shape: Element, size: tuple[float, float]) -> Record:
             if sum(runs) != width * height or min(runs) < 0:
                 raise ValueError(f"its run lengths do not add up to {width} x {height}")
             patch = np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(height, width)
-            return regions.painted(patch, int(left), int(top), size)
+            return regions.mask_record(patch, int(left), int(top), size)
         case "points":
             return regions.keypoints(_joints(shape))
         case "skeleton":

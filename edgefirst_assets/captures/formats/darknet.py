@@ -155,6 +155,7 @@ def _warn_if_keypoints(session: SessionView, lines: pl.DataFrame) -> None:
     with np.errstate(invalid="ignore"):
         inside = (np.abs(points[:, 1:] - points[:, :1]) <= 0.55 * points[:, 1:2]).all(axis=2)
     fits = (inside[:, 1:] | (points[:, 2:] == 0).all(axis=2)).all(axis=1)
+    fits &= (points[:, 0] != points[:, 1]).all(axis=1)  # a level first edge is no centre and size
     if fits.mean() >= 0.9 and (~inside[:, 0]).mean() >= 0.3:
         count = points.shape[1] - 2
         cause = f"Its lines are read as outlines, but could also be boxes with {counted(count, 'keypoint')}"

@@ -58,7 +58,7 @@ def geometry(
     Coordinates are normalised, so that the shape still fits an image that was resized after labelling.
     """
     if "rle" in value:
-        return regions.painted(_brush(value["rle"], regions.frame_size(size)), 0, 0, size) | {
+        return regions.mask_record(_brush(value["rle"], regions.frame_size(size)), 0, 0, size) | {
             "normalised": True
         }
     # Rotation must be applied in pixels.
@@ -213,7 +213,7 @@ def records(file: str, media: str, results: Any, fields: UnreadFields) -> Iterat
         yield frame | {"fault": text(f"A result for {media} {explain(error)}")}
         return
     yield from frames if is_recording(media) else [frame]
-    for found in regions.whole_objects(
+    for found in regions.merge_parts(
         parts, (parts[0]["declared_width"], parts[0]["declared_height"]) if parts else ()
     ):
         if "kind" not in found:

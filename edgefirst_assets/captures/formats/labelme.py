@@ -86,7 +86,7 @@ def records(file: str, document: Any, fields: UnreadFields) -> Iterator[Record]:
         except MALFORMED as error:
             parts.append({"fault": text(f"Shape {position} {explain(error)}")})
     yield frame
-    for found in regions.whole_objects(parts, size):
+    for found in regions.merge_parts(parts, size):
         if found.keys() & {"kind", "fault"}:
             yield frame | found
         else:
@@ -124,7 +124,7 @@ def _geometry(kind: str, shape: Any, size: tuple[float | None, float | None]) ->
             with opened(base64.b64decode(shape["mask"])) as image:
                 patch = np.asarray(image.convert("L")) > 0
             left, top = (int(number(value)) for value in points[0])
-            return regions.painted(patch, left, top, size)
+            return regions.mask_record(patch, left, top, size)
     return regions.outline(points)
 
 

@@ -89,7 +89,7 @@ class SessionView:
     def head(self, file: str) -> str:
         """Return the start of a file for format detection, or an empty string if it cannot be read."""
         try:
-            return self.files.rough_text(file)[:_HEAD_CHARACTERS]
+            return self.files.lenient_text(file)[:_HEAD_CHARACTERS]
         except UnreadableFileError:
             return ""
 
@@ -103,7 +103,7 @@ class SessionView:
         beside_frames = {file for file in files if self.frames.has(without_suffix(file))}
         if len(beside_frames) > 1:  # A single one may be the session's labels, named like a frame by chance.
             files = [file for file in files if file not in beside_frames]
-        return [file for file in files if any(map(self.files.rough_text(file).__contains__, marks))]
+        return [file for file in files if any(map(self.files.lenient_text(file).__contains__, marks))]
 
 
 @dataclass(frozen=True)

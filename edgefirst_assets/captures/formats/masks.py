@@ -67,7 +67,7 @@ def read(session: SessionView, files: list[str]) -> Labels:
     return Labels(rows, scored, semantic_labels=by_index, mask_colours=declared_colours(session))
 
 
-def doubt_frames(session: SessionView) -> None:
+def warn_if_masks(session: SessionView) -> None:
     """Warn of frames that look like masks. That happens if their images are missing or they are not PNG."""
     frames = [frame for frame in session.frames.all if is_image(frame.file)]
     named = {

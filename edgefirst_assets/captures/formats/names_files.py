@@ -31,11 +31,11 @@ def is_names_file(session: SessionView, file: str) -> bool:
     if file == session.settings.names_file:
         return True
     if basename(file) == "_classes.csv":  # Roboflow's list of mask values, or its one-hot labels
-        return bool(_PIXEL_VALUES.match(session.files.rough_text(file)))
+        return bool(_PIXEL_VALUES.match(session.files.lenient_text(file)))
     if basename(file).lower() not in _NAMES_FILES and suffix_of(file) not in NAMES_SUFFIXES:
         return False
     # A labels.txt may instead list images with their classes, and Edge Impulse's .labels is JSON.
-    start = session.files.rough_text(file)[:1000]
+    start = session.files.lenient_text(file)[:1000]
     return not (start.lstrip().startswith("{") or any(map(is_image, re.split(r"[\s,;]+", start))))
 
 

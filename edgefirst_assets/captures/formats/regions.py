@@ -31,10 +31,10 @@ def rectangle(left: float, top: float, width: float, height: float, rotation: fl
     """Return the record of a box, rotated about its centre by `rotation` degrees."""
     if rotation % 360 == 0 or min(width, height) < 0:
         return OBJECT | dict(zip(BOX, (left, top, width, height), strict=True))
-    return about_its_centre(left + width / 2, top + height / 2, width, height, math.radians(rotation))
+    return oriented_box(left + width / 2, top + height / 2, width, height, math.radians(rotation))
 
 
-def about_its_centre(x: float, y: float, width: float, height: float, radians: float) -> Record:
+def oriented_box(x: float, y: float, width: float, height: float, radians: float) -> Record:
     """Return the record of an oriented box from its centre, size and angle, as models and hotcoco give it."""
     if min(width, height) < 0:
         raise ValueError("an oriented box has a negative side")
@@ -66,7 +66,7 @@ def ellipse(centre: Point, radii: Point, rotation: float = 0) -> Record:
     )
 
 
-def painted(patch: NDArray[np.bool_], left: int, top: int, size: Sequence[float | None]) -> Record:
+def mask_record(patch: NDArray[np.bool_], left: int, top: int, size: Sequence[float | None]) -> Record:
     """Return the record of a mask that is empty outside the H x W `patch`.
 
     `left` and `top` place the patch in a frame of `size` (width, height), in pixels.
@@ -118,7 +118,7 @@ def split_attributes(attributes: Mapping[str, Any]) -> tuple[Record, dict[str, A
     return fields, others
 
 
-def whole_objects(parts: Iterable[Record], size: Sequence[float | None]) -> Iterator[Record]:
+def merge_parts(parts: Iterable[Record], size: Sequence[float | None]) -> Iterator[Record]:
     """Yield one frame's records, with the parts of each object joined. Leftover keypoints have no `kind`."""
     groups: dict[object, list[Record]] = defaultdict(list)
     for position, part in enumerate(parts):

@@ -54,7 +54,7 @@ def read_labels(session: SessionView) -> tuple[str, Labels]:
     return UNLABELLED, Labels(pl.DataFrame(schema=LABEL_ROWS))
 
 
-def report_the_unread(session: SessionView, format_name: str) -> list[str]:
+def report_unread(session: SessionView, format_name: str) -> list[str]:
     """Add findings for the fields and files that nothing has used, and return those files.
 
     Call it after all reading.
@@ -63,7 +63,7 @@ def report_the_unread(session: SessionView, format_name: str) -> list[str]:
     session.fields.report(findings, settings.ignore_fields)
     is_guess = format_name == UNLABELLED or FORMATS[format_name].is_fallback
     if settings.format is None and is_guess:
-        masks.doubt_frames(session)
+        masks.warn_if_masks(session)
     files = [] if settings.format == UNLABELLED else unread_files(session)
     for other in (
         FORMATS.keys() - {format_name} if files and settings.format and format_name != UNLABELLED else ()

@@ -46,7 +46,7 @@ def find(session: SessionView) -> list[str]:
 
 def _is_voc(session: SessionView, file: str) -> bool:
     try:
-        content = session.files.rough_text(file)
+        content = session.files.lenient_text(file)
     except UnreadableFileError:
         return False
     return any(mark in content for mark in _MARKS) or (

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 from edgefirst_assets.buckets.copies import local_copy
 from edgefirst_assets.captures.containers.recordings import Recording
 from edgefirst_assets.captures.filenames import (
-    composed,
     is_image,
     is_lmdb,
     is_recording,
     sequence_of,
     stem_of,
+    to_nfc,
     without_suffix,
 )
 from edgefirst_assets.captures.files.hashes import UNREADABLE
@@ -167,7 +167,7 @@ class Inventory:
             subject = f"{counted(between, 'frame')} {'is' if between == 1 else 'are'}"
             cause = f"{subject} skipped because `frame_stride` is {settings.frame_stride}"
             self._findings.add(Code.LEFT_OUT, file, cause)
-        sequence = composed(without_suffix(basename(file)))
+        sequence = to_nfc(without_suffix(basename(file)))
         for number, known in enumerate(probes):
             member = f"{topic}/{number}" if topic else str(number)
             probe = Probe.of(known) if known else Probe(problem="It cannot be decoded")
@@ -191,4 +191,4 @@ def _probe(content: str, read: Callable[[], Header], look: Callable[[], PixelTra
 def is_in_sequence_folder(frame: Frame) -> bool:
     """Return whether the frame follows EdgeFirst's layout, `<sequence>/<sequence>_<n>.camera.jpeg`."""
     numbered = sequence_of(frame.stem) if ".camera." in frame.file else None
-    return numbered is not None and numbered[0] == composed(basename(dirname(frame.file)))
+    return numbered is not None and numbered[0] == to_nfc(basename(dirname(frame.file)))

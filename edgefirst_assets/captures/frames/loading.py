@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from edgefirst_assets.buckets.copies import fetched_ahead, local_copy
+from edgefirst_assets.buckets.copies import local_copy, prefetch
 from edgefirst_assets.buckets.paths import Place
 from edgefirst_assets.captures.containers.archive import Archive
 from edgefirst_assets.captures.containers.recordings import RecordedPicture, Recording
@@ -135,7 +135,7 @@ def load_frames(source: SessionSource, frames: Sequence[FrameRef]) -> Iterator[S
 
     Recordings are decoded during iteration, so their frames load fastest in ascending order.
     """
-    arrived = zip(frames, fetched_ahead(source.root, (frame.file for frame in frames)), strict=True)
+    arrived = zip(frames, prefetch(source.root, (frame.file for frame in frames)), strict=True)
     return map(FrameLoader(source).load, (frame for frame, _ in arrived))
 
 

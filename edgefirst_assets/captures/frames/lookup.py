@@ -12,10 +12,10 @@ from posixpath import basename, dirname
 from typing import Any, NamedTuple, Self
 
 from edgefirst_assets.captures.filenames import (
-    composed,
     is_recording,
     sequence_of,
     stem_of,
+    to_nfc,
     unnamed_frame,
     without_suffix,
 )
@@ -165,18 +165,18 @@ class FrameLookup:
             frame.stem.casefold() == stem.casefold(),
             sum(folder in folders for folder in own),
             frame.stem == stem,
-            composed(basename(frame.file)) == basename(reference),
+            to_nfc(basename(frame.file)) == basename(reference),
             (own == folders and reference != stem) or own == beside,
             sum(folder in beside or folder in source_stem for folder in own),
         )
 
 
 def _tidy(reference: str) -> str:
-    return composed(reference.replace("\\", "/"))
+    return to_nfc(reference.replace("\\", "/"))
 
 
 def _folders_of(path: str) -> list[str]:
-    return composed(path).casefold().split("/")[:-1]
+    return to_nfc(path).casefold().split("/")[:-1]
 
 
 def _numbered(stem: str) -> tuple[str, int] | None:

@@ -8,9 +8,9 @@ import polars as pl
 
 from edgefirst_assets.insight.diagnosis.signs import (
     Symptom,
-    declared_signs,
+    declared_symptoms,
     differing_settings,
-    measured_signs,
+    measured_symptoms,
     setting_sentence,
 )
 from edgefirst_assets.insight.diagnosis.swaps import PARTS, Pairing
@@ -98,7 +98,9 @@ def explain_drop(
     """Explain the candidate's accuracy drop. Each model comes with its predictions on the same frames."""
     models = candidate[0], baseline[0]
     pairing = Pairing(_boxes(candidate[1]), _boxes(baseline[1]))
-    signs = {(each.part, each.kind): each for each in (*measured_signs(pairing), *declared_signs(*models))}
+    signs = {
+        (each.part, each.kind): each for each in (*measured_symptoms(pairing), *declared_symptoms(*models))
+    }
     seen: dict[str, Any] = {"signs": list(signs.values()), "settings": differing_settings(*models)}
     ours, theirs = score(*candidate), score(*baseline)
     if ours is None or theirs is None or ours.metric != theirs.metric:

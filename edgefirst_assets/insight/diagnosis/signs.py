@@ -27,7 +27,7 @@ class Symptom:
     text: str
 
 
-def declared_signs(candidate: ModelSpec, baseline: ModelSpec) -> Iterator[Symptom]:
+def declared_symptoms(candidate: ModelSpec, baseline: ModelSpec) -> Iterator[Symptom]:
     """Yield the symptoms that the outputs' quantisation implies, unless the baseline has them too."""
     ours, theirs = (model.decoding.warnings if model.decoding else () for model in (candidate, baseline))
     for text in ours:
@@ -36,7 +36,7 @@ def declared_signs(candidate: ModelSpec, baseline: ModelSpec) -> Iterator[Sympto
             yield Symptom(part.lower(), "coarse", text)
 
 
-def measured_signs(pairing: Pairing) -> Iterator[Symptom]:
+def measured_symptoms(pairing: Pairing) -> Iterator[Symptom]:
     """Yield the symptoms that show in the predictions, so imported predictions are covered too."""
     ours, theirs = (rows["score"] for rows in (pairing.candidate, pairing.baseline))
     if min(len(ours), len(theirs)) < _FEWEST or not (is_probability(ours) and is_probability(theirs)):

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from edgefirst_assets.insight.boxes import as_chances, closest_first, overlapping, with_keys
+from edgefirst_assets.insight.boxes import as_probabilities, closest_first, overlapping, with_keys
 from edgefirst_assets.metrics.matching.records import Array
 from edgefirst_assets.schema.columns import SHAPE_COLUMNS
 
@@ -25,7 +25,7 @@ class Pairing:
         self.candidate, self.baseline = with_keys(candidate), with_keys(baseline)
         pairs = overlapping(self.candidate, self.baseline, _SAME_OBJECT)
         one, other = (
-            rows.select("key", chance=as_chances(rows["score"]))[index]
+            rows.select("key", chance=as_probabilities(rows["score"]))[index]
             for rows, index in ((self.candidate, pairs.detection), (self.baseline, pairs.truth))
         )
         # Low-scoring boxes crowd around each object, and must not be matched in place of its best box.

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from edgefirst_assets.insight.boxes import as_chances, by_key, with_keys
+from edgefirst_assets.insight.boxes import as_probabilities, by_key, with_keys
 from edgefirst_assets.insight.suspects.of_boxes import ModelVotes, box_suspects
 from edgefirst_assets.insight.suspects.table import LISTED, SUSPECTS, WRONG_CLASS
 from edgefirst_assets.metrics.matching.records import unnest
@@ -78,7 +78,7 @@ def _labels_and_votes(voters: Sequence[Voter], scored: list[str] | None) -> Iter
 def _votes(records: pa.Table) -> pl.DataFrame:
     """Return a model's detections, except those on a region that is not scored."""
     scores = pl.concat(each["score"] for each in _in_chunks(records, "box_detections"))
-    chances, parts, start = as_chances(scores), list[pl.DataFrame](), 0
+    chances, parts, start = as_probabilities(scores), list[pl.DataFrame](), 0
     tables = (_in_chunks(records, name) for name in ("box_detections", "box_boxes", "box_matches"))
     for detections, boxes, matches in zip(*tables, strict=True):
         positions = detections["position"].to_numpy()

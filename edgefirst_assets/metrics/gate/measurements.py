@@ -89,7 +89,7 @@ class Measurer:
                 return unmeasured(rule, f"`{self._name}` has no `{rule.metric}`, which needs {needs}.")
             return unmeasured(rule, f"`{self._name}` has no `{family.name}.*` results.")
         doubts = doubts_about(where_of(rule), self.slicer, self._gate.rules)
-        whole = self.units.deal(everything.frames, _case_frames(everything, rule))
+        whole = self.units.assign_folds(everything.frames, _case_frames(everything, rule))
         slices = {}
         for where in expanded(rule, self.slicer):
             state = self.slicer.select(family, where)
@@ -120,7 +120,7 @@ class Measurer:
         return Measurement(where, problem, len(state.frames), state.object_count(), own, paired)
 
     def _resampled(self, state: MetricState, rule: Rule, *, intervals: bool = True) -> Resampled:
-        folds = self.units.deal(state.frames, _case_frames(state, rule))
+        folds = self.units.assign_folds(state.frames, _case_frames(state, rule))
         family, metric = family_of(rule.metric), all_metrics()[rule.metric]
 
         threshold, left_out = self._pool.threshold, []

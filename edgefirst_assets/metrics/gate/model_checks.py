@@ -170,7 +170,7 @@ def _frames_at_the_cap(model: ScoredModel, pool: Pool) -> int:
     shipped, objects = (
         np.bincount(frames, minlength=len(pool.frames))
         for frames in (
-            instances.detections.frame[instances.are_shipped(pool.threshold)],
+            instances.detections.frame[instances.above_threshold(pool.threshold)],
             instances.truth_frames(),
         )
     )

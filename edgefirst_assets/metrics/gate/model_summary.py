@@ -84,7 +84,7 @@ def summarize_model(
         Coverage(explained=explained),
         rank_measurement(measurer, gate, rules[0]) if is_judged and gate.candidates[1:] else None,
         classes=pool.classes,
-        overall=measurer.units.deal(frames, frames),
+        overall=measurer.units.assign_folds(frames, frames),
     )
 
 

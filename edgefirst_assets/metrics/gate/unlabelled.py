@@ -18,7 +18,7 @@ from edgefirst_assets.metrics.gate.measurements import units_of
 from edgefirst_assets.metrics.gate.rule_slices import objects_of
 from edgefirst_assets.metrics.matching.records import Array, size_range, unnest
 from edgefirst_assets.metrics.matching.truths import rename
-from edgefirst_assets.metrics.pooling.footage import Footage, FootagePool, sightings_column
+from edgefirst_assets.metrics.pooling.footage import Footage, FootagePool, detections_column
 from edgefirst_assets.metrics.pooling.slices import Slicer, Where
 from edgefirst_assets.metrics.results import Comparison
 from edgefirst_assets.metrics.state.vocabulary import ClassSettings
@@ -80,7 +80,7 @@ class UnlabelledCheck:
     ) -> None:
         """Prepare the check. `classes` are the scored classes."""
         self._names = candidate, str(gate.baseline)
-        columns = [sightings_column(name) for name in self._names]
+        columns = [detections_column(name) for name in self._names]
         frames = footage.frames.drop_nulls(columns)
         self._ours, self._theirs = (_of_classes(unnest(frames[column]), classes) for column in columns)
         pool = FootagePool(footage.sessions, frames.drop(columns), list(classes), {})

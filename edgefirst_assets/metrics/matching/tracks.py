@@ -59,7 +59,7 @@ def true_boxes(truths: Truths) -> pl.DataFrame:
     return rows.with_columns(pl.col("index").fill_null(next_index.over("position")))
 
 
-def is_excused(truths: pl.DataFrame, results: pl.DataFrame) -> Array:
+def is_removed_by_trackeval(truths: pl.DataFrame, results: pl.DataFrame) -> Array:
     """Flag the tracker boxes of one class that TrackEval removes: those on a distractor or in a crowd."""
     excused = np.zeros(len(results), bool)
     is_distractor, is_crowd = truths["is_distractor"].to_numpy(), truths["crowd"].to_numpy()

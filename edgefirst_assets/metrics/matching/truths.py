@@ -73,7 +73,7 @@ class Truths:
         return Truths(self.frames.slice(start, count), objects, class_maps, classes, self.tasks)
 
 
-def sort_truths(annotations: pl.DataFrame, settings: ScoringSettings) -> Truths:
+def split_ground_truth(annotations: pl.DataFrame, settings: ScoringSettings) -> Truths:
     """Resolve class names and split the annotations by kind. They are not yet clipped to the window."""
     rows = annotations.select(*_COLUMNS, position=frame_position())
     if settings.overhangs:

@@ -14,7 +14,7 @@ from edgefirst_assets.metrics.state.vocabulary import ClassNumbers
 from edgefirst_assets.metrics.tasks.family import MetricFamily
 from edgefirst_assets.metrics.tasks.footage import Agreement, Flicker
 
-SIGHTING = pl.Schema(
+PROFILE_DETECTION = pl.Schema(
     {
         "label": pl.String(),
         "score": pl.Float32(),
@@ -25,7 +25,7 @@ SIGHTING = pl.Schema(
 )
 
 
-def sightings_column(model: str) -> str:
+def detections_column(model: str) -> str:
     """Return the name of a model's profile column: a list of SIGHTING per frame, or null without results."""
     return f"detections_{model}"
 
@@ -58,7 +58,7 @@ class FootagePool:
 
 def pool_footage(footage: Footage, models: Sequence[str], baseline: str | None) -> dict[str, FootagePool]:
     """Return a pool for each model, over the frames on which all of `models` have predictions."""
-    columns = [sightings_column(name) for name in models]
+    columns = [detections_column(name) for name in models]
     frames, numbers = footage.frames.drop_nulls(columns), ClassNumbers()
     seen = {name: unnest(frames[column]) for name, column in zip(models, columns, strict=True)}
     labels = {name: numbers.add_column(rows["label"]) for name, rows in seen.items()}

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from edgefirst_assets.metrics.matching.truths import rename, sort_truths
+from edgefirst_assets.metrics.matching.truths import rename, split_ground_truth
 from edgefirst_assets.metrics.settings import ScoringSettings
 from edgefirst_assets.metrics.state.objects import box_iou
 from edgefirst_assets.schema.classes import apply_aliases, class_key
@@ -36,7 +36,7 @@ def offset_warnings(
 ) -> list[str]:
     rows = pl.concat(itertools.islice(predictions, _BATCHES))
     seen = rows.select(FRAME_KEY).unique()
-    found = sort_truths(
+    found = split_ground_truth(
         annotations.join(seen, on=FRAME_KEY, how="semi", nulls_equal=True, maintain_order="left"), settings
     )
     objects = found.objects.filter(~pl.col("ignored"), pl.col("index") < _TRUTHS_A_FRAME)

@@ -13,7 +13,7 @@ from xxhash import xxh3_64_intdigest
 
 from edgefirst_assets.errors import ModelError, StoreError
 from edgefirst_assets.metrics.matching.overlaps import MAX_PAIRS, TooManyPairsError
-from edgefirst_assets.metrics.matching.truths import Truths, rename, sort_truths
+from edgefirst_assets.metrics.matching.truths import Truths, rename, split_ground_truth
 from edgefirst_assets.metrics.settings import ScoringSettings
 from edgefirst_assets.metrics.tasks.registry import all_tasks, record_columns
 from edgefirst_assets.metrics.tasks.task import Batch
@@ -74,7 +74,7 @@ def score_in_memory(
 
 
 def label_warnings(annotations: pl.DataFrame, settings: ScoringSettings) -> list[str]:
-    truths = cache(partial(sort_truths, annotations, settings))
+    truths = cache(partial(split_ground_truth, annotations, settings))
     predicted = (task for task in all_tasks().values() if task.is_predicted(settings.tasks))
     return [warning for task in predicted for warning in task.label_warnings(truths, settings)]
 
@@ -82,19 +82,19 @@ def label_warnings(annotations: pl.DataFrame, settings: ScoringSettings) -> list
 def objects_outside_window(annotations: pl.DataFrame, settings: ScoringSettings) -> int:
     if not settings.window:
         return 0
-    truths = sort_truths(annotations, settings)
+    truths = split_ground_truth(annotations, settings)
     before, after = (each.objects.filter(ignored=False) for each in (truths, truths.in_window(settings)))
     return len(before) - len(after)
 
 
 def prepare_truths(annotations: pl.DataFrame, settings: ScoringSettings) -> Truths:
     """Prepare the ground truth. A session counts as labelled for a task even if the window hides it all."""
-    truths = sort_truths(annotations, settings)
+    truths = split_ground_truth(annotations, settings)
     labelled = {f"labelled_{name}": task.labelled(truths) for name, task in all_tasks().items()}
     return replace(truths, frames=truths.frames.with_columns(**labelled)).in_window(settings)
 
 
-def leaves_its_frame(predictions: pl.DataFrame) -> bool:
+def has_unclipped_boxes(predictions: pl.DataFrame) -> bool:
     """Return whether any box extends past its frame, which shows that the model does not clip its boxes."""
     left, top, width, height = (pl.col("box_pixels").arr.get(index) for index in range(4))
     beyond = (-left, -top, left + width - pl.col("size").arr.get(0), top + height - pl.col("size").arr.get(1))

@@ -78,7 +78,7 @@ class Instances:
         labels = self.detections.label
         return labels.searchsorted(np.arange(self.class_count + 1, dtype=labels.dtype))
 
-    def are_shipped(self, threshold: Threshold) -> Array:
+    def above_threshold(self, threshold: Threshold) -> Array:
         """Return a flag for each detection: whether its score reaches its class's threshold."""
         scores = np.split(self.detections.score, self.class_starts()[1:-1])
         return np.concatenate([np.empty(0, bool), *map(np.greater_equal, scores, threshold)])

@@ -12,7 +12,7 @@ from edgefirst_assets.metrics.matching.track_matcher import (
     Boxes,
     TrackMatcher,
 )
-from edgefirst_assets.metrics.matching.tracks import is_excused, true_boxes, with_track_keys
+from edgefirst_assets.metrics.matching.tracks import is_removed_by_trackeval, true_boxes, with_track_keys
 from edgefirst_assets.metrics.matching.truths import Truths, boxes_of
 from edgefirst_assets.metrics.state.instance_objects import NEAR_IOU
 from edgefirst_assets.metrics.state.objects import FALSE_POSITIVE, FOUND, ID_SWITCH, MISSED
@@ -52,7 +52,9 @@ def track_records(truths: Truths, results: pl.DataFrame) -> tuple[pl.Series, pl.
     for name, key in dict.fromkeys([*true_parts, *result_parts]):
         own, found = true_parts.get((name, key), nobody), result_parts.get((name, key), results.clear())
         found = found.filter(
-            ~is_excused(pl.concat([own, true_parts.get((name, None), nobody)]).sort("row"), found)
+            ~is_removed_by_trackeval(
+                pl.concat([own, true_parts.get((name, None), nobody)]).sort("row"), found
+            )
         )
         if key is not None and (len(own := own.filter(~pl.col("ignored"))) or len(found)):
             for parts, rows in zip((sums, objects), _match_sequence(own, found), strict=True):

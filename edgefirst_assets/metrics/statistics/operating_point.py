@@ -8,7 +8,7 @@ from edgefirst_assets.metrics.state.kinds import Instances
 from edgefirst_assets.metrics.statistics.coco import match_bits
 
 
-def right_and_wrong(instances: Instances) -> tuple[Array, Array]:
+def true_and_false_positives(instances: Instances) -> tuple[Array, Array]:
     """Return the rows of the true positives, and a flag for each detection that is a false positive."""
     rows = np.flatnonzero(instances.detections.match > 0)
     matched, ignored = match_bits(instances, rows)
@@ -19,7 +19,7 @@ def right_and_wrong(instances: Instances) -> tuple[Array, Array]:
 
 class OperatingPoints:
     def __init__(self, instances: Instances) -> None:
-        right, wrong = right_and_wrong(instances)
+        right, wrong = true_and_false_positives(instances)
         self.truths = int(instances.scored_truths().sum())
         self._frames = len(instances.frames)
         self._instances, self._right_rows, self._is_wrong = instances, right, wrong
@@ -41,7 +41,7 @@ class OperatingPoints:
         if len(np.unique(threshold)) <= 1:
             right, wrong = self.counts(np.append(threshold, 0)[:1])
             return int(right[0]), int(wrong[0])
-        is_shipped = self._instances.are_shipped(threshold)
+        is_shipped = self._instances.above_threshold(threshold)
         return int(is_shipped.take(self._right_rows).sum()), int((is_shipped & self._is_wrong).sum())
 
     def steps(self) -> Array:

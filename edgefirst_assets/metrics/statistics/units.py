@@ -83,7 +83,7 @@ class Units:
         """Return a number for each of these frames, which is equal within a unit."""
         return np.asarray(self._of_frame[rows])
 
-    def deal(self, rows: Array, case_rows: Array) -> Folds:
+    def assign_folds(self, rows: Array, case_rows: Array) -> Folds:
         """Assign the units of the frames `rows` to folds round-robin, starting with those that have a case.
 
         `case_rows` has the frame of each case that the metric counts, such as each labelled object.

@@ -43,7 +43,7 @@ from edgefirst_assets.metrics.statistics.coco import (
     coco_statistic_on_frames,
     size_range_of,
 )
-from edgefirst_assets.metrics.statistics.operating_point import OperatingPoints, right_and_wrong
+from edgefirst_assets.metrics.statistics.operating_point import OperatingPoints, true_and_false_positives
 from edgefirst_assets.metrics.statistics.precision import RECALL_STEPS
 from edgefirst_assets.metrics.tasks.family import Prominence
 from edgefirst_assets.metrics.tasks.task import Batch, Loaded, Metric, Painter, Task
@@ -164,7 +164,7 @@ class InstanceTask(Task):
         if task == self.name and statistic in _OF_COCO:
             return coco_statistic_on_frames(state, statistic)
         if task == self.name and self.metrics[name].at_threshold:
-            state = state.with_changes(detections=state.detections.where(state.are_shipped(threshold)))
+            state = state.with_changes(detections=state.detections.where(state.above_threshold(threshold)))
         return super().on_frames(state, threshold, name)
 
     def curves(self, state: Instances) -> Curves | None:
@@ -198,4 +198,4 @@ class InstanceTask(Task):
 
 def _false_positives(instances: Instances, threshold: Threshold) -> Array:
     """Return a flag for each detection that is a false positive at the threshold."""
-    return np.asarray(right_and_wrong(instances)[1] & instances.are_shipped(threshold))
+    return np.asarray(true_and_false_positives(instances)[1] & instances.above_threshold(threshold))

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from edgefirst_assets.models.decoders import registry as multitask
 from edgefirst_assets.models.decoders import semantic
 from edgefirst_assets.models.decoders.decoder import Decoded, Decoder
 from edgefirst_assets.models.decoders.head import Arrays, Head
@@ -14,10 +13,12 @@ from edgefirst_assets.plugins import load_plugins
 def fit_decoders(head: Head) -> dict[str, Decoder]:
     """Return every decoder that explains all the outputs, alone or with a semantic map, by name."""
     fits = load_plugins("decoders").items()
-    return {name: decoder for name, fit in fits if (decoder := fit(head) or multitask.fit(head, fit))}
+    return {
+        name: decoder for name, fit in fits if (decoder := fit(head) or _fit_with_semantic_map(head, fit))
+    }
 
 
-def fit(head: Head, fit_boxes: Callable[[Head], Decoder | None]) -> Decoder | None:
+def _fit_with_semantic_map(head: Head, fit_boxes: Callable[[Head], Decoder | None]) -> Decoder | None:
     for output in head.outputs if len(head.outputs) > 1 else ():
         pixels = semantic.fit(replace(head, outputs=(output,)))
         boxes = pixels and fit_boxes(head.without(output))

@@ -15,7 +15,7 @@ from hotcoco import mask as coco_mask
 
 from edgefirst_assets.captures.files.session_files import unpacked
 from edgefirst_assets.captures.formats.label_studio import tasks_in
-from edgefirst_assets.captures.formats.regions import about_its_centre
+from edgefirst_assets.captures.formats.regions import oriented_box
 from edgefirst_assets.captures.formats.values import MALFORMED, explain
 from edgefirst_assets.errors import ModelError
 from edgefirst_assets.imaging.masks import polygons_to_rle
@@ -130,7 +130,7 @@ def _shapes(
 def _corners(result: dict[str, Any]) -> list[float] | None:
     """Return an oriented box's corners. Ultralytics writes `poly` and `rbox`, and hotcoco `obb`."""
     if not result.get("poly") and (rotated := result.get("obb") or result.get("rbox")):
-        return checked("corners", about_its_centre(*map(float, rotated))["corners"])
+        return checked("corners", oriented_box(*map(float, rotated))["corners"])
     return checked("corners", result.get("poly"))
 
 

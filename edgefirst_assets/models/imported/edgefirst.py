@@ -14,10 +14,10 @@ from edgefirst_assets.captures.formats.edgefirst_files import load_table
 from edgefirst_assets.errors import ModelError
 from edgefirst_assets.imaging.geometry import cxcywh_to_xyxy, resize_labels, xyxy_to_xywh
 from edgefirst_assets.imaging.masks import (
+    binarise_mask,
     decode_class_map,
     encode_class_map,
     encode_rle,
-    pixels_that_are_set,
     polygons_to_rle,
     split_rings,
 )
@@ -191,7 +191,7 @@ def _with_masks(rows: pl.DataFrame, sizes: Any, metadata: Mapping[str, str]) -> 
             done.append((encode_class_map(pixels), None, None))
             continue
         if rle is None and pixels is not None:
-            rle = encode_rle(pixels_that_are_set(pixels, png, meaning))
+            rle = encode_rle(binarise_mask(pixels, png, meaning))
         elif rle is None and rings:
             rle = polygons_to_rle(
                 [(np.reshape(ring, (-1, 2)) * size).ravel().tolist() for ring in rings], size

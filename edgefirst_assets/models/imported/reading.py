@@ -21,7 +21,7 @@ from edgefirst_assets.models.imported.yolo import read_yolo
 from edgefirst_assets.models.spec import ModelSpec
 from edgefirst_assets.models.table import POSITION, on_frames
 from edgefirst_assets.schema.columns import FRAME_KEY
-from edgefirst_assets.schema.limits import MAX_CLASSES, over, overcrowded
+from edgefirst_assets.schema.limits import MAX_CLASSES, find_crowded_frame, over
 
 
 def _read_folder(folder: Path, target: Target) -> Results:
@@ -111,7 +111,7 @@ def read_results(
 def _check_limits(rows: pl.DataFrame, frames: pl.DataFrame) -> None:
     if rows.is_empty():
         return
-    if crowd := overcrowded(rows[POSITION]):
+    if crowd := find_crowded_frame(rows[POSITION]):
         raise ModelError(f"{frames['file'][crowd[0]]} has {crowd[1]}. Export with a higher score threshold.")
     if "label" in rows.columns and (count := rows["label"].n_unique()) > MAX_CLASSES:
         raise ModelError(f"it has {over(count, 'classes', MAX_CLASSES)}. Check that these are not ids.")

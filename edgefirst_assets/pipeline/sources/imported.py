@@ -76,7 +76,7 @@ class ImportedSource(PredictionSource):
     def _read(self) -> Predictions:
         import polars as pl
 
-        from edgefirst_assets.metrics.scoring.session import leaves_its_frame
+        from edgefirst_assets.metrics.scoring.session import has_unclipped_boxes
         from edgefirst_assets.metrics.tasks.registry import result_warnings, tasks_in
         from edgefirst_assets.models.imported.reading import read_imported
         from edgefirst_assets.schema.columns import FRAME_KEY, frames_of, in_groups
@@ -97,7 +97,7 @@ class ImportedSource(PredictionSource):
             "tasks": sorted(tasks_in(read.table)),
             "warnings": [*read.warnings, *result_warnings(table)],
             "first_frame": read.first_frame,
-            "overhangs": leaves_its_frame(table),
+            "overhangs": has_unclipped_boxes(table),
             **read.machine,
         }
         labels = table["label"].drop_nulls().unique(maintain_order=True).to_list()

@@ -16,7 +16,7 @@ class FileSource(PredictionSource):
     def resolve(cls, name: str, config: ModelConfig, memo: Memo, parent: ModelSpec | None) -> ModelSpec:
         return resolve_model(name, config, memo)
 
-    def follows(self) -> list[str]:
+    def dependencies(self) -> list[str]:
         return [cache_name(self.model.recipe.name)] if self.model.recipe else []
 
     def source_inputs(self) -> dict[str, str]:
@@ -27,8 +27,13 @@ class FileSource(PredictionSource):
         from edgefirst_assets.pipeline.sources.inference import infer
 
         # Predictions are keyed by the annotations' frames, so the cache must hold exactly those.
-        (cache,) = (self.plan.steps[name].require_current() for name in self.follows())
-        paths = self.stored(ANNOTATIONS).path, cache, self.reusable(inputs, but_for="frames"), self.unfinished
+        (cache,) = (self.plan.steps[name].require_current() for name in self.dependencies())
+        paths = (
+            self.stored(ANNOTATIONS).path,
+            cache,
+            self.reusable(inputs, ignoring="frames"),
+            self.unfinished,
+        )
         return infer(inputs, self.session, self.model, self.project.config, *paths)
 
     def needs_cache(self) -> bool:

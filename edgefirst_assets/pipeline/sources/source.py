@@ -68,7 +68,7 @@ class PredictionSource(Step):
             imported=parent.imported,
         )
 
-    def follows(self) -> list[str]:
+    def dependencies(self) -> list[str]:
         """Return the names of the steps that `predict` reads, beside the annotations.
 
         They may be steps of the session, or of the project.
@@ -77,7 +77,7 @@ class PredictionSource(Step):
 
     def source_inputs(self) -> dict[str, str]:
         """Return a hash of each thing that the predictions depend on, beside the model and the frames."""
-        return {name: self.stored(name).require().key for name in self.follows()}
+        return {name: self.stored(name).require().key for name in self.dependencies()}
 
     @abstractmethod
     def predict(self, inputs: dict[str, str]) -> Predictions:
@@ -98,7 +98,7 @@ class PredictionSource(Step):
     def __init__(self, plan: Plan, model: ModelSpec) -> None:
         super().__init__(plan)
         self.model, self.name = model, predictions_name(model.name)
-        self.upstream = [ANNOTATIONS, *self.follows()]
+        self.upstream = [ANNOTATIONS, *self.dependencies()]
         self.description = f"One row per prediction of `{model.name}`, in the original frame's coordinates."
 
     @classmethod

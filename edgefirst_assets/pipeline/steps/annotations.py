@@ -74,9 +74,9 @@ class AnnotationsStep(Step):
         from edgefirst_assets.storage.tables import read_table
 
         classes = Markdown(class_histogram(read_table(self.output.path)))
-        return {"classes": classes, "findings": self.gravest_findings()}
+        return {"classes": classes, "findings": self.most_severe_findings()}
 
-    def gravest_findings(self) -> list[dict[str, Any]]:
+    def most_severe_findings(self) -> list[dict[str, Any]]:
         from edgefirst_assets.pipeline.steps.annotations_builder import read_findings
 
         return read_findings(self.findings.path).drop("session").head(_SHOWN_FINDINGS).to_dicts()

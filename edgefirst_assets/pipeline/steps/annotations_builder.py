@@ -13,7 +13,7 @@ from edgefirst_assets.config import Config
 from edgefirst_assets.errors import SessionChangedError, SessionError
 from edgefirst_assets.pipeline.facts import SessionFacts
 from edgefirst_assets.pipeline.stored import StoredFile, Work
-from edgefirst_assets.schema.columns import FRAME_KEY, GRAVEST_FIRST, frames_of
+from edgefirst_assets.schema.columns import FRAME_KEY, SEVERITY_ORDER, frames_of
 from edgefirst_assets.storage.hashing import hash_bytes, hash_file, hash_value
 from edgefirst_assets.storage.store import Stamp, publishing
 from edgefirst_assets.storage.tables import read_table, with_categories, write_table
@@ -78,4 +78,4 @@ def _facts(capture: Capture) -> SessionFacts:
 
 
 def read_findings(path: Path) -> pl.DataFrame:
-    return read_table(path).sort(GRAVEST_FIRST, maintain_order=True)
+    return read_table(path).sort(SEVERITY_ORDER, maintain_order=True)

@@ -54,7 +54,7 @@ class SuspectsStep(ProjectStep):
     def build(self, target: Path, inputs: dict[str, str]) -> tuple[Stamp, Work]:
         from edgefirst_assets.pipeline.steps.label_suspects_builder import build_suspects
 
-        earlier = self.output if self.reusable(inputs, but_for="sessions") else None
+        earlier = self.output if self.reusable(inputs, ignoring="sessions") else None
         return build_suspects(target, inputs, self.project, self._sessions, self._vocabulary, earlier)
 
     def column_meanings(self) -> Mapping[str, str]:

@@ -52,7 +52,7 @@ class CacheStep(Step):
     def build(self, target: Path, inputs: dict[str, str]) -> tuple[Stamp, Work]:
         from edgefirst_assets.pipeline.steps.lmdb_cache_builder import build_cache
 
-        source, reuse = self.project.source(self.session), self.reusable(inputs, but_for=ANNOTATIONS)
+        source, reuse = self.project.source(self.session), self.reusable(inputs, ignoring=ANNOTATIONS)
         return build_cache(
             target, inputs, source, self.recipe, self.stored(ANNOTATIONS), reuse, self.unfinished
         )
@@ -74,8 +74,10 @@ class CacheStep(Step):
                     return f"it was dropped, and {step.name} needs it"
         return None
 
-    def kept(self, inputs: dict[str, str]) -> Stamp:
-        return Stamp(inputs, {DROPPED: True}) if is_dropped(self.output.path) else super().kept(inputs)
+    def current_stamp(self, inputs: dict[str, str]) -> Stamp:
+        return (
+            Stamp(inputs, {DROPPED: True}) if is_dropped(self.output.path) else super().current_stamp(inputs)
+        )
 
     def require_current(self) -> Path:
         self.is_wanted = True

@@ -12,7 +12,7 @@ from edgefirst_assets.concurrency.threads import parallel_map
 from edgefirst_assets.errors import StoreError
 from edgefirst_assets.imaging.recipe import Recipe
 from edgefirst_assets.insight.detections import RESULT_COLUMNS, Detected, DetectionFilter, detected
-from edgefirst_assets.insight.pixels import LOOK_COLUMNS, looks_of, looks_without_pixels
+from edgefirst_assets.insight.pixels import PIXEL_STAT_COLUMNS, empty_pixel_stats, pixel_stats
 from edgefirst_assets.insight.profile import profile_of
 from edgefirst_assets.insight.settings import roles_of
 from edgefirst_assets.metrics.state.vocabulary import ClassSettings
@@ -45,14 +45,14 @@ def build_profile(
     if facts.frames_in_scored_groups(config):  # the models ran on those alone
         frames = in_groups(frames, config.scores_group)
     if reuse:
-        looks = read_table(reuse, list(LOOK_COLUMNS))
+        looks = read_table(reuse, list(PIXEL_STAT_COLUMNS))
     elif cache:
-        looks = looks_of(cached_pixels(cache, frames["pixels"]))
+        looks = pixel_stats(cached_pixels(cache, frames["pixels"]))
     elif recipe:
         loaded = load_frames(project.source(frames["session"][0]), frame_refs(frames))
-        looks = looks_of(parallel_map(lambda frame: frame.fitted(recipe), loaded))
+        looks = pixel_stats(parallel_map(lambda frame: frame.fitted(recipe), loaded))
     else:
-        looks = looks_without_pixels(frames["pixels"])
+        looks = empty_pixel_stats(frames["pixels"])
 
     def detections_of(model: str, stored: StoredFile) -> Detected | None:
         stamp = stored.require()

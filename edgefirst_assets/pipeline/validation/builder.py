@@ -54,7 +54,7 @@ from edgefirst_assets.report.sections.charts import curves_markdown
 from edgefirst_assets.report.sections.headline import headline_of, ranking_rows
 from edgefirst_assets.results.counts import with_lost_objects
 from edgefirst_assets.results.history import History
-from edgefirst_assets.results.run_record import asked_before
+from edgefirst_assets.results.run_record import repeated_look_warnings
 from edgefirst_assets.results.run_result import RunResult
 from edgefirst_assets.results.tables import ObjectTables
 from edgefirst_assets.schema.columns import FINDINGS
@@ -128,7 +128,7 @@ def build_validation(
         warnings=[
             *validation.warnings,
             *advisory_notes(statuses, project_steps, State.FAILED),
-            *asked_before(run, earlier),
+            *repeated_look_warnings(run, earlier),
         ],
         advisories=advisories(statuses, project_steps),
         insight=insight_of(project, statuses, project_steps),

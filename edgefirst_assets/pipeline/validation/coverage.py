@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Literal
 
-from edgefirst_assets.captures.filenames import composed
+from edgefirst_assets.captures.filenames import to_nfc
 from edgefirst_assets.captures.files.settings import matches
 from edgefirst_assets.config import Config, Gate, is_training
 from edgefirst_assets.metrics.coverage import Coverage, gap, warning
@@ -67,7 +67,7 @@ def _outside_sessions(project: Project, *, has_unlabelled: bool) -> Iterator[Cov
         # Any of them may be the labels of a session that seems to have none.
         yield gap("sessions", sentence) if has_unlabelled else warning(sentence)
     for pattern in project.config.session:
-        if not any(matches(name, [composed(pattern)]) for name in project.sessions):
+        if not any(matches(name, [to_nfc(pattern)]) for name in project.sessions):
             yield warning(
                 f'[session."{pattern}"] matches no session name. Correct the pattern, or remove it.'
             )

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import polars as pl
 
 from edgefirst_assets.insight.profile import profile_columns
-from edgefirst_assets.metrics.pooling.footage import Footage, sightings_column
+from edgefirst_assets.metrics.pooling.footage import Footage, detections_column
 from edgefirst_assets.metrics.pooling.pool import ScoredSession
 from edgefirst_assets.metrics.state.loading import records_table
 from edgefirst_assets.metrics.statistics.units import Origin
@@ -25,7 +25,7 @@ def footage_of(project: Project, statuses: Statuses, origins: Mapping[str, Origi
     gate = project.config.gate
     assert gate is not None
     models = [name for name in (*gate.candidates, gate.baseline) if name]
-    columns = [*FRAME_KEY, "moment", *map(sightings_column, models)]
+    columns = [*FRAME_KEY, "moment", *map(detections_column, models)]
     empty = schema_of(profile_columns(project.models)).to_frame().select(columns)
     sessions, parts = list[ScoredSession](), [_with_sources(empty, ANNOTATION_SCHEMA.to_frame(), 0)]
     lacking: dict[tuple[str, str], list[str]] = defaultdict(list)  # by model and sentence

@@ -70,7 +70,7 @@ class Sample:
         """Return each frame as a cache would hold it, (height, width, 3) uint8 RGB, with its transform."""
         return list(parallel_map(lambda frame: frame.fitted(recipe), self._sources))
 
-    def stored_results(self, model: ModelSpec) -> pl.DataFrame:
+    def stored_predictions(self, model: ModelSpec) -> pl.DataFrame:
         """Return the model's stored predictions for the sample: RESULT_COLUMNS, `size` and `position`.
 
         `box_pixels` is left, top, width and height in source pixels.
@@ -86,7 +86,7 @@ class Sample:
     def score(self, model: ModelSpec, results: pl.DataFrame | Sequence[FramePrediction]) -> Score | None:
         """Score predictions on the sample, or return None if they cannot be scored.
 
-        `results` is a table like that of `stored_results`, or one FramePrediction for each frame.
+        `results` is a table like that of `stored_predictions`, or one FramePrediction for each frame.
         """
         if not isinstance(results, pl.DataFrame):
             frames = self.frames.with_columns(frame=pl.int_range(pl.len()))
@@ -116,7 +116,7 @@ class Sample:
 
 
 def drop_on(sample: Sample, *models: ModelSpec) -> AccuracyDrop:
-    candidate, baseline = ((model, sample.stored_results(model)) for model in models)
+    candidate, baseline = ((model, sample.stored_predictions(model)) for model in models)
     return explain_drop(candidate, baseline, len(sample.frames), sample.score)
 
 

@@ -36,7 +36,7 @@ class DrawnObject:
     skeletons: Skeletons = field(default_factory=Skeletons)
 
 
-def judge(
+def outcomes_on(
     tables: ObjectTables, excerpt: Excerpt, frames: Iterable[FrameId]
 ) -> dict[FrameId, list[DrawnObject]]:
     """Return each frame's missed objects, and then its detections from the best score down."""

@@ -4,7 +4,7 @@ from typing import Any
 
 import polars as pl
 
-from edgefirst_assets.schema.columns import GRAVEST_FIRST
+from edgefirst_assets.schema.columns import SEVERITY_ORDER
 
 _EXAMPLES = 5
 _NAMED_FILES = 200
@@ -25,7 +25,7 @@ def finding_groups(findings: pl.DataFrame) -> list[dict[str, Any]]:
             .head(_NAMED_FILES),
         )
         .sort(
-            GRAVEST_FIRST,
+            SEVERITY_ORDER,
             "count",
             "code",
             descending=[False, True, False],

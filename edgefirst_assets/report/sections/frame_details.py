@@ -14,7 +14,7 @@ from edgefirst_assets.metrics.statistics.tide import ErrorKind, error_kinds
 from edgefirst_assets.metrics.tasks.registry import all_tasks
 from edgefirst_assets.report.contents import ReportContents
 from edgefirst_assets.report.drawing.excerpt import Excerpt, ExcerptReader
-from edgefirst_assets.report.drawing.outcomes import DrawnObject, judge
+from edgefirst_assets.report.drawing.outcomes import DrawnObject, outcomes_on
 from edgefirst_assets.report.lineup import ReportModel
 from edgefirst_assets.report.sections.galleries import (
     Figure,
@@ -138,7 +138,7 @@ def frame_details(contents: ReportContents, models: Sequence[ReportModel], focus
         if (excerpt := reader.read(model.result)) is None:
             continue
         pictured_as = replace(excerpt, model=followed[model.name] or model.result)
-        by_role[model.role] = judged = judge(
+        by_role[model.role] = judged = outcomes_on(
             contents.objects, pictured_as, (id_of(each) for each in pictured if each in views)
         )
         if figures := [
