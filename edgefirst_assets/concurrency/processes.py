@@ -3,7 +3,9 @@
 It uses loky, because multiprocessing would import the user's script again in each worker.
 """
 
+import atexit
 import contextlib
+import gc
 import multiprocessing
 import os
 import signal
@@ -48,6 +50,9 @@ class Worker:
     def __init__(self, *, idle_seconds: float | None = None) -> None:
         # Celery workers are daemons, which may not have children in case of orphans. Ours exit with us.
         multiprocessing.current_process().daemon = False
+        # Skipping the garbage collection at exit saves a tenth of a small run (docs/performance.md).
+        atexit.unregister(gc.freeze)
+        atexit.register(gc.freeze)
         # loky restarts a worker whose memory has grown, as it does on loading a model. No work is lost.
         warnings.filterwarnings("ignore", "A worker was restarted", module="loky")
         self._channel, theirs = multiprocessing.Pipe()

@@ -160,11 +160,12 @@ def out_of_sync_sessions(
 def invalidate_verdict(instance: dg.DagsterInstance, names: Names, reason: str) -> None:
     """Replace the verdict that Dagster shows, and fail its checks, until a run makes or confirms one."""
     key = names.asset(VALIDATION_METRICS)
-    if shown_version(instance, key) in (None, _WITHDRAWN):
+    tags = _latest_tags(instance, key)
+    if tags.get(DATA_VERSION_TAG) in (None, _WITHDRAWN):
         return
     description = f"There is no current verdict. {reason}"
     metadata = {"verdict": _WITHDRAWN, "summary": description}
-    tags = {DATA_VERSION_TAG: _WITHDRAWN}
+    tags[DATA_VERSION_TAG] = _WITHDRAWN  # the other tags name the inputs, which keeps the asset stale
     instance.report_runless_asset_event(dg.AssetMaterialization(key, description, metadata, tags=tags))
     for check in VERDICT_CHECKS:
         shown = {"verdict": dg.MetadataValue.text(_WITHDRAWN)}
@@ -175,9 +176,13 @@ def invalidate_verdict(instance: dg.DagsterInstance, names: Names, reason: str) 
 
 def shown_version(instance: dg.DagsterInstance, key: dg.AssetKey) -> str | None:
     """Return the data version that Dagster shows for an unpartitioned asset."""
+    return _latest_tags(instance, key).get(DATA_VERSION_TAG)
+
+
+def _latest_tags(instance: dg.DagsterInstance, key: dg.AssetKey) -> dict[str, str]:
     event = instance.get_latest_materialization_event(key)
     made = event.asset_materialization if event else None
-    return (made.tags or {}).get(DATA_VERSION_TAG) if made else None
+    return dict(made.tags or {}) if made else {}
 
 
 def _latest_versions(

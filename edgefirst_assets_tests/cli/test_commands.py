@@ -24,17 +24,18 @@ def test_init_writes_a_config_whose_examples_are_valid_and_never_overwrites(tmp_
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("sessions", "candidate", "baseline", "exit_code", "word"),
+    ("scope", "candidate", "baseline", "exit_code", "word"),
     [
-        pytest.param("abc", "toy", "blind", 0, "SHIP", marks=pytest.mark.slow),
-        ("abc", "blind", "toy", 1, "BLOCK"),
-        pytest.param("ab", "toy", "blind", 3, "INCONCLUSIVE", marks=pytest.mark.slow),
+        ("recorded", "toy", "blind", 0, "SHIP"),
+        ("field", "blind", "toy", 1, "BLOCK"),
+        ("field", "toy", "blind", 3, "INCONCLUSIVE"),
     ],
 )
-def test_run_exits_with_the_verdict(toy, sessions, candidate, baseline, exit_code, word):
+def test_run_exits_with_the_verdict(toy, scope, candidate, baseline, exit_code, word):
     write_detector(toy.folder / "blind.onnx", channels=(0, 2))
-    toy.configure(models=f'{MODEL}{BLIND}[gate]\ncandidate = "{candidate}"\nbaseline = "{baseline}"\n{RULE}')
-    for name in sessions:
+    gate = f'[gate]\ncandidate = "{candidate}"\nbaseline = "{baseline}"\nscope = "{scope}"\n{RULE}'
+    toy.configure(models=MODEL + BLIND + gate)
+    for name in "abc":
         toy.add_session(name)
     toy.run_steps()
     finished = toy.cli("run")

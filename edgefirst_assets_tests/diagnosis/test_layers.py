@@ -75,9 +75,7 @@ def test_rounded_weights_are_found(street):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "options", [{}, pytest.param({"op_types_to_quantize": ["Conv"]}, marks=pytest.mark.slow)]
-)
+@pytest.mark.parametrize("options", [{}, {"op_types_to_quantize": ["Conv"]}])
 def test_one_coarse_output_stands_out_among_quantised_layers(street, options):
     layer = convolutions(street.source)[3]
     street.quantise(per_channel=True, **options)

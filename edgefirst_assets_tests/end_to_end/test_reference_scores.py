@@ -134,7 +134,8 @@ class TestEveryDetectorOnSixSessions:
     )
     def test_verdicts(self, project, candidate, baseline, verdict, exit_code, difference, margin):
         folder, config, _ = project
-        judged = materialize(folder, config + gate(candidate, baseline), exit_code=min(exit_code, 1))["gate"]
+        config += gate(candidate, baseline) + "sequential = false\n"
+        judged = materialize(folder, config, exit_code=min(exit_code, 1))["gate"]
         comparison = judged["rules"][0]["comparison"]
         assert judged["verdict"] == verdict
         assert comparison["difference"] == pytest.approx(difference, abs=0.005)

@@ -125,7 +125,9 @@ def test_a_fault_in_a_thumbnail_stops_no_inference(toy, monkeypatch):
 
 
 def errors_of(output):
-    return [line for line in output.splitlines() if not line.endswith("sessions done")]
+    """Every line but the progress, and Dagster's own note that it cannot write its event log."""
+    others = re.compile(r"sessions done$|^Exception while writing logger call|^\(Background on")
+    return [line for line in output.splitlines() if not others.search(line)]
 
 
 @pytest.mark.slow

@@ -92,7 +92,7 @@ def verdict_of(rivals):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(32))
+@pytest.mark.parametrize("seed", range(16))  # each rule with each format
 def test_no_loss_or_slip_ships(tmp_path, no_report, seed):
     random = np.random.default_rng(seed)
     rivals = Rivals(tmp_path / "project", "")

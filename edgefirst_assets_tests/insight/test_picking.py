@@ -127,8 +127,10 @@ def test_users_names_stay_names(tmp_path, no_report):
 def test_refusals_name_the_remedy_and_write_nothing(raw):
     with pytest.raises(ConfigError, match="no command changes"):
         pick(raw, 1, "sessions/out")
+    (raw.folder / "used").mkdir()
+    (raw.folder / "used/notes.txt").touch()
     with pytest.raises(ConfigError, match="not empty"):
-        pick(raw, 1, "new")
+        pick(raw, 1, "used")
     raw.add_raw("z")
     with pytest.raises(StoreError, match="no current profile of z"):
         pick(raw, 1)

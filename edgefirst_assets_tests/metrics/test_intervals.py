@@ -114,7 +114,7 @@ def test_a_model_on_its_limit_seldom_ships_however_often_the_gate_is_asked(popul
 
 @pytest.mark.slow
 def test_a_good_model_ships_soon_and_forecasts_come_true(population):
-    trials = [interval_coverage.Trial(population, seed, interval_coverage.LONGEST_WAIT) for seed in range(15)]
+    trials = [interval_coverage.Trial(population, seed, interval_coverage.LONGEST_WAIT) for seed in range(30)]
     gate = interval_coverage.gate_of(population.rules(interval_coverage.CLEAR_MARGIN)[2])
     assert interval_coverage.sessions_to_ship(trials, gate) <= 30
     came_true = interval_coverage.forecasts(trials, gate)

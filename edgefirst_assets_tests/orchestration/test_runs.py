@@ -30,7 +30,7 @@ def test_only_a_broken_session_gets_a_run_and_it_fails_only_the_check(toy, insta
     runs = instance.get_runs(dg.RunsFilter(job_name="process_session"))
     assert [(run.tags["dagster/partition"], run.is_failure) for run in runs] == [("broken", True)]
     assert any("labels.json" in entry.message for entry in instance.all_logs(runs[0].run_id))
-    assert instance.get_materialized_partitions(dg.AssetKey("session_metrics_toy")) == {"a", "Übung 2 | 東"}
+    assert instance.get_materialized_partitions(dg.AssetKey("session_metrics_toy")) == {"a", "Übung 2 %7C 東"}
     assert (red(instance, "annotations"), red(instance, "session_metrics_toy")) == ({"broken"}, {"broken"})
     shown = latest_metadata(instance, "predictions_toy", "a")
     assert (shown["rebuilt"], shown["frames_built"], "data:image/" in shown["contact_sheet"]) == (

@@ -18,7 +18,7 @@ TOTALS = "label_totals = label_counts:LabelTotals"
 
 
 def gate(metric):
-    return f'[gate]\ncandidate = "toy"\nrules = [{{ metric = "{metric}", min = 0.9 }}]'
+    return f'[gate]\ncandidate = "toy"\nrules = [{{ metric = "{metric}", min = 0.9, with_interval = false }}]'
 
 
 def report(toy):

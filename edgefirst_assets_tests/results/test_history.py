@@ -68,7 +68,7 @@ def test_the_same_result_is_kept_once(rivals, no_report):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("setting", "warns"), [("", True), ("sequential = true", False)])
+@pytest.mark.parametrize(("setting", "warns"), [("sequential = false", True), ("", False)])
 def test_asking_again_with_more_sessions_warns(rivals, no_report, setting, warns):
     rivals.configure(models=MODEL + TWIN + gate("twin", more=setting))
     assert "judged before" not in str(rivals.run_steps()["warnings"])
