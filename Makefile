@@ -3,7 +3,10 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 PORT ?= 3000
 
-.PHONY: install compiled demo ui test test-slow test-cluster test-s3 test-interop test-wheel test-git lint bench constraints
+# Packages are installed without bytecode, which halves the time. Python must be free to cache what it imports.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: install demo ui test test-slow test-cluster test-s3 test-interop test-wheel test-git lint bench constraints
 
 install: $(INSTALLED)
 
@@ -11,7 +14,7 @@ $(INSTALLED): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 	@echo "Installing, which takes a minute or two"
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[tflite,video,s3,cluster,dev]'
+	$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable '.[tflite,video,s3,cluster,dev]'
 	@touch $@
 
 demo: install
@@ -20,20 +23,16 @@ demo: install
 ui: install
 	$(BIN)/edgefirst-assets demo --ui --port $(PORT)
 
-# Tests start many processes, and each would compile the package where Python may not keep bytecode.
-compiled: install
-	@$(BIN)/python -m compileall -q edgefirst_assets
-
-test: compiled
+test: install
 	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
 
-test-slow: compiled
+test-slow: install
 	$(BIN)/pytest -m slow --numprocesses 2 --dist loadscope
 
 test-cluster: install
 	$(BIN)/pytest -m cluster
 
-test-s3: compiled
+test-s3: install
 	scripts/install_s3_server.sh
 	$(BIN)/pytest -m s3 --numprocesses 2 --dist worksteal
 

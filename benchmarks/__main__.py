@@ -16,7 +16,7 @@ from benchmarks.first_run import CASES, first_run, splitting, validator
 from benchmarks.label_mistakes import suspects
 from benchmarks.limits import crowds, refusals
 from benchmarks.measuring import SHARED
-from benchmarks.tiny_sessions import restored, tiny
+from benchmarks.tiny_sessions import new_instance, restored, tiny
 from benchmarks.unlabelled import drift, picking
 from benchmarks.without_a_project import val
 from edgefirst_assets.concurrency.threads import core_count
@@ -34,6 +34,7 @@ PARTS = {
             large_archive,
             tiny,
             restored,
+            new_instance,
             bucket,
             val,
             advisory,

@@ -8,7 +8,7 @@ from benchmarks.first_run import CASES
 from benchmarks.measuring import COMMAND, Measurement, from_empty_store, in_turn, judge, measure
 from benchmarks.workloads import write_archive, write_photo_sessions
 
-FEW, MANY, RESTORED, FRAMES = 10, 110, 1000, 3
+FEW, MANY, RESTORED, UNSEEN, FRAMES = 10, 110, 1000, 20, 3
 
 
 def tiny(scratch: Path, repeats: int) -> None:
@@ -41,3 +41,17 @@ def restored(scratch: Path, repeats: int) -> None:
         times["first"].cpu_seconds / times["next"].cpu_seconds,
         at_most=2,
     )
+
+
+def new_instance(scratch: Path, repeats: int) -> None:
+    """The store is current, but Dagster's instance has never heard of its sessions."""
+    write_photo_sessions(scratch, FRAMES * UNSEEN, UNSEEN)
+    CASES["yolov8n-224"].configure(scratch)
+    measure([COMMAND, "run"], scratch)
+
+    def deleted() -> Measurement:
+        shutil.rmtree(scratch / "store/dagster")
+        return measure([COMMAND, "run"], scratch)
+
+    times = in_turn({"deleted": deleted, "unchanged": lambda: measure([COMMAND, "run"], scratch)}, repeats)
+    judge("deleted over unchanged", times["deleted"].seconds / times["unchanged"].seconds, at_most=1.5)

@@ -28,7 +28,7 @@ install() {
     if [ "$(cat "$venv/.installed" 2>/dev/null)" != "$PWD $*" ]; then
         echo "Installing $* into $venv"
         .venv/bin/python -m venv --clear "$venv"
-        "$venv/bin/python" -m pip install --quiet --disable-pip-version-check "$@"
+        "$venv/bin/python" -m pip install --quiet --no-compile --disable-pip-version-check "$@"
         echo "$PWD $*" >"$venv/.installed"
     fi
 }
@@ -52,7 +52,7 @@ if command -v micromamba >/dev/null && [ ! -e .venv-board-old/.installed ]; then
     echo "Installing Python 3.8 into .venv-board-old"
     rm -rf .venv-board-old
     micromamba create --quiet --yes --prefix "$PWD/.venv-board-old" --channel conda-forge python=3.8 pip
-    .venv-board-old/bin/python -m pip install --quiet --disable-pip-version-check onnxruntime==1.19.2 tflite-runtime==2.14.0
+    .venv-board-old/bin/python -m pip install --quiet --no-compile --disable-pip-version-check onnxruntime==1.19.2 tflite-runtime==2.14.0
     : >.venv-board-old/.installed
 fi
 

@@ -230,7 +230,7 @@ def test_unlisted_classes_can_follow_the_listed_ones(folder):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"groups": "valid"}, r"among: valid. The frames' groups are: \(none\), train, val"),
+        ({"groups": "valid"}, r"groups: valid. The frames' groups are: \(none\), train, val"),
         ({"classes": "classes.txt"}, "Pass a list of names"),
     ],
 )

@@ -173,6 +173,6 @@ def test_an_export_that_someone_has_worked_on_is_kept(folder, touched):
     sessions = project(folder, "sessions")
     export_sessions(sessions, folder / "out", None)
     write_session(folder / "out", {touched: "mine"})
-    with pytest.raises(ConfigError, match="not an unmodified earlier export"):
+    with pytest.raises(ConfigError, match="not an earlier export, or has been edited"):
         export_sessions(sessions, folder / "out", None)
     assert (folder / "out" / touched).read_text() == "mine"

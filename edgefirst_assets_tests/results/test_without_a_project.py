@@ -75,7 +75,7 @@ def test_the_examples_of_the_manual_run(rivals, monkeypatch, command):
     names, code_blocks = {}, examples("results.md", with_torch=False)
     for block in code_blocks:
         exec(block, names)
-    assert len(code_blocks) == 3
+    assert len(code_blocks) == 4
     lines = [
         line for line in examples_of_commands() if line[0] in ("errors", "history", "thresholds", "freeze")
     ]
