@@ -62,14 +62,17 @@ def test_the_buttons_work_on_what_a_command_left(toy, tmp_path, browser_page):  
     page.set_default_timeout(150_000)
     page.route(lambda url: not url.startswith("http://127.0.0.1"), lambda route: route.abort())
     toy.configure('schedule = "0 0 29 2 *"')
-    toy.add_session("north")
+    scenes = toy.add_session("north")
+    toy.labels("north").write_text("{")
+    assert toy.cli("run").returncode != 0  # only a failed session leaves a run of its own
+    toy.write_labels("north", scenes)
     assert toy.cli("run").returncode == 0
     with (
         dg.DagsterInstance.from_config(str(toy.store / "dagster")) as instance,
         serving(["edgefirst-assets", "ui"], toy.folder, tmp_path / "log") as address,
     ):
-        earlier = instance.get_runs()
-        assert [run.job_name for run in earlier] == ["process_session", "validate_sessions"]
+        earlier = instance.get_runs()[:2]
+        assert [run.job_name for run in earlier] == ["validate_sessions", "process_session"]
         page.goto(address)
         page.get_by_text("validate_sessions").first.wait_for()
         page.screenshot(path=tmp_path / "first_page.png")
