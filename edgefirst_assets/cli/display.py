@@ -90,8 +90,6 @@ def progress_bars() -> Iterator[None]:
         bars.update(tasks[update.session], description=description, completed=update.done, total=update.total)
         if update.session is not None and update.done == update.total:
             bars.remove_task(tasks.pop(update.session))
-        elif update.session is None and not terminal.is_terminal:
-            terminal.print(f"{update.done} of {update.total} {update.activity} done")
 
     with bars, listening(show):
         yield
