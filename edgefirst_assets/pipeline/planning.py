@@ -106,8 +106,12 @@ def _in_order(steps: Mapping[str, Step], others: Mapping[str, Step]) -> dict[str
         raise PluginError(
             f"The steps {', '.join(error.args[1])} form a cycle. Remove one dependency."
         ) from None
-    # Advisory steps come last, so that not even a crash in one can keep the others from being built.
-    ordered = sorted((steps[name] for name in order if name in steps), key=lambda step: not step.gates)
+    # Advisory steps come last, so that not even a crash in one can keep the others from being built. Those of
+    # plugins come after ours, since the gate reads the profiles.
+    ordered = sorted(
+        (steps[name] for name in order if name in steps),
+        key=lambda step: (False, False) if step.gates else (True, bool(step.plugin)),
+    )
     return {step.name: step for step in ordered}
 
 

@@ -11,7 +11,7 @@ import pytest
 from edgefirst_assets.buckets import downloads, s3
 from edgefirst_assets.commands.freeze import freeze_set
 from edgefirst_assets.errors import BucketError, ConfigError, SessionChangedError
-from edgefirst_assets.orchestration import sensor as automation
+from edgefirst_assets.orchestration import sensor as sensor_module
 from edgefirst_assets.pipeline.planning import session_plan
 from edgefirst_assets.storage.tables import read_table
 from edgefirst_assets_tests.buckets.relay import CUT_SHORT, DENY, HANG_UP, SLOW_DOWN, Relay
@@ -265,9 +265,9 @@ def test_the_sensor_waits_for_uploads_and_deletions_to_settle(toy, twin, monkeyp
 
 
 def test_the_sensor_of_a_bucket_too_large_for_a_tick_still_sees_arrivals(toy, twin, monkeypatch):
-    surveyed = automation.get_status
+    get_status = sensor_module.get_status
     monkeypatch.setattr(
-        automation, "survey", lambda *given, **options: surveyed(*given, **options | {"deadline": 0})
+        sensor_module, "get_status", lambda *given, **options: get_status(*given, **options | {"deadline": 0})
     )
     toy.configure("settle_seconds = 0")
     sensor = Sensor(twin)

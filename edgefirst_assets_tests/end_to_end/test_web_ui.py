@@ -79,7 +79,7 @@ def test_the_buttons_work_on_what_a_command_left(toy, tmp_path, browser_page):  
         for run in earlier:
             page.goto(f"{address}/locations/edgefirst_assets.definitions/jobs/{run.job_name}/runs")
             page.get_by_role("link", name=run.run_id[:8]).first.click()
-            page.get_by_role("button", name=re.compile("^Re-execute all")).click()
+            page.get_by_role("button", name="Re-execute all").click()
             assert finished(lambda again, run=run: again.parent_run_id == run.run_id).is_success
 
         page.goto(f"{address}/assets/annotations?view=checks")

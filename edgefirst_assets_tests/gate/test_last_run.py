@@ -126,7 +126,9 @@ def test_a_fault_in_a_thumbnail_stops_no_inference(toy, monkeypatch):
 
 def errors_of(output):
     """Every line but the progress, and Dagster's own note that it cannot write its event log."""
-    others = re.compile(r"sessions done$|^Exception while writing logger call|^\(Background on")
+    others = re.compile(
+        r"sessions done$|^(Exception while writing logger call|\[SQL: |\[parameters: |\(Background)"
+    )
     return [line for line in output.splitlines() if not others.search(line)]
 
 
@@ -143,7 +145,8 @@ def test_a_full_disk_is_one_line_and_no_verdict(shipped, tmp_path, spare_kb):
         cp -r store after; exit $code
     """
     finished = run_command(["unshare", "-rm", "sh", "-c", script], shipped.folder)
-    (line,) = errors_of(finished.stdout)
+    line, *others = errors_of(finished.stdout)
+    assert others == [], finished.stdout
     assert (finished.returncode, "space" in line) == (4, True)
     assert files_that_say_ship(shipped.folder / "after") == []
 
