@@ -150,7 +150,7 @@ def rank_instances(
     detections = _sorted(replace(detections, label=labels[detections.label]), count)
     # Put the matches in the detections' order, so that every slice reads them sequentially.
     touching = np.flatnonzero(detections.match)
-    rows = np.append(0, detections.match.take(touching))
+    rows = np.insert(detections.match.take(touching), 0, 0)
     detections.match[touching] = np.arange(1, len(rows))
     matches = Matches(*(bits.take(rows) for bits in vars(matches).values()))
     return Instances(frames, truths.where(truths.label != NO_LABEL), detections, matches, count)
