@@ -82,7 +82,7 @@ def _summary(model, gate, sessions):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--trials", type=int, default=2000)
+    parser.add_argument("--trials", type=int, default=1000)
     trials = parser.parse_args().trials
     tight = [Rule(metric=metric, max_drop=MAX_DROP) for metric in ("box.recall", "box.ap")]
     lossy, is_missed = Footages(twins(POPULATION, AFFECTED, LOSS)), False

@@ -78,7 +78,7 @@ def test_a_board_gives_the_local_predictions_though_its_link_is_killed(shared, s
     assert results["models"]["there"]["metrics"]["box.ap"] > 0.2
 
     board.sent()
-    gate = '[gate]\ncandidate = "there"\nrules = [{{ metric = "latency.p95", max = {} }}]'
+    gate = '[gate]\ncandidate = "there"\nscope = "recorded"\nrules = [{{ metric = "latency.p95", max = {} }}]'
     p95 = results["models"]["there"]["latency_ms"]["inference"]["p95"]
     assert ran(tmp_path, config + gate.format(p95 * 1.01))["gate"]["verdict"] == "ship"
     assert ran(tmp_path, config + gate.format(p95 * 0.99), exit_code=1)["gate"]["verdict"] == "block"

@@ -29,6 +29,7 @@ from edgefirst_assets.schema.classes import class_key
 from edgefirst_assets.text.wording import counted, some_of
 
 _CHANCE = 0.005  # the chance that a session like the labelled ones is flagged
+_STANDARD_ERRORS = 1.645  # a one-sided 95% bound
 _SESSIONS_NAMED = 10
 _MIN_PICKS = 20
 _SPARE_PICKS = 1.5  # a random sample may show less of the loss than its sessions do
@@ -104,8 +105,8 @@ class UnlabelledCheck:
         # Assume that the extra missing detections are correct as often as the others.
         each = 1 / keep.sum() if metric.per == "frame" else -comparison.candidate / rates.total.sum()
         change = comparison.difference + each * excess.sum()
-        # A few sessions say little about how common their condition is, so add one standard error.
-        cautious = change + each * np.linalg.norm(excess[stands_out])
+        # A few sessions say little about how common their condition is, so take an upper bound.
+        cautious = change + each * _STANDARD_ERRORS * np.linalg.norm(excess[stands_out])
         if Limits.on_change(rule).allow(cautious):
             return Check(len(new))
         worst = np.flatnonzero(~is_labelled & has_detections)[stands_out][np.argsort(-excess[stands_out])]
