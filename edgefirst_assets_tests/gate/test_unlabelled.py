@@ -23,7 +23,8 @@ def test_a_loss_in_an_unlabelled_session_holds_back_a_drop_that_it_would_break(r
     verdict, reasons = rivals.judged()
     assert verdict == "inconclusive" and "(night), `new` lacks 67% of the detections of `old`" in reasons
     assert "would be about -0.1333" in reasons  # 24 of the 180 objects in all footage
-    for rule, gate in ((DROP.replace("0.1", "0.3"), ""), (DROP, 'scope = "recorded"')):
+    assert "could be -0.3527" in reasons  # one such session leaves 1.645 times as much in doubt
+    for rule, gate in ((DROP.replace("0.1", "0.36"), ""), (DROP, 'scope = "recorded"')):
         rivals.gate(rule, gate=gate)
         assert rivals.verdict() == "ship"
 
