@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from edgefirst_assets.text.decoding import LazyList, load_json
+from edgefirst_assets.text.decoding import LazyList, as_utf8, load_json
 
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(st.characters()),
@@ -24,7 +24,7 @@ def as_text(value):
 def test_any_document_reads_as_the_standard_library_reads_it(items, other, encoding):
     for document, key in ((items, None), (other, None), ({"items": items, "other": other}, "items")):
         text = json.dumps(document)
-        assert as_text(load_json(text.encode(encoding), lazy_key=key)) == as_text(json.loads(text))
+        assert as_text(load_json(as_utf8([text.encode(encoding)]), lazy_key=key)) == as_text(json.loads(text))
 
 
 def test_only_the_named_list_stays_text():
@@ -45,4 +45,13 @@ def test_only_the_named_list_stays_text():
 )
 def test_damage_inside_the_list_is_found_at_once(content, error):
     with pytest.raises(error):
-        load_json(content, lazy_key="a")
+        load_json(as_utf8([content]), lazy_key="a")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_long_text_may_be_cut_inside_a_character(encoding):
+    items = [{"name": "é€😀" * 100, "id": number} for number in range(1500)]
+    content = json.dumps(items, ensure_ascii=False).encode(encoding)
+    text = as_utf8(content[start : start + 1001] for start in range(0, len(content), 1001))
+    assert not isinstance(text, bytes)
+    assert list(load_json(text)) == items

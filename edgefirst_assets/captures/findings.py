@@ -80,22 +80,33 @@ class Findings:
     def __init__(self, session: str) -> None:
         self._session = session
         self._rows: list[tuple[object, ...]] = []
+        self._counts: dict[tuple[Code, str, str], tuple[int | None, str, int]] = {}
 
     def add(
         self, code: Code, file: str | None, cause: str, line: int | None = None, remedy: str | None = None
     ) -> None:
+        self._rows.append(self._row(code, file, cause, line, remedy))
+
+    def _row(
+        self, code: Code, file: str | None, cause: str, line: int | None, remedy: str | None
+    ) -> tuple[object, ...]:
         severity, usual_remedy = code.value
-        place = file and printable(file)
-        sentence = f"{printable(cause)}."
-        self._rows.append((self._session, place, line, severity, code.text, sentence, remedy or usual_remedy))
+        place, sentence = file and printable(file), f"{printable(cause)}."
+        return self._session, place, line, severity, code.text, sentence, remedy or usual_remedy
 
     def add_counts(self, code: Code, rows: pl.DataFrame, cause: str) -> None:
         """Add one finding for each label file in `rows`, with its number of rows and its first such line."""
         firsts = rows.group_by("source", maintain_order=True).agg(pl.first("line", "image"), pl.len())
         for source, line, image, count in firsts.iter_rows():
-            self.add(code, source, f"{cause}: {count:,} in this file, the first on {image}", line)
+            # A large session is checked in parts, whose counts add up.
+            line, image, before = self._counts.get((code, cause, source), (line, image, 0))
+            self._counts[code, cause, source] = line, image, before + count
 
     def table(self) -> pl.DataFrame:
         """Return the findings, the most severe first."""
-        table = pl.DataFrame(self._rows, FINDINGS, orient="row")
+        counted = [
+            self._row(code, source, f"{cause}: {count:,} in this file, the first on {image}", line, None)
+            for (code, cause, source), (line, image, count) in self._counts.items()
+        ]
+        table = pl.DataFrame([*self._rows, *counted], FINDINGS, orient="row")
         return table.sort(SEVERITY_ORDER, "file", "line", "code", "cause")

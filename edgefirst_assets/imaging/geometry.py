@@ -195,3 +195,7 @@ def pixels_to_box2d(source_xywh: NDArray[Any], sizes: NDArray[Any]) -> NDArray[n
     """
     centres = source_xywh[:, :2] + source_xywh[:, 2:] / 2
     return np.concatenate([centres / sizes, source_xywh[:, 2:] / sizes], axis=1).astype(np.float32)
+
+
+# An H x W x 3 RGB image at a model's input size, and the transform that put it there.
+Fitted = tuple[NDArray[np.uint8], Transform]

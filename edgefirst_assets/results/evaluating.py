@@ -30,7 +30,6 @@ from edgefirst_assets.results.results import Results
 from edgefirst_assets.results.run_result import RunResult, SessionSummary
 from edgefirst_assets.results.tables import ObjectTables
 from edgefirst_assets.schema.classes import SessionClasses, apply_aliases
-from edgefirst_assets.schema.columns import frame_position, frames_of
 from edgefirst_assets.schema.skeletons import Skeletons
 
 Data = Mapping[str, Any] | Sequence[Mapping[str, Any]] | pl.DataFrame | Path | str
@@ -67,9 +66,8 @@ def evaluate(
     model, config = checked_settings(threshold, labels, classes=classes, aliases=aliases, keypoints=keypoints)
     try:
         capture = read_without_frames(SESSION, _label_files(_as_truth(truth)), config)
-        frames = frames_of(capture.annotations)
         read = read_results(
-            *_results_file(_as_predictions(predictions)), model, SESSION, frames, capture.category_ids
+            *_results_file(_as_predictions(predictions)), model, SESSION, capture.frames, capture.category_ids
         )
     except (EdgeFirstError, UnreadableFileError, OSError) as error:
         raise ConfigError(str(error)) from None
@@ -98,7 +96,7 @@ def checked_settings(threshold: object, labels: object, **keys: object) -> tuple
 def score_tables(capture: Capture, read: ImportedPredictions, model: ModelSpec, config: Config) -> Results:
     """Score one session's predictions against its annotations, in memory."""
     settings = ScoringSettings(
-        tasks=frozenset(tasks_in(read.table)),
+        tasks=frozenset(tasks_in(read.overview)),
         model_classes=tuple(read.classes),
         label_offset=0,
         aliases=config.aliases,
@@ -107,13 +105,10 @@ def score_tables(capture: Capture, read: ImportedPredictions, model: ModelSpec, 
             capture.classes, capture.semantic_labels, capture.ignore_index, capture.bare_numbers
         ),
         imported=True,
-        overhangs=has_unclipped_boxes(read.table),
+        overhangs=has_unclipped_boxes(read.overview),
         skeletons=Skeletons(config.skeletons, capture.skeletons),
     )
-    batches = read.table.with_columns(batch=frame_position() // _BATCH_FRAMES).partition_by(
-        "batch", include_key=False
-    )
-    records = score_in_memory(capture.annotations, batches, settings)
+    records = score_in_memory(capture.annotations, read.batches(_BATCH_FRAMES), settings)
     scored = ScoredModel(
         MODEL,
         model.threshold,
@@ -138,7 +133,7 @@ def score_tables(capture: Capture, read: ImportedPredictions, model: ModelSpec, 
         warnings=[
             *map(" ".join, findings),
             *read.warnings,
-            *result_warnings(read.table),
+            *result_warnings(read.overview),
             *label_warnings(capture.annotations, settings),
             *validation.warnings,
         ],

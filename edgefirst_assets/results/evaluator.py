@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from edgefirst_assets.captures.annotations.reading import Capture
 from edgefirst_assets.errors import ConfigError
 from edgefirst_assets.models.imported.reading import ImportedPredictions
-from edgefirst_assets.models.table import POSITION, on_frames
+from edgefirst_assets.models.table import POSITION
 from edgefirst_assets.results.evaluating import SESSION, BoxFormat, checked_settings, score_tables
 from edgefirst_assets.results.results import Results
 from edgefirst_assets.schema.columns import ANNOTATIONS, Kind, conformed
@@ -78,8 +78,8 @@ class Evaluator:
         rows = rows.with_columns(
             pl.col("iscrowd").cast(pl.Boolean).fill_null(False), ignore=False, exclude=False, difficult=False
         )
-        capture = Capture(rows.select(conformed(rows, ANNOTATIONS)), classes=classes, labelled=True)
-        read = ImportedPredictions(on_frames(SESSION, frames, [found.rename({"scores": "score"})]), classes)
+        capture = Capture([rows.select(conformed(rows, ANNOTATIONS))], classes=classes, labelled=True)
+        read = ImportedPredictions(SESSION, frames, found.rename({"scores": "score"}), classes)
         return score_tables(capture, read, replace(self._model, classes=tuple(classes)), self._config)
 
     def _read(self, image: Mapping[str, Any], where: str, needed: list[str], optional: list[str]) -> _Image:

@@ -2,9 +2,9 @@
 
 import itertools
 import mmap
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import polars as pl
 import pyarrow as pa
@@ -21,15 +21,21 @@ _CHECKSUM_PREFIX = b"xxh3-128:"
 _BLANK_CHECKSUM = b"0" * 32
 _ROWS_PER_BATCH = 4096
 
+T = TypeVar("T")
+
 
 def write_table(
-    path: Path, batches: Iterable[pl.DataFrame], stamp: Stamp, metadata: Mapping[str, str] | None = None
+    path: Path,
+    batches: Iterable[pl.DataFrame | pa.Table],
+    stamp: Stamp,
+    metadata: Mapping[str, str] | None = None,
 ) -> None:
     """Stream one or more batches of one schema into an Arrow IPC file. polars would drop the metadata.
 
-    An IPC file has one dictionary per column, so a streamed categorical column must be an Enum.
+    An IPC file has one dictionary per column, so a streamed categorical column must be an Enum, or come from
+    `with_shared_categories`.
     """
-    tables = (batch.rechunk().to_arrow(compat_level=pl.CompatLevel.oldest()) for batch in batches)
+    tables = (_as_arrow(batch) if isinstance(batch, pl.DataFrame) else batch for batch in batches)
     first = next(tables)
     own = {
         STAMP_KEY: stamp.to_json(),
@@ -46,13 +52,23 @@ def write_table(
             content[offset : offset + len(checksum)] = checksum
 
 
-def table_of_rows(rows: Iterable[Sequence[Any]], schema: Mapping[str, pl.DataType]) -> pl.DataFrame:
-    """Build a DataFrame from rows in batches, so that few rows exist as Python objects at a time."""
+def _as_arrow(table: pl.DataFrame) -> pa.Table:
+    return table.rechunk().to_arrow(compat_level=pl.CompatLevel.oldest())
+
+
+def in_batches(rows: Iterable[T]) -> Iterator[list[T]]:
     remaining = iter(rows)
-    batches = iter(lambda: list(itertools.islice(remaining, _ROWS_PER_BATCH)), [])
-    return pl.concat(
-        [pl.DataFrame(schema=schema), *(_batch_of_rows(batch, schema) for batch in batches)], rechunk=True
-    )
+    return iter(lambda: list(itertools.islice(remaining, _ROWS_PER_BATCH)), [])
+
+
+def table_of_rows(
+    rows: Iterable[Sequence[Any]],
+    schema: Mapping[str, pl.DataType],
+    change: Callable[[pl.DataFrame], pl.DataFrame] = lambda batch: batch,
+) -> pl.DataFrame:
+    """Build a DataFrame in batches, so that few rows exist as Python objects. `change` is applied to each."""
+    batches = [change(_batch_of_rows(batch, schema)) for batch in in_batches(rows)]
+    return pl.concat(batches, rechunk=True) if batches else change(pl.DataFrame(schema=schema))
 
 
 def _batch_of_rows(rows: Sequence[Sequence[Any]], schema: Mapping[str, pl.DataType]) -> pl.DataFrame:
@@ -72,6 +88,16 @@ def _batch_of_rows(rows: Sequence[Sequence[Any]], schema: Mapping[str, pl.DataTy
 def with_categories(table: pl.DataFrame) -> pl.DataFrame:
     """Give `label` and `group` the type that EdgeFirst's tools expect."""
     return table.cast({name: pl.Categorical for name in CATEGORICAL_COLUMNS if name in table.columns})
+
+
+def with_shared_categories(parts: Iterable[pl.DataFrame]) -> Iterator[pa.Table]:
+    """Do the same for a table in parts, which must share one dictionary. `parts` is iterated twice."""
+    categories = _as_arrow(with_categories(pl.concat(part.select(CATEGORICAL_COLUMNS) for part in parts)))
+    for table in map(_as_arrow, parts):
+        for field, column in zip(categories.schema, categories[: len(table)].columns, strict=True):
+            table = table.set_column(table.schema.get_field_index(field.name), field, column)
+        categories = categories[len(table) :]
+        yield table
 
 
 def read_metadata(path: Path) -> dict[str, str]:

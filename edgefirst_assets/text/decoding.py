@@ -1,11 +1,18 @@
 """Decode users' files as text or JSON."""
 
 import json
-from collections.abc import Iterator
-from typing import Any
+import mmap
+import tempfile
+from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import IO, Any
 
 import msgspec
 import webencodings
+
+CHUNK_BYTES = 1 << 20
+
+Utf8 = bytes | mmap.mmap
 
 
 def decode_text(content: bytes, errors: str = "strict") -> str:
@@ -13,10 +20,26 @@ def decode_text(content: bytes, errors: str = "strict") -> str:
     return str(webencodings.decode(content, "utf-8", errors)[0])
 
 
+def chunks_of(stream: IO[bytes]) -> Iterator[bytes]:
+    return iter(partial(stream.read, CHUNK_BYTES), b"")
+
+
+def as_utf8(chunks: Iterable[bytes]) -> Utf8:
+    """Decode as `decode_text` does, to UTF-8. A long text is mapped from a temporary file, to save memory."""
+    with tempfile.SpooledTemporaryFile(CHUNK_BYTES) as file:
+        for text in webencodings.iter_decode(chunks, "utf-8", "strict")[0]:
+            file.write(text.encode())
+        if file.tell() <= CHUNK_BYTES:
+            file.seek(0)
+            return file.read()
+        file.flush()
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+
 class LazyList:
     """A JSON list that parses one item at a time. Parsed whole, COCO labels take 2.5 times the memory."""
 
-    def __init__(self, text: str | msgspec.Raw) -> None:
+    def __init__(self, text: Utf8 | msgspec.Raw) -> None:
         self._items = msgspec.json.decode(text, type=list[msgspec.Raw])
 
     def __iter__(self) -> Iterator[Any]:
@@ -34,9 +57,8 @@ class LazyList:
 JSON_LISTS = (list, LazyList)
 
 
-def load_json(content: bytes, *, lazy_key: str | None = None) -> Any:
+def load_json(text: Utf8, *, lazy_key: str | None = None) -> Any:
     """Parse JSON like `json.loads`, but the list under `lazy_key`, or at the top, may be a LazyList."""
-    text = decode_text(content)
     try:
         if lazy_key is None:
             return LazyList(text)
@@ -45,4 +67,5 @@ def load_json(content: bytes, *, lazy_key: str | None = None) -> Any:
             key: LazyList(raw) if key == lazy_key else msgspec.json.decode(raw) for key, raw in fields.items()
         }
     except (msgspec.MsgspecError, RecursionError):
-        return json.loads(text)  # for other shapes, for the NaN that Python writes, and for its line numbers
+        # This is for other shapes, for the NaN that Python writes, and for its line numbers.
+        return json.loads(str(text, "utf-8"))

@@ -34,6 +34,10 @@ def spec_of(folder, **config):
     return resolve_imported("device", ModelConfig(predictions=folder, **config))
 
 
+def table_of(imported):
+    return pl.concat(imported.batches(1))
+
+
 def coco(folder, results, frames=FRAMES, excluded_ids=(), **config):
     (folder / "s.json").write_text(results if isinstance(results, str) else json.dumps(results))
     return read_imported(spec_of(folder, **config), "s", frames, CATEGORIES, excluded_ids=excluded_ids)
@@ -42,7 +46,7 @@ def coco(folder, results, frames=FRAMES, excluded_ids=(), **config):
 def text(folder, content, name="a.txt", categories=None, **config):
     (folder / "s").mkdir(exist_ok=True)
     (folder / "s" / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return read_imported(spec_of(folder, **config), "s", FRAMES, categories or {}).table
+    return table_of(read_imported(spec_of(folder, **config), "s", FRAMES, categories or {}))
 
 
 def arrow(folder, columns, metadata=None, **config):
@@ -57,8 +61,8 @@ def arrow(folder, columns, metadata=None, **config):
 def test_coco_numbers_and_order_are_kept_as_written(tmp_path):
     wide = {"image_id": 8, "category_id": 90, "score": 0.1 + 1e-12, "bbox": [-5.123456789012, 2, 900, 4]}
     imported = coco(tmp_path, [wide, {**RESULT, "image_id": 8.0}])
-    assert (imported.table.schema, set(tasks_in(imported.table))) == (PREDICTIONS, {"box"})
-    assert imported.table.select("name", "label", "score", "box_pixels").rows() == [
+    assert (table_of(imported).schema, set(tasks_in(table_of(imported)))) == (PREDICTIONS, {"box"})
+    assert table_of(imported).select("name", "label", "score", "box_pixels").rows() == [
         ("a", None, None, None),
         ("b", "dog", wide["score"], wide["bbox"]),
         ("b", "cat", 0.5, [1, 2, 3, 4]),
@@ -67,7 +71,10 @@ def test_coco_numbers_and_order_are_kept_as_written(tmp_path):
 
 def test_no_results_are_no_detections(tmp_path):
     imported = coco(tmp_path, [])
-    assert (imported.table["kind"].to_list(), set(tasks_in(imported.table))) == ([None, None], {"box"})
+    assert (table_of(imported)["kind"].to_list(), set(tasks_in(table_of(imported)))) == (
+        [None, None],
+        {"box"},
+    )
 
 
 @pytest.mark.parametrize(
@@ -80,8 +87,8 @@ def test_no_results_are_no_detections(tmp_path):
 )
 def test_a_mask_without_a_box_gets_its_own(tmp_path, segmentation):
     imported = coco(tmp_path, [{"image_id": 7, "category_id": 1, "score": 1, "segmentation": segmentation}])
-    assert set(tasks_in(imported.table)) == {"box", "mask"}
-    assert imported.table.select("box_pixels", "rle").row(0) == (BOX, RLE)
+    assert set(tasks_in(table_of(imported))) == {"box", "mask"}
+    assert table_of(imported).select("box_pixels", "rle").row(0) == (BOX, RLE)
 
 
 @pytest.mark.parametrize(
@@ -95,7 +102,9 @@ def test_a_mask_without_a_box_gets_its_own(tmp_path, segmentation):
 )
 def test_frames_without_ids_join_by_stem(tmp_path, reference, name):
     session = frames("images/000042.jpg", "caf\u00e9.png", "s/s_001.camera.jpeg")
-    assert coco(tmp_path, [RESULT | reference], session).table.drop_nulls("kind")["name"].to_list() == [name]
+    assert table_of(coco(tmp_path, [RESULT | reference], session)).drop_nulls("kind")["name"].to_list() == [
+        name
+    ]
 
 
 def test_a_number_that_could_mean_two_frames_is_refused(tmp_path):
@@ -105,7 +114,7 @@ def test_a_number_that_could_mean_two_frames_is_refused(tmp_path):
 
 def test_results_for_excluded_frames_are_dropped(tmp_path):
     results = [RESULT, RESULT | {"image_id": 9}, RESULT | {"file_name": "cut.jpg"}]
-    assert coco(tmp_path, results, excluded_ids={"9", "cut"}).table["kind"].count() == 1
+    assert table_of(coco(tmp_path, results, excluded_ids={"9", "cut"}))["kind"].count() == 1
 
 
 @pytest.mark.parametrize(
@@ -195,7 +204,7 @@ def test_bad_text_names_the_place_and_the_remedy(tmp_path, content, options, mes
     "label", [{"label": pl.Series(["dog"], dtype=pl.Categorical)}, {"label_index": [90]}]
 )
 def test_arrow_with_score_columns(tmp_path, columns, metadata, rle, label):
-    table = arrow(tmp_path, {"name": ["b"], **label, **columns}, metadata).table
+    table = table_of(arrow(tmp_path, {"name": ["b"], **label, **columns}, metadata))
     assert table.select("name", "label", "score", "rle").rows() == [
         ("a", None, None, None),
         ("b", "dog", 0.5, rle),
@@ -206,16 +215,16 @@ def test_arrow_with_score_columns(tmp_path, columns, metadata, rle, label):
 def test_arrow_class_maps_bring_their_names(tmp_path):
     metadata = {"mask_interpretation": "class_index", "labels": '["road"]', "ignore_index": "1"}
     imported = arrow(tmp_path, {"name": ["a"], "mask": [encode_class_map(MASK)]}, metadata)
-    assert (set(tasks_in(imported.table)), imported.classes) == ({"semantic"}, ["road"])
+    assert (set(tasks_in(table_of(imported))), imported.classes) == ({"semantic"}, ["road"])
     np.testing.assert_array_equal(
-        decode_class_map(imported.table["mask"][0]), MASK.astype(int) * UNSEEN_PIXEL
+        decode_class_map(table_of(imported)["mask"][0]), MASK.astype(int) * UNSEEN_PIXEL
     )
 
 
 def test_our_own_predictions_import_unchanged(tmp_path):
     found = FramePrediction(np.array([1]), np.array([0.3]), np.array([[20.1, 10, 60, 40]]), [RLE])
     table = predictions_table("s", FRAMES, [FramePrediction(), found], ["cat", "dog"])
-    assert arrow(tmp_path, table).table.drop("timing", "pixels").equals(table.drop("timing", "pixels"))
+    assert table_of(arrow(tmp_path, table)).drop("timing", "pixels").equals(table.drop("timing", "pixels"))
 
 
 @pytest.mark.parametrize(

@@ -92,6 +92,14 @@ class Outlines:
         bounds = [pl.Series(values) for values in (*low.T, *(high - low).T)]
         return self._column(pixels, kept), self._column(pixels / sides, kept), bounds
 
+    def to_lists(self) -> list[list[list[float]]]:
+        """Return each row's rings. This is several times quicker than polars is."""
+        values, ends = self._values.tolist(), np.cumsum(self._lengths).tolist()
+        rows: list[list[list[float]]] = [[] for _ in range(self._rows)]
+        for row, start, end in zip(self._ring_rows.tolist(), [0, *ends], ends, strict=False):
+            rows[row].append(values[start:end])
+        return rows
+
     def _any(self, rows: NDArray[Any]) -> pl.Series:
         return pl.Series(np.bincount(rows, minlength=self._rows) > 0)
 
@@ -131,7 +139,8 @@ def with_instance_masks(rows: pl.DataFrame) -> pl.DataFrame:
 
 def _measure_batch(batch: pl.DataFrame) -> pl.DataFrame:
     results: list[tuple[Any, ...]] = []
-    for row, width, height, rings, png, runs, rle, exported in batch.iter_rows():
+    rows = zip(Outlines(batch["rings"]).to_lists(), batch.drop("rings").iter_rows(), strict=True)
+    for rings, (row, width, height, png, runs, rle, exported) in rows:
         size = (width, height)
         try:
             if rings:

@@ -1,8 +1,9 @@
 """Read a session: every frame ends up in the table, left out by a rule, or excluded with a finding."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import polars as pl
 
@@ -13,10 +14,11 @@ from edgefirst_assets.captures.annotations.coverage import (
     check_coverage,
 )
 from edgefirst_assets.captures.annotations.groups import frame_groups
-from edgefirst_assets.captures.annotations.joining import FrameName, assemble, join_labels, name_frames
+from edgefirst_assets.captures.annotations.joining import FrameName, join_labels, name_frames
 from edgefirst_assets.captures.annotations.keypoints import in_skeleton_order
 from edgefirst_assets.captures.annotations.semantic import check_class_maps
-from edgefirst_assets.captures.annotations.shapes import place_shapes, with_sizes
+from edgefirst_assets.captures.annotations.shapes import with_sizes
+from edgefirst_assets.captures.annotations.table import AnnotationTable
 from edgefirst_assets.captures.filenames import printable
 from edgefirst_assets.captures.files.hashes import file_hashes
 from edgefirst_assets.captures.files.listing import Listing
@@ -34,7 +36,7 @@ from edgefirst_assets.captures.frames.pixel_checks import check_pixels, range_of
 from edgefirst_assets.config import Config
 from edgefirst_assets.errors import SessionError
 from edgefirst_assets.schema.classes import apply_aliases
-from edgefirst_assets.schema.columns import ANNOTATIONS, EDGEFIRST_SCHEMA_VERSION, FINDINGS, Kind, frames_of
+from edgefirst_assets.schema.columns import ANNOTATIONS, EDGEFIRST_SCHEMA_VERSION, FINDINGS, Kind
 from edgefirst_assets.schema.limits import MAX_CLASSES, find_crowded_frame, over
 from edgefirst_assets.schema.skeletons import Skeleton, Skeletons
 from edgefirst_assets.storage.memo import Memo
@@ -49,7 +51,11 @@ _FRAMES = pl.Schema(
 
 @dataclass(frozen=True)
 class Capture:
-    annotations: pl.DataFrame = field(default_factory=ANNOTATIONS.to_frame)  # usable frames only
+    # The annotations of the usable frames, in canonical order and in one or more parts of whole frames.
+    parts: Iterable[pl.DataFrame] = field(default_factory=lambda: [ANNOTATIONS.to_frame()])
+    frames: pl.DataFrame = field(default_factory=pl.DataFrame)  # as `frames_of` gives them
+    used_classes: list[str] = field(default_factory=list)
+    has_class_maps: bool = False
     findings: pl.DataFrame = field(default_factory=FINDINGS.to_frame)
     format: str = "unknown"
     classes: list[str] = field(default_factory=list)  # with aliases applied, and unused classes too
@@ -64,6 +70,10 @@ class Capture:
     coverage: LabelCoverage = field(default_factory=LabelCoverage)
     failure: str | None = None
 
+    @cached_property
+    def annotations(self) -> pl.DataFrame:
+        return pl.concat(self.parts)
+
     def table_metadata(self) -> dict[str, str]:
         """Return the file metadata for an EdgeFirst table."""
         metadata = {"schema_version": EDGEFIRST_SCHEMA_VERSION}
@@ -71,7 +81,7 @@ class Capture:
             ids = {name: {"id": int(number)} for number, name in reversed(self.category_ids.items())}
             metadata["labels"] = json.dumps(self.semantic_labels or self.classes)
             metadata["category_metadata"] = json.dumps({name: ids.get(name, {}) for name in self.classes})
-        if (self.annotations["kind"] == Kind.SEMANTIC).any():
+        if self.has_class_maps:
             metadata["mask_interpretation"] = "class_index"
         if self.ignore_index is not None:
             metadata["ignore_index"] = str(self.ignore_index)
@@ -113,8 +123,8 @@ def capture_of(
     labelled = format_name != UNLABELLED
     if session.settings.ignore_index is not None:
         labels = replace(labels, ignore_index=session.settings.ignore_index)
-    joined = join_labels(session, with_all_columns(labels.rows))
-    labels = replace(labels, rows=labels.rows.clear())  # each join copies the polygons, so free the old rows
+    joined = join_labels(session, session.rings.set_aside(with_all_columns(labels.rows)))
+    labels = replace(labels, rows=labels.rows.clear())  # each join copies the rows, so free the old ones
     if crowd := find_crowded_frame(joined.rows["position"]):
         raise UnreadableFileError(frames[crowd[0]].file, f"Its labels hold {crowd[1]}", "Cut it into tiles.")
     names = name_frames(frames, joined.rows, names_frames=labels.names_frames)
@@ -151,24 +161,18 @@ def capture_of(
     skeletons = {apply_aliases(name, config.aliases): each for name, each in labels.skeletons.items()}
     rows = in_skeleton_order(rows, Skeletons(config.skeletons, skeletons))
     rows, ignore_index = check_class_maps(with_sizes(rows, findings), labels, findings)
-    rows = place_shapes(rows, findings, may_overhang=labels.may_overhang)
-    rows, faulty = _without_faulty_frames(rows, findings)
-    unusable |= faulty
-    annotations = assemble(rows, session)
-    if (
-        labelled
-        and annotations.height
-        and not (unusable or joined.missing)
-        and annotations["kind"].is_null().all()
-    ):
+    table = AnnotationTable(session, rows, may_overhang=labels.may_overhang)
+    del rows
+    unusable |= table.faulty
+    present, kept = set(usable) - table.faulty, table.frames
+    if labelled and present and not (unusable or joined.missing or table.kinds):
         findings.add(Code.ASSUMED, None, "The labels hold no object, so every frame counts as background")
 
-    present = set(rows["position"].unique())
     absent = [name for position, name in enumerate(names) if position not in present] + list(joined.missing)
     absent_ids = joined.rows.filter(~pl.col("position").is_in(present).fill_null(False))["image_id"]
     excluded = len(unusable) + len(joined.missing)
-    table = pl.concat([findings.table(), identical_across_groups(frames_of(annotations))])
-    coverage = _coverage(session, format_name, extent, annotations, mentioned, wanted)
+    found = pl.concat([findings.table(), identical_across_groups(kept)])
+    coverage = _coverage(session, format_name, extent, kept, mentioned, wanted)
     expected = LabelExpectation(
         settings_file=session.files.source.settings_files[-1].name,
         format=session.settings.format and session.settings.format.lower(),
@@ -180,8 +184,11 @@ def capture_of(
         validates_on_training=groups.validates_on_training,
     )
     return Capture(
-        annotations=annotations,
-        findings=table,
+        parts=table.parts,
+        frames=kept,
+        used_classes=sorted(table.classes),
+        has_class_maps=Kind.SEMANTIC in table.kinds,
+        findings=found,
         format=format_name,
         classes=classes.names,
         bare_numbers=classes.bare_numbers,
@@ -193,7 +200,7 @@ def capture_of(
         category_ids=classes.category_ids,
         skeletons=skeletons,
         coverage=check_coverage(coverage, before, expected),
-        failure=_failure(session.files.source, len(present), excluded, table, config),
+        failure=_failure(session.files.source, len(present), excluded, found, config),
     )
 
 
@@ -209,21 +216,11 @@ def _wanted_frames(session: SessionView, mentioned: set[int], labels: Labels) ->
     return list(range(len(frames))) if is_background else sorted(mentioned)
 
 
-def _without_faulty_frames(rows: pl.DataFrame, findings: Findings) -> tuple[pl.DataFrame, set[int]]:
-    """Report each faulty row and drop its frame. Return the other rows and the dropped frames' positions."""
-    faults = rows.filter(pl.col("fault").is_not_null())
-    reported = faults.select("source", "line", "fault", "fault_code", "file")
-    for source, line, cause, code, file in reported.iter_rows():
-        findings.add(Code[code or "BAD_LABEL"], source, f"{cause}. This excludes {file}", line)
-    kept = rows.join(faults.select("position"), on="position", how="anti", maintain_order="left")
-    return kept, set(faults["position"])
-
-
 def _coverage(
     session: SessionView,
     format_name: str,
     extent: Extent,
-    annotations: pl.DataFrame,
+    kept: pl.DataFrame,
     mentioned: set[int],
     wanted: list[int],
 ) -> LabelCoverage:
@@ -231,9 +228,7 @@ def _coverage(
         return LabelCoverage(replace(extent, blank=0))
     frames = session.frames.all
     unmentioned = [frames[position].file for position in wanted if position not in mentioned]
-    background = (
-        annotations.filter(pl.col("file").is_in(unmentioned)).group_by("group", maintain_order=True).len()
-    )
+    background = kept.filter(pl.col("file").is_in(unmentioned)).group_by("group", maintain_order=True).len()
     skipped = sum(frame.skipped for frame in frames)
     is_guessed = format_name == "folders" and session.settings.format is None
     return LabelCoverage(extent, background.rows(), len(frames) - skipped - len(wanted), skipped, is_guessed)

@@ -1,6 +1,7 @@
 """Read labels without their images. Each frame's name and size come from the labels."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
@@ -28,7 +29,13 @@ class _InMemoryFiles(SessionFiles):
 
     def __init__(self, source: SessionSource, contents: Mapping[str, bytes]) -> None:
         self.source, self.names, self.unknown = source, sorted(contents), []
-        self._contents, self._members, self._documents = contents, {}, {}
+        self._contents, self._stats, self._members, self._documents, self._last_text = (
+            contents,
+            {},
+            {},
+            {},
+            {},
+        )
 
     def read(self, file: str) -> bytes:
         return unpacked(file, self._contents[file])
@@ -61,7 +68,7 @@ def read_without_frames(name: str, contents: Mapping[str, bytes], config: Config
                 file, stem_of(file), Probe(hash_bytes(file.encode()), width or _ANY_SIDE, height or _ANY_SIDE)
             )
         )
-    session = SessionView(files, first.settings, FrameLookup(frames), findings, first.fields, first.used)
+    session = replace(first, frames=FrameLookup(frames))
     capture = capture_of(session, config, LabelCoverage(), lambda _: (format_name, labels))
     if capture.failure:
         raise SessionError(capture.failure)

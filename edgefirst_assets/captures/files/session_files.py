@@ -1,12 +1,14 @@
 """A session's files as the readers see them. Archives act as folders, and only listed files can be opened."""
 
+import contextlib
 import gzip
 import io
 import json
 import os
 import zlib
 from collections import deque
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import partial
 from posixpath import basename
 from typing import Any
 
@@ -40,9 +42,10 @@ from edgefirst_assets.schema.limits import (
     MAX_TABLE_BYTES,
     over,
 )
-from edgefirst_assets.text.decoding import decode_text, load_json
+from edgefirst_assets.text.decoding import CHUNK_BYTES, Utf8, as_utf8, chunks_of, decode_text, load_json
 from edgefirst_assets.text.wording import counted
 
+_LONG_LIST = "annotations"
 _TOO_LARGE = "Split it into several sessions, or list it under `ignore_files` if it is not needed."
 
 
@@ -55,6 +58,7 @@ class SessionFiles:
         self._stats = listing.files
         self._members: dict[str, tuple[str, Archive, str]] = {}
         self._documents: dict[str, Any] = {}
+        self._last_text: dict[str, Utf8] = {}
         names = []
         for file in listing.files:
             if not (holds_frames(file) or holds_labels(file)) or settings.ignores(file):
@@ -90,13 +94,26 @@ class SessionFiles:
         _check_size(file, member[1].members[member[2]].file_size if member else self._stats[file].st_size)
         content = unpacked(file, self._stored(file))
         _check_size(file, len(content))
-        _check_entries(file, content)
+        _check_entries(file, content.count(_entry_mark(file)) if len(content) > MAX_LABEL_ENTRIES else 0)
         return content
 
+    def _chunks(self, file: str) -> Iterator[bytes]:
+        """Yield what `read` returns, without holding a large file whole."""
+        if file not in self._stats or is_gzipped(file) or self._stats[file].st_size <= CHUNK_BYTES:
+            yield self.read(file)
+            return
+        _check_size(file, self._stats[file].st_size)
+        entries = 0
+        with self._reading(file), (self.source.root / file).open("rb") as stream:
+            for chunk in chunks_of(stream):
+                entries += chunk.count(_entry_mark(file))
+                yield chunk
+        self.check_unchanged(file)
+        _check_entries(file, entries)
+
     def _stored(self, file: str) -> bytes:
-        member = self._members.get(file)
-        try:
-            if member:
+        with self._reading(file):
+            if member := self._members.get(file):
                 return member[1].read(member[2])
             if isinstance(self.source.path, BucketPath):
                 self.check_unchanged(file)
@@ -105,8 +122,13 @@ class SessionFiles:
                 content = stream.readall()
                 self._check(file, os.fstat(stream.fileno()))
                 return content
+
+    @contextlib.contextmanager
+    def _reading(self, file: str) -> Iterator[None]:
+        try:
+            yield
         except OSError as error:
-            self.check_unchanged(member[0] if member else file)
+            self.check_unchanged(self.archive_of(file) or file)
             raise UnreadableFileError(file, f"It cannot be read: {error.strerror or error}") from error
 
     def text(self, file: str) -> str:
@@ -116,14 +138,29 @@ class SessionFiles:
         """Decode leniently, for format detection, so that a file in another encoding still gets a finding."""
         return decode_text(self.read(file), errors="replace")
 
+    def mentions(self, file: str, words: Iterable[str]) -> bool:
+        """Return whether the file's text holds one of the words, even if it is in another encoding."""
+        try:
+            text = self._utf8(file)
+        except UnicodeDecodeError:
+            text = self.lenient_text(file).encode()
+        return any(text.find(word.encode(), 0) >= 0 for word in words)
+
     def json(self, file: str) -> Any:
         """Return the parsed file. It is cached, because both format detection and the reader need it."""
         if file not in self._documents:
-            self._documents[file] = parse_json(file, self.read(file))
+            with _explaining_json(file, partial(self.read, file)):
+                self._documents[file] = load_json(self._utf8(file), lazy_key=_LONG_LIST)
         return self._documents[file]
+
+    def _utf8(self, file: str) -> Utf8:
+        if file not in self._last_text:  # each format searches it in turn
+            self._last_text = {file: as_utf8(self._chunks(file))}
+        return self._last_text[file]
 
     def forget_documents(self) -> None:
         self._documents.clear()
+        self._last_text.clear()
 
     def check_unchanged(self, file: str) -> None:
         path = self.source.root / file
@@ -168,12 +205,14 @@ def _check_size(file: str, size: int) -> None:
         raise UnreadableFileError(file, f"It has {over(size, 'bytes', limit)}", _TOO_LARGE)
 
 
-def _check_entries(file: str, content: bytes) -> None:
+def _entry_mark(file: str) -> bytes:
+    return b"{" if suffix_of(file) == ".json" else b"\n"
+
+
+def _check_entries(file: str, count: int) -> None:
     """Reject a file with too many entries. Counting is fast, while parsing it would run out of memory."""
-    if len(content) <= MAX_LABEL_ENTRIES or is_image(file) or suffix_of(file) in TABLE_SUFFIXES:
-        return
-    mark, things = (b"{", "JSON objects") if suffix_of(file) == ".json" else (b"\n", "lines")
-    if (count := content.count(mark)) > MAX_LABEL_ENTRIES:
+    if count > MAX_LABEL_ENTRIES and not (is_image(file) or suffix_of(file) in TABLE_SUFFIXES):
+        things = "JSON objects" if suffix_of(file) == ".json" else "lines"
         raise UnreadableFileError(file, f"It has {over(count, things, MAX_LABEL_ENTRIES)}", _TOO_LARGE)
 
 
@@ -208,10 +247,17 @@ def _not_utf8(file: str, content: bytes, error: UnicodeDecodeError) -> Unreadabl
 
 def parse_json(file: str, content: bytes) -> Any:
     """Parse a JSON label file. A list under `annotations` may be returned as a LazyList."""
+    with _explaining_json(file, lambda: content):
+        return load_json(as_utf8([content]), lazy_key=_LONG_LIST)
+
+
+@contextlib.contextmanager
+def _explaining_json(file: str, read: Callable[[], bytes]) -> Iterator[None]:
     try:
-        return load_json(content, lazy_key="annotations")
-    except UnicodeDecodeError as error:
-        raise _not_utf8(file, content, error) from error
+        yield
+    except UnicodeDecodeError:
+        as_text(file, read())  # raises the error that names the line
+        raise
     except json.JSONDecodeError as error:
         raise UnreadableFileError(file, f"It is not valid JSON: {error.msg}", line=error.lineno) from error
     except (RecursionError, ValueError) as error:

@@ -102,7 +102,8 @@ def read(session: SessionView, files: list[str]) -> Labels:
         if (repeated := images.filter(pl.col("image_id").is_duplicated())).height:
             raise UnreadableFileError(file, f"Several images have the id {repeated['image_id'][0]}")
         entries = _reporting_cvat_masks(session, file, document["annotations"])
-        objects = _table(_OBJECT_COLUMNS, _objects(entries, _mask_sizes(images), file, session.fields))
+        records = _objects(entries, _mask_sizes(images), file, session.fields)
+        objects = table_of_rows(records, _schema(_OBJECT_COLUMNS), session.rings.set_aside)
         objects = objects.update(poses, on=_POSE_COLUMNS[:-1]) if poses.height else objects
         objects = pl.concat(
             [objects, _table(("image_id", "label_index", *BOX, "iscrowd", "ignore"), partial)], how="diagonal"
@@ -176,7 +177,11 @@ def _skeletons(document: Any) -> dict[str, Skeleton]:
 
 
 def _table(columns: tuple[str, ...], records: Iterable[tuple[Any, ...]]) -> pl.DataFrame:
-    return table_of_rows(records, {name: LABEL_ROWS[name] for name in columns})
+    return table_of_rows(records, _schema(columns))
+
+
+def _schema(columns: tuple[str, ...]) -> dict[str, pl.DataType]:
+    return {name: LABEL_ROWS[name] for name in columns}
 
 
 def _looked_up(key: pl.Expr, lists: Mapping[Any, list[Any]]) -> pl.Expr:

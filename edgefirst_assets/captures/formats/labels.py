@@ -11,9 +11,11 @@ from edgefirst_assets.captures.files.session_files import SessionFiles
 from edgefirst_assets.captures.files.settings import ReaderSettings, matches
 from edgefirst_assets.captures.findings import Code, Findings, UnreadableFileError
 from edgefirst_assets.captures.formats.fields import UnreadFields
+from edgefirst_assets.captures.formats.ring_store import RingStore
 from edgefirst_assets.captures.frames.lookup import FrameLookup
 from edgefirst_assets.schema.columns import ANNOTATIONS
 from edgefirst_assets.schema.skeletons import Skeleton
+from edgefirst_assets.storage.tables import in_batches
 
 # A reader gives the columns that it knows. A row that names only its image declares a background frame.
 LABEL_ROWS = pl.Schema(
@@ -40,6 +42,7 @@ LABEL_ROWS = pl.Schema(
         "width": pl.Float64(),
         "height": pl.Float64(),
         "rings": pl.List(pl.List(pl.Float64)),
+        "stored_rings": pl.UInt32(),  # in place of `rings`: their row in the session's RingStore
         "mask": pl.Binary(),  # PNG
         "runs": pl.List(pl.Int64),  # COCO's uncompressed counts
         "rle": pl.String(),
@@ -81,6 +84,7 @@ class SessionView:
     frames: FrameLookup
     findings: Findings
     fields: UnreadFields = field(default_factory=UnreadFields)
+    rings: RingStore = field(default_factory=RingStore)
     used: set[str] = field(default_factory=set)  # files that are accounted for; a reader adds its side files
 
     def may_read(self, file: str) -> bool:
@@ -103,7 +107,7 @@ class SessionView:
         beside_frames = {file for file in files if self.frames.has(without_suffix(file))}
         if len(beside_frames) > 1:  # A single one may be the session's labels, named like a frame by chance.
             files = [file for file in files if file not in beside_frames]
-        return [file for file in files if any(map(self.files.lenient_text(file).__contains__, marks))]
+        return [file for file in files if self.files.mentions(file, marks)]
 
 
 @dataclass(frozen=True)
@@ -130,7 +134,8 @@ class LabelFormat:
 
 
 def label_rows(records: Iterable[Mapping[str, Any]]) -> pl.DataFrame:
-    return pl.from_dicts(list(records), LABEL_ROWS)
+    batches = (pl.from_dicts(batch, LABEL_ROWS) for batch in in_batches(records))
+    return pl.concat([LABEL_ROWS.to_frame(), *batches], rechunk=True)
 
 
 def with_all_columns(rows: pl.DataFrame) -> pl.DataFrame:

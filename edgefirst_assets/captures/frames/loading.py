@@ -19,7 +19,7 @@ from edgefirst_assets.captures.files.source import SessionSource
 from edgefirst_assets.captures.frames.inventory import recorded_content
 from edgefirst_assets.errors import SessionChangedError, SessionError
 from edgefirst_assets.imaging.decoding import PixelRange, decode_image, encode_png
-from edgefirst_assets.imaging.geometry import Transform, plan_transform
+from edgefirst_assets.imaging.geometry import Fitted, plan_transform
 from edgefirst_assets.imaging.headers import ImageError, opened, orientation_of
 from edgefirst_assets.imaging.recipe import Recipe
 from edgefirst_assets.storage.hashing import hash_bytes, hash_file, signature
@@ -66,7 +66,7 @@ class SourceFrame(ABC):
         with _reading(self.path):
             return self._rgb(at_least)
 
-    def fitted(self, recipe: Recipe) -> tuple[NDArray[np.uint8], Transform]:
+    def fitted(self, recipe: Recipe) -> Fitted:
         """Return the frame fitted to the recipe, as H x W x 3 RGB, and the transform that was applied."""
         transform = plan_transform(recipe, self.ref.size)
         reduced = recipe.reduced_decode and recipe.window is None

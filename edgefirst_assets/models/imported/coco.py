@@ -13,6 +13,7 @@ from typing import Any
 import polars as pl
 from hotcoco import mask as coco_mask
 
+from edgefirst_assets.captures.filenames import is_gzipped
 from edgefirst_assets.captures.files.session_files import unpacked
 from edgefirst_assets.captures.formats.label_studio import tasks_in
 from edgefirst_assets.captures.formats.regions import oriented_box
@@ -26,7 +27,7 @@ from edgefirst_assets.models.imported.tools import read_label_studio
 from edgefirst_assets.models.table import POSITION
 from edgefirst_assets.schema.columns import PREDICTIONS, Kind
 from edgefirst_assets.storage.tables import table_of_rows
-from edgefirst_assets.text.decoding import JSON_LISTS, load_json
+from edgefirst_assets.text.decoding import JSON_LISTS, Utf8, as_utf8, chunks_of, load_json
 
 _COLUMNS = {POSITION: pl.Int64()} | {
     n: PREDICTIONS[n]
@@ -39,7 +40,7 @@ _ODD_KEYPOINTS = "Its `keypoints` are not x, y, score triples, so they are not s
 
 def read_coco(path: Path | HeldFile, target: Target) -> Results:
     try:
-        results = load_json(unpacked(path.name, path.read_bytes()))
+        results = load_json(_text_of(path))
     except ValueError as error:
         raise ModelError(f"this is not valid UTF-8 JSON: {error}. Write or copy it again.") from error
     except RecursionError:
@@ -51,6 +52,13 @@ def read_coco(path: Path | HeldFile, target: Target) -> Results:
     if tasks_in([next(iter(results), None)]):
         return read_label_studio(path.name, list(results), target)
     return _as_results(_rows(results, target, {}), target)
+
+
+def _text_of(path: Path | HeldFile) -> Utf8:
+    if isinstance(path, HeldFile) or is_gzipped(path.name):
+        return as_utf8([unpacked(path.name, path.read_bytes())])
+    with path.open("rb") as stream:
+        return as_utf8(chunks_of(stream))
 
 
 def _from_dataset(document: dict[str, Any], target: Target) -> Results:

@@ -1,10 +1,12 @@
 """Read one session's imported predictions into the same table that a local model run gives."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
+import numpy as np
 import polars as pl
 
 from edgefirst_assets.buckets.copies import local_copy
@@ -20,7 +22,7 @@ from edgefirst_assets.models.imported.tools import read_cvat, read_labelme
 from edgefirst_assets.models.imported.yolo import read_yolo
 from edgefirst_assets.models.spec import ModelSpec
 from edgefirst_assets.models.table import POSITION, on_frames
-from edgefirst_assets.schema.columns import FRAME_KEY
+from edgefirst_assets.schema.columns import FRAME_KEY, PREDICTIONS, conformed
 from edgefirst_assets.schema.limits import MAX_CLASSES, find_crowded_frame, over
 
 
@@ -47,11 +49,36 @@ _READERS: dict[str, Callable[[Any, Target], Results]] = {
 
 @dataclass(frozen=True)
 class ImportedPredictions:
-    table: pl.DataFrame
+    session: str
+    frames: pl.DataFrame  # with FRAME_KEY and `size`
+    rows: pl.DataFrame  # a POSITION in `frames`, and some columns of PREDICTIONS
     classes: list[str]  # the class names that the pixel values of semantic rows refer to
     warnings: Sequence[str] = ()
     first_frame: int | None = None  # the files' number for a sequence's first frame; None without sequences
     machine: Mapping[str, str] = field(default_factory=dict)  # as `Results.machine`
+
+    @cached_property
+    def overview(self) -> pl.DataFrame:
+        """The predictions with the columns of PREDICTIONS, in any order, and with no derived values."""
+        rows = self.rows.hstack(self.frames[self.rows[POSITION]])
+        return rows.select(conformed(rows, PREDICTIONS)) if len(rows) else PREDICTIONS.to_frame()
+
+    def only(self, is_kept: pl.Series) -> Self:
+        """Return the predictions on some frames. `is_kept` has a flag for each frame."""
+        if is_kept.all():
+            return self
+        rows = self.rows.filter(is_kept.gather(self.rows[POSITION]))
+        places = (is_kept.cum_sum().cast(pl.Int64) - 1).gather(rows[POSITION]).alias(POSITION)
+        return replace(self, frames=self.frames.filter(is_kept), rows=rows.with_columns(places))
+
+    def batches(self, size: int) -> Iterator[pl.DataFrame]:
+        """Yield the table that a local model run would give, `size` frames at a time."""
+        positions = self.rows[POSITION].to_numpy()
+        order, starts = np.argsort(positions, kind="stable"), range(0, len(self.frames), size)
+        parts = np.split(order, positions.searchsorted(starts[1:], sorter=order))
+        for start, part in zip(starts, parts, strict=False):
+            rows = self.rows[part].with_columns(pl.col(POSITION).cast(pl.Int64) - start)
+            yield on_frames(self.session, self.frames.slice(start, size), [rows] if len(rows) else [])
 
 
 def read_imported(
@@ -99,12 +126,17 @@ def read_results(
         )
     results = _READERS[suffix](file, target)
     _check_limits(results.rows, frames)
-    parts = [results.rows] if len(results.rows) else []
-    table = on_frames(session, frames.select(*FRAME_KEY, "size"), parts)
+    rows = results.rows.rechunk() if len(results.rows) else pl.DataFrame(schema={POSITION: pl.Int64})
     firsts = (config.first_frame, results.first_frame, min(index.sequences.values(), default=None))
     first_frame = next((number for number in firsts if number is not None), None)
     return ImportedPredictions(
-        table, list(results.semantic_labels or spec.classes), results.warnings, first_frame, results.machine
+        session,
+        frames.select(*FRAME_KEY, "size"),
+        rows,
+        list(results.semantic_labels or spec.classes),
+        results.warnings,
+        first_frame,
+        results.machine,
     )
 
 

@@ -79,28 +79,26 @@ class ImportedSource(PredictionSource):
         from edgefirst_assets.metrics.scoring.session import has_unclipped_boxes
         from edgefirst_assets.metrics.tasks.registry import result_warnings, tasks_in
         from edgefirst_assets.models.imported.reading import read_imported
-        from edgefirst_assets.schema.columns import FRAME_KEY, frames_of, in_groups
+        from edgefirst_assets.schema.columns import FRAME_COLUMNS, frames_of, in_groups
         from edgefirst_assets.storage.tables import read_table
 
-        facts, frames = self.facts(), frames_of(read_table(self.stored(ANNOTATIONS).path))
+        facts, frames = self.facts(), frames_of(read_table(self.stored(ANNOTATIONS).path, FRAME_COLUMNS))
         scored = in_groups(frames, self.project.config.scores_group)
         frames = frames.with_columns(is_scored=pl.col("file").is_in(scored["file"].implode()))
         read = read_imported(
             self.model, self.session, frames, facts.category_ids, excluded_ids=facts.excluded_ids
         )
-        numbered = scored.select(*FRAME_KEY, batch=pl.int_range(pl.len()) // BATCH_FRAMES)
-        table = read.table.join(numbered, on=FRAME_KEY, nulls_equal=True, maintain_order="left")
+        tasks, read = tasks_in(read.overview), read.only(frames["is_scored"])
+        table = read.overview
         summary = {
             "frames": scored.height,
             "runtime": "imported",
             "classes": list(read.classes or self.model.classes),
-            "tasks": sorted(tasks_in(read.table)),
+            "tasks": sorted(tasks),
             "warnings": [*read.warnings, *result_warnings(table)],
             "first_frame": read.first_frame,
             "overhangs": has_unclipped_boxes(table),
             **read.machine,
         }
         labels = table["label"].drop_nulls().unique(maintain_order=True).to_list()
-        return Predictions(
-            table.partition_by("batch", include_key=False), summary, labels, Work(built=scored.height)
-        )
+        return Predictions(read.batches(BATCH_FRAMES), summary, labels, Work(built=scored.height))

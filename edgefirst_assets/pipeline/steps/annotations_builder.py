@@ -13,10 +13,10 @@ from edgefirst_assets.config import Config
 from edgefirst_assets.errors import SessionChangedError, SessionError
 from edgefirst_assets.pipeline.facts import SessionFacts
 from edgefirst_assets.pipeline.stored import StoredFile, Work
-from edgefirst_assets.schema.columns import FRAME_KEY, SEVERITY_ORDER, frames_of
+from edgefirst_assets.schema.columns import FRAME_KEY, SEVERITY_ORDER
 from edgefirst_assets.storage.hashing import hash_bytes, hash_file, hash_value
 from edgefirst_assets.storage.store import Stamp, publishing
-from edgefirst_assets.storage.tables import read_table, with_categories, write_table
+from edgefirst_assets.storage.tables import read_table, with_shared_categories, write_table
 
 
 def build_annotations(
@@ -45,13 +45,13 @@ def build_annotations(
 
     facts = _facts(capture)
     companions = {findings.path.relative_to(store.root).as_posix(): hash_file(findings.path)}
-    stamp = Stamp(inputs, {**facts.to_json(), "rows": capture.annotations.height, "companions": companions})
-    write_table(target, [with_categories(capture.annotations)], stamp, capture.table_metadata())
+    stamp = Stamp(inputs, {**facts.to_json(), "rows": sum(map(len, capture.parts)), "companions": companions})
+    write_table(target, with_shared_categories(capture.parts), stamp, capture.table_metadata())
     return stamp, Work(built=facts.frames)
 
 
 def _facts(capture: Capture) -> SessionFacts:
-    frames = frames_of(capture.annotations)
+    frames = capture.frames
     counts: Counter[str | None] = Counter()
     hashes: Counter[str | None] = Counter()
     for group, name, number, pixels in frames.select("group", *FRAME_KEY, "pixels").iter_rows():
@@ -73,7 +73,7 @@ def _facts(capture: Capture) -> SessionFacts:
         findings=dict(Counter(capture.findings["severity"])),
         coverage=capture.coverage,
         skeletons=capture.skeletons,
-        used_classes=sorted(capture.annotations["label"].drop_nulls().unique()),
+        used_classes=capture.used_classes,
     )
 
 
