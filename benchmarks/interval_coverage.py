@@ -85,10 +85,9 @@ class Population:
             for row, model in enumerate(self.models(members)):
                 pool = pool_model(model, VOCABULARY)
                 session, state = pool.frames["session"].to_numpy(), pool.states[BOX]
-                on_frames = BOX.on_frames(state, pool.threshold, metric)
                 weights[members] = own = np.bincount(session[state.truth_frames()], minlength=len(members))
-                left_out = np.array([on_frames(session != index) for index in range(len(members))])
-                sums[row, members] = own.sum() * on_frames(session >= 0) - (own.sum() - own) * left_out
+                left_out = np.array(BOX.left_out(state, pool.threshold, metric, session, len(members)))
+                sums[row, members] = own.sum() * measure(pool, state, metric) - (own.sum() - own) * left_out
         return sums, weights
 
 
@@ -121,31 +120,19 @@ class Trial:
         self._units = units_of(self._pools[0], gate_of(Rule(metric=METRICS[0], min=0.0)))
         self._session = self._pools[0].frames["session"].to_numpy()
         self._state, self._folds = cache(self._state), cache(self._folds)
-        self._on_frames, self._value = cache(self._on_frames), cache(self._value)
+        self._resampled = cache(self._resampled)
 
     def ships(self, gate, sessions):
-        """The gate's judgement, without the folds that cannot change it, which are most of the work."""
-        count = self._folds(sessions).count
-        steps = sorted({min(known, count) for known in (0, 2, 3, 5, 8, 12, count)})
-        return all(self.judged(gate, sessions, known).outcome == "pass" for known in steps)
+        return self.judged(gate, sessions).outcome == "pass"
 
-    def judged(self, gate, sessions, known=None):
-        """Judge the gate's one rule from the largest `known` folds, by default all.
-
-        The other folds are given the mean of those. That understates the spread, so a rule that does not
-        pass with it would not pass with them.
-        """
-        (rule,), folds = gate.rules, self._folds(sessions)
-        objects, largest_first = int(folds.weights.sum()), np.argsort(-folds.weights).tolist()
-
-        def resampled(model):
-            values = [self._value(model, rule.metric, sessions, fold) for fold in largest_first[:known]]
-            left_out = values + [np.mean(values or [0])] * (folds.count - len(values))
-            return Resampled(self._value(model, rule.metric, sessions, None), folds, left_out, objects)
-
+    def judged(self, gate, sessions):
+        """Judge the gate's one rule."""
+        (rule,), objects = gate.rules, int(self._folds(sessions).weights.sum())
+        better = self._resampled(1, rule.metric, sessions)
         if rule.max_drop is None:
-            return judge_value(gate, rule, resampled(1), objects)
-        return judge_change(gate, rule, resampled(0), resampled(1), objects, are_alike=False)
+            return judge_value(gate, rule, better, objects)
+        worse = self._resampled(0, rule.metric, sessions)
+        return judge_change(gate, rule, worse, better, objects, are_alike=False)
 
     def verdict(self, gate, sessions):
         """The same through all of `validate`."""
@@ -155,7 +142,7 @@ class Trial:
         ).gate.verdict
 
     def forget(self):
-        for remembered in (self._state, self._folds, self._on_frames):
+        for remembered in (self._state, self._folds):
             remembered.cache_clear()
 
     def _state(self, model, sessions):
@@ -165,11 +152,10 @@ class Trial:
         state = self._state(0, sessions)
         return self._units.assign_folds(state.frames, state.truth_frames())
 
-    def _on_frames(self, model, metric, sessions):
-        return BOX.on_frames(self._state(model, sessions), self._pools[model].threshold, metric)
-
-    def _value(self, model, metric, sessions, without):
-        return self._on_frames(model, metric, sessions)(self._folds(sessions).of_frame != without)
+    def _resampled(self, model, metric, sessions):
+        pool, state, folds = self._pools[model], self._state(model, sessions), self._folds(sessions)
+        left_out = BOX.left_out(state, pool.threshold, metric, folds.of_frame, folds.count)
+        return Resampled(measure(pool, state, metric), folds, left_out, int(folds.weights.sum()))
 
 
 def wrong_ships(population, trials, last_look=LAST_LOOK):

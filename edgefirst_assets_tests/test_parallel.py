@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from edgefirst_assets.concurrency.threads import core_count, parallel_map, set_core_share
+from edgefirst_assets.concurrency.threads import core_count, map_in_batches, parallel_map, set_core_share
 
 
 @pytest.fixture(autouse=True)
@@ -56,3 +56,15 @@ def test_the_whole_share_is_used():
     set_core_share(3)
     together = threading.Barrier(3, timeout=30)
     assert sorted(parallel_map(lambda _: together.wait(), range(3))) == [0, 1, 2]
+
+
+def test_a_map_within_a_map_does_not_hang():
+    sums = parallel_map(lambda count: sum(parallel_map(abs, range(count))), range(20))
+    assert list(sums) == [count * (count - 1) // 2 for count in range(20)]
+
+
+@pytest.mark.parametrize("count", [0, 1, 500])
+def test_batches_keep_every_item_in_order(count):
+    assert list(map_in_batches(lambda batch: [-each for each in batch], range(count))) == [
+        *range(0, -count, -1)
+    ]

@@ -1,6 +1,9 @@
 """Spread frames over this process's share of the cores."""
 
+import contextlib
+import itertools
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,7 +14,11 @@ import loky
 T = TypeVar("T")
 R = TypeVar("R")
 
-_QUEUED_PER_CORE = 4
+_QUEUED_PER_CORE = 3
+_BATCH_SECONDS = 0.1
+_MAX_BATCH = 8
+
+_this_thread = threading.local()
 
 
 def core_count() -> int:
@@ -37,6 +44,7 @@ class _CoreShare:
             self._changed.wait_for(lambda: self._busy < self.size)
             self._busy += 1
         try:
+            _this_thread.is_mapping = True
             return function(item)
         finally:
             with self._changed:
@@ -53,7 +61,10 @@ def set_core_share(cores: int) -> None:
 
 
 def parallel_map(function: Callable[[T], R], items: Iterable[T]) -> Generator[R]:
-    """Map lazily on threads, in order, with few items in memory. `function` must not call this again."""
+    """Map lazily on threads, in order, with few items in memory. A map within a map uses no more threads."""
+    if getattr(_this_thread, "is_mapping", False):  # waiting for a core that the outer map holds would hang
+        yield from map(function, items)
+        return
     pending: deque[Future[R]] = deque()
     threads = ThreadPoolExecutor(max(_share.most, _share.size))
     try:
@@ -65,3 +76,24 @@ def parallel_map(function: Callable[[T], R], items: Iterable[T]) -> Generator[R]
             yield pending.popleft().result()
     finally:
         threads.shutdown(cancel_futures=True)
+
+
+def map_in_batches(function: Callable[[list[T]], list[R]], items: Iterable[T]) -> Generator[R]:
+    """Map like `parallel_map`, but hand each thread several items if they are quick.
+
+    Waking a thread for every frame would cost a tenth as much as a small model does.
+    """
+    size, remaining = 1, iter(items)
+
+    def timed(batch: list[T]) -> list[R]:
+        nonlocal size
+        started = time.perf_counter()
+        results = function(batch)
+        seconds_each = max(time.perf_counter() - started, 1e-9) / len(batch)
+        size = max(1, min(int(_BATCH_SECONDS / seconds_each), _MAX_BATCH))
+        return results
+
+    batches = iter(lambda: list(itertools.islice(remaining, size)), [])
+    with contextlib.closing(parallel_map(timed, batches)) as mapped:
+        for results in mapped:
+            yield from results

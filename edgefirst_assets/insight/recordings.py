@@ -12,11 +12,10 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
 from edgefirst_assets.insight.timeline import capture_order
 from edgefirst_assets.metrics.matching.records import Array
-
-CLIP_COLUMNS = ("name", "frame", "shot", "thumbnail", "large_thumbnail")
 
 _CODEC_NOISE = 3  # grey levels in a thumbnail's cell; distances ignore this much
 _MIN_FOREGROUND = 0.1  # the distance from the background at which a frame shows something of its own
@@ -35,47 +34,57 @@ class Link(NamedTuple):
     kind: Literal["copy", "continuation"]
 
 
+class Outline(NamedTuple):
+    """What is slow to find out about a clip, as plain values that can be cached."""
+
+    shot: int | None
+    rows: list[int]  # of the session's profile, in the order of capture
+    probes: list[int]  # the places of its first frame, its last, and some that show the most foreground
+    background: list[float]
+    small_background: list[float]
+    first_step: float  # the largest change among its first few frames
+    last_step: float
+
+
 @dataclass(frozen=True)
 class Clip:
     """The frames of one shot in the order of capture, or a session's standalone photos."""
 
-    id: ClipId
-    rows: Array  # of the session's profile
-    small: Array  # that profile's thumbnails
+    session: str
+    outline: Outline
+    small: Array  # the thumbnails of the session's profile
     large: Array
+
+    @property
+    def id(self) -> ClipId:
+        return self.session, self.outline.shot
+
+    @cached_property
+    def rows(self) -> Array:
+        return np.array(self.outline.rows)
 
     def look(self, places: Array) -> Array:
         return _centred(self.large[self.rows[places]])
 
     @cached_property
     def summary(self) -> "_Summary":
-        count = len(self.rows)
-        places = np.unique(np.linspace(0, count - 1, _SAMPLED_FRAMES).astype(int))
-        sample = self.look(places)
-        background = np.median(sample, axis=0)
-        # A motion-triggered clip is mostly foreground, but it starts and ends on the empty view.
-        if _distance(sample[0], sample[-1]) < _SAME_FRAME * _distance(sample[0], background):
-            background = sample[0]
-        foreground = _distance(sample, background)
-        stretches = np.array_split(np.arange(len(places)), min(_PROBES, len(places)))
-        fullest = np.array([each[foreground[each].argmax()] for each in stretches])
-        probes = np.append([0, count - 1], places[fullest[foreground[fullest] > _MIN_FOREGROUND]])
-        ends = np.arange(min(count, _FRAMES_AT_AN_END))
-        steps = [_largest_step(self.look(each)) for each in (ends, count - 1 - ends)]
-        return _Summary(
-            self.id, background, self.look(probes), _centred(self.small[self.rows[probes]]), *steps
+        own, probes = self.outline, np.array(self.outline.probes)
+        background, small_probes = (
+            np.array(own.background, np.float32),
+            _centred(self.small[self.rows[probes]]),
         )
+        return _Summary(self.id, background, self.look(probes), small_probes, own.first_step, own.last_step)
 
 
 @dataclass(frozen=True)
 class _Summary:
-    """The few features of a clip that are compared with every other clip."""
+    """The few features of a clip that are compared with every other clip. See Outline."""
 
     id: ClipId
     background: Array
-    probes: Array  # its first frame, its last, and some that show the most foreground
+    probes: Array
     small_probes: Array
-    first_step: float  # the largest change among its first few frames
+    first_step: float
     last_step: float
 
     @property
@@ -83,29 +92,55 @@ class _Summary:
         return self.id[1] is not None
 
 
-def clips_of(session: str, profile: pl.DataFrame) -> list[Clip]:
-    """Split a session into clips. `profile` has CLIP_COLUMNS, and its thumbnails are not null."""
-    small, large = (profile[name].to_numpy() for name in ("thumbnail", "large_thumbnail"))
-    ordered = profile.select("shot").with_row_index("row")[capture_order(profile)]
-    shots = ordered.group_by("shot", maintain_order=True).agg("row")
-    return [
-        Clip((session, shot), rows.to_numpy(), small, large)
-        for shot, rows in zip(shots["shot"], shots["row"], strict=True)
-    ]
+def outlines_of(profile: pa.Table) -> list[Outline]:
+    """Split a session into clips. The profile's thumbnails must not be null."""
+    frames = pl.DataFrame(profile.select(["name", "frame", "shot"]))
+    ordered = frames.select("shot").with_row_index("row")[capture_order(frames)]
+    shots, thumbnails = ordered.group_by("shot", maintain_order=True).agg("row"), _thumbnails(profile)
+    return [_outline(shot, np.array(rows), *thumbnails) for shot, rows in shots.iter_rows()]
+
+
+def clips_of(session: str, profile: pa.Table, outlines: Sequence[Outline]) -> list[Clip]:
+    small, large = _thumbnails(profile)
+    return [Clip(session, outline, small, large) for outline in outlines]
+
+
+def _thumbnails(profile: pa.Table) -> tuple[Array, Array]:
+    small, large = (pl.Series(profile[name]).to_numpy() for name in ("thumbnail", "large_thumbnail"))
+    return small, large
+
+
+def _outline(shot: int | None, rows: Array, small: Array, large: Array) -> Outline:
+    count = len(rows)
+    places = np.unique(np.linspace(0, count - 1, _SAMPLED_FRAMES).astype(int))
+    sample = _centred(large[rows[places]])
+    background = np.median(sample, axis=0)
+    # A motion-triggered clip is mostly foreground, but it starts and ends on the empty view.
+    if _distance(sample[0], sample[-1]) < _SAME_FRAME * _distance(sample[0], background):
+        background = sample[0]
+    foreground = _distance(sample, background)
+    stretches = np.array_split(np.arange(len(places)), min(_PROBES, len(places)))
+    fullest = np.array([each[foreground[each].argmax()] for each in stretches])
+    probes = [0, count - 1, *places[fullest[foreground[fullest] > _MIN_FOREGROUND]].tolist()]
+    ends = np.arange(min(count, _FRAMES_AT_AN_END))
+    steps = [_largest_step(_centred(large[rows[each]])) for each in (ends, count - 1 - ends)]
+    small_background = np.median(_centred(small[rows]), axis=0)
+    return Outline(shot, rows.tolist(), probes, background.tolist(), small_background.tolist(), *steps)
 
 
 def find_links(
     sessions: Collection[str], new: Collection[str], clips_in: Callable[[str], Sequence[Clip]]
 ) -> list[Link]:
     """Return the links in which at least one clip is from a `new` session. One session is held at a time."""
-    summaries = [clip.summary for session in sessions for clip in clips_in(session)] if new else []
-    everything, recent = _Probes(summaries), _Probes([each for each in summaries if each.id[0] in new])
-    by_id = {each.id: each for each in summaries}
+    summaries = [clip.summary for session in sessions if session in new for clip in clips_in(session)]
+    recent = _Probes(list(summaries))
     found: dict[tuple[ClipId, ClipId], Array] = {}  # which of the first clip's probes the second holds
-    for session in sessions if new else ():
-        for clip in clips_in(session):
-            probes = everything if session in new else recent
-            found |= {(owner, clip.id): held for owner, held in probes.held_by(clip, by_id[clip.id])}
+    for clip in (clip for session in sessions if session not in new for clip in clips_in(session)):
+        summaries.append(clip.summary)
+        found |= {(owner, clip.id): held for owner, held in recent.held_by(clip)}
+    everything = _Probes(summaries)
+    for clip in (clip for session in sessions if session in new for clip in clips_in(session)):
+        found |= {(owner, clip.id): held for owner, held in everything.held_by(clip)}
     links = [Link(*pair, "copy") for pair, held in found.items() if _is_copy(held)]
     links += [Link(*pair, "continuation") for pair in _overlapping(found)]
     shots = [each for each in summaries if each.is_shot]
@@ -128,17 +163,19 @@ class _Probes:
         self._owners, self._starts = np.repeat(np.arange(len(counts)), counts), np.cumsum([0, *counts])
         self._small = np.concatenate([each.small_probes for each in summaries] or [np.zeros((0, 1))])
 
-    def held_by(self, clip: Clip, summary: _Summary) -> Iterator[tuple[ClipId, Array]]:
+    def held_by(self, clip: Clip) -> Iterator[tuple[ClipId, Array]]:
         """Yield each other clip of which `clip` holds a probe, with a flag for each of its probes."""
         if not self._summaries:
             return
         frames = _centred(clip.small[clip.rows])
         nearest, distances = _nearest(self._small, frames)
-        from_background = np.linalg.norm(self._small - np.median(frames, axis=0), axis=1)
+        from_background = np.linalg.norm(
+            self._small - np.array(clip.outline.small_background, np.float32), axis=1
+        )
         for owner in np.unique(self._owners[distances < _SHORTLISTED * from_background]):
             theirs, places = self._summaries[owner], nearest[self._starts[owner] : self._starts[owner + 1]]
             held = _are_close(
-                theirs.probes, clip.look(places), theirs.background, summary.background, _SAME_FRAME
+                theirs.probes, clip.look(places), theirs.background, clip.summary.background, _SAME_FRAME
             )
             if held.any() and theirs.id != clip.id:
                 yield theirs.id, held

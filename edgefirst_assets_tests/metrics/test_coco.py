@@ -110,12 +110,13 @@ def test_the_jackknifes_short_cuts_equal_evaluating_the_frames_that_are_left(tmp
     ((task, whole),), chance = pool.states.items(), np.random.default_rng(seed)
     one_class = list(whole.split_by_class(len(pool.classes)))[1]
     for evidence in (whole, whole.of_size(2), whole.of_classes(np.array([0, 2])), one_class):
-        for share in (0, 0.5, 0.9):
-            keep = chance.random(len(pool.frames)) < share
-            expected = task.evaluate(evidence.of_frames(keep), pool.threshold, task.metrics)
-            assert {
-                name: task.on_frames(evidence, pool.threshold, name)(keep) for name in expected
-            } == expected
+        for count in (1, 2, 6):
+            folds = chance.integers(count, size=len(pool.frames), dtype=np.int8)
+            rest = [evidence.of_frames(folds != fold) for fold in range(count)]
+            expected = [task.evaluate(each, pool.threshold, task.metrics) for each in rest]
+            for name in task.metrics:
+                found = task.left_out(evidence, pool.threshold, name, folds, count)
+                assert found == pytest.approx([each[name] for each in expected], abs=1e-14), name
 
 
 @pytest.mark.parametrize(

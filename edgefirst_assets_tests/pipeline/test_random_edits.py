@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 from edgefirst_assets import open_cache
+from edgefirst_assets.metrics.state import shards
 from edgefirst_assets.pipeline.cache_limit import keep_cache_limit, restore_cache
 from edgefirst_assets.pipeline.sources import inference as predicting
 from edgefirst_assets_tests.toy import CLASSES, MODEL, Toy, numbers, write_detector
@@ -132,7 +133,10 @@ def test_incremental_equals_from_scratch(toy, tmp_path, seed, limit, no_report, 
         fresh = Toy(tmp_path / f"fresh{turn}")
         shutil.copytree(toy.folder, fresh.folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns("store"))
         fresh.config.write_text(toy.config.read_text().removeprefix(limit))
-        assert numbers(toy.run_steps()) == numbers(fresh.run_steps())
+        with monkeypatch.context() as small:
+            small.setattr(shards, "FRAMES_PER_SHARD", 6)  # while the fresh store pools all sessions as one
+            incremental = numbers(toy.run_steps())
+        assert incremental == numbers(fresh.run_steps())
         assert not limit or len(list(toy.store.glob("lmdb_cache/*/*.db"))) <= 1
         assert current_contents(toy) == current_contents(fresh)
         keep_cache_limit(toy.project())

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from edgefirst_assets.concurrency.threads import parallel_map
 from edgefirst_assets.config import Gate, Rule
 from edgefirst_assets.metrics.gate.rule_slices import (
     doubts_about,
@@ -23,7 +22,7 @@ from edgefirst_assets.metrics.statistics.operating_point import OperatingPoints
 from edgefirst_assets.metrics.statistics.units import MIN_UNITS, Folds, Units
 from edgefirst_assets.metrics.tasks.registry import all_metrics, family_of
 from edgefirst_assets.metrics.tasks.task import Metric, Task
-from edgefirst_assets.storage.hashing import hash_value
+from edgefirst_assets.storage.hashing import hash_bytes
 
 
 @dataclass(frozen=True)
@@ -102,12 +101,10 @@ class Measurer:
                 slices[slice_name(where)] = replace(measured, whole=whole, spelt=self.slicer.spelt(where))
         if not slices:
             return unmeasured(rule, "The slice is empty.", doubts)
-        shared = self._pool.frames[everything.frames[self._is_shared[everything.frames]]]
-        frames = (
-            hash_value(shared.select("name", "frame").to_dict(as_series=False))
-            if rule.max_drop is not None
-            else ""
-        )
+        shared = self._pool.frames.select("name", "frame")[
+            everything.frames[self._is_shared[everything.frames]]
+        ]
+        frames = hash_bytes(shared.hash_rows().to_numpy().tobytes()) if rule.max_drop is not None else ""
         return RuleMeasurements(slices, tuple(doubts), frames)
 
     def _on_slice(self, state: MetricState, rule: Rule, where: Where, *, intervals: bool) -> Measurement:
@@ -123,10 +120,9 @@ class Measurer:
         folds = self.units.assign_folds(state.frames, _case_frames(state, rule))
         family, metric = family_of(rule.metric), all_metrics()[rule.metric]
 
-        threshold, left_out = self._pool.threshold, []
+        threshold, left_out = self._pool.threshold, list[float | None]()
         if intervals and self._gate.uses_intervals and folds.units >= MIN_UNITS:
-            on_frames = family.on_frames(state, threshold, rule.metric)
-            left_out = list(parallel_map(lambda fold: on_frames(folds.of_frame != fold), range(folds.count)))
+            left_out = family.left_out(state, threshold, rule.metric, folds.of_frame, folds.count)
         if metric.is_count:  # a count shrinks when a fold is left out, so scale it back up
             left_out = [value and value * folds.count / (folds.count - 1) for value in left_out]
         value = family.evaluate(state, threshold, [rule.metric])[rule.metric]

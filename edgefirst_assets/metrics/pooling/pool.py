@@ -11,6 +11,7 @@ import polars as pl
 from edgefirst_assets.metrics.matching.records import Array, Records, Threshold
 from edgefirst_assets.metrics.state.kinds import Instances, MetricState
 from edgefirst_assets.metrics.state.loading import load_frame_rows
+from edgefirst_assets.metrics.state.shards import Shard, ShardCache, split_into_shards
 from edgefirst_assets.metrics.state.vocabulary import (
     NO_LABEL,
     ClassNumbers,
@@ -51,6 +52,7 @@ class ScoredModel:
     class_thresholds: Mapping[str, float] = field(default_factory=dict)  # as the config names the classes
     megabytes: float | None = None
     max_detections: int | None = None  # per frame; None for imported predictions
+    cache: ShardCache | None = None
 
 
 class Pooled(Protocol):
@@ -107,7 +109,10 @@ def pool_model(model: ScoredModel, settings: ClassSettings, *, every_class: bool
     sessions = sorted(model.sessions, key=lambda session: session.name)
     paths = [session.path for session in sessions]
     frames = load_frame_rows(paths, list(shared_columns()))
-    numbers = ClassNumbers()
+    shards, numbers = _shards_of(sessions, frames), ClassNumbers()
+    cache = model.cache if shards[1:] else None  # a single shard changes with every session
+    if model.cache:
+        model.cache.keep_only(shards if cache else [])
     chosen = settings.vocabulary
     named = numbers.add_all(settings.declared if chosen is None else map(settings.resolve, chosen))
     own = numbers.add_all(apply_aliases(name, settings.aliases) for name in model.classes)
@@ -117,7 +122,7 @@ def pool_model(model: ScoredModel, settings: ClassSettings, *, every_class: bool
     telling = frames.drop_nulls("shapes_hash") if frames["shapes_hash"].count() else frames
     predicted_tasks = [task for task in known if telling[f"predicts_{task.name}"].any()]
     loaded = {
-        task: task.load(paths, numbers)
+        task: task.load_shards(shards, numbers, cache)
         for task in predicted_tasks or known
         if (predicted_tasks or task.is_default)
         and (not task.is_extra or frames[f"labelled_{task.name}"].any())
@@ -153,6 +158,12 @@ def pool_model(model: ScoredModel, settings: ClassSettings, *, every_class: bool
     }
     thresholds = Thresholds(model.threshold, model.class_thresholds).renamed(settings.resolve)
     return Pool(sessions, frames, thresholds, classes, state, errors, warnings, misspelt)
+
+
+def _shards_of(sessions: Sequence[ScoredSession], frames: pl.DataFrame) -> list[Shard]:
+    counts = np.bincount(frames["session"].to_numpy(), minlength=len(sessions)).tolist()
+    names, records, keys = zip(*((each.name, each.path, each.key) for each in sessions), strict=True)
+    return list(split_into_shards(names, counts, records, keys))
 
 
 def _present(labels: Array) -> set[int]:

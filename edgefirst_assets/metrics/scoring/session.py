@@ -11,6 +11,7 @@ import polars as pl
 import pyarrow as pa
 from xxhash import xxh3_64_intdigest
 
+from edgefirst_assets.concurrency.threads import parallel_map
 from edgefirst_assets.errors import ModelError, StoreError
 from edgefirst_assets.metrics.matching.overlaps import MAX_PAIRS, TooManyPairsError
 from edgefirst_assets.metrics.matching.truths import Truths, rename, split_ground_truth
@@ -51,18 +52,29 @@ def score_session(
         if batch.height
     )
     truths, remaining = _with_sequence_columns(truths, batches, settings)
+
+    def score(part: tuple[pl.DataFrame, Truths]) -> pl.DataFrame:
+        timing = part[0]["timing"].filter(part[0]["position"].is_first_distinct())
+        return _score_in_parts(*part, settings).with_columns(timing)
+
+    yield from parallel_map(score, _with_their_truths(remaining, truths))
+    if truths.frames.is_empty():
+        yield schema_of(record_columns()).to_frame()
+
+
+def _with_their_truths(
+    batches: Iterable[pl.DataFrame], truths: Truths
+) -> Iterator[tuple[pl.DataFrame, Truths]]:
     done = 0
-    for rows in remaining:
-        frames = rows.select(*FRAME_KEY, "timing").filter(rows["position"].is_first_distinct())
+    for rows in batches:
+        frames = rows.select(FRAME_KEY).filter(rows["position"].is_first_distinct())
         part = truths.part(done, len(frames))
-        if not frames.select(FRAME_KEY).equals(part.frames.select(FRAME_KEY)):
+        if not frames.equals(part.frames.select(FRAME_KEY)):
             raise StoreError(_MISMATCH)
-        yield _score_in_parts(rows, part, settings).with_columns(frames["timing"])
+        yield rows, part
         done += len(frames)
     if done != len(truths.frames):
         raise StoreError(_MISMATCH)
-    if not done:
-        yield schema_of(record_columns()).to_frame()
 
 
 def score_in_memory(

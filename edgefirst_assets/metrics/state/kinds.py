@@ -80,6 +80,8 @@ class Instances:
 
     def above_threshold(self, threshold: Threshold) -> Array:
         """Return a flag for each detection: whether its score reaches its class's threshold."""
+        if len(np.unique(threshold)) == 1:
+            return np.asarray(self.detections.score >= threshold[0])
         scores = np.split(self.detections.score, self.class_starts()[1:-1])
         return np.concatenate([np.empty(0, bool), *map(np.greater_equal, scores, threshold)])
 

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -10,9 +9,8 @@ import pyarrow as pa
 
 from edgefirst_assets.concurrency.threads import parallel_map
 from edgefirst_assets.metrics.matching.records import Array, Records, unnest
-from edgefirst_assets.metrics.state.columns import Detections, Matches, TrueObjects, split_rows
-from edgefirst_assets.metrics.state.kinds import Instances
-from edgefirst_assets.metrics.state.vocabulary import NO_LABEL, ClassNumbers
+from edgefirst_assets.metrics.state.columns import GrowingArray
+from edgefirst_assets.metrics.state.vocabulary import ClassNumbers
 
 _FRAMES_PER_CHUNK = 2000
 
@@ -46,29 +44,13 @@ def load_lists(
             for rows in map(unnest, _joined(chunk[1]))
         ]
 
-    loaded: list[dict[str, _Column]] = [defaultdict(_Column) for _ in columns]
+    loaded: list[dict[str, GrowingArray]] = [defaultdict(GrowingArray) for _ in columns]
     for flattened in parallel_map(flatten, _chunks(paths, columns)):
         for parts, fields in zip(loaded, flattened, strict=True):
             for name, values in fields.items():
                 # New names are numbered here, in order, so that a class's spelling does not depend on timing.
                 parts[name].append(numbers.add_column(values) if isinstance(values, pl.Series) else values)
     return [{name: column.whole() for name, column in parts.items()} for parts in loaded]
-
-
-class _Column:
-    """An array that grows in one block of memory. Concatenating parts at the end would take twice as much."""
-
-    def __init__(self) -> None:
-        self._bytes, self._like = bytearray(), np.empty(0)
-
-    def append(self, values: Array) -> None:
-        if self._bytes and values.dtype != self._like.dtype:  # whole numbers with a null come as floats
-            values, self._bytes = np.concatenate([self.whole(), values]), bytearray()
-        self._bytes.extend(np.ascontiguousarray(values).reshape(-1).view(np.uint8).data)
-        self._like = values
-
-    def whole(self) -> Array:
-        return np.frombuffer(self._bytes, self._like.dtype).reshape(-1, *self._like.shape[1:])
 
 
 def _chunks(paths: Sequence[Records], columns: Sequence[str]) -> Iterator[tuple[int, list[pa.RecordBatch]]]:
@@ -107,71 +89,3 @@ def _batches(path: Records, columns: Sequence[str]) -> list[pa.RecordBatch]:
 
 def _joined(batches: list[pa.RecordBatch]) -> pl.DataFrame:
     return pl.DataFrame(pa.concat_batches(batches))
-
-
-def load_instances(
-    paths: Sequence[Records], columns: Sequence[str], numbers: ClassNumbers
-) -> tuple[TrueObjects, Detections, Matches]:
-    """Load a detector's records. `columns` names its ground-truth, detection and match columns."""
-    truths, rows, bits = load_lists(paths, columns, numbers)
-    truths |= dict(
-        zip(("left", "top", "width", "height"), truths.pop("box_pixels").reshape(-1, 4).T.copy(), strict=True)
-    )
-    owners = rows["frame"].searchsorted(bits.pop("frame")) + bits.pop("detection")
-    match = np.zeros(len(rows["frame"]), np.int32)
-    match[owners] = np.arange(1, len(owners) + 1)
-    matches = Matches(**{name: np.insert(bits[name], 0, 0) for name in bits})
-    return TrueObjects(**truths), Detections(match=match, **rows), matches
-
-
-def rank_instances(
-    truths: TrueObjects,
-    detections: Detections,
-    matches: Matches,
-    frames: Array,
-    renumber: Array,
-    classes: Sequence[str],
-) -> Instances:
-    """Keep the scored classes, and sort the detections by class and then by descending score.
-
-    The columns are sorted in place, so that no second copy of them is held.
-    """
-    count = len(classes)
-    confused, validator_confused = renumber[truths.confused_label], renumber[truths.validator_confused_label]
-    truths = replace(
-        truths,
-        label=renumber[truths.label],
-        confused=np.where(confused == NO_LABEL, -np.inf, truths.confused),
-        confused_label=confused,
-        validator_confused=np.where(validator_confused == NO_LABEL, -np.inf, truths.validator_confused),
-        validator_confused_label=validator_confused,
-    )
-    labels = np.where(renumber == NO_LABEL, count, renumber).astype(np.min_scalar_type(count))
-    detections = _sorted(replace(detections, label=labels[detections.label]), count)
-    # Put the matches in the detections' order, so that every slice reads them sequentially.
-    touching = np.flatnonzero(detections.match)
-    rows = np.insert(detections.match.take(touching), 0, 0)
-    detections.match[touching] = np.arange(1, len(rows))
-    matches = Matches(*(bits.take(rows) for bits in vars(matches).values()))
-    return Instances(frames, truths.where(truths.label != NO_LABEL), detections, matches, count)
-
-
-def _sorted(detections: Detections, class_count: int) -> Detections:
-    def by_score(rows: Array) -> Array:
-        return rows.take(_descending(detections.score.take(rows)))
-
-    def reorder(column: Array) -> None:
-        column[: len(order)] = column.take(order)
-
-    classes = split_rows(detections.label, class_count)
-    order = np.concatenate([np.empty(0, int), *parallel_map(by_score, classes)])
-    list(parallel_map(reorder, vars(detections).values()))
-    return detections.between(0, len(order))
-
-
-def _descending(scores: Array) -> Array:
-    """Return the stable descending order. Two vectorised unstable sorts beat NumPy's one stable sort."""
-    order = np.argsort(-scores)
-    ranked = scores.take(order)
-    tie_group = np.cumsum(np.diff(ranked, prepend=ranked[:1]) != 0)
-    return np.asarray(np.sort(tie_group << 32 | order) & 0xFFFFFFFF)

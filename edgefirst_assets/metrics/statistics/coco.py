@@ -1,11 +1,12 @@
 """COCO's statistics, as pycocotools computes them."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from itertools import pairwise
 
 import numpy as np
 
+from edgefirst_assets.concurrency.threads import parallel_map
 from edgefirst_assets.metrics.matching.records import (
     IOU_THRESHOLDS,
     MAX_DETECTIONS,
@@ -16,7 +17,7 @@ from edgefirst_assets.metrics.matching.records import (
 )
 from edgefirst_assets.metrics.state.columns import Detections
 from edgefirst_assets.metrics.state.kinds import Instances
-from edgefirst_assets.metrics.statistics.precision import RECALL_STEPS, Ranking, RecallSteps
+from edgefirst_assets.metrics.statistics.precision import RECALL_STEPS, LeftOutRanking, Ranking, RecallSteps
 
 COCO_STATISTICS = (
     *("ap", "ap50", "ap75", "ap_small", "ap_medium", "ap_large"),
@@ -38,7 +39,7 @@ KEYPOINT_STATISTICS = (
 _THRESHOLDS = {"ap": range(len(IOU_THRESHOLDS)), "ap50": [0], "ap75": [5]}
 _DETECTION_LIMITS = {"ar1": 1, "ar10": 10}
 _RECALL_BITS = {"ar50": 1 << 0, "ar75": 1 << 5}
-_BLOCK_DETECTIONS = 1 << 20
+_BLOCK_DETECTIONS = 1 << 18
 
 
 def match_bits(instances: Instances, rows: Array) -> tuple[Array, Array]:
@@ -75,12 +76,15 @@ class SizeRange:
         place = self._places[label]
         return _mean(self._by_class[name][place : place + bool(self._truth_counts[label])], name)
 
-    def on_frames(self, name: str, keep: Array) -> float | None:
-        """Return the statistic of `instances.of_frames(keep)`, without copying the detections."""
-        truths = self._instances.truths
-        labels = truths.label[self._scored & keep.take(truths.frame)]
-        counts = np.bincount(labels, minlength=len(self._truth_counts))
-        return _mean(_by_class((block.of_frames(keep, counts) for block in self._blocks), name), name)
+    def left_out(self, name: str, folds: Array, count: int) -> list[float | None]:
+        """Return an average precision with each fold left out. `folds` has each frame's, below `count`."""
+        truths, classes = self._instances.truths, len(self._truth_counts)
+        cells = truths.label[self._scored].astype(np.intp) * count + folds.take(truths.frame[self._scored])
+        own = np.bincount(cells, minlength=classes * count).reshape(classes, count)
+        remaining = self._truth_counts[:, None] - own
+        parts = parallel_map(lambda block: block.left_out(name, folds, remaining[block.labels]), self._blocks)
+        by_class = np.concatenate([np.empty((0, count)), *parts])
+        return [_mean(by_class[remaining[:, fold] > 0, fold], name) for fold in range(count)]
 
     def precision_by_recall(self, threshold: int) -> Array:
         """Return precision at the IoU threshold of this index: classes with ground truth x RECALL_STEPS."""
@@ -101,19 +105,23 @@ class _Block:
     ignored: Array
     precision_sums: dict[int, Array] = field(default_factory=dict)  # over the recall steps, by IoU threshold
 
-    def of_frames(self, keep: Array, truth_counts: Array) -> "_Block":
-        """Select frames. The detections of other frames stay in the arrays, but are not counted."""
-        is_kept = keep.take(self.detections.frame)
-        (kept,) = is_kept.take(self.rows).nonzero()
-        return replace(
-            self,
-            truth_counts=truth_counts[self.labels],
-            counted=self.counted & is_kept,
-            rows=self.rows.take(kept),
-            matched=self.matched.take(kept),
-            ignored=self.ignored.take(kept),
-            precision_sums={},
-        )
+    def left_out(self, name: str, folds: Array, truth_counts: Array) -> Array:
+        """Return `precision` as classes x folds. `truth_counts` has that shape, with each fold left out."""
+        sums, bounds = np.zeros(truth_counts.shape), self.rows.searchsorted(self.starts)
+        for label in np.flatnonzero(self.truth_counts):
+            own, touching = slice(*self.starts[label : label + 2]), slice(*bounds[label : label + 2])
+            ranking = LeftOutRanking(
+                folds.take(self.detections.frame[own]),
+                truth_counts.shape[1],
+                self.counted[own],
+                self.rows[touching] - own.start,
+            )
+            steps, by_threshold = RecallSteps(truth_counts[label]), []
+            for threshold in _THRESHOLDS[name]:
+                flags = (bits[touching] & (1 << threshold) > 0 for bits in (self.matched, self.ignored))
+                by_threshold.append(steps.precision_at_peaks(*ranking.peaks(*flags)).sum(axis=1))
+            sums[label, steps.labels] = np.mean(by_threshold, axis=0)
+        return sums
 
     def precision_by_recall(self, threshold: int) -> Array:
         return next(self._precision_by_recall([threshold]))
@@ -155,7 +163,7 @@ def _blocks(instances: Instances, truth_counts: Array) -> Iterator[_Block]:
             detections,
             starts[first : last + 1] - starts[first],
             counted,
-            rows.take(relevant),
+            rows.take(relevant).astype(np.int32),
             matched.take(relevant),
             ignored.take(relevant),
         )
@@ -187,13 +195,16 @@ def coco_statistic(instances: Instances, name: str) -> float | None:
     return ranked.statistic(statistic, instances.label) if ranked else None
 
 
-def coco_statistic_on_frames(instances: Instances, name: str) -> Callable[[Array], float | None]:
-    """Return `coco_statistic` as a function of a mask of the frames to keep."""
-    # A slice by class must not rank its origin's other classes at each call.
-    statistic, ranked = _statistic_and_range(
-        instances.with_changes() if instances.origin else instances, name
-    )
-    return lambda keep: ranked.on_frames(statistic, keep) if ranked else None
+def is_average_precision(name: str) -> bool:
+    return name.partition("_")[0] in _THRESHOLDS
+
+
+def left_out_precision(instances: Instances, name: str, folds: Array, count: int) -> list[float | None]:
+    """Return `coco_statistic` of an average precision with each fold of frames left out."""
+    # A slice by class must not rank its origin's other classes.
+    whole = instances if instances.label is None else instances.with_changes()
+    statistic, ranked = _statistic_and_range(whole, name)
+    return ranked.left_out(statistic, folds, count) if ranked else [None] * count
 
 
 def _statistic_and_range(instances: Instances, name: str) -> tuple[str, SizeRange | None]:

@@ -21,7 +21,7 @@ def validator_precision(instances: Instances) -> Metrics:
         return {"map50": None, "map": None}
     rows = np.flatnonzero(detections.match > 0)
     starts = instances.class_starts()
-    ranking = Ranking(starts, np.ones(len(detections), bool), rows)
+    ranking = Ranking(starts, None, rows)
     steps = RecallSteps(truth_counts, must_exceed=True)
     detection_counts = np.diff(starts)[present]
     means = []

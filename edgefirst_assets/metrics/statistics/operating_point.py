@@ -1,11 +1,16 @@
 """A detector's operating point at a score threshold: counts over all classes at IoU 0.5, with no cap."""
 
+import itertools
+from collections.abc import Iterator
+
 import numpy as np
 
 from edgefirst_assets.metrics.matching.records import Array, Threshold
 from edgefirst_assets.metrics.results import Metrics
 from edgefirst_assets.metrics.state.kinds import Instances
 from edgefirst_assets.metrics.statistics.coco import match_bits
+
+_SORTED_AT_ONCE = 1 << 22
 
 
 def true_and_false_positives(instances: Instances) -> tuple[Array, Array]:
@@ -24,25 +29,30 @@ class OperatingPoints:
         self._frames = len(instances.frames)
         self._instances, self._right_rows, self._is_wrong = instances, right, wrong
         self._right = np.sort(instances.detections.score.take(right))
-        self._wrong = instances.detections.score[wrong]
-        self._wrong.sort()
+
+    def _wrong_scores(self) -> Iterator[Array]:
+        """Yield the false positives' scores in sorted parts. All at once would take as much as the pool."""
+        scores = self._instances.detections.score
+        for start in range(0, len(scores), _SORTED_AT_ONCE):
+            part = scores[start : start + _SORTED_AT_ONCE][self._is_wrong[start : start + _SORTED_AT_ONCE]]
+            part.sort()
+            yield part
 
     def counts(self, thresholds: Array) -> tuple[Array, Array]:
         """Count the true positives and the false positives that score at least each threshold."""
-        right, wrong = (
-            len(scores) - scores.searchsorted(thresholds) for scores in (self._right, self._wrong)
-        )
-        return right, wrong
+        wrong = np.zeros(len(thresholds), np.intp)
+        for scores in self._wrong_scores():
+            wrong += len(scores) - scores.searchsorted(thresholds)
+        return len(self._right) - self._right.searchsorted(thresholds), wrong
 
     def at(self, threshold: Threshold) -> tuple[int, int]:
         """Count the true positives and the false positives at each class's own threshold."""
-        if (label := self._instances.label) is not None:
-            threshold = threshold[label : label + 1]
-        if len(np.unique(threshold)) <= 1:
-            right, wrong = self.counts(np.append(threshold, 0)[:1])
-            return int(right[0]), int(wrong[0])
-        is_shipped = self._instances.above_threshold(threshold)
-        return int(is_shipped.take(self._right_rows).sum()), int((is_shipped & self._is_wrong).sum())
+        if (label := self._instances.label) is None:
+            is_shipped = self._instances.above_threshold(threshold)
+        else:
+            is_shipped = self._instances.detections.score >= threshold[label]
+        right, wrong = is_shipped.take(self._right_rows), is_shipped & self._is_wrong
+        return int(np.count_nonzero(right)), int(np.count_nonzero(wrong))
 
     def steps(self) -> Array:
         """Return the thresholds at which the number of true positives changes, in ascending order."""
@@ -50,7 +60,10 @@ class OperatingPoints:
 
     def score_below(self, threshold: float) -> float:
         """Return the highest score below `threshold`, or -inf."""
-        lower = [scores[: scores.searchsorted(threshold)][-1:] for scores in (self._right, self._wrong)]
+        lower = [
+            scores[: scores.searchsorted(threshold)][-1:]
+            for scores in itertools.chain([self._right], self._wrong_scores())
+        ]
         return float(np.concatenate(lower).max(initial=-np.inf))
 
     def f1(self, thresholds: Array) -> Array:

@@ -23,13 +23,22 @@ class TruePositives(NamedTuple):
 class Ranking:
     """Detections sorted by class and score. A `counted` one is a false positive unless matched or ignored."""
 
-    def __init__(self, starts: Array, counted: Array, rows: Array) -> None:
-        """`starts` bound each class's detections, and `rows` are those that may be matched or ignored."""
-        running = _running_sum(counted)
+    def __init__(self, starts: Array, counted: Array | None, rows: Array) -> None:
+        """`starts` bound each class's detections, and `rows` are those that may be matched or ignored.
+
+        Without `counted`, every detection is.
+        """
         self._class_starts = rows.searchsorted(starts)
-        self._counted = counted.take(rows)
-        before_class = running.take(starts[:-1]).repeat(np.diff(self._class_starts))
-        self._counted_so_far = running[1:].take(rows) - before_class
+        if counted is None:
+            self._counted, so_far, before = np.ones(len(rows), bool), rows + 1, starts[:-1]
+        else:
+            running = _running_sum(counted)
+            self._counted, so_far, before = (
+                counted.take(rows),
+                running[1:].take(rows),
+                running.take(starts[:-1]),
+            )
+        self._counted_so_far = so_far - before.repeat(np.diff(self._class_starts))
 
     def true_positives(self, matched: Array, ignored: Array) -> TruePositives:
         """Return the true positives. `matched` and `ignored` have a flag for each of `rows`."""
@@ -46,6 +55,42 @@ class Ranking:
         return TruePositives(right / judged, starts)
 
 
+class LeftOutRanking:
+    """One class's ranking, with each fold of the jackknife left out in turn.
+
+    Precision peaks at the last true positive before a false positive, whichever fold is left out. So the
+    folds' counts are needed only at those peaks.
+    """
+
+    def __init__(self, folds: Array, count: int, counted: Array, rows: Array) -> None:
+        """`folds` has each detection's fold, below `count`. The other arguments are as for Ranking."""
+        self._count, self._folds, self._counted = count, folds.take(rows), counted.take(rows)
+        (places,) = counted.nonzero()
+        self._all_counted = places.searchsorted(rows, side="right")
+        self._counted_so_far = self._without_each_fold(places, folds.take(places), rows)
+
+    def peaks(self, matched: Array, ignored: Array) -> tuple[Array, Array]:
+        """Return the true positives so far and the precision, each as folds x peaks."""
+        (hits,), is_settled = matched.nonzero(), (matched | ignored) & self._counted
+        wrong = self._all_counted.take(hits) - _running_sum(is_settled)[1:].take(hits)
+        peaks = hits[np.diff(wrong, append=-1) != 0]
+        right = self._without_each_fold(hits, self._folds.take(hits), peaks)
+        judged = self._counted_so_far.take(peaks, axis=1)
+        # A match counts whatever its own size, and an ignored detection never does.
+        for sign, is_corrected in ((1, matched & ~is_settled), (-1, is_settled & ~matched)):
+            if is_corrected.any():
+                (rows,) = is_corrected.nonzero()
+                judged += sign * self._without_each_fold(rows, self._folds.take(rows), peaks)
+        return right, right / np.maximum(judged, 1)
+
+    def _without_each_fold(self, places: Array, folds: Array, ends: Array) -> Array:
+        """Count the `places` up to each of `ends`, leaving out each fold. The result is folds x ends."""
+        width = len(ends) + 1
+        cells = folds.astype(np.intp) * width + ends.searchsorted(places)
+        own = np.bincount(cells, minlength=self._count * width).reshape(self._count, width)[:, :-1]
+        return np.asarray(np.subtract(own.sum(axis=0), own, dtype=np.int32).cumsum(axis=1, dtype=np.int32))
+
+
 class RecallSteps:
     """For each class with ground truth, the true positive at which its recall reaches each step."""
 
@@ -56,15 +101,27 @@ class RecallSteps:
         # The product may round across a whole number, so compare the recalls on both sides of it.
         near = np.floor(RECALL_STEPS * counts).astype(np.intp)
         short = sum(falls_short(found / counts, RECALL_STEPS).astype(np.intp) for found in (near, near + 1))
-        self._places = np.maximum(near - 1 + short, 0)
+        self._places = np.maximum(near - 1 + short, 0).astype(np.int32)
 
     def precision(self, hits: TruePositives) -> Array:
         """Return `labels` x RECALL_STEPS: the best precision at or beyond each recall, or 0 if unreached."""
-        ends = hits.starts[self.labels + 1, None]
-        places = np.minimum(hits.starts[self.labels, None] + self._places, ends)
-        until_next_step = np.maximum.reduceat(np.append(hits.precision, 0), places.ravel())
-        best = until_next_step.reshape(places.shape) * (places < ends)
-        return np.maximum.accumulate(best[:, ::-1], axis=1)[:, ::-1]
+        places = hits.starts[self.labels, None] + self._places
+        return _envelope(hits.precision, places, hits.starts[self.labels + 1, None])
+
+    def precision_at_peaks(self, right: Array, precision: Array) -> Array:
+        """Do the same from `LeftOutRanking.peaks`. Each fold takes the place of a class."""
+        starts, places = self.labels[:, None] * right.shape[1], np.empty_like(self._places)
+        for row, fold in enumerate(self.labels):
+            places[row] = right[fold].searchsorted(self._places[row], "right")
+        return _envelope(precision.ravel(), starts + places, starts + right.shape[1])
+
+
+def _envelope(precision: Array, places: Array, ends: Array) -> Array:
+    """Return the best precision from each place to its row's end, or 0 for a place at or beyond that end."""
+    bounds = np.hstack([np.minimum(places, ends), ends])
+    until_next_step = np.maximum.reduceat(np.append(precision, 0), bounds.ravel())
+    best = (until_next_step.reshape(bounds.shape) * (bounds < ends))[:, :-1]
+    return np.asarray(np.maximum.accumulate(best[:, ::-1], axis=1)[:, ::-1])
 
 
 def _running_sum(values: Array) -> Array:

@@ -1,10 +1,11 @@
 """Metrics, and the families in which they are computed together."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
+from edgefirst_assets.concurrency.threads import parallel_map
 from edgefirst_assets.metrics.matching.records import Array, Threshold
 from edgefirst_assets.metrics.results import Metrics
 
@@ -46,6 +47,12 @@ class MetricFamily(ABC):
     def evaluate(self, state: Any, threshold: Threshold, names: Collection[str]) -> Metrics:
         """Compute the metrics `names`, and return their values by full name."""
 
-    def on_frames(self, state: Any, threshold: Threshold, name: str) -> Callable[[Array], float | None]:
-        """Return one metric as a function of a frame mask. The jackknife calls it often, from threads."""
-        return lambda keep: self.evaluate(state.of_frames(keep), threshold, [name])[name]
+    def left_out(
+        self, state: Any, threshold: Threshold, name: str, folds: Array, count: int
+    ) -> list[float | None]:
+        """Return a metric with each of `count` folds left out. `folds` has each frame's fold."""
+
+        def without(fold: int) -> float | None:
+            return self.evaluate(state.of_frames(folds != fold), threshold, [name])[name]
+
+        return list(parallel_map(without, range(count)))

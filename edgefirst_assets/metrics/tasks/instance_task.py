@@ -1,7 +1,7 @@
 """The base of the tasks that find objects. They differ in how they measure overlap with ground truth."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import ClassVar
@@ -32,15 +32,17 @@ from edgefirst_assets.metrics.matching.truths import Truths, boxes_of
 from edgefirst_assets.metrics.results import Curves, FrameErrors, Metrics
 from edgefirst_assets.metrics.settings import SIZES, ScoringSettings
 from edgefirst_assets.metrics.state.instance_objects import instance_objects
+from edgefirst_assets.metrics.state.instance_shards import InstanceShard, merge_instances, summarise_instances
 from edgefirst_assets.metrics.state.kinds import Instances
-from edgefirst_assets.metrics.state.loading import load_instances, rank_instances
 from edgefirst_assets.metrics.state.objects import ObjectQuery
+from edgefirst_assets.metrics.state.shards import Shard, ShardCache
 from edgefirst_assets.metrics.state.vocabulary import ClassNumbers
 from edgefirst_assets.metrics.statistics.coco import (
     COCO_STATISTICS,
     KEYPOINT_STATISTICS,
     coco_statistic,
-    coco_statistic_on_frames,
+    is_average_precision,
+    left_out_precision,
     size_range_of,
 )
 from edgefirst_assets.metrics.statistics.operating_point import OperatingPoints, true_and_false_positives
@@ -148,8 +150,23 @@ class InstanceTask(Task):
         )
 
     def load(self, paths: Sequence[Records], numbers: ClassNumbers) -> Loaded:
-        truths, detections, matches = load_instances(paths, list(self.columns)[:3], numbers)
-        return Loaded(truths.label, detections.label, partial(rank_instances, truths, detections, matches))
+        return self.load_shards([Shard("", 0, paths, [None])], numbers, None)
+
+    def load_shards(self, shards: Sequence[Shard], numbers: ClassNumbers, cache: ShardCache | None) -> Loaded:
+        summarise = partial(summarise_instances, columns=list(self.columns)[:3])
+        summaries = (
+            cache.summary(self.name, shard, summarise) if cache else summarise(shard.records)
+            for shard in shards
+        )
+        parts = [
+            InstanceShard.of(summary, shard.first_frame, numbers)
+            for shard, summary in zip(shards, summaries, strict=True)
+        ]
+        return Loaded(
+            np.concatenate([each.true_labels() for each in parts]),
+            np.concatenate([each.predicted_labels() for each in parts]),
+            partial(merge_instances, parts, cache.folder if cache else None),
+        )
 
     def evaluate(self, state: Instances, threshold: Threshold, names: Collection[str]) -> Metrics:
         wanted = [name.partition(".")[2] for name in names]
@@ -158,14 +175,18 @@ class InstanceTask(Task):
             values |= OperatingPoints(state).statistics(threshold)
         return {f"{self.name}.{name}": values[name] for name in wanted}
 
-    def on_frames(self, state: Instances, threshold: Threshold, name: str) -> Callable[[Array], float | None]:
-        """Avoid copying every detection on each call, which would cost more than computing the metric."""
+    def left_out(
+        self, state: Instances, threshold: Threshold, name: str, folds: Array, count: int
+    ) -> list[float | None]:
+        """Avoid copying every detection for each fold, which would cost more than computing the metric."""
         task, _, statistic = name.partition(".")
-        if task == self.name and statistic in _OF_COCO:
-            return coco_statistic_on_frames(state, statistic)
-        if task == self.name and self.metrics[name].at_threshold:
+        if task == self.name and is_average_precision(statistic):
+            return left_out_precision(state, statistic, folds, count)
+        if task == self.name and statistic in _OF_COCO:  # an average recall
+            state = state.with_changes(detections=state.detections.where(state.detections.match > 0))
+        elif task == self.name and self.metrics[name].at_threshold:
             state = state.with_changes(detections=state.detections.where(state.above_threshold(threshold)))
-        return super().on_frames(state, threshold, name)
+        return super().left_out(state, threshold, name, folds, count)
 
     def curves(self, state: Instances) -> Curves | None:
         if not state.object_count():

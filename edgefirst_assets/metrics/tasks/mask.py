@@ -60,4 +60,4 @@ class Mask(InstanceTask):
 
 
 def _masks_of(rows: pl.DataFrame) -> list[dict[str, object]]:
-    return [as_coco_rle(rle, size) for rle, size in rows.select("rle", "size").iter_rows()]
+    return list(map(as_coco_rle, rows["rle"].to_list(), rows["size"].to_numpy().tolist()))

@@ -15,6 +15,7 @@ from edgefirst_assets.metrics.results import Curves, FrameErrors
 from edgefirst_assets.metrics.settings import ScoringSettings
 from edgefirst_assets.metrics.state.kinds import MetricState
 from edgefirst_assets.metrics.state.objects import ObjectQuery
+from edgefirst_assets.metrics.state.shards import Shard, ShardCache
 from edgefirst_assets.metrics.state.vocabulary import ClassNumbers
 from edgefirst_assets.metrics.tasks.family import Metric as Metric
 from edgefirst_assets.metrics.tasks.family import MetricFamily
@@ -134,6 +135,10 @@ class Task(MetricFamily):
     @abstractmethod
     def load(self, paths: Sequence[Records], numbers: ClassNumbers) -> Loaded:
         """Read `columns` from the sessions' records."""
+
+    def load_shards(self, shards: Sequence[Shard], numbers: ClassNumbers, cache: ShardCache | None) -> Loaded:
+        """Do what `load` does. A task with many records overrides this, to merge cached summaries."""
+        return self.load([records for shard in shards for records in shard.records], numbers)
 
     @abstractmethod
     def frame_errors(self, state: Any, threshold: Threshold, frame_count: int) -> tuple[Array, Array, Array]:

@@ -15,6 +15,7 @@ from edgefirst_assets.captures.frames.duplicates import identical_frames
 from edgefirst_assets.errors import describe_error
 from edgefirst_assets.metrics.pooling.pool import ScoredModel, ScoredSession
 from edgefirst_assets.metrics.state.loading import records_table, without_rows
+from edgefirst_assets.metrics.state.shards import ShardCache, forget_other_models
 from edgefirst_assets.metrics.statistics.units import Origin
 from edgefirst_assets.metrics.tasks.registry import all_metrics
 from edgefirst_assets.metrics.validation import validate
@@ -91,7 +92,8 @@ def build_validation(
         for name, each in project_steps.items()
         if each.step.gates and each.state is not State.CURRENT
     ]
-    scored = [_scored_model(model, statuses, leaks, origins) for model in project.models.values()]
+    forget_other_models(project.store.memo, project.config.set, project.models)
+    scored = [_scored_model(project, model, statuses, leaks, origins) for model in project.models.values()]
     validation = validate(
         scored,
         vocabulary=project.vocabulary,
@@ -198,7 +200,7 @@ def _encoded(text: str) -> bytes:
 
 
 def _scored_model(
-    model: ModelSpec, statuses: Statuses, leaks: Leaks, origins: Mapping[str, Origin]
+    project: Project, model: ModelSpec, statuses: Statuses, leaks: Leaks, origins: Mapping[str, Origin]
 ) -> ScoredModel:
     step, sessions = session_metrics_name(model.name), []
     for name, status in statuses.items():
@@ -220,6 +222,7 @@ def _scored_model(
         class_thresholds=model.thresholds.by_class,
         megabytes=model.megabytes,
         max_detections=model.settings.selection.max_detections if model.settings else None,
+        cache=ShardCache(project.store.memo, project.config.set, model.name),
     )
 
 

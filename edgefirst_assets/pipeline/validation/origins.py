@@ -6,15 +6,17 @@ from functools import cached_property
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
 from edgefirst_assets.config import Gate
 from edgefirst_assets.insight.recordings import (
-    CLIP_COLUMNS,
     Clip,
     ClipId,
     Link,
+    Outline,
     clips_of,
     find_links,
+    outlines_of,
     same_photos,
 )
 from edgefirst_assets.insight.settings import LINKS_VERSION
@@ -47,6 +49,9 @@ class _Finder:
         self._project, self._statuses, self._gate = project, statuses, gate
         steps = {name: status.steps.get(SESSION_PROFILE) for name, status in sorted(statuses.items())}
         self._stamps = {name: stamp for name, step in steps.items() if step and (stamp := step.stamp())}
+        self._keys = {
+            name: hash_value([LINKS_VERSION, each.inputs["frames"]]) for name, each in self._stamps.items()
+        }
 
     def origins(self) -> dict[str, Origin]:
         """Number the connected components of a graph of clips, images and the values of `unit`."""
@@ -110,10 +115,7 @@ class _Finder:
     @cached_property
     def _links(self) -> list[Link]:
         """The links between clips. Links between sessions whose frames have not changed are memoised."""
-        memo = self._project.store.memo
-        keys = {
-            name: hash_value([LINKS_VERSION, each.inputs["frames"]]) for name, each in self._stamps.items()
-        }
+        memo, keys = self._project.store.memo, self._keys
         known = memo.get(*_MEMO) or {"keys": {}, "links": []}
         same = {name for name, key in keys.items() if known["keys"].get(name) == key}
         links = [
@@ -132,7 +134,10 @@ class _Finder:
         has_photos = name not in self._stamps or self._stamps[name].summary["has_photos"]
         if not (is_linked and name in self._stamps):
             return Origin(unit, has_photos=has_photos)
-        frames, of_frames = self._profile(name).select("name", "frame", "shot"), defaultdict(list)
+        frames, of_frames = (
+            pl.DataFrame(self._profile(name).select(["name", "frame", "shot"])),
+            defaultdict(list),
+        )
         for frame, number, shot in frames.unique(["name", "shot"], maintain_order=True).iter_rows():
             is_alone = number is None and shot is None and (name, frame) in numbers
             if (group := numbers.get((name, frame if is_alone else shot))) is not None:
@@ -144,7 +149,8 @@ class _Finder:
         ends = link.one, link.other
         rows = same_photos(*map(self._clip, ends))
         names = (
-            self._profile(session)["name"].gather(each) for (session, _), each in zip(ends, rows, strict=True)
+            self._profile(session)["name"].take(each).to_pylist()
+            for (session, _), each in zip(ends, rows, strict=True)
         )
         return (((link.one[0], one), (link.other[0], other)) for one, other in zip(*names, strict=True))
 
@@ -163,13 +169,18 @@ class _Finder:
         return next(each for each in self._clips(clip[0]) if each.id == clip)
 
     def _clips(self, session: str) -> list[Clip]:
-        return clips_of(session, self._profile(session))
+        profile, memo = self._profile(session), self._project.store.memo
+        key, outlines = memo.get("clips", session) or (None, [])
+        if key != self._keys[session]:
+            outlines = outlines_of(profile)
+            memo.put("clips", session, [self._keys[session], outlines])
+        return clips_of(session, profile, [Outline(*each) for each in outlines])
 
-    def _profile(self, session: str) -> pl.DataFrame:
+    def _profile(self, session: str) -> pa.Table:
         step = self._statuses[session].steps[SESSION_PROFILE]
         table = records_table(step.step.output.path)
         step.check_read(stamp_in(table, step.step.output.path))
-        return pl.DataFrame(table.select(CLIP_COLUMNS))
+        return table
 
 
 def _attribute(status: SessionStatus, key: str) -> str | None:
