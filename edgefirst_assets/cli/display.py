@@ -3,7 +3,7 @@
 import contextlib
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -40,6 +40,14 @@ def print_error(text: str) -> None:
 
 def print_json(value: object) -> None:
     print(json.dumps(value, indent=1, default=datetime.isoformat))
+
+
+def print_json_list(items: Iterable[object]) -> None:
+    """Print a JSON list with an item on each line, without holding it whole."""
+    print("[", end="")
+    for number, item in enumerate(items):
+        print("," * bool(number), json.dumps(item, default=datetime.isoformat), sep="\n ", end="")
+    print("\n]")
 
 
 def show_table(rows: "pl.DataFrame") -> None:

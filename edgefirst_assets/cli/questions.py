@@ -1,5 +1,7 @@
 """The commands that query results. They only read the store, and do not import Dagster."""
 
+from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,13 +12,16 @@ from edgefirst_assets.cli.options import AsJson, ConfigFile, Model, Sessions
 from edgefirst_assets.config import config_at, load_config
 from edgefirst_assets.errors import ConfigError
 from edgefirst_assets.pipeline.outputs import check_output
-from edgefirst_assets.storage.store import Store, publish_bytes
+from edgefirst_assets.storage.store import Store, publishing
 from edgefirst_assets.text.wording import counted
 
 if TYPE_CHECKING:
     import polars as pl
 
     from edgefirst_assets.results.results import Results
+    from edgefirst_assets.storage.spool import Spool
+
+    Parts = Iterable[pl.DataFrame]  # of one table
 
 RunId = Annotated[str | None, typer.Option("--run", metavar="ID", help="An earlier run, from `history`.")]
 CsvFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Write all rows to this CSV file.")]
@@ -92,17 +97,21 @@ def errors(
 
     from edgefirst_assets.metrics.state.objects import FALSE_POSITIVE, MISSED
     from edgefirst_assets.results.tables import CHANGES
+    from edgefirst_assets.storage.spool import Spool
 
     results, outcomes = _results(config, run), outcome or [MISSED, FALSE_POSITIVE]
-    if set(outcomes).isdisjoint(CHANGES):
-        rows = results.objects(model, task=task, label=label, outcome=outcomes, cause=cause, session=session)
-    elif set(outcomes) <= set(CHANGES):
-        rows = results.changes(model, task=task, label=label, cause=cause, session=session)
-        rows = rows.filter(pl.col("change").is_in(outcomes))
-    else:
+    if not (set(outcomes).isdisjoint(CHANGES) or set(outcomes) <= set(CHANGES)):
         raise ConfigError("`lost` and `gained` compare two models. Do not mix them with other outcomes.")
-    if not _export_rows(rows, config, csv, as_json=as_json):
-        _show_objects(rows)
+
+    def read(some: list[str]) -> pl.DataFrame:
+        if outcomes[0] not in CHANGES:
+            return results.objects(model, task=task, label=label, outcome=outcomes, cause=cause, session=some)
+        rows = results.changes(model, task=task, label=label, cause=cause, session=some)
+        return rows.filter(pl.col("change").is_in(outcomes))
+
+    parts = Spool(map(read, results.session_batches(model, session)))
+    if not _export_rows(parts, config, csv, as_json=as_json):
+        _show_objects(parts)
 
 
 def suspects(
@@ -116,8 +125,8 @@ def suspects(
 ) -> None:
     """List the labels that the models suggest are wrong, the likeliest first. No label is changed."""
     rows = _results(config, None).suspects(kind=kind, session=session)
-    if not _export_rows(rows, config, csv, as_json=as_json):
-        _show_rows(rows.drop("box", "suggested_box"), "suspect", "kind")
+    if not _export_rows([rows], config, csv, as_json=as_json):
+        _show_rows([rows.drop("box", "suggested_box")], "suspect", "kind")
         display.say("`edgefirst-assets explore` shows each with its picture.")
 
 
@@ -133,7 +142,7 @@ def profiles(
     flat = rows.with_columns(
         pl.col("reasons").list.join(" "), pl.col("classes").list.eval(mix).list.join(", ")
     )
-    if not _export_rows(rows, config, csv, as_json=as_json, for_csv=flat):
+    if not _export_rows([rows], config, csv, as_json=as_json, for_csv=[flat]):
         display.show_table(rows.select(_PROFILE_SHOWN))
         for name, reasons in rows.filter("drifted").select("session", "reasons").rows():
             display.say("\n  ".join([f"\n{name}", *reasons]))
@@ -173,44 +182,44 @@ def _results(config: Path | None, run: str | None) -> "Results":
 
 
 def _export_rows(
-    rows: "pl.DataFrame",
-    config: Path | None,
-    csv: Path | None,
-    *,
-    as_json: bool,
-    for_csv: "pl.DataFrame | None" = None,
+    parts: "Parts", config: Path | None, csv: Path | None, *, as_json: bool, for_csv: "Parts | None" = None
 ) -> bool:
     """Write the rows as CSV, print them as JSON, or both. Return False if neither was requested."""
-    from edgefirst_assets.results.spreadsheet import as_csv, is_our_csv
+    from edgefirst_assets.results.spreadsheet import csv_parts, is_our_csv
 
     if csv is not None:
         check_output(
             csv, config_at(config), is_replaceable=is_our_csv, kind="a table that edgefirst-assets wrote"
         )
-        publish_bytes(csv, as_csv(rows if for_csv is None else for_csv))
+        with publishing(csv) as partial, partial.open("wb") as file:
+            file.writelines(csv_parts(for_csv or parts))
     if as_json:
-        display.print_json(rows.to_dicts())
+        display.print_json_list(row for rows in parts for row in rows.iter_rows(named=True))
     elif csv is not None:
-        display.say(f"Wrote {counted(rows.height, 'row')} to {csv}")
+        display.say(f"Wrote {counted(sum(rows.height for rows in parts), 'row')} to {csv}")
     return as_json or csv is not None
 
 
-def _show_objects(rows: "pl.DataFrame") -> None:
-    shown = [name for name in _SHOWN if name in rows and (name != "count" or (rows[name] != 1).any())]
-    _show_rows(rows.select(shown), "row", "cause")
+def _show_objects(parts: "Spool") -> None:
+    has_counts = any((rows["count"] != 1).any() for rows in parts)
+    shown = [name for name in _SHOWN if name in parts[0] and (name != "count" or has_counts)]
+    _show_rows((rows.select(shown) for rows in parts), "row", "cause")
 
 
-def _show_rows(rows: "pl.DataFrame", noun: str, counted_by: str) -> None:
-    if rows.height:
-        display.show_table(rows.head(_LISTED_ROWS))
+def _show_rows(parts: "Parts", noun: str, counted_by: str) -> None:
+    import polars as pl
+
+    first, counts, total = list[pl.DataFrame](), Counter[str](), 0
+    for rows in parts:
+        first.append(rows.head(max(_LISTED_ROWS - total, 0)))
+        counts.update(dict(rows[counted_by].drop_nulls().value_counts().rows()))
+        total += rows.height
+    if total:
+        display.show_table(pl.concat(first))
         display.say("")
-    counts = (
-        rows[counted_by]
-        .drop_nulls()
-        .value_counts(name="rows")
-        .sort("rows", counted_by, descending=[True, False])
+    split = ", ".join(
+        f"{counts[value]:,} {value}" for value in sorted(counts, key=lambda each: (-counts[each], each))
     )
-    split = ", ".join(f"{count:,} {value}" for value, count in counts.rows())
-    display.say(f"{counted(rows.height, noun)}{f': {split}' if split else ''}.")
-    if rows.height > _LISTED_ROWS:
+    display.say(f"{counted(total, noun)}{f': {split}' if split else ''}.")
+    if total > _LISTED_ROWS:
         display.say(f"The first {_LISTED_ROWS} are shown. --csv FILE writes them all.")

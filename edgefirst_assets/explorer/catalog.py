@@ -1,8 +1,8 @@
-"""One run's tables of objects, held compactly in memory so that any filter is fast."""
+"""One run's tables of objects, read once and kept in temporary files so that any filter is fast."""
 
 import threading
-from collections import defaultdict
-from functools import cached_property, lru_cache
+from collections.abc import Callable
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import polars as pl
@@ -14,10 +14,10 @@ from edgefirst_assets.metrics.tasks.registry import all_tasks
 from edgefirst_assets.report.sections.timelines import sessions_by_tracks
 from edgefirst_assets.results.results import Results
 from edgefirst_assets.results.tables import tracking_task
+from edgefirst_assets.storage.spool import Spool
 from edgefirst_assets.text.wording import some_of
 
 _TABLES_HELD = 4
-_SESSIONS_AT_ONCE = 10
 _COMPACT: dict[Any, Any] = {
     **dict.fromkeys(("session", "name", "label", "predicted_label", "group", "degradation"), pl.Categorical),
     "outcome": pl.Enum(OUTCOMES),
@@ -33,9 +33,7 @@ class Catalog:
         self.sessions = {each.name: each for each in self.result.sessions}
         self.gate = self.result.validation.gate
         self.scored = [name for name, model in self.models.items() if model.tasks]
-        # There is one lock per table, so that two requests never both read a large one.
-        self._locks: defaultdict[object, threading.Lock] = defaultdict(threading.Lock)
-        self._table = lru_cache(_TABLES_HELD)(self._read)
+        self._table = lru_cache(_TABLES_HELD)(self._new_table)
 
     def model(self, name: str | None) -> str:
         """Check a model's name and return it.
@@ -74,31 +72,42 @@ class Catalog:
             else None
         )
 
-    def objects(self, model: str, task: str, *, changes: bool = False) -> pl.DataFrame:
-        with self._locks[model, task, changes]:
-            return self._table(model, task, changes)
+    def objects(self, model: str, task: str, *, changes: bool = False) -> "ObjectTable":
+        return self._table(model, task, changes)
 
     def warm_up(self) -> None:
         if self.scored:
             task = self.tasks(model := self.model(None))[0]
-            self.objects(model, task)
+            self.objects(model, task).read_all()
             if baseline := self.baseline_for(model, task):
-                self.objects(model, task, changes=True)
-                self.objects(baseline, task)
+                self.objects(model, task, changes=True).read_all()
+                self.objects(baseline, task).read_all()
 
-    def _read(self, model: str, task: str, changes: bool) -> pl.DataFrame:
-        """Read a table a few sessions at a time, since it is several times larger before it is compacted."""
-        baseline = self.baseline_for(model, task)
+    def _new_table(self, model: str, task: str, changes: bool) -> "ObjectTable":
+        baseline, results = self.baseline_for(model, task), self.results
         if changes and baseline is None:
             raise ConfigError(f"`{model}` has no baseline, so it has no lost or gained objects.")
-        sessions = self.results.sessions(model)
-        if changes:
-            sessions = [each for each in sessions if each in self.results.sessions(baseline)]
-        parts = []
-        for start in range(0, len(sessions) or 1, _SESSIONS_AT_ONCE):
-            some = sessions[start : start + _SESSIONS_AT_ONCE]
-            if changes:
-                parts.append(self.results.changes(model, baseline, task=task, session=some).cast(_COMPACT))
-            else:
-                parts.append(self.results.objects(model, task=task, session=some).cast(_COMPACT))
-        return pl.concat(parts, rechunk=False)
+        read = partial(results.changes, model, baseline) if changes else partial(results.objects, model)
+        return ObjectTable(results.session_batches(model), lambda some: read(task=task, session=some))
+
+
+class ObjectTable:
+    """A table of objects, with a part for each batch of sessions. A part is read when it is first needed."""
+
+    def __init__(self, batches: list[list[str]], read: Callable[[list[str]], pl.DataFrame]) -> None:
+        self.batches, self._read = batches, read
+        self._spool, self._places = Spool(), dict[int, int]()
+        self._locks = [threading.Lock() for _ in batches]  # so that two requests never both read a part
+
+    def part(self, batch: int) -> pl.DataFrame:
+        return self._spool[self._place_of(batch)]
+
+    def read_all(self) -> None:
+        for batch in range(len(self.batches)):
+            self._place_of(batch)
+
+    def _place_of(self, batch: int) -> int:
+        with self._locks[batch]:
+            if batch not in self._places:
+                self._places[batch] = self._spool.append(self._read(self.batches[batch]).cast(_COMPACT))
+            return self._places[batch]

@@ -1,7 +1,7 @@
 """The filters that choose which objects a view shows. They are all kept in the URL."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlencode
@@ -80,9 +80,13 @@ class View:
     def baseline(self) -> str | None:
         return self.catalog.baseline_for(self.model, self.task)
 
-    def rows(self) -> pl.DataFrame:
+    def __iter__(self) -> Iterator[pl.DataFrame]:
+        """Yield the chosen objects in one or more parts, each of whole sessions."""
         table = self.catalog.objects(self.model, self.task, changes="change" in self.filters)
-        return table.filter(True, *(self._test(table, key, values) for key, values in self.filters.items()))
+        named = set(self.filters.get("session", ()))
+        wanted = [at for at, batch in enumerate(table.batches) if not named or named.intersection(batch)]
+        for rows in map(table.part, wanted or [0]):
+            yield rows.filter(True, *(self._test(rows, key, values) for key, values in self.filters.items()))
 
     def choices(self) -> dict[str, list[str]]:
         """Return the values that each filter offers. Filters without values are left out."""

@@ -6,9 +6,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 
-import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from edgefirst_assets.buckets.paths import Place
 from edgefirst_assets.captures.files.source import SessionSource
@@ -21,7 +19,7 @@ from edgefirst_assets.captures.frames.loading import (
 )
 from edgefirst_assets.concurrency.threads import parallel_map
 from edgefirst_assets.errors import EdgeFirstError, SessionChangedError, SessionError
-from edgefirst_assets.imaging.geometry import Transform
+from edgefirst_assets.imaging.geometry import Fitted
 from edgefirst_assets.insight.sample import FrameId
 from edgefirst_assets.pipeline.names import ANNOTATIONS
 from edgefirst_assets.pipeline.planning import session_plan
@@ -33,7 +31,7 @@ from edgefirst_assets.storage.hashing import signature
 from edgefirst_assets.storage.tables import read_table
 
 Box = Sequence[float] | None  # None for the whole frame
-Seen = tuple[NDArray[np.uint8], Transform] | str  # or why it cannot be shown
+Seen = Fitted | str  # or why it cannot be shown
 
 _THUMBNAIL_SIDE = 360
 _OPEN_SESSIONS = 4

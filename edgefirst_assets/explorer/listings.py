@@ -1,8 +1,10 @@
 """Data for the explorer's long tables: pagination, session states, profiles, frame orders and findings."""
 
 import math
+import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import polars as pl
 
@@ -57,6 +59,37 @@ class Page:
 
     def cut(self, rows: pl.DataFrame) -> list[dict[str, Any]]:
         return rows.slice((self.number - 1) * self.size, self.size).to_dicts()
+
+
+@dataclass(frozen=True)
+class ObjectListing:
+    """One page of a table of objects, and the totals of the whole table."""
+
+    page: Page
+    rows: list[dict[str, Any]]
+    outcomes: dict[str, int]
+    causes: dict[str, int]
+    truths: int  # objects, or for a class map the pairs of a frame and a class
+
+    @classmethod
+    def of(cls, parts: Iterable[pl.DataFrame], asked: str | None, size: int, *, is_of_pixels: bool) -> Self:
+        """Go through the parts once, and keep only the last `size` rows up to the end of the page."""
+        end, total, truths = Page.of(asked, size, sys.maxsize).number * size, 0, 0
+        kept, counts = list[pl.DataFrame](), list[pl.DataFrame]()
+        for rows in parts:
+            kept = [pl.concat([*kept, rows.head(max(end - total, 0)).tail(size)]).tail(size)]
+            total += rows.height
+            truths += rows.select("session", *FRAME_KEY, "label").n_unique() if is_of_pixels else rows.height
+            counts.append(rows.group_by("outcome", "cause").agg(pl.col("count").sum()))
+        outcomes, causes = (
+            dict(
+                pl.concat(counts).group_by(column).agg(pl.col("count").sum()).drop_nulls().sort(column).rows()
+            )
+            for column in ("outcome", "cause")
+        )
+        page = Page.of(asked, size, total)
+        shown = kept[0].tail(min(end, total) - (page.number - 1) * size)
+        return cls(page, shown.to_dicts(), outcomes, causes, truths)
 
 
 def sessions_by(profiles: pl.DataFrame, measure: str | None) -> pl.DataFrame:

@@ -4,8 +4,6 @@ from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
-import polars as pl
-
 from edgefirst_assets.errors import StoreError
 from edgefirst_assets.explorer.catalog import Catalog
 from edgefirst_assets.explorer.filters import View
@@ -16,7 +14,7 @@ from edgefirst_assets.report.lineup import MetricRow, metric_row
 from edgefirst_assets.report.sections.confusion import confusion_matrix
 from edgefirst_assets.report.sections.gauges import gauges_of
 from edgefirst_assets.report.sections.headline import Headline, headline_of
-from edgefirst_assets.results.counts import confusion_cells
+from edgefirst_assets.results.counts import change_counts, confusion_cells, outcome_counts
 from edgefirst_assets.results.tables import GAINED, LOST
 from edgefirst_assets.schema.columns import Kind
 
@@ -84,12 +82,12 @@ def _slices(
 def _classes(view: View) -> list[tuple[str, dict[str, int]]]:
     """Return each class's outcome counts, ordered by lost objects and then by errors."""
     counts: defaultdict[str, dict[str, int]] = defaultdict(lambda: dict.fromkeys((*_TALLIES, IGNORED), 0))
-    for column in ("outcome", *(["change"] if view.baseline else [])):
-        table = view.catalog.objects(view.model, view.task, changes=column == "change")
-        for label, what, count in (
-            table.group_by("label", column).agg(pl.col("count").sum()).drop_nulls().rows()
-        ):
-            counts[label][what] = count
+    tables = view.catalog.results.tables
+    rows = outcome_counts(tables, view.model, view.task).drop("predicted").drop_nulls().rows()
+    if view.baseline:
+        rows += change_counts(tables, view.model, view.baseline, view.task).rows()
+    for label, what, count in rows:
+        counts[label][what] += count
     return sorted(
         counts.items(), key=lambda row: (-row[1][LOST], -row[1][MISSED] - row[1][FALSE_POSITIVE], row[0])
     )

@@ -3,7 +3,7 @@
 import contextlib
 import html
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -27,6 +27,7 @@ from edgefirst_assets.explorer.frames import Frames, frames_in, index_of, why_go
 from edgefirst_assets.explorer.layers import FrameLayers
 from edgefirst_assets.explorer.listings import (
     ORDER_OF_MEASURE,
+    ObjectListing,
     Page,
     findings_of,
     frame_measures,
@@ -77,28 +78,13 @@ class Pages:
 
     def objects(self, request: Request) -> Response:
         view = self._view(request)
-        rows = view.rows()
-        page = Page.of(request.query_params.get("page"), _OBJECTS_PER_PAGE, rows.height)
-        outcomes, causes = (
-            dict(rows.group_by(column).agg(pl.col("count").sum()).drop_nulls().sort(column).rows())
-            for column in ("outcome", "cause")
-        )
-        is_of_pixels = all_tasks()[view.task].unit == "pixel"
-        truths = rows.select("session", "name", "frame", "label").n_unique() if is_of_pixels else rows.height
-        tiles = object_tiles(self.watcher.project, self._frames, view, page.cut(rows))
-        return self._page(
-            "objects",
-            view=view,
-            page=page,
-            tiles=tiles,
-            outcomes=outcomes,
-            causes=causes,
-            truths=truths,
-            is_of_pixels=is_of_pixels,
-        )
+        is_of_pixels, asked = all_tasks()[view.task].unit == "pixel", request.query_params.get("page")
+        listing = ObjectListing.of(view, asked, _OBJECTS_PER_PAGE, is_of_pixels=is_of_pixels)
+        tiles = object_tiles(self.watcher.project, self._frames, view, listing.rows)
+        return self._page("objects", view=view, tiles=tiles, is_of_pixels=is_of_pixels, **vars(listing))
 
     def objects_csv(self, request: Request) -> Response:
-        return _download("objects.csv", self._view(request).rows())
+        return _download("objects.csv", self._view(request))
 
     def frame(self, request: Request) -> Response:
         self.watcher.refresh()
@@ -238,7 +224,7 @@ class Pages:
         )
 
     def suspects_csv(self, request: Request) -> Response:
-        return _download("suspects.csv", self._suspects(request))
+        return _download("suspects.csv", [self._suspects(request)])
 
     def history(self, request: Request) -> Response:
         self.watcher.refresh()
@@ -337,9 +323,9 @@ def _with_notice(report: str, notice: str) -> str:
     return report.replace("<title>", "<title>Not current · ", 1).replace("<body>", f"<body>{banner}", 1)
 
 
-def _download(name: str, rows: pl.DataFrame) -> Response:
+def _download(name: str, parts: Iterable[pl.DataFrame]) -> Response:
     headers = {"Content-Disposition": f'attachment; filename="{name}"'}
-    return StreamingResponse(csv_parts(rows), media_type="text/csv", headers=headers)
+    return StreamingResponse(csv_parts(parts), media_type="text/csv", headers=headers)
 
 
 def _frame_id(asked: Mapping[str, str]) -> FrameId:

@@ -1,6 +1,5 @@
-"""Aggregates of the objects tables: the confusion matrix, and the objects that a candidate has lost."""
+"""Aggregates of the objects tables: outcomes, the confusion matrix, and what a candidate has lost."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 from typing import Any
@@ -12,26 +11,38 @@ from edgefirst_assets.metrics.results import ConfusionCell, GateResult, LostObje
 from edgefirst_assets.metrics.state.objects import FALSE_POSITIVE, IGNORED, MISSED
 from edgefirst_assets.metrics.tasks.instance_task import InstanceTask
 from edgefirst_assets.metrics.tasks.registry import all_tasks
+from edgefirst_assets.metrics.tasks.task import Task
 from edgefirst_assets.results.run_result import SessionSummary
 from edgefirst_assets.results.tables import GAINED, LOST, ObjectTables, with_attribute, with_value
 
 _MAX_LOST_SHOWN = 100
+_COUNT = pl.col("count").cast(pl.Int64).sum()
+
+
+def outcome_counts(tables: ObjectTables, model: str, task: str) -> pl.DataFrame:
+    """Return the `count` of objects for each `label`, `outcome` and `predicted` class."""
+    is_missed, is_confused = pl.col("outcome") == MISSED, pl.col("cause").eq_missing("wrong_class")
+    predicted = pl.when(~is_missed | is_confused).then("predicted_label").alias("predicted")
+
+    def count(sessions: list[str]) -> pl.DataFrame:
+        objects = tables.objects(model, all_tasks()[task], sessions)
+        return objects.group_by("session", "label", "outcome", predicted).agg(_COUNT)
+
+    rows = tables.by_session(["outcomes", task], [model], count)
+    return rows.group_by("label", "outcome", "predicted").agg(_COUNT)
 
 
 def confusion_cells(tables: ObjectTables, model: str, task: str) -> list[ConfusionCell]:
     """Count each row of the table of objects in one cell, so that a cell's objects can be listed."""
-    is_missed, is_confused = pl.col("outcome") == MISSED, pl.col("cause").eq_missing("wrong_class")
+    rows = outcome_counts(tables, model, task).filter(pl.col("outcome") != IGNORED)
     truth = pl.when(pl.col("outcome") != FALSE_POSITIVE).then("label").alias("truth")
-    predicted = pl.when(~is_missed | is_confused).then("predicted_label").alias("predicted")
+    cells = rows.group_by(truth, "predicted").agg(_COUNT).rows()
+    return [ConfusionCell(*cell) for cell in sorted(cells, key=lambda cell: str(cell[:2]))]
 
-    def count(sessions: list[str]) -> pl.DataFrame:
-        objects = tables.objects(model, all_tasks()[task], sessions).filter(pl.col("outcome") != IGNORED)
-        return objects.group_by("session", truth, predicted).agg(pl.col("count").sum())
 
-    counts = Counter[tuple[str | None, str | None]]()
-    for row in tables.by_session(["confusion", task], [model], count):
-        counts[row["truth"], row["predicted"]] += row["count"]
-    return [ConfusionCell(*pair, counts[pair]) for pair in sorted(counts, key=str)]
+def change_counts(tables: ObjectTables, candidate: str, baseline: str, task: str) -> pl.DataFrame:
+    """Return the `count` of objects for each `label` and `change` against the baseline."""
+    return _counts_of(_change_summary(tables, candidate, baseline, all_tasks()[task], {}, ()))
 
 
 def with_lost_objects(
@@ -65,18 +76,43 @@ def _with_losses(
     task = next((each for each in shared if isinstance(each, InstanceTask)), None)
     if task is None or gate.baseline is None:
         return replace(gate, lost=[], lost_count=0, gained_count=0, lost_by_class={})
-    baseline = gate.baseline
+    rows = _change_summary(tables, gate.candidate, gate.baseline, task, where, sessions)
+    lost, gained = (
+        dict(_counts_of(rows).filter(change=change).select("label", "count").rows())
+        for change in (LOST, GAINED)
+    )
+    clearest = rows.filter(pl.col("change").is_null()).sort("margin", descending=True, maintain_order=True)
+    return replace(
+        gate,
+        lost=[_lost_object(row) for row in clearest.head(_MAX_LOST_SHOWN).iter_rows(named=True)],
+        lost_count=sum(lost.values()),
+        gained_count=sum(gained.values()),
+        lost_by_class=lost,
+    )
+
+
+def _change_summary(
+    tables: ObjectTables,
+    candidate: str,
+    baseline: str,
+    task: Task,
+    where: Where,
+    sessions: Sequence[SessionSummary],
+) -> pl.DataFrame:
+    """Return each session's counts of changes, and its clearest lost objects, which have no `change`."""
     # A loss is clearer the higher the baseline scored the object, and the lower the candidate did.
     margin = pl.col("baseline_score") - pl.when(cause="low_score").then("score").otherwise(0)
 
     def summarise(some: list[str]) -> pl.DataFrame:
-        rows = tables.changes(gate.candidate, baseline, task, some)
+        rows = tables.changes(candidate, baseline, task, some)
         for key, values in where.items():
             is_own = key in BUILT_IN_KEYS
             rows = rows.filter(
                 with_value(rows, key, values) if is_own else with_attribute(sessions, key, values)
             )
-        counts = rows.group_by("session", "change", "label", maintain_order=True).len()
+        counts = rows.group_by("session", "change", "label", maintain_order=True).agg(_COUNT)
+        if not isinstance(task, InstanceTask):
+            return counts
         lost = rows.filter(change=LOST).with_columns(margin=margin, box_pixels="box", candidate_score="score")
         lost = lost.filter(margin.rank("ordinal", descending=True).over("session") <= _MAX_LOST_SHOWN)
         return pl.concat(
@@ -84,20 +120,11 @@ def _with_losses(
         )
 
     attributes = {each.name: each.attributes for each in sessions} if where else None
-    rows = tables.by_session(["lost", task.name, where, attributes], [gate.candidate, baseline], summarise)
-    counts = {change: Counter[str]() for change in (LOST, GAINED)}
-    for row in rows:
-        if row["change"]:
-            counts[row["change"]][row["label"]] += row["len"]
-    clearest = sorted((row for row in rows if not row["change"]), key=lambda row: -row["margin"])
-    lost = [_lost_object(row) for row in clearest[:_MAX_LOST_SHOWN]]
-    return replace(
-        gate,
-        lost=lost,
-        lost_count=counts[LOST].total(),
-        gained_count=counts[GAINED].total(),
-        lost_by_class=dict(counts[LOST]),
-    )
+    return tables.by_session(["lost", task.name, where, attributes], [candidate, baseline], summarise)
+
+
+def _counts_of(summary: pl.DataFrame) -> pl.DataFrame:
+    return summary.drop_nulls("change").group_by("label", "change", maintain_order=True).agg(_COUNT)
 
 
 def _lost_object(row: Mapping[str, Any]) -> LostObject:

@@ -25,6 +25,8 @@ from edgefirst_assets.text.wording import nearest, some_of
 
 Choice = str | Collection[str] | None  # one value, several, or all
 
+_FRAMES_PER_BATCH = 20_000
+
 
 class Results:
     """The results of a run, as `run`, `open_results`, `evaluate` and `Evaluator.compute` return them."""
@@ -117,6 +119,18 @@ class Results:
     def sessions(self, model: str | None = None) -> list[str]:
         """Return the names of the sessions that a model was scored on."""
         return sorted(self._kept(model)[1].sessions)
+
+    def session_batches(self, model: str | None = None, session: Choice = None) -> list[list[str]]:
+        """Return a model's sessions in batches, to read a large archive's objects a part at a time."""
+        frames = {each.name: each.frames for each in self.result.sessions}
+        batches: list[list[str]] = [[]]
+        held = 0
+        for name in _sessions(self._kept(model)[1], session):
+            if held >= _FRAMES_PER_BATCH:
+                batches, held = [*batches, []], 0
+            batches[-1].append(name)
+            held += frames.get(name, 0)
+        return batches
 
     def objects(
         self,

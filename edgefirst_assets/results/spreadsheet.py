@@ -1,8 +1,9 @@
 """Writing tables as CSV that a spreadsheet displays without altering the values."""
 
 import codecs
+import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import polars as pl
@@ -11,11 +12,12 @@ import polars.selectors as cs
 _BOX = ("left", "top", "width", "height")
 _FORMULA = r"^(\s*[=+\-@\uFF1D\uFF0B\uFF0D\uFF20]|[\t\r\n])"
 _ROWS_AT_ONCE = 50_000
+_TEXTS = cs.string(include_categorical=True) | cs.enum()
 _HEADING = re.compile(rb'"session"(,"[\w.]+")*,"(outcome|kind|drifted)"(,"[\w.]+")+\n')
 
 
 def as_csv(table: pl.DataFrame) -> bytes:
-    return b"".join(csv_parts(table))
+    return b"".join(csv_parts([table]))
 
 
 def is_our_csv(path: Path) -> bool:
@@ -29,21 +31,25 @@ def is_our_csv(path: Path) -> bool:
         return bool(_HEADING.fullmatch(file.readline(4096).removeprefix(codecs.BOM_UTF8)))
 
 
-def csv_parts(table: pl.DataFrame) -> Iterator[bytes]:
-    """Yield the table as chunks of CSV.
+def csv_parts(parts: Iterable[pl.DataFrame]) -> Iterator[bytes]:
+    """Return a table, which comes in one or more parts, as chunks of CSV. `parts` is iterated twice.
 
     Text that would start a formula is prefixed with an apostrophe. A box becomes four columns, and a list
     becomes one.
     """
-    texts = cs.string(include_categorical=True) | cs.enum()
     # Without a byte order mark, Excel reads the file in the system's own encoding.
-    if not all(str(text).isascii() for column in table.select(texts) for text in column.unique()):
-        yield codecs.BOM_UTF8
-    columns = [part for name in table.columns for part in _columns(name, table.schema[name])]
-    for start in range(0, table.height or 1, _ROWS_AT_ONCE):
-        rows = table.slice(start, _ROWS_AT_ONCE).select(columns)
-        safe = rows.with_columns(texts.cast(pl.String).str.replace(_FORMULA, "'${1}"))
-        yield safe.write_csv(quote_style="non_numeric", include_header=not start).encode()
+    is_ascii = all(
+        str(text).isascii() for table in parts for column in table.select(_TEXTS) for text in column.unique()
+    )
+    slices = (rows for table in parts for rows in [*table.iter_slices(_ROWS_AT_ONCE)] or [table])
+    chunks = (_as_csv(rows, has_heading=not number) for number, rows in enumerate(slices))
+    return itertools.chain([] if is_ascii else [codecs.BOM_UTF8], chunks)
+
+
+def _as_csv(table: pl.DataFrame, *, has_heading: bool) -> bytes:
+    rows = table.select(part for name, dtype in table.schema.items() for part in _columns(name, dtype))
+    safe = rows.with_columns(_TEXTS.cast(pl.String).str.replace(_FORMULA, "'${1}"))
+    return safe.write_csv(quote_style="non_numeric", include_header=has_heading).encode()
 
 
 def _columns(name: str, dtype: pl.DataType) -> list[pl.Expr]:

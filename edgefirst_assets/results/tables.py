@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -37,6 +37,7 @@ TIMELINE = schema_of(OBJECT_COLUMNS | {name: TASK_COLUMNS[name] for name in ("tr
 RecordsOf = Callable[[str, str], pa.Table]  # by model and session
 
 _FRAMES_AT_ONCE, _SESSIONS_AT_ONCE = 10_000, 20
+_COUNTS, _OWNERS = "object-tables", pl.Schema({"session": pl.String(), "key": pl.String()})
 _OF_FRAME = ("name", "frame", "group", "degradation")
 
 CHANGES = LOST, GAINED = "lost", "gained"
@@ -132,7 +133,7 @@ class ObjectTables:
 
     def by_session(
         self, question: object, models: Sequence[str], rows_of: Callable[[list[str]], pl.DataFrame]
-    ) -> list[dict[str, Any]]:
+    ) -> pl.DataFrame:
         """Return the few rows that `rows_of` gives for each session that all of `models` were scored on.
 
         They are cached under `question`, so that adding a session reads only that session's objects.
@@ -149,15 +150,20 @@ class ObjectTables:
             )
             for session in sorted(set.intersection(*(set(each.sessions) for each in kept)))
         }
-        known = (self._memo and self._memo.get("object-counts", name)) or {}
-        found = {key: known.get(key, []) for key in keys.values()}
+        stored = self._memo and self._memo.get_bytes(_COUNTS, name)
+        parts = [pl.read_ipc(stored).filter(pl.col("key").is_in(list(keys.values())))] if stored else []
+        known = set(parts[0]["key"].unique()) if parts else set()
         new = [session for session, key in keys.items() if key not in known]
-        for start in range(0, len(new), _SESSIONS_AT_ONCE):
-            for row in rows_of(new[start : start + _SESSIONS_AT_ONCE]).iter_rows(named=True):
-                found[keys[row["session"]]].append(row)
+        for start in range(0, len(new) or not parts, _SESSIONS_AT_ONCE):
+            some = new[start : start + _SESSIONS_AT_ONCE]
+            owners = pl.DataFrame([some, [keys[each] for each in some]], _OWNERS, orient="col")
+            # A session without rows keeps one, which shows that it has been counted.
+            rows = rows_of(some).with_columns(is_row=True)
+            parts.append(owners.join(rows, on="session", how="left", maintain_order="left_right"))
+        rows = pl.concat(parts).sort("session", maintain_order=True)
         if self._memo and new:
-            self._memo.put("object-counts", name, found)
-        return [row for rows in found.values() for row in rows]
+            self._memo.put_bytes(_COUNTS, name, rows.write_ipc(None, compression="lz4").getvalue())
+        return rows.filter("is_row").drop("key", "is_row")
 
     def _objects(
         self,

@@ -23,20 +23,26 @@ def _hash_if_small(path: Place, stat: os.stat_result) -> str | None:
 
 @dataclass(frozen=True)
 class Memo:
-    """JSON values by topic and name. Entries are checksummed, so a torn write reads as absent."""
+    """JSON values or bytes, by topic and name. Entries are checksummed, so a torn write reads as absent."""
 
     folder: Path
 
     def get(self, topic: str, name: str) -> Any:
+        body = self.get_bytes(topic, name)
+        return None if body is None else json.loads(body)
+
+    def put(self, topic: str, name: str, value: object) -> None:
+        self.put_bytes(topic, name, json.dumps(value).encode())
+
+    def get_bytes(self, topic: str, name: str) -> bytes | None:
         try:
             checksum, _, body = self._path(topic, name).read_bytes().partition(b"\n")
         except OSError:
             return None
-        return json.loads(body) if hash_bytes(body).encode() == checksum else None
+        return body if hash_bytes(body).encode() == checksum else None
 
-    def put(self, topic: str, name: str, value: object) -> None:
+    def put_bytes(self, topic: str, name: str, body: bytes) -> None:
         path = self._path(topic, name)
-        body = json.dumps(value).encode()
         # On a full or read-only disk, the value is simply not cached.
         with contextlib.suppress(OSError):
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -79,11 +85,10 @@ class Memo:
 class ReadOnlyMemo(Memo):
     """A memo that reads the folder, but keeps new entries in memory only."""
 
-    learnt: dict[tuple[str, str], str] = field(default_factory=dict, compare=False)
+    learnt: dict[tuple[str, str], bytes] = field(default_factory=dict, compare=False)
 
-    def get(self, topic: str, name: str) -> Any:
-        body = self.learnt.get((topic, name))
-        return super().get(topic, name) if body is None else json.loads(body)
+    def get_bytes(self, topic: str, name: str) -> bytes | None:
+        return self.learnt.get((topic, name)) or super().get_bytes(topic, name)
 
-    def put(self, topic: str, name: str, value: object) -> None:
-        self.learnt[topic, name] = json.dumps(value)
+    def put_bytes(self, topic: str, name: str, body: bytes) -> None:
+        self.learnt[topic, name] = body
