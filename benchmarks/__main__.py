@@ -12,7 +12,7 @@ from benchmarks.archive import archive, large_archive
 from benchmarks.bucket import bucket
 from benchmarks.caching import caching
 from benchmarks.diagnosis import diagnosis
-from benchmarks.first_run import CASES, first_run, splitting, validator
+from benchmarks.first_run import CASES, first_run, memory, splitting, validator
 from benchmarks.label_mistakes import suspects
 from benchmarks.limits import crowds, refusals
 from benchmarks.measuring import SHARED
@@ -29,6 +29,7 @@ PARTS = {
             validator,
             profiler,
             splitting,
+            memory,
             caching,
             archive,
             large_archive,

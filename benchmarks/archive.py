@@ -57,17 +57,18 @@ def archive(scratch: Path, repeats: int) -> None:
     own = in_turn({"one such session alone": lambda: from_empty_store(single)}, repeats)[
         "one such session alone"
     ]
-    for config, allowance in ((MODELS, 10), (MODELS + GATE, 4)):
+    for config in (MODELS, MODELS + GATE):
         (whole / "edgefirst-assets.toml").write_text(config)
         print(f"  {'with' if GATE in config else 'without'} a gate:")
+        measure(STOCK, whole)  # a new gate has first to compare all sessions with each other
         changes = in_turn({"session added": partial(add_session, whole), "label fixed": fix_label}, repeats)
         for name, change in changes.items():
             judge(
                 f"{name}, seconds beyond the session's own cost",
                 change.seconds - own.seconds,
-                at_most=allowance,
+                at_most=3,
             )
-        judge("the roll-up's heap in MB", max(change.heap_mb for change in changes.values()), at_most=2000)
+        judge("the roll-up's heap in MB", max(change.heap_mb for change in changes.values()), at_most=1500)
     listing(whole, repeats)
     exploring(whole)
 
@@ -87,8 +88,8 @@ def large_archive(scratch: Path, repeats: int) -> None:
         },
         repeats,
     ).values()
-    judge("seconds beyond the session's own cost", added.seconds - own.seconds, at_most=40)
-    judge("the roll-up's heap in MB", added.heap_mb, at_most=2000)
+    judge("seconds beyond the session's own cost", added.seconds - own.seconds, at_most=20)
+    judge("the roll-up's heap in MB", added.heap_mb, at_most=1500)
 
 
 def add_session(project: Path) -> Measurement:

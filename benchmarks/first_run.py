@@ -1,4 +1,4 @@
-"""The stock command from an empty store, against edgefirst-validator and the floor."""
+"""Runs from an empty store, against edgefirst-validator and the floor."""
 
 import json
 import shutil
@@ -7,7 +7,16 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from benchmarks.measuring import CHECKOUT, SHARED, VALIDATOR, from_empty_store, in_turn, judge, measure
+from benchmarks.measuring import (
+    CHECKOUT,
+    COMMAND,
+    SHARED,
+    VALIDATOR,
+    from_empty_store,
+    in_turn,
+    judge,
+    measure,
+)
 from benchmarks.workloads import PHOTOS, write_photo_sessions
 
 FLOOR = [sys.executable, CHECKOUT / "benchmarks/floor.py"]
@@ -57,14 +66,17 @@ CASES = {
 def first_run(case: Case, scratch: Path, repeats: int) -> None:
     write_photo_sessions(scratch, case.frames, 1)
     case.configure(scratch)
-    ours, floor = in_turn(
+    times = in_turn(
         {
-            "ours": lambda: from_empty_store(scratch),
+            "the stock command": lambda: from_empty_store(scratch),
+            "`run`": lambda: from_empty_store(scratch, [COMMAND, "run"]),
             "floor": lambda: measure([*FLOOR, "sessions", case.side, case.model], scratch),
         },
         repeats,
-    ).values()
-    judge("seconds, against 1.1 floors plus 6", ours.seconds, at_most=1.1 * floor.seconds + 6)
+    )
+    floor = times.pop("floor")
+    for name, ours in times.items():
+        judge(f"{name}, in seconds, against 1.1 floors plus 6", ours.seconds, at_most=1.1 * floor.seconds + 6)
     check_scores(case, scratch / "reference")
 
 
@@ -78,7 +90,7 @@ def validator(scratch: Path, repeats: int) -> None:
             "validator": partial(measure, case.validator_command(project), project),
         }
         ours, theirs = in_turn(contenders, repeats).values()
-        judge("times as fast as the validator", theirs.seconds / ours.seconds, at_least=1.7)
+        judge("times as fast as the validator", theirs.seconds / ours.seconds, at_least=2.5)
         shutil.rmtree(project)
 
 
@@ -106,5 +118,15 @@ def splitting(scratch: Path, repeats: int) -> None:
     pair = times["one"].seconds, times["twenty"].seconds
     judge("the slower of one and twenty sessions over the quicker", max(pair) / min(pair), at_most=1.2)
     judge("time for ten times the frames", times["one"].seconds / times["a tenth"].seconds, at_most=11)
-    short, long = times["a tenth"].worker_heap_mb, times["one"].worker_heap_mb
-    judge(f"a worker's heap of {long:.0f} MB over one of {short:.0f} MB", long / short, at_most=1.15)
+
+
+def memory(scratch: Path, repeats: int) -> None:
+    """A worker's heap for 5,000 and for 50,000 frames with outlines. The larger takes 15 GB of disk."""
+    case = CASES["yolov8n-224"]
+    sizes = {f"{frames:,} frames": frames for frames in (case.frames, 10 * case.frames)}
+    for name, frames in sizes.items():
+        write_photo_sessions(scratch / name, frames, 1)
+        case.configure(scratch / name)
+    times = in_turn({name: partial(from_empty_store, scratch / name) for name in sizes}, repeats)
+    short, long = (each.worker_heap_mb for each in times.values())
+    judge(f"a worker's heap of {long:.0f} MB over one of {short:.0f} MB", long / short, at_most=1.25)

@@ -76,9 +76,9 @@ def measure(command: Sequence[object], folder: Path, *, exit_codes: Sequence[int
     return Measurement(seconds, *heaps, usage.ru_utime + usage.ru_stime)
 
 
-def from_empty_store(project: Path) -> Measurement:
+def from_empty_store(project: Path, command: Sequence[object] = STOCK) -> Measurement:
     shutil.rmtree(project / "store", ignore_errors=True)
-    return measure(STOCK, project)
+    return measure(command, project)
 
 
 def in_turn(contenders: Mapping[str, Callable[[], Measurement]], repeats: int) -> dict[str, Measurement]:

@@ -5,16 +5,13 @@ import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
-import numpy as np
-from numpy.typing import NDArray
-
 from edgefirst_assets.cache.class_ids import NO_CLASS, ClassIds, joined_classes
 from edgefirst_assets.cache.dataset import Cache, Part
 from edgefirst_assets.cache.opening import Opener
 from edgefirst_assets.cache.session_file import read_pixels
 from edgefirst_assets.cache.validator_file import ValidatorFile
 from edgefirst_assets.errors import ConfigError, StoreError
-from edgefirst_assets.imaging.geometry import Transform
+from edgefirst_assets.imaging.geometry import Fitted
 from edgefirst_assets.imaging.tensors import TensorSettings
 from edgefirst_assets.storage.lmdb_reading import LmdbFile
 from edgefirst_assets.storage.store import DROPPED_SUFFIX, is_dropped
@@ -88,7 +85,7 @@ def open_cache(
     return Cache(parts, class_ids.followed_by(unlisted) if add_unlisted else class_ids, unlisted)
 
 
-def cached_pixels(path: Path, pixel_ids: Iterable[str]) -> Iterator[tuple[NDArray[np.uint8], Transform]]:
+def cached_pixels(path: Path, pixel_ids: Iterable[str]) -> Iterator[Fitted]:
     """Yield the read-only H x W x 3 RGB image and the transform for each id, from a verified cache."""
     file = LmdbFile(path)
     for pixels_id in pixel_ids:

@@ -11,7 +11,7 @@ from edgefirst_assets.cache import layout
 from edgefirst_assets.cache.class_ids import NO_CLASS, ClassIds
 from edgefirst_assets.cache.layout import FrameEntry
 from edgefirst_assets.cache.sample import Sample
-from edgefirst_assets.imaging.geometry import Transform
+from edgefirst_assets.imaging.geometry import Fitted, Transform
 from edgefirst_assets.imaging.masks import decode_class_map, masks_to_input
 from edgefirst_assets.storage.lmdb_reading import LmdbFile
 
@@ -62,7 +62,7 @@ class SessionFile:
         )
 
 
-def read_pixels(file: LmdbFile, pixels_id: str) -> tuple[NDArray[np.uint8], Transform]:
+def read_pixels(file: LmdbFile, pixels_id: str) -> Fitted:
     """Return a frame's read-only H x W x 3 RGB image and its transform."""
     key = pixels_id.encode()
     transform = layout.unpack_transform(file.get(layout.TRANSFORMS, key))

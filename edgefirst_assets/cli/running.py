@@ -27,6 +27,7 @@ from edgefirst_assets.pipeline.invalidation import stashing_results
 from edgefirst_assets.pipeline.planning import get_session_status, get_status, project_plan
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.validation.step import validation_of
+from edgefirst_assets.pipeline.workers import start_first_worker
 from edgefirst_assets.text.wording import counted
 
 
@@ -131,9 +132,10 @@ def run_and_show(config: Path) -> ExitCode:
     with stashing_results(config.absolute()):
         project = Project(config)
         project.check_sources()
-        # A helper process reads any new model, on another core, while this one imports Dagster.
+        # The first worker reads any new model and starts up, on another core, while this one imports Dagster.
         with ThreadPool(1) as pool:
             reading = pool.apply_async(lambda: project.models)
+            pool.apply_async(start_first_worker)
             from edgefirst_assets.orchestration.local import run_pipeline
 
             reading.get()

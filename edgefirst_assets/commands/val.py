@@ -15,7 +15,6 @@ from edgefirst_assets.config import CONFIG_NAME, Config, ModelConfig, config_fro
 from edgefirst_assets.errors import ConfigError, ModelError
 from edgefirst_assets.pipeline.conclusion import Conclusion
 from edgefirst_assets.pipeline.outputs import Input, check_output
-from edgefirst_assets.pipeline.planning import project_plan
 from edgefirst_assets.pipeline.project import Project, model_name_for
 from edgefirst_assets.pipeline.run import RunOptions, run_project
 from edgefirst_assets.pipeline.steps.annotations_builder import read_findings
@@ -54,11 +53,12 @@ def validate_folder(
             _check_out(out, config_path, [each for each in inputs if isinstance(each[0], Path)])
         project = Project(folder / CONFIG_NAME, base.model_copy(update=own))
         project.sessions, project.loose_files = {source.name: source}, []
+        project.recipes = {}  # nothing would read a cache again, so frames go straight to the model
+        project.has_advisory_steps = out is not None  # only the report shows them
         for each in project.models.values():
             if each.error:
                 raise ModelError(f"{each.error}\nWith `val`, give model settings as --setting KEY=VALUE.")
-        advisory = [name for name, step in project_plan(project).steps.items() if not step.gates]
-        run = run_project(project, options=RunOptions(report=out is not None), skip=() if out else advisory)
+        run = run_project(project, options=RunOptions(report=out is not None))
         statuses, conclusion = run.statuses, run.conclusion
         assert conclusion is not None
         if not (conclusion.incomplete or any(conclusion.headlines.values())):

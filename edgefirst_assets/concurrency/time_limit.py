@@ -1,7 +1,9 @@
 """Give up on a call into a runtime that does not return."""
 
+import contextlib
 import queue
 import threading
+import time
 import weakref
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -22,14 +24,21 @@ class TimeLimited:
         threading.Thread(target=_serve, args=[self._calls, self._replies], daemon=True).start()
         weakref.finalize(self, self._calls.put, None)
 
+    def restart_clock(self) -> None:
+        """Give the running call the whole time limit again, as it starts on another piece of its work."""
+        self._deadline = time.monotonic() + self._seconds
+
     def call(self, function: Callable[[], T]) -> T:
         """Return `function()`, or raise TimeoutError. After a timeout, this object cannot be used again."""
+        self.restart_clock()
         self._calls.put(function)
-        try:
-            result, error = self._replies.get(timeout=self._seconds)
-        except queue.Empty:
+        while (seconds_left := self._deadline - time.monotonic()) > 0:
+            with contextlib.suppress(queue.Empty):
+                result, error = self._replies.get(timeout=seconds_left)
+                break
+        else:
             has_stuck_thread.set()
-            raise TimeoutError from None
+            raise TimeoutError
         if error is not None:
             raise error
         return result  # type: ignore[no-any-return]

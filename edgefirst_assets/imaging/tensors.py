@@ -59,6 +59,8 @@ def to_tensor(rgb: NDArray[np.uint8], settings: TensorSettings) -> NDArray[Any]:
                 cv2.LUT(plane, table, target)
     elif is_identity:
         tensor = np.ascontiguousarray(image, settings.dtype)
+    elif settings.dtype == "int8" and (tables == _PIXELS ^ 128).all():  # most int8 models subtract 128
+        tensor = np.ascontiguousarray(np.bitwise_xor(image, 128))
     elif (tables == tables[0]).all():  # one table for all channels is several times quicker
         tensor = cv2.LUT(image.reshape(len(image), -1), tables[0]).reshape(image.shape)
     else:

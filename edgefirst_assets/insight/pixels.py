@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 from edgefirst_assets.concurrency.threads import parallel_map
-from edgefirst_assets.imaging.geometry import Transform
+from edgefirst_assets.imaging.geometry import Fitted, Transform
 from edgefirst_assets.metrics.matching.records import Array
 from edgefirst_assets.schema.columns import Column, conformed, schema_of
 
@@ -23,7 +23,6 @@ _BLACK = 20  # of 255. Video's black is 16
 # The largest and the mean compression noise between two copies of an image, as fractions of the mean level.
 _MAX_NOISE, _MEAN_NOISE = 0.05, 0.004
 
-Fitted = tuple[NDArray[np.uint8], Transform]
 
 # Contrast, saturation, warmth and sharpness are ratios, so that a change of exposure moves brightness alone.
 PIXEL_MEASURES = {

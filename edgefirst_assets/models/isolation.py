@@ -1,6 +1,8 @@
 """Call a function in a helper process, so that a model that crashes or hangs cannot take this one down."""
 
+import contextlib
 import functools
+import importlib
 import os
 import pkgutil
 import threading
@@ -54,6 +56,17 @@ def call_isolated(function: str, *arguments: object, seconds: float) -> Any:
 
 def _call(function: str, *arguments: object) -> Any:
     return pkgutil.resolve_name(function)(*arguments)
+
+
+def import_in_helper(module: str) -> None:
+    """Start the helper process if need be, and have it import a module while this process goes on."""
+    with _lock:
+        _helper(os.getpid()).submit(try_import, module)
+
+
+def try_import(module: str) -> None:
+    with contextlib.suppress(Exception):  # the code that needs the module hits the error, and reports it
+        importlib.import_module(module)
 
 
 def take_helper() -> Worker:

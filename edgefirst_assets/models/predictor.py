@@ -1,7 +1,7 @@
 """Run a model on frames that are resized to its input, from any number of threads."""
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from edgefirst_assets.concurrency.threads import parallel_map
 from edgefirst_assets.concurrency.time_limit import TimeLimited
 from edgefirst_assets.errors import BoardError, ModelCrashError, ModelError
-from edgefirst_assets.imaging.geometry import Transform
+from edgefirst_assets.imaging.geometry import Fitted, Transform
 from edgefirst_assets.imaging.tensors import to_tensor
 from edgefirst_assets.models.boards.board import Board
 from edgefirst_assets.models.boards.connection import DeviceConnection
@@ -49,6 +49,7 @@ class LocalBackend:
         model, thread = self._take_model()
 
         def infer(tensor: NDArray[Any]) -> tuple[list[NDArray[Any]], int]:
+            thread.restart_clock()
             started = perf_counter_ns()
             return model.run(tensor), perf_counter_ns() - started
 
@@ -146,19 +147,29 @@ class Predictor:
         """Whether a call timed out, so that no more are tried."""
         return self._backend.is_stuck
 
-    def predict(
-        self, rgb: NDArray[np.uint8], transform: Transform, frame: str = "a frame"
-    ) -> FramePrediction:
+    def predict(self, rgb: NDArray[np.uint8], transform: Transform) -> FramePrediction:
         """Return the predictions on one frame, in source pixels.
 
-        `rgb` is height x width x 3, as `transform` fitted it to the input. `frame` names it in errors.
+        `rgb` is height x width x 3, as `transform` fitted it to the input.
         """
+        return self.predict_batch([(rgb, transform)], ["a frame"])[0]
+
+    def predict_batch(self, frames: Sequence[Fitted], names: Sequence[str]) -> list[FramePrediction]:
+        """Predict frames one after another on one copy of the model. `names` are for errors."""
+        predictions: list[FramePrediction] = []
+
+        def work(infer: Infer) -> None:
+            for rgb, transform in frames:
+                predictions.append(self._predict(infer, rgb, transform))
+
         try:
-            return self._backend.use(lambda infer: self._predict(infer, rgb, transform))
+            self._backend.use(work)
         except BoardError as error:  # without the frame, so that all sessions share one message
             raise BoardError(self._spec.explain(error)) from error
         except ModelError as error:
-            raise ModelError(self._spec.explain(f"on {frame}, {error}")) from error
+            name = names[min(len(predictions), len(names) - 1)]
+            raise ModelError(self._spec.explain(f"on {name}, {error}")) from error
+        return predictions
 
     def close(self) -> None:
         """Unlock the board for other runs. Call this with no frame in flight; the next one locks it again."""
@@ -195,9 +206,7 @@ class Predictor:
         return array
 
 
-def predict_all(
-    spec: ModelSpec, frames: Iterable[tuple[NDArray[np.uint8], Transform]]
-) -> list[FramePrediction]:
+def predict_all(spec: ModelSpec, frames: Iterable[Fitted]) -> list[FramePrediction]:
     """Predict a few height x width x 3 RGB frames, fitted to the input, on every core."""
     with closing(Predictor(spec)) as predictor:
         return list(parallel_map(lambda frame: predictor.predict(*frame), frames))

@@ -31,7 +31,6 @@ from edgefirst_assets.pipeline.planning import get_status, project_plan, session
 from edgefirst_assets.pipeline.progress import listening, periodic_logger
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.run import Executor, ProjectRun, RunOptions, run_project
-from edgefirst_assets.pipeline.status import Statuses
 from edgefirst_assets.pipeline.step import Draft, Plan, Step
 from edgefirst_assets.pipeline.steps.lmdb_cache import CacheStep
 from edgefirst_assets.pipeline.validation.step import steps_before_the_verdict
@@ -39,8 +38,8 @@ from edgefirst_assets.pipeline.workers import WorkerPool
 
 _Materialize = Callable[[dg.AssetExecutionContext, Names, str], dg.Output[Draft]]
 
-# The statuses at the end of the latest run, so that later steps need not check every session's files again.
-_statuses_by_run: dict[str, Statuses] = {}
+# The latest run by its id, so that later steps need not check every session's files again.
+_latest_run: dict[str, ProjectRun] = {}
 
 
 def raw_sessions_asset(names: Names) -> dg.SourceAsset:
@@ -130,9 +129,11 @@ def _compute_session_step(context: dg.AssetExecutionContext, names: Names, name:
 def _compute_project_step(context: dg.AssetExecutionContext, names: Names, name: str) -> dg.Output[Draft]:
     resource, is_verdict = resource_of(context, names), name == VALIDATION_METRICS
     with stashing_results(resource.path) if is_verdict else contextlib.nullcontext():
-        # Files may have changed while the sessions ran, so the verdict checks them again.
-        statuses = None if is_verdict else _statuses_by_run.get(context.run.run_id)
-        plan = project_plan(resource.load(), statuses, wait_to_settle=is_automated(context.run))
+        run = _latest_run.get(context.run.run_id)
+        if run and (run.is_recent() or not is_verdict):
+            plan = project_plan(run.project, run.statuses, wait_to_settle=is_automated(context.run))
+        else:
+            plan = project_plan(resource.load(), wait_to_settle=is_automated(context.run))
         draft = _step_of(plan, name).compute()
     return _output(draft, {})
 
@@ -148,8 +149,8 @@ def _compute_synced_sessions(context: dg.AssetExecutionContext, names: Names, na
         run, tags = _run_and_report(context, names, project, skip)
     lines = [status.to_line() for status in run.statuses.values()]
     context.add_asset_metadata({**run.work, "sessions": table(lines)})
-    _statuses_by_run.clear()
-    _statuses_by_run[context.run.run_id] = run.statuses
+    _latest_run.clear()
+    _latest_run[context.run.run_id] = run
     return _output(project_plan(project, run.statuses).steps[name].compute(), tags)
 
 

@@ -79,7 +79,7 @@ def _declare_steps(plan: Plan) -> dict[str, Step]:
                 raise _name_taken(step)
             step.plugin = plugin_inputs("steps", entry)
             steps[step.name] = step
-    return steps
+    return {name: step for name, step in steps.items() if step.gates or plan.project.has_advisory_steps}
 
 
 def _name_taken(step: Step) -> PluginError:

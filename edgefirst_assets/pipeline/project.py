@@ -38,6 +38,7 @@ class Project:
         self.store = store or Store(self.config.store)
         if not self.store.memo.folder.is_dir():  # following every link is too slow to do on each run
             check_store(self.config)
+        self.has_advisory_steps = True
         self._looked_up: dict[str, SessionSource] = {}
         if self.config.gate is not None:
             self._check_rules(self.config.gate)

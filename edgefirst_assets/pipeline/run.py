@@ -1,9 +1,10 @@
 """Run a project: find what is stale, run those sessions, build the project's steps, and judge the gate."""
 
 import contextlib
+import time
 from collections import Counter
 from collections.abc import Callable, Collection, Generator, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from edgefirst_assets.pipeline.cache_limit import keep_cache_limit
 from edgefirst_assets.pipeline.conclusion import Conclusion
@@ -20,6 +21,7 @@ from edgefirst_assets.pipeline.validation.step import steps_before_the_verdict, 
 from edgefirst_assets.storage.store import marked_alive
 
 _WORK_COUNTS = ("sessions_run", "frames_decoded", "frames_inferred", "frames_scored")
+_SECONDS_TO_LIST_A_FRAME = 15e-6
 
 
 @dataclass(frozen=True)
@@ -40,9 +42,20 @@ class SessionRun:
 
 @dataclass(frozen=True)
 class ProjectRun:
+    project: Project
     statuses: Statuses
+    listed_at: float  # when the sessions' files were listed, by time.monotonic
     work: dict[str, int]  # how many sessions were run, and how many frames were decoded, inferred and scored
-    conclusion: Conclusion | None  # None if the verdict was left to the caller
+    conclusion: Conclusion | None = None  # None if the verdict was left to the caller
+
+    def is_recent(self) -> bool:
+        """Return whether the verdict may use `statuses` as they are.
+
+        Files may change while the sessions run, so the verdict lists them again, unless that would add over
+        a tenth to the run. The next run sees such a change, as it sees one that comes during pooling.
+        """
+        frames = sum(status.frames for status in self.statuses.values())
+        return time.monotonic() - self.listed_at < 10 * frames * _SECONDS_TO_LIST_A_FRAME
 
 
 # An executor decides where sessions run. It yields each one as it finishes.
@@ -79,26 +92,27 @@ def run_project(
     """
     listener = listener or RunListener()
     with marked_alive(project.store):
-        statuses = get_status(project, wait_to_settle=options.wait_to_settle)
+        listed_at, statuses = time.monotonic(), get_status(project, wait_to_settle=options.wait_to_settle)
         sweep_partial_files(project.store)
         sweep_unfinished(project, statuses)
         listener.on_start(statuses)
         work = _run_sessions(project, statuses, executor, options, listener)
+        run = ProjectRun(project, statuses, listed_at, work)
 
         plan = project_plan(project, statuses)
         before = [plan.steps[SYNCED_SESSIONS], *steps_before_the_verdict(plan)]
         run_steps(step for step in before if step.name not in skip)
         if VALIDATION_METRICS in skip:
-            return ProjectRun(statuses, work, None)
+            return run
 
-        # Files may have changed while the sessions ran, so the verdict checks them again.
-        plan = project_plan(project, wait_to_settle=options.wait_to_settle)
+        known = statuses if run.is_recent() else None
+        plan = project_plan(project, known, wait_to_settle=options.wait_to_settle)
         verdict = validation_of(plan)
         verdict.wants_report = options.report
         conclusion = Conclusion.of(verdict.ensure().stamp)
         done = {*skip, VALIDATION_METRICS, *(step.name for step in before)}
         run_steps(step for name, step in plan.steps.items() if name not in done)
-        return ProjectRun(statuses, work, conclusion)
+        return replace(run, conclusion=conclusion)
 
 
 def run_session(project: Project, session: str, options: RunOptions) -> SessionRun:

@@ -1,7 +1,5 @@
 """The executor that runs sessions in worker processes, keeping every core busy and none oversubscribed."""
 
-import contextlib
-import importlib
 from collections import deque
 from collections.abc import Generator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
@@ -13,7 +11,7 @@ from edgefirst_assets.concurrency.processes import Worker, tell_parent
 from edgefirst_assets.concurrency.threads import core_count
 from edgefirst_assets.concurrency.time_limit import has_stuck_thread
 from edgefirst_assets.errors import describe_error
-from edgefirst_assets.models.isolation import take_helper
+from edgefirst_assets.models.isolation import import_in_helper, take_helper, try_import
 from edgefirst_assets.pipeline.progress import announce, listening
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.run import RunOptions, SessionRun, run_session
@@ -22,6 +20,7 @@ _POLL_SECONDS = 0.1
 _SESSION_MODULE = "edgefirst_assets.pipeline.steps.annotations_builder"
 _VERDICT_MODULES = (
     "edgefirst_assets.pipeline.validation.builder",
+    "edgefirst_assets.pipeline.steps.label_suspects_builder",
     "matplotlib.figure",
     "matplotlib.backends.backend_svg",
 )
@@ -32,12 +31,17 @@ class _Busy(NamedTuple):
     session: str
 
 
+def start_first_worker() -> None:
+    """Begin the first worker's slow imports, so that they overlap whatever this process does next."""
+    import_in_helper(_SESSION_MODULE)
+
+
 class WorkerPool:
-    """Worker processes for sessions. One starts at once, so its slow imports overlap the status check."""
+    """Worker processes for sessions. One starts at once."""
 
     def __init__(self) -> None:
+        start_first_worker()
         self._idle = [take_helper()]
-        self._idle[0].submit(_import, _SESSION_MODULE)
 
     def close(self) -> None:
         while self._idle:
@@ -55,8 +59,8 @@ class WorkerPool:
         try:
             hand_out()
             # Import these now, while this process is idle and each session still uses only one core.
-            for module in _VERDICT_MODULES:
-                _import(module)
+            for module in (*_VERDICT_MODULES, *(["scipy.special"] if project.config.gate else [])):
+                try_import(module)
             while busy:
                 for position, each in enumerate(busy.values()):
                     each.worker.share_cores(cores // len(busy) + (position < cores % len(busy)))
@@ -104,8 +108,3 @@ def _next_finished(busy: dict[Future[Any], _Busy]) -> Future[Any]:
                 announce(progress)
         if finished:
             return finished.pop()
-
-
-def _import(module: str) -> None:
-    with contextlib.suppress(Exception):  # the code that needs the module hits the error, and reports it
-        importlib.import_module(module)

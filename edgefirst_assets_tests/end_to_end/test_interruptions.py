@@ -83,11 +83,11 @@ def slow_and_counted(owner, method):
     setattr(owner, method, counted)
 
 slow_and_counted(SourceFrame, "fitted")
-slow_and_counted(Predictor, "predict")
+slow_and_counted(Predictor, "_predict")
 """
 
 
-@pytest.mark.parametrize(("method", "seconds", "kill_at"), [("predict", 0.1, 360), ("fitted", 0.01, 900)])
+@pytest.mark.parametrize(("method", "seconds", "kill_at"), [("_predict", 0.1, 360), ("fitted", 0.01, 900)])
 def test_a_kill_late_in_a_long_session_repeats_few_frames(toy, tmp_path, method, seconds, kill_at):
     """One worker takes at least `seconds` a frame, so 30 seconds' worth is at most that many frames."""
     frames = 1000

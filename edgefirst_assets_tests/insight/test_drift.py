@@ -92,7 +92,7 @@ def test_labels_on_a_drifted_session_end_its_drift_and_cost_no_profile(toy, no_r
 
 def test_a_new_threshold_needs_no_pixels(toy, no_report, monkeypatch):
     before = toy.run_steps()["profiles"]["dark"]
-    monkeypatch.setattr(building, "cached_pixels", None)
+    monkeypatch.setattr(building, "pixel_stats", None)
     toy.configure(models=MODEL + "threshold = 0.5")
     after = toy.run_steps()["profiles"]["dark"]
     assert (after["brightness"], after["models"]["toy"]["detections_per_frame"]) == (before["brightness"], 0)

@@ -16,7 +16,7 @@ def run(monkeypatch, no_report):
         monkeypatch.setattr(owner, method, lambda *arguments: calls.append(name) or original(*arguments))
 
     count(SourceFrame, "rgb", "decoded")
-    count(Predictor, "predict", "inferred")
+    count(Predictor, "_predict", "inferred")
 
     def counted_run(toy, **options):
         calls.clear()

@@ -7,6 +7,7 @@ import pytest
 
 from edgefirst_assets.cache import lmdb_writing
 from edgefirst_assets.captures.frames.loading import SourceFrame
+from edgefirst_assets.concurrency import threads
 from edgefirst_assets.models.predictor import Predictor
 from edgefirst_assets.pipeline import pruning
 from edgefirst_assets.pipeline.sources import inference as checkpoints
@@ -21,6 +22,7 @@ FRAMES, DONE = 12, 8
 def long(toy, monkeypatch):
     monkeypatch.setattr(checkpoints, "_SECONDS", 0)
     monkeypatch.setattr(lmdb_writing, "_TRANSACTION_BYTES", 1)
+    monkeypatch.setattr(threads, "_MAX_BATCH", 1)
     toy.scenes = toy.add_session("a", FRAMES)
     return toy
 
@@ -29,7 +31,7 @@ def stop(toy, owner, method):
     original = getattr(owner, method)
 
     def until_stopped(*arguments):
-        frame = arguments[0].ref.file if owner is SourceFrame else arguments[-1]
+        frame = arguments[0].ref.file if owner is SourceFrame else arguments[-1][0]
         if frame.endswith(f"f{DONE:03}.png"):
             raise KeyboardInterrupt
         return original(*arguments)
@@ -50,7 +52,7 @@ def assert_as_from_scratch(toy):
 
 @pytest.mark.parametrize(
     ("owner", "method", "expected"),
-    [(SourceFrame, "rgb", (FRAMES - DONE + 1, FRAMES)), (Predictor, "predict", (1, FRAMES - DONE + 1))],
+    [(SourceFrame, "rgb", (FRAMES - DONE + 1, FRAMES)), (Predictor, "predict_batch", (1, FRAMES - DONE + 1))],
 )
 def test_only_the_rest_is_done_and_a_frame_that_changed_meanwhile(long, run, owner, method, expected):
     stop(long, owner, method)
@@ -60,12 +62,12 @@ def test_only_the_rest_is_done_and_a_frame_that_changed_meanwhile(long, run, own
 
 
 def test_saved_predictions_are_not_used_if_damaged_or_of_another_model(long, run):
-    stop(long, Predictor, "predict")
+    stop(long, Predictor, "predict_batch")
     first = min(long.store.rglob("*.unfinished/*"))
     first.write_bytes(first.read_bytes().replace(b"cat", b"dog"))
     assert run(long) == (0, FRAMES - DONE + 1)
     shutil.rmtree(long.store)
-    stop(long, Predictor, "predict")
+    stop(long, Predictor, "predict_batch")
     write_detector(long.folder / "toy.onnx", channels=(1, 0))
     assert run(long) == (0, FRAMES)
 

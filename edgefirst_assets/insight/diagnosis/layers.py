@@ -10,9 +10,9 @@ import numpy as np
 from hotcoco import mask as coco_mask
 
 from edgefirst_assets.concurrency.threads import parallel_map
+from edgefirst_assets.imaging.geometry import Fitted
 from edgefirst_assets.imaging.masks import decode_class_map
 from edgefirst_assets.insight.diagnosis.quantized_pair import Change, Layer, QuantizedPair
-from edgefirst_assets.insight.pixels import Fitted
 from edgefirst_assets.insight.sample import Score, spaced
 from edgefirst_assets.models.prediction import FramePrediction
 from edgefirst_assets.models.predictor import Predictor

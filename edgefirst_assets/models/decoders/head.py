@@ -36,8 +36,11 @@ class OutputTensor:
 
     def real(self, stored: NDArray[Any]) -> NDArray[np.float32]:
         """Dequantise some of this output's values."""
-        values = stored.astype(np.float32, copy=False)
-        return (values - self.info.zero_point) * np.float32(self.info.scale) if self.info.scale else values
+        values = stored.astype(np.float32, copy=bool(self.info.scale))
+        if self.info.scale:
+            values -= self.info.zero_point
+            values *= np.float32(self.info.scale)
+        return values
 
 
 @dataclass(frozen=True)

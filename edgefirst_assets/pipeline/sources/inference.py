@@ -2,24 +2,27 @@
 
 import itertools
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import TypeVar
 
 import polars as pl
 
-from edgefirst_assets.cache.reader import cached_pixels
-from edgefirst_assets.concurrency.threads import parallel_map
+from edgefirst_assets.concurrency.threads import map_in_batches
 from edgefirst_assets.config import Config
+from edgefirst_assets.imaging.geometry import Fitted
+from edgefirst_assets.models.prediction import FramePrediction
 from edgefirst_assets.models.predictor import Predictor
 from edgefirst_assets.models.runtimes.portable.engine import cpu_name
 from edgefirst_assets.models.spec import ModelSpec
 from edgefirst_assets.models.table import predictions_table
+from edgefirst_assets.pipeline.pixels import PixelSource
 from edgefirst_assets.pipeline.progress import tracked
 from edgefirst_assets.pipeline.sources.source import BATCH_FRAMES, Predictions
 from edgefirst_assets.pipeline.stored import Work
 from edgefirst_assets.schema.columns import (
+    FRAME_COLUMNS,
     FRAME_KEY,
     PREDICTIONS,
     frames_of,
@@ -43,20 +46,22 @@ def infer(
     model: ModelSpec,
     config: Config,
     annotations: Path,
-    cache: Path,
+    pixels: PixelSource,
     reuse: Path | None,
     unfinished: Path,
 ) -> Predictions:
-    frames = in_groups(frames_of(read_table(annotations)), config.scores_group)
+    frames = in_groups(frames_of(read_table(annotations, FRAME_COLUMNS)), config.scores_group)
     checkpoints = Checkpoints(unfinished, inputs)
     earlier = _EarlierPredictions([*([reuse] if reuse else []), *checkpoints.earlier])
     frames = frames.with_columns(is_new=~pl.col("pixels").is_in(earlier.pixel_ids.implode()))
-    new_pixels = frames.filter("is_new")["pixels"]
-    predictor = _predictor(model)
-    names = (f"{session}/{file}" for file in frames.filter("is_new")["file"])
-    named = zip(cached_pixels(cache, new_pixels), names, strict=True)
-    inferred = parallel_map(lambda item: predictor.predict(*item[0], item[1]), named)
-    results = tracked(inferred, session, f"running {model.name}", len(new_pixels))
+    due, predictor = frames.filter("is_new"), _predictor(model)
+
+    def predict(batch: list[tuple[Callable[[], Fitted], str]]) -> list[FramePrediction]:
+        names = [f"{session}/{file}" for _, file in batch]
+        return predictor.predict_batch([fit() for fit, _ in batch], names)
+
+    inferred = map_in_batches(predict, zip(pixels.readers(due), due["file"], strict=True))
+    results = tracked(inferred, session, f"running {model.name}", due.height)
 
     def predicted(batch: pl.DataFrame) -> pl.DataFrame:
         new, known = batch.filter("is_new"), batch.filter(~pl.col("is_new"))
@@ -81,7 +86,7 @@ def infer(
         "classes": list(model.classes),
         "tasks": sorted(model.tasks),
     }
-    return Predictions(batches(), summary, work=Work(len(new_pixels), frames.height - len(new_pixels)))
+    return Predictions(batches(), summary, work=Work(due.height, frames.height - due.height))
 
 
 class _EarlierPredictions:

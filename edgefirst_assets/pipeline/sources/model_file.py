@@ -17,24 +17,30 @@ class FileSource(PredictionSource):
         return resolve_model(name, config, memo)
 
     def dependencies(self) -> list[str]:
-        return [cache_name(self.model.recipe.name)] if self.model.recipe else []
+        recipe = self.model.recipe
+        return [cache_name(recipe.name)] if recipe and recipe.name in self.project.recipes else []
 
     def source_inputs(self) -> dict[str, str]:
         assert self.model.recipe is not None
         return pixel_settings(self.model.recipe)
 
     def predict(self, inputs: dict[str, str]) -> Predictions:
+        from edgefirst_assets.pipeline.pixels import PixelSource
         from edgefirst_assets.pipeline.sources.inference import infer
 
+        assert self.model.recipe is not None
         # Predictions are keyed by the annotations' frames, so the cache must hold exactly those.
-        (cache,) = (self.plan.steps[name].require_current() for name in self.dependencies())
-        paths = (
+        cache = next((self.plan.steps[name].require_current() for name in self.dependencies()), None)
+        return infer(
+            inputs,
+            self.session,
+            self.model,
+            self.project.config,
             self.stored(ANNOTATIONS).path,
-            cache,
+            PixelSource(self.project.source(self.session), self.model.recipe, cache),
             self.reusable(inputs, ignoring="frames"),
             self.unfinished,
         )
-        return infer(inputs, self.session, self.model, self.project.config, *paths)
 
     def needs_cache(self) -> bool:
         return self.why_stale(self.inputs()) is not None

@@ -10,11 +10,10 @@ from numpy.typing import NDArray
 
 from edgefirst_assets.cache.writer import write_cache
 from edgefirst_assets.captures.files.source import SessionSource
-from edgefirst_assets.captures.frames.loading import frame_refs, load_frames
-from edgefirst_assets.concurrency.threads import parallel_map
 from edgefirst_assets.imaging.recipe import Recipe
 from edgefirst_assets.pipeline.facts import SessionFacts
 from edgefirst_assets.pipeline.names import ANNOTATIONS
+from edgefirst_assets.pipeline.pixels import PixelSource
 from edgefirst_assets.pipeline.progress import tracked
 from edgefirst_assets.pipeline.stored import StoredFile, Work
 from edgefirst_assets.storage.hashing import hash_value
@@ -36,9 +35,8 @@ def build_cache(
     annotations, facts = read_table(table.path), SessionFacts.of(table.require())
 
     def render(missing: pl.DataFrame) -> Iterator[NDArray[np.uint8]]:
-        frames = frame_refs(missing)
-        images = parallel_map(lambda frame: frame.fitted(recipe)[0], load_frames(source, frames))
-        return tracked(images, source.name, f"decoding for {recipe.name}", len(frames))
+        images = (image for image, _ in PixelSource(source, recipe).read(missing))
+        return tracked(images, source.name, f"decoding for {recipe.name}", missing.height)
 
     stamp = Stamp(inputs, {"frames": facts.frames})
     draft = _draft_in(unfinished, inputs)

@@ -29,7 +29,7 @@ class ProfileStep(Step):
         project, self._roles = plan.project, roles_of(plan.project.config)
         lead = project.models.get(self._roles.lead or "")
         cached = (lead and lead.recipe) or next(iter(project.recipes.values()), None)
-        self._cache = cache_name(cached.name) if cached else None
+        self._cache = cache_name(cached.name) if cached and cached.name in project.recipes else None
         # Imported predictions need no cache, but confidence intervals need the pixels to count copies once.
         gate = project.config.gate
         self._recipe = cached or (_WITHOUT_A_CACHE if gate and gate.uses_intervals else None)
@@ -63,13 +63,15 @@ class ProfileStep(Step):
         return earlier is None or earlier.inputs["frames"] != self._frames_key()
 
     def build(self, target: Path, inputs: dict[str, str]) -> tuple[Stamp, Work]:
+        from edgefirst_assets.pipeline.pixels import PixelSource
         from edgefirst_assets.pipeline.steps.session_profile_builder import build_profile
 
         reuse = None if self.needs_cache() else self.output.path
         predictions = {name: self.stored(predictions_name(name)) for name in self.project.models}
         cache = self.plan.steps[self._cache].require_current() if self._cache and not reuse else None
+        pixels = PixelSource(self.project.source(self.session), self._recipe, cache) if self._recipe else None
         return build_profile(
-            target, inputs, self.project, self.stored(ANNOTATIONS), predictions, self._recipe, cache, reuse
+            target, inputs, self.project, self.stored(ANNOTATIONS), predictions, pixels, reuse
         )
 
     def column_meanings(self) -> Mapping[str, str]:

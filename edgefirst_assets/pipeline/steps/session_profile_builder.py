@@ -6,11 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
-from edgefirst_assets.cache.reader import cached_pixels
-from edgefirst_assets.captures.frames.loading import frame_refs, load_frames
-from edgefirst_assets.concurrency.threads import parallel_map
 from edgefirst_assets.errors import StoreError
-from edgefirst_assets.imaging.recipe import Recipe
 from edgefirst_assets.insight.detections import RESULT_COLUMNS, Detected, DetectionFilter, detected
 from edgefirst_assets.insight.pixels import PIXEL_STAT_COLUMNS, empty_pixel_stats, pixel_stats
 from edgefirst_assets.insight.profile import profile_of
@@ -19,6 +15,7 @@ from edgefirst_assets.metrics.state.vocabulary import ClassSettings
 from edgefirst_assets.metrics.tasks.registry import all_tasks
 from edgefirst_assets.pipeline.facts import SessionFacts
 from edgefirst_assets.pipeline.names import predictions_name
+from edgefirst_assets.pipeline.pixels import PixelSource
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.stored import StoredFile, Work
 from edgefirst_assets.schema.columns import FRAME_COLUMNS, Kind, frames_of, in_groups
@@ -32,11 +29,10 @@ def build_profile(
     project: Project,
     annotations: StoredFile,
     predictions: Mapping[str, StoredFile],
-    recipe: Recipe | None,
-    cache: Path | None,
+    pixels: PixelSource | None,
     reuse: Path | None,
 ) -> tuple[Stamp, Work]:
-    """Write the profile. Pixels come from `cache`, or else from the source through `recipe`, if given.
+    """Write the profile. Without `pixels`, it has no image statistics.
 
     `reuse` is an earlier profile of the same frames, whose image statistics are copied instead.
     """
@@ -46,11 +42,8 @@ def build_profile(
         frames = in_groups(frames, config.scores_group)
     if reuse:
         looks = read_table(reuse, list(PIXEL_STAT_COLUMNS))
-    elif cache:
-        looks = pixel_stats(cached_pixels(cache, frames["pixels"]))
-    elif recipe:
-        loaded = load_frames(project.source(frames["session"][0]), frame_refs(frames))
-        looks = pixel_stats(parallel_map(lambda frame: frame.fitted(recipe), loaded))
+    elif pixels:
+        looks = pixel_stats(pixels.read(frames))
     else:
         looks = empty_pixel_stats(frames["pixels"])
 

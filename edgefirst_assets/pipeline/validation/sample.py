@@ -3,13 +3,11 @@
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
-import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from edgefirst_assets.captures.frames.loading import SourceFrame, frame_refs, load_frames
 from edgefirst_assets.concurrency.threads import parallel_map
-from edgefirst_assets.imaging.geometry import Transform
+from edgefirst_assets.imaging.geometry import Fitted
 from edgefirst_assets.imaging.recipe import Recipe
 from edgefirst_assets.insight.diagnosis.accuracy_drop import AccuracyDrop, explain_drop
 from edgefirst_assets.insight.sample import (
@@ -66,7 +64,7 @@ class Sample:
         shapes = [task.shape for name, task in all_tasks().items() if name in model.tasks and task.shape]
         return all(any(rows[name].count() for rows in self._annotations.values()) for name in shapes)
 
-    def fitted(self, recipe: Recipe) -> list[tuple[NDArray[np.uint8], Transform]]:
+    def fitted(self, recipe: Recipe) -> list[Fitted]:
         """Return each frame as a cache would hold it, (height, width, 3) uint8 RGB, with its transform."""
         return list(parallel_map(lambda frame: frame.fitted(recipe), self._sources))
 
