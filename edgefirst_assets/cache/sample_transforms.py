@@ -110,7 +110,7 @@ class CropResize(SampleTransform):
         for key, slot in slots.items():
             follows = slot.origin in _FOLLOWS_THE_IMAGE
             if slot.origin == _NORMALIZED or (follows and (slot.origin != key or slot.is_torch)):
-                raise ConfigError(f"cannot crop `{key}`. Crop before the step that made it.")
+                raise ConfigError(f"would leave `{key}` as it is. Crop before the step that made it.")
         after = dict(slots)
         if after.pop("transform", None):
             after["transforms"] = Slot("transforms")

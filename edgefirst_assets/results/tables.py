@@ -151,7 +151,9 @@ class ObjectTables:
             for session in sorted(set.intersection(*(set(each.sessions) for each in kept)))
         }
         stored = self._memo and self._memo.get_bytes(_COUNTS, name)
-        parts = [pl.read_ipc(stored).filter(pl.col("key").is_in(list(keys.values())))] if stored else []
+        still_true = pl.read_ipc(stored).filter(pl.col("key").is_in(list(keys.values()))) if stored else None
+        # If nothing holds any more, the columns may be another release's too.
+        parts = [] if still_true is None or still_true.is_empty() else [still_true]
         known = set(parts[0]["key"].unique()) if parts else set()
         new = [session for session, key in keys.items() if key not in known]
         for start in range(0, len(new) or not parts, _SESSIONS_AT_ONCE):
