@@ -12,7 +12,7 @@ from benchmarks.archive import archive, large_archive
 from benchmarks.bucket import bucket
 from benchmarks.caching import caching
 from benchmarks.diagnosis import diagnosis
-from benchmarks.first_run import CASES, first_run, memory, splitting, validator
+from benchmarks.first_run import CASES, first_run, memory, splitting
 from benchmarks.label_mistakes import suspects
 from benchmarks.limits import crowds, refusals
 from benchmarks.measuring import SHARED
@@ -26,7 +26,6 @@ PARTS = {
     **{
         part.__name__: part
         for part in (
-            validator,
             profiler,
             splitting,
             memory,

@@ -1,7 +1,6 @@
 """Runs from an empty store, against edgefirst-validator and the floor."""
 
 import json
-import shutil
 import sys
 from dataclasses import dataclass
 from functools import partial
@@ -71,27 +70,16 @@ def first_run(case: Case, scratch: Path, repeats: int) -> None:
             "the stock command": lambda: from_empty_store(scratch),
             "`run`": lambda: from_empty_store(scratch, [COMMAND, "run"]),
             "floor": lambda: measure([*FLOOR, "sessions", case.side, case.model], scratch),
+            "the validator": lambda: measure(case.validator_command(scratch), scratch),
         },
         repeats,
     )
-    floor = times.pop("floor")
+    floor, theirs = times.pop("floor"), times.pop("the validator")
     for name, ours in times.items():
         judge(f"{name}, in seconds, against 1.1 floors plus 6", ours.seconds, at_most=1.1 * floor.seconds + 6)
+    what = f"times as fast as the validator, which takes {theirs.seconds / floor.seconds:.2f} floors"
+    judge(what, theirs.seconds / times["the stock command"].seconds, at_least=2.5)
     check_scores(case, scratch / "reference")
-
-
-def validator(scratch: Path, repeats: int) -> None:
-    for name, case in CASES.items():
-        print(f"  {name}:")
-        write_photo_sessions(project := scratch / name, case.frames, 1)
-        case.configure(project)
-        contenders = {
-            "ours": partial(from_empty_store, project),
-            "validator": partial(measure, case.validator_command(project), project),
-        }
-        ours, theirs = in_turn(contenders, repeats).values()
-        judge("times as fast as the validator", theirs.seconds / ours.seconds, at_least=2.5)
-        shutil.rmtree(project)
 
 
 def check_scores(case: Case, project: Path) -> None:

@@ -5,7 +5,7 @@ same moment only if they are closer to each other than either is to the other cl
 """
 
 import itertools
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -14,6 +14,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from edgefirst_assets.concurrency.threads import parallel_map
 from edgefirst_assets.insight.timeline import capture_order
 from edgefirst_assets.metrics.matching.records import Array
 
@@ -131,16 +132,23 @@ def _outline(shot: int | None, rows: Array, small: Array, large: Array) -> Outli
 def find_links(
     sessions: Collection[str], new: Collection[str], clips_in: Callable[[str], Sequence[Clip]]
 ) -> list[Link]:
-    """Return the links in which at least one clip is from a `new` session. One session is held at a time."""
-    summaries = [clip.summary for session in sessions if session in new for clip in clips_in(session)]
-    recent = _Probes(list(summaries))
+    """Return the links in which at least one clip is from a `new` session. Few are held at a time."""
     found: dict[tuple[ClipId, ClipId], Array] = {}  # which of the first clip's probes the second holds
-    for clip in (clip for session in sessions if session not in new for clip in clips_in(session)):
-        summaries.append(clip.summary)
-        found |= {(owner, clip.id): held for owner, held in recent.held_by(clip)}
-    everything = _Probes(summaries)
-    for clip in (clip for session in sessions if session in new for clip in clips_in(session)):
-        found |= {(owner, clip.id): held for owner, held in everything.held_by(clip)}
+
+    def search(some: Iterable[str], probes: _Probes) -> list[_Summary]:
+        """Look for the probes in these sessions' clips, and return the clips' summaries."""
+
+        def in_session(session: str) -> list[tuple[_Summary, list[tuple[ClipId, Array]]]]:
+            return [(clip.summary, list(probes.held_by(clip))) for clip in clips_in(session)]
+
+        results = list(itertools.chain.from_iterable(parallel_map(in_session, some)))
+        found.update({(owner, own.id): held for own, finds in results for owner, held in finds})
+        return [own for own, _ in results]
+
+    added = [session for session in sessions if session in new]
+    summaries = search(added, _Probes([]))
+    summaries += search((session for session in sessions if session not in new), _Probes(list(summaries)))
+    search(added, _Probes(summaries))
     links = [Link(*pair, "copy") for pair, held in found.items() if _is_copy(held)]
     links += [Link(*pair, "continuation") for pair in _overlapping(found)]
     shots = [each for each in summaries if each.is_shot]

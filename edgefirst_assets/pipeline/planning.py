@@ -5,8 +5,11 @@ This imports no array library, which keeps a run with nothing to do quick.
 
 import time
 from collections.abc import Mapping
+from contextlib import closing
 from graphlib import CycleError, TopologicalSorter
 
+from edgefirst_assets.captures.files.listing import ListingSummary
+from edgefirst_assets.captures.files.parallel_listing import list_ahead
 from edgefirst_assets.errors import BucketError, EdgeFirstError, PluginError
 from edgefirst_assets.pipeline.facts import SessionFacts
 from edgefirst_assets.pipeline.names import ANNOTATIONS
@@ -120,28 +123,38 @@ def get_status(
 ) -> dict[str, SessionStatus]:
     """Return every session's status. Raise TimeoutError after `deadline` (from time.monotonic)."""
     statuses: dict[str, SessionStatus] = {}
-    for name in project.evaluated_sessions:
-        if deadline is not None and project.config.has_sessions_in_a_bucket and time.monotonic() > deadline:
-            raise TimeoutError(f"listed {len(statuses):,} sessions so far")
-        statuses[name] = get_session_status(project, name, wait_to_settle=wait_to_settle, deadline=deadline)
-        if statuses[name].is_absent:
-            del statuses[name]
-            project.forget(name)
+    names, config = list(project.evaluated_sessions), project.config
+    with closing(list_ahead([project.sessions[name] for name in names], config)) as summaries:
+        for name, summary in zip(names, summaries, strict=True):
+            if deadline is not None and config.has_sessions_in_a_bucket and time.monotonic() > deadline:
+                raise TimeoutError(f"listed {len(statuses):,} sessions so far")
+            statuses[name] = get_session_status(
+                project, name, wait_to_settle=wait_to_settle, deadline=deadline, summary=summary
+            )
+            if statuses[name].is_absent:
+                del statuses[name]
+                project.forget(name)
     return statuses
 
 
 def get_session_status(
-    project: Project, name: str, *, wait_to_settle: bool, deadline: float | None = None
+    project: Project,
+    name: str,
+    *,
+    wait_to_settle: bool,
+    deadline: float | None = None,
+    summary: ListingSummary | None = None,
 ) -> SessionStatus:
     config, plan = project.config, session_plan(project, name, deadline=deadline)
     annotations = plan.steps[ANNOTATIONS]
     assert isinstance(annotations, AnnotationsStep)
+    annotations.summary = summary
     gating = [step for step in plan.steps.values() if step.gates]
     attributes = {}
     try:
-        if annotations.listing.is_absent:
+        if annotations.seen.is_absent:
             return SessionStatus(name, State.ARRIVING, ["its folder holds no objects"], is_absent=True)
-        if not annotations.listing.ready:
+        if not annotations.seen.ready:
             return SessionStatus(name, State.ARRIVING, [f"it has no {config.ready_marker} file yet"])
         if wait_to_settle and any(step.is_unsettled() and not _is_unchanged(step) for step in gating):
             return SessionStatus(
@@ -153,7 +166,7 @@ def get_session_status(
     except EdgeFirstError:
         pass  # the status check of the annotations hits the same error, and reports it
     steps = get_step_statuses(plan, plan.steps.values())
-    vars(annotations).pop("listing", None)  # the listings of a million files would take a gigabyte
+    annotations.forget_listing()
     facts = annotations.facts() if steps[ANNOTATIONS].state is State.CURRENT else None
     found = annotations.findings.stamp() or Stamp({})
     is_found = found.key == steps[ANNOTATIONS].key

@@ -5,8 +5,8 @@ import pytest
 from pycocotools import mask as coco_mask
 
 from edgefirst_assets.metrics.pooling.pool import ScoredModel, pool_model
+from edgefirst_assets.metrics.state import kinds
 from edgefirst_assets.metrics.state.vocabulary import ClassSettings
-from edgefirst_assets.metrics.statistics import coco
 from edgefirst_assets.metrics.statistics.coco import COCO_STATISTICS
 from edgefirst_assets_tests.metrics.builders import (
     coco_frames,
@@ -92,7 +92,7 @@ def test_random_data_equals_pycocotools_overall_by_class_and_by_session(tmp_path
 
 @pytest.mark.parametrize("block", [1, 150])
 def test_classes_that_are_ranked_in_several_blocks_equal_pycocotools(tmp_path, monkeypatch, block):
-    monkeypatch.setattr(coco, "_BLOCK_DETECTIONS", block)
+    monkeypatch.setattr(kinds, "BLOCK_DETECTIONS", block)
     dataset, results = random_coco(0)
     assert len(results) > block
     model = result(*split(tmp_path, coco_frames(dataset, results), [2, 6]), declared=["c1", "c2", "c3", "c4"])
@@ -104,7 +104,7 @@ def test_classes_that_are_ranked_in_several_blocks_equal_pycocotools(tmp_path, m
 
 @pytest.mark.parametrize("seed", range(4))
 def test_the_jackknifes_short_cuts_equal_evaluating_the_frames_that_are_left(tmp_path, monkeypatch, seed):
-    monkeypatch.setattr(coco, "_BLOCK_DETECTIONS", 1000**seed)
+    monkeypatch.setattr(kinds, "BLOCK_DETECTIONS", 1000**seed)
     sessions = split(tmp_path, coco_frames(*random_coco(seed)), [2, 6])
     pool = pool_model(ScoredModel("m", 0.4, (), sessions), ClassSettings(None, (), {}))
     ((task, whole),), chance = pool.states.items(), np.random.default_rng(seed)

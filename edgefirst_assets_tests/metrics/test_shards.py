@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from edgefirst_assets.metrics.pooling.pool import ScoredModel
-from edgefirst_assets.metrics.state import columns, instance_shards, shards
+from edgefirst_assets.metrics.state import columns, instance_shards, kinds, shards
 from edgefirst_assets.metrics.state.shards import ShardCache, forget_other_models, split_into_shards
 from edgefirst_assets.metrics.statistics import operating_point
 from edgefirst_assets.metrics.tasks import instance_task
@@ -35,7 +35,8 @@ def in_shards(monkeypatch, cache, sessions, *, frames=1, **options):
     keyed = [replace(each, key=each.path.name) for each in sessions]
     with monkeypatch.context() as small:
         small.setattr(shards, "FRAMES_PER_SHARD", frames)
-        small.setattr(instance_shards, "_BLOCK_DETECTIONS", 300)
+        for module in (instance_shards, kinds, operating_point):
+            small.setattr(module, "BLOCK_DETECTIONS", 300)
         small.setattr(columns, "SPILL_BYTES", 64)
         small.setattr(operating_point, "_SORTED_AT_ONCE", 200)
         return run([ScoredModel("m", 0.4, (), keyed, cache=cache)], **options)
@@ -97,7 +98,7 @@ def test_only_a_changed_or_damaged_shard_is_summarised_again(tmp_path, monkeypat
     before, calls = in_shards(monkeypatch, cache, sessions).models, summarised(monkeypatch)
     assert (in_shards(monkeypatch, cache, sessions).models, calls) == (before, [])
 
-    path = next(cache.folder.glob("*/box.arrow"))
+    path = next(cache.folder.glob("*/task-box.arrow"))
     path.write_bytes(path.read_bytes()[:-100] + bytes(100))
     assert (in_shards(monkeypatch, cache, sessions).models, len(calls)) == (before, 1)
 

@@ -4,7 +4,7 @@ from edgefirst_assets.buckets.paths import BucketPath
 from edgefirst_assets.captures.discovery.datasets import table_summary
 from edgefirst_assets.captures.filenames import holds_frames
 from edgefirst_assets.captures.files.hashes import UNREADABLE, file_hashes, file_versions
-from edgefirst_assets.captures.files.listing import Listing
+from edgefirst_assets.captures.files.listing import Listing, ListingSummary, list_session
 from edgefirst_assets.captures.files.settings import read_settings
 from edgefirst_assets.captures.files.source import SessionSource
 from edgefirst_assets.captures.version import READER_VERSION
@@ -15,7 +15,12 @@ from edgefirst_assets.storage.memo import Memo
 
 
 def fingerprint(
-    source: SessionSource, listing: Listing, config: Config, memo: Memo, *, deadline: float | None = None
+    source: SessionSource,
+    listing: ListingSummary,
+    config: Config,
+    memo: Memo,
+    *,
+    deadline: float | None = None,
 ) -> dict[str, str]:
     """Return a hash of each input that the result of `read_session` depends on.
 
@@ -38,6 +43,8 @@ def fingerprint(
     known = memo.get("fingerprints", source.name)
     if known is not None and known["key"] == key:
         return dict(known["hashes"])
+    if not isinstance(listing, Listing):
+        return fingerprint(source, list_session(source, config), config, memo, deadline=deadline)
     settings = read_settings(source, config)
     if isinstance(source.path, BucketPath):
         hashes = file_versions(source, listing)

@@ -34,14 +34,20 @@ _MARSHAL_VERSION = 2  # the last version whose output depends only on the values
 
 
 @dataclass(frozen=True)
-class Listing:
+class ListingSummary:
+    """Enough of a listing to tell that a session has not changed."""
+
     digest: str  # changes when any file's signature or the set of files does
     last_change: float  # the newest ctime of the files and folders
     ready: bool
+    is_absent: bool  # some object stores go on listing a folder whose last object was deleted
+
+
+@dataclass(frozen=True)
+class Listing(ListingSummary):
     # Keyed by path relative to the session's root. The ready marker is left out.
     files: Stats = field(repr=False, compare=False)
     rememberable: bool = field(compare=False)  # whether any later change is certain to alter the digest
-    is_absent: bool = False  # some object stores go on listing a folder whose last object was deleted
 
     def unknown(self) -> list[str]:
         """Return the broken symlinks, and the files that no reader opens but that may hold labels."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Protocol
 
 import numpy as np
@@ -10,7 +10,7 @@ import polars as pl
 
 from edgefirst_assets.metrics.matching.records import Array, Records, Threshold
 from edgefirst_assets.metrics.state.kinds import Instances, MetricState
-from edgefirst_assets.metrics.state.loading import load_frame_rows
+from edgefirst_assets.metrics.state.loading import load_frame_rows, records_table
 from edgefirst_assets.metrics.state.shards import Shard, ShardCache, split_into_shards
 from edgefirst_assets.metrics.state.vocabulary import (
     NO_LABEL,
@@ -38,6 +38,7 @@ class ScoredSession:
     key: str | None = None  # the records' cache key; without it, their slices are not cached
     device: tuple[str, str] | None = None  # processor and runtime, or "" if unknown. None if it ran here
     origin: Origin = field(default_factory=Origin)
+    frames: int | None = None  # the number of records, if that is known without opening them
 
 
 @dataclass(frozen=True)
@@ -107,12 +108,12 @@ def pool_model(model: ScoredModel, settings: ClassSettings, *, every_class: bool
     `every_class` adds the predicted classes to the default vocabulary.
     """
     sessions = sorted(model.sessions, key=lambda session: session.name)
-    paths = [session.path for session in sessions]
-    frames = load_frame_rows(paths, list(shared_columns()))
-    shards, numbers = _shards_of(sessions, frames), ClassNumbers()
-    cache = model.cache if shards[1:] else None  # a single shard changes with every session
+    shards, numbers = _shards_of(sessions), ClassNumbers()
+    # A single shard changes with every session.
+    cache = model.cache if shards[1:] and all(session.key for session in sessions) else None
     if model.cache:
         model.cache.keep_only(shards if cache else [])
+    frames = _frames_of(shards, cache)
     chosen = settings.vocabulary
     named = numbers.add_all(settings.declared if chosen is None else map(settings.resolve, chosen))
     own = numbers.add_all(apply_aliases(name, settings.aliases) for name in model.classes)
@@ -160,10 +161,19 @@ def pool_model(model: ScoredModel, settings: ClassSettings, *, every_class: bool
     return Pool(sessions, frames, thresholds, classes, state, errors, warnings, misspelt)
 
 
-def _shards_of(sessions: Sequence[ScoredSession], frames: pl.DataFrame) -> list[Shard]:
-    counts = np.bincount(frames["session"].to_numpy(), minlength=len(sessions)).tolist()
+def _shards_of(sessions: Sequence[ScoredSession]) -> list[Shard]:
+    counts = [len(records_table(each.path)) if each.frames is None else each.frames for each in sessions]
     names, records, keys = zip(*((each.name, each.path, each.key) for each in sessions), strict=True)
     return list(split_into_shards(names, counts, records, keys))
+
+
+def _frames_of(shards: Sequence[Shard], cache: ShardCache | None) -> pl.DataFrame:
+    load, parts, sessions = partial(load_frame_rows, columns=list(shared_columns())), [], 0
+    for shard in shards:
+        rows = pl.DataFrame(cache.table("frames", shard, load)) if cache else load(shard.records)
+        parts.append(rows.with_columns(rows["session"] + sessions))
+        sessions += len(shard.records)
+    return pl.concat(parts, rechunk=True)
 
 
 def _present(labels: Array) -> set[int]:

@@ -11,15 +11,13 @@ import numpy as np
 from edgefirst_assets.concurrency.threads import parallel_map
 from edgefirst_assets.metrics.matching.records import Array, Records
 from edgefirst_assets.metrics.state.columns import Columns, Detections, GrowingColumns, Matches, TrueObjects
-from edgefirst_assets.metrics.state.kinds import Instances
+from edgefirst_assets.metrics.state.kinds import BLOCK_DETECTIONS, Instances
 from edgefirst_assets.metrics.state.loading import load_lists
 from edgefirst_assets.metrics.state.shards import Summary
 from edgefirst_assets.metrics.state.vocabulary import NO_LABEL, ClassNumbers
 from edgefirst_assets.schema.classes import class_key
 
 C = TypeVar("C", bound=Columns)
-
-_BLOCK_DETECTIONS = 1 << 18  # few enough to be sorted within the processor's cache
 
 
 def summarise_instances(records: Sequence[Records], columns: Sequence[str]) -> Summary:
@@ -122,7 +120,7 @@ def _blocks(shards: Sequence[InstanceShard], renumber: Array, count: int) -> Ite
     labels, sizes = [renumber[shard.ranked] for shard in shards], np.zeros(count + 1)
     for shard, own in zip(shards, labels, strict=True):
         sizes[own] += np.diff(shard.starts)
-    firsts = np.unique(np.cumsum(sizes[:-1]) // _BLOCK_DETECTIONS, return_index=True)[1]
+    firsts = np.unique(np.cumsum(sizes[:-1]) // BLOCK_DETECTIONS, return_index=True)[1]
     edges = [0, *firsts[1:].tolist(), count]
     # The vocabulary is sorted by class key too, so a block is one stretch of each shard.
     stretches = (

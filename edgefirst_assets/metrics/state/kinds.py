@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -17,6 +18,8 @@ from edgefirst_assets.metrics.state.columns import (
     TrueObjects,
     split_rows,
 )
+
+BLOCK_DETECTIONS = 1 << 18  # few enough to stay in the processor's cache
 
 
 class MetricState(Protocol):
@@ -78,6 +81,17 @@ class Instances:
         labels = self.detections.label
         return labels.searchsorted(np.arange(self.class_count + 1, dtype=labels.dtype))
 
+    def class_blocks(self) -> Iterator[tuple[slice, Detections, Array]]:
+        """Yield a few consecutive classes at a time, with their detections and their `class_starts`.
+
+        Working on all classes at once would take several times the pool's memory.
+        """
+        starts = self.class_starts()
+        _, firsts = np.unique(starts[:-1] // BLOCK_DETECTIONS, return_index=True)
+        for first, last in pairwise([*firsts.tolist(), self.class_count]):
+            detections = self.detections.between(starts[first], starts[last])
+            yield slice(first, last), detections, starts[first : last + 1] - starts[first]
+
     def above_threshold(self, threshold: Threshold) -> Array:
         """Return a flag for each detection: whether its score reaches its class's threshold."""
         if len(np.unique(threshold)) == 1:
@@ -91,8 +105,8 @@ class Instances:
     def of_frames(self, keep: Array) -> "Instances":
         return self.with_changes(
             frames=self.frames[keep[self.frames]],
-            truths=self.truths.where(keep.take(self.truths.frame)),
-            detections=self.detections.where(keep.take(self.detections.frame)),
+            truths=self.truths.where(keep[self.truths.frame]),
+            detections=self.detections.where(keep[self.detections.frame]),
         )
 
     def of_classes(self, labels: Array) -> "Instances":
@@ -114,7 +128,7 @@ class Instances:
 
     def split(self, part_of_frame: Array, count: int) -> Iterator["Instances"]:
         columns = (self.frames, self.truths.frame, self.detections.frame)
-        parts = (split_rows(part_of_frame.take(frames), count) for frames in columns)
+        parts = (split_rows(part_of_frame[frames], count) for frames in columns)
         for frames, truths, detections in zip(*parts, strict=True):
             yield self.with_changes(
                 frames=self.frames[frames],

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
+import pyarrow as pa
 
 from edgefirst_assets.metrics.matching.records import Array, Records
 from edgefirst_assets.metrics.settings import pooling_release
@@ -55,18 +56,25 @@ class ShardCache:
     def folder(self) -> Path:
         return self.memo.folder / "shards" / hash_value(self.frozen_set) / hash_value(self.model)
 
-    def summary(self, task: str, shard: Shard, summarise: Callable[[Sequence[Records]], Summary]) -> Summary:
-        """Return `summarise(shard.records)`, memory-mapped from the cache."""
-        if None in shard.keys:
-            return summarise(shard.records)
-        path = self.folder / hash_value(shard.name) / f"{task}.arrow"
+    def table(
+        self, name: str, shard: Shard, compute: Callable[[Sequence[Records]], pl.DataFrame]
+    ) -> pa.Table:
+        """Return `compute(shard.records)`, memory-mapped from the cache."""
+        path = self.folder / hash_value(shard.name) / f"{name}.arrow"
         stamp = Stamp({"records": hash_value([pooling_release(), shard.keys])})
         if not path.exists() or self.memo.of_file("shard-keys", path, _verified_key) != stamp.key:
-            lists = [pl.Series(name, values).implode() for name, values in summarise(shard.records).items()]
             with publishing(path) as partial:
-                write_table(partial, [pl.DataFrame(lists)], stamp)
+                write_table(partial, [compute(shard.records)], stamp)
             self.memo.put_for_file("shard-keys", path, stamp.key)
-        table = records_table(path)
+        return records_table(path)
+
+    def summary(self, task: str, shard: Shard, summarise: Callable[[Sequence[Records]], Summary]) -> Summary:
+        """Do the same for a task's summary, which is stored as one row of lists."""
+
+        def as_row(records: Sequence[Records]) -> pl.DataFrame:
+            return pl.DataFrame([pl.Series(*item).implode() for item in summarise(records).items()])
+
+        table = self.table(f"task-{task}", shard, as_row)
         return {
             name: table[name].chunk(0).flatten().to_numpy(zero_copy_only=False) for name in table.column_names
         }

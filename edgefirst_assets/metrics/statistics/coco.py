@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import pairwise
 
 import numpy as np
 
@@ -39,13 +38,11 @@ KEYPOINT_STATISTICS = (
 _THRESHOLDS = {"ap": range(len(IOU_THRESHOLDS)), "ap50": [0], "ap75": [5]}
 _DETECTION_LIMITS = {"ar1": 1, "ar10": 10}
 _RECALL_BITS = {"ar50": 1 << 0, "ar75": 1 << 5}
-_BLOCK_DETECTIONS = 1 << 18
 
 
-def match_bits(instances: Instances, rows: Array) -> tuple[Array, Array]:
-    """Return these detections' matched and ignored bits in this size range, one per IoU threshold."""
+def match_bits(instances: Instances, match: Array) -> tuple[Array, Array]:
+    """Return these matches' matched and ignored bits in this size range, one per IoU threshold."""
     shift = len(IOU_THRESHOLDS) * instances.size
-    match = instances.detections.match.take(rows)
     matched, ignored = (
         (bits.take(match) >> shift).astype(np.uint16) & THRESHOLD_BITS
         for bits in (instances.matches.matched, instances.matches.ignored)
@@ -93,7 +90,7 @@ class SizeRange:
 
 @dataclass(frozen=True)
 class _Block:
-    """Consecutive classes that are ranked together. Ranking all classes at once would double the memory."""
+    """Consecutive classes that are ranked together."""
 
     labels: slice
     truth_counts: Array  # of these classes
@@ -148,20 +145,17 @@ class _Block:
 
 
 def _blocks(instances: Instances, truth_counts: Array) -> Iterator[_Block]:
-    starts = instances.class_starts()
-    _, firsts = np.unique(starts[:-1] // _BLOCK_DETECTIONS, return_index=True)
-    for first, last in pairwise([*firsts.tolist(), instances.class_count]):
-        detections = instances.detections.between(starts[first], starts[last])
+    for labels, detections, starts in instances.class_blocks():
         kept = detections.rank < MAX_DETECTIONS
         counted = kept & (detections.sizes & (1 << instances.size) > 0)
         rows = np.flatnonzero(kept & (detections.match > 0))
-        matched, ignored = match_bits(instances, starts[first] + rows)
+        matched, ignored = match_bits(instances, detections.match.take(rows))
         relevant = np.flatnonzero((matched > 0) | ((ignored > 0) & counted.take(rows)))
         yield _Block(
-            slice(first, last),
-            truth_counts[first:last],
+            labels,
+            truth_counts[labels],
             detections,
-            starts[first : last + 1] - starts[first],
+            starts,
             counted,
             rows.take(relevant).astype(np.int32),
             matched.take(relevant),

@@ -1,5 +1,7 @@
 """The metrics of edgefirst-validator, for comparing with its reports. Its mAP is not COCO's."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from edgefirst_assets.metrics.matching.records import IOU_THRESHOLDS, Array
@@ -14,26 +16,28 @@ _STEP_WEIGHTS = np.array([0.5, *[1] * 99, 0])
 
 
 def validator_precision(instances: Instances) -> Metrics:
-    detections, class_count = instances.detections, instances.class_count
-    truth_counts = np.bincount(instances.truths.label, minlength=class_count)
-    present = truth_counts > 0
-    if not present.any():
+    truth_counts = np.bincount(instances.truths.label, minlength=instances.class_count)
+    if not truth_counts.any():
         return {"map50": None, "map": None}
-    rows = np.flatnonzero(detections.match > 0)
-    starts = instances.class_starts()
-    ranking = Ranking(starts, None, rows)
-    steps = RecallSteps(truth_counts, must_exceed=True)
-    detection_counts = np.diff(starts)[present]
-    means = []
-    bits = instances.matches.validator.take(detections.match.take(rows))
+    blocks = (
+        list(_areas(instances.matches.validator, detections.match, starts, truth_counts[labels]))
+        for labels, detections, starts in instances.class_blocks()
+    )
+    means = [float(np.concatenate(areas).mean() * RECALL_STEPS[1]) for areas in zip(*blocks, strict=True)]
+    return {"map50": means[0], "map": float(np.mean(means))}
+
+
+def _areas(all_bits: Array, match: Array, starts: Array, truth_counts: Array) -> Iterator[Array]:
+    """Yield, for each IoU threshold, the area under the curve of each class that has ground truth."""
+    rows, present = np.flatnonzero(match > 0), truth_counts > 0
+    ranking, steps = Ranking(starts, None, rows), RecallSteps(truth_counts, must_exceed=True)
+    bits, detection_counts = all_bits.take(match.take(rows)), np.diff(starts)[present]
     for threshold in range(len(IOU_THRESHOLDS)):
         matched = bits & (1 << threshold) > 0
         hits = ranking.true_positives(matched, np.zeros_like(matched))
         found = np.diff(hits.starts)[present]
         tail = _tail(found / truth_counts[present], found / np.maximum(detection_counts, 1))
-        area = (steps.precision(hits) * _STEP_WEIGHTS).sum(axis=1) + tail
-        means.append(float(area.mean() * RECALL_STEPS[1]))
-    return {"map50": means[0], "map": float(np.mean(means))}
+        yield (steps.precision(hits) * _STEP_WEIGHTS).sum(axis=1) + tail
 
 
 def validator_counts(instances: Instances) -> Metrics:

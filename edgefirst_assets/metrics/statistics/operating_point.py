@@ -7,41 +7,45 @@ import numpy as np
 
 from edgefirst_assets.metrics.matching.records import Array, Threshold
 from edgefirst_assets.metrics.results import Metrics
-from edgefirst_assets.metrics.state.kinds import Instances
+from edgefirst_assets.metrics.state.kinds import BLOCK_DETECTIONS, Instances
 from edgefirst_assets.metrics.statistics.coco import match_bits
 
-_SORTED_AT_ONCE = 1 << 22
+_SORTED_AT_ONCE = 1 << 21
 
 
 def true_and_false_positives(instances: Instances) -> tuple[Array, Array]:
-    """Return the rows of the true positives, and a flag for each detection that is a false positive."""
-    rows = np.flatnonzero(instances.detections.match > 0)
-    matched, ignored = match_bits(instances, rows)
-    wrong = instances.detections.sizes & (1 << instances.size) > 0
-    wrong[rows[(matched | ignored) & 1 > 0]] = False
-    return rows[matched & 1 > 0], wrong
+    """Return two flags for each detection: whether it is a true positive, and whether a false one."""
+    right, wrong = np.zeros(len(instances.detections), bool), np.empty(len(instances.detections), bool)
+    for start in range(0, len(right), BLOCK_DETECTIONS):
+        some = instances.detections.between(start, start + BLOCK_DETECTIONS)
+        rows = np.flatnonzero(some.match > 0)
+        matched, ignored = match_bits(instances, some.match.take(rows))
+        wrong[start : start + len(some)] = some.sizes & (1 << instances.size) > 0
+        wrong[start + rows[(matched | ignored) & 1 > 0]] = False
+        right[start + rows[matched & 1 > 0]] = True
+    return right, wrong
 
 
 class OperatingPoints:
     def __init__(self, instances: Instances) -> None:
-        right, wrong = true_and_false_positives(instances)
-        self.truths = int(instances.scored_truths().sum())
-        self._frames = len(instances.frames)
-        self._instances, self._right_rows, self._is_wrong = instances, right, wrong
-        self._right = np.sort(instances.detections.score.take(right))
+        self._is_right, self._is_wrong = true_and_false_positives(instances)
+        self.truths = int(np.count_nonzero(instances.scored_truths()))
+        self._instances, self._frames = instances, len(instances.frames)
+        self._right = instances.detections.score[self._is_right]
+        self._right.sort()
 
-    def _wrong_scores(self) -> Iterator[Array]:
+    def _wrong_scores(self, least: float = -np.inf) -> Iterator[Array]:
         """Yield the false positives' scores in sorted parts. All at once would take as much as the pool."""
-        scores = self._instances.detections.score
-        for start in range(0, len(scores), _SORTED_AT_ONCE):
-            part = scores[start : start + _SORTED_AT_ONCE][self._is_wrong[start : start + _SORTED_AT_ONCE]]
+        for start in range(0, len(self._is_wrong), _SORTED_AT_ONCE):
+            scores = self._instances.detections.score[start : start + _SORTED_AT_ONCE]
+            part = scores[self._is_wrong[start : start + _SORTED_AT_ONCE] & (scores >= least)]
             part.sort()
             yield part
 
     def counts(self, thresholds: Array) -> tuple[Array, Array]:
         """Count the true positives and the false positives that score at least each threshold."""
         wrong = np.zeros(len(thresholds), np.intp)
-        for scores in self._wrong_scores():
+        for scores in self._wrong_scores(thresholds.min(initial=np.inf)):
             wrong += len(scores) - scores.searchsorted(thresholds)
         return len(self._right) - self._right.searchsorted(thresholds), wrong
 
@@ -51,8 +55,8 @@ class OperatingPoints:
             is_shipped = self._instances.above_threshold(threshold)
         else:
             is_shipped = self._instances.detections.score >= threshold[label]
-        right, wrong = is_shipped.take(self._right_rows), is_shipped & self._is_wrong
-        return int(np.count_nonzero(right)), int(np.count_nonzero(wrong))
+        right, wrong = (int(np.count_nonzero(is_shipped & each)) for each in (self._is_right, self._is_wrong))
+        return right, wrong
 
     def steps(self) -> Array:
         """Return the thresholds at which the number of true positives changes, in ascending order."""

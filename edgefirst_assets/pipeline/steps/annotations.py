@@ -7,7 +7,7 @@ from typing import Any
 
 from edgefirst_assets.buckets.downloads import forget_downloads
 from edgefirst_assets.captures.discovery.fingerprint import fingerprint
-from edgefirst_assets.captures.files.listing import Listing, list_session
+from edgefirst_assets.captures.files.listing import Listing, ListingSummary, list_session
 from edgefirst_assets.captures.files.settings import read_attributes
 from edgefirst_assets.pipeline.facts import SessionFacts
 from edgefirst_assets.pipeline.names import ANNOTATIONS
@@ -26,9 +26,20 @@ class AnnotationsStep(Step):
     path = "annotations/{session}.arrow"
     side_paths = ("findings/{session}.arrow",)
 
+    summary: ListingSummary | None = None  # from another process; it saves a status check the listing
+
     @cached_property
     def listing(self) -> Listing:
         return list_session(self.project.source(self.session), self.project.config)
+
+    @property
+    def seen(self) -> ListingSummary:
+        return self.summary or self.listing
+
+    def forget_listing(self) -> None:
+        """Free the listing, since those of a million files would take a gigabyte."""
+        self.summary = None
+        vars(self).pop("listing", None)
 
     @cached_property
     def attributes(self) -> dict[str, str]:
@@ -46,13 +57,13 @@ class AnnotationsStep(Step):
         if config.ready_marker is not None:
             return None
         if config.has_sessions_in_a_bucket:
-            return last_change_seen(self.project, self.session, self.listing.digest, self.listing.last_change)
-        return self.listing.last_change
+            return last_change_seen(self.project, self.session, self.seen.digest, self.seen.last_change)
+        return self.seen.last_change
 
     def own_inputs(self) -> dict[str, str]:
         _ = self.attributes  # not part of the key, but an unreadable session.toml must fail the session
         source, config, memo = self.project.source(self.session), self.project.config, self.project.store.memo
-        return fingerprint(source, self.listing, config, memo, deadline=self.plan.deadline)
+        return fingerprint(source, self.seen, config, memo, deadline=self.plan.deadline)
 
     def build(self, target: Path, inputs: dict[str, str]) -> tuple[Stamp, Work]:
         from edgefirst_assets.pipeline.steps.annotations_builder import build_annotations

@@ -12,6 +12,7 @@ from pathlib import Path
 import polars as pl
 
 from edgefirst_assets.captures.frames.duplicates import identical_frames
+from edgefirst_assets.concurrency.threads import parallel_map
 from edgefirst_assets.errors import describe_error
 from edgefirst_assets.metrics.pooling.pool import ScoredModel, ScoredSession
 from edgefirst_assets.metrics.state.loading import records_table, without_rows
@@ -208,9 +209,8 @@ def _scored_model(
             left_out = leaks.left_out.get(name)
             records = without_rows(records_table(path), left_out) if left_out else path
             key, device = hash_value([status.steps[step].key, left_out]), _device(model, status)
-            sessions.append(
-                ScoredSession(name, records, status.attributes, key, device, origins.get(name, Origin()))
-            )
+            origin, frames = origins.get(name, Origin()), leaks.scored[name]
+            sessions.append(ScoredSession(name, records, status.attributes, key, device, origin, frames))
     return ScoredModel(
         model.name,
         model.threshold,
@@ -256,12 +256,13 @@ def _entry(project: Project, status: SessionStatus) -> SessionEntry:
 
 
 def _findings(statuses: Statuses, shorten: Callable[[str], str]) -> pl.DataFrame:
+    def frames_in(path: Path) -> pl.DataFrame:
+        rows = read_table(path, ["session", "file", "group", "content"])
+        return rows.unique("file", maintain_order=True)
+
     findings = [read_table(status.findings) for status in statuses.values() if status.findings]
-    frames = [
-        read_table(path, ["session", "file", "group", "content"]).unique("file", maintain_order=True)
-        for status in statuses.values()
-        if (path := status.current(ANNOTATIONS))
-    ]
+    tables = [path for status in statuses.values() if (path := status.current(ANNOTATIONS))]
+    frames = list(parallel_map(frames_in, tables))
     rows = pl.concat(
         [FINDINGS.to_frame(), *findings, *([identical_frames(pl.concat(frames))] if frames else [])]
     )

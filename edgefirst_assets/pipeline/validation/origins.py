@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -29,6 +30,7 @@ from edgefirst_assets.pipeline.status import SessionStatus, State, Statuses
 from edgefirst_assets.pipeline.validation.leaks import Leaks
 from edgefirst_assets.schema.classes import class_key
 from edgefirst_assets.storage.hashing import hash_value
+from edgefirst_assets.storage.store import Stamp
 from edgefirst_assets.storage.tables import stamp_in
 from edgefirst_assets.text.wording import nearest, some_of
 
@@ -44,14 +46,26 @@ def find_origins(project: Project, statuses: Statuses, leaks: Leaks) -> tuple[di
     return finder.origins(), sum(finder.gaps(leaks), Coverage())
 
 
+class _Profiled(NamedTuple):
+    """What is needed of a profile's stamp. The whole stamps of an archive would take hundreds of MB."""
+
+    key: str
+    image_shots: list[int]
+    has_photos: bool
+
+    @classmethod
+    def of(cls, stamp: Stamp) -> "_Profiled":
+        key = hash_value([LINKS_VERSION, stamp.inputs["frames"]])
+        return cls(key, stamp.summary["image_shots"], stamp.summary["has_photos"])
+
+
 class _Finder:
     def __init__(self, project: Project, statuses: Statuses, gate: Gate) -> None:
         self._project, self._statuses, self._gate = project, statuses, gate
         steps = {name: status.steps.get(SESSION_PROFILE) for name, status in sorted(statuses.items())}
-        self._stamps = {name: stamp for name, step in steps.items() if step and (stamp := step.stamp())}
-        self._keys = {
-            name: hash_value([LINKS_VERSION, each.inputs["frames"]]) for name, each in self._stamps.items()
-        }
+        stamps = ((name, stamp) for name, step in steps.items() if step and (stamp := step.stamp()))
+        self._profiled = {name: _Profiled.of(stamp) for name, stamp in stamps}
+        self._keys = {name: each.key for name, each in self._profiled.items()}
 
     def origins(self) -> dict[str, Origin]:
         """Number the connected components of a graph of clips, images and the values of `unit`."""
@@ -66,9 +80,9 @@ class _Finder:
         # A shot among standalone images needs a number even if it has no link.
         shots = [
             (name, shot)
-            for name, stamp in self._stamps.items()
+            for name, each in self._profiled.items()
             if self._gate.independent_frames
-            for shot in stamp.summary["image_shots"]
+            for shot in each.image_shots
         ]
         numbers = _numbered([*edges, *((node, node) for node in (*units.values(), *shots))])
         linked = {node[0] for node in numbers if isinstance(node, tuple)}
@@ -85,7 +99,7 @@ class _Finder:
             if each.state in (State.CURRENT, State.UNLABELLED)
             if each.facts and each.facts.frames_in_scored_groups(config)
         }
-        if unseen := [name for name in used if name not in self._stamps]:
+        if unseen := [name for name in used if name not in self._profiled]:
             yield gap(
                 "sessions",
                 f"There is no current profile of {some_of(unseen)}, which the gate needs in order to find "
@@ -131,8 +145,8 @@ class _Finder:
     def _origin(
         self, name: str, numbers: Mapping[Hashable, int], unit: int | None, *, is_linked: bool
     ) -> Origin:
-        has_photos = name not in self._stamps or self._stamps[name].summary["has_photos"]
-        if not (is_linked and name in self._stamps):
+        has_photos = name not in self._profiled or self._profiled[name].has_photos
+        if not (is_linked and name in self._profiled):
             return Origin(unit, has_photos=has_photos)
         frames, of_frames = (
             pl.DataFrame(self._profile(name).select(["name", "frame", "shot"])),
