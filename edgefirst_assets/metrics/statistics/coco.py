@@ -128,7 +128,10 @@ class _Block:
         if due := [index for index in _THRESHOLDS[name] if index not in self.precision_sums]:
             sums = (each.sum(axis=1) for each in self._precision_by_recall(due))
             self.precision_sums.update(zip(due, sums, strict=True))
-        return np.asarray(np.mean([self.precision_sums[index] for index in _THRESHOLDS[name]], axis=0))
+        # np.mean would round differently for a block of one class.
+        return np.asarray(
+            sum(self.precision_sums[index] for index in _THRESHOLDS[name]) / len(_THRESHOLDS[name])
+        )
 
     def recall(self, name: str) -> Array:
         bits, limit = _RECALL_BITS.get(name, THRESHOLD_BITS), _DETECTION_LIMITS.get(name, MAX_DETECTIONS)
