@@ -2,18 +2,18 @@
 
 import threading
 from collections.abc import Callable
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, lru_cache
 from typing import Any
 
 import polars as pl
 
 from edgefirst_assets.errors import ConfigError
 from edgefirst_assets.metrics.settings import SIZES
-from edgefirst_assets.metrics.state.objects import CAUSES, OUTCOMES
+from edgefirst_assets.metrics.state.objects import CAUSES, FOUND, MISSED, OUTCOMES
 from edgefirst_assets.metrics.tasks.registry import all_tasks
 from edgefirst_assets.report.sections.timelines import sessions_by_tracks
 from edgefirst_assets.results.results import Results
-from edgefirst_assets.results.tables import tracking_task
+from edgefirst_assets.results.tables import changes_between, tracking_task
 from edgefirst_assets.storage.spool import Spool
 from edgefirst_assets.text.wording import some_of
 
@@ -80,15 +80,17 @@ class Catalog:
             task = self.tasks(model := self.model(None))[0]
             self.objects(model, task).read_all()
             if baseline := self.baseline_for(model, task):
-                self.objects(model, task, changes=True).read_all()
                 self.objects(baseline, task).read_all()
+                self.objects(model, task, changes=True).read_all()
 
     def _new_table(self, model: str, task: str, changes: bool) -> "ObjectTable":
-        baseline, results = self.baseline_for(model, task), self.results
-        if changes and baseline is None:
+        batches = self.results.session_batches(model)
+        if not changes:
+            return ObjectTable(batches, lambda some: self.results.objects(model, task=task, session=some))
+        if (baseline := self.baseline_for(model, task)) is None:
             raise ConfigError(f"`{model}` has no baseline, so it has no lost or gained objects.")
-        read = partial(results.changes, model, baseline) if changes else partial(results.objects, model)
-        return ObjectTable(results.session_batches(model), lambda some: read(task=task, session=some))
+        ours, theirs = self.objects(model, task), self.objects(baseline, task)
+        return ObjectTable(batches, lambda some: changes_between(ours.truths(some), theirs.truths(some)))
 
 
 class ObjectTable:
@@ -101,6 +103,13 @@ class ObjectTable:
 
     def part(self, batch: int) -> pl.DataFrame:
         return self._spool[self._place_of(batch)]
+
+    def truths(self, sessions: list[str]) -> pl.DataFrame:
+        """Return the found and missed objects of these sessions."""
+        batches = [at for at, own in enumerate(self.batches) if not set(own).isdisjoint(sessions)]
+        wanted = pl.col("session").is_in(sessions) & pl.col("outcome").is_in([FOUND, MISSED])
+        rows = pl.concat(self.part(batch).filter(wanted) for batch in batches or [0])
+        return rows.cast(dict.fromkeys(_COMPACT, pl.String))
 
     def read_all(self) -> None:
         for batch in range(len(self.batches)):

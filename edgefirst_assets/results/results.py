@@ -25,7 +25,7 @@ from edgefirst_assets.text.wording import nearest, some_of
 
 Choice = str | Collection[str] | None  # one value, several, or all
 
-_FRAMES_PER_BATCH = 20_000
+_FRAMES_PER_BATCH = 10_000
 
 
 class Results:

@@ -36,7 +36,7 @@ from edgefirst_assets.storage.memo import Memo
 TIMELINE = schema_of(OBJECT_COLUMNS | {name: TASK_COLUMNS[name] for name in ("track", "result_track")})
 RecordsOf = Callable[[str, str], pa.Table]  # by model and session
 
-_FRAMES_AT_ONCE, _SESSIONS_AT_ONCE = 10_000, 20
+_FRAMES_AT_ONCE, _SESSIONS_AT_ONCE = 5000, 20
 _COUNTS, _OWNERS = "object-tables", pl.Schema({"session": pl.String(), "key": pl.String()})
 _OF_FRAME = ("name", "frame", "group", "degradation")
 
@@ -117,7 +117,7 @@ class ObjectTables:
             self.objects(name, task, sessions, labels=labels, outcomes=(FOUND, MISSED))
             for name in (candidate, baseline)
         )
-        return _changes_between(ours, theirs)
+        return changes_between(ours, theirs)
 
     def tracks(
         self, model: str, task: Task, sessions: Sequence[str], labels: Sequence[str] | None = None
@@ -250,7 +250,7 @@ def _named(
     return rows.select(conformed(rows, schema))
 
 
-def _changes_between(candidate: pl.DataFrame, baseline: pl.DataFrame) -> pl.DataFrame:
+def changes_between(candidate: pl.DataFrame, baseline: pl.DataFrame) -> pl.DataFrame:
     """Compare two models' found and missed objects. In a class map, `count` is the net change in pixels."""
     truth = [name for name in _TRUTH if name in candidate]
     is_found = pl.col("outcome") == FOUND
