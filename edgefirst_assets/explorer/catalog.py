@@ -108,6 +108,7 @@ class ObjectTable:
         """Return the found and missed objects of these sessions."""
         batches = [at for at, own in enumerate(self.batches) if not set(own).isdisjoint(sessions)]
         wanted = pl.col("session").is_in(sessions) & pl.col("outcome").is_in([FOUND, MISSED])
+        # If no batch has these sessions, the first one gives the empty table its columns.
         rows = pl.concat(self.part(batch).filter(wanted) for batch in batches or [0])
         return rows.cast(dict.fromkeys(_COMPACT, pl.String))
 

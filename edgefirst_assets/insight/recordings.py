@@ -132,7 +132,10 @@ def _outline(shot: int | None, rows: Array, small: Array, large: Array) -> Outli
 def find_links(
     sessions: Collection[str], new: Collection[str], clips_in: Callable[[str], Sequence[Clip]]
 ) -> list[Link]:
-    """Return the links in which at least one clip is from a `new` session. Few are held at a time."""
+    """Return the links in which at least one clip is from a `new` session.
+
+    Only a few sessions are in memory at a time.
+    """
     found: dict[tuple[ClipId, ClipId], Array] = {}  # which of the first clip's probes the second holds
 
     def search(some: Iterable[str], probes: _Probes) -> list[_Summary]:
@@ -147,7 +150,7 @@ def find_links(
 
     added = [session for session in sessions if session in new]
     summaries = search(added, _Probes([]))
-    summaries += search((session for session in sessions if session not in new), _Probes(list(summaries)))
+    summaries += search((session for session in sessions if session not in new), _Probes(summaries))
     search(added, _Probes(summaries))
     links = [Link(*pair, "copy") for pair, held in found.items() if _is_copy(held)]
     links += [Link(*pair, "continuation") for pair in _overlapping(found)]

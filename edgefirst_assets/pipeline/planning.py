@@ -123,7 +123,7 @@ def get_status(
 ) -> dict[str, SessionStatus]:
     """Return every session's status. Raise TimeoutError after `deadline` (from time.monotonic)."""
     statuses: dict[str, SessionStatus] = {}
-    names, config = list(project.evaluated_sessions), project.config
+    names, config = project.evaluated_sessions, project.config
     with closing(list_ahead([project.sessions[name] for name in names], config)) as summaries:
         for name, summary in zip(names, summaries, strict=True):
             if deadline is not None and config.has_sessions_in_a_bucket and time.monotonic() > deadline:
@@ -148,13 +148,13 @@ def get_session_status(
     config, plan = project.config, session_plan(project, name, deadline=deadline)
     annotations = plan.steps[ANNOTATIONS]
     assert isinstance(annotations, AnnotationsStep)
-    annotations.summary = summary
+    annotations.prefetched = summary
     gating = [step for step in plan.steps.values() if step.gates]
     attributes = {}
     try:
-        if annotations.seen.is_absent:
+        if annotations.listing_summary.is_absent:
             return SessionStatus(name, State.ARRIVING, ["its folder holds no objects"], is_absent=True)
-        if not annotations.seen.ready:
+        if not annotations.listing_summary.ready:
             return SessionStatus(name, State.ARRIVING, [f"it has no {config.ready_marker} file yet"])
         if wait_to_settle and any(step.is_unsettled() and not _is_unchanged(step) for step in gating):
             return SessionStatus(

@@ -152,7 +152,7 @@ class ObjectTables:
         }
         stored = self._memo and self._memo.get_bytes(_COUNTS, name)
         still_true = pl.read_ipc(stored).filter(pl.col("key").is_in(list(keys.values()))) if stored else None
-        # If nothing holds any more, the columns may be another release's too.
+        # A table with no valid row is dropped, since another release may have written other columns.
         parts = [] if still_true is None or still_true.is_empty() else [still_true]
         known = set(parts[0]["key"].unique()) if parts else set()
         new = [session for session, key in keys.items() if key not in known]

@@ -109,7 +109,7 @@ def pool_model(model: ScoredModel, settings: ClassSettings, *, every_class: bool
     """
     sessions = sorted(model.sessions, key=lambda session: session.name)
     shards, numbers = _shards_of(sessions), ClassNumbers()
-    # A single shard changes with every session.
+    # A single shard is not cached, since it changes with every session.
     cache = model.cache if shards[1:] and all(session.key for session in sessions) else None
     if model.cache:
         model.cache.keep_only(shards if cache else [])

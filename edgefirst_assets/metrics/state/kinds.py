@@ -103,6 +103,7 @@ class Instances:
         return self.with_changes(size=size, origin=self.origin or self, label=self.label)
 
     def of_frames(self, keep: Array) -> "Instances":
+        # Unlike `take`, indexing makes no 64-bit copy of the indices.
         return self.with_changes(
             frames=self.frames[keep[self.frames]],
             truths=self.truths.where(keep[self.truths.frame]),

@@ -26,19 +26,19 @@ class AnnotationsStep(Step):
     path = "annotations/{session}.arrow"
     side_paths = ("findings/{session}.arrow",)
 
-    summary: ListingSummary | None = None  # from another process; it saves a status check the listing
+    prefetched: ListingSummary | None = None  # set if another process has already listed the session
 
     @cached_property
     def listing(self) -> Listing:
         return list_session(self.project.source(self.session), self.project.config)
 
     @property
-    def seen(self) -> ListingSummary:
-        return self.summary or self.listing
+    def listing_summary(self) -> ListingSummary:
+        return self.prefetched or self.listing
 
     def forget_listing(self) -> None:
         """Free the listing, since those of a million files would take a gigabyte."""
-        self.summary = None
+        self.prefetched = None
         vars(self).pop("listing", None)
 
     @cached_property
@@ -56,14 +56,15 @@ class AnnotationsStep(Step):
         config = self.project.config
         if config.ready_marker is not None:
             return None
+        summary = self.listing_summary
         if config.has_sessions_in_a_bucket:
-            return last_change_seen(self.project, self.session, self.seen.digest, self.seen.last_change)
-        return self.seen.last_change
+            return last_change_seen(self.project, self.session, summary.digest, summary.last_change)
+        return summary.last_change
 
     def own_inputs(self) -> dict[str, str]:
         _ = self.attributes  # not part of the key, but an unreadable session.toml must fail the session
         source, config, memo = self.project.source(self.session), self.project.config, self.project.store.memo
-        return fingerprint(source, self.seen, config, memo, deadline=self.plan.deadline)
+        return fingerprint(source, self.listing_summary, config, memo, deadline=self.plan.deadline)
 
     def build(self, target: Path, inputs: dict[str, str]) -> tuple[Stamp, Work]:
         from edgefirst_assets.pipeline.steps.annotations_builder import build_annotations

@@ -47,7 +47,7 @@ def find_origins(project: Project, statuses: Statuses, leaks: Leaks) -> tuple[di
 
 
 class _Profiled(NamedTuple):
-    """What is needed of a profile's stamp. The whole stamps of an archive would take hundreds of MB."""
+    """The few fields of a profile's stamp that are needed, so that whole stamps are not kept in memory."""
 
     key: str
     image_shots: list[int]
