@@ -16,6 +16,7 @@ from benchmarks.first_run import CASES, first_run, memory, splitting
 from benchmarks.label_mistakes import suspects
 from benchmarks.limits import crowds, refusals
 from benchmarks.measuring import SHARED
+from benchmarks.tiling import tiling
 from benchmarks.tiny_sessions import new_instance, restored, tiny
 from benchmarks.unlabelled import drift, picking
 from benchmarks.without_a_project import val
@@ -27,6 +28,7 @@ PARTS = {
         part.__name__: part
         for part in (
             profiler,
+            tiling,
             splitting,
             memory,
             caching,

@@ -2,6 +2,8 @@
 
 import json
 
+from PIL import Image
+
 from edgefirst_assets_tests.toy import STOCK_COMMAND, read_results, run_command
 
 YOLOX = 'decoder = "yolox"\nfit = "pad"\nchannels = "bgr"\nnormalize = "raw"\nlabels = "coco_labels.txt"'
@@ -47,3 +49,26 @@ def materialize(folder, config, *, exit_code=0):
     finished = run_command(STOCK_COMMAND, folder)
     assert finished.returncode == exit_code, finished.stdout
     return read_results(folder)
+
+
+def write_sheets(shared, session, count=21):
+    """Sheets of 1920 x 1280, each with six reference photos at the corners of cells of 640 pixels."""
+    source = shared / "data/coco_val2017_129"
+    document = json.loads((source / "instances.json").read_text())
+    photos = sorted(document["images"], key=lambda image: image["id"])
+    images, annotations = [], []
+    session.mkdir(parents=True)
+    for number in range(count):
+        sheet = Image.new("RGB", (1920, 1280), (114, 114, 114))
+        for cell, photo in enumerate(photos[6 * number : 6 * number + 6]):
+            x, y = cell % 3 * 640, cell // 3 * 640
+            with Image.open(source / "images" / photo["file_name"]) as picture:
+                sheet.paste(picture.convert("RGB"), (x, y))
+            for row in (row for row in document["annotations"] if row["image_id"] == photo["id"]):
+                left, top, width, height = row["bbox"]
+                kept = {key: row[key] for key in ("id", "category_id", "iscrowd", "area")}
+                annotations.append(kept | {"image_id": number, "bbox": [left + x, top + y, width, height]})
+        images.append({"id": number, "file_name": f"sheet{number:02}.png", "width": 1920, "height": 1280})
+        sheet.save(session / images[-1]["file_name"], compress_level=1)
+    labels = {"images": images, "annotations": annotations, "categories": document["categories"]}
+    (session / "instances.json").write_text(json.dumps(labels))

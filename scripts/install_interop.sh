@@ -9,6 +9,7 @@
 #   .venv-actionlint  actionlint, which checks the manual's GitHub workflow, if micromamba is there
 #   .venv-cleanlab    cleanlab, with --peers only, since just the benchmark compares with it
 #   .venv-profiler    edgefirst-profiler, likewise
+#   .venv-sahi        SAHI, likewise
 # A venv that already has what is asked for is left alone. Run `make install` first.
 set -eu
 cd "$(dirname "$0")/.."
@@ -64,6 +65,7 @@ fi
 install .venv-trackeval trackeval==1.3.0
 [ "${1:-}" != --peers ] || install .venv-cleanlab cleanlab==2.9.0 matplotlib
 [ "${1:-}" != --peers ] || install .venv-profiler edgefirst-profiler==1.19.0
+[ "${1:-}" != --peers ] || install .venv-sahi sahi==0.12.8 "$onnxruntime"
 
 install .venv-torch torch==2.13.0
 .venv/bin/python -c 'import sys; print(f"import site; site.addsitedir({sys.argv[1]!r})")' "$(site_packages .venv)" \

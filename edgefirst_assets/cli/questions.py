@@ -42,6 +42,8 @@ _SHOWN = (
     "label",
     "keypoint",
     "track",
+    "line",
+    "direction",
     "change",
     "outcome",
     "cause",
@@ -87,6 +89,7 @@ def errors(
     task: Annotated[
         str | None, typer.Option(help="The task, such as mask. By default, the model's main task.")
     ] = None,
+    zone: Annotated[str | None, typer.Option(help="Only this zone of session.toml.")] = None,
     run: RunId = None,
     csv: CsvFile = None,
     as_json: AsJson = False,
@@ -105,8 +108,10 @@ def errors(
 
     def read(some: list[str]) -> pl.DataFrame:
         if outcomes[0] not in CHANGES:
-            return results.objects(model, task=task, label=label, outcome=outcomes, cause=cause, session=some)
-        rows = results.changes(model, task=task, label=label, cause=cause, session=some)
+            return results.objects(
+                model, task=task, label=label, outcome=outcomes, cause=cause, session=some, zone=zone
+            )
+        rows = results.changes(model, task=task, label=label, cause=cause, session=some, zone=zone)
         return rows.filter(pl.col("change").is_in(outcomes))
 
     parts = Spool(map(read, results.session_batches(model, session)))

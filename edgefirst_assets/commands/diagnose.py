@@ -8,6 +8,7 @@ from edgefirst_assets.insight.diagnosis.accuracy_drop import AccuracyDrop
 from edgefirst_assets.models.spec import ModelSpec
 from edgefirst_assets.pipeline.names import predictions_name
 from edgefirst_assets.pipeline.project import Project
+from edgefirst_assets.pipeline.step import Plan
 from edgefirst_assets.pipeline.validation.sample import DROP_FRAMES, Sample, drop_on
 
 if TYPE_CHECKING:
@@ -23,11 +24,18 @@ def diagnose(project: Project, candidate: str, baseline: str) -> "tuple[Accuracy
         raise ConfigError(f"`{models[0].name}` is given twice. Name the candidate, and then its baseline.")
     sample = sample_of(project, DROP_FRAMES)
     for plan in sample.plans:
-        for step in (plan.steps[predictions_name(model.name)] for model in models):
-            if step.why_stale(step.inputs()):
-                for needed in (*(plan.steps[name] for name in step.upstream), step):
-                    needed.ensure()
+        for model in models:
+            _bring_up_to_date(plan, model.name)
     return drop_on(sample, *models), _ranking(Sample(project, sample.plans, _FRAMES_FOR_LAYERS), *models)
+
+
+def _bring_up_to_date(plan: Plan, model: str) -> None:
+    if parent := plan.project.model(model).config.from_:
+        _bring_up_to_date(plan, parent)
+    step = plan.steps[predictions_name(model)]
+    if step.why_stale(step.inputs()):
+        for needed in (*(plan.steps[name] for name in step.upstream), step):
+            needed.ensure()
 
 
 def _model(project: Project, name_or_path: str) -> ModelSpec:
@@ -42,12 +50,15 @@ def _ranking(sample: Sample, candidate: ModelSpec, baseline: ModelSpec) -> "Rank
 
     if any(model.settings is None or model.file.suffix.lower() != ".onnx" for model in (candidate, baseline)):
         return Ranking(note="Layers are ranked only for a float ONNX model and its quantised version.")
-    assert baseline.recipe is not None
+    if candidate.frame_recipe is None or baseline.frame_recipe is None:
+        return Ranking(
+            note="Layers are ranked only for models that run on whole frames, not on tiles or crops."
+        )
     try:
         return rank_layers(
             candidate,
             baseline,
-            sample.fitted(baseline.recipe),
+            sample.fitted(baseline.frame_recipe),
             lambda results: sample.score(baseline, results),
         )
     except ModelError as error:

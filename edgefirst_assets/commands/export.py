@@ -92,6 +92,10 @@ def export_calibration(
 ) -> Calibration:
     check_output(out, project.config_path)
     model = project.model(model_name)
+    if model.config.from_:
+        raise ConfigError(
+            f"`{model.name}` takes the detections of `{model.config.from_}`. Name the detector."
+        )
     if model.settings is None:
         raise ModelError(
             model.error or model.explain("it is imported, and has no input. Name the float model.")

@@ -52,6 +52,11 @@ def find_settings(
         raise ConfigError(
             f"`{name}` has no model file, so it has no settings to try. Name a model with a `path`."
         )
+    if model.from_:
+        raise ConfigError(
+            f"`{name}` sees the crops of `{model.from_}`, and settings are tried on whole frames. "
+            "Try its file as a model of its own, on a session of labelled crops."
+        )
     sample = sample_of(project, _SEARCHED_FRAMES)
     if not sample.is_labelled:
         raise ConfigError(f"No session in {project.config.sessions} has labels to try settings on. Add one.")
@@ -67,7 +72,9 @@ def find_settings(
             )
         return spec
 
-    search = search_settings(resolve, lambda spec: sample.score(spec, predict_all(spec, fitted(spec.recipe))))
+    search = search_settings(
+        resolve, lambda spec: sample.score(spec, predict_all(spec, fitted(spec.frame_recipe)))
+    )
     if search.chosen.score is None:
         problem = search.chosen.problem or "the labels are for another task, or name none of its classes."
         raise ModelError(resolve({}).explain(f"no settings could be scored: {problem}"))

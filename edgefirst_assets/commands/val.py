@@ -44,12 +44,8 @@ def validate_folder(
         }
         own["models"] = _model(model, settings, base, folder / "results" / source.name)
         if out is not None:
-            (used,) = own["models"].values()
-            inputs = [
-                (source.path, "the data"),
-                (Path(model), "the model"),
-                (used.labels, "a list of classes"),
-            ]
+            inputs = [(source.path, "the data"), (Path(model), "the model")]
+            inputs += [(used.labels, "a list of classes") for used in own["models"].values()]
             _check_out(out, config_path, [each for each in inputs if isinstance(each[0], Path)])
         project = Project(folder / CONFIG_NAME, base.model_copy(update=own))
         project.sessions, project.loose_files = {source.name: source}, []
@@ -116,4 +112,7 @@ def _model(model: str, settings: dict[str, Any], base: Config, results: Path) ->
         table = {"predictions": results.parent}
     else:
         table = {"path": path}
-    return config_from({"models": {name: table | settings}}, Path.cwd(), "--setting").models
+    tables = {name: table | settings}
+    while parent := table.get("from"):
+        table = tables[parent] = base.models[parent].given()
+    return config_from({"models": tables}, Path.cwd(), "--setting").models

@@ -67,7 +67,7 @@ def load_config(path: Path) -> Config:
 def config_from(table: dict[str, Any], folder: Path, origin: str) -> Config:
     """Validate a parsed config. Paths are relative to `folder`, and errors name `origin`."""
     try:
-        return Config.model_validate(table, context={"folder": folder})
+        return Config.model_validate(table, context={"folder": folder, "top_level_keys": Config.model_fields})
     except ValidationError as error:
         raise ConfigError(_explain(origin, table, error)) from None
 

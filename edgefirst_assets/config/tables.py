@@ -2,152 +2,48 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
     BeforeValidator,
     ByteSize,
-    ConfigDict,
     Field,
-    JsonValue,
     ValidationInfo,
     field_validator,
     model_validator,
 )
 
 from edgefirst_assets.buckets.paths import BucketPath, real_place
+from edgefirst_assets.config.models import GeometryConfig, ModelConfig
 from edgefirst_assets.config.values import (
-    Channels,
-    Command,
     ConfigPath,
     ConfigPlace,
     Count,
-    DecoderName,
     Finite,
-    Fit,
     Fraction,
-    Interpolation,
-    NamedNormalization,
     Names,
-    Nms,
     Offset,
     Scope,
     SetName,
-    Size,
-    TextFormat,
+    Table,
     as_list,
     checked_cron,
     checked_origin,
-    checked_thresholds,
     has_a_unit,
     one_or_several,
     part_of_asset_names,
 )
 from edgefirst_assets.schema.classes import apply_aliases, class_key
 from edgefirst_assets.schema.skeletons import Skeleton, skeleton_from
-from edgefirst_assets.text.wording import nearest, words_of
+from edgefirst_assets.text.wording import words_of
 
 WILDCARD = "*"
 _TRAINING = re.compile(r"(pre|re)?train(ing)?(val|set|data|aug|images|split)?")
 _ALSO_SESSION_KEYS = {"name", "set", "columns", "frame_stride", "keypoints"}  # keys of session.toml too
 
 
-class _Table(BaseModel):
-    model_config = ConfigDict(frozen=True, validate_default=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _refuse_unknown_keys(cls, table: Any) -> Any:
-        known = [each.alias or name for name, each in cls.model_fields.items()]
-        for key in table if isinstance(table, dict) else ():
-            if key not in known:
-                if key in Config.model_fields and key != "name":
-                    raise ValueError(f"`{key}` belongs above the first [table] of the file. Move it up")
-                guess = nearest(key, known)
-                remedy = f"Did you mean `{guess}`?" if guess else f"Use: {', '.join(known)}."
-                raise ValueError(f"unknown key `{key}`. {remedy}")
-        return table
-
-
-class MeanStd(_Table):
-    """Normalisation as (pixel / 255 - mean) / std, with one entry for each channel of the tensor."""
-
-    mean: tuple[Finite, ...] = Field(min_length=1)
-    std: tuple[Annotated[Finite, Field(gt=0)], ...] = Field(min_length=1)
-
-
-Normalization = NamedNormalization | MeanStd
-
-
-class GeometryConfig(_Table):
-    """The settings of a recipe. None leaves the choice to the model's metadata, then to the default."""
-
-    size: Size | None = None  # width, height
-    fit: Fit | None = None
-    window: tuple[Offset, Offset, Count, Count] | None = None  # x, y, width, height
-    crop_fraction: Annotated[Fraction, Field(gt=0)] | None = None
-    interpolation: Interpolation | None = None
-    fill: Annotated[Offset, Field(le=255)] | None = None
-    reduced_decode: bool | None = None
-
-
-class ModelConfig(GeometryConfig):
-    source: str | None = None  # a plugin that gives the predictions
-    from_: str | None = Field(None, alias="from")  # the model that this one is made from
-    options: dict[str, JsonValue] | None = None  # settings for the `source` plugin
-    path: ConfigPath | None = None
-    predictions: ConfigPlace | None = None
-    text_format: TextFormat | None = None  # the columns after the class in imported YOLO text
-    first_frame: Offset | None = None  # the number of a sequence's first frame in imported predictions
-    first_class: Offset | None = None  # the number of the first class in imported predictions
-    labels: Names | None = None
-    label_offset: Annotated[int, Field(strict=True)] | None = None
-    decoder: DecoderName | None = None
-    keypoint_shape: tuple[Count, Literal[2, 3]] | None = None  # keypoints, values per keypoint
-    channels: Channels | None = None
-    normalize: Normalization | None = None
-    nms: Nms | None = None
-    nms_iou: Fraction | None = None
-    score_floor: Fraction | None = None
-    max_detections: Count | None = None
-    multi_label: bool | None = None
-    threshold: Annotated[float | dict[str, float] | None, BeforeValidator(checked_thresholds)] = None
-    sparse: bool | None = None  # long runs of frames may have no imported predictions
-    timeout_seconds: Annotated[Finite, Field(gt=0, le=86400)] | None = None
-    providers: Annotated[tuple[str, ...], BeforeValidator(as_list), Field(min_length=1)] | None = None
-    delegate: str | None = None
-    runner: Command | None = None
-    threads: Count | None = None  # inference threads on the board
-
-    @property
-    def source_name(self) -> str:
-        """The name under which this model's source of predictions is registered."""
-        return self.source or ("imported" if self.predictions else "board" if self.runner else "file")
-
-    def given(self) -> dict[str, Any]:
-        """Return the keys that are set, as the config file spells them."""
-        return self.model_dump(exclude_none=True, by_alias=True)
-
-    @model_validator(mode="after")
-    def _has_one_source(self) -> Self:
-        if self.source is None and (self.from_ or self.options):
-            raise ValueError("`from` and `options` are for a plugin. Name it in `source`, or remove them")
-        if self.source is None and (self.path is None) == (self.predictions is None):
-            raise ValueError("set either `path` (a model file) or `predictions` (a folder of predictions)")
-        if self.path and (self.first_frame, self.first_class) != (None, None):
-            raise ValueError("`first_frame` and `first_class` are for imported `predictions`. Remove them")
-        if self.runner and self.predictions:
-            raise ValueError(
-                "`runner` runs a model's file. Set `path` in place of `predictions`, or remove it"
-            )
-        if self.threads and not self.runner:
-            raise ValueError("`threads` needs a `runner`. Local runs use one core per frame. Remove it")
-        return self
-
-
-class KeypointsConfig(_Table):
+class KeypointsConfig(Table):
     names: tuple[str, ...] = ()  # in the models' order
     sigmas: tuple[Finite, ...] = ()
     skeleton: tuple[tuple[str | Offset, str | Offset], ...] = ()
@@ -165,12 +61,12 @@ class KeypointsConfig(_Table):
 SliceValues = Annotated[tuple[str | bool | int | float, ...], BeforeValidator(as_list), Field(min_length=1)]
 
 
-class Rule(_Table):
+class Rule(Table):
     metric: str
     min: Finite | None = None
     max: Finite | None = None
     max_drop: Annotated[Finite, Field(ge=0)] | None = None
-    where: dict[str, SliceValues] = {}
+    where: dict[str, SliceValues] = Field(default_factory=dict)
     with_interval: bool = True  # for `min` and `max`
     min_objects: Count | None = None  # wildcard values with fewer objects are listed but not judged
 
@@ -187,7 +83,7 @@ class Rule(_Table):
         return self
 
 
-class Gate(_Table):
+class Gate(Table):
     candidate: Annotated[str | tuple[str, ...], BeforeValidator(one_or_several)]
     baseline: str | None = None
     scope: Scope = "field"
@@ -219,16 +115,16 @@ class Gate(_Table):
         return self
 
 
-class Config(_Table):
+class Config(Table):
     name: Annotated[str, AfterValidator(part_of_asset_names)] | None = None
     sessions: ConfigPlace = Path("sessions")
     store: ConfigPath = Path("store")
     set: SetName | None = None
     classes: Names | None = None
     groups: Annotated[tuple[str, ...], BeforeValidator(as_list), Field(min_length=1)] | None = None
-    aliases: dict[str, str] = {}
-    keypoints: dict[str, KeypointsConfig] = {}  # by class
-    columns: dict[str, str] = {}  # maps a label table's column names to ours; "" drops a column
+    aliases: dict[str, str] = Field(default_factory=dict)
+    keypoints: dict[str, KeypointsConfig] = Field(default_factory=dict)  # by class
+    columns: dict[str, str] = Field(default_factory=dict)  # a label table's names to ours; "" drops one
     frame_stride: Count = 1
     max_excluded: Fraction = 0.01
     settle_seconds: Annotated[Finite, Field(ge=0)] = 60
@@ -238,8 +134,8 @@ class Config(_Table):
     explorer_url: Annotated[str, AfterValidator(checked_origin)] = "http://127.0.0.1:3001"
     cache_limit: Annotated[ByteSize, BeforeValidator(has_a_unit)] | None = None
     caches: tuple[GeometryConfig, ...] = ()
-    session: dict[str, dict[str, Any]] = {}  # session.toml settings, by a pattern of session names
-    models: dict[str, ModelConfig] = {}
+    session: dict[str, dict[str, Any]] = Field(default_factory=dict)  # session.toml, by a pattern of names
+    models: dict[str, ModelConfig] = Field(default_factory=dict)
     gate: Gate | None = None
 
     @field_validator("gate")

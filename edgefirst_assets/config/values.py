@@ -10,26 +10,50 @@ from typing import Annotated, Any, Literal
 from cronsim import CronSim, CronSimError
 from pydantic import (
     AfterValidator,
+    BaseModel,
     BeforeValidator,
+    ConfigDict,
     Field,
     PlainSerializer,
     PlainValidator,
     TypeAdapter,
     ValidationInfo,
+    model_validator,
 )
 
 from edgefirst_assets.buckets.paths import BucketPath, Place
 from edgefirst_assets.buckets.s3 import SCHEME
 from edgefirst_assets.plugins import registered
 from edgefirst_assets.schema.classes import class_key
+from edgefirst_assets.text.wording import nearest
 
 Fit = Literal["letterbox", "pad", "resize", "crop"]
 Interpolation = Literal["linear", "nearest", "cubic", "area"]
 Channels = Literal["rgb", "bgr", "rgba", "bgra", "grey", "yuyv"]
 NamedNormalization = Literal["unsigned", "signed", "raw", "imagenet"]
+Merge = Literal["nms", "ios"]
 Nms = Literal["per_class", "agnostic", "none"]
 Scope = Literal["field", "recorded"]
 TextFormat = Literal["cxcywh_score", "score_xyxy", "xyxy_score", "xywh_score", "score_xywh", "score_cxcywh"]
+
+
+class Table(BaseModel):
+    """A table of the config, which refuses keys that it does not know."""
+
+    model_config = ConfigDict(frozen=True, validate_default=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, table: Any, info: ValidationInfo) -> Any:
+        known = [each.alias or name for name, each in cls.model_fields.items()]
+        for key in table if isinstance(table, dict) else ():
+            if key not in known:
+                if key in (info.context or {}).get("top_level_keys", ()) and key != "name":
+                    raise ValueError(f"`{key}` belongs above the first [table] of the file. Move it up")
+                guess = nearest(key, known)
+                remedy = f"Did you mean `{guess}`?" if guess else f"Use: {', '.join(known)}."
+                raise ValueError(f"unknown key `{key}`. {remedy}")
+        return table
 
 
 def _beside_config(path: Path, info: ValidationInfo) -> Path:
@@ -150,8 +174,8 @@ Names = ConfigPath | tuple[str, ...]
 
 
 def checked_thresholds(setting: object, info: ValidationInfo) -> object:
-    """Validate one threshold, or one per class. They lie in [0, 1], unless predictions are imported."""
-    score: Any = Finite if info.data.get("predictions") else Fraction
+    """Validate one threshold, or one per class. They lie in [0, 1], unless the scores may be imported."""
+    score: Any = Finite if info.data.get("predictions") or info.data.get("from_") else Fraction
     if not isinstance(setting, dict):
         return TypeAdapter(score | None).validate_python(setting)
     if len(set(map(class_key, setting))) < len(setting):

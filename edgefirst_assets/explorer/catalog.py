@@ -72,8 +72,10 @@ class Catalog:
             else None
         )
 
-    def objects(self, model: str, task: str, *, changes: bool = False) -> "ObjectTable":
-        return self._table(model, task, changes)
+    def objects(
+        self, model: str, task: str, *, zone: str | None = None, changes: bool = False
+    ) -> "ObjectTable":
+        return self._table(model, task, zone, changes)
 
     def warm_up(self) -> None:
         if self.scored:
@@ -83,13 +85,15 @@ class Catalog:
                 self.objects(baseline, task).read_all()
                 self.objects(model, task, changes=True).read_all()
 
-    def _new_table(self, model: str, task: str, changes: bool) -> "ObjectTable":
+    def _new_table(self, model: str, task: str, zone: str | None, changes: bool) -> "ObjectTable":
         batches = self.results.session_batches(model)
         if not changes:
-            return ObjectTable(batches, lambda some: self.results.objects(model, task=task, session=some))
+            return ObjectTable(
+                batches, lambda some: self.results.objects(model, task=task, session=some, zone=zone)
+            )
         if (baseline := self.baseline_for(model, task)) is None:
             raise ConfigError(f"`{model}` has no baseline, so it has no lost or gained objects.")
-        ours, theirs = self.objects(model, task), self.objects(baseline, task)
+        ours, theirs = self.objects(model, task, zone=zone), self.objects(baseline, task, zone=zone)
         return ObjectTable(batches, lambda some: changes_between(ours.truths(some), theirs.truths(some)))
 
 

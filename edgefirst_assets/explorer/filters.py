@@ -9,6 +9,7 @@ from urllib.parse import urlencode
 import polars as pl
 from markupsafe import Markup, escape
 
+from edgefirst_assets.captures.files.zones import ZONE
 from edgefirst_assets.errors import ConfigError
 from edgefirst_assets.explorer.catalog import Catalog
 from edgefirst_assets.metrics.gate.rule_slices import objects_of
@@ -20,9 +21,9 @@ from edgefirst_assets.results.tables import CHANGES, with_attribute, with_value
 
 ATTRIBUTE = "attribute."  # the prefix of a filter on a key of session.toml
 
-_COLUMNS = {name: name for name in (*BUILT_IN_KEYS, "outcome", "cause", "change", "track")} | {
-    "predicted": "predicted_label"
-}
+_COLUMNS = {
+    name: name for name in (*BUILT_IN_KEYS, "outcome", "cause", "change", "track", "line", "direction")
+} | {"predicted": "predicted_label"}
 _FIXED: dict[str, Sequence[str]] = {"outcome": OUTCOMES, "cause": CAUSES, "size": SIZES, "change": CHANGES}
 _SCORES = ("min_score", "max_score")
 _OUTCOMES_PER = {"truth": [FOUND, MISSED], "detection": [FOUND, FALSE_POSITIVE], "frame": [FALSE_POSITIVE]}
@@ -37,7 +38,9 @@ def link(path: str, given: Mapping[str, Any] | None = None, /, **more: Any) -> M
 
 
 def slice_query(where: Where) -> dict[str, Any]:
-    return {key if key in BUILT_IN_KEYS else ATTRIBUTE + key: values for key, values in where.items()}
+    return {
+        key if key in (*BUILT_IN_KEYS, ZONE) else ATTRIBUTE + key: values for key, values in where.items()
+    }
 
 
 def metric_query(model: str, metric: str, where: Where) -> dict[str, Any]:
@@ -45,9 +48,10 @@ def metric_query(model: str, metric: str, where: Where) -> dict[str, Any]:
     task = task_of(metric)
     query = {"model": model, "task": None if task.is_secondary else task.name}
     query |= {"cause": cause} if (cause := all_metrics()[metric].cause) else {}
-    return (
-        query | slice_query(objects_of(metric, where)) | {"outcome": _OUTCOMES_PER[all_metrics()[metric].per]}
+    outcomes = (
+        [MISSED, FALSE_POSITIVE] if all_metrics()[metric].is_net else _OUTCOMES_PER[all_metrics()[metric].per]
     )
+    return query | slice_query(objects_of(metric, where)) | {"outcome": outcomes}
 
 
 @dataclass(frozen=True)
@@ -80,9 +84,17 @@ class View:
     def baseline(self) -> str | None:
         return self.catalog.baseline_for(self.model, self.task)
 
+    @property
+    def zone(self) -> str | None:
+        """The named zone whose objects are shown. Where no session has zones, `zone` is an attribute."""
+        names = self.filters.get(ZONE, []) if self.catalog.results.zones else []
+        if names[1:]:
+            raise ConfigError("Zones are scored one at a time. Choose one.")
+        return next(iter(names), None)
+
     def __iter__(self) -> Iterator[pl.DataFrame]:
         """Yield the chosen objects in one or more parts, each of whole sessions."""
-        table = self.catalog.objects(self.model, self.task, changes="change" in self.filters)
+        table = self.catalog.objects(self.model, self.task, zone=self.zone, changes="change" in self.filters)
         named = set(self.filters.get("session", ()))
         wanted = [at for at, batch in enumerate(table.batches) if not named or named.intersection(batch)]
         for rows in map(table.part, wanted or [0]):
@@ -107,10 +119,12 @@ class View:
             except ValueError:
                 raise ConfigError(f"`{values[0]}` is not a score. Give a number, such as 0.5.") from None
             return pl.col("score") >= limit if key == "min_score" else pl.col("score") <= limit
-        if key.startswith(ATTRIBUTE):
+        if key == ZONE and self.zone:  # the table is the zone's own
+            return pl.lit(True)
+        if key == ZONE or key.startswith(ATTRIBUTE):
             return with_attribute(self.catalog.result.sessions, key.removeprefix(ATTRIBUTE), values)
         if key not in _COLUMNS:
-            known = ", ".join([*_COLUMNS, *_SCORES, f"{ATTRIBUTE}KEY"])
+            known = ", ".join([*_COLUMNS, ZONE, *_SCORES, f"{ATTRIBUTE}KEY"])
             raise ConfigError(f"Unknown filter `{key}`. Available filters: {known}.")
         if _COLUMNS[key] not in table:
             raise ConfigError(f"The objects of `{self.task}` have no {key}. Remove that filter.")

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 from PIL import ImageColor
 
+from edgefirst_assets.captures.files.settings import read_zones
 from edgefirst_assets.explorer.frames import annotations_of
 from edgefirst_assets.imaging.masks import decode_class_map, decode_rle
 from edgefirst_assets.insight.sample import FrameId, rows_of
@@ -63,6 +64,7 @@ class FrameLayers:
     def __init__(self, project: Project, frame: FrameId, size: tuple[int, int], models: list[str]) -> None:
         self._project, self._frame, self._size = project, frame, size
         self.legend: dict[str, str] = {}  # the colour of each class of a class map, the same in every layer
+        self.zones = read_zones(project.source(frame.session))
         annotations = annotations_of(project, frame.session)
         self._facts = facts = SessionFacts.of(annotations.require())
         # Unnamed class numbers in the labels get their names from a model. `_predictions` replaces these
@@ -100,7 +102,7 @@ class FrameLayers:
         stored = session_plan(self._project, self._frame.session).steps[predictions_name(name)].output
         if (stamp := stored.stamp()) is None:
             return Layer(name, colour, note="It has no predictions for this session yet.")
-        self._settings = scoring_settings(config, model, self._facts, stamp)
+        self._settings = scoring_settings(config, model, self._facts, stamp, self.zones)
         rows = rows_of(stored.path, PREDICTION_COLUMNS, [self._frame])
         ranked = rows.drop_nulls(["label", "score"]).sort("score", descending=True, maintain_order=True)
         objects = ranked.filter(kind=Kind.OBJECT).drop_nulls("box_pixels")

@@ -72,11 +72,7 @@ def _slices(
         row = metric_row(metric, metrics, paired=paired)
         if part.key != "label" and row.values[0] is not None:
             tables[part.key].append((part.value, part.truths, row))
-    sign = -1 if all_metrics()[metric].lower_is_better else 1
-    return {
-        key: sorted(rows, key=lambda row: (sign * (row[2].change or 0), sign * (row[2].values[0] or 0)))
-        for key, rows in tables.items()
-    }
+    return {key: sorted(rows, key=lambda row: (row[2].gain, row[2].goodness)) for key, rows in tables.items()}
 
 
 def _classes(view: View) -> list[tuple[str, dict[str, int]]]:

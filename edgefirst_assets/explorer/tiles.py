@@ -39,6 +39,8 @@ _CAUSES = {
 }
 _TASK_DETAILS = {  # how the columns that only some tasks have are worded
     "distance": "{:.1f} pixels off",
+    "line": "crosses {:.32}",
+    "direction": "{}",
     "result_track": "id {:.16}",
     "frames": "{:,} frames long",
     "frames_to_first_detection": "first found after {:,} of them",

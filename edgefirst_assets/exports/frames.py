@@ -17,6 +17,7 @@ from edgefirst_assets.imaging.decoding import encode_png
 from edgefirst_assets.imaging.tensors import to_tensor
 from edgefirst_assets.models.probing import tensor_settings
 from edgefirst_assets.models.settings import Settings
+from edgefirst_assets.models.tiling import tile_recipes
 from edgefirst_assets.results.spreadsheet import as_csv
 from edgefirst_assets.schema.columns import FRAME_KEY, Kind
 
@@ -32,14 +33,18 @@ def write_calibration(
         folder = scratch / "calibration"
         folder.mkdir()
 
-        def write(item: tuple[str, SourceFrame]) -> None:
-            rgb, _ = item[1].fitted(settings.recipe)
+        def write(item: tuple[int, SourceFrame]) -> None:
+            number, frame = item
+            recipes = [settings.recipe]
+            if settings.tiling:  # each frame gives the next of its tiles
+                recipes = tile_recipes(settings.recipe, settings.tiling, frame.ref.size)
+            rgb, _ = frame.fitted(recipes[number % len(recipes)])
             if as_images:
-                (folder / item[0]).write_bytes(encode_png(rgb))
+                (folder / names[number]).write_bytes(encode_png(rgb))
             else:
-                np.save(folder / item[0], to_tensor(rgb, tensor_settings(settings)))
+                np.save(folder / names[number], to_tensor(rgb, tensor_settings(settings)))
 
-        list(parallel_map(write, zip(names, frames, strict=True)))
+        list(parallel_map(write, enumerate(frames)))
         (folder / "frames.csv").write_bytes(as_csv(listed.select(pl.Series("file", names), pl.all())))
         folder.replace(out)
 

@@ -90,6 +90,10 @@ def check_exportable(out: Path, spec: ModelSpec, *, validator: int) -> None:
         raise ConfigError(f"{out}: the validator recognises a cache by its suffix. End the name in .db.")
     if spec.error:
         raise ModelError(spec.error)
+    if spec.config.from_ or (spec.settings and spec.settings.tiling):
+        raise ConfigError(
+            f"The validator runs one model on whole frames, and `{spec.name}` does not. Name another."
+        )
     if spec.recipe is None:
         raise ConfigError(f"`{spec.name}` has no model file, and so no input. Name a model with a `path`.")
     if not (Box().is_predicted(spec.tasks) or Semantic().is_predicted(spec.tasks)):

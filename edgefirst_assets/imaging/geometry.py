@@ -199,3 +199,9 @@ def pixels_to_box2d(source_xywh: NDArray[Any], sizes: NDArray[Any]) -> NDArray[n
 
 # An H x W x 3 RGB image at a model's input size, and the transform that put it there.
 Fitted = tuple[NDArray[np.uint8], Transform]
+
+
+def fit_image(rgb: NDArray[np.uint8], recipe: Recipe) -> Fitted:
+    """Fit a full-size H x W x 3 image, or the recipe's window of it."""
+    transform = plan_transform(recipe, (rgb.shape[1], rgb.shape[0]))
+    return transform.image_to_input(rgb, recipe), transform

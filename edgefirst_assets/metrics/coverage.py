@@ -15,6 +15,7 @@ _LEFT_OUT = {
     "training_frames": ("training frame", ""),
     "copies_of_training_frames": ("frame", " also in the training data"),
     "objects_outside_window": ("object", " outside the `window`"),
+    "objects_in_ignore_zones": ("object", " in `ignore_zones`"),
     "frames_of_other_groups": ("frame", " outside `groups`"),
     "excluded_frames": ("excluded frame", ""),
     "unlabelled_frames": ("image", " without labels"),

@@ -4,13 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from importlib.metadata import version
 
+from edgefirst_assets.captures.files.zones import Zones
 from edgefirst_assets.plugins import plugin_inputs
 from edgefirst_assets.schema.classes import SessionClasses
 from edgefirst_assets.schema.skeletons import Skeletons
 
 # Increase these whenever the same inputs would give different records or pooled results.
-SCORING_VERSION = 7
-POOLING_VERSION = 10
+SCORING_VERSION = 8
+POOLING_VERSION = 11
 
 SIZES = ("small", "medium", "large")
 
@@ -28,6 +29,8 @@ class ScoringSettings:
     imported: bool = False  # imported predictions may lie outside the window
     overhangs: bool = False  # some predictions extend past the frame, so ground truth is not clipped either
     skeletons: Skeletons = field(default_factory=Skeletons)
+    zones: Zones = field(default_factory=Zones)
+    zone: str | None = None  # the named zone that is scored; None for the whole frame
 
 
 def pooling_release() -> list[object]:

@@ -49,7 +49,6 @@ class Metadata(Record):
     classes: tuple[str, ...] = ()
     outputs: tuple[TensorInfo, ...] = ()
     unsupported: str | None = None  # a kind of head that no decoder reads
-    is_tiled: bool = False  # the device runs the model on tiles of each frame
     warnings: tuple[str, ...] = ()
 
 

@@ -1,8 +1,8 @@
 """A model's predictions on one frame, in the source frame's pixels."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
 import cv2
 import numpy as np
@@ -30,6 +30,30 @@ class FramePrediction:
     class_map: bytes | None = None  # PNG
     timing: tuple[int, int, int] = (0, 0, 0)  # nanoseconds to preprocess, infer and decode
     shapes: Mapping[str, NDArray[np.float64]] = field(default_factory=dict)  # N x K x 2 or 3, by column
+
+    def take(self, rows: Sequence[int] | NDArray[np.intp]) -> Self:
+        """Return some of the detections."""
+        assert self.xywh is not None
+        rows = np.asarray(rows, np.intp)
+        return replace(
+            self,
+            class_ids=self.class_ids[rows],
+            scores=self.scores[rows],
+            xywh=self.xywh[rows],
+            rles=None if self.rles is None else [self.rles[row] for row in rows],
+            shapes={name: points[rows] for name, points in self.shapes.items()},
+        )
+
+
+def joined(parts: Sequence[FramePrediction]) -> FramePrediction:
+    """Concatenate one model's detections on one frame."""
+    return FramePrediction(
+        np.concatenate([each.class_ids for each in parts]),
+        np.concatenate([each.scores for each in parts]),
+        np.concatenate([each.xywh for each in parts if each.xywh is not None]),
+        None if parts[0].rles is None else [rle for each in parts for rle in each.rles or ()],
+        shapes={name: np.concatenate([each.shapes[name] for each in parts]) for name in parts[0].shapes},
+    )
 
 
 def to_source(decoded: Decoded, selection: Selection, transform: Transform) -> FramePrediction:

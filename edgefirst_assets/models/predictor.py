@@ -14,18 +14,21 @@ from numpy.typing import NDArray
 from edgefirst_assets.concurrency.threads import parallel_map
 from edgefirst_assets.concurrency.time_limit import TimeLimited
 from edgefirst_assets.errors import BoardError, ModelCrashError, ModelError
-from edgefirst_assets.imaging.geometry import Fitted, Transform
+from edgefirst_assets.imaging.geometry import Fitted, Transform, fit_image
 from edgefirst_assets.imaging.tensors import to_tensor
 from edgefirst_assets.models.boards.board import Board
 from edgefirst_assets.models.boards.connection import DeviceConnection
 from edgefirst_assets.models.decoders.head import Head
 from edgefirst_assets.models.decoders.registry import fit_decoders
+from edgefirst_assets.models.merging import MERGES
 from edgefirst_assets.models.model_info import TensorInfo
 from edgefirst_assets.models.prediction import FramePrediction, to_source
 from edgefirst_assets.models.probing import tensor_settings
 from edgefirst_assets.models.runtimes.loaded_model import LoadedModel
 from edgefirst_assets.models.runtimes.runtime import runtime_for
+from edgefirst_assets.models.settings import Tiling
 from edgefirst_assets.models.spec import ModelSpec
+from edgefirst_assets.models.tiling import tile_recipes
 from edgefirst_assets.storage.hashing import hash_file
 
 T = TypeVar("T")
@@ -150,17 +153,20 @@ class Predictor:
     def predict(self, rgb: NDArray[np.uint8], transform: Transform) -> FramePrediction:
         """Return the predictions on one frame, in source pixels.
 
-        `rgb` is height x width x 3, as `transform` fitted it to the input.
+        `rgb` is height x width x 3, as `transform` fitted it to the model's `frame_recipe`.
         """
         return self.predict_batch([(rgb, transform)], ["a frame"])[0]
 
-    def predict_batch(self, frames: Sequence[Fitted], names: Sequence[str]) -> list[FramePrediction]:
+    def predict_batch(self, frames: Iterable[Fitted], names: Sequence[str]) -> list[FramePrediction]:
         """Predict frames one after another on one copy of the model. `names` are for errors."""
         predictions: list[FramePrediction] = []
 
         def work(infer: Infer) -> None:
             for rgb, transform in frames:
-                predictions.append(self._predict(infer, rgb, transform))
+                if tiling := self._settings.tiling:
+                    predictions.append(self._predict_tiles(infer, rgb, tiling))
+                else:
+                    predictions.append(self._predict(infer, rgb, transform))
 
         try:
             self._backend.use(work)
@@ -174,6 +180,21 @@ class Predictor:
     def close(self) -> None:
         """Unlock the board for other runs. Call this with no frame in flight; the next one locks it again."""
         self._backend.release()
+
+    def _predict_tiles(self, infer: Infer, rgb: NDArray[np.uint8], tiling: Tiling) -> FramePrediction:
+        """Predict each tile of a full-size frame, and merge them. The timing is that of the whole frame."""
+        parts, views, timing = [], [], np.zeros(3, np.int64)
+        for recipe in tile_recipes(self._settings.recipe, tiling, (rgb.shape[1], rgb.shape[0])):
+            started = perf_counter_ns()
+            tile, view = fit_image(rgb, recipe)
+            timing[0] += perf_counter_ns() - started
+            parts.append(self._predict(infer, tile, view))
+            views.append(view)
+            timing += parts[-1].timing
+        started = perf_counter_ns()
+        merged = MERGES[tiling.merge](parts, views, self._settings.selection)
+        timing[2] += perf_counter_ns() - started
+        return replace(merged, timing=tuple(timing.tolist()))
 
     def _predict(self, infer: Infer, rgb: NDArray[np.uint8], transform: Transform) -> FramePrediction:
         started = perf_counter_ns()

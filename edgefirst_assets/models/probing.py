@@ -59,11 +59,6 @@ def find_decoding(
         raise ModelError(
             f"no decoder reads its {metadata.unsupported} head. Run it elsewhere and import `predictions`."
         )
-    if metadata.is_tiled:
-        raise ModelError(
-            "its metadata says that the device runs it on tiles of each frame, which is not done here, so "
-            "its scores would not be the device's. Run it there, and import its `predictions`."
-        )
     # Build the tensor even if no trial is run, to reject settings that cannot produce one.
     tensor = to_tensor(_trial_frame(settings.recipe), tensor_settings(settings))
 

@@ -29,7 +29,7 @@ from edgefirst_assets.storage.memo import Memo
 # Raise with any change that can alter what a model predicts.
 PREDICTION_VERSION = 2
 # Raise when more is learnt from a model's file, though its predictions stay the same.
-_PROBING_VERSION = 5
+_PROBING_VERSION = 6
 # Raise when the same imported files would give other predictions.
 _IMPORT_VERSION = 3
 # A run resolves its models many times, and must not wait out a hang each time.
@@ -109,6 +109,11 @@ def _with_decoding(spec: ModelSpec, path: Path, memo: Memo) -> ModelSpec:
     decoding = _probed(spec, memo, Decoding, cache_key, "find_decoding", *arguments)
     settings = resolve_settings(config, model_info, decoding)
     spec = replace(spec, settings=settings, recipe=settings.recipe)
+    if settings.tiling and (not decoding.detects or "semantic" in decoding.tasks):
+        raise ModelError(
+            f"only objects can be merged from tiles, and this model predicts `{decoding.tasks[-1]}`. "
+            "Set `tiles = false`."
+        )
     if not decoding.needs_nms and settings.origins.get("nms") != FROM_CONFIG:
         selection = settings.selection.model_copy(update={"nms": "none"})
         origins = {**settings.origins, "nms": FROM_DECODER}

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic import ValidationError
 
-from edgefirst_assets.config import Channels, GeometryConfig, MeanStd, ModelConfig, Nms, Normalization
+from edgefirst_assets.config import Channels, GeometryConfig, MeanStd, Merge, ModelConfig, Nms, Normalization
 from edgefirst_assets.errors import ModelError
 from edgefirst_assets.imaging.recipe import Recipe
 from edgefirst_assets.models.model_info import Decoding, Graph, ModelInfo, Record, TensorInfo
@@ -36,6 +36,15 @@ class Selection(Record):
     max_detections: int = 300
 
 
+class Tiling(Record):
+    """How a frame is cut into tiles, and how their detections are merged."""
+
+    size: tuple[int, int]  # width and height in source pixels
+    overlap: float = 0.2  # the least share of a tile's side that its neighbour also covers
+    whole_frame: bool = True
+    merge: Merge = "nms"
+
+
 @dataclass(frozen=True)
 class Settings:
     recipe: Recipe
@@ -46,6 +55,7 @@ class Settings:
     selection: Selection
     origins: dict[str, str]  # where each setting came from, unless it is the default
     keypoint_shape: tuple[int, int] | None = None
+    tiling: Tiling | None = None
 
     def to_json(self) -> dict[str, Any]:
         """Return the settings under the config's keys."""
@@ -58,6 +68,7 @@ class Settings:
             "normalize": normalize.model_dump(mode="json") if isinstance(normalize, MeanStd) else normalize,
             **self.selection.model_dump(),
             **({"keypoint_shape": list(self.keypoint_shape)} if self.keypoint_shape else {}),
+            **({"tiles": self.tiling.model_dump(mode="json")} if self.tiling else {}),
         }
 
 
@@ -77,7 +88,11 @@ def resolve_settings(
         (FROM_CONFIG, config.model_dump(exclude_none=True)),
     )
     origins = {key: origin for origin, layer in layers for key in layer}
-    merged = _validated({key: value for _, layer in layers for key, value in layer.items()}, origins)
+    values = {key: value for _, layer in layers for key, value in layer.items()}
+    if config.tiles:  # the config's keys replace the metadata's one by one
+        own = values["tiles"] if isinstance(values["tiles"], dict) else {}
+        values["tiles"] = model_info.metadata.settings.get("tiles", {}) | own
+    merged = _validated(values, origins)
     if merged.size is None:
         default = Recipe()
         size = (width if width > 0 else default.width, height if height > 0 else default.height)
@@ -96,6 +111,7 @@ def resolve_settings(
         )
     sides = (recipe.height, recipe.width)
     shape = (1, depth, *sides) if layout == "nchw" else (1, *sides, depth)
+    tiles = merged.given().get("tiles")
     return Settings(
         recipe=recipe,
         input=tensor.model_copy(update={"shape": shape}),
@@ -105,6 +121,7 @@ def resolve_settings(
         selection=Selection(**merged.model_dump(include=set(Selection.model_fields), exclude_none=True)),
         origins=origins,
         keypoint_shape=merged.keypoint_shape,
+        tiling=Tiling(**{"size": merged.size} | tiles) if isinstance(tiles, dict) else None,
     )
 
 

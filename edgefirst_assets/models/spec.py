@@ -47,6 +47,11 @@ class ModelSpec:
         return self.config.path
 
     @property
+    def frame_recipe(self) -> Recipe | None:
+        """The recipe of the frames that its predictor takes. None means that it takes them at full size."""
+        return None if self.settings and self.settings.tiling else self.recipe
+
+    @property
     def label_offset(self) -> int:
         """The offset by which an unnamed class number n in the labels means `classes[n + label_offset]`."""
         return self.config.label_offset or 0

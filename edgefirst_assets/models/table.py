@@ -9,9 +9,11 @@ from numpy.typing import NDArray
 
 from edgefirst_assets.imaging.geometry import pixels_to_box2d
 from edgefirst_assets.models.prediction import FramePrediction
-from edgefirst_assets.schema.columns import FRAME_KEY, PREDICTIONS, Kind, conformed
+from edgefirst_assets.schema.columns import FRAME_KEY, PREDICTIONS, Kind, conformed, frame_position
 
 POSITION = "position"  # a row's frame, as an index into `frames`
+
+_OF_FRAME = (*FRAME_KEY, "session", "size", "pixels", "timing")
 
 
 def predictions_table(
@@ -23,9 +25,14 @@ def predictions_table(
         parts.append(
             pl.DataFrame({POSITION: list(maps), "mask": list(maps.values()), "kind": Kind.SEMANTIC.value})
         )
-    stages = np.array([each.timing for each in predictions], np.int64).reshape(-1, 3)
-    timing = pl.DataFrame(stages, ["preprocess", "inference", "decode"], orient="row").to_struct("timing")
+    timing = timing_column([each.timing for each in predictions])
     return on_frames(session, frames.select(*FRAME_KEY, "size", "pixels").with_columns(timing), parts)
+
+
+def timing_column(nanoseconds: Sequence[Sequence[int]]) -> pl.Series:
+    """Build the column `timing` from each frame's times to preprocess, infer and decode."""
+    stages = np.array(nanoseconds, np.int64).reshape(-1, 3)
+    return pl.DataFrame(stages, ["preprocess", "inference", "decode"], orient="row").to_struct("timing")
 
 
 def on_frames(session: str, frames: pl.DataFrame, parts: Sequence[pl.DataFrame]) -> pl.DataFrame:
@@ -79,3 +86,12 @@ def with_boxes(rows: pl.DataFrame, xywh: NDArray[np.float64]) -> pl.DataFrame:
         pl.when(has_box).then(pl.Series(each).cast(PREDICTIONS[name])).alias(name)
         for name, each in boxes.items()
     )
+
+
+def only_rows(rows: pl.DataFrame, keep: pl.Series) -> pl.DataFrame:
+    """Keep the predictions that are flagged. A frame that loses all its rows gets an empty one."""
+    flagged = rows.with_columns(keep=keep, position=frame_position())
+    stands_in = pl.col("position").is_first_distinct() & ~pl.col("keep").any().over("position")
+    of_prediction = [name for name in PREDICTIONS if name not in _OF_FRAME]
+    kept = flagged.filter(pl.col("keep") | stands_in)
+    return kept.with_columns(pl.when("keep").then(name) for name in of_prediction).drop("keep", "position")

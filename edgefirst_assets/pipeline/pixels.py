@@ -20,7 +20,7 @@ from edgefirst_assets.storage.lmdb_reading import LmdbFile
 @dataclass(frozen=True)
 class PixelSource:
     session: SessionSource
-    recipe: Recipe
+    recipe: Recipe | None  # None for frames at full size
     cache: Path | None = None  # a verified cache of the recipe
 
     def readers(self, frames: pl.DataFrame) -> Iterator[Callable[[], Fitted]]:

@@ -10,6 +10,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from edgefirst_assets.captures.files.listing import ListingSummary
 from edgefirst_assets.captures.files.parallel_listing import list_ahead
+from edgefirst_assets.captures.files.zones import Zones
 from edgefirst_assets.errors import BucketError, EdgeFirstError, PluginError
 from edgefirst_assets.pipeline.facts import SessionFacts
 from edgefirst_assets.pipeline.names import ANNOTATIONS
@@ -150,7 +151,7 @@ def get_session_status(
     assert isinstance(annotations, AnnotationsStep)
     annotations.prefetched = summary
     gating = [step for step in plan.steps.values() if step.gates]
-    attributes = {}
+    attributes, zones = {}, Zones()
     try:
         if annotations.listing_summary.is_absent:
             return SessionStatus(name, State.ARRIVING, ["its folder holds no objects"], is_absent=True)
@@ -160,7 +161,7 @@ def get_session_status(
             return SessionStatus(
                 name, State.ARRIVING, [f"waiting for {config.settle_seconds:g} quiet seconds"]
             )
-        attributes = annotations.attributes
+        attributes, zones = annotations.attributes, annotations.zones
     except BucketError:  # every other session would wait for the bucket and fail too
         raise
     except EdgeFirstError:
@@ -175,6 +176,7 @@ def get_session_status(
         *_state_of([steps[step.name] for step in gating], facts),
         steps=steps,
         attributes=attributes,
+        zones=zones,
         facts=facts,
         findings=annotations.findings.path if is_found else None,
         excluded=found.summary["excluded"] if is_found else 0,

@@ -76,7 +76,10 @@ class Project:
                 f"{self.config_path}: `models.{name}.source` is `{config.source}`, which no plugin provides. "
                 f"Install it, or use one of: {', '.join(registered('sources'))}."
             )
-        model: ModelSpec = load_plugin("sources", config.source_name).resolve(name, config, memo, parent)
+        try:
+            model: ModelSpec = load_plugin("sources", config.source_name).resolve(name, config, memo, parent)
+        except ConfigError as error:
+            raise ConfigError(f"{self.config_path}: `models.{name}`: {error}") from None
         return model
 
     def refresh_models(self) -> bool:

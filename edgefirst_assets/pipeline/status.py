@@ -6,6 +6,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
+from edgefirst_assets.captures.files.zones import Zones
 from edgefirst_assets.config import Config
 from edgefirst_assets.errors import (
     BucketError,
@@ -63,6 +64,7 @@ class SessionStatus:
     reasons: Sequence[str] = ()
     steps: dict[str, StepStatus] = field(default_factory=dict)
     attributes: dict[str, str] = field(default_factory=dict)
+    zones: Zones = field(default_factory=Zones)
     facts: SessionFacts | None = None  # None unless the annotations are current
     findings: Path | None = None  # None unless the findings are current
     excluded: int = 0

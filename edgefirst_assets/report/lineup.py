@@ -1,5 +1,6 @@
 """The models side by side: their order, roles and colours, and their metrics in rows."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -26,10 +27,22 @@ class MetricRow:
     change: float | None  # candidate minus baseline
 
     @property
+    def goodness(self) -> float:
+        """A number that is higher the better the first model is, and infinite if it has no value."""
+        return math.inf if self.values[0] is None else all_metrics()[self.metric].goodness(self.values[0])
+
+    @property
+    def gain(self) -> float:
+        """How much better the candidate is than the baseline, or 0 if they are not compared."""
+        if self.change is None or self.values[1] is None:
+            return 0
+        return self.goodness - all_metrics()[self.metric].goodness(self.values[1])
+
+    @property
     def direction(self) -> str:
-        if not self.change or all_metrics()[self.metric].is_score:
+        if not self.gain or all_metrics()[self.metric].is_score:
             return "same"
-        return "better" if (self.change < 0) == all_metrics()[self.metric].lower_is_better else "worse"
+        return "better" if self.gain > 0 else "worse"
 
 
 def line_up(validation: Validation) -> list[ReportModel]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+from edgefirst_assets.captures.files.zones import ZONE
 from edgefirst_assets.metrics.pooling.slices import BUILT_IN_KEYS, Where
 from edgefirst_assets.metrics.results import ConfusionCell, GateResult, LostObject, Validation
 from edgefirst_assets.metrics.state.objects import FALSE_POSITIVE, IGNORED, MISSED
@@ -103,9 +104,13 @@ def _change_summary(
     # A loss is clearer the higher the baseline scored the object, and the lower the candidate did.
     margin = pl.col("baseline_score") - pl.when(cause="low_score").then("score").otherwise(0)
 
+    zone = where[ZONE][0] if where.get(ZONE) and any(each.zones for each in sessions) else None
+
     def summarise(some: list[str]) -> pl.DataFrame:
-        rows = tables.changes(candidate, baseline, task, some)
+        rows = tables.in_zone(zone).changes(candidate, baseline, task, some)
         for key, values in where.items():
+            if key == ZONE and zone:
+                continue
             is_own = key in BUILT_IN_KEYS
             rows = rows.filter(
                 with_value(rows, key, values) if is_own else with_attribute(sessions, key, values)

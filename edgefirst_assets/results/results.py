@@ -103,6 +103,11 @@ class Results:
     def models(self) -> list[str]:
         return list(self.result.validation.models)
 
+    @property
+    def zones(self) -> list[str]:
+        """The names of the sessions' zones."""
+        return sorted({name for each in self.result.sessions for name in each.zones})
+
     @cached_property
     def metrics(self) -> pl.DataFrame:
         """A table with the columns model, slice, metric and value. The slice of all frames is "all"."""
@@ -141,16 +146,17 @@ class Results:
         outcome: Choice = None,
         cause: Choice = None,
         session: Choice = None,
+        zone: str | None = None,
     ) -> pl.DataFrame:
         """Return one row per ground-truth object and per false positive at the threshold.
 
-        `task` defaults to the model's main task.
+        `task` defaults to the model's main task. With `zone`, the objects are those that its slice scores.
         """
         name, kept = self._kept(model)
         scored = self._task(name, kept, task)
         labels, outcomes = _chosen("class", label, kept.classes), _chosen("outcome", outcome, OUTCOMES)
         causes, sessions = _chosen("cause", cause, CAUSES), _sessions(kept, session)
-        rows = self.tables.objects(name, scored, sessions, labels=labels, outcomes=outcomes)
+        rows = self._in_zone(zone).objects(name, scored, sessions, labels=labels, outcomes=outcomes)
         return rows if cause is None else rows.filter(pl.col("cause").is_in(causes))
 
     def tracks(
@@ -176,6 +182,7 @@ class Results:
         label: Choice = None,
         cause: Choice = None,
         session: Choice = None,
+        zone: str | None = None,
     ) -> pl.DataFrame:
         """Return the candidate's rows of `objects` for the ground truth that only one of the models finds.
 
@@ -189,7 +196,9 @@ class Results:
         shared = [each for each in _sessions(kept, session) if each in self._kept(other)[1].sessions]
         scored = self._task(name, kept, task)
         self._task(*self._kept(other), scored.name)
-        changes = self.tables.changes(name, other, scored, shared, _chosen("class", label, kept.classes))
+        changes = self._in_zone(zone).changes(
+            name, other, scored, shared, _chosen("class", label, kept.classes)
+        )
         either = pl.coalesce("cause", "baseline_cause")
         return changes if cause is None else changes.filter(either.is_in(_chosen("cause", cause, CAUSES)))
 
@@ -263,6 +272,9 @@ class Results:
             raise ConfigError(f"{problem}. Available models: {some_of(self.models, 10) or 'none'}.")
         return model
 
+    def _in_zone(self, zone: str | None) -> ObjectTables:
+        return self.tables.in_zone(zone and _chosen("zone", zone, self.zones)[0])
+
     def _kept(self, model: str | None) -> tuple[str, ModelRecord]:
         models, name = self.tables.models, self._name_of(model)
         return name, models[name]
@@ -301,7 +313,9 @@ def _chosen(what: str, choice: Choice, known: Collection[str]) -> list[str]:
         )
         if not alike:
             guess = nearest(name, known)
-            remedy = f"Did you mean `{guess}`?" if guess else f"Choose from: {some_of(list(known), 10)}."
+            remedy = (
+                f"Did you mean `{guess}`?" if guess else f"Choose from: {some_of(list(known), 10) or 'none'}."
+            )
             raise ConfigError(f"Unknown {what}: `{name}`. {remedy}")
         wanted.update(alike)
     return [each for each in known if each in wanted]

@@ -18,6 +18,7 @@ class SessionSummary:
     reason: str | None = None
     other_groups: int = 0  # frames that are outside the scored groups
     attributes: Mapping[str, str] = field(default_factory=dict)
+    zones: Sequence[str] = ()  # their names
 
     def to_json(self) -> dict[str, Any]:
         return {key: getattr(self, key) for key in SessionSummary.__annotations__ if key != "name"}

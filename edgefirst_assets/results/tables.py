@@ -13,7 +13,7 @@ from edgefirst_assets.insight.sample import FrameId
 from edgefirst_assets.metrics.pooling.pool import ScoredModel
 from edgefirst_assets.metrics.results import Validation
 from edgefirst_assets.metrics.settings import pooling_release
-from edgefirst_assets.metrics.state.loading import records_table
+from edgefirst_assets.metrics.state.loading import in_zone, records_table
 from edgefirst_assets.metrics.state.objects import (
     FOUND,
     MISSED,
@@ -22,7 +22,7 @@ from edgefirst_assets.metrics.state.objects import (
     TASK_COLUMNS,
     ObjectQuery,
 )
-from edgefirst_assets.metrics.tasks.registry import all_tasks
+from edgefirst_assets.metrics.tasks.registry import all_tasks, task_columns
 from edgefirst_assets.metrics.tasks.task import Task
 from edgefirst_assets.results.history import ModelRecord, SessionRecord
 from edgefirst_assets.results.run_record import model_record
@@ -42,7 +42,7 @@ _OF_FRAME = ("name", "frame", "group", "degradation")
 
 CHANGES = LOST, GAINED = "lost", "gained"
 
-_TRUTH = ("session", "name", "frame", "label", "index", "keypoint")
+_TRUTH = ("session", "name", "frame", "label", "index", "keypoint", "line")
 
 
 class ObjectTables:
@@ -70,6 +70,12 @@ class ObjectTables:
             for name, result in validation.models.items()
         }
         return cls(models, lambda model, session: records_table(records[model][session].path), memo)
+
+    def in_zone(self, zone: str | None) -> "ObjectTables":
+        """Return the tables of a named zone, or these for None."""
+        if zone is None:
+            return self
+        return ObjectTables(self.models, lambda *key: in_zone(self.records_of(*key), zone, task_columns()))
 
     def objects(
         self,

@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 import trackeval
 
-folder = Path(sys.argv[1])
+folder, benchmark, sessions = Path(sys.argv[1]), sys.argv[2], sys.argv[3:]
 with contextlib.redirect_stdout(sys.stderr):
     dataset = trackeval.datasets.MotChallenge2DBox(
         {"GT_FOLDER": str(folder / "sessions"), "TRACKERS_FOLDER": str(folder), "TRACKERS_TO_EVAL": ["m"]}
-        | {"SEQ_INFO": dict.fromkeys(each.name for each in (folder / "sessions").iterdir())}
-        | {"BENCHMARK": "MOT17", "SKIP_SPLIT_FOL": True, "TRACKER_SUB_FOLDER": ""}
+        | {"SEQ_INFO": dict.fromkeys(sessions or (each.name for each in (folder / "sessions").iterdir()))}
+        | {"BENCHMARK": benchmark, "SKIP_SPLIT_FOL": True, "TRACKER_SUB_FOLDER": ""}
     )
     quiet = dict.fromkeys(("PRINT_RESULTS", "OUTPUT_SUMMARY", "OUTPUT_DETAILED", "PLOT_CURVES"), False)
     metrics = [trackeval.metrics.HOTA(), trackeval.metrics.CLEAR(), trackeval.metrics.Identity()]

@@ -120,16 +120,6 @@ def test_flat_scores_get_no_second_sigmoid(tmp_path):
     assert len(found.scores) == 1
 
 
-def test_a_tiled_model_is_refused(tmp_path):
-    properties = {"edgefirst": json.dumps({"schema_version": 2, "tiling": {"mode": "tiled"}})}
-    assert (
-        "tiles"
-        in resolve(
-            constant_model(tmp_path, [np.zeros((7, 126))], properties=properties), labels=CLASSES
-        ).error
-    )
-
-
 @pytest.mark.parametrize(("arguments", "count"), [("{'nms': True}", 1), ("{'nms': True, 'conf': 0.001}", 0)])
 def test_a_baked_score_floor_is_a_warning(tmp_path, arguments, count):
     spec = resolve(constant_model(tmp_path, [np.zeros((300, 6))], properties=NAMES | {"args": arguments}))

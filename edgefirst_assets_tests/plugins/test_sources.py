@@ -77,7 +77,8 @@ def test_dagster_shows_the_lineage_and_the_sensor_builds_it(toy, installed):
         (MIRROR, "`models.flipped.from` is `toy`, which is not under"),
         (MIRROR.replace('"toy"', '"flipped"'), "forms a cycle: flipped to flipped"),
         (MODEL + MIRROR, "is `mirror`, which no plugin provides"),
-        (MODEL + 'from = "toy"', "Name it in `source`"),
+        (MODEL + '[models.x]\nfrom = "toy"', "or a plugin's `source`"),
+        (MODEL + "options = { a = 1 }", "Name it in `source`"),
     ],
 )
 def test_mistakes_in_the_config(toy, models, said):

@@ -10,7 +10,7 @@ from edgefirst_assets.captures.discovery.datasets import table_summary
 from edgefirst_assets.captures.filenames import holds_frames, to_nfc
 from edgefirst_assets.captures.files.hashes import UNREADABLE, file_hashes
 from edgefirst_assets.captures.files.listing import list_session
-from edgefirst_assets.captures.files.settings import read_attributes, read_settings
+from edgefirst_assets.captures.files.settings import read_attributes, read_settings, read_zones
 from edgefirst_assets.captures.files.source import SessionSource
 from edgefirst_assets.config import Config
 from edgefirst_assets.errors import ConfigError, SessionError
@@ -91,6 +91,7 @@ def content_of(source: SessionSource, config: Config, memo: Memo) -> Content:
         {file: hashes[file] for file in hashes.keys() - frames}
     )
     chosen = settings.model_dump(mode="json", exclude_defaults=True)
+    chosen |= read_zones(source).shapes()
     return Content(
         frames=hash_value(frames), labels=labels, settings=hash_value([chosen, read_attributes(source)])
     )

@@ -1,9 +1,10 @@
-"""session.toml: the reader's settings, and free-form attributes."""
+"""session.toml: the reader's settings, zones and lines, and free-form attributes."""
 
+import contextlib
 import difflib
 import fnmatch
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Annotated, Any, Literal
 
@@ -11,13 +12,16 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from edgefirst_assets.captures.filenames import to_nfc
 from edgefirst_assets.captures.files.source import SessionSource
+from edgefirst_assets.captures.files.zones import GEOMETRY_KEYS, ZoneError, Zones, is_geometry
 from edgefirst_assets.config import Config, Count, Finite, Gate, ModelConfig, Rule, as_list
 from edgefirst_assets.errors import SessionError
 from edgefirst_assets.text.decoding import decode_text
 
 _Texts = Annotated[tuple[str, ...], BeforeValidator(as_list)]
 # Config keys that are more likely meant as attributes when their value is a string.
-_ORDINARY_WORDS = frozenset({"name", "options", "path", "schedule", "set", "size", "source", "store", "unit"})
+_ORDINARY_WORDS = frozenset(
+    {"name", "options", "path", "schedule", "set", "size", "source", "store", "tiles", "tracker", "unit"}
+)
 
 
 def _ascending(ends: tuple[float, float]) -> tuple[float, float]:
@@ -54,13 +58,13 @@ def matches(name: str, patterns: Iterable[str]) -> bool:
 def read_settings(source: SessionSource, config: Config) -> ReaderSettings:
     """Return the session's reader settings, with defaults from the config."""
     table = {"frame_stride": config.frame_stride, **_read_table(source)}
-    for key in sorted(table.keys() - ReaderSettings.model_fields.keys()):
+    for key in sorted(table.keys() - ReaderSettings.model_fields.keys() - set(GEOMETRY_KEYS)):
         if (home := _home_of(key)) and not (key in _ORDINARY_WORDS and isinstance(table[key], str)):
             raise SessionError(
                 f"{_place_of(key, source)}: `{key}` has no effect on a session. It belongs {home} of the "
                 "config file. If it is meant as an attribute, rename it."
             )
-        if meant := _misspelt_setting(key):
+        if meant := _misspelt_setting(key, table[key]):
             raise SessionError(
                 f"{_place_of(key, source)}: unknown setting `{key}`. Did you mean `{meant}`? "
                 "If it is meant as an attribute, rename it."
@@ -91,18 +95,41 @@ def _home_of(key: str) -> str | None:
     return next((home for home, keys in homes.items() if key in keys), None)
 
 
-def _misspelt_setting(key: str) -> str | None:
+def _misspelt_setting(key: str, value: object) -> str | None:
     """Return the setting that `key` probably misspells, or None.
 
-    One-word settings are not considered, because a key such as `column` may be an attribute.
+    One-word settings are not considered, because a key such as `column` may be an attribute. A list of
+    points is no attribute, so it may misspell any key of zones and lines.
     """
-    settings = [name for name in ReaderSettings.model_fields if "_" in name]
-    return next(iter(difflib.get_close_matches(key.lower().replace("-", "_"), settings, cutoff=0.9)), None)
+    settings, cutoff = [name for name in ReaderSettings.model_fields if "_" in name], 0.9
+    if _holds_points(value):
+        settings, cutoff = list(GEOMETRY_KEYS), 0.6
+    return next(iter(difflib.get_close_matches(key.lower().replace("-", "_"), settings, cutoff=cutoff)), None)
+
+
+def _holds_points(value: object) -> bool:
+    if isinstance(value, dict):
+        return any(map(_holds_points, value.values()))
+    return isinstance(value, list) and any(isinstance(each, list) for each in value)
+
+
+def read_zones(source: SessionSource) -> Zones:
+    with naming_the_file(source):
+        return Zones.of(_read_table(source))
+
+
+@contextlib.contextmanager
+def naming_the_file(source: SessionSource) -> Iterator[None]:
+    """Turn a ZoneError into an error that says where the zone is written."""
+    try:
+        yield
+    except ZoneError as error:
+        raise SessionError(f"{_place_of(error.key, source)}: {error}") from None
 
 
 def read_attributes(source: SessionSource) -> dict[str, str]:
     """Return the keys that are not reader settings, as text. A nested table gives `camera.model`."""
-    table = _read_table(source)
+    table = {key: value for key, value in _read_table(source).items() if not is_geometry(key, value)}
     return _flattened({key: table[key] for key in table if key not in ReaderSettings.model_fields})
 
 

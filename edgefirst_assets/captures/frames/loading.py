@@ -66,8 +66,13 @@ class SourceFrame(ABC):
         with _reading(self.path):
             return self._rgb(at_least)
 
-    def fitted(self, recipe: Recipe) -> Fitted:
-        """Return the frame fitted to the recipe, as H x W x 3 RGB, and the transform that was applied."""
+    def fitted(self, recipe: Recipe | None) -> Fitted:
+        """Return the frame fitted to the recipe, as H x W x 3 RGB, and the transform that was applied.
+
+        Without a recipe, the frame keeps its size.
+        """
+        if recipe is None:
+            return self.rgb(), plan_transform(Recipe(*self.ref.size), self.ref.size)
         transform = plan_transform(recipe, self.ref.size)
         reduced = recipe.reduced_decode and recipe.window is None
         return transform.image_to_input(

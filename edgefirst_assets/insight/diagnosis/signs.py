@@ -78,7 +78,8 @@ def differing_settings(candidate: ModelSpec, baseline: ModelSpec) -> dict[str, t
     if candidate.settings is None or baseline.settings is None:
         return {}
     ours, theirs = (_as_applied(model) for model in (candidate, baseline))
-    return {key: (value, theirs[key]) for key, value in ours.items() if value != theirs[key]}
+    pairs = {key: (ours.get(key), theirs.get(key)) for key in ours | theirs}
+    return {key: pair for key, pair in pairs.items() if pair[0] != pair[1]}
 
 
 def setting_sentence(key: str, values: tuple[Any, Any]) -> str:

@@ -181,6 +181,7 @@ def _estimate(
         is_share=metric.is_fraction,
         confidence=confidence_of(gate),
         is_complement=metric.is_complement,
+        is_signed=metric.is_signed,
     )
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from edgefirst_assets.captures.files.zones import ZONE
 from edgefirst_assets.config import Gate, Rule
 from edgefirst_assets.metrics.gate.rule_slices import (
     doubts_about,
@@ -87,6 +88,12 @@ class Measurer:
                 needs = f"`{family.predicted_with}.*` results on {family.needs}"
                 return unmeasured(rule, f"`{self._name}` has no `{rule.metric}`, which needs {needs}.")
             return unmeasured(rule, f"`{self._name}` has no `{family.name}.*` results.")
+        if (
+            ZONE in rule.where
+            and self.slicer.zones
+            and self._pool.state_for(family, self.slicer.zones[0]) is None
+        ):
+            return unmeasured(rule, f"`{rule.metric}` has no value for a zone. Remove `zone` from `where`.")
         doubts = doubts_about(where_of(rule), self.slicer, self._gate.rules)
         whole = self.units.assign_folds(everything.frames, _case_frames(everything, rule))
         slices = {}

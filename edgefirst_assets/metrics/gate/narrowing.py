@@ -37,7 +37,9 @@ def narrowed(
         chosen = {each: slicer.select(each, where) for each in (pictured, task) if each in pool.states}
         if chosen[task] is None:
             continue
-        pool = replace(pool, states={each: rows for each, rows in chosen.items() if rows is not None})
+        pool = replace(
+            pool, states={each: rows for each, rows in chosen.items() if rows is not None}, zones={}
+        )
         metrics: Metrics = {}
         for each, rows in pool.states.items():
             metrics |= each.evaluate(

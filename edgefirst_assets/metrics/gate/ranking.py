@@ -16,9 +16,9 @@ _WORST_FIRST = ("block", "inconclusive", "ship")
 def ranked(
     gate: Gate, summaries: Sequence[ModelSummary], results: Sequence[GateResult]
 ) -> list[CandidateRank]:
-    sign = 1 if all_metrics()[gate.rules[0].metric].lower_is_better else -1
+    goodness = all_metrics()[gate.rules[0].metric].goodness
     entries = [_rank_entry(gate, *pair) for pair in zip(summaries, results, strict=True)]
-    return sorted(entries, key=lambda each: (each.value is None, sign * (each.value or 0)))
+    return sorted(entries, key=lambda each: (each.value is None, -goodness(each.value or 0)))
 
 
 def joint_verdict(results: Sequence[GateResult]) -> GateResult:

@@ -24,7 +24,7 @@ def _metric_problem(rule: Rule) -> str | None:
         )
         remedy = f"Did you mean `{guesses[0]}`? Other similar names: {', '.join(guesses[1:])}."
         return f"unknown metric `{rule.metric}`. {remedy}"
-    if rule.max is not None and rule.max < 0 and not metric.is_complement:
+    if rule.max is not None and rule.max < 0 and not (metric.is_complement or metric.is_signed):
         return f"`{rule.metric}` is never negative, so no model could meet `max`. Raise it."
     for key, limit in (("min", rule.min), ("max", rule.max), ("max_drop", rule.max_drop)):
         if (metric.is_fraction or rule.metric == FLICKER) and limit is not None and limit > 1:
@@ -37,7 +37,7 @@ def _metric_problem(rule: Rule) -> str | None:
         )
     if rule.where and metric.is_cost:
         return f"`{rule.metric}` describes the model and its device, so it has no slices. Remove `where`."
-    if rule.max_drop is not None and metric.is_score:
+    if rule.max_drop is not None and (metric.is_score or metric.is_signed):
         return f"`{rule.metric}` is neither better nor worse when it drops. Use `min` and `max`."
     if rule.with_interval and "with_interval" in rule.model_fields_set and metric.is_score:
         return f"`{rule.metric}` has no interval. Remove `with_interval`."

@@ -4,7 +4,9 @@ import itertools
 import re
 from collections.abc import Collection, Iterator, Sequence
 
+from edgefirst_assets.captures.files.zones import ZONE
 from edgefirst_assets.config import WILDCARD, Rule
+from edgefirst_assets.metrics.pooling.pool import ScoredSession
 from edgefirst_assets.metrics.pooling.slices import BUILT_IN_KEYS, Slicer, Where
 from edgefirst_assets.metrics.settings import SIZES
 from edgefirst_assets.metrics.tasks.registry import all_metrics
@@ -48,6 +50,8 @@ def expanded(rule: Rule, slicer: Slicer) -> Iterator[dict[str, list[str]]]:
 def doubts_about(where: Where, slicer: Slicer, rules: Sequence[Rule]) -> list[str]:
     """Return a sentence for each sign that the slice is not the intended one."""
     doubts = []
+    if len(slicer.zones_in(where)) > 1:
+        doubts.append('Zones are scored one at a time. Write a rule for each, or set `zone = "*"`.')
     for key, values in where.items():
         known = slicer.values(key)
         if known is None:
@@ -67,7 +71,12 @@ def doubts_about(where: Where, slicer: Slicer, rules: Sequence[Rule]) -> list[st
 def sessions_without_keys(rules: Sequence[Rule], slicer: Slicer) -> int:
     """Count the sessions whose session.toml lacks a key that some rule's `where` uses."""
     keys = {class_key(key) for rule in rules for key in rule.where if key not in BUILT_IN_KEYS}
-    return sum(not keys <= set(map(class_key, session.attributes)) for session in slicer.sessions)
+    return sum(not keys <= {class_key(key) for key, _ in _pairs_of(session)} for session in slicer.sessions)
+
+
+def _pairs_of(session: ScoredSession) -> list[tuple[str, str]]:
+    """Return the keys and values of session.toml that a rule can name."""
+    return [*session.attributes.items(), *((ZONE, name) for name in session.zones)]
 
 
 def _misspelt_in_sessions(
@@ -79,12 +88,8 @@ def _misspelt_in_sessions(
     }
     slips: dict[tuple[str, str], list[str]] = {}
     for session in slicer.sessions:
-        own = {class_key(name): value for name, value in session.attributes.items()}
-        pairs = (
-            [(own[class_key(key)], value) for value in values]
-            if class_key(key) in own
-            else [(name, key) for name in session.attributes]
-        )
+        own = [value for name, value in _pairs_of(session) if class_key(name) == class_key(key)]
+        pairs = itertools.product(own, values) if own else itertools.product(session.attributes, [key])
         for written, wanted in pairs:
             if class_key(written) not in meant and _is_typo(class_key(written), class_key(wanted)):
                 slips.setdefault((written, wanted), []).append(session.name)

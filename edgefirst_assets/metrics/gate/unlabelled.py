@@ -94,8 +94,14 @@ class UnlabelledCheck:
 
     def check(self, rule: Rule, where: Where, comparison: Comparison) -> Check:
         metric = all_metrics()[rule.metric]
+        directions = (True, False) if metric.is_net else (metric.per == "truth",)
+        checks = [self._check(rule, where, comparison, is_loss=each) for each in directions]
+        return next((each for each in checks if each.judgement), checks[0])
+
+    def _check(self, rule: Rule, where: Where, comparison: Comparison, *, is_loss: bool) -> Check:
+        metric = all_metrics()[rule.metric]
         keep = self._slicer.frames_in(where)
-        rates = self._rates(keep, objects_of(rule.metric, where), is_loss=metric.per == "truth")
+        rates = self._rates(keep, objects_of(rule.metric, where), is_loss=is_loss)
         is_labelled, has_detections = self._origin % 2 == 1, rates.total > 0
         known, others = rates.where(is_labelled & has_detections), rates.where(~is_labelled & has_detections)
         if len(known.total) < MIN_UNITS or not len(others.total) or known.mean == 1:
@@ -110,7 +116,7 @@ class UnlabelledCheck:
         if Limits.on_change(rule).allow(cautious):
             return Check(len(new))
         worst = np.flatnonzero(~is_labelled & has_detections)[stands_out][np.argsort(-excess[stands_out])]
-        reason = self._reason(rule, known, rates, worst, (change, cautious), keep)
+        reason = self._reason(known, rates, worst, (change, cautious), keep, is_loss=is_loss)
         return Check(len(new), Judgement("inconclusive", reason))
 
     def _rates(self, keep: Array, where: Where, *, is_loss: bool) -> _Rates:
@@ -130,7 +136,7 @@ class UnlabelledCheck:
         return _Rates(np.maximum(total - count(self._ours.filter("agreed")), 0), total)
 
     def _reason(
-        self, rule: Rule, known: _Rates, rates: _Rates, worst: Array, change: Interval, keep: Array
+        self, known: _Rates, rates: _Rates, worst: Array, change: Interval, keep: Array, *, is_loss: bool
     ) -> str:
         by_unit = (self._sessions[np.unique(self._session[self._unit == unit])] for unit in worst)
         sessions: Sequence[str] = list(dict.fromkeys(name for names in by_unit for name in names))
@@ -144,7 +150,7 @@ class UnlabelledCheck:
             f"--session={name}" if name.startswith("-") else f"--session {shlex.quote(name)}"
             for name in named
         ]
-        finder, lacker = self._names[::-1] if all_metrics()[rule.metric].per == "truth" else self._names
+        finder, lacker = self._names[::-1] if is_loss else self._names
         return (
             f"In {counted(len(sessions), 'unlabelled session')} ({some_of(sessions, _SESSIONS_NAMED)}), "
             f"`{lacker}` lacks {rate:.0%} of the detections of `{finder}`, against {known.mean:.0%} in the "

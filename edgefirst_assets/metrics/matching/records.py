@@ -13,6 +13,7 @@ import polars as pl
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from edgefirst_assets.schema.classes import class_key
 from edgefirst_assets.schema.columns import PREDICTION_COLUMNS, Column, annotation_columns
 
 Array = NDArray[Any]
@@ -77,6 +78,11 @@ FRAME_COLUMNS = {
     "timing": PREDICTION_COLUMNS["timing"],
     "bare_numbers": Column(pl.Boolean(), "Whether the labels were indices into the model's classes"),
 }
+
+
+def zone_column(zone: str) -> str:
+    """Return the name of the column that holds a named zone's records."""
+    return f"zone_{class_key(zone)}"
 
 
 def size_range(sizes: Iterable[str]) -> int:

@@ -1,4 +1,4 @@
-"""A session's ground truth, prepared for scoring: named, split by kind, and clipped to the window."""
+"""A session's ground truth, prepared for scoring: named, split by kind, and cut to the window and zones."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -9,10 +9,11 @@ from hotcoco import mask as coco_mask
 
 from edgefirst_assets.imaging.geometry import Rect, clip_boxes, xywh_to_xyxy, xyxy_to_xywh
 from edgefirst_assets.imaging.masks import as_coco_rle, polygons_to_rle, rle_text
-from edgefirst_assets.metrics.matching.records import Array
+from edgefirst_assets.metrics.matching.records import Array, nest, unnest
+from edgefirst_assets.metrics.matching.zones import in_scored_area
 from edgefirst_assets.metrics.settings import ScoringSettings
 from edgefirst_assets.schema.classes import apply_aliases, class_key
-from edgefirst_assets.schema.columns import ANNOTATIONS, FRAME_KEY, Kind, frame_position
+from edgefirst_assets.schema.columns import ANNOTATIONS, FRAME_KEY, TRACK_BOX, Kind, frame_position
 
 _COLUMNS = (
     *("kind", "label", "size", "box_pixels", "whole_box", "area", "rle", "mask"),
@@ -40,6 +41,10 @@ class Truths:
     class_maps: pl.DataFrame
     classes: pl.DataFrame
     tasks: frozenset[str] = frozenset()  # the tasks that the model predicts
+    has_lines: bool = False
+    before_zones: "Truths | None" = (
+        None  # with all objects, since the pixels of any may be in the scored area
+    )
 
     @property
     def has_objects(self) -> bool:
@@ -62,6 +67,17 @@ class Truths:
         objects = _with_keypoints_in(_clip(self.objects, window), window).with_columns(whole_box="box_pixels")
         return replace(self, frames=self.frames.with_columns(track_boxes=unseen), objects=objects)
 
+    def in_zones(self, settings: ScoringSettings) -> "Truths":
+        """Drop the objects outside the scored area. Crowds stay, since they may reach into it."""
+        zones, zone, frames = settings.zones, settings.zone, self.frames
+        if not zones.ignore_zones and zone is None:
+            return self
+        if frames["track_boxes"].count():
+            boxes = in_scored_area(unnest(frames["track_boxes"].fill_null([])), zones, zone)
+            frames = frames.with_columns(track_boxes=nest(boxes, TRACK_BOX, len(frames)))
+        objects = in_scored_area(self.objects, zones, zone, kept=self.objects["crowd"].to_numpy())
+        return replace(self, frames=frames, objects=objects, before_zones=self)
+
     def part(self, start: int, count: int) -> "Truths":
         """Return `count` frames from `start`, with positions renumbered from 0."""
 
@@ -70,7 +86,11 @@ class Truths:
             return rows[first:last].with_columns(pl.col("position") - start)
 
         objects, class_maps, classes = map(cut, (self.objects, self.class_maps, self.classes))
-        return Truths(self.frames.slice(start, count), objects, class_maps, classes, self.tasks)
+        frames, unzoned = (
+            self.frames.slice(start, count),
+            self.before_zones and self.before_zones.part(start, count),
+        )
+        return Truths(frames, objects, class_maps, classes, self.tasks, self.has_lines, unzoned)
 
 
 def split_ground_truth(annotations: pl.DataFrame, settings: ScoringSettings) -> Truths:
@@ -86,11 +106,16 @@ def split_ground_truth(annotations: pl.DataFrame, settings: ScoringSettings) -> 
     frames = annotations.select(
         *FRAME_KEY, "group", "degradation", "size", "checked_classes", "track_boxes"
     ).filter(rows["position"].is_first_distinct())
-    return Truths(frames, objects, class_maps, classes, settings.tasks)
+    return Truths(frames, objects, class_maps, classes, settings.tasks, bool(settings.zones.lines))
 
 
-def in_window(predictions: pl.DataFrame, settings: ScoringSettings) -> pl.DataFrame:
-    """Clip imported predictions to the window, like the ground truth. Other models saw only the window."""
+def as_scored(predictions: pl.DataFrame, settings: ScoringSettings) -> pl.DataFrame:
+    """Restrict predictions to the window and the zones, like the ground truth."""
+    return in_scored_area(_in_window(predictions, settings), settings.zones, settings.zone)
+
+
+def _in_window(predictions: pl.DataFrame, settings: ScoringSettings) -> pl.DataFrame:
+    """Clip imported predictions to the window. Other models saw only the window."""
     if not (settings.imported and settings.window):
         return predictions
     is_object = pl.col("kind").eq_missing(Kind.OBJECT.value)

@@ -52,8 +52,8 @@ class FootagePool:
         """No threshold: a profile holds only the detections that reached the model's own."""
         return np.full(len(self.classes), -np.inf)
 
-    def state_for(self, family: MetricFamily) -> MetricState | None:
-        return self.state.get(family.name)
+    def state_for(self, family: MetricFamily, zone: str | None = None) -> MetricState | None:
+        return self.state.get(family.name) if zone is None else None
 
 
 def pool_footage(footage: Footage, models: Sequence[str], baseline: str | None) -> dict[str, FootagePool]:

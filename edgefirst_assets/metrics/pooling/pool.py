@@ -10,7 +10,7 @@ import polars as pl
 
 from edgefirst_assets.metrics.matching.records import Array, Records, Threshold
 from edgefirst_assets.metrics.state.kinds import Instances, MetricState
-from edgefirst_assets.metrics.state.loading import load_frame_rows, records_table
+from edgefirst_assets.metrics.state.loading import in_zone, load_frame_rows, records_table
 from edgefirst_assets.metrics.state.shards import Shard, ShardCache, split_into_shards
 from edgefirst_assets.metrics.state.vocabulary import (
     NO_LABEL,
@@ -24,6 +24,7 @@ from edgefirst_assets.metrics.tasks.family import MetricFamily
 from edgefirst_assets.metrics.tasks.registry import all_tasks, shared_columns
 from edgefirst_assets.metrics.tasks.task import Task
 from edgefirst_assets.schema.classes import BACKGROUND, apply_aliases, class_key
+from edgefirst_assets.schema.columns import Kind
 from edgefirst_assets.schema.thresholds import Thresholds
 from edgefirst_assets.text.wording import counted, some_of
 
@@ -39,6 +40,10 @@ class ScoredSession:
     device: tuple[str, str] | None = None  # processor and runtime, or "" if unknown. None if it ran here
     origin: Origin = field(default_factory=Origin)
     frames: int | None = None  # the number of records, if that is known without opening them
+    zones: tuple[str, ...] = ()  # their names
+
+    def has_zone(self, name: str) -> bool:
+        return class_key(name) in map(class_key, self.zones)
 
 
 @dataclass(frozen=True)
@@ -72,7 +77,8 @@ class Pooled(Protocol):
     @property
     def threshold(self) -> Threshold: ...
 
-    def state_for(self, family: MetricFamily) -> MetricState | None: ...
+    def state_for(self, family: MetricFamily, zone: str | None = None) -> MetricState | None:
+        """Return the state of the whole frames or of a zone, or None if the family has none there."""
 
 
 @dataclass(frozen=True)
@@ -87,13 +93,15 @@ class Pool:
     errors: list[str]
     warnings: list[str]
     misspelt: dict[str, str]  # scored classes that the model lacks, each with its likely other spelling
+    zones: dict[str, dict[Task, MetricState]] = field(default_factory=dict)  # the states of each named zone
 
     @cached_property
     def threshold(self) -> Threshold:
         return np.array(self.thresholds.for_classes(self.classes), np.float64)
 
-    def state_for(self, family: MetricFamily) -> MetricState | None:
-        return self.states.get(family) if isinstance(family, Task) else None
+    def state_for(self, family: MetricFamily, zone: str | None = None) -> MetricState | None:
+        states = self.states if zone is None else self.zones[zone]
+        return states.get(family) if isinstance(family, Task) else None
 
     @property
     def main_instances(self) -> tuple[Task, Instances] | None:
@@ -157,8 +165,25 @@ def pool_model(model: ScoredModel, settings: ClassSettings, *, every_class: bool
         task: loaded.pop(task).state(frames[f"labelled_{task.name}"].arg_true().to_numpy(), renumber, classes)
         for task in (() if errors else tasks)
     }
+
+    def in_one_zone(task: Task, zone: str) -> MetricState:
+        records = [in_zone(records_table(each.path), zone, task.columns) for each in sessions]
+        has_zone = np.array([each.has_zone(zone) for each in sessions])[frames["session"].to_numpy()]
+        labelled = frames[f"labelled_{task.name}"].to_numpy()
+        return task.load(records, numbers).state(np.flatnonzero(has_zone & labelled), renumber, classes)
+
+    zones = {
+        zone: {task: in_one_zone(task, zone) for task in state if task.kind is not Kind.CLASS}
+        for zone in zone_names(sessions)
+    }
     thresholds = Thresholds(model.threshold, model.class_thresholds).renamed(settings.resolve)
-    return Pool(sessions, frames, thresholds, classes, state, errors, warnings, misspelt)
+    return Pool(sessions, frames, thresholds, classes, state, errors, warnings, misspelt, zones)
+
+
+def zone_names(sessions: Sequence[ScoredSession]) -> list[str]:
+    """Return the name of each zone, as the first session that has it spells it."""
+    spellings = {class_key(name): name for each in reversed(sessions) for name in each.zones}
+    return sorted(spellings.values())
 
 
 def _shards_of(sessions: Sequence[ScoredSession]) -> list[Shard]:

@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from edgefirst_assets.captures.files.zones import ZONE
 from edgefirst_assets.concurrency.threads import parallel_map
 from edgefirst_assets.metrics.matching.records import Array, size_range
-from edgefirst_assets.metrics.pooling.pool import Pool, Pooled
+from edgefirst_assets.metrics.pooling.pool import Pool, Pooled, zone_names
 from edgefirst_assets.metrics.results import Metrics, SliceResult
 from edgefirst_assets.metrics.settings import SIZES, pooling_release
 from edgefirst_assets.metrics.state.kinds import Instances, MetricState, Sums
@@ -69,7 +70,7 @@ def frame_values(pool: Pooled) -> pl.DataFrame:
     """Return one row per frame, with a column for each key that slices whole frames."""
     spelling = _first_spellings(key for session in pool.sessions for key in session.attributes)
     attributes = [{spelling[key]: value for key, value in each.attributes.items()} for each in pool.sessions]
-    keys = sorted(set(spelling.values()).difference(BUILT_IN_KEYS))
+    keys = sorted(set(spelling.values()).difference(_built_in_keys(pool)))
     sessions = pool.frames["session"]
     columns = [
         pool.frames["group"],
@@ -84,6 +85,11 @@ def frame_values(pool: Pooled) -> pl.DataFrame:
     )
 
 
+def _built_in_keys(pool: Pooled) -> tuple[str, ...]:
+    """Return the keys that no attribute can have. Without named zones, `zone` is an attribute."""
+    return (*BUILT_IN_KEYS, ZONE) if any(each.zones for each in pool.sessions) else BUILT_IN_KEYS
+
+
 def _first_spellings(names: Iterable[str]) -> dict[str, str]:
     """Map each name to its first spelling. Names match as class names do, so `Night` is `night`."""
     first: dict[str, str] = {}
@@ -94,7 +100,7 @@ def hidden_attributes(pool: Pool) -> list[str]:
     """Return a warning for each key of session.toml that a built-in slice hides."""
     return [
         f"`{key}` in session.toml is not sliced, because a built-in slice has that name. Rename it."
-        for key in BUILT_IN_KEYS
+        for key in _built_in_keys(pool)
         if any(key in session.attributes for session in pool.sessions)
     ]
 
@@ -142,6 +148,8 @@ class Slicer:
             rows.keypoints for rows in map(pool.state_for, all_tasks().values()) if isinstance(rows, Sums)
         )
         self._values["keypoint"] = [name for names in named for name in names]
+        self.zones = zone_names(pool.sessions)
+        self._values |= {ZONE: self.zones} if self.zones else {}
         self.sessions, self.keys = pool.sessions, list(self._values)
 
     def values(self, key: str) -> list[str] | None:
@@ -162,10 +170,16 @@ class Slicer:
     def spelt(self, where: Where) -> Where:
         return {self._column(key): self.matching(key, names) for key, names in where.items()}
 
+    def zones_in(self, where: Where) -> list[str]:
+        """Return the named zones that `where` refers to."""
+        return list(dict.fromkeys(self.matching(ZONE, where.get(ZONE, ())))) if self.zones else []
+
     def select(self, family: MetricFamily, where: Where) -> MetricState | None:
         """Return the state where every key has one of its values, or None if that has no frame or class."""
-        state = self._pool.state_for(family)
-        assert state is not None
+        zones = self.zones_in(where)
+        state = None if zones[1:] else self._pool.state_for(family, *zones)
+        if state is None:
+            return None
         for key, names in where.items():
             if not (values := self.matching(key, names)):
                 return None
@@ -184,9 +198,13 @@ class Slicer:
         keep = np.ones(len(self._frames), bool)
         for key in where.keys() - OBJECT_KEYS:
             values = self.matching(key, where[key])
-            keep &= (
-                self._frames[self._column(key)].is_in(values).fill_null(False).to_numpy() if values else False
-            )
+            if key == ZONE and self.zones:
+                has_one = np.array([any(map(each.has_zone, values)) for each in self.sessions])
+                keep &= has_one[self._pool.frames["session"].to_numpy()]
+            elif values:
+                keep &= self._frames[self._column(key)].is_in(values).fill_null(False).to_numpy()
+            else:
+                keep[:] = False
         return keep
 
     def _column(self, key: str) -> str:
@@ -217,6 +235,7 @@ def _object_parts(pool: Pool) -> Iterator[_Part]:
     parts = (state.split_by_class(len(pool.classes)) for state in pool.states.values())
     for name, *state in zip(pool.classes, *parts, strict=True):
         yield _Part("label", name, dict(zip(pool.states, state, strict=True)))
+    yield from (_Part(ZONE, name, states) for name, states in pool.zones.items() if states)
     sized = {task: rows for task, rows in pool.states.items() if isinstance(rows, Instances)}
     for name in SIZES if sized else ():
         yield _Part("size", name, {task: rows.of_size(size_range([name])) for task, rows in sized.items()})

@@ -14,9 +14,10 @@ from xxhash import xxh3_64_intdigest
 from edgefirst_assets.concurrency.threads import parallel_map
 from edgefirst_assets.errors import ModelError, StoreError
 from edgefirst_assets.metrics.matching.overlaps import MAX_PAIRS, TooManyPairsError
+from edgefirst_assets.metrics.matching.records import zone_column
 from edgefirst_assets.metrics.matching.truths import Truths, rename, split_ground_truth
 from edgefirst_assets.metrics.settings import ScoringSettings
-from edgefirst_assets.metrics.tasks.registry import all_tasks, record_columns
+from edgefirst_assets.metrics.tasks.registry import all_tasks, record_columns, task_columns
 from edgefirst_assets.metrics.tasks.task import Batch
 from edgefirst_assets.schema.classes import apply_aliases, class_key
 from edgefirst_assets.schema.columns import (
@@ -62,6 +63,27 @@ def score_session(
         yield schema_of(record_columns()).to_frame()
 
 
+def score_with_zones(
+    annotations: pl.DataFrame, predictions: Iterable[pl.DataFrame], settings: ScoringSettings
+) -> Iterator[pl.DataFrame]:
+    """Yield the records of `score_session`, with a further column for each named zone.
+
+    A zone is scored as if the frames held nothing else, so its column is a struct of every task's columns.
+    """
+    if not (names := list(settings.zones.zones)):
+        yield from score_session(annotations, predictions, settings)
+        return
+    scorings = (
+        score_session(annotations, own, replace(settings, zone=name))
+        for name, own in zip([None, *names], itertools.tee(predictions, len(names) + 1), strict=True)
+    )
+    for records, *of_zones in zip(*scorings, strict=True):
+        yield records.with_columns(
+            each.select(list(task_columns())).to_struct(zone_column(name))
+            for name, each in zip(names, of_zones, strict=True)
+        )
+
+
 def _with_their_truths(
     batches: Iterable[pl.DataFrame], truths: Truths
 ) -> Iterator[tuple[pl.DataFrame, Truths]]:
@@ -91,19 +113,23 @@ def label_warnings(annotations: pl.DataFrame, settings: ScoringSettings) -> list
     return [warning for task in predicted for warning in task.label_warnings(truths, settings)]
 
 
-def objects_outside_window(annotations: pl.DataFrame, settings: ScoringSettings) -> int:
-    if not settings.window:
-        return 0
+def hidden_objects(annotations: pl.DataFrame, settings: ScoringSettings) -> dict[str, int]:
+    """Count the labelled objects that the window and the ignore zones hide, under their keys in Coverage."""
+    if not (settings.window or settings.zones.ignore_zones):
+        return {}
     truths = split_ground_truth(annotations, settings)
-    before, after = (each.objects.filter(ignored=False) for each in (truths, truths.in_window(settings)))
-    return len(before) - len(after)
+    stages = truths, (seen := truths.in_window(settings)), seen.in_zones(settings)
+    labelled, in_window, scored = (len(each.objects.filter(ignored=False)) for each in stages)
+    return {"objects_outside_window": labelled - in_window, "objects_in_ignore_zones": in_window - scored}
 
 
 def prepare_truths(annotations: pl.DataFrame, settings: ScoringSettings) -> Truths:
-    """Prepare the ground truth. A session counts as labelled for a task even if the window hides it all."""
+    """Prepare the ground truth. A session counts as labelled for a task even if all of it is hidden."""
     truths = split_ground_truth(annotations, settings)
     labelled = {f"labelled_{name}": task.labelled(truths) for name, task in all_tasks().items()}
-    return replace(truths, frames=truths.frames.with_columns(**labelled)).in_window(settings)
+    return (
+        replace(truths, frames=truths.frames.with_columns(**labelled)).in_window(settings).in_zones(settings)
+    )
 
 
 def has_unclipped_boxes(predictions: pl.DataFrame) -> bool:

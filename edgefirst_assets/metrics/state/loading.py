@@ -1,14 +1,15 @@
 """Reading the sessions' stored records into columns."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from edgefirst_assets.concurrency.threads import parallel_map
-from edgefirst_assets.metrics.matching.records import Array, Records, unnest
+from edgefirst_assets.metrics.matching.records import Array, Records, unnest, zone_column
 from edgefirst_assets.metrics.state.columns import GrowingArray
 from edgefirst_assets.metrics.state.vocabulary import ClassNumbers
 
@@ -73,6 +74,20 @@ def records_table(records: Records) -> pa.Table:
         return records
     with pa.memory_map(str(records)) as source:
         return pa.ipc.open_file(source).read_all()
+
+
+def in_zone(records: pa.Table, zone: str, columns: Iterable[str]) -> pa.Table:
+    """Replace the tasks' `columns` with those of a named zone. They are empty if the session lacks it."""
+    has_zone = zone_column(zone) in records.column_names
+    for field in map(records.field, columns):
+        if has_zone:
+            values = pc.struct_field(records[zone_column(zone)], field.name)
+        else:
+            values = pa.repeat(
+                pa.scalar([] if pa.types.is_large_list(field.type) else None, field.type), len(records)
+            )
+        records = records.set_column(records.schema.get_field_index(field.name), field, values)
+    return records
 
 
 def without_rows(records: pa.Table, rows: Sequence[int]) -> pa.Table:

@@ -40,6 +40,8 @@ TASK_COLUMNS = {
     "distance": Column(pl.Float64(), "From the labelled keypoint to the predicted one, in source pixels"),
     "track": Column(pl.String(), "The labelled track's id"),
     "result_track": Column(pl.String(), "The id that the tracker gives it on this frame"),
+    "line": Column(pl.String(), "The line that the track crosses on this frame"),
+    "direction": Column(pl.String(), "left_to_right or right_to_left, as seen from the line's first point"),
     "frames": Column(pl.UInt32(), "How many frames the track has"),
     "frames_to_first_detection": Column(pl.UInt32(), "How many of them go by before it is found"),
 }

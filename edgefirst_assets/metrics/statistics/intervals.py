@@ -62,6 +62,7 @@ class Estimate:
     is_share: bool
     confidence: Confidence
     is_complement: bool = False  # one minus a rate
+    is_signed: bool = False  # a difference of two rates
 
     @property
     def tail(self) -> float:
@@ -110,12 +111,16 @@ def value_interval(estimate: Estimate) -> Interval:
     if estimate.is_complement:
         least, most = value_interval(replace(estimate, value=1 - estimate.value, is_complement=False))
         return 1 - most, 1 - least
+    unseen, more_errors = estimate.unit_share / (1 + estimate.unit_share), _HARD_UNIT_ERRORS - 1
+    if estimate.is_signed:  # a hard unit may err in either direction
+        low, high = change_interval(estimate)
+        usual_error = math.hypot(estimate.value, estimate.error * math.sqrt(estimate.units))
+        return low - unseen * more_errors * usual_error, high + unseen * more_errors * usual_error
     value, tail = estimate.value, estimate.tail
     spread = value * (1 - value) if estimate.is_share else value
     variance = (_half_width(estimate) / ndtri(tail)) ** 2
     cases = min(estimate.cases, spread / variance) if spread > 0 and variance > 0 else estimate.cases
     low, high = _exact(value, cases, tail, estimate.is_share)
-    unseen, more_errors = estimate.unit_share / (1 + estimate.unit_share), _HARD_UNIT_ERRORS - 1
     if estimate.is_share:
         return low - unseen * min(low, more_errors * (1 - value)), high
     return low - unseen * low, high + unseen * more_errors * value

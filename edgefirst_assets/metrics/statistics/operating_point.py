@@ -91,5 +91,24 @@ class OperatingPoints:
         }
 
 
+def count_errors(instances: Instances, threshold: Threshold) -> Metrics:
+    """Return the mean absolute and the mean signed error in the number of objects on a frame.
+
+    Ground truth that is not scored is not counted, and neither are the detections on it.
+    """
+    shipped = instances.with_changes(
+        detections=instances.detections.where(instances.above_threshold(threshold))
+    )
+    predicted = shipped.detections.frame[np.logical_or(*true_and_false_positives(shipped))]
+    true = instances.truth_frames()
+    first, last = instances.frames[[0, -1]].tolist() if len(instances.frames) else (0, 0)
+    errors = np.bincount(predicted - first, minlength=last + 1 - first)
+    errors -= np.bincount(true - first, minlength=len(errors))
+    return {
+        "mae": ratio(np.abs(errors).sum(), len(instances.frames)),
+        "bias": ratio(errors.sum(), len(instances.frames)),
+    }
+
+
 def ratio(part: float, whole: float) -> float | None:
     return float(part / whole) if whole else None

@@ -1,4 +1,4 @@
-"""Detection by boxes, with edgefirst-validator's metrics beside COCO's."""
+"""Detection by boxes, with counts and edgefirst-validator's metrics beside COCO's."""
 
 from collections.abc import Collection, Mapping
 from functools import cached_property, partial
@@ -11,11 +11,20 @@ from edgefirst_assets.metrics.matching.instance_records import EVERY_CLASS, outc
 from edgefirst_assets.metrics.matching.overlaps import Pairs, box_pairs
 from edgefirst_assets.metrics.matching.records import Threshold
 from edgefirst_assets.metrics.results import Metrics
+from edgefirst_assets.metrics.settings import SIZES
 from edgefirst_assets.metrics.state.kinds import Instances
 from edgefirst_assets.metrics.statistics.edgefirst_validator import validator_counts, validator_precision
+from edgefirst_assets.metrics.statistics.operating_point import count_errors
 from edgefirst_assets.metrics.tasks.instance_task import InstanceTask
 from edgefirst_assets.metrics.tasks.task import Metric
 
+_of_counts = partial(Metric, per="frame", at_threshold=True, sizes=SIZES, is_net=True)
+_COUNT_ERRORS = {
+    "count.mae": _of_counts(
+        "Mean error in a frame's number of objects; lower is better", lower_is_better=True
+    ),
+    "count.bias": _of_counts("Mean surplus of detections over objects on a frame; 0 is best", is_signed=True),
+}
 _theirs = partial(Metric, "As edgefirst-validator defines it", is_sliced=False)
 _VALIDATOR_PRECISION = {"validator.map50": _theirs(), "validator.map": _theirs()}
 _VALIDATOR_COUNTS = {
@@ -39,7 +48,7 @@ class Box(InstanceTask):
 
     @cached_property
     def metrics(self) -> Mapping[str, Metric]:
-        return {**super().metrics, **_VALIDATOR_PRECISION, **_VALIDATOR_COUNTS}
+        return {**super().metrics, **_COUNT_ERRORS, **_VALIDATOR_PRECISION, **_VALIDATOR_COUNTS}
 
     def is_in(self, predictions: pl.DataFrame) -> bool:
         """Ignore boxes derived from keypoints: COCO's keypoint results have no box, so they are given one."""
@@ -71,5 +80,7 @@ class Box(InstanceTask):
         ):
             if metrics.keys() & names:
                 values |= {f"validator.{name}": value for name, value in compute(state).items()}
+        if _COUNT_ERRORS.keys() & names:
+            values |= {f"count.{name}": value for name, value in count_errors(state, threshold).items()}
         values |= super().evaluate(state, threshold, [name for name in names if name not in values])
         return {name: values[name] for name in names}

@@ -27,12 +27,18 @@ class Metric:
     needs_labels: bool = True  # otherwise it is a cost or a footage metric, and belongs to no task
     is_cost: bool = False  # it describes the model and its device, whatever the frames show
     is_complement: bool = False  # one minus a rate, so it has no lower bound
+    is_net: bool = False  # misses and false positives both move it, and cancel each other
+    is_signed: bool = False  # it is best at 0, and worse on either side
     by_keypoint: bool = False  # it has a value for each keypoint
     cause: str | None = None  # the cause, in the objects table, of the objects that it counts
 
     @property
     def is_fraction(self) -> bool:
-        return not (self.is_count or self.lower_is_better or self.is_complement)
+        return not (self.is_count or self.lower_is_better or self.is_complement or self.is_signed)
+
+    def goodness(self, value: float) -> float:
+        """Return a number that is higher for a better value."""
+        return -abs(value) if self.is_signed else -value if self.lower_is_better else value
 
 
 class MetricFamily(ABC):

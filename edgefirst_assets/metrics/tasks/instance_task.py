@@ -184,7 +184,7 @@ class InstanceTask(Task):
             return left_out_precision(state, statistic, folds, count)
         if task == self.name and statistic in _OF_COCO:  # an average recall
             state = state.with_changes(detections=state.detections.where(state.detections.match > 0))
-        elif task == self.name and self.metrics[name].at_threshold:
+        elif self.metrics[name].at_threshold:
             state = state.with_changes(detections=state.detections.where(state.above_threshold(threshold)))
         return super().left_out(state, threshold, name, folds, count)
 

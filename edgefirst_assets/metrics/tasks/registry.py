@@ -72,7 +72,9 @@ def shared_columns() -> dict[str, Column]:
     }
 
 
+def task_columns() -> dict[str, Column]:
+    return {name: column for task in all_tasks().values() for name, column in task.columns.items()}
+
+
 def record_columns() -> dict[str, Column]:
-    return shared_columns() | {
-        name: column for task in all_tasks().values() for name, column in task.columns.items()
-    }
+    return shared_columns() | task_columns()

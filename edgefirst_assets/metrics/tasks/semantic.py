@@ -18,6 +18,7 @@ from edgefirst_assets.metrics.matching.truths import (
     name_of_pixel,
     name_of_predicted_pixel,
 )
+from edgefirst_assets.metrics.matching.zones import scored_pixels
 from edgefirst_assets.metrics.results import FrameErrors, Metrics
 from edgefirst_assets.metrics.settings import ScoringSettings
 from edgefirst_assets.metrics.state.columns import Cells
@@ -63,7 +64,8 @@ class Semantic(TallyTask):
         # Without this check, every detector would pay to draw the ground truth.
         if not self.is_predicted(batch.settings.tasks):
             return {}
-        return {"pixel_counts": _pixel_counts(batch.class_maps, batch.truths, batch.settings)}
+        truths = batch.truths.before_zones or batch.truths
+        return {"pixel_counts": _pixel_counts(batch.class_maps, truths, batch.settings)}
 
     def load_cells(self, paths: Sequence[Records], numbers: ClassNumbers) -> Cells:
         (rows,) = load_lists(paths, list(self.columns), numbers)
@@ -105,7 +107,8 @@ class Semantic(TallyTask):
 def _pixel_counts(predicted_maps: pl.DataFrame, truths: Truths, settings: ScoringSettings) -> pl.Series:
     """Count each frame's pixels by true and predicted class.
 
-    Void, unseen and outside-window pixels are left out. Without a predicted map, every pixel is wrong.
+    Void and unseen pixels are left out, and so are those that the window or the zones hide.
+    Without a predicted map, every pixel is wrong.
     """
     predicted_pngs = dict(predicted_maps.select("position", "mask").iter_rows())
     true_pngs = dict(truths.class_maps.iter_rows())
@@ -124,9 +127,13 @@ def _pixel_counts(predicted_maps: pl.DataFrame, truths: Truths, settings: Scorin
             truth, names = _draw(truths.objects.filter(position=position), size)
         png = predicted_pngs.get(position)
         predicted = _decode(png, size) if png else np.zeros_like(truth)
+        truth, predicted = truth[view], predicted[view]
+        if settings.zones.ignore_zones or settings.zone is not None:
+            is_scored = scored_pixels(size, settings.zones, settings.zone)[view]
+            truth, predicted = truth[is_scored], predicted[is_scored]
         return [
             (position, name, predicted_name(predicted_value) if png else None, pixels)
-            for true_value, predicted_value, pixels in _count_pairs(truth[view], predicted[view])
+            for true_value, predicted_value, pixels in _count_pairs(truth, predicted)
             if (name := names[true_value]) is not None and predicted_value != UNSEEN_PIXEL
         ]
 

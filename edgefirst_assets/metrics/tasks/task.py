@@ -10,7 +10,7 @@ import polars as pl
 import pyarrow as pa
 
 from edgefirst_assets.metrics.matching.records import Array, Records, Threshold
-from edgefirst_assets.metrics.matching.truths import Truths, in_window, of_checked_classes
+from edgefirst_assets.metrics.matching.truths import Truths, as_scored, of_checked_classes
 from edgefirst_assets.metrics.results import Curves, FrameErrors
 from edgefirst_assets.metrics.settings import ScoringSettings
 from edgefirst_assets.metrics.state.kinds import MetricState
@@ -34,7 +34,7 @@ class Batch:
     @cached_property
     def detections(self) -> pl.DataFrame:
         objects = of_checked_classes(self.ranked.filter(kind=Kind.OBJECT), self.truths.frames)
-        return in_window(objects, self.settings)
+        return as_scored(objects, self.settings)
 
 
 class Loaded(NamedTuple):

@@ -49,6 +49,8 @@ def read_edgefirst(embedded: Mapping[str, bytes]) -> Metadata | None:
         "nms_iou": validation.get("iou"),
         "score_floor": validation.get("score"),
     }
+    if (tiling := document.get("tiling") or {}).get("mode") == "tiled":
+        settings |= _tiled_settings(tiling, validation)
     outputs = document.get("outputs") or []
     # ModelPack's boxes are corners, in tensors that could pass for YOLO's.
     is_modelpack = any(
@@ -60,8 +62,18 @@ def read_edgefirst(embedded: Mapping[str, bytes]) -> Metadata | None:
         classes=tuple(map(str, dataset.get("classes") or ())),
         outputs=tuple(_tensors(outputs, {})),
         unsupported="ModelPack detection" if is_modelpack else None,
-        is_tiled=(document.get("tiling") or {}).get("mode") == "tiled",
     )
+
+
+def _tiled_settings(tiling: Mapping[str, Any], validation: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the settings of a model that is deployed on tiles, with edgefirst-profiler's defaults."""
+    grid, per_tile = tiling.get("grid") or {}, tiling.get("per_tile") or {}
+    overlap = validation.get("tiled_overlap", grid.get("min_overlap", 0.1))
+    return {
+        "tiles": {"overlap": overlap, "whole_frame": False, "merge": "ios"},
+        "score_floor": validation.get("tiled_score", per_tile.get("score", 0.05)),
+        "nms_iou": per_tile.get("iou", validation.get("iou")),
+    }
 
 
 def _size(shape: list[Any] | None) -> list[int] | None:

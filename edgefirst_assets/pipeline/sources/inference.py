@@ -50,11 +50,11 @@ def infer(
     reuse: Path | None,
     unfinished: Path,
 ) -> Predictions:
-    frames = in_groups(frames_of(read_table(annotations, FRAME_COLUMNS)), config.scores_group)
+    frames = scored_frames(annotations, config)
     checkpoints = Checkpoints(unfinished, inputs)
     earlier = _EarlierPredictions([*([reuse] if reuse else []), *checkpoints.earlier])
     frames = frames.with_columns(is_new=~pl.col("pixels").is_in(earlier.pixel_ids.implode()))
-    due, predictor = frames.filter("is_new"), _predictor(model)
+    due, predictor = frames.filter("is_new"), loaded_predictor(model)
 
     def predict(batch: list[tuple[Callable[[], Fitted], str]]) -> list[FramePrediction]:
         names = [f"{session}/{file}" for _, file in batch]
@@ -89,6 +89,10 @@ def infer(
     return Predictions(batches(), summary, work=Work(due.height, frames.height - due.height))
 
 
+def scored_frames(annotations: Path, config: Config) -> pl.DataFrame:
+    return in_groups(frames_of(read_table(annotations, FRAME_COLUMNS)), config.scores_group)
+
+
 class _EarlierPredictions:
     """Stored predictions, indexed by the hash of each frame's pixels. Batches are read on demand."""
 
@@ -113,7 +117,7 @@ class _EarlierPredictions:
         return renamed.join(rows, on="pixels", maintain_order="left_right").select(list(PREDICTIONS))
 
 
-def _predictor(model: ModelSpec) -> Predictor:
+def loaded_predictor(model: ModelSpec) -> Predictor:
     if model.board:  # it loads nothing here
         return Predictor(model)
     recipe = model.recipe and model.recipe.name

@@ -1,4 +1,4 @@
-"""Predictions from a model's file, which runs on this machine or on a board."""
+"""Predictions from a model's file, which runs on whole frames or on tiles, on this machine or on a board."""
 
 from edgefirst_assets.config import ModelConfig
 from edgefirst_assets.models.resolving import resolve_model
@@ -17,7 +17,7 @@ class FileSource(PredictionSource):
         return resolve_model(name, config, memo)
 
     def dependencies(self) -> list[str]:
-        recipe = self.model.recipe
+        recipe = self.model.frame_recipe
         return [cache_name(recipe.name)] if recipe and recipe.name in self.project.recipes else []
 
     def source_inputs(self) -> dict[str, str]:
@@ -28,7 +28,6 @@ class FileSource(PredictionSource):
         from edgefirst_assets.pipeline.pixels import PixelSource
         from edgefirst_assets.pipeline.sources.inference import infer
 
-        assert self.model.recipe is not None
         # Predictions are keyed by the annotations' frames, so the cache must hold exactly those.
         cache = next((self.plan.steps[name].require_current() for name in self.dependencies()), None)
         return infer(
@@ -37,7 +36,7 @@ class FileSource(PredictionSource):
             self.model,
             self.project.config,
             self.stored(ANNOTATIONS).path,
-            PixelSource(self.project.source(self.session), self.model.recipe, cache),
+            PixelSource(self.project.source(self.session), self.model.frame_recipe, cache),
             self.reusable(inputs, ignoring="frames"),
             self.unfinished,
         )

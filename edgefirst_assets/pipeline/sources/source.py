@@ -4,13 +4,13 @@ import contextlib
 import itertools
 import json
 from abc import abstractmethod
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from edgefirst_assets.config import ModelConfig
-from edgefirst_assets.errors import ModelError
+from edgefirst_assets.errors import ConfigError, ModelError
 from edgefirst_assets.models.spec import ModelSpec
 from edgefirst_assets.pipeline.facts import SessionFacts
 from edgefirst_assets.pipeline.names import ANNOTATIONS, predictions_name
@@ -87,11 +87,18 @@ class PredictionSource(Step):
         """Return the processor and the runtime of the device that timed the predictions, if one did."""
         return None
 
+    @property
+    def parent(self) -> "PredictionSource":
+        """The source of the model in `from`."""
+        step = self.plan.steps[predictions_name(str(self.model.config.from_))]
+        assert isinstance(step, PredictionSource)
+        return step
+
     def parent_predictions(self) -> Iterator["pl.DataFrame"]:
         """Yield the stored predictions of the model in `from`, in batches of whole frames."""
         from edgefirst_assets.storage.tables import read_batches
 
-        return read_batches(self.stored(predictions_name(str(self.model.config.from_))).path)
+        return read_batches(self.parent.output.path)
 
     # The rest is the same for every source.
 
@@ -154,7 +161,7 @@ class PredictionSource(Step):
 
         if self.model.config.from_ is None or predictions_name(self.model.config.from_) not in self.upstream:
             return {}, []
-        parent = self.stored(predictions_name(self.model.config.from_))
+        parent = self.parent.output
         label_type: Any = read_shape(parent.path)[1]["label"]
         return parent.require().summary | {"warnings": []}, list(label_type.categories)
 
@@ -174,3 +181,11 @@ class PredictionSource(Step):
         from edgefirst_assets.schema.columns import PREDICTION_COLUMNS, meanings_of
 
         return meanings_of(PREDICTION_COLUMNS)
+
+
+def check_detects(parent: ModelSpec, tasks: Collection[str]) -> None:
+    """Raise unless `parent` finds objects. Imported predictions have no `tasks` until they are read."""
+    if tasks and "box" not in tasks:
+        raise ConfigError(
+            f"`from` is `{parent.name}`, which predicts `{min(tasks)}` and no boxes. Name a detector."
+        )

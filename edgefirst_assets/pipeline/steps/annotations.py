@@ -8,11 +8,12 @@ from typing import Any
 from edgefirst_assets.buckets.downloads import forget_downloads
 from edgefirst_assets.captures.discovery.fingerprint import fingerprint
 from edgefirst_assets.captures.files.listing import Listing, ListingSummary, list_session
-from edgefirst_assets.captures.files.settings import read_attributes
+from edgefirst_assets.captures.files.settings import read_attributes, read_zones
+from edgefirst_assets.captures.files.zones import Zones
 from edgefirst_assets.pipeline.facts import SessionFacts
 from edgefirst_assets.pipeline.names import ANNOTATIONS
 from edgefirst_assets.pipeline.project import last_change_seen
-from edgefirst_assets.pipeline.step import Built, Markdown, Step
+from edgefirst_assets.pipeline.step import Built, Markdown, Plan, Step
 from edgefirst_assets.pipeline.stored import StoredFile, Work
 from edgefirst_assets.storage.store import Stamp
 
@@ -45,6 +46,10 @@ class AnnotationsStep(Step):
     def attributes(self) -> dict[str, str]:
         return read_attributes(self.project.source(self.session))
 
+    @cached_property
+    def zones(self) -> Zones:
+        return read_zones(self.project.source(self.session))
+
     @property
     def findings(self) -> StoredFile:
         return StoredFile(self.project.store, self.project.store.root / self.location(self.side_paths[0]))
@@ -62,7 +67,10 @@ class AnnotationsStep(Step):
         return summary.last_change
 
     def own_inputs(self) -> dict[str, str]:
-        _ = self.attributes  # not part of the key, but an unreadable session.toml must fail the session
+        _ = (
+            self.attributes,
+            self.zones,
+        )  # not part of the key, but a faulty session.toml must fail the session
         source, config, memo = self.project.source(self.session), self.project.config, self.project.store.memo
         return fingerprint(source, self.listing_summary, config, memo, deadline=self.plan.deadline)
 
@@ -92,3 +100,10 @@ class AnnotationsStep(Step):
         from edgefirst_assets.pipeline.steps.annotations_builder import read_findings
 
         return read_findings(self.findings.path).drop("session").head(_SHOWN_FINDINGS).to_dicts()
+
+
+def zones_of(plan: Plan) -> Zones:
+    """Return the zones and lines of a plan's session."""
+    annotations = plan.steps[ANNOTATIONS]
+    assert isinstance(annotations, AnnotationsStep)
+    return annotations.zones

@@ -4,11 +4,13 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
+from edgefirst_assets.captures.files.settings import naming_the_file
 from edgefirst_assets.metrics.settings import SCORING_VERSION
 from edgefirst_assets.models.spec import ModelSpec
 from edgefirst_assets.pipeline.facts import SessionFacts
 from edgefirst_assets.pipeline.names import ANNOTATIONS, predictions_name, session_metrics_name
 from edgefirst_assets.pipeline.step import Built, Plan, Step
+from edgefirst_assets.pipeline.steps.annotations import zones_of
 from edgefirst_assets.pipeline.stored import Work
 from edgefirst_assets.plugins import plugin_inputs
 from edgefirst_assets.schema.classes import apply_aliases
@@ -48,15 +50,22 @@ class ScoringStep(Step):
             "predictions": predictions.key,
             "groups": SessionFacts.of(annotations).pixels_in_scored_groups(config),
             "scoring settings": hash_value(settings),
+            "zones": hash_value(list(zones_of(self.plan).shapes())),
             **plugin_inputs("tasks"),
         }
 
     def build(self, target: Path, inputs: dict[str, str]) -> tuple[Stamp, Work]:
         from edgefirst_assets.pipeline.steps.session_metrics_builder import build_session_metrics
 
-        return build_session_metrics(
-            target, inputs, self.model, self.project.config, *map(self.stored, self.upstream)
-        )
+        with naming_the_file(self.project.source(self.session)):
+            return build_session_metrics(
+                target,
+                inputs,
+                self.model,
+                self.project.config,
+                zones_of(self.plan),
+                *map(self.stored, self.upstream),
+            )
 
     def column_meanings(self) -> Mapping[str, str]:
         from edgefirst_assets.metrics.tasks.registry import record_columns

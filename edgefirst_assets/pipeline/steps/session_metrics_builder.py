@@ -2,11 +2,18 @@
 
 from pathlib import Path
 
+from edgefirst_assets.captures.files.zones import Zones
 from edgefirst_assets.config import Config
 from edgefirst_assets.errors import ModelError, StoreError
 from edgefirst_assets.metrics.matching.truths import SCORED_COLUMNS
+from edgefirst_assets.metrics.matching.zones import check_zones
 from edgefirst_assets.metrics.scoring.offsets import Numbering, offset_warnings
-from edgefirst_assets.metrics.scoring.session import label_warnings, objects_outside_window, score_session
+from edgefirst_assets.metrics.scoring.session import (
+    hidden_objects,
+    label_warnings,
+    score_session,
+    score_with_zones,
+)
 from edgefirst_assets.metrics.settings import ScoringSettings
 from edgefirst_assets.models.spec import ModelSpec
 from edgefirst_assets.pipeline.facts import SessionFacts
@@ -22,6 +29,7 @@ def build_session_metrics(
     inputs: dict[str, str],
     model: ModelSpec,
     config: Config,
+    zones: Zones,
     annotations: StoredFile,
     predictions: StoredFile,
 ) -> tuple[Stamp, Work]:
@@ -32,14 +40,16 @@ def build_session_metrics(
             f"{predictions.path} is for other frames than the session has now. "
             f"Materialize `{predictions_name(model.name)}` first."
         )
-    settings = scoring_settings(config, model, facts, predicted)
+    if zones and facts.frames:
+        check_zones(zones, read_table(annotations.path, ["size"])["size"].unique().to_list())
+    settings = scoring_settings(config, model, facts, predicted, zones)
     warnings: list[str] = []
-    hidden = 0
+    hidden: dict[str, int] = {}
     if frames:
         labels = in_groups(read_table(annotations.path, SCORED_COLUMNS), config.scores_group)
-        records = score_session(labels, read_batches(predictions.path), settings)
-        warnings, hidden = label_warnings(labels, settings), objects_outside_window(labels, settings)
-        if model.imported:
+        records = score_with_zones(labels, read_batches(predictions.path), settings)
+        warnings, hidden = label_warnings(labels, settings), hidden_objects(labels, settings)
+        if model.config.predictions:
             names = dict(enumerate(model.classes)) or {
                 int(key): name for key, name in facts.category_ids.items()
             }
@@ -47,7 +57,7 @@ def build_session_metrics(
             warnings += offset_warnings(labels, read_batches(predictions.path), settings, numbering)
     else:
         records = score_session(ANNOTATIONS.to_frame(), [], settings)
-    stamp = Stamp(inputs, {"frames": frames, "warnings": warnings, "outside_window": hidden})
+    stamp = Stamp(inputs, {"frames": frames, "warnings": warnings, "hidden": hidden})
     try:
         write_table(target, records, stamp)
     except ModelError as error:
@@ -56,7 +66,7 @@ def build_session_metrics(
 
 
 def scoring_settings(
-    config: Config, model: ModelSpec, facts: SessionFacts, predicted: Stamp
+    config: Config, model: ModelSpec, facts: SessionFacts, predicted: Stamp, zones: Zones
 ) -> ScoringSettings:
     return ScoringSettings(
         tasks=frozenset(predicted.summary["tasks"]),
@@ -68,4 +78,5 @@ def scoring_settings(
         imported=model.imported,
         overhangs=predicted.summary.get("overhangs", False),
         skeletons=facts.skeletons_under(config),
+        zones=zones,
     )

@@ -9,6 +9,7 @@ from edgefirst_assets.insight.settings import PIXELS_VERSION, PROFILE_VERSION, r
 from edgefirst_assets.pipeline.facts import SessionFacts
 from edgefirst_assets.pipeline.names import ANNOTATIONS, SESSION_PROFILE, cache_name, predictions_name
 from edgefirst_assets.pipeline.step import Built, Plan, Step
+from edgefirst_assets.pipeline.steps.annotations import zones_of
 from edgefirst_assets.pipeline.steps.lmdb_cache import pixel_settings
 from edgefirst_assets.pipeline.stored import Work
 from edgefirst_assets.storage.hashing import hash_value
@@ -49,6 +50,7 @@ class ProfileStep(Step):
             "settings": hash_value(
                 [PROFILE_VERSION, thresholds, self._roles.baseline, config.aliases, project.vocabulary]
             ),
+            "zones": hash_value(zones_of(self.plan).ignore_zones),
         }
 
     def _frames_key(self) -> str:
@@ -71,7 +73,14 @@ class ProfileStep(Step):
         cache = self.plan.steps[self._cache].require_current() if self._cache and not reuse else None
         pixels = PixelSource(self.project.source(self.session), self._recipe, cache) if self._recipe else None
         return build_profile(
-            target, inputs, self.project, self.stored(ANNOTATIONS), predictions, pixels, reuse
+            target,
+            inputs,
+            self.project,
+            self.stored(ANNOTATIONS),
+            predictions,
+            zones_of(self.plan),
+            pixels,
+            reuse,
         )
 
     def column_meanings(self) -> Mapping[str, str]:

@@ -6,11 +6,13 @@ from pathlib import Path
 
 import polars as pl
 
+from edgefirst_assets.captures.files.zones import Zones
 from edgefirst_assets.errors import StoreError
 from edgefirst_assets.insight.detections import RESULT_COLUMNS, Detected, DetectionFilter, detected
 from edgefirst_assets.insight.pixels import PIXEL_STAT_COLUMNS, empty_pixel_stats, pixel_stats
 from edgefirst_assets.insight.profile import profile_of
 from edgefirst_assets.insight.settings import roles_of
+from edgefirst_assets.metrics.matching.zones import in_scored_area
 from edgefirst_assets.metrics.state.vocabulary import ClassSettings
 from edgefirst_assets.metrics.tasks.registry import all_tasks
 from edgefirst_assets.pipeline.facts import SessionFacts
@@ -29,6 +31,7 @@ def build_profile(
     project: Project,
     annotations: StoredFile,
     predictions: Mapping[str, StoredFile],
+    zones: Zones,
     pixels: PixelSource | None,
     reuse: Path | None,
 ) -> tuple[Stamp, Work]:
@@ -56,9 +59,8 @@ def build_profile(
         kinds = {task.kind for name, task in all_tasks().items() if name in stamp.summary["tasks"]}
         if not stamp.summary["frames"] or kinds <= {Kind.SEMANTIC}:
             return None
-        return detected(
-            read_batches(stored.path, RESULT_COLUMNS), frames, detection_filter_of(project, model)
-        )
+        batches = (in_scored_area(batch, zones) for batch in read_batches(stored.path, RESULT_COLUMNS))
+        return detected(batches, frames, detection_filter_of(project, model))
 
     results = {model: detections_of(model, stored) for model, stored in predictions.items()}
     table, profile = profile_of(frames, looks, results, roles_of(config).baseline)

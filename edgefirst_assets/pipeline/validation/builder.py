@@ -210,7 +210,10 @@ def _scored_model(
             records = without_rows(records_table(path), left_out) if left_out else path
             key, device = hash_value([status.steps[step].key, left_out]), _device(model, status)
             origin, frames = origins.get(name, Origin()), leaks.scored[name]
-            sessions.append(ScoredSession(name, records, status.attributes, key, device, origin, frames))
+            zones = tuple(status.zones.zones)
+            sessions.append(
+                ScoredSession(name, records, status.attributes, key, device, origin, frames, zones)
+            )
     return ScoredModel(
         model.name,
         model.threshold,
@@ -244,11 +247,12 @@ def _entry(project: Project, status: SessionStatus) -> SessionEntry:
         other_groups=status.frames
         - (status.facts.frames_in_scored_groups(project.config) if status.facts else 0),
         attributes=status.attributes,
+        zones=list(status.zones.zones),
         source=project.source(status.name),
         annotations=status.current(ANNOTATIONS),
         predictions=predictions,
         scoring={
-            name: scoring_settings(project.config, project.models[name], status.facts, stamp)
+            name: scoring_settings(project.config, project.models[name], status.facts, stamp, status.zones)
             for name, stamp in stamps.items()
             if status.facts
         },

@@ -34,7 +34,7 @@ def project_coverage(project: Project, statuses: Mapping[str, SessionStatus]) ->
         *_sessions(config, sessions),
         *_prediction_warnings(project, statuses),
         _frames(config, labelled),
-        _outside_windows(project, statuses),
+        _hidden_objects(project, statuses),
         *_groups(config, labelled),
         *_classes(project, labelled),
         *_pairing(project),
@@ -131,18 +131,15 @@ def _frames(config: Config, labelled: Sessions) -> Coverage:
     return Coverage(explained=explained)
 
 
-def _outside_windows(project: Project, statuses: Mapping[str, SessionStatus]) -> Coverage:
-    """Count the labelled objects that the narrowest `window` hides."""
-    steps = [session_metrics_name(name) for name, each in project.models.items() if each.config.window]
-    counts = (
-        sum(
-            stamp.summary["outside_window"]
-            for each in statuses.values()
-            if each.current(step) and (stamp := each.steps[step].stamp())
-        )
-        for step in steps
-    )
-    return Coverage(explained={"objects_outside_window": max(counts, default=0)})
+def _hidden_objects(project: Project, statuses: Mapping[str, SessionStatus]) -> Coverage:
+    """Count the labelled objects that a `window` or an ignore zone hides, for the model that loses most."""
+    most: Counter[str] = Counter()
+    for name, model in project.models.items():
+        step = session_metrics_name(name)
+        affected = (each for each in statuses.values() if model.config.window or each.zones.ignore_zones)
+        stamps = (each.steps[step].step.output.require() for each in affected if each.current(step))
+        most |= sum((Counter(stamp.summary["hidden"]) for stamp in stamps), Counter[str]())
+    return Coverage(explained=most)
 
 
 def _groups(config: Config, labelled: Sessions) -> Iterator[Coverage]:

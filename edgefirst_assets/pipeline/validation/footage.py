@@ -45,7 +45,8 @@ def footage_of(project: Project, statuses: Statuses, origins: Mapping[str, Origi
             if problem := _problem(project, model, stamp.summary["models"].get(model)):
                 lacking[model, problem].append(name)
         parts.append(_with_sources(pl.DataFrame(table.select(columns)), _annotations(status), len(sessions)))
-        sessions.append(ScoredSession(name, path, status.attributes, origin=origins.get(name, Origin())))
+        origin, zones = origins.get(name, Origin()), tuple(status.zones.zones)
+        sessions.append(ScoredSession(name, path, status.attributes, origin=origin, zones=zones))
     problems_by_model = defaultdict(list)
     for (model, sentence), names in lacking.items():
         problems_by_model[model].append(sentence.format(some_of(names)))

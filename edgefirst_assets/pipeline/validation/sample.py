@@ -28,6 +28,7 @@ from edgefirst_assets.pipeline.names import ANNOTATIONS, predictions_name
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.status import Statuses
 from edgefirst_assets.pipeline.step import Plan
+from edgefirst_assets.pipeline.steps.annotations import zones_of
 from edgefirst_assets.pipeline.steps.session_metrics_builder import scoring_settings
 from edgefirst_assets.schema.columns import ANNOTATIONS as ANNOTATION_SCHEMA
 from edgefirst_assets.schema.columns import FRAME_KEY, frame_position, frames_of
@@ -64,7 +65,7 @@ class Sample:
         shapes = [task.shape for name, task in all_tasks().items() if name in model.tasks and task.shape]
         return all(any(rows[name].count() for rows in self._annotations.values()) for name in shapes)
 
-    def fitted(self, recipe: Recipe) -> list[Fitted]:
+    def fitted(self, recipe: Recipe | None) -> list[Fitted]:
         """Return each frame as a cache would hold it, (height, width, 3) uint8 RGB, with its transform."""
         return list(parallel_map(lambda frame: frame.fitted(recipe), self._sources))
 
@@ -93,7 +94,12 @@ class Sample:
             )
         config = self._project.config
         ground_truth = [
-            (rows, scoring_settings(config, model, self._facts[name], self._stamp(name, model)))
+            (
+                rows,
+                scoring_settings(
+                    config, model, self._facts[name], self._stamp(name, model), zones_of(self._plans[name])
+                ),
+            )
             for name, rows in self._annotations.items()
         ]
         declared = [name for facts in self._facts.values() for name in facts.classes]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from edgefirst_assets.insight.sample import FrameId, rows_of
-from edgefirst_assets.metrics.matching.truths import Truths, in_window, rename
+from edgefirst_assets.metrics.matching.truths import Truths, as_scored, rename
 from edgefirst_assets.metrics.results import ModelResult
 from edgefirst_assets.metrics.scoring.session import prepare_truths
 from edgefirst_assets.metrics.settings import ScoringSettings
@@ -83,7 +83,7 @@ class ExcerptReader:
             predictions = rows_of(
                 session.predictions[model.name], PREDICTION_COLUMNS, self._wanted[session.name]
             ).join(keys, on=FRAME_KEY, nulls_equal=True, maintain_order="left")
-            predictions = in_window(predictions, settings[session.name])
+            predictions = as_scored(predictions, settings[session.name])
             tables = (truths.objects, truths.class_maps, truths.classes, predictions)
             shifted = [table.with_columns(pl.col("position") + len(positions)) for table in tables]
             parts.append([truths.frames.with_columns(session=pl.lit(session.name)), *shifted])

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from edgefirst_assets.captures.files.zones import ZONE
 from edgefirst_assets.metrics.results import SliceResult, Validation
 from edgefirst_assets.metrics.tasks.registry import all_metrics, main_metric
 from edgefirst_assets.report.lineup import MetricRow, ReportModel, has_pair, metric_row
@@ -14,7 +15,7 @@ _MAX_METRICS = 3
 _MAX_KEYS = 10
 _MAX_ROWS = 50
 _TREND_SESSIONS = 200
-_KEY_ORDER = ("keypoint", "label", "size", "degradation", "session")
+_KEY_ORDER = ("keypoint", ZONE, "label", "size", "degradation", "session")
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,15 @@ class Breakdown:
     def full_scale(self) -> float:
         """The value of a whole bar."""
         rows = [row for table in (*self.tables, self.trend) for row in table.rows]
-        return max(1, math.ceil(max((value or 0 for row in rows for value in row.metrics.values), default=0)))
+        return max(
+            1,
+            math.ceil(
+                max((self.bar_length(value) for row in rows for value in row.metrics.values), default=0)
+            ),
+        )
+
+    def bar_length(self, value: float | None) -> float:
+        return abs(value or 0) if all_metrics()[self.metric].is_signed else value or 0
 
     @property
     def trend_range(self) -> tuple[float, float]:
@@ -115,8 +124,7 @@ def _breakdown(
             by_key[key].append(row)
 
     def goodness(row: SliceRow) -> tuple[float, ...]:
-        value, sign = row.metrics.values[0], -1 if all_metrics()[metric].lower_is_better else 1
-        return sign * (row.metrics.change or 0) * by_change, math.inf if value is None else sign * value
+        return row.metrics.gain * by_change, row.metrics.goodness
 
     def harm(row: SliceRow) -> tuple[float, ...]:
         """Rank classes by the number of objects affected, since a rare class can have the worst value."""
@@ -128,7 +136,8 @@ def _breakdown(
         return -(row.lost or 0), row.truths * min(change or 0, 0), row.truths * (value - 1), value
 
     # A key with one value for all frames only repeats the whole.
-    keys = [key for key, rows in by_key.items() if len(rows) > 1 or rows[0].frames < models[0].result.frames]
+    whole = models[0].result.frames
+    keys = [key for key, rows in by_key.items() if len(rows) > 1 or rows[0].frames < whole or key == ZONE]
     keys.sort(key=lambda key: _KEY_ORDER.index(key) if key in _KEY_ORDER else len(_KEY_ORDER))
     tables = [
         SliceTable(

@@ -57,18 +57,24 @@ def _value_gauge(rule: RuleResult) -> Gauge | None:
         return None
     metric = all_metrics()[rule.metric]
     is_share = (metric.is_fraction or metric.is_complement) and rule.value <= 1
-    end = 1 if is_share else 1.25 * max(rule.value, rule.high or 0, *limits.values()) or 1
-    interval = (
-        None if rule.low is None or rule.high is None else (max(rule.low, 0) / end, max(rule.high, 0) / end)
-    )
+    shown = [rule.value, rule.high or 0, *limits.values()]
+    if metric.is_signed:
+        shown = [abs(each) for each in (*shown, rule.low or 0)]
+    end = 1 if is_share else 1.25 * max(shown) or 1
+    start = -end if metric.is_signed else 0
+
+    def place(value: float) -> float:
+        return (max(value, start) - start) / (end - start)
+
+    interval = None if rule.low is None or rule.high is None else (place(rule.low), place(rule.high))
     judged = "" if rule.with_interval else " (not judged)"
-    places = {name: max(limit, 0) / end for name, limit in limits.items()}
+    places = {name: place(limit) for name, limit in limits.items()}
     return Gauge(
         caption="The candidate's value, "
         + (f"with its 95% interval{judged}" if interval else "with no interval"),
         allowed=(places.get("min", 0), places.get("max", 1)),
         limits=[(places[name], f"{name} {limit:g}") for name, limit in limits.items()],
-        point=(max(rule.value, 0) / end, metric_value(rule.value, rule.metric)),
+        point=(place(rule.value), metric_value(rule.value, rule.metric)),
         interval=interval,
     )
 

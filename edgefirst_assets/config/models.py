@@ -1,0 +1,151 @@
+"""A model's table in the config."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, JsonValue, StrictBool, model_validator
+
+from edgefirst_assets.config.values import (
+    Channels,
+    Command,
+    ConfigPath,
+    ConfigPlace,
+    Count,
+    DecoderName,
+    Finite,
+    Fit,
+    Fraction,
+    Interpolation,
+    Merge,
+    NamedNormalization,
+    Names,
+    Nms,
+    Offset,
+    Size,
+    Table,
+    TextFormat,
+    as_list,
+    checked_thresholds,
+)
+
+
+class MeanStd(Table):
+    """Normalisation as (pixel / 255 - mean) / std, with one entry for each channel of the tensor."""
+
+    mean: tuple[Finite, ...] = Field(min_length=1)
+    std: tuple[Annotated[Finite, Field(gt=0)], ...] = Field(min_length=1)
+
+
+Normalization = NamedNormalization | MeanStd
+
+
+class GeometryConfig(Table):
+    """The settings of a recipe. None leaves the choice to the model's metadata, then to the default."""
+
+    size: Size | None = None  # width, height
+    fit: Fit | None = None
+    window: tuple[Offset, Offset, Count, Count] | None = None  # x, y, width, height
+    crop_fraction: Annotated[Fraction, Field(gt=0)] | None = None
+    interpolation: Interpolation | None = None
+    fill: Annotated[Offset, Field(le=255)] | None = None
+    reduced_decode: bool | None = None
+
+
+class TilesConfig(Table):
+    """How a frame is cut into tiles. None leaves the choice to the model's metadata, then to the default."""
+
+    size: Size | None = None  # in source pixels
+    overlap: Annotated[Fraction, Field(lt=1)] | None = None
+    whole_frame: StrictBool | None = None
+    merge: Merge | None = None
+
+
+class TrackerConfig(Table):
+    name: Literal["bytetrack"]
+    high_conf: Finite = 0.5  # a detection with this score can start a track
+    low_conf: Finite = 0.1  # one with this score can continue a track
+    iou: Fraction = 0.25
+    update: Fraction = 0.25
+    lifespan_frames: Count = 15
+
+
+def _as_table(name: object) -> object:
+    return {"name": name} if isinstance(name, str) else name
+
+
+class ModelConfig(GeometryConfig):
+    source: str | None = None  # a plugin that gives the predictions
+    from_: str | None = Field(None, alias="from")  # the model that this one is made from
+    options: dict[str, JsonValue] | None = None  # settings for the `source` plugin
+    path: ConfigPath | None = None
+    predictions: ConfigPlace | None = None
+    tiles: TilesConfig | StrictBool | None = None
+    tracker: Annotated[TrackerConfig | None, BeforeValidator(_as_table)] = None
+    text_format: TextFormat | None = None  # the columns after the class in imported YOLO text
+    first_frame: Offset | None = None  # the number of a sequence's first frame in imported predictions
+    first_class: Offset | None = None  # the number of the first class in imported predictions
+    labels: Names | None = None
+    label_offset: Annotated[int, Field(strict=True)] | None = None
+    decoder: DecoderName | None = None
+    keypoint_shape: tuple[Count, Literal[2, 3]] | None = None  # keypoints, values per keypoint
+    channels: Channels | None = None
+    normalize: Normalization | None = None
+    nms: Nms | None = None
+    nms_iou: Fraction | None = None
+    score_floor: Fraction | None = None
+    max_detections: Count | None = None
+    multi_label: bool | None = None
+    threshold: Annotated[float | dict[str, float] | None, BeforeValidator(checked_thresholds)] = None
+    sparse: bool | None = None  # long runs of frames may have no imported predictions
+    timeout_seconds: Annotated[Finite, Field(gt=0, le=86400)] | None = None
+    providers: Annotated[tuple[str, ...], BeforeValidator(as_list), Field(min_length=1)] | None = None
+    delegate: str | None = None
+    runner: Command | None = None
+    threads: Count | None = None  # inference threads on the board
+
+    @property
+    def source_name(self) -> str:
+        """The name under which this model's source of predictions is registered."""
+        if self.source:
+            return self.source
+        if self.from_:
+            return "tracker" if self.tracker else "second_stage"
+        return "imported" if self.predictions else "board" if self.runner else "file"
+
+    def given(self) -> dict[str, Any]:
+        """Return the keys that are set, as the config file spells them."""
+        return self.model_dump(exclude_none=True, by_alias=True)
+
+    @model_validator(mode="after")
+    def _follows_another_model(self) -> Self:
+        if self.tracker and not self.from_:
+            raise ValueError(
+                "a tracker is a model of its own. Give it a table, and name the detector in `from`"
+            )
+        if self.tracker and (unused := self.given().keys() - {"from", "tracker", "threshold"}):
+            raise ValueError(f"`{min(unused)}` has no effect on a tracker. Move it to the model in `from`")
+        if self.from_ and not self.source:
+            if not (self.tracker or self.path):
+                raise ValueError(
+                    "`from` needs a `tracker`, a classifier's `path` or a plugin's `source`. Add one"
+                )
+            if self.tiles or self.window:
+                raise ValueError(
+                    "a second stage sees only crops. Move `tiles` and `window` to the model in `from`"
+                )
+        return self
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if self.source is None and self.options:
+            raise ValueError("`options` is for a plugin. Name it in `source`, or remove `options`")
+        if not (self.source or self.tracker) and (self.path is None) == (self.predictions is None):
+            raise ValueError("set either `path` (a model file) or `predictions` (a folder of predictions)")
+        if self.path and (self.first_frame, self.first_class) != (None, None):
+            raise ValueError("`first_frame` and `first_class` are for imported `predictions`. Remove them")
+        if self.runner and self.predictions:
+            raise ValueError(
+                "`runner` runs a model's file. Set `path` in place of `predictions`, or remove it"
+            )
+        if self.threads and not self.runner:
+            raise ValueError("`threads` needs a `runner`. Local runs use one core per frame. Remove it")
+        return self
