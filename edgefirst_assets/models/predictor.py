@@ -193,8 +193,8 @@ class Predictor:
             timing += parts[-1].timing
         started = perf_counter_ns()
         merged = MERGES[tiling.merge](parts, views, self._settings.selection)
-        timing[2] += perf_counter_ns() - started
-        return replace(merged, timing=tuple(timing.tolist()))
+        preparing, inferring, decoding = timing.tolist()
+        return replace(merged, timing=(preparing, inferring, decoding + perf_counter_ns() - started))
 
     def _predict(self, infer: Infer, rgb: NDArray[np.uint8], transform: Transform) -> FramePrediction:
         started = perf_counter_ns()

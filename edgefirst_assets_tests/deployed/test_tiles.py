@@ -135,7 +135,7 @@ def add_large_frame(toy):
 
 def test_tiles_find_what_the_whole_frame_misses_here_and_on_a_board(toy):
     add_large_frame(toy)
-    tiled = MODEL + "tiles = { overlap = 0.25 }\n"
+    tiled = MODEL + 'fit = "resize"\ntiles = { overlap = 0.5 }\n'
     runner = f"runner = {json.dumps([sys.executable])}\n"
     toy.configure(models=MODEL + tiled.replace(".toy", ".tiled") + tiled.replace(".toy", ".board") + runner)
     toy.run_steps()
@@ -153,13 +153,13 @@ def test_a_frames_latency_is_that_of_all_its_tiles(toy, monkeypatch):
 
 
 def test_metadata_sets_the_tiles_and_the_config_changes_single_keys(toy):
-    tiling = {"mode": "tiled", "grid": {"min_overlap": 0.25}, "per_tile": {"score": 0.2}}
+    tiling = {"mode": "tiled", "grid": {"min_overlap": 0.5}, "per_tile": {"score": 0.2}}
     model = onnx.load(toy.folder / "toy.onnx")
     onnx.helper.set_model_props(model, {"edgefirst": json.dumps({"schema_version": 2, "tiling": tiling})})
     onnx.save(model, toy.folder / "toy.onnx")
     add_large_frame(toy)
     settings = toy.run_steps()["audit"]["models"]["toy"]["settings"]
-    declared = {"size": [64, 64], "overlap": 0.25, "whole_frame": False, "merge": "ios"}
+    declared = {"size": [64, 64], "overlap": 0.5, "whole_frame": False, "merge": "ios"}
     assert (settings["tiles"], settings["score_floor"], toy.metric("box.f1")) == (declared, 0.2, 1)
     for text, expected in {
         "true": declared,

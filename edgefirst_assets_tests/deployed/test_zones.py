@@ -1,6 +1,7 @@
 """Ignore zones, and named zones as slices."""
 
 import html
+import json
 
 import numpy as np
 import pytest
@@ -76,7 +77,8 @@ def test_zones_are_slices_of_the_sessions_that_have_them(toy, no_report):
     ],
 )
 def test_a_rule_on_a_zone_that_cannot_be_judged_does_not_ship(toy, no_report, rule, said):
-    add_scene(toy, settings=ZONES)
+    toy.add_session("a", 20)
+    (toy.sessions / "a/session.toml").write_text(ZONES)
     toy.configure(models=MODEL + recorded("toy", f"{{ metric = {rule}, min = 0 }}"))
     gate = toy.run_steps()["gate"]
     assert gate["verdict"] == "inconclusive" and said in " ".join(gate["reasons"])
@@ -162,7 +164,7 @@ def test_the_explorer_leads_from_a_zones_rule_to_its_objects_and_draws_the_zones
     toy.configure(models=MODEL + BLIND + recorded("blind", *rules) + 'baseline = "toy"')
     assert toy.run_steps()["warnings"] == []
     assert html.escape(name) in (toy.store / "validation_metrics/report.html").read_text()
-    assert "2 objects" in command("errors", "blind", "--zone", name, "--config", toy.config)[1]
+    assert len(json.loads(command("errors", "--zone", name, "--json", "--config", toy.config)[1])) == 2
     with exploring(toy.config) as client:
         first = dict(links(client.get("/").text))
         assert [count(client, first[text]) for text in ("All its objects", "Missed", "Lost against toy")] == [

@@ -33,7 +33,7 @@ def along(y, *xs):
 
 
 def predictions_of(toy, model, session):
-    rows = pl.read_ipc(toy.store / f"predictions/{model}/{session}.arrow", memory_map=False)
+    rows = pl.read_ipc(toy.store / f"predictions/{model}/{session}.arrow")
     return rows.cast({"label": pl.String})
 
 

@@ -16,12 +16,13 @@ from edgefirst_assets_tests.cache.sessions import RECIPE, Frame, build
 from edgefirst_assets_tests.cache.test_writer import stored
 
 INPUT = TensorInfo(name="images", shape=(1, 3, 64, 64), dtype="float32")
-SETTINGS = SimpleNamespace(channels="rgb", layout="nchw", normalize=None, input=INPUT)
+SETTINGS = SimpleNamespace(channels="rgb", layout="nchw", normalize=None, input=INPUT, tiling=None)
 LEFT, RIGHT = (8, 8, 16, 16), (40, 8, 16, 16)
 
 
 def model(*tasks, classes=("dog", "Kitten"), **fields):
     usual = {"name": "m", "error": None, "imported": False, "label_offset": 0, "settings": SETTINGS}
+    usual["config"] = SimpleNamespace(from_=None)
     return SimpleNamespace(**{**usual, **fields}, recipe=RECIPE, tasks=frozenset(tasks), classes=classes)
 
 

@@ -5,7 +5,8 @@ import onnx
 from onnx import helper, numpy_helper
 
 from edgefirst_assets.config import ModelConfig
-from edgefirst_assets.imaging.geometry import plan_transform
+from edgefirst_assets.imaging.geometry import fit_image
+from edgefirst_assets.imaging.recipe import Recipe
 from edgefirst_assets.models.predictor import Predictor
 from edgefirst_assets.models.resolving import resolve_model
 from edgefirst_assets.storage.memo import Memo
@@ -42,8 +43,7 @@ def resolve(path, folder=None, **config):
 
 
 def run(spec, image):
-    transform = plan_transform(spec.recipe, image.shape[1::-1])
-    return Predictor(spec).predict(transform.image_to_input(image, spec.recipe), transform)
+    return Predictor(spec).predict(*fit_image(image, spec.frame_recipe or Recipe(*image.shape[1::-1])))
 
 
 def predict(path, source_size=(192, 128), **config):

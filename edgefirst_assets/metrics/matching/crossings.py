@@ -23,7 +23,7 @@ def crossings_of(boxes: pl.DataFrame, lines: Mapping[str, Points]) -> pl.DataFra
         TRACK_KEY, maintain_order=True
     )
     centres, track = centres_of(boxes), boxes.select(pl.struct(TRACK_KEY).rle_id()).to_series().to_numpy()
-    parts = []
+    parts: list[pl.DataFrame] = []
     for number, (name, points) in enumerate(lines.items()):
         start, end = np.array(points)
         sides = _side(start, end, centres)
