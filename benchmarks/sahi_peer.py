@@ -86,6 +86,7 @@ def main(model_path, session):
                 postprocess_type=merge,
                 postprocess_match_metric=measure,
                 postprocess_match_threshold=threshold,
+                force_postprocess_type=True,
                 verbose=0,
             ).object_prediction_list
         ]

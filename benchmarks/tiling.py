@@ -18,7 +18,8 @@ from edgefirst_assets_tests.photos import write_sheets
 
 MODEL = SHARED / "models/yolov8n_int8.onnx"
 SAHI = [CHECKOUT / ".venv-sahi/bin/python", CHECKOUT / "benchmarks/sahi_peer.py"]
-SHEETS, FEW_SHEETS, TILES = 21, 2, 12
+SHEETS, FEW_SHEETS = 21, 3
+VIEWS = 13  # twelve tiles and the whole sheet
 
 
 def tiling(scratch: Path, repeats: int) -> None:
@@ -30,7 +31,7 @@ def tiling(scratch: Path, repeats: int) -> None:
     runs = {
         f"{SHEETS} sheets": partial(from_empty_store, many),
         f"{FEW_SHEETS} sheets": partial(from_empty_store, few),
-        "bare inference on the further tiles": partial(_bare, (SHEETS - FEW_SHEETS) * TILES),
+        "bare inference on the further tiles": partial(_bare, (SHEETS - FEW_SHEETS) * VIEWS),
     }
     whole, start, bare = (each.seconds for each in in_turn(runs, repeats).values())
     judge("times bare inference on the tiles", (whole - start) / bare, at_most=1.2)

@@ -29,12 +29,11 @@ def merge_as_devices(
 ) -> FramePrediction:
     """Merge greedily: each box absorbs the weaker ones of its class, at an IoS of 0.5, into their union."""
     found = _Detections(parts, views)
-    one, other = found.touching_pairs()
-    shapes = found.shapes()
-    smaller = np.minimum(_areas(shapes[one]), _areas(shapes[other]))
-    is_same = _areas(_intersection(shapes[one], shapes[other])) >= _DEVICE_IOS * smaller
-    groups = _group(found.order(found.scores), one[is_same], other[is_same], np.zeros(len(shapes), bool))
-    return joined([found.take([]), *map(found.union, groups[: selection.max_detections])])
+    pairs, shapes = found.touching_pairs(), found.shapes()
+    one, other = shapes[pairs]
+    is_same = _areas(_intersection(one, other)) >= _DEVICE_IOS * np.minimum(_areas(one), _areas(other))
+    groups = _group(found.order(found.scores), pairs[:, is_same], [False] * len(shapes))
+    return found.merged(groups[: selection.max_detections])
 
 
 def merge_across_seams(
@@ -52,30 +51,31 @@ def merge_across_seams(
     interiors = _interiors(windows, np.array([view.scale for view in views]))
     is_piece = ~_holds(interiors[found.views], found.xyxy)
     order = found.order(np.where(is_piece, _PIECE_WEIGHT, 1) * found.scores)
-    groups = _group(order, *found.same_objects(windows), is_piece)
+    groups = _group(order, found.same_objects(windows), is_piece.tolist())
 
-    kept, scores = [], []
+    own_scores, best = found.scores.tolist(), list[tuple[float, list[int]]]()
     for group in groups:
-        whole = [row for row in group if not is_piece[row]]
-        kept.append(whole[:1] or group)
-        scores.append(found.scores[group].max())
+        whole, score = [row for row in group if not is_piece[row]], max(own_scores[row] for row in group)
         # Pieces are doubtful if some view held the whole place and found nothing there.
         if not whole and _holds(interiors, found.bounds(group)).any():
-            scores[-1] *= _PIECE_WEIGHT
-    best = np.argsort(-np.array(scores), kind="stable")[: selection.max_detections]
-    merged = joined([found.take([]), *(found.union(kept[index]) for index in best)])
-    return replace(merged, scores=np.array(scores)[best])
+            score *= _PIECE_WEIGHT
+        best.append((score, whole[:1] or group))
+    best = sorted(best, key=lambda each: -each[0])[: selection.max_detections]
+    return replace(found.merged([rows for _, rows in best]), scores=np.array([score for score, _ in best]))
 
 
 MERGES = {"nms": merge_across_seams, "ios": merge_as_devices}
 
 
-def _group(order: Array, one: Array, other: Array, is_piece: Array) -> list[list[int]]:
-    """Let each free detection in `order` absorb its free partners. The pairs are sorted by `one`.
+def _group(order: Array, pairs: Array, is_piece: list[bool]) -> list[list[int]]:
+    """Let each free detection in `order` absorb its free partners in the 2 x N `pairs`.
 
     A piece also absorbs the partners of the pieces that it has absorbed, so it follows an object over tiles.
     """
-    starts, partners = np.searchsorted(one, np.arange(len(is_piece) + 1)).tolist(), other.tolist()
+    partners: list[list[int]] = [[] for _ in is_piece]
+    for one, other in zip(*pairs.tolist(), strict=True):
+        partners[one].append(other)
+        partners[other].append(one)
     rank = {row: place for place, row in enumerate(order.tolist())}
     free, groups = set(rank), []
     for best in rank:
@@ -85,7 +85,7 @@ def _group(order: Array, one: Array, other: Array, is_piece: Array) -> list[list
         group = [best]
         for row in group:
             if row == best or (is_piece[best] and is_piece[row]):
-                absorbed = free.intersection(partners[starts[row] : starts[row + 1]])
+                absorbed = free.intersection(partners[row])
                 free -= absorbed
                 group += sorted(absorbed, key=rank.__getitem__)
         groups.append(group)
@@ -98,7 +98,7 @@ class _Detections:
     def __init__(self, parts: Sequence[FramePrediction], views: Sequence[Transform]) -> None:
         self._all, self._size = joined(parts), views[0].source_size
         assert self._all.xywh is not None
-        self.take, self.scores, self.xyxy = self._all.take, self._all.scores, xywh_to_xyxy(self._all.xywh)
+        self.scores, self.xyxy = self._all.scores, xywh_to_xyxy(self._all.xywh)
         self.views = np.repeat(np.arange(len(parts)), [len(part.scores) for part in parts])
 
     def shapes(self) -> Array:
@@ -111,43 +111,47 @@ class _Detections:
         rows = np.argsort(-scores, kind="stable")
         return rows[_areas(self.xyxy[rows]) > 0]
 
-    def touching_pairs(self) -> tuple[Array, Array]:
-        """Return the pairs of rows of one class whose boxes touch, in both orders, sorted by the first."""
+    def touching_pairs(self) -> Array:
+        """Return the 2 x N pairs of rows of one class whose boxes touch."""
         apart = self._all.class_ids[:, None] * np.array([2.0, 0, 2, 0]) * self._size[0]
         boxes = shapely.box(*(self.xyxy + apart).T)
-        one, other = shapely.STRtree(boxes).query(boxes)
-        return one[one != other], other[one != other]
+        pairs = np.asarray(shapely.STRtree(boxes).query(boxes))
+        return pairs[:, pairs[0] < pairs[1]]
 
-    def same_objects(self, windows: Array) -> tuple[Array, Array]:
+    def same_objects(self, windows: Array) -> Array:
         """Return the pairs from different views whose IoU is high within both views' `windows`."""
-        pairs = np.array(self.touching_pairs())
+        pairs = self.touching_pairs()
         pairs = pairs[:, self.views[pairs[0]] != self.views[pairs[1]]]
         shapes, seen_by_both = self.shapes(), _intersection(*windows[self.views[pairs]])
         if shapes.dtype == object:
             seen_by_both = np.asarray(shapely.box(*seen_by_both.T))
         one, other = (_intersection(shapes[rows], seen_by_both) for rows in pairs)
         common = _areas(_intersection(one, other))
-        is_same = common > _SAME_IOU * (_areas(one) + _areas(other) - common)
-        return pairs[0, is_same], pairs[1, is_same]
+        return pairs[:, common > _SAME_IOU * (_areas(one) + _areas(other) - common)]
 
     def bounds(self, rows: list[int]) -> Array:
         return bounds_of(self.xyxy[rows].reshape(1, -1, 2))
 
-    def union(self, rows: list[int]) -> FramePrediction:
-        """Return one detection that covers all of `rows`, with the class and the score of the first."""
-        best = self.take(rows[:1])
-        if len(rows) == 1:
-            return best
-        parts, shapes, rles = self.take(rows), dict(best.shapes), None
-        if "corners" in shapes:
-            rectangle = cv2.minAreaRect(parts.shapes["corners"].reshape(-1, 2).astype(np.float32))
-            shapes["corners"] = cv2.boxPoints(rectangle)[None].astype(np.float64)
-        if "keypoints" in shapes:
-            points = parts.shapes["keypoints"]
-            shapes["keypoints"] = np.take_along_axis(points, points[..., 2:].argmax(axis=0)[None], axis=0)
-        if parts.rles is not None:
-            rles = [rle_text(coco_mask.merge([as_coco_rle(rle, self._size) for rle in parts.rles]))]
-        return replace(best, xywh=xyxy_to_xywh(self.bounds(rows)), rles=rles, shapes=shapes)
+    def merged(self, groups: Sequence[list[int]]) -> FramePrediction:
+        """Return one detection for each group that covers it, with the class and the score of its first."""
+        best = self._all.take([rows[0] for rows in groups])  # a copy, which is changed in place
+        assert best.xywh is not None
+        for index, rows in enumerate(groups):
+            if len(rows) == 1:
+                continue
+            parts = self._all.take(rows)
+            best.xywh[index] = xyxy_to_xywh(self.bounds(rows))[0]
+            if (corners := parts.shapes.get("corners")) is not None:
+                rectangle = cv2.minAreaRect(corners.reshape(-1, 2).astype(np.float32))
+                best.shapes["corners"][index] = cv2.boxPoints(rectangle)
+            if (points := parts.shapes.get("keypoints")) is not None:
+                best.shapes["keypoints"][index] = points[
+                    points[..., 2].argmax(axis=0), range(points.shape[1])
+                ]
+            if best.rles and parts.rles:
+                masks = [as_coco_rle(rle, self._size) for rle in parts.rles]
+                best.rles[index] = rle_text(coco_mask.merge(masks))
+        return best
 
 
 def _interiors(windows: Array, scales: Array) -> Array:
