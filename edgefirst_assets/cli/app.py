@@ -12,8 +12,14 @@ import typer
 from typer.core import TyperGroup
 
 from edgefirst_assets.cli import display
-from edgefirst_assets.cli.exports import export_calibration, export_dataset, export_validator_cache, pick
-from edgefirst_assets.cli.models import diagnose, inspect
+from edgefirst_assets.cli.exports import (
+    export_calibration,
+    export_dataset,
+    export_model,
+    export_validator_cache,
+    pick,
+)
+from edgefirst_assets.cli.models import diagnose, inspect, recalibrate
 from edgefirst_assets.cli.options import ExitCode
 from edgefirst_assets.cli.questions import errors, history, profiles, suspects, thresholds
 from edgefirst_assets.cli.running import freeze, prune, run, status
@@ -63,8 +69,8 @@ app = typer.Typer(
 )
 export_app = typer.Typer(
     no_args_is_help=True,
-    help="Write sessions for EdgeFirst's own tools, or for a quantiser.",
-    short_help="Write sessions for other tools",
+    help="Write sessions for EdgeFirst's own tools or for a quantiser, or write a model.",
+    short_help="Write sessions or a model for other tools",
     epilog=example("export dataset street"),
 )
 
@@ -90,9 +96,11 @@ add_command(app, pick, "pick --count 200 to-label", "Choose frames to label", _D
 app.add_typer(export_app, name="export", rich_help_panel=_DATA)
 
 add_command(app, serve, "ui --port 3000", "Serve Dagster's UI, and watch for sessions", _OPERATE)
+add_command(app, recalibrate, "recalibrate int8", "Choose new calibration frames for a model", _OPERATE)
 add_command(app, prune, "prune --dry-run", "Remove outputs that nothing needs", _OPERATE)
 
 add_command(export_app, export_dataset, "export dataset street", "Write sessions as one EdgeFirst dataset")
+add_command(export_app, export_model, "export model int8 int8.onnx", "Write the model file that was judged")
 add_command(
     export_app,
     export_calibration,

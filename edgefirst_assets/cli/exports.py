@@ -1,4 +1,4 @@
-"""The commands that write frames out for other tools."""
+"""The commands that write frames and models out for other tools."""
 
 from pathlib import Path
 from typing import Annotated
@@ -75,6 +75,18 @@ def export_calibration(
     display.say(f"Wrote {counted(len(done.frames), 'image' if images else 'tensor')} of {sessions} to {out}")
     for warning in done.warnings:
         display.say(f"Warning: {warning}", style="yellow")
+
+
+def export_model(
+    name: Annotated[str, typer.Argument(help="The model's name in the config.")],
+    out: Annotated[Path, typer.Argument(metavar="FILE", help="The file to write.")],
+    config: ConfigFile = None,
+) -> None:
+    """Write the model's file that the last run judged, such as one that `quantize` or `convert` made."""
+    from edgefirst_assets.commands import export
+
+    outcome = export.export_model(Project(config_at(config)), name, out)
+    display.say(f"Wrote `{name}` to {out}. In the last run: {outcome}.")
 
 
 def export_validator_cache(

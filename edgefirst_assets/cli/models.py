@@ -1,4 +1,4 @@
-"""The commands that examine a model: `inspect` and `diagnose`."""
+"""The commands that examine a model, and `recalibrate`."""
 
 import json
 from dataclasses import asdict
@@ -13,6 +13,7 @@ from edgefirst_assets.commands import inspect as inspecting
 from edgefirst_assets.config import config_at
 from edgefirst_assets.models.inspection import config_block
 from edgefirst_assets.pipeline.project import Project
+from edgefirst_assets.pipeline.steps.calibration import unpin
 from edgefirst_assets.text.wording import counted
 
 if TYPE_CHECKING:
@@ -57,8 +58,9 @@ def diagnose(
 
     from edgefirst_assets.commands import diagnose as diagnosing
 
+    project = Project(config_at(config))
     with display.progress_bars():
-        drop, ranking = diagnosing.diagnose(Project(config_at(config)), candidate, baseline)
+        drop, ranking = diagnosing.diagnose(project, candidate, baseline)
     if as_json:
         display.print_json(drop.to_json() | asdict(ranking))
         return
@@ -69,7 +71,16 @@ def diagnose(
         display.show_table(pl.DataFrame(gains))
     if drop.differences:
         display.say("\n  ".join(["\nWhat else differs:", *drop.differences]))
-    _show_ranking(ranking, drop.metric)
+    _show_ranking(ranking, drop.metric, project.name_of(baseline) or baseline, project.config.aimed_drop)
+
+
+def recalibrate(
+    model: Annotated[str, typer.Argument(help="A model that `quantize` or `convert` makes.")],
+    config: ConfigFile = None,
+) -> None:
+    """Release a model's calibration frames. The next run chooses them afresh, and makes the model again."""
+    unpin(Project(config_at(config)), model)
+    display.say(f"The next run chooses new calibration frames for `{model}`. Until then, its file is kept.")
 
 
 def _find_settings(project: Project, model: str, labels: Path | None, *, as_json: bool) -> None:
@@ -114,7 +125,7 @@ def _find_settings(project: Project, model: str, labels: Path | None, *, as_json
     display.say(f"\nFor {project.config_path.name}:\n\n{config_block(spec)}")
 
 
-def _show_ranking(ranking: "Ranking", metric: str | None) -> None:
+def _show_ranking(ranking: "Ranking", metric: str | None, baseline: str, aim: float) -> None:
     import polars as pl
 
     if ranking.layers:
@@ -128,10 +139,16 @@ def _show_ranking(ranking: "Ranking", metric: str | None) -> None:
         display.say("")
         display.show_table(plans.rename({"value": metric}) if metric else plans.drop("value"))
     if ranking.leave_in_float:
-        advised = next(each.layers for each in ranking.mends if each.nodes == ranking.leave_in_float)
-        display.say(f"\nLeave {counted(advised, 'layer')} in float. For ONNX Runtime's quantiser:\n")
+        advised = counted(ranking.mends[-1].layers, "layer")
+        display.say(
+            f"\nFor a drop of at most {aim:g}, leave {advised} in float. In ONNX Runtime's quantiser:\n"
+        )
         display.say(f"nodes_to_exclude={json.dumps(ranking.leave_in_float)}")
+        display.say(
+            f'\nOr give a model `from = "{baseline}"` and `quantize = true`. '
+            "That first tries ways to keep every layer in int8."
+        )
     elif ranking.layers:
-        display.say("\nLeaving the worst layers in float would gain almost nothing.")
+        display.say(f"\nThe drop is at most {aim:g} with no layer in float.")
     if ranking.note:
         display.say(f"\n{ranking.note}")

@@ -79,7 +79,7 @@ def status(
         display.say(departure, style="yellow")
     summaries.show_model_errors(project, shown)
     summaries.show_findings(shown, everything=session is not None)
-    summaries.show_advisory_steps({each.name: each for each in shown}, pooled.shown_steps)
+    summaries.show_other_steps({each.name: each for each in shown}, pooled.shown_steps)
     summaries.show_store(project)
     if conclusion is None:
         display.say(f"\nvalidation_metrics is stale: {reason}. `edgefirst-assets run` brings it up to date.")

@@ -53,7 +53,7 @@ def show_store(project: Project) -> None:
         say("A run never drops a cache that a step still needs or that [[caches]] lists.", style="yellow")
 
 
-def show_advisory_steps(statuses: Statuses, project_steps: Mapping[str, StepStatus]) -> None:
+def show_other_steps(statuses: Statuses, project_steps: Mapping[str, StepStatus]) -> None:
     notes = [
         note
         for state in (State.FAILED, State.STALE)
@@ -61,6 +61,9 @@ def show_advisory_steps(statuses: Statuses, project_steps: Mapping[str, StepStat
     ]
     for note in notes:
         say(note, style="yellow")
+    for name, each in project_steps.items():
+        if each.step.gates and each.reason:
+            say(f"The step `{name}` is {each.state}: {each.reason.removeprefix(f'{name}: ')}", style="yellow")
     advisory = [
         each
         for _, each in each_step(statuses, project_steps)

@@ -3,10 +3,12 @@
 from typing import TYPE_CHECKING
 
 from edgefirst_assets.commands.sampling import sample_of
+from edgefirst_assets.config import Config
 from edgefirst_assets.errors import ConfigError, ModelError
 from edgefirst_assets.insight.diagnosis.accuracy_drop import AccuracyDrop
 from edgefirst_assets.models.spec import ModelSpec
 from edgefirst_assets.pipeline.names import predictions_name
+from edgefirst_assets.pipeline.progress import tracking_trials
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.step import Plan
 from edgefirst_assets.pipeline.validation.sample import DROP_FRAMES, Sample, drop_on
@@ -26,7 +28,9 @@ def diagnose(project: Project, candidate: str, baseline: str) -> "tuple[Accuracy
     for plan in sample.plans:
         for model in models:
             _bring_up_to_date(plan, model.name)
-    return drop_on(sample, *models), _ranking(Sample(project, sample.plans, _FRAMES_FOR_LAYERS), *models)
+    return drop_on(sample, *models), _ranking(
+        Sample(project, sample.plans, _FRAMES_FOR_LAYERS), *models, project.config
+    )
 
 
 def _bring_up_to_date(plan: Plan, model: str) -> None:
@@ -40,14 +44,18 @@ def _bring_up_to_date(plan: Plan, model: str) -> None:
 
 def _model(project: Project, name_or_path: str) -> ModelSpec:
     model = project.model(project.name_of(name_or_path) or name_or_path)
-    if model.error:
-        raise ModelError(model.error)
+    model.check_usable()
     return model
 
 
-def _ranking(sample: Sample, candidate: ModelSpec, baseline: ModelSpec) -> "Ranking":
+def _ranking(sample: Sample, candidate: ModelSpec, baseline: ModelSpec, config: Config) -> "Ranking":
     from edgefirst_assets.insight.diagnosis.layers import Ranking, rank_layers
 
+    if config.models[candidate.name].quantize:
+        return Ranking(
+            note=f"`quantize` has searched the layers of `{candidate.name}`, and the report shows what it "
+            "tried. To leave more in float, lower its `max_drop` or raise its `max_float_layers`."
+        )
     if any(model.settings is None or model.file.suffix.lower() != ".onnx" for model in (candidate, baseline)):
         return Ranking(note="Layers are ranked only for a float ONNX model and its quantised version.")
     if candidate.frame_recipe is None or baseline.frame_recipe is None:
@@ -60,6 +68,8 @@ def _ranking(sample: Sample, candidate: ModelSpec, baseline: ModelSpec) -> "Rank
             baseline,
             sample.fitted(baseline.frame_recipe),
             lambda results: sample.score(baseline, results),
+            config.aimed_drop,
+            tracking_trials(candidate.name),
         )
     except ModelError as error:
         cause = str(error).rpartition(".onnx): ")[2]

@@ -1,17 +1,15 @@
-"""The `export` commands, which write validator caches, EdgeFirst datasets and calibration frames."""
+"""The `export` commands, which write validator caches, EdgeFirst datasets, calibration frames and models."""
 
-from collections.abc import Iterator, Sequence
+import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
-from edgefirst_assets.captures.frames.loading import SourceFrame, frame_refs, load_frames
-from edgefirst_assets.concurrency.threads import parallel_map
-from edgefirst_assets.errors import ConfigError, EdgeFirstError, ModelError
-from edgefirst_assets.exports.frames import write_calibration
-from edgefirst_assets.insight.picking import look_of, most_varied
+from edgefirst_assets.errors import ConfigError, ModelError
+from edgefirst_assets.exports.frames import calibration_images, write_calibration
+from edgefirst_assets.exports.staging import staging
 from edgefirst_assets.pipeline.cache_limit import restore_cache
 from edgefirst_assets.pipeline.facts import SessionFacts
 from edgefirst_assets.pipeline.names import ANNOTATIONS
@@ -19,13 +17,13 @@ from edgefirst_assets.pipeline.outputs import check_output
 from edgefirst_assets.pipeline.planning import session_plan
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.step import Step
+from edgefirst_assets.pipeline.steps.calibration_builder import available_frames, load_rows, pick_varied
+from edgefirst_assets.pipeline.stored import StoredFile
+from edgefirst_assets.results.history import History
 from edgefirst_assets.results.tuning import TuningLog
-from edgefirst_assets.schema.columns import FRAME_COLUMNS, FRAME_KEY, frames_of, in_groups
-from edgefirst_assets.storage.tables import read_table
+from edgefirst_assets.schema.columns import FRAME_KEY
+from edgefirst_assets.storage.hashing import sha256_of
 from edgefirst_assets.text.wording import counted, some_of
-
-_SHORTLIST_FACTOR = 3  # frames examined for each frame requested
-_MIN_SIZE = (32, 32)
 
 
 def export_cache(
@@ -100,13 +98,15 @@ def export_calibration(
         raise ModelError(
             model.error or model.explain("it is imported, and has no input. Name the float model.")
         )
-    available, failed = _available_frames(project, sessions)
-    chosen = _pick_varied(project, available.filter(scored=False), count)
-    chosen = pl.concat([chosen, _pick_varied(project, available.filter("scored"), count - len(chosen))]).sort(
+    wanted = {project.source(name).name for name in sessions or project.sessions}
+    available, failed = available_frames(project, wanted, is_strict=bool(sessions))
+    chosen = pick_varied(project, available.filter(scored=False), count)
+    chosen = pl.concat([chosen, pick_varied(project, available.filter("scored"), count - len(chosen))]).sort(
         "row"
     )
     listed = chosen.select("session", *FRAME_KEY, "scored")
-    write_calibration(out, listed, _load(project, chosen), model.settings, as_images=as_images)
+    images = calibration_images(load_rows(project, chosen), model.settings)
+    write_calibration(out, listed, images, model.settings, as_images=as_images)
     TuningLog(project.store).add_calibration(model.name, chosen["content"].to_list())
     warnings = (
         [f"Skipped sessions that failed: {some_of(failed)}. `edgefirst-assets status` says why."]
@@ -129,48 +129,30 @@ def export_calibration(
     return Calibration(listed, warnings)
 
 
-def _available_frames(project: Project, sessions: Sequence[str] | None) -> tuple[pl.DataFrame, list[str]]:
-    """Return a row for each distinct frame, and the names of the sessions that failed.
-
-    A frame is `scored` if any copy of it is.
-    """
-    wanted = {project.source(name).name for name in sessions or project.sessions}
-    parts, failed = [], []
-    for name in project.sessions:
-        step = session_plan(project, name).steps[ANNOTATIONS]
-        try:
-            facts = SessionFacts.of(step.ensure().stamp)
-        except EdgeFirstError:
-            if sessions and name in wanted:
-                raise
-            failed += [name] * (name in wanted)
-            continue
-        frames = frames_of(read_table(step.output.path, FRAME_COLUMNS))
-        scored = in_groups(frames, project.config.scores_group)["pixels"]
-        is_judged = facts.labelled and name in project.evaluated_sessions
-        parts.append(frames.with_columns(scored=pl.col("pixels").is_in(scored.implode()) & is_judged))
-    if not parts or len(failed) == len(wanted):
-        raise ConfigError(
-            f"No session in {project.config.sessions} can be read. `edgefirst-assets status` says why."
-        )
-    frames = pl.concat(parts).with_columns(pl.col("scored").any().over("pixels"))
-    frames = frames.filter(pl.col("session").is_in(list(wanted))).unique(
-        "pixels", maintain_order=True, keep="first"
+def export_model(project: Project, name: str, out: Path) -> str:
+    """Copy the model's file that the last run judged. Return that run's outcome."""
+    model = project.model(name)
+    model.check_usable()
+    if len(model.files) != 1:
+        raise ConfigError(f"`{name}` is not one file. Name a model with a `path`, `quantize` or `convert`.")
+    if out.suffix.lower() != model.file.suffix.lower():
+        raise ConfigError(f"`{name}` is a {model.file.suffix} file. Give {out} that suffix.")
+    runs = {run.id: run for run in History(project.store).runs()}
+    known = {each.hash for run in runs.values() for each in run.models.values()}
+    check_output(
+        out,
+        project.config_path,
+        is_replaceable=lambda path: path.is_file() and sha256_of(path) in known,
+        kind="a model that this project has judged",
+        inputs=[(model.file, f"the model `{name}`")],
     )
-    return frames.with_row_index("row"), failed
-
-
-def _pick_varied(project: Project, frames: pl.DataFrame, count: int) -> pl.DataFrame:
-    if not 0 < count < len(frames):
-        return frames.head(count)
-    # Take frames from each session in turn. The golden ratio spreads them evenly over the session.
-    place = pl.int_range(pl.len()).over("session")
-    turn = (place * (np.sqrt(5) - 1) / 2 % 1).rank("ordinal").over("session")
-    shortlist = frames.sort(turn, "pixels", maintain_order=True).head(_SHORTLIST_FACTOR * count).sort("row")
-    looks = parallel_map(lambda frame: look_of(frame.rgb(_MIN_SIZE)), _load(project, shortlist))
-    return shortlist[most_varied(np.stack(list(looks)), count)]
-
-
-def _load(project: Project, frames: pl.DataFrame) -> Iterator[SourceFrame]:
-    for rows in frames.partition_by("session", maintain_order=True):
-        yield from load_frames(project.source(rows["session"][0]), frame_refs(rows))
+    stamp = StoredFile(project.store, project.store.metrics).stamp()
+    run = runs.get(stamp.summary.get("run", "")) if stamp else None
+    with staging(out) as scratch:
+        copy = Path(shutil.copyfile(model.file, scratch / out.name))
+        if stamp is None or run is None or name not in run.models or run.models[name].hash != sha256_of(copy):
+            raise ConfigError(
+                f"No current result covers this file of `{name}`. Run `edgefirst-assets run` first."
+            )
+        copy.replace(out)
+    return run.verdicts.get(name) or ("not a candidate" if run.complete else "incomplete")

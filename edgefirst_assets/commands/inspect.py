@@ -33,6 +33,8 @@ def inspect_model(
     with tempfile.TemporaryDirectory() as scratch:  # looking at a model must not leave a store behind
         parent = project.model(model.from_) if model.from_ else None
         spec = project.resolve(name, model, Memo(Path(scratch)), parent)
+    if spec.is_made and not spec.error:
+        spec.check_usable()
     if spec.board and spec.board.machine and project.store.memo.folder.is_dir():
         replace(spec.board, memo=project.store.memo).remember(spec.board.machine)
     description = json.dumps(model_facts(spec), indent=1) if as_json else describe_model(spec)
@@ -49,9 +51,7 @@ def find_settings(
 
     name, model = _model_of(project, name_or_path, labels)
     if model.path is None:
-        raise ConfigError(
-            f"`{name}` has no model file, so it has no settings to try. Name a model with a `path`."
-        )
+        raise ConfigError(f"`{name}` has no `path`, so it has no settings to try. Name a model with one.")
     if model.from_:
         raise ConfigError(
             f"`{name}` sees the crops of `{model.from_}`, and settings are tried on whole frames. "

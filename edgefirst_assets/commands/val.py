@@ -42,7 +42,7 @@ def validate_folder(
             "gate": None,
             "caches": (),
         }
-        own["models"] = _model(model, settings, base, folder / "results" / source.name)
+        own["models"] = _model(model, settings, base, config_path, folder / "results" / source.name)
         if out is not None:
             inputs = [(source.path, "the data"), (Path(model), "the model")]
             inputs += [(used.labels, "a list of classes") for used in own["models"].values()]
@@ -99,11 +99,22 @@ def parse_settings(pairs: Sequence[str]) -> dict[str, Any]:
     return settings
 
 
-def _model(model: str, settings: dict[str, Any], base: Config, results: Path) -> dict[str, ModelConfig]:
+def _model(
+    model: str, settings: dict[str, Any], base: Config, config_path: Path | None, results: Path
+) -> dict[str, ModelConfig]:
+    def table_of(name: str) -> dict[str, Any]:
+        if not (config_path and base.models[name].made_suffix):
+            return base.models[name].given()
+        made = Project(config_path, base).model(
+            name
+        )  # the project's file, not one that is calibrated on `data`
+        made.check_usable()
+        return made.config.given()
+
     path = Path(model).expanduser().absolute()
     name = model_name_for(path)
     if model in base.models:
-        name, table = model, base.models[model].given()
+        name, table = model, table_of(model)
     elif not path.exists():
         raise ConfigError(f"{path} does not exist. Name a model file or a file of predictions.")
     elif path.is_dir() or holds_labels(path.name):
@@ -114,5 +125,5 @@ def _model(model: str, settings: dict[str, Any], base: Config, results: Path) ->
         table = {"path": path}
     tables = {name: table | settings}
     while parent := table.get("from"):
-        table = tables[parent] = base.models[parent].given()
+        table = tables[parent] = table_of(parent)
     return config_from({"models": tables}, Path.cwd(), "--setting").models

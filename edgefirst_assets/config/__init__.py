@@ -13,7 +13,15 @@ from edgefirst_assets.config.files import (
     misnamed_config,
     store_of,
 )
-from edgefirst_assets.config.models import GeometryConfig, MeanStd, ModelConfig, Normalization, TrackerConfig
+from edgefirst_assets.config.models import (
+    ConvertConfig,
+    GeometryConfig,
+    MeanStd,
+    ModelConfig,
+    Normalization,
+    QuantizeConfig,
+    TrackerConfig,
+)
 from edgefirst_assets.config.tables import (
     WILDCARD,
     Config,
@@ -60,6 +68,7 @@ __all__ = [
     "Config",
     "ConfigPath",
     "ConfigPlace",
+    "ConvertConfig",
     "Count",
     "DecoderName",
     "Finite",
@@ -77,6 +86,7 @@ __all__ = [
     "Nms",
     "Normalization",
     "Offset",
+    "QuantizeConfig",
     "Rule",
     "Scope",
     "SetName",

@@ -68,6 +68,33 @@ class TrackerConfig(Table):
     lifespan_frames: Count = 15
 
 
+class QuantizeConfig(Table):
+    max_drop: Fraction | None = None  # the aim. None derives it from the gate
+    max_float_layers: Offset | None = None
+    per_channel: StrictBool = True
+    activations: Literal["int8", "uint8", "int16"] = "int8"
+
+
+class ConvertConfig(Table):
+    command: Command
+    suffix: Annotated[str, Field(pattern=r"^\.\w+$")]
+    images: StrictBool = False  # calibrate on PNG images instead of tensors
+    timeout_seconds: Annotated[Finite, Field(gt=0, le=86400)] = 3600
+
+    def uses(self, placeholder: str) -> bool:
+        return any(f"{{{placeholder}}}" in word for word in self.command)
+
+    @model_validator(mode="after")
+    def _names_its_target(self) -> Self:
+        if not self.uses("target"):
+            raise ValueError("`command` has no {target}. Add it where the converter takes its output's path")
+        return self
+
+
+def _as_switch(setting: object) -> object:
+    return {} if setting is True else None if setting is False else setting
+
+
 def _as_table(name: object) -> object:
     return {"name": name} if isinstance(name, str) else name
 
@@ -80,6 +107,8 @@ class ModelConfig(GeometryConfig):
     predictions: ConfigPlace | None = None
     tiles: TilesConfig | StrictBool | None = None
     tracker: Annotated[TrackerConfig | None, BeforeValidator(_as_table)] = None
+    quantize: Annotated[QuantizeConfig | None, BeforeValidator(_as_switch)] = None
+    convert: ConvertConfig | None = None
     text_format: TextFormat | None = None  # the columns after the class in imported YOLO text
     first_frame: Offset | None = None  # the number of a sequence's first frame in imported predictions
     first_class: Offset | None = None  # the number of the first class in imported predictions
@@ -111,9 +140,29 @@ class ModelConfig(GeometryConfig):
             return "tracker" if self.tracker else "second_stage"
         return "imported" if self.predictions else "board" if self.runner else "file"
 
+    @property
+    def made_suffix(self) -> str | None:
+        """The suffix of the file that the pipeline makes for this model, if it makes one."""
+        return self.convert.suffix if self.convert else ".onnx" if self.quantize else None
+
     def given(self) -> dict[str, Any]:
         """Return the keys that are set, as the config file spells them."""
         return self.model_dump(exclude_none=True, by_alias=True)
+
+    @model_validator(mode="after")
+    def _is_made_in_one_way(self) -> Self:
+        if not self.made_suffix:
+            return self
+        key = "convert" if self.convert else "quantize"
+        if not self.from_:
+            raise ValueError(
+                f"`{key}` makes a new model. Give it a table, and name the float model in `from`"
+            )
+        if others := self.given().keys() & {"path", "predictions", "source", "quantize"} - {key}:
+            raise ValueError(
+                f"`{key}` makes this model's file, so it cannot have `{min(others)}`. Remove one"
+            )
+        return self
 
     @model_validator(mode="after")
     def _follows_another_model(self) -> Self:
@@ -123,10 +172,11 @@ class ModelConfig(GeometryConfig):
             )
         if self.tracker and (unused := self.given().keys() - {"from", "tracker", "threshold"}):
             raise ValueError(f"`{min(unused)}` has no effect on a tracker. Move it to the model in `from`")
-        if self.from_ and not self.source:
+        if self.from_ and not (self.source or self.made_suffix):
             if not (self.tracker or self.path):
                 raise ValueError(
-                    "`from` needs a `tracker`, a classifier's `path` or a plugin's `source`. Add one"
+                    "`from` needs `quantize`, `convert`, a `tracker`, a classifier's `path` or a plugin's "
+                    "`source`. Add one"
                 )
             if self.tiles or self.window:
                 raise ValueError(
@@ -138,7 +188,8 @@ class ModelConfig(GeometryConfig):
     def _has_one_source(self) -> Self:
         if self.source is None and self.options:
             raise ValueError("`options` is for a plugin. Name it in `source`, or remove `options`")
-        if not (self.source or self.tracker) and (self.path is None) == (self.predictions is None):
+        is_derived = self.source or self.tracker or self.made_suffix
+        if not is_derived and (self.path is None) == (self.predictions is None):
             raise ValueError("set either `path` (a model file) or `predictions` (a folder of predictions)")
         if self.path and (self.first_frame, self.first_class) != (None, None):
             raise ValueError("`first_frame` and `first_class` are for imported `predictions`. Remove them")

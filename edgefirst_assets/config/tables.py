@@ -40,6 +40,16 @@ from edgefirst_assets.text.wording import words_of
 
 WILDCARD = "*"
 _TRAINING = re.compile(r"(pre|re)?train(ing)?(val|set|data|aug|images|split)?")
+_USUAL_MAX_DROP = 0.01
+_NOT_FRACTIONS = (
+    "latency.",
+    "model.",
+    "count.",
+    "validator.",
+    "track.id_",
+    "track.frames_",
+    "keypoint.error",
+)
 _ALSO_SESSION_KEYS = {"name", "set", "columns", "frame_stride", "keypoints"}  # keys of session.toml too
 
 
@@ -189,6 +199,18 @@ class Config(Table):
         return {
             apply_aliases(name, self.aliases): each.as_skeleton() for name, each in self.keypoints.items()
         }
+
+    @property
+    def aimed_drop(self) -> float:
+        """The drop that quantising aims for. Half of the gate's limit leaves room for its interval."""
+        rules = (
+            each
+            for each in (self.gate.rules if self.gate else ())
+            if not each.metric.startswith(_NOT_FRACTIONS)
+        )
+        return (
+            min((each.max_drop for each in rules if each.max_drop is not None), default=_USUAL_MAX_DROP) / 2
+        )
 
     @property
     def has_sessions_in_a_bucket(self) -> bool:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from edgefirst_assets.captures.files.source import SessionSource
 from edgefirst_assets.captures.frames.loading import SourceFrame, frame_refs, load_frames
@@ -24,27 +25,35 @@ from edgefirst_assets.schema.columns import FRAME_KEY, Kind
 _LONGEST_PART = 100  # bytes of a file's name
 
 
+def calibration_images(frames: Iterable[SourceFrame], settings: Settings) -> Iterator[NDArray[np.uint8]]:
+    """Fit each frame to a model's input. For a tiled model, each frame gives the next of its tiles."""
+
+    def fit(item: tuple[int, SourceFrame]) -> NDArray[np.uint8]:
+        (number, frame), recipe, tiling = item, settings.recipe, settings.tiling
+        recipes = tile_recipes(recipe, tiling, frame.ref.size) if tiling else [recipe]
+        return frame.fitted(recipes[number % len(recipes)])[0]
+
+    return parallel_map(fit, enumerate(frames))
+
+
 def write_calibration(
-    out: Path, listed: pl.DataFrame, frames: Iterable[SourceFrame], settings: Settings, *, as_images: bool
+    out: Path,
+    listed: pl.DataFrame,
+    images: Iterable[NDArray[np.uint8]],
+    settings: Settings,
+    *,
+    as_images: bool,
 ) -> None:
-    """Write calibration frames as input tensors or PNGs. `listed` has a row with each frame's origin."""
+    """Write fitted frames as input tensors or PNGs. `listed` has a row with each frame's origin."""
     names = [f"{number:06}{'.png' if as_images else '.npy'}" for number in range(len(listed))]
     with staging(out) as scratch:
         folder = scratch / "calibration"
         folder.mkdir()
-
-        def write(item: tuple[int, SourceFrame]) -> None:
-            number, frame = item
-            recipes = [settings.recipe]
-            if settings.tiling:  # each frame gives the next of its tiles
-                recipes = tile_recipes(settings.recipe, settings.tiling, frame.ref.size)
-            rgb, _ = frame.fitted(recipes[number % len(recipes)])
+        for name, rgb in zip(names, images, strict=True):
             if as_images:
-                (folder / names[number]).write_bytes(encode_png(rgb))
+                (folder / name).write_bytes(encode_png(rgb))
             else:
-                np.save(folder / names[number], to_tensor(rgb, tensor_settings(settings)))
-
-        list(parallel_map(write, enumerate(frames)))
+                np.save(folder / name, to_tensor(rgb, tensor_settings(settings)))
         (folder / "frames.csv").write_bytes(as_csv(listed.select(pl.Series("file", names), pl.all())))
         folder.replace(out)
 

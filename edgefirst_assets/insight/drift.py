@@ -11,7 +11,7 @@ import numpy as np
 from edgefirst_assets.insight.profile import DETECTIONS, SCORE, Profile, Spread
 from edgefirst_assets.metrics.tasks.footage import AGREEMENT, FLICKER
 from edgefirst_assets.schema.classes import class_key
-from edgefirst_assets.text.wording import counted
+from edgefirst_assets.text.wording import counted, some_of
 
 _STEPS = 24
 
@@ -131,8 +131,10 @@ class Reference:
     `model`'s predictions are checked for drift too.
     """
 
-    def __init__(self, profiles: Collection[Profile], model: str | None) -> None:
-        self._model = model or ""
+    def __init__(
+        self, profiles: Collection[Profile], model: str | None, called: str = "labelled sessions"
+    ) -> None:
+        self._model, self._called = model or "", called
         self._known = [self._measures(each) for each in profiles]
         self._mixes = [mix for each in profiles if (mix := self._mix(each))]
         mixes = (each.models[self._model].classes for each in profiles if self._model in each.models)
@@ -147,7 +149,7 @@ class Reference:
 
     def reasons(self, profile: Profile) -> list[str]:
         """Return a sentence for each way in which a session differs. Causes come before their effects."""
-        return [*self._faults(profile), *self._departures(profile), *self._class_departures(profile)]
+        return [*self._faults(profile), *self.departures(profile), *self._class_departures(profile)]
 
     def _faults(self, profile: Profile) -> Iterator[str]:
         for name, words in _FAULTS.items():
@@ -156,7 +158,7 @@ class Reference:
             if share > usual + _MORE_FAULTS and round(share * profile.frames) >= _FEWEST_FAULTS:
                 yield f"{words.format(f'{share:.0%}')}."
 
-    def _departures(self, profile: Profile) -> Iterator[str]:
+    def departures(self, profile: Profile) -> Iterator[str]:
         measures = self._measures(profile)
         for name in (*_PIXEL_SCALES, *_MODEL_SCALES):
             if name not in measures or (known := self._range_of(name)) is None:
@@ -167,7 +169,7 @@ class Reference:
                 words = f"{'Bluer' if own.value < 0 else 'Redder'} in colour, as if red and blue were swapped"
             if words:
                 subject = f"`{name}` of `{self._model}`" if name in _MODEL_SCALES else name
-                yield f"{words}: {subject} is {own.value:.2f}, against {span} in labelled sessions."
+                yield f"{words}: {subject} is {own.value:.2f}, against {span} in {self._called}."
 
     def _class_departures(self, profile: Profile) -> Iterator[str]:
         if not self._mixes or not (own := self._mix(profile)):
@@ -182,7 +184,7 @@ class Reference:
             known, span = self._class_range_of(key)
             if words := known.departure(_arcsine(shares.get(key, 0), frames)):
                 share = f"{shares.get(key, 0):.0%} of what `{self._model}` finds"
-                yield f"{words} `{name}`: {share}, against {span} in labelled sessions."
+                yield f"{words} `{name}`: {share}, against {span} in {self._called}."
 
     def _measures(self, profile: Profile) -> dict[str, Spread]:
         model = profile.models.get(self._model)
@@ -224,6 +226,20 @@ def drift_line(reasons: Mapping[str, Sequence[str]], sessions: int, labelled: in
     few = f" With {counted(labelled, 'labelled session')}, only a large change would show."
     caveat = few if labelled < _FEW_LABELLED else ""
     return f"Nothing unusual in {counted(len(reasons), 'session')} without labels.{caveat}"
+
+
+def calibration_drift(
+    model: str, calibration: Collection[Profile], sessions: Mapping[str, Profile]
+) -> tuple[str, dict[str, list[str]]]:
+    """Return a line on the sessions that look unlike a model's calibration frames, and their reasons."""
+    reference = Reference(calibration, None, "the calibration frames")
+    drifted = {name: found for name, each in sessions.items() if (found := list(reference.departures(each)))}
+    named = some_of(list(drifted), _SESSIONS_NAMED, lambda name: f"`{name}` ({_gist(drifted[name][0])})")
+    line = (
+        f"The calibration frames of `{model}` are unlike {named}. "
+        f"`edgefirst-assets recalibrate {model}` chooses them afresh."
+    )
+    return line if drifted else "", drifted
 
 
 def _gist(reason: str) -> str:

@@ -108,14 +108,20 @@ def profile_of(
         models[name] = ModelProfile(
             _model_measures(boxes, other, pictures), _class_mix(boxes), own.has_odd_scores
         )
+    table = table.select(conformed(table, schema_of(profile_columns(results))))
+    return table, Profile(len(frames), pixel_measures(looks), models)
+
+
+def pixel_measures(looks: pl.DataFrame) -> dict[str, Spread]:
+    """Sum up the PIXEL_STAT_COLUMNS of some frames."""
+    pictures = looks["picture"].to_numpy()
     measures = {
         column.name: _spread(
             column.cast(pl.Float64).fill_null(0).to_numpy(), column.is_not_null().to_numpy(), pictures
         )
         for column in looks.select(*PIXEL_MEASURES, *FAULTS)
     }
-    table = table.select(conformed(table, schema_of(profile_columns(results))))
-    return table, Profile(len(frames), _defined(measures), models)
+    return _defined(measures)
 
 
 def _are_comparable(one: Detected, other: Detected) -> bool:

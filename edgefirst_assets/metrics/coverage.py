@@ -14,6 +14,7 @@ _LEFT_OUT = {
     "unlabelled_sessions": ("unlabelled session", ""),
     "training_frames": ("training frame", ""),
     "copies_of_training_frames": ("frame", " also in the training data"),
+    "frames_used_to_calibrate": ("frame", " used to calibrate"),
     "objects_outside_window": ("object", " outside the `window`"),
     "objects_in_ignore_zones": ("object", " in `ignore_zones`"),
     "frames_of_other_groups": ("frame", " outside `groups`"),

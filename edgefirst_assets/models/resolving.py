@@ -7,7 +7,14 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from edgefirst_assets.config import ModelConfig
-from edgefirst_assets.errors import BoardChangedError, BoardError, EdgeFirstError, ModelCrashError, ModelError
+from edgefirst_assets.errors import (
+    BoardChangedError,
+    BoardError,
+    ConfigError,
+    EdgeFirstError,
+    ModelCrashError,
+    ModelError,
+)
 from edgefirst_assets.models.boards.board import Board
 from edgefirst_assets.models.isolation import call_isolated
 from edgefirst_assets.models.model_info import Decoding, ModelInfo, Record
@@ -151,6 +158,30 @@ def _with_inputs(spec: ModelSpec, path: Path, memo: Memo) -> ModelSpec:
 def _delegate_sha256(config: ModelConfig, memo: Memo) -> str | Literal[False]:
     library = find_library(config.delegate) if config.delegate else None
     return library is not None and library.is_file() and memo.of_file("sha256", library, sha256_of)
+
+
+def resolve_made(name: str, config: ModelConfig, memo: Memo, source: ModelSpec, path: Path) -> ModelSpec:
+    """Resolve a model that `quantize` or `convert` makes at `path`, as a file with its source's settings."""
+    if source.config.path is None or source.config.from_:
+        raise ConfigError(f"`from` is `{source.name}`, which is not one model file. Name the float model.")
+    if config.quantize and source.file.suffix.lower() != ".onnx":
+        raise ConfigError(
+            f"`quantize` needs an ONNX model, and `{source.name}` is {source.file.name}. "
+            "Export the float model to ONNX, or use `convert` with a converter for its format."
+        )
+    # A converter may drop the metadata, so every setting is given.
+    inherited = {"tiles": False, **source.audit.get("settings", {}), "labels": source.classes}
+    inherited |= source.config.model_dump(include={"threshold", "label_offset", "timeout_seconds"})
+    own = {key: value for key, value in config.given().items() if key not in ("from", "quantize", "convert")}
+    if isinstance(own.get("tiles"), dict) or own.get("tiles") is True:
+        own["tiles"] = (inherited["tiles"] or {}) | ({} if own["tiles"] is True else own["tiles"])
+    as_file = ModelConfig.model_validate(inherited | own | {"path": path})
+    if path.exists() and not source.error:
+        return replace(resolve_model(name, as_file, memo), is_made=True)
+    unmade = replace(source, name=name, config=as_file, is_made=True, board=None, model_info=None)
+    return replace(
+        unmade, files={}, inputs={}, audit={"settings": source.audit.get("settings", {})}, warnings=()
+    )
 
 
 def resolve_imported(name: str, config: ModelConfig) -> ModelSpec:

@@ -6,6 +6,7 @@ from typing import Any
 
 from edgefirst_assets.buckets.paths import Place
 from edgefirst_assets.config import ModelConfig
+from edgefirst_assets.errors import ModelError
 from edgefirst_assets.imaging.recipe import Recipe
 from edgefirst_assets.models.boards.board import Board
 from edgefirst_assets.models.model_info import Decoding, ModelInfo
@@ -34,6 +35,7 @@ class ModelSpec:
     board: Board | None = None  # the board that its `runner` connects to
     # Another program made the predictions, so only their files tell their tasks, classes and numbering.
     imported: bool = False
+    is_made: bool = False  # a step of the project makes its file. Until it has, `files` is empty
 
     @property
     def location(self) -> Place | None:
@@ -78,6 +80,12 @@ class ModelSpec:
     def has_board_changed(self) -> bool:
         """Whether the board's identity has changed since this model was resolved."""
         return self.board is not None and self.board.last_seen() not in (None, self.board.machine)
+
+    def check_usable(self) -> None:
+        if self.error:
+            raise ModelError(self.error)
+        if self.is_made and not self.files:
+            raise ModelError(f"Model `{self.name}` has not been made yet. `edgefirst-assets run` makes it.")
 
     def explain(self, problem: object) -> str:
         """Prefix a problem with the model's name and file."""

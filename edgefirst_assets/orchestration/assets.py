@@ -8,7 +8,7 @@ from functools import partial
 import dagster as dg
 
 from edgefirst_assets.concurrency.interrupts import remembering_interrupts
-from edgefirst_assets.errors import ConfigError
+from edgefirst_assets.errors import ConfigError, EdgeFirstError
 from edgefirst_assets.orchestration.celery import has_celery_launcher, run_on_celery
 from edgefirst_assets.orchestration.checks import report_findings
 from edgefirst_assets.orchestration.io_managers import LOCATION
@@ -130,6 +130,8 @@ def _compute_project_step(context: dg.AssetExecutionContext, names: Names, name:
     resource, is_verdict = resource_of(context, names), name == VALIDATION_METRICS
     with stashing_results(resource.path) if is_verdict else contextlib.nullcontext():
         run = _latest_run.get(context.run.run_id)
+        if run and name in run.failures:
+            raise EdgeFirstError(run.failures[name])
         if run and (run.is_recent() or not is_verdict):
             plan = project_plan(run.project, run.statuses, wait_to_settle=is_automated(context.run))
         else:

@@ -18,3 +18,11 @@ def predictions_name(model: str) -> str:
 
 def session_metrics_name(model: str) -> str:
     return f"session_metrics_{model}"
+
+
+def model_name(model: str) -> str:
+    return f"model_{model}"
+
+
+def calibration_name(model: str) -> str:
+    return f"calibration_{model}"

@@ -14,10 +14,11 @@ _LOG_SECONDS = 30
 
 @dataclass(frozen=True)
 class Progress:
-    session: str | None  # None counts whole sessions
+    session: str | None  # or the model that is being made. None counts whole sessions
     activity: str
     done: int
     total: int
+    unit: str = "frames"
 
 
 _listeners: list[Callable[[Progress], None]] = []
@@ -39,7 +40,8 @@ def periodic_logger(log: Callable[[str], object]) -> Callable[[Progress], None]:
     def listen(progress: Progress) -> None:
         nonlocal logged
         if progress.session is not None and time.monotonic() - logged >= _LOG_SECONDS:
-            log(f"{progress.session}: {progress.activity}, {progress.done:,} of {progress.total:,} frames")
+            count = f"{progress.done:,} of {progress.total:,} {progress.unit}"
+            log(f"{progress.session}: {progress.activity}, {count}")
             logged = time.monotonic()
         elif progress.session is None and progress.done:
             log(f"{progress.done:,} of {progress.total:,} sessions done")
@@ -52,12 +54,19 @@ def announce(progress: Progress) -> None:
         listener(progress)
 
 
-def tracked(items: Iterable[T], session: str | None, activity: str, total: int) -> Iterator[T]:
+def tracked(
+    items: Iterable[T], session: str | None, activity: str, total: int, unit: str = "frames"
+) -> Iterator[T]:
     """Yield `items`, and announce the count a few times a second."""
-    announce(Progress(session, activity, 0, total))
+    announce(Progress(session, activity, 0, total, unit))
     announced = time.monotonic()
     for done, item in enumerate(items, 1):
         if session is None or done == total or time.monotonic() - announced > _REPORT_SECONDS:
-            announce(Progress(session, activity, done, total))
+            announce(Progress(session, activity, done, total, unit))
             announced = time.monotonic()
         yield item
+
+
+def tracking_trials(model: str) -> Callable[[Iterable[T], str, int], Iterator[T]]:
+    """Return a function that announces the progress of a search on one model."""
+    return lambda items, activity, total: tracked(items, model, activity, total, "trials")

@@ -15,6 +15,7 @@ from edgefirst_assets.config import Config, Gate, ModelConfig, load_config
 from edgefirst_assets.errors import ConfigError, SessionError
 from edgefirst_assets.imaging.recipe import Recipe
 from edgefirst_assets.metrics.settings import pooling_release
+from edgefirst_assets.models.resolving import resolve_made
 from edgefirst_assets.models.spec import ModelSpec
 from edgefirst_assets.pipeline.outputs import check_store
 from edgefirst_assets.plugins import load_plugin, registered
@@ -71,12 +72,16 @@ class Project:
 
     def resolve(self, name: str, config: ModelConfig, memo: Memo, parent: ModelSpec | None) -> ModelSpec:
         """Ask a model's prediction source for what is known about the model."""
-        if config.source_name not in registered("sources"):
+        if not config.made_suffix and config.source_name not in registered("sources"):
             raise ConfigError(
                 f"{self.config_path}: `models.{name}.source` is `{config.source}`, which no plugin provides. "
                 f"Install it, or use one of: {', '.join(registered('sources'))}."
             )
         try:
+            if parent and config.made_suffix:
+                return resolve_made(
+                    name, config, memo, parent, self.store.made_model(name, config.made_suffix)
+                )
             model: ModelSpec = load_plugin("sources", config.source_name).resolve(name, config, memo, parent)
         except ConfigError as error:
             raise ConfigError(f"{self.config_path}: `models.{name}`: {error}") from None
@@ -85,8 +90,12 @@ class Project:
     def refresh_models(self) -> bool:
         """Resolve the models again if a run found that a board has changed. Return whether it did."""
         if is_outdated := any(model.has_board_changed for model in self.models.values()):
-            del self.models
+            self.forget_models()
         return is_outdated
+
+    def forget_models(self) -> None:
+        for name in ("models", "recipes"):
+            vars(self).pop(name, None)
 
     @cached_property
     def recipes(self) -> dict[str, Recipe]:

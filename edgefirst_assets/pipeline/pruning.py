@@ -49,7 +49,8 @@ def find_unused(project: Project) -> list[UnusedFile]:
             if path not in needed and (is_gone or template not in in_doubt) and _is_ours(store, path):
                 output = path.parent.name if session else path.stem
                 reason = "its session is gone" if is_gone else f"nothing in the config needs {output}"
-                unneeded[path] = UnusedFile(path, session, path.stat().st_size, reason)
+                for each in (path, *_companions(store, path)):
+                    unneeded[each] = UnusedFile(each, session, each.stat().st_size, reason)
     return [unneeded[path] for path in sorted(unneeded)]
 
 
@@ -113,6 +114,18 @@ def _leftovers(store: Store, suffix: str) -> Iterator[tuple[Path, str | None]]:
     for template in _templates():
         for path in store.root.glob(str(Path(_pattern(template)).with_name(f".*{suffix}"))):
             yield path, Path(path.stem[1:]).stem if "{session}" in template else None
+
+
+def _companions(store: Store, path: Path) -> list[Path]:
+    """Return the files that were published with an output, and are still as they were."""
+    stamp = StoredFile(store, path).stamp() if path.suffix == ".arrow" else None
+    files = {
+        store.root / name: content
+        for name, content in (stamp.summary.get("companions", {}) if stamp else {}).items()
+    }
+    return [
+        file for file, content in files.items() if file.is_file() and store.memo.file_hash(file) == content
+    ]
 
 
 def _is_ours(store: Store, path: Path) -> bool:

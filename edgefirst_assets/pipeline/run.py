@@ -14,8 +14,9 @@ from edgefirst_assets.pipeline.planning import get_session_status, get_status, p
 from edgefirst_assets.pipeline.previews import remember_previews
 from edgefirst_assets.pipeline.progress import tracked
 from edgefirst_assets.pipeline.project import Project
+from edgefirst_assets.pipeline.project_step import ProjectPlan
 from edgefirst_assets.pipeline.pruning import sweep_partial_files, sweep_unfinished
-from edgefirst_assets.pipeline.status import SessionStatus, Statuses
+from edgefirst_assets.pipeline.status import SessionStatus, Statuses, get_step_statuses
 from edgefirst_assets.pipeline.step import Built, Step
 from edgefirst_assets.pipeline.validation.step import steps_before_the_verdict, validation_of
 from edgefirst_assets.storage.store import marked_alive
@@ -46,6 +47,9 @@ class ProjectRun:
     statuses: Statuses
     listed_at: float  # when the sessions' files were listed, by time.monotonic
     work: dict[str, int]  # how many sessions were run, and how many frames were decoded, inferred and scored
+    failures: dict[
+        str, str
+    ]  # of the project steps that sessions depend on, which are not tried twice in a run
     conclusion: Conclusion | None = None  # None if the verdict was left to the caller
 
     def is_recent(self) -> bool:
@@ -97,9 +101,11 @@ def run_project(
         sweep_unfinished(project, statuses)
         listener.on_start(statuses)
         work = _run_sessions(project, statuses, executor, options, listener)
-        run = ProjectRun(project, statuses, listed_at, work)
-
         plan = project_plan(project, statuses)
+        inputs = get_step_statuses(plan, _inputs_of_sessions(plan))
+        failures = {name: each.failure.message for name, each in inputs.items() if each.failure}
+        run, skip = ProjectRun(project, statuses, listed_at, work, failures), {*skip, *inputs}
+
         before = [plan.steps[SYNCED_SESSIONS], *steps_before_the_verdict(plan)]
         run_steps(step for step in before if step.name not in skip)
         if VALIDATION_METRICS in skip:
@@ -124,11 +130,11 @@ def run_session(project: Project, session: str, options: RunOptions) -> SessionR
     return SessionRun(session, built)
 
 
-def run_steps(steps: Iterable[Step]) -> dict[str, Built]:
+def run_steps(steps: Iterable[Step], hopeless: Collection[str] = ()) -> dict[str, Built]:
     """Bring each step up to date, unless one that it depends on has failed. Return those that succeeded."""
-    built, failed = {}, set[str]()
+    built, failed = {}, set(hopeless)
     for step in steps:
-        if failed.isdisjoint(step.upstream):
+        if failed.isdisjoint([step.name, *step.upstream]):
             with contextlib.suppress(Exception):  # the step has recorded it, and its status shows it
                 built[step.name] = step.ensure()
         failed |= {step.name} - built.keys()
@@ -157,7 +163,9 @@ def _run_sessions(
                     listener.on_session(statuses[run.session], run)
                     for name in counts.keys() & run.built:
                         work[counts[name]] += run.built[name].work.built
-        has_new_inputs = _build_inputs_of_sessions(project, statuses)
+        has_new_inputs = _build_inputs_of_sessions(
+            project, statuses, retry_all=options.retry_all and not attempts
+        )
         if project.refresh_models() or has_new_inputs:
             statuses |= get_status(project, wait_to_settle=options.wait_to_settle)
             due = list(statuses)
@@ -169,15 +177,20 @@ def _run_sessions(
             return dict(work) | {"sessions_run": len(gated)}
 
 
-def _build_inputs_of_sessions(project: Project, statuses: Statuses) -> bool:
-    """Build the project steps that session steps depend on. Return whether any of them changed."""
-    followed = session_plan(project).project_steps
-    steps = project_plan(project, statuses).steps if followed else {}
-    needed = set(followed)
-    for step in reversed(steps.values()):
+def _inputs_of_sessions(plan: ProjectPlan) -> list[Step]:
+    """Return the project steps that session steps depend on, directly or not."""
+    needed = set(session_plan(plan.project).project_steps)
+    for step in reversed(plan.steps.values()):
         needed.update(step.upstream if step.name in needed else ())
-    built = run_steps(step for name, step in steps.items() if name in needed)
-    return any(each.reason for each in built.values())
+    return [step for name, step in plan.steps.items() if name in needed]
+
+
+def _build_inputs_of_sessions(project: Project, statuses: Statuses, *, retry_all: bool) -> bool:
+    """Build the project steps that session steps depend on. Return whether any of them changed."""
+    plan = project_plan(project, statuses)
+    known = get_step_statuses(plan, _inputs_of_sessions(plan)).values()
+    hopeless = {each.step.name for each in known if each.failure and not each.is_due(retry_all=retry_all)}
+    return any(each.reason for each in run_steps((each.step for each in known), hopeless).values())
 
 
 def _status_after(run: SessionRun, project: Project, options: RunOptions) -> SessionStatus:

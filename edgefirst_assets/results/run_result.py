@@ -42,23 +42,26 @@ class Advisory:
 
 @dataclass(frozen=True)
 class Insight:
-    """The results of session profiling, drift detection and the search for suspect labels."""
+    """The results of session profiling, drift detection, the search for suspect labels, and quantising."""
 
     model: str | None = None  # the model whose predictions are watched for drift
     profiles: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # by session
     drift: str = ""  # the lines beside the verdict
     suspects: str = ""
     suspects_key: str | None = None
+    made_models: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # how each was made, by name
 
     @property
     def lines(self) -> list[str]:
-        return [line for line in (self.drift, self.suspects) if line]
+        made = (line for each in self.made_models.values() for line in each["lines"])
+        return [line for line in (*made, self.drift, self.suspects) if line]
 
     def to_json(self) -> dict[str, Any]:
         return {
             "drift": {"line": self.drift, "model": self.model},
             "suspects": {"line": self.suspects, "key": self.suspects_key},
             "profiles": self.profiles,
+            "made_models": self.made_models,
         }
 
 
@@ -142,6 +145,7 @@ class RunResult:
                 drift.get("line", ""),
                 suspects.get("line", ""),
                 suspects.get("key"),
+                document.get("made_models", {}),
             ),
             audit=document["audit"],
         )

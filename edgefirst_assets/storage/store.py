@@ -64,6 +64,9 @@ class Store:
     def failure(self, session: str | None) -> Path:
         return self.root / ("failures.json" if session is None else f"failures/{session}.json")
 
+    def made_model(self, name: str, suffix: str) -> Path:
+        return self.root / "made_models" / f"{name}{suffix}"
+
     @property
     def validation(self) -> Path:
         return self.root / "validation_metrics"

@@ -1,10 +1,12 @@
 """Rank the layers of a quantised ONNX model by the error that each adds to its predictions."""
 
+import itertools
 import math
 import tempfile
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from hotcoco import mask as coco_mask
@@ -19,10 +21,13 @@ from edgefirst_assets.models.predictor import Predictor
 from edgefirst_assets.models.spec import ModelSpec
 
 _SCREENED_FRAMES, _CLOSER_FRAMES, _CLOSER_LAYERS = 6, 30, 20
-_FLOAT_SHARE, _FEWEST_IN_FLOAT = 0.1, 4  # limit the advice, by the count of layers with weights
-_NEGLIGIBLE_DROP, _NEGLIGIBLE_ERROR = 0.005, 0.05
-_UNEXPLAINED = 0.25
+_FLOAT_SHARE, _FEWEST_IN_FLOAT = 0.1, 4  # the usual limit, by the count of layers with weights
+_DROP_PER_SQUARED_ERROR = 0.4  # fitted to YOLOX-nano's AP under 20 quantisations
+_UNEXPLAINED, _NEGLIGIBLE_ERROR = 0.25, 0.05
 _REMEDY = "To rank layers, give as the baseline the float file that went into the quantiser."
+
+# Yields the items, and shows an activity's progress towards a total.
+Track = Callable[[Iterable[Any], str, int], Iterator[Any]]
 
 
 @dataclass(frozen=True)
@@ -51,75 +56,88 @@ class Ranking:
     note: str | None = None  # why there are no layers, or why they explain little
 
 
+class LayerAnalysis:
+    """Measures what single quantised layers cost. `exact` is the float model's result on `frames`."""
+
+    def __init__(
+        self, pair: QuantizedPair, like: ModelSpec, frames: Sequence[Fitted], exact: Sequence[FramePrediction]
+    ) -> None:
+        self._pair, self._like, self._frames, self._exact = pair, like, frames, exact
+
+    def ranked(self, track: Track) -> list[tuple[Layer, float]]:
+        """Return each layer with the error that it causes alone, the worst first."""
+
+        def rated(layers: Sequence[Layer], count: int) -> list[tuple[Layer, float]]:
+            errors = self._errors([layer.changes for layer in layers], count)
+            return list(zip(layers, track(errors, "ranking layers", len(layers)), strict=True))
+
+        ranked = _worst_first(rated(self._pair.layers, _SCREENED_FRAMES))
+        closer = rated([layer for layer, _ in ranked[:_CLOSER_LAYERS]], _CLOSER_FRAMES)
+        return _worst_first([*closer, *ranked[_CLOSER_LAYERS:]])
+
+    def with_readers(self, layer: Layer) -> list[Layer]:
+        """Return the layer, and its readers too if most of its error is in the output that they round."""
+        whole, left = self._errors([layer.changes, self._pair.rounded_by_readers(layer)], _SCREENED_FRAMES)
+        return [layer, *(self._pair.readers_of(layer) if left > whole / 2 else ())]
+
+    def growing_sets(self, ranked: Sequence[Layer], start: Sequence[Layer] = ()) -> Iterator[list[Layer]]:
+        """Yield ever larger sets of the worst layers. Beyond the usual limit, each is half as large again."""
+        chosen, limit, size = dict.fromkeys(start), usual_float_limit(self._pair), len(start)
+        for layer in ranked:
+            chosen |= dict.fromkeys(self.with_readers(layer) if len(chosen) < limit else [layer])
+            if len(chosen) > (size if size < limit else 1.5 * size) or (
+                layer is ranked[-1] and len(chosen) > size
+            ):
+                size = len(chosen)
+                yield list(chosen)
+
+    def _errors(self, trials: Sequence[Sequence[Change]], count: int) -> Iterator[float]:
+        rows = spaced(len(self._frames), count)
+        frames, exact = [self._frames[row] for row in rows], [self._exact[row] for row in rows]
+
+        def error_with(changes: Sequence[Change]) -> float:
+            return error_of(predict_with(self._pair.with_changes(changes), self._like, frames, map), exact)
+
+        return parallel_map(error_with, trials)
+
+
+def usual_float_limit(pair: QuantizedPair) -> int:
+    return max(_FEWEST_IN_FLOAT, math.ceil(_FLOAT_SHARE * pair.weighted_layers))
+
+
+def estimated_drop(error: float) -> float:
+    """Estimate the drop in AP or top-1 from `error_of`. Near a trained optimum, it is quadratic."""
+    return _DROP_PER_SQUARED_ERROR * error**2
+
+
 def rank_layers(
     candidate: ModelSpec,
     baseline: ModelSpec,
     frames: Sequence[Fitted],
     score: Callable[[Sequence[FramePrediction]], Score | None],
+    aim: float,
+    track: Track,
 ) -> Ranking:
-    """Rank the layers, and advise which to leave in float.
+    """Rank the layers, and advise which to leave in float so that the metric drops by at most `aim`.
 
     `frames` are fitted to the float `baseline`'s input, and `score` takes one prediction for each.
     """
     pair = QuantizedPair(baseline.file, candidate.file)
     if not pair.is_matching:
         return Ranking(note=f"The candidate is not a quantised copy of the baseline. {_REMEDY}")
-    exact = _predict(pair.with_changes([]), baseline, frames, parallel_map)
-
-    def errors(trials: Sequence[Sequence[Change]], count: int) -> list[float]:
-        rows = spaced(len(frames), count)
-
-        def error_with(changes: Sequence[Change]) -> float:
-            results = _predict(pair.with_changes(changes), baseline, [frames[row] for row in rows], map)
-            return error_of(results, [exact[row] for row in rows])
-
-        return list(parallel_map(error_with, trials))
-
-    def rated(layers: Sequence[Layer], count: int) -> list[tuple[Layer, float]]:
-        return list(zip(layers, errors([layer.changes for layer in layers], count), strict=True))
-
-    def needs_its_readers(layer: Layer) -> bool:
-        """Return whether most of the error is in the layer's output, which its consumers requantise."""
-        whole, left = errors([layer.changes, pair.rounded_by_readers(layer)], _SCREENED_FRAMES)
-        return left > whole / 2
-
-    def plan_for(excluded: Sequence[Layer]) -> MixedPrecisionPlan:
-        results = _predict(pair.with_changes(pair.changes_without(excluded)), baseline, frames, parallel_map)
-        scored, nodes = score(results), [node for layer in excluded for node in layer.nodes]
-        return MixedPrecisionPlan(
-            len(excluded), nodes, error_of(results, exact), scored.value if scored else None
-        )
-
-    ranked = _worst_first(rated(pair.layers, _SCREENED_FRAMES))
-    closer = rated([layer for layer, _ in ranked[:_CLOSER_LAYERS]], _CLOSER_FRAMES)
-    ranked = _worst_first([*closer, *ranked[_CLOSER_LAYERS:]])
-    most = max(_FEWEST_IN_FLOAT, math.ceil(_FLOAT_SHARE * pair.weighted_layers))
-    plans, float_score, excluded = [plan_for([])], score(exact), list[Layer]()
-    for layer, _ in ranked:
-        if _shortfall(plans[-1], float_score) <= 1:
+    exact = predict_with(pair.with_changes([]), baseline, frames)
+    analysis, float_score = LayerAnalysis(pair, baseline, frames, exact), score(exact)
+    ranked, plans = analysis.ranked(track), []
+    for excluded in itertools.chain([[]], analysis.growing_sets([layer for layer, _ in ranked])):
+        results = predict_with(pair.with_changes(pair.changes_without(excluded)), baseline, frames)
+        scored, error = score(results), error_of(results, exact)
+        nodes = [node for layer in excluded for node in layer.nodes]
+        plans.append(MixedPrecisionPlan(len(excluded), nodes, error, scored.value if scored else None))
+        if (float_score.value - scored.value if float_score and scored else estimated_drop(error)) <= aim:
             break
-        more = [
-            each
-            for each in (layer, *(pair.readers_of(layer) if needs_its_readers(layer) else ()))
-            if each not in excluded
-        ]
-        if len(excluded := excluded + more) > most:
-            break
-        plans += [plan_for(excluded)] if more else []
-    # Advise the smallest plan that is about as good as the best.
-    least = min(_shortfall(each, float_score) for each in plans)
-    advised = next(each for each in plans if _shortfall(each, float_score) <= max(1, least + 0.5))
     layers = [RankedLayer(layer.name, layer.operator, layer.nodes, error) for layer, error in ranked]
-    return Ranking(
-        layers, plans, advised.nodes, _mismatch_note(candidate, baseline, frames, exact, plans[0].error)
-    )
-
-
-def _shortfall(plan: MixedPrecisionPlan, float_score: Score | None) -> float:
-    """Return how far a plan falls short of the float model, scaled so that 1 or less is negligible."""
-    if float_score is None or plan.value is None:
-        return plan.error / _NEGLIGIBLE_ERROR
-    return (float_score.value - plan.value) / _NEGLIGIBLE_DROP
+    note = _mismatch_note(candidate, baseline, frames, exact, plans[0].error)
+    return Ranking(layers, plans, plans[-1].nodes, note)
 
 
 def _mismatch_note(
@@ -130,7 +148,7 @@ def _mismatch_note(
     rebuilt: float,
 ) -> str | None:
     """Return a warning if quantising all the layers does not reproduce the candidate's error."""
-    actual = error_of(_predict(candidate.file, baseline, frames, parallel_map), exact)
+    actual = error_of(predict_with(candidate.file, baseline, frames), exact)
     if abs(actual - rebuilt) <= _UNEXPLAINED * max(actual, rebuilt) + _NEGLIGIBLE_ERROR:
         return None
     return (
@@ -143,11 +161,11 @@ def _worst_first(rated: Iterable[tuple[Layer, float]]) -> list[tuple[Layer, floa
     return sorted(rated, key=lambda each: -each[1])
 
 
-def _predict(
+def predict_with(
     model: bytes | Path,
     like: ModelSpec,
     frames: Sequence[Fitted],
-    mapping: Callable[..., Iterable[FramePrediction]],
+    mapping: Callable[..., Iterable[FramePrediction]] = parallel_map,
 ) -> list[FramePrediction]:
     """Run an ONNX file, or its bytes, on this machine's CPU with the settings of `like`."""
     with tempfile.TemporaryDirectory() as folder:

@@ -92,7 +92,7 @@ class Link:
             with self._watchdog(self._seconds):
                 reply, outputs = receive(self._replies)
         if "error" in reply:
-            raise ModelError(_printable(str(reply["error"])))
+            raise ModelError(printable(str(reply["error"])))
         return reply, outputs
 
     def close(self) -> str:
@@ -110,7 +110,7 @@ class Link:
             file.seek(max(0, file.seek(0, os.SEEK_END) - _READ_BYTES))
             lines = file.read().decode(errors="replace").replace(">>> ", "").strip().splitlines()
         return (
-            _printable(without_arguments(lines[-1], self._command))[-_QUOTED_BYTES:].rstrip(". ")
+            printable(without_arguments(lines[-1], self._command))[-_QUOTED_BYTES:].rstrip(". ")
             if lines
             else ""
         )
@@ -167,7 +167,7 @@ def without_arguments(text: str, command: Sequence[str]) -> str:
     )
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """Replace control characters with spaces, since a board's text is printed on the terminal."""
     return "".join(each if each.isprintable() else " " for each in text)
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from edgefirst_assets.config import ModelConfig
-from edgefirst_assets.errors import ConfigError, ModelError
+from edgefirst_assets.errors import ConfigError
 from edgefirst_assets.models.spec import ModelSpec
 from edgefirst_assets.pipeline.facts import SessionFacts
 from edgefirst_assets.pipeline.names import ANNOTATIONS, predictions_name
@@ -121,8 +121,7 @@ class PredictionSource(Step):
 
         They cover the frames but not the labels, which cannot affect predictions.
         """
-        if self.model.error is not None:
-            raise ModelError(self.model.error)
+        self.model.check_usable()
         return {
             **self.model.inputs,
             "frames": self.facts().pixels_in_scored_groups(self.project.config),

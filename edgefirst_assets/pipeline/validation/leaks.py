@@ -1,5 +1,6 @@
 """Labelled frames that a model has seen before, in training, calibration or the choice of thresholds."""
 
+from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
@@ -13,15 +14,20 @@ from edgefirst_assets.results.tuning import TuningLog
 from edgefirst_assets.schema.columns import FRAME_KEY, frame_position, in_groups
 from edgefirst_assets.storage.tables import read_table
 
+_EXPORTED = "calibration_frames"  # an export may never have been used, so its frames are only counted
+
 
 @dataclass(frozen=True)
 class Leaks:
-    left_out: Mapping[str, list[int]]  # by session: the match record rows that are also training frames
+    left_out: Mapping[
+        str, list[int]
+    ]  # by session: the match record rows that are also training or calibration frames
     scored: Mapping[str, int]  # by session: how many frames remain, if any do
     coverage: Coverage
 
 
-def find_leaks(project: Project, statuses: Statuses) -> Leaks:
+def find_leaks(project: Project, statuses: Statuses, pinned: Collection[str]) -> Leaks:
+    """`pinned` has the content hashes of the frames that the project's own models are calibrated on."""
     config, log = project.config, TuningLog(project.store)
     facts = {name: status.facts for name, status in statuses.items() if status.facts}
     sizes = {name: frames for name, each in facts.items() if (frames := each.scored_frames(config))}
@@ -32,22 +38,19 @@ def find_leaks(project: Project, statuses: Statuses) -> Leaks:
     ]
     trained = pl.concat([pl.Series(dtype=pl.String), *training])
     calibrated = log.calibration_contents()
-    left_out, calibration_frames = {}, 0
-    if training or calibrated:
-        trained_set, calibrated_set = set(trained), set(calibrated)
-        for name in sizes:
-            contents = _scored_contents(project, statuses[name], trained_set | calibrated_set)
-            if rows := [row for row, content in contents.items() if content in trained_set]:
-                left_out[name] = rows
-            calibration_frames += len(contents) - len(rows)
+    left_out, kinds = {}, Counter[str]()
+    # A frame of several kinds counts as the last.
+    seen = dict.fromkeys(calibrated, _EXPORTED) | dict.fromkeys(pinned, "frames_used_to_calibrate")
+    seen |= dict.fromkeys(trained, "copies_of_training_frames")
+    for name in sizes if seen else ():
+        contents = _scored_contents(project, statuses[name], seen)
+        kinds.update(seen[content] for content in contents.values())
+        if rows := [row for row, content in contents.items() if seen[content] != _EXPORTED]:
+            left_out[name] = rows
     scored = {name: rest for name, size in sizes.items() if (rest := size - len(left_out.get(name, ())))}
     judged = config.gate.candidates if config.gate else project.models
     tuned = {name for model in judged for name in log.sessions_behind(project.models[model].thresholds)}
-    explained = {
-        "copies_of_training_frames": sum(map(len, left_out.values())),
-        "calibration_frames": calibration_frames,
-        "threshold_frames": sum(scored.get(name, 0) for name in tuned),
-    }
+    explained = {**kinds, "threshold_frames": sum(scored.get(name, 0) for name in tuned)}
     return Leaks(
         left_out, scored, Coverage(explained=explained, sessions=len(scored), frames=sum(scored.values()))
     )
