@@ -16,6 +16,7 @@ from benchmarks.first_run import CASES, first_run, memory, splitting
 from benchmarks.label_mistakes import suspects
 from benchmarks.limits import crowds, refusals
 from benchmarks.measuring import SHARED
+from benchmarks.quantizing import MODELS, quantizing
 from benchmarks.tiling import tiling
 from benchmarks.tiny_sessions import new_instance, restored, tiny
 from benchmarks.unlabelled import drift, picking
@@ -24,6 +25,7 @@ from edgefirst_assets.concurrency.threads import core_count
 
 PARTS = {
     **{name: partial(first_run, case) for name, case in CASES.items()},
+    **{f"quantize-{name}": partial(quantizing, name) for name in MODELS},
     **{
         part.__name__: part
         for part in (

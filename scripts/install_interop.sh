@@ -2,7 +2,8 @@
 # Install the real tools that the interop tests and the benchmark run, each in a venv beside .venv:
 #   .venv-validator4  edgefirst-validator 4.2.1
 #   .venv-validator6  edgefirst-validator 6.0.9 and the edgefirst-client command
-#   .venv-torch       PyTorch, on top of everything in .venv
+#   .venv-onnx2tf     a converter from ONNX to TFLite
+#   .venv-torch       PyTorch, and with --peers timm, on top of everything in .venv
 #   .venv-board-onnx, .venv-board-tflite   a board: nothing but NumPy and one runtime
 #   .venv-board-old   a board with Python 3.8 and tflite_runtime, if micromamba is there to fetch that Python
 #   .venv-trackeval   TrackEval, which wants the desktop build of OpenCV
@@ -10,6 +11,7 @@
 #   .venv-cleanlab    cleanlab, with --peers only, since just the benchmark compares with it
 #   .venv-profiler    edgefirst-profiler, likewise
 #   .venv-sahi        SAHI, likewise
+#   .venv-nncf        NNCF, on top of everything in .venv, likewise
 # A venv that already has what is asked for is left alone. Run `make install` first.
 set -eu
 cd "$(dirname "$0")/.."
@@ -32,6 +34,11 @@ install() {
         "$venv/bin/python" -m pip install --quiet --no-compile --disable-pip-version-check "$@"
         echo "$PWD $*" >"$venv/.installed"
     fi
+}
+
+on_top_of_main_venv() {
+    .venv/bin/python -c 'import sys; print(f"import site; site.addsitedir({sys.argv[1]!r})")' "$(site_packages .venv)" \
+        >"$(site_packages "$1")/main_venv.pth"
 }
 
 onnxruntime=$(as_in_main_venv onnxruntime)
@@ -68,5 +75,9 @@ install .venv-trackeval trackeval==1.3.0
 [ "${1:-}" != --peers ] || install .venv-sahi sahi==0.12.8 "$onnxruntime"
 
 install .venv-torch torch==2.13.0
-.venv/bin/python -c 'import sys; print(f"import site; site.addsitedir({sys.argv[1]!r})")' "$(site_packages .venv)" \
-    >"$(site_packages .venv-torch)/main_venv.pth"
+on_top_of_main_venv .venv-torch
+if [ "${1:-}" = --peers ]; then
+    .venv-torch/bin/python -m pip install --quiet --no-compile --disable-pip-version-check torch==2.13.0 timm==1.0.32
+    install .venv-nncf nncf==3.4.0 "$(as_in_main_venv numpy)"
+    on_top_of_main_venv .venv-nncf
+fi

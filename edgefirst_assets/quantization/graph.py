@@ -22,6 +22,7 @@ from edgefirst_assets.models.runtimes.portable.onnx_engine import ort  # type: i
 Array = NDArray[Any]
 
 _QUANTIZED = {"DequantizeLinear", "DynamicQuantizeLinear", "QLinearConv", "QLinearMatMul", "ConvInteger"}
+_LAYOUTS = {"Reshape", "Transpose", "Concat", "Split", "Flatten", "Squeeze", "Unsqueeze"}
 _ERRORS_ONLY = 3
 
 
@@ -93,6 +94,14 @@ class Graph:
             if node.op_type not in WEIGHTED and not names.isdisjoint(node.output):
                 names.update(node.input)
         return names
+
+    def is_logit(self, tensor: str) -> bool:
+        """Return whether a tensor is used only as the input of a sigmoid, in any layout."""
+        return tensor not in self.outputs and all(
+            node.op_type == "Sigmoid" or (node.op_type in _LAYOUTS and all(map(self.is_logit, node.output)))
+            for node in self.readers[tensor]
+            if node.op_type != "Shape"
+        )
 
     def activation_of(self, tensor: str) -> Activation:
         readers = [] if tensor in self.outputs else self.readers[tensor]

@@ -13,7 +13,7 @@ from edgefirst_assets.quantization.graph import Array, Graph
 Range = tuple[float, float]
 
 _BINS = 4096
-_RESULT_POWER = 16
+_LOWEST_LOGIT = -8  # its probability is under any usual score floor
 _SHARES = np.geomspace(1, 1 / 64, 48)  # of the observed extremes: the limits that are tried
 
 
@@ -78,16 +78,16 @@ def choose_ranges(
     """Return the ranges with the least mean error to the `power`, or without one the observed extremes.
 
     The error is measured after a tensor's activation, so no steps are spent on values that it flattens.
+    The tensors that hold the model's results are not clipped, except for very low logits.
     """
     ranges = {}
     for name, each in histograms.items():
-        # An object is a few large values among very many small ones, so results are barely clipped.
-        own = power and (_RESULT_POWER if name in graph.results else power)
-        ranges[name] = (
-            _best_range(each, graph.activation_of(name).function, levels, own)
-            if own
-            else (each.low, each.high)
-        )
+        if name in graph.results:  # an object is a few large values among very many small ones
+            ranges[name] = max(each.low, _LOWEST_LOGIT) if graph.is_logit(name) else each.low, each.high
+        elif power:
+            ranges[name] = _best_range(each, graph.activation_of(name).function, levels, power)
+        else:
+            ranges[name] = each.low, each.high
     return ranges
 
 

@@ -144,14 +144,13 @@ class _Search:
             layers = list(dict.fromkeys([*chosen, *analysis.with_readers(layer)]))
             if len(chosen) < len(layers) <= limit and misses < _MAX_MISSES and not self._is_enough(best):
                 tried = self._try_in_float(best, layers)
-                is_better = self._is_enough(tried) or tried.trial.error < (1 - _LEAST_GAIN) * best.trial.error
-                best, misses = (tried, 0) if is_better else (best, misses + 1)
+                best, misses = (tried, 0) if self._is_better(tried, best) else (best, misses + 1)
         if self._is_enough(best):
             return best
         # Go on in larger steps, and beyond the limit, to learn what the aim would take.
         for layers in analysis.growing_sets(ranked, best.scheme.float_layers):
             tried = self._try_in_float(best, layers)
-            if len(layers) <= limit and tried.trial.error < best.trial.error:
+            if len(layers) <= limit and self._is_better(tried, best):
                 best = tried
             if self._is_enough(tried):
                 break
@@ -165,6 +164,9 @@ class _Search:
 
     def _is_enough(self, tried: _Tried) -> bool:
         return tried.trial.estimated_drop <= self._aim
+
+    def _is_better(self, tried: _Tried, best: _Tried) -> bool:
+        return self._is_enough(tried) or tried.trial.error < (1 - _LEAST_GAIN) * best.trial.error
 
     def _try_in_float(self, like: _Tried, layers: Sequence[Layer]) -> _Tried:
         return self._try(replace(like.scheme, float_layers=layers))

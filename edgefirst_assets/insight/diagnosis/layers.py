@@ -22,7 +22,7 @@ from edgefirst_assets.models.spec import ModelSpec
 
 _SCREENED_FRAMES, _CLOSER_FRAMES, _CLOSER_LAYERS = 6, 30, 20
 _FLOAT_SHARE, _FEWEST_IN_FLOAT = 0.1, 4  # the usual limit, by the count of layers with weights
-_DROP_PER_SQUARED_ERROR = 0.4  # fitted to YOLOX-nano's AP under 20 quantisations
+_DROP_PER_SQUARED_ERROR = 0.6  # measured drops in AP give 0.3 for NanoDet, 0.4 for YOLOX and 0.9 for YOLOv5
 _UNEXPLAINED, _NEGLIGIBLE_ERROR = 0.25, 0.05
 _REMEDY = "To rank layers, give as the baseline the float file that went into the quantiser."
 
