@@ -2,7 +2,7 @@
 # Install the real tools that the interop tests and the benchmark run, each in a venv beside .venv:
 #   .venv-validator4  edgefirst-validator 4.2.1
 #   .venv-validator6  edgefirst-validator 6.0.9 and the edgefirst-client command
-#   .venv-onnx2tf     a converter from ONNX to TFLite
+#   .venv-onnx2tf     a converter from ONNX to TFLite, on Python 3.12, if micromamba is there
 #   .venv-torch       PyTorch, and with --peers timm, on top of everything in .venv
 #   .venv-board-onnx, .venv-board-tflite   a board: nothing but NumPy and one runtime
 #   .venv-board-old   a board with Python 3.8 and tflite_runtime, if micromamba is there to fetch that Python
@@ -67,6 +67,14 @@ fi
 if command -v micromamba >/dev/null && [ ! -x .venv-actionlint/bin/actionlint ]; then
     rm -rf .venv-actionlint
     micromamba create --quiet --yes --prefix "$PWD/.venv-actionlint" --channel conda-forge actionlint
+fi
+
+if command -v micromamba >/dev/null && [ ! -e .venv-onnx2tf/.installed ]; then
+    echo "Installing onnx2tf into .venv-onnx2tf"
+    rm -rf .venv-onnx2tf
+    micromamba create --quiet --yes --prefix "$PWD/.venv-onnx2tf" --channel conda-forge python=3.12 pip
+    .venv-onnx2tf/bin/python -m pip install --quiet --no-compile --disable-pip-version-check onnx2tf==2.6.9
+    : >.venv-onnx2tf/.installed
 fi
 
 install .venv-trackeval trackeval==1.3.0

@@ -14,7 +14,7 @@ from edgefirst_assets.quantization.graph import Activation, Array, Graph, attrib
 from edgefirst_assets.quantization.ranges import channel_extremes
 
 _KEEPS_CHANNELS = {"MaxPool", "AveragePool", "GlobalAveragePool", "Resize", "Identity"}
-_STEPS = 255  # the factors are multiples of one over this, which an 8-bit constant holds exactly
+_STEPS = 255  # the factors are multiples of one step, so that an 8-bit constant holds them exactly
 _LEAST_STEPS = 4
 _FLAT_BELOW = -6  # SiLU and hard swish are about zero from here down
 _UNEVEN = 4  # the further Mul pays only where the widest channel is this many times the median
@@ -78,7 +78,7 @@ def _readers_of(graph: Graph, tensor: str, first: int, channels: Mapping[str, in
 def _factors(
     graph: Graph, extremes: Array, activation: Activation, readers: Sequence[Reader]
 ) -> Array | None:
-    """Return a factor of at most 1 for each channel, or None if the channels are even enough."""
+    """Return a factor for each channel, or None if the channels are even enough."""
     lows = np.maximum(extremes[0], _FLAT_BELOW) if activation.gate else activation.function(extremes[0])
     reach = np.maximum(np.maximum(-lows, extremes[1]), 1e-12)
     if activation.gate and reach.max() < _UNEVEN * np.median(reach):
@@ -94,7 +94,8 @@ def _factors(
         strength = np.maximum(np.max(mixing, axis=0), 1e-12)
         shared = np.sqrt(reach / strength)
         factors = np.minimum(shared * np.max(factors / shared), 1)
-    return np.asarray(np.maximum(np.ceil(factors * _STEPS), _LEAST_STEPS) / _STEPS)
+    steps = np.maximum(np.ceil(factors * _STEPS), _LEAST_STEPS)
+    return np.asarray(steps / np.median(steps))  # a usual channel stays as it is, since a Concat may follow
 
 
 def _spread(factors: Array, first: int, weights: Array) -> Array:

@@ -1,22 +1,31 @@
-"""The manual's call of ONNX Runtime's quantiser, and ways to make one layer coarse."""
+"""A plain call of ONNX Runtime's quantiser, and ways to make one layer coarse."""
 
 import logging
+from pathlib import Path
 
 import numpy as np
 import onnx
 from onnx import numpy_helper
-
-from edgefirst_assets_tests.test_docs import ROOT, blocks
+from onnxruntime.quantization import CalibrationDataReader, quantize_static
 
 SPREAD = (0, 23, 56, 84, 103)  # convolutions of YOLOX-nano, from its stem to its head
 
 
-def quantise(*arguments, **options):
-    example = {}
-    exec(blocks(ROOT / "docs/diagnosis.md", "python")[0], example)
+class Frames(CalibrationDataReader):
+    def __init__(self, folder, input_name):
+        self.feeds = ({input_name: np.load(path)} for path in sorted(Path(folder).glob("*.npy")))
+
+    def get_next(self):
+        return next(self.feeds, None)
+
+
+def quantise(source, target, folder, **options):
+    model = onnx.load(source)
+    if model.opset_import[0].version < 13:
+        model = onnx.version_converter.convert_version(model, 13)
     logging.disable(logging.WARNING)
     try:
-        example["quantise"](*arguments, **options)
+        quantize_static(model, target, Frames(folder, model.graph.input[0].name), **options)
     finally:
         logging.disable(logging.NOTSET)
 

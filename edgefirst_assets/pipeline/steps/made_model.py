@@ -93,6 +93,7 @@ class ModelStep(ProjectStep):
             raise ModelError(f"`{self.model}` cannot be made from `{self.source.name}`: {error}") from error
         self.project.forget_models()
         if (now := self.inputs()) != inputs:
+            self._attempted = now  # or the converter would be run again and again
             raise ModelError(
                 f"While `{self.model}` was being made, its {changed_inputs(now, inputs)}. Run again, and "
                 "keep a converter from writing to a file that its command names."
