@@ -12,7 +12,7 @@ from benchmarks.measuring import CHECKOUT, COMMAND, SHARED, judge, measure
 from benchmarks.workloads import PHOTOS
 
 NNCF = [CHECKOUT / ".venv-nncf/bin/python", CHECKOUT / "benchmarks/nncf_peer.py"]
-NNCF_SECONDS = 240
+NNCF_SECONDS = 300
 MODELS = {  # the file, its settings, the metric, and the drop that is allowed
     "yolox-nano": (
         SHARED / "models/yolox_nano.onnx",
@@ -72,7 +72,7 @@ def _write_project(name: str, scratch: Path) -> Path:
     labels = LABELS
     if name == "resnet18":
         subprocess.run(
-            [CHECKOUT / ".venv-torch/bin/python", "-Wignore", "-c", EXPORT_RESNET], cwd=scratch, check=True
+            [CHECKOUT / ".venv-timm/bin/python", "-Wignore", "-c", EXPORT_RESNET], cwd=scratch, check=True
         )
         labels = scratch / "labels.txt"  # the reference list starts with a background class
         labels.write_text("\n".join((SHARED / "models/imagenet_labels.txt").read_text().splitlines()[1:]))
@@ -99,7 +99,7 @@ def _against_nncf(project: Path, metric: str, seconds: float, float_layers: int)
     )  # the variable turns its telemetry off
     if finished.returncode:
         raise SystemExit(f"NNCF failed:\n{finished.stderr[-3000:]}")
-    theirs = json.loads(finished.stdout)
+    theirs = json.loads(finished.stdout.splitlines()[-1])
     command = [
         COMMAND,
         "val",

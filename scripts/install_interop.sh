@@ -3,7 +3,7 @@
 #   .venv-validator4  edgefirst-validator 4.2.1
 #   .venv-validator6  edgefirst-validator 6.0.9 and the edgefirst-client command
 #   .venv-onnx2tf     a converter from ONNX to TFLite, on Python 3.12, if micromamba is there
-#   .venv-torch       PyTorch, and with --peers timm, on top of everything in .venv
+#   .venv-torch       PyTorch, on top of everything in .venv
 #   .venv-board-onnx, .venv-board-tflite   a board: nothing but NumPy and one runtime
 #   .venv-board-old   a board with Python 3.8 and tflite_runtime, if micromamba is there to fetch that Python
 #   .venv-trackeval   TrackEval, which wants the desktop build of OpenCV
@@ -11,6 +11,7 @@
 #   .venv-cleanlab    cleanlab, with --peers only, since just the benchmark compares with it
 #   .venv-profiler    edgefirst-profiler, likewise
 #   .venv-sahi        SAHI, likewise
+#   .venv-timm        timm, from micromamba, likewise
 #   .venv-nncf        NNCF, on top of everything in .venv, likewise
 # A venv that already has what is asked for is left alone. Run `make install` first.
 set -eu
@@ -85,7 +86,7 @@ install .venv-trackeval trackeval==1.3.0
 install .venv-torch torch==2.13.0
 on_top_of_main_venv .venv-torch
 if [ "${1:-}" = --peers ]; then
-    .venv-torch/bin/python -m pip install --quiet --no-compile --disable-pip-version-check torch==2.13.0 timm==1.0.32
+    [ -d .venv-timm ] || micromamba create --quiet --yes --prefix "$PWD/.venv-timm" --channel conda-forge timm pytorch-cpu onnx
     install .venv-nncf nncf==3.4.0 "$(as_in_main_venv numpy)"
     on_top_of_main_venv .venv-nncf
 fi
