@@ -31,6 +31,10 @@ def main(seconds):
     source, images = project.model("float"), read_calibration(Path("store/calibration/int8.arrow"))[1]
     settings = replace(source.settings, input=source.settings.input.model_copy(update={"dtype": "float32"}))
     like, model = replace(source, settings=settings), load_float_graph(source.file, 13).model
+    for node in model.graph.node:  # NNCF cannot remove a needless Cast that gives an output
+        if node.op_type == "Cast" and node.output[0] == model.graph.output[0].name:
+            node.op_type = "Identity"
+            del node.attribute[:]
     frames = [fit_image(rgb, Recipe(*rgb.shape[1::-1])) for rgb in images]
     started, latest = time.perf_counter(), {}
     exact = predict_with(model.SerializeToString(), like, frames)

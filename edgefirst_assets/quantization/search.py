@@ -27,7 +27,7 @@ from edgefirst_assets.models.probing import tensor_settings
 from edgefirst_assets.models.spec import ModelSpec
 from edgefirst_assets.quantization.bias import bias_shifts
 from edgefirst_assets.quantization.equalization import equalized
-from edgefirst_assets.quantization.graph import load_float_graph
+from edgefirst_assets.quantization.graph import Graph, load_float_graph
 from edgefirst_assets.quantization.qdq import Scheme
 from edgefirst_assets.quantization.ranges import choose_ranges, histograms_of
 
@@ -69,14 +69,16 @@ def quantize(
     `frames` are H x W x 3 RGB images at the size of the source's input.
     """
     search = _Search(source, frames, config, aim, track)
-    best = search.all_in_int8()
-    if best.trial.estimated_drop > aim:
-        best = search.with_float_layers(best)
-    trials = [replace(each, chosen=each is best.trial) for each in search.trials]
-    return Outcome(best.model, trials, best.scheme.float_nodes)
+    search.try_all_in_int8()
+    if not search.meets_aim(search.best):
+        search.try_float_layers()
+    trials = [replace(each, chosen=each is search.best.trial) for each in search.trials]
+    return Outcome(search.best.model, trials, search.best.scheme.float_nodes)
 
 
 class _Search:
+    best: _Tried
+
     def __init__(
         self,
         source: ModelSpec,
@@ -103,58 +105,52 @@ class _Search:
                 "it finds nothing on the calibration frames. Check its settings, or add frames with objects."
             )
 
-    def all_in_int8(self) -> _Tried:
-        best: list[_Tried] = []
+    def meets_aim(self, tried: _Tried) -> bool:
+        return tried.trial.estimated_drop <= self._aim
 
-        def schemes() -> Iterator[Scheme]:
-            for words, graph in {
-                "": self._graph,
-                ", equalisation": equalized(self._graph, self._images),
-            }.items():
-                if not words or graph is not self._graph:
-                    histograms = histograms_of(graph, self._images)
-                    for method, power in _RANGE_METHODS.items():
-                        yield Scheme(
-                            method + words, graph, choose_ranges(graph, histograms, self._levels, power)
-                        )
-            yield self._with_bias_correction(best[0].scheme)
+    def try_all_in_int8(self) -> None:
+        count = 2 * len(_RANGE_METHODS) + 1
+        for tried in self._track(map(self._try, self._int8_schemes()), "trying int8 methods", count):
+            if len(self.trials) == 1 or tried.trial.error < self.best.trial.error:
+                self.best = tried
 
-        for tried in self._track(
-            map(self._try, schemes()), "trying int8 methods", 2 * len(_RANGE_METHODS) + 1
-        ):
-            best = [min([*best, tried], key=lambda each: each.trial.error)]
-        return best[0]
-
-    def with_float_layers(self, best: _Tried) -> _Tried:
+    def try_float_layers(self) -> None:
         """Leave the worst layers in float, as far as that helps and is allowed."""
-        with tempfile.TemporaryDirectory() as folder:
-            paths = Path(folder, "float.onnx"), Path(folder, "int8.onnx")
-            for path, content in zip(
-                paths, (best.scheme.graph.model.SerializeToString(), best.model), strict=True
-            ):
-                path.write_bytes(content)
-            pair = QuantizedPair(*paths)
+        pair, limit, misses = self._pair(), self._config.max_float_layers, 0
+        limit = usual_float_limit(pair) if limit is None else limit
         analysis = LayerAnalysis(pair, self._like, self._frames, self._exact)
         ranked = [layer for layer, _ in analysis.ranked(self._track)]
-        limit, misses = self._config.max_float_layers, 0
-        limit = usual_float_limit(pair) if limit is None else limit
-        candidates = ranked[: limit and limit + _MAX_MISSES]
+        candidates = ranked[: limit + _MAX_MISSES] if limit else []
         for layer in self._track(candidates, "trying layers in float", len(candidates)):
-            chosen = best.scheme.float_layers
+            if misses == _MAX_MISSES or self.meets_aim(self.best):
+                continue  # so that the progress bar ends
+            chosen = self.best.scheme.float_layers
             layers = list(dict.fromkeys([*chosen, *analysis.with_readers(layer)]))
-            if len(chosen) < len(layers) <= limit and misses < _MAX_MISSES and not self._is_enough(best):
-                tried = self._try_in_float(best, layers)
-                best, misses = (tried, 0) if self._is_better(tried, best) else (best, misses + 1)
-        if self._is_enough(best):
-            return best
-        # Go on in larger steps, and beyond the limit, to learn what the aim would take.
-        for layers in analysis.growing_sets(ranked, best.scheme.float_layers):
-            tried = self._try_in_float(best, layers)
-            if len(layers) <= limit and self._is_better(tried, best):
-                best = tried
-            if self._is_enough(tried):
-                break
-        return best
+            if len(chosen) < len(layers) <= limit:
+                misses = 0 if self._try_in_float(layers, limit) is self.best else misses + 1
+        if not self.meets_aim(self.best):
+            # Go on in larger steps, and beyond the limit, to learn what the aim would take.
+            for layers in analysis.growing_sets(ranked, self.best.scheme.float_layers):
+                if self.meets_aim(self._try_in_float(layers, limit)):
+                    break
+
+    def _int8_schemes(self) -> Iterator[Scheme]:
+        yield from self._range_schemes(self._graph, "")
+        if (even := equalized(self._graph, self._images)) is not self._graph:
+            yield from self._range_schemes(even, ", equalisation")
+        yield self._with_bias_correction(self.best.scheme)
+
+    def _range_schemes(self, graph: Graph, suffix: str) -> Iterator[Scheme]:
+        histograms = histograms_of(graph, self._images)
+        for method, power in _RANGE_METHODS.items():
+            yield Scheme(method + suffix, graph, choose_ranges(graph, histograms, self._levels, power))
+
+    def _pair(self) -> QuantizedPair:
+        with tempfile.TemporaryDirectory() as folder:
+            exact, rounded = Path(folder, "float.onnx"), Path(folder, "int8.onnx")
+            exact.write_bytes(self.best.scheme.graph.model.SerializeToString())
+            rounded.write_bytes(self.best.model)
+            return QuantizedPair(exact, rounded)
 
     def _with_bias_correction(self, scheme: Scheme) -> Scheme:
         shifts = bias_shifts(
@@ -162,14 +158,13 @@ class _Search:
         )
         return replace(scheme, method=f"{scheme.method}, bias correction", shifts=shifts)
 
-    def _is_enough(self, tried: _Tried) -> bool:
-        return tried.trial.estimated_drop <= self._aim
-
-    def _is_better(self, tried: _Tried, best: _Tried) -> bool:
-        return self._is_enough(tried) or tried.trial.error < (1 - _LEAST_GAIN) * best.trial.error
-
-    def _try_in_float(self, like: _Tried, layers: Sequence[Layer]) -> _Tried:
-        return self._try(replace(like.scheme, float_layers=layers))
+    def _try_in_float(self, layers: Sequence[Layer], limit: int) -> _Tried:
+        """Try the best scheme with these layers in float, and keep that if it is allowed and helps."""
+        tried = self._try(replace(self.best.scheme, float_layers=layers))
+        helps = self.meets_aim(tried) or tried.trial.error < (1 - _LEAST_GAIN) * self.best.trial.error
+        if helps and len(layers) <= limit:
+            self.best = tried
+        return tried
 
     def _try(self, scheme: Scheme) -> _Tried:
         model = scheme.quantized(self._config)

@@ -66,7 +66,9 @@ def _describe(name: str, source: ModelSpec, trials: "list[Trial]", aim: float) -
         return f"{made} meets the aim of {aim:g}."
     enough = [each.float_layers for each in trials if each.estimated_drop <= aim]
     remedy = (
-        f"`max_float_layers = {min(enough)}` would meet it" if enough else "Nothing that was tried meets it"
+        f"That would take about `max_float_layers = {min(enough)}`"
+        if enough
+        else "Nothing that was tried meets it"
     )
     return f"{made} misses the aim of {aim:g}. {remedy}."
 
