@@ -113,7 +113,11 @@ def test_a_coarse_layer_of_yolox_is_named_before_finely_rounded_ones(yolox, inde
 
 
 @pytest.mark.slow
-def test_the_advice_mends_yolox(yolox):
+def test_the_advice_mends_yolox_within_half_of_the_gates_limit(yolox):
+    rules = 'rules = [{ metric = "box.ap", max_drop = 0.02 }]'
+    yolox.config.write_text(
+        f'{yolox.config.read_text()}[gate]\ncandidate = "twin"\nbaseline = "float"\n{rules}'
+    )
     yolox.quantise(per_channel=True)
     finished = run_command(["edgefirst-assets", "diagnose", "twin", "float", "--json"], yolox.folder)
     found = json.loads(finished.stdout[finished.stdout.index("{") :])
@@ -126,7 +130,7 @@ def test_the_advice_mends_yolox(yolox):
     mended = json.loads(finished.stdout[finished.stdout.index("{") :])["metrics"]["twin"]["box.ap"]
     assert mended >= found["baseline_value"] - 0.015
     foretold = next(each["value"] for each in found["mends"] if each["nodes"] == found["leave_in_float"])
-    assert mended == pytest.approx(foretold, abs=0.01)
+    assert mended == pytest.approx(foretold, abs=0.01) and foretold >= found["baseline_value"] - 0.01
 
 
 @pytest.mark.slow

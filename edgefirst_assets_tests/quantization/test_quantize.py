@@ -221,7 +221,8 @@ def test_the_tutorial_on_yolox(shared, tmp_path):
     (tmp_path / "models").mkdir()
     for name, file in {"float.onnx": "yolox_nano.onnx", "classes.txt": "coco_labels.txt"}.items():
         (tmp_path / "models" / name).symlink_to(shared / "models" / file)
-    (tmp_path / "edgefirst-assets.toml").write_text("".join(blocks(tutorial, "toml")) + 'scope = "recorded"')
+    config = "".join(blocks(tutorial, "toml")).replace("max_drop = 0.02", "max_drop = 0.01")
+    (tmp_path / "edgefirst-assets.toml").write_text(f'{config}scope = "recorded"')
     for line in blocks(tutorial, "sh")[-1].splitlines():
         finished = run_command(shlex.split(line, comments=True), tmp_path)
         assert finished.returncode == 0, finished.stdout
