@@ -28,9 +28,8 @@ def diagnose(project: Project, candidate: str, baseline: str) -> "tuple[Accuracy
     for plan in sample.plans:
         for model in models:
             _bring_up_to_date(plan, model.name)
-    return drop_on(sample, *models), _ranking(
-        Sample(project, sample.plans, _FRAMES_FOR_LAYERS), *models, project.config
-    )
+    few = Sample(project, sample.plans, _FRAMES_FOR_LAYERS)
+    return drop_on(sample, *models), _ranking(few, *models, project.config)
 
 
 def _bring_up_to_date(plan: Plan, model: str) -> None:

@@ -138,12 +138,11 @@ def export_model(project: Project, name: str, out: Path) -> str:
     if out.suffix.lower() != model.file.suffix.lower():
         raise ConfigError(f"`{name}` is a {model.file.suffix} file. Give {out} that suffix.")
     runs = {run.id: run for run in History(project.store).runs()}
-    known = {each.hash for run in runs.values() for each in run.models.values()}
     check_output(
         out,
         project.config_path,
-        is_replaceable=lambda path: path.is_file() and sha256_of(path) in known,
-        kind="a model that this project has judged",
+        is_replaceable=lambda path: path.is_file() and sha256_of(path) == model.audit["sha256"],
+        kind="the same model",
         inputs=[(model.file, f"the model `{name}`")],
     )
     stamp = StoredFile(project.store, project.store.metrics).stamp()

@@ -105,9 +105,8 @@ def _model(
     def table_of(name: str) -> dict[str, Any]:
         if not (config_path and base.models[name].made_suffix):
             return base.models[name].given()
-        made = Project(config_path, base).model(
-            name
-        )  # the project's file, not one that is calibrated on `data`
+        # Take the project's file. Making it again would calibrate on the folder that is to be scored.
+        made = Project(config_path, base).model(name)
         made.check_usable()
         return made.config.given()
 

@@ -1,5 +1,7 @@
 """A model's table in the config."""
 
+import os
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, JsonValue, StrictBool, model_validator
@@ -83,6 +85,12 @@ class ConvertConfig(Table):
 
     def uses(self, placeholder: str) -> bool:
         return any(f"{{{placeholder}}}" in word for word in self.command)
+
+    def files_in(self, folder: Path) -> list[str]:
+        """Return the command's words, or their values after `=`, that name a file as seen from `folder`."""
+        parts = (part for word in self.command for part in (word, word.partition("=")[2]))
+        # Path.is_file would raise for a word that is too long for a name.
+        return [part for part in parts if os.path.isfile(folder / part)]  # noqa: PTH113
 
     @model_validator(mode="after")
     def _names_its_target(self) -> Self:

@@ -203,14 +203,9 @@ class Config(Table):
     @property
     def aimed_drop(self) -> float:
         """The drop that quantising aims for. Half of the gate's limit leaves room for its interval."""
-        rules = (
-            each
-            for each in (self.gate.rules if self.gate else ())
-            if not each.metric.startswith(_NOT_FRACTIONS)
-        )
-        return (
-            min((each.max_drop for each in rules if each.max_drop is not None), default=_USUAL_MAX_DROP) / 2
-        )
+        rules = [each for each in self.gate.rules if each.max_drop is not None] if self.gate else []
+        limits = (each.max_drop or 0 for each in rules if not each.metric.startswith(_NOT_FRACTIONS))
+        return min(limits, default=_USUAL_MAX_DROP) / 2
 
     @property
     def has_sessions_in_a_bucket(self) -> bool:

@@ -6,6 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
+from pydantic import ValidationError
+
 from edgefirst_assets.config import ModelConfig
 from edgefirst_assets.errors import (
     BoardChangedError,
@@ -175,7 +177,11 @@ def resolve_made(name: str, config: ModelConfig, memo: Memo, source: ModelSpec, 
     own = {key: value for key, value in config.given().items() if key not in ("from", "quantize", "convert")}
     if isinstance(own.get("tiles"), dict) or own.get("tiles") is True:
         own["tiles"] = (inherited["tiles"] or {}) | ({} if own["tiles"] is True else own["tiles"])
-    as_file = ModelConfig.model_validate(inherited | own | {"path": path})
+    try:
+        as_file = ModelConfig.model_validate(inherited | own | {"path": path})
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise ConfigError(": ".join([*map(str, first["loc"][:1]), first["msg"]]) + ".") from None
     if path.exists() and not source.error:
         return replace(resolve_model(name, as_file, memo), is_made=True)
     unmade = replace(source, name=name, config=as_file, is_made=True, board=None, model_info=None)

@@ -13,11 +13,7 @@ from edgefirst_assets.config import ConvertConfig
 from edgefirst_assets.errors import ModelError
 from edgefirst_assets.models.boards.link import printable, without_arguments
 
-_LAST_LINES, _LAST_BYTES = 12, 2000
-
-
-def names_a_file(folder: Path, word: str) -> bool:
-    return os.path.isfile(folder / word)  # noqa: PTH113  Path.is_file raises if the word is too long
+_LAST_LINES, _LINE_LENGTH, _LAST_BYTES = 12, 300, 100_000
 
 
 def run_converter(config: ConvertConfig, paths: Mapping[str, Path], folder: Path) -> None:
@@ -33,10 +29,10 @@ def run_converter(config: ConvertConfig, paths: Mapping[str, Path], folder: Path
         log.seek(max(0, log.seek(0, os.SEEK_END) - _LAST_BYTES))
         output = log.read().decode(errors="replace")
     # An argument may be a licence key. Files and placeholders are no secret.
-    secrets = [
-        "" if placeholder.search(word) or names_a_file(folder, word) else word for word in config.command
-    ]
-    lines = [printable(line) for line in without_arguments(output, secrets).splitlines() if line.strip()]
+    files = config.files_in(folder)
+    secrets = ["" if placeholder.search(word) or word in files else word for word in config.command]
+    lines = without_arguments(output, secrets).splitlines()
+    lines = [printable(line[-_LINE_LENGTH:]) for line in lines if line.strip()]
     last = "\n".join(["Its last lines:", *lines[-_LAST_LINES:]]) if lines else "It printed nothing."
     raise ModelError(f"{Path(command[0]).name} {problem}. Any earlier model is kept. {last}")
 

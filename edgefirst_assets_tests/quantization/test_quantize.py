@@ -121,6 +121,7 @@ def test_options_on_a_tiled_float16_model(workshop, no_report, options):
         (MODEL + "quantize = true", "name the float model in `from`"),
         (MODEL + INT8 + 'path = "toy.onnx"', "cannot have `path`"),
         (MODEL + INT8.replace("true", "{ max_float_layer = 1 }"), "Did you mean `max_float_layers`"),
+        (MODEL + INT8 + "threshold = 25", "threshold: Input should be less than or equal to 1"),
         (MODEL.replace(".onnx", ".tflite") + INT8, "needs an ONNX model"),
         ('[models.toy]\npredictions = "m"\n' + INT8, "is not one model file"),
         (
@@ -174,7 +175,7 @@ def test_commands_take_the_judged_file(workshop, command, tmp_path):
     assert "`quantize` has searched" in call("diagnose", "int8", "toy")[1]
     assert "which no command changes" in call("export", "model", "int8", workshop.folder / "toy.onnx")[1]
     out.write_text("mine")
-    assert "is not a model that this project has judged" in call("export", "model", "int8", out)[1]
+    assert "is not the same model" in call("export", "model", "int8", out)[1]
     shutil.copy(workshop.folder / "toy.onnx", made_file(workshop))
     assert "No current result covers" in call("export", "model", "int8", tmp_path / "other.onnx")[1]
 

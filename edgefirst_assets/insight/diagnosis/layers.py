@@ -85,9 +85,8 @@ class LayerAnalysis:
         chosen, limit, size = dict.fromkeys(start), usual_float_limit(self._pair), len(start)
         for layer in ranked:
             chosen |= dict.fromkeys(self.with_readers(layer) if len(chosen) < limit else [layer])
-            if len(chosen) > (size if size < limit else 1.5 * size) or (
-                layer is ranked[-1] and len(chosen) > size
-            ):
+            takes_any_step = size < limit or layer is ranked[-1]
+            if len(chosen) > (size if takes_any_step else 1.5 * size):
                 size = len(chosen)
                 yield list(chosen)
 

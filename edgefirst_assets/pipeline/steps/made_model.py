@@ -13,7 +13,6 @@ from edgefirst_assets.pipeline.project_step import ProjectStep
 from edgefirst_assets.pipeline.step import Built, Plan
 from edgefirst_assets.pipeline.steps.calibration import needs_calibration
 from edgefirst_assets.pipeline.stored import StoredFile, Work, changed_inputs
-from edgefirst_assets.quantization.converter import names_a_file
 from edgefirst_assets.storage.hashing import hash_value
 from edgefirst_assets.storage.store import Stamp, publish
 
@@ -71,8 +70,7 @@ class ModelStep(ProjectStep):
         convert, folder = self.config.convert, self.project.config_path.parent
         assert convert is not None
         words = [word.removeprefix(f"{folder}{os.sep}") for word in convert.command]
-        parts = (part for word in words for part in (word, word.partition("=")[2]))
-        files = [folder / part for part in parts if names_a_file(folder, part)]
+        files = [folder / name for name in convert.files_in(folder)]
         return {
             "command": hash_value([words, convert.suffix, convert.images]),
             "converter's files": hash_value(list(map(self.project.store.memo.file_hash, files))),

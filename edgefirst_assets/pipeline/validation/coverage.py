@@ -45,8 +45,8 @@ def project_coverage(project: Project, statuses: Mapping[str, SessionStatus]) ->
 def nothing_to_score(project: Project, statuses: Mapping[str, SessionStatus], leaks: Leaks) -> list[str]:
     if project.models and leaks.left_out and not leaks.scored:
         return [
-            "No labelled frame is left to score, because each is also a training or calibration frame. Add "
-            "sessions that the model has not seen."
+            "No labelled frame is left to score, because each is also a training frame or was used to "
+            "calibrate. Add sessions that the model has not seen."
         ]
     labelled = [status.facts for status in statuses.values() if status.facts and status.facts.labelled]
     if not project.models or not labelled or any(facts.scored_frames(project.config) for facts in labelled):
