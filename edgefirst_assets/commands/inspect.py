@@ -33,7 +33,7 @@ def inspect_model(
     with tempfile.TemporaryDirectory() as scratch:  # looking at a model must not leave a store behind
         parent = project.model(model.from_) if model.from_ else None
         spec = project.resolve(name, model, Memo(Path(scratch)), parent)
-    if spec.is_made and not spec.error:
+    if spec.awaits_its_file and not spec.error:
         spec.check_usable()
     if spec.board and spec.board.machine and project.store.memo.folder.is_dir():
         replace(spec.board, memo=project.store.memo).remember(spec.board.machine)

@@ -81,10 +81,15 @@ class ModelSpec:
         """Whether the board's identity has changed since this model was resolved."""
         return self.board is not None and self.board.last_seen() not in (None, self.board.machine)
 
+    @property
+    def awaits_its_file(self) -> bool:
+        """Whether a step has yet to make this model's file."""
+        return self.is_made and not self.files
+
     def check_usable(self) -> None:
         if self.error:
             raise ModelError(self.error)
-        if self.is_made and not self.files:
+        if self.awaits_its_file:
             raise ModelError(f"Model `{self.name}` has not been made yet. `edgefirst-assets run` makes it.")
 
     def explain(self, problem: object) -> str:

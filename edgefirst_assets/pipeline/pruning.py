@@ -14,7 +14,7 @@ from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.project_step import ProjectStep
 from edgefirst_assets.pipeline.status import State, Statuses
 from edgefirst_assets.pipeline.step import Step
-from edgefirst_assets.pipeline.stored import StoredFile
+from edgefirst_assets.pipeline.stored import StoredFile, companions_of
 from edgefirst_assets.results.history import History
 from edgefirst_assets.storage.store import DROPPED_SUFFIX, PARTIAL_SUFFIX, UNFINISHED_SUFFIX, Store
 
@@ -119,13 +119,8 @@ def _leftovers(store: Store, suffix: str) -> Iterator[tuple[Path, str | None]]:
 def _companions(store: Store, path: Path) -> list[Path]:
     """Return the files that were published with an output, and are still as they were."""
     stamp = StoredFile(store, path).stamp() if path.suffix == ".arrow" else None
-    files = {
-        store.root / name: content
-        for name, content in (stamp.summary.get("companions", {}) if stamp else {}).items()
-    }
-    return [
-        file for file, content in files.items() if file.is_file() and store.memo.file_hash(file) == content
-    ]
+    companions = companions_of(store, stamp) if stamp else {}
+    return [store.root / name for name, is_intact in companions.items() if is_intact]
 
 
 def _is_ours(store: Store, path: Path) -> bool:

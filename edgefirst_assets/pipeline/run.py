@@ -47,9 +47,7 @@ class ProjectRun:
     statuses: Statuses
     listed_at: float  # when the sessions' files were listed, by time.monotonic
     work: dict[str, int]  # how many sessions were run, and how many frames were decoded, inferred and scored
-    failures: dict[
-        str, str
-    ]  # of the project steps that sessions depend on, which are not tried twice in a run
+    failures: dict[str, str]  # by project step, so that a failed one is not tried twice in a run
     conclusion: Conclusion | None = None  # None if the verdict was left to the caller
 
     def is_recent(self) -> bool:

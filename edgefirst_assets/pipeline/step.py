@@ -19,7 +19,7 @@ from edgefirst_assets.errors import (
 )
 from edgefirst_assets.pipeline.failures import Failure, update_failure
 from edgefirst_assets.pipeline.project import Project
-from edgefirst_assets.pipeline.stored import StoredFile, Work, changed_inputs
+from edgefirst_assets.pipeline.stored import StoredFile, Work, changed_inputs, companions_of
 from edgefirst_assets.storage.hashing import hash_value
 from edgefirst_assets.storage.store import UNFINISHED_SUFFIX, Stamp, partial_file, publish
 
@@ -165,9 +165,8 @@ class Step(ABC):
         if stamp.inputs != inputs:
             return changed_inputs(inputs, stamp.inputs)
         # Companion files are published just before the output, whose stamp holds their hashes.
-        for name, content in stamp.summary.get("companions", {}).items():
-            path = self.project.store.root / name
-            if not path.is_file() or self.project.store.memo.file_hash(path) != content:
+        for name, is_intact in companions_of(self.project.store, stamp).items():
+            if not is_intact:
                 return f"{name} is missing or damaged"
         return None
 

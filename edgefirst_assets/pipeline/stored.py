@@ -54,3 +54,11 @@ class Work:
 
     built: int = 0
     reused: int = 0
+
+
+def companions_of(store: Store, stamp: Stamp) -> dict[str, bool]:
+    """Return the store paths of the files published with an output, and whether each is still as it was."""
+    return {
+        name: (path := store.root / name).is_file() and store.memo.file_hash(path) == content
+        for name, content in stamp.summary.get("companions", {}).items()
+    }

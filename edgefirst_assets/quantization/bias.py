@@ -16,10 +16,8 @@ def bias_shifts(
 ) -> dict[str, Array]:
     """Return, by node name, how much rounding its weights and its input raises each channel's mean."""
     nodes = [node for node in filter(graph.is_plain_convolution, graph.nodes) if node.input[0] in ranges]
-    means, shifts = (
-        _channel_means(graph, {node.input[0]: ranges[node.input[0]] for node in nodes}, images, levels),
-        {},
-    )
+    inputs = {node.input[0]: ranges[node.input[0]] for node in nodes}
+    means, shifts = _channel_means(graph, inputs, images, levels), {}
     for node in nodes:
         weights = graph.grouped_weights(node)
         reach = np.abs(weights).max(axis=(2, 3) if per_channel else None, keepdims=True)

@@ -42,9 +42,8 @@ class Truths:
     classes: pl.DataFrame
     tasks: frozenset[str] = frozenset()  # the tasks that the model predicts
     has_lines: bool = False
-    before_zones: "Truths | None" = (
-        None  # with all objects, since the pixels of any may be in the scored area
-    )
+    # This keeps every object, since the pixels of any may lie in the scored area.
+    before_zones: "Truths | None" = None
 
     @property
     def has_objects(self) -> bool:

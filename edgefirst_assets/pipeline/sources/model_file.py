@@ -50,7 +50,7 @@ class FileSource(PredictionSource):
         )
 
     def needs_cache(self) -> bool:
-        return (self.model.is_made and not self.model.files) or self.why_stale(self.inputs()) is not None
+        return self.model.awaits_its_file or self.why_stale(self.inputs()) is not None
 
     def explain_crash(self, cause: str) -> str:
         return self.model.explain(f"{cause} The model file may be damaged: export or copy it again.")

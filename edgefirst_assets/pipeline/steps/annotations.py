@@ -67,10 +67,8 @@ class AnnotationsStep(Step):
         return summary.last_change
 
     def own_inputs(self) -> dict[str, str]:
-        _ = (
-            self.attributes,
-            self.zones,
-        )  # not part of the key, but a faulty session.toml must fail the session
+        # These are not part of the key, but a faulty session.toml must fail the session.
+        _ = self.attributes, self.zones
         source, config, memo = self.project.source(self.session), self.project.config, self.project.store.memo
         return fingerprint(source, self.listing_summary, config, memo, deadline=self.plan.deadline)
 

@@ -21,7 +21,7 @@ def needs_calibration(model: ModelConfig) -> bool:
 
 
 class CalibrationStep(ProjectStep):
-    """It holds the frames' pixels and its key leaves out the sessions, so they may come and go."""
+    """The output holds the frames' pixels, and its key leaves out the sessions, so those may come and go."""
 
     group = "models"
     path = "calibration/{model}.arrow"

@@ -34,7 +34,7 @@ from edgefirst_assets.storage.hashing import hash_bytes, hash_value
 from edgefirst_assets.storage.store import Stamp
 from edgefirst_assets.storage.tables import read_table, write_table
 
-WANTED_FRAMES, FEWEST_FRAMES = 128, 32
+_WANTED_FRAMES, FEWEST_FRAMES = 128, 32
 _MAX_SCORED_SHARE = 0.25
 _SHORTLIST_FACTOR = 3  # frames examined for each frame requested
 _MIN_SIZE = (32, 32)
@@ -55,7 +55,7 @@ def build_calibration(
     spare = max(int(_MAX_SCORED_SHARE * len(scored)), unscored.is_empty())
     chosen = pl.concat(
         [
-            pick_varied(project, unscored, WANTED_FRAMES),
+            pick_varied(project, unscored, _WANTED_FRAMES),
             pick_varied(project, scored, min(spare, max(0, FEWEST_FRAMES - len(unscored)))),
         ]
     ).sort("row")

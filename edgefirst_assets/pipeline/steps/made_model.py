@@ -20,7 +20,7 @@ _QUANTIZATION_VERSION = 1  # raise it when the same inputs would give another mo
 
 
 class ModelStep(ProjectStep):
-    """Its table lists what the search tried, and the model's file is its companion."""
+    """The output is a table of the search's trials. The model's file is published with it."""
 
     group = "models"
     path = "made_models/{model}.arrow"

@@ -10,7 +10,6 @@ from edgefirst_assets.insight.settings import roles_of
 from edgefirst_assets.pipeline.names import DRIFT, LABEL_SUSPECTS, calibration_name, model_name
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.status import State, Statuses, StepStatus, each_step
-from edgefirst_assets.pipeline.steps.calibration import CalibrationStep
 from edgefirst_assets.pipeline.steps.calibration_builder import FEWEST_FRAMES
 from edgefirst_assets.pipeline.steps.drift_builder import session_entries, stored_profiles
 from edgefirst_assets.results.run_result import Advisory, AdvisoryResult, Insight
@@ -48,14 +47,6 @@ def insight_of(project: Project, statuses: Statuses, project_steps: Mapping[str,
             if (step := project_steps.get(model_name(name))) and (stamp := step.stamp())
         },
     )
-
-
-def pinned_contents(project_steps: Mapping[str, StepStatus]) -> set[str]:
-    """Return the content hashes of the frames that the project's own models are calibrated on."""
-    steps = (each.step for each in project_steps.values() if isinstance(each.step, CalibrationStep))
-    return {
-        content for step in steps if (stamp := step.output.stamp()) for content in stamp.summary["contents"]
-    }
 
 
 def _made_model(

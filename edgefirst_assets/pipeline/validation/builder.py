@@ -41,7 +41,7 @@ from edgefirst_assets.pipeline.status import (
 )
 from edgefirst_assets.pipeline.steps.session_metrics_builder import scoring_settings
 from edgefirst_assets.pipeline.stored import StoredFile
-from edgefirst_assets.pipeline.validation.advisory import advisories, insight_of, pinned_contents
+from edgefirst_assets.pipeline.validation.advisory import advisories, insight_of
 from edgefirst_assets.pipeline.validation.audit import audit_record, record_of
 from edgefirst_assets.pipeline.validation.coverage import nothing_to_score, project_coverage
 from edgefirst_assets.pipeline.validation.footage import footage_of
@@ -81,7 +81,7 @@ def build_validation(
     statuses = {name: status.reworded(shorten) for name, status in statuses.items()}
     project_steps = {name: status.reworded(shorten) for name, status in project_steps.items()}
     departures = [shorten(each) for each in project.departures_from_set]
-    leaks = find_leaks(project, statuses, pinned_contents(project_steps))
+    leaks = find_leaks(project, statuses, project_steps)
     origins, unknown_origins = find_origins(project, statuses, leaks)
     incomplete = [
         *departures,
