@@ -72,7 +72,7 @@ def _write_project(name: str, scratch: Path) -> Path:
     labels = LABELS
     if name == "resnet18":
         subprocess.run(
-            [CHECKOUT / ".venv-timm/bin/python", "-Wignore", "-c", EXPORT_RESNET], cwd=scratch, check=True
+            [CHECKOUT / ".venv-makers/bin/python", "-Wignore", "-c", EXPORT_RESNET], cwd=scratch, check=True
         )
         labels = scratch / "labels.txt"  # the reference list starts with a background class
         labels.write_text("\n".join((SHARED / "models/imagenet_labels.txt").read_text().splitlines()[1:]))

@@ -72,7 +72,7 @@ class Footages:
             self._frames.slice(*self._spans[index]).with_columns(session=pl.lit(n, pl.Int32))
             for n, index in enumerate(members)
         )
-        return Footage(sessions, frames, labelled=[each.name for each in sessions[:LABELLED]])
+        return Footage(sessions, frames.with_columns(labelled=pl.col("session") < LABELLED))
 
 
 def _summary(model, gate, sessions):

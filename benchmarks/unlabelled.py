@@ -60,12 +60,12 @@ class _Source:
         pixels = cached_pixels(self._cache, ids)
         if change:
             changed = ((_CHANGES[change][1](image), transform) for image, transform in pixels)
-            return profile_of(frames, pixel_stats(changed), {}, None)[1]
+            return profile_of(frames, pixel_stats(changed), {}, None)[1]()
         results = {
             name: detected([rows], frames, DetectionFilter(Thresholds(), {}, None))
             for name, rows in self._results.items()
         }
-        return profile_of(frames, pixel_stats(pixels), results, "v8")[1]
+        return profile_of(frames, pixel_stats(pixels), results, "v8")[1]()
 
 
 _Deal = list[tuple[_Source, np.ndarray]]  # sessions, of which the first is the new one

@@ -8,10 +8,11 @@
 #   .venv-board-old   a board with Python 3.8 and tflite_runtime, if micromamba is there to fetch that Python
 #   .venv-trackeval   TrackEval, which wants the desktop build of OpenCV
 #   .venv-actionlint  actionlint, which checks the manual's GitHub workflow, if micromamba is there
+#   .venv-labelling   Datumaro and Label Studio's SDK
+#   .venv-makers      Ultralytics, timm, torchvision and Transformers, if micromamba is there
 #   .venv-cleanlab    cleanlab, with --peers only, since just the benchmark compares with it
 #   .venv-profiler    edgefirst-profiler, likewise
 #   .venv-sahi        SAHI, likewise
-#   .venv-timm        timm, from micromamba, likewise
 #   .venv-nncf        NNCF, on top of everything in .venv, likewise
 # A venv that already has what is asked for is left alone. Run `make install` first.
 set -eu
@@ -78,6 +79,15 @@ if command -v micromamba >/dev/null && [ ! -e .venv-onnx2tf/.installed ]; then
     : >.venv-onnx2tf/.installed
 fi
 
+if command -v micromamba >/dev/null && [ ! -e .venv-makers/.installed ]; then
+    echo "Installing the model makers' libraries into .venv-makers"
+    rm -rf .venv-makers
+    micromamba create --quiet --yes --prefix "$PWD/.venv-makers" --channel conda-forge python=3.12 pytorch-cpu=2.10 \
+        torchvision timm=1.0.27 transformers=5.17 ultralytics=8.4.25 onnx onnxscript
+    : >.venv-makers/.installed
+fi
+
+install .venv-labelling datumaro==1.13.12 label-studio-sdk==2.1.2
 install .venv-trackeval trackeval==1.3.0
 [ "${1:-}" != --peers ] || install .venv-cleanlab cleanlab==2.9.0 matplotlib
 [ "${1:-}" != --peers ] || install .venv-profiler edgefirst-profiler==1.19.0
@@ -86,7 +96,6 @@ install .venv-trackeval trackeval==1.3.0
 install .venv-torch torch==2.13.0
 on_top_of_main_venv .venv-torch
 if [ "${1:-}" = --peers ]; then
-    [ -d .venv-timm ] || micromamba create --quiet --yes --prefix "$PWD/.venv-timm" --channel conda-forge timm pytorch-cpu onnx
     install .venv-nncf nncf==3.4.0 "$(as_in_main_venv numpy)"
     on_top_of_main_venv .venv-nncf
 fi

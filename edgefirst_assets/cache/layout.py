@@ -43,6 +43,7 @@ class FrameEntry(NamedTuple):
     key: bytes  # of the frame's records
     name: str
     group: str | None
+    labelled: bool = True
 
 
 class CacheFile(Protocol):

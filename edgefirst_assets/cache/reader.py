@@ -3,6 +3,7 @@
 import os
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from edgefirst_assets.cache.class_ids import NO_CLASS, ClassIds, joined_classes
@@ -29,6 +30,7 @@ def open_cache(
     *,
     sessions: _Names | None = None,
     groups: _Names | Callable[[str | None], bool] | None = None,
+    unlabelled: bool = False,
     classes: Sequence[str] | None = None,
     label_offset: int = 0,
     add_unlisted: bool = False,
@@ -36,6 +38,8 @@ def open_cache(
     stored_as: TensorSettings | None = None,
 ) -> Cache:
     """Open a `.db` file, a recipe's folder of them, or several of either. Nothing is ever written.
+
+    Unlabelled frames are left out, unless `unlabelled` is true or no selected frame has labels.
 
     `sessions` and `groups` select frames, and do not change class ids. Ids follow `classes` if it is given,
     and a numeric label n then means `classes[n + label_offset]`. Otherwise ids follow the sorted class names.
@@ -72,6 +76,9 @@ def open_cache(
             parts.append(Part(file_path, opener, file.version, file.session, frames, holds, held))
     _check_sessions(wanted or set(), found)
     _check_groups(named_groups or set(), found_groups)
+    if not unlabelled and any(frame.labelled for part in parts for frame in part.frames):
+        labelled = (replace(part, frames=[each for each in part.frames if each.labelled]) for part in parts)
+        parts = [part for part, whole in zip(labelled, parts, strict=True) if part.frames or not whole.frames]
 
     if classes is not None:
         class_ids = ClassIds(tuple(classes), label_offset)

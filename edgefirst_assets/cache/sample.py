@@ -15,7 +15,7 @@ from edgefirst_assets.imaging.tensors import TensorSettings, to_tensor
 OPTIONAL_KEYS = ("corners", "keypoints", "tracks")
 OBJECT_KEYS = ("boxes", "labels", "ignore", "has_mask", "masks", *OPTIONAL_KEYS)
 SAMPLE_KEYS = (
-    *("session", "name", "group", "image", *OBJECT_KEYS),
+    *("session", "name", "group", "labelled", "image", *OBJECT_KEYS),
     *("semantic", "frame_labels", "original_size", "transform"),
 )
 
@@ -30,6 +30,7 @@ class Sample(Mapping[str, Any]):
     session: str
     name: str
     group: str | None
+    labelled: bool = True  # if not, the frame has no ground truth, and is no background frame
     image: NDArray[np.uint8] = field(repr=False)  # H x W x 3 RGB; read-only, since it maps the file
     boxes: NDArray[np.float32]  # N x 4: left, top, right, bottom
     labels: NDArray[np.int64]  # N class ids

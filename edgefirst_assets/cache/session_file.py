@@ -28,10 +28,12 @@ class SessionFile:
 
     def frames(self) -> list[FrameEntry]:
         index = json.loads(self._file.get(layout.META, layout.INDEX))
-        rows = zip(index["name"], index["frame"], index["group"], strict=True)
+        # Format 1 may lack `labelled`. A session's frames then all have labels, or none has.
+        labelled = index.get("labelled") or [bool(self.labels or self.bare_numbers)] * len(index["name"])
+        rows = zip(index["name"], index["frame"], index["group"], labelled, strict=True)
         return [
-            FrameEntry(layout.position_key(position), name if frame is None else f"{name}_{frame}", group)
-            for position, (name, frame, group) in enumerate(rows)
+            FrameEntry(layout.position_key(position), name if frame is None else f"{name}_{frame}", *rest)
+            for position, (name, frame, *rest) in enumerate(rows)
         ]
 
     def read(self, frame: FrameEntry, class_ids: ClassIds) -> Sample:
@@ -49,6 +51,7 @@ class SessionFile:
             session=self.session,
             name=frame.name,
             group=frame.group,
+            labelled=frame.labelled,
             image=image,
             boxes=boxes,
             labels=labels,

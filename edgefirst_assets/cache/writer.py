@@ -89,7 +89,7 @@ def _label_records(
         "semantic_labels": [None if n == classes.ignore_index else name for n, name in enumerate(semantic)],
         "bare_numbers": classes.bare_numbers,
     }
-    index = frames.select("name", "frame", "group").to_dict(as_series=False)
+    index = frames.select("name", "frame", "group", "labelled").to_dict(as_series=False)
     yield Record(layout.META, layout.HEADER, json.dumps(header).encode())
     yield Record(layout.META, layout.INDEX, json.dumps(index).encode())
 

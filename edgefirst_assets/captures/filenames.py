@@ -50,6 +50,7 @@ _SYSTEM_FILES = frozenset(
     | {"lost+found", "@eadir", "#recycle", "icon\r"}
 )
 _OTHER_SENSORS = (".mask", ".depth", ".radar", ".lidar")
+_TOOL_PREFIX = re.compile(r"^[0-9a-f]{8}(-|__)")
 _NUMBERED = re.compile(r"(.+)_([0-9]{1,9})", re.DOTALL)
 
 TRAIN = "train"
@@ -105,6 +106,11 @@ def stem_of(path: str) -> str:
     if suffix_of(name) in IMAGE_SUFFIXES:
         name = without_suffix(name)
     return to_nfc(name.removesuffix(".camera"))
+
+
+def without_tool_prefix(stem: str) -> str:
+    """Remove the id that Label Studio puts before the name of an uploaded or downloaded file."""
+    return _TOOL_PREFIX.sub("", stem)
 
 
 def is_other_sensor(path: str) -> bool:

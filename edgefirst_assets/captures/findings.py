@@ -53,6 +53,7 @@ class Code(Enum):
     CUT_RECORDING = ("warning", "Copy the recording again if it should be longer.")
     VOID_MASKS = ("warning", "Name both classes in classes.txt, background first, or store class indices.")
     CROWD_MASKS = ("warning", "Set `iscrowd` to 0 on single objects, or export them as polygons.")
+    STALE_CORRECTION = ("warning", "Undo that change, or delete the correction.")
     LEFT_OUT = ("info", "No action is needed if this is intended.")
     ASSUMED = ("info", "If that is wrong, set `format` in session.toml.")
 

@@ -17,11 +17,11 @@ from edgefirst_assets.cli.exports import (
     export_dataset,
     export_model,
     export_validator_cache,
-    pick,
 )
+from edgefirst_assets.cli.labelling import import_labels, pick, suspects
 from edgefirst_assets.cli.models import diagnose, inspect, recalibrate
 from edgefirst_assets.cli.options import ExitCode
-from edgefirst_assets.cli.questions import errors, history, profiles, suspects, thresholds
+from edgefirst_assets.cli.questions import errors, history, profiles, thresholds
 from edgefirst_assets.cli.running import freeze, prune, run, status
 from edgefirst_assets.cli.servers import explore, serve
 from edgefirst_assets.cli.starting import demo, init, val
@@ -91,15 +91,20 @@ add_command(app, explore, "explore --port 3001", "Browse the objects and frames 
 add_command(app, diagnose, "diagnose int8 float", "Explain why a model scores below its baseline", _CAUSE)
 
 add_command(app, profiles, "profiles --csv sessions.csv", "Show which sessions have drifted", _DATA)
-add_command(app, suspects, "suspects --kind missing", "List the labels that are likely wrong", _DATA)
+add_command(
+    app, suspects, "suspects --kind missing", "List and settle the labels that are likely wrong", _DATA
+)
 add_command(app, pick, "pick --count 200 to-label", "Choose frames to label", _DATA)
+add_command(app, import_labels, "import-labels to-label export.zip", "Bring labels back from a tool", _DATA)
 app.add_typer(export_app, name="export", rich_help_panel=_DATA)
 
 add_command(app, serve, "ui --port 3000", "Serve Dagster's UI, and watch for sessions", _OPERATE)
 add_command(app, recalibrate, "recalibrate int8", "Choose new calibration frames for a model", _OPERATE)
 add_command(app, prune, "prune --dry-run", "Remove outputs that nothing needs", _OPERATE)
 
-add_command(export_app, export_dataset, "export dataset street", "Write sessions as one EdgeFirst dataset")
+add_command(
+    export_app, export_dataset, "export dataset street --format yolo", "Write sessions as one dataset"
+)
 add_command(export_app, export_model, "export model int8 int8.onnx", "Write the model file that was judged")
 add_command(
     export_app,

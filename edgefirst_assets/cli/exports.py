@@ -1,5 +1,6 @@
 """The commands that write frames and models out for other tools."""
 
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -8,55 +9,47 @@ import typer
 from edgefirst_assets.cli import display
 from edgefirst_assets.cli.options import (
     ConfigFile,
-    Model,
     Sessions,
 )
 from edgefirst_assets.config import config_at
 from edgefirst_assets.pipeline.project import Project
-from edgefirst_assets.text.wording import counted, some_of
+from edgefirst_assets.text.wording import counted
 
 
-def pick(
-    out: Annotated[Path, typer.Argument(metavar="OUT_DIR", help="A new folder.")],
-    count: Annotated[int, typer.Option(metavar="N", min=1, help="The number of frames to pick.")],
-    random: Annotated[bool, typer.Option("--random", help="Sample at random, for a test set.")] = False,
-    seed: Annotated[int, typer.Option(min=0, help="The seed for --random.")] = 0,
-    session: Sessions = None,
-    model: Model = None,
-    config: ConfigFile = None,
-) -> None:
-    """Write the unlabelled frames most worth labelling, with pre-labels for CVAT and Label Studio."""
-    from edgefirst_assets.commands.pick import pick_frames
-
-    project = Project(config_at(config))
-    picked = pick_frames(project, out, count, sessions=session, model=model, seed=seed if random else None)
-    frames, sessions = picked.frames.height, picked.frames["session"].n_unique()
-    labels = f", model-labelled by `{picked.model}`" if picked.model else ""
-    display.say(f"Wrote {counted(frames, 'frame')} of {counted(sessions, 'session')} to {out}{labels}.")
-    if frames < count:
-        display.say(
-            "There are no more frames." if random else "The other frames are black or near duplicates."
-        )
-    if picked.left_out:
-        display.say(
-            f"Skipped sessions that failed or are still arriving: {some_of(picked.left_out)}.", style="yellow"
-        )
-    if not random:
-        display.say(
-            "These are the hard frames, so metrics on them are biased. --random gives a fair test set."
-        )
+class DatasetFormat(StrEnum):
+    EDGEFIRST = "edgefirst"
+    YOLO = "yolo"
+    COCO = "coco"
 
 
 def export_dataset(
     out: Annotated[Path, typer.Argument(metavar="OUT_DIR", help="The folder to write.")],
+    format_name: Annotated[
+        DatasetFormat, typer.Option("--format", help="The dataset's format.")
+    ] = DatasetFormat.EDGEFIRST,
     session: Sessions = None,
     config: ConfigFile = None,
 ) -> None:
-    """Write sessions, whatever their format, as one EdgeFirst dataset."""
+    """Write sessions, whatever their format, as one dataset with the corrections applied."""
     from edgefirst_assets.commands import export
+    from edgefirst_assets.exports.training import COPIES
 
-    frames = export.export_sessions(Project(config_at(config)), out, session)
-    display.say(f"Wrote {counted(frames, 'frame')} to {out}")
+    project = Project(config_at(config))
+    if format_name is DatasetFormat.EDGEFIRST:
+        display.say(f"Wrote {counted(export.export_sessions(project, out, session), 'frame')} to {out}")
+        return
+    counts = export.export_splits(project, out, session, format_name)
+    copies = counts.pop(COPIES, 0)
+    splits = ", ".join(f"{count:,} in {split}" for split, count in sorted(counts.items()))
+    display.say(f"Wrote {counted(counts.total(), 'frame')} to {out}: {splits}.")
+    if copies:
+        display.say(f"Left out of train, as copies of held-out frames: {counted(copies, 'frame')}.")
+    if not counts["train"]:
+        display.say(
+            "There are no training frames. Label those that `pick` chooses, or set a session's `group` to "
+            "train.",
+            style="yellow",
+        )
 
 
 def export_calibration(

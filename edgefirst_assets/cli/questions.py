@@ -102,7 +102,7 @@ def errors(
     from edgefirst_assets.results.tables import CHANGES
     from edgefirst_assets.storage.spool import Spool
 
-    results, outcomes = _results(config, run), outcome or [MISSED, FALSE_POSITIVE]
+    results, outcomes = stored_results(config, run), outcome or [MISSED, FALSE_POSITIVE]
     if not (set(outcomes).isdisjoint(CHANGES) or set(outcomes) <= set(CHANGES)):
         raise ConfigError("`lost` and `gained` compare two models. Do not mix them with other outcomes.")
 
@@ -115,24 +115,8 @@ def errors(
         return rows.filter(pl.col("change").is_in(outcomes))
 
     parts = Spool(map(read, results.session_batches(model, session)))
-    if not _export_rows(parts, config, csv, as_json=as_json):
+    if not export_rows(parts, config, csv, as_json=as_json):
         _show_objects(parts)
-
-
-def suspects(
-    kind: Annotated[
-        list[str] | None, typer.Option(help="missing, wrong_class, bad_box or spurious; may be repeated.")
-    ] = None,
-    session: Sessions = None,
-    csv: CsvFile = None,
-    as_json: AsJson = False,
-    config: ConfigFile = None,
-) -> None:
-    """List the labels that the models suggest are wrong, the likeliest first. No label is changed."""
-    rows = _results(config, None).suspects(kind=kind, session=session)
-    if not _export_rows([rows], config, csv, as_json=as_json):
-        _show_rows([rows.drop("box", "suggested_box")], "suspect", "kind")
-        display.say("`edgefirst-assets explore` shows each with its picture.")
 
 
 def profiles(
@@ -141,13 +125,13 @@ def profiles(
     """List the statistics of each session, labelled or not, and show how it has drifted."""
     import polars as pl
 
-    results = _results(config, None)
+    results = stored_results(config, None)
     rows = results.profiles(model)
     mix = pl.format("{} {}", pl.element().struct["label"], pl.element().struct["share"].round(3))
     flat = rows.with_columns(
         pl.col("reasons").list.join(" "), pl.col("classes").list.eval(mix).list.join(", ")
     )
-    if not _export_rows([rows], config, csv, as_json=as_json, for_csv=[flat]):
+    if not export_rows([rows], config, csv, as_json=as_json, for_csv=[flat]):
         display.show_table(rows.select(_PROFILE_SHOWN))
         for name, reasons in rows.filter("drifted").select("session", "reasons").rows():
             display.say("\n  ".join([f"\n{name}", *reasons]))
@@ -162,7 +146,9 @@ def thresholds(
     config: ConfigFile = None,
 ) -> None:
     """Propose a score threshold for each class. By default, it is the one with the best F1."""
-    proposal = _results(config, None).thresholds(model, min_precision=min_precision, min_recall=min_recall)
+    proposal = stored_results(config, None).thresholds(
+        model, min_precision=min_precision, min_recall=min_recall
+    )
     if as_json:
         display.print_json({**vars(proposal), "classes": proposal.classes.to_dicts(), "toml": proposal.toml})
         return
@@ -180,13 +166,13 @@ def thresholds(
     display.say(f"\nReplace the model's `threshold` with:\n\n{proposal.toml}")
 
 
-def _results(config: Path | None, run: str | None) -> "Results":
+def stored_results(config: Path | None, run: str | None) -> "Results":
     from edgefirst_assets.results.opening import results_in
 
     return results_in(Store(load_config(config_at(config)).store), run)
 
 
-def _export_rows(
+def export_rows(
     parts: "Parts", config: Path | None, csv: Path | None, *, as_json: bool, for_csv: "Parts | None" = None
 ) -> bool:
     """Write the rows as CSV, print them as JSON, or both. Return False if neither was requested."""
@@ -208,10 +194,10 @@ def _export_rows(
 def _show_objects(parts: "Spool") -> None:
     has_counts = any((rows["count"] != 1).any() for rows in parts)
     shown = [name for name in _SHOWN if name in parts[0] and (name != "count" or has_counts)]
-    _show_rows((rows.select(shown) for rows in parts), "row", "cause")
+    show_rows((rows.select(shown) for rows in parts), "row", "cause")
 
 
-def _show_rows(parts: "Parts", noun: str, counted_by: str) -> None:
+def show_rows(parts: "Parts", noun: str, counted_by: str) -> None:
     import polars as pl
 
     first, counts, total = list[pl.DataFrame](), Counter[str](), 0

@@ -1,14 +1,16 @@
 """The `export` commands, which write validator caches, EdgeFirst datasets, calibration frames and models."""
 
 import shutil
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
 
+from edgefirst_assets.captures.filenames import TRAIN, split_in
 from edgefirst_assets.errors import ConfigError, ModelError
-from edgefirst_assets.exports.frames import calibration_images, write_calibration
+from edgefirst_assets.exports.calibration import calibration_images, write_calibration
 from edgefirst_assets.exports.staging import staging
 from edgefirst_assets.pipeline.cache_limit import restore_cache
 from edgefirst_assets.pipeline.facts import SessionFacts
@@ -18,9 +20,12 @@ from edgefirst_assets.pipeline.planning import session_plan
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.step import Step
 from edgefirst_assets.pipeline.steps.calibration_builder import available_frames, load_rows, pick_varied
+from edgefirst_assets.pipeline.steps.label_suspects_builder import class_numbers
+from edgefirst_assets.pipeline.steps.session_profile_builder import chosen_classes
 from edgefirst_assets.pipeline.stored import StoredFile
 from edgefirst_assets.results.history import History
 from edgefirst_assets.results.tuning import TuningLog
+from edgefirst_assets.schema.classes import class_key, is_placeholder
 from edgefirst_assets.schema.columns import FRAME_KEY
 from edgefirst_assets.storage.hashing import sha256_of
 from edgefirst_assets.text.wording import counted, some_of
@@ -42,7 +47,7 @@ def export_cache(
     assert model.recipe is not None
     caches = []
     for annotations in _current_annotations(project, sessions):
-        if not SessionFacts.of(annotations.output.require()).labelled:
+        if not SessionFacts.of(annotations.output.require()).scored_frames(project.config):
             continue  # the validator would treat its frames as background
         caches.append(restore_cache(project, annotations.session, model.recipe.name))
     config = project.config
@@ -61,6 +66,48 @@ def export_sessions(project: Project, out: Path, sessions: Sequence[str] | None)
     check_replaceable(out)
     steps = _current_annotations(project, sessions)
     return export_dataset(out, [(project.source(step.session), step.output.path) for step in steps])
+
+
+def export_splits(
+    project: Project, out: Path, sessions: Sequence[str] | None, format_name: str
+) -> Counter[str]:
+    """Write the labelled frames as a YOLO or COCO dataset, and return how many each split has."""
+    from edgefirst_assets.exports.training import TrainingSession, export_for_training, is_a_training_export
+
+    check_output(
+        out,
+        project.config_path,
+        is_replaceable=is_a_training_export,
+        kind="an earlier export, or has been edited",
+    )
+    if Path.cwd().is_relative_to(out.resolve()):
+        raise ConfigError(f"{out} is the working directory, or holds it. Name a new folder.")
+    config, wanted = project.config, {project.source(name).name for name in sessions or project.sessions}
+    parts, used = [], list[str]()
+    # Every session is read, since any of them may hold the scored original of a training frame.
+    for step in _current_annotations(project, None):
+        facts = SessionFacts.of(step.output.require())
+        splits = {
+            group: TRAIN if config.trains_on(group) else "test" if split_in(group or "") == "test" else "val"
+            for group, _, _ in facts.labelled_groups
+        }
+        names = class_numbers(project) if facts.bare_numbers else {}
+        if splits:
+            parts.append(
+                TrainingSession(
+                    project.source(step.session), step.output.path, splits, names, step.session in wanted
+                )
+            )
+            used += [names.get(name, name) for name in (*facts.classes, *facts.used_classes)]
+    if not any(each.is_exported for each in parts):
+        raise ConfigError(
+            "No frame has labels, so there is nothing to export. `edgefirst-assets pick` chooses some."
+        )
+    named = {class_key(name): name for name in sorted(used, reverse=True) if not is_placeholder(name)}
+    classes = chosen_classes(project) or sorted(
+        named.values(), key=lambda name: name.zfill(9) if name.isdecimal() else name
+    )
+    return export_for_training(out.resolve(), parts, list(dict.fromkeys(classes)), format_name)
 
 
 def _current_annotations(project: Project, sessions: Sequence[str] | None) -> list[Step]:

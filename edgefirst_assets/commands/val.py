@@ -9,6 +9,7 @@ from typing import Any
 
 import polars as pl
 
+from edgefirst_assets.buckets.paths import Place, real_place
 from edgefirst_assets.captures.discovery.sessions import session_at
 from edgefirst_assets.captures.filenames import holds_labels, link_as
 from edgefirst_assets.config import CONFIG_NAME, Config, ModelConfig, config_from, load_config
@@ -38,6 +39,7 @@ def validate_folder(
         own: dict[str, Any] = {
             "sessions": source.path,
             "store": folder / "store",
+            "corrections": base.corrections if _is_among(source.path, base, config_path) else folder / "none",
             "set": None,
             "gate": None,
             "caches": (),
@@ -48,7 +50,7 @@ def validate_folder(
             inputs += [(used.labels, "a list of classes") for used in own["models"].values()]
             _check_out(out, config_path, [each for each in inputs if isinstance(each[0], Path)])
         project = Project(folder / CONFIG_NAME, base.model_copy(update=own))
-        project.sessions, project.loose_files = {source.name: source}, []
+        project.sessions, project.loose_files, project.orphaned_corrections = {source.name: source}, [], []
         project.recipes = {}  # nothing would read a cache again, so frames go straight to the model
         project.has_advisory_steps = out is not None  # only the report shows them
         for each in project.models.values():
@@ -65,6 +67,11 @@ def validate_folder(
                 publish_bytes(out / name, (project.store.validation / name).read_bytes())
         findings = statuses[source.name].findings
         return read_findings(findings) if findings else FINDINGS.to_frame(), conclusion
+
+
+def _is_among(data: Place, config: Config, config_path: Path | None) -> bool:
+    """Return whether `data` is one of a project's sessions, whose corrections then apply."""
+    return config_path is not None and real_place(data) == real_place(config.sessions / data.name)
 
 
 def _check_out(out: Path, config_path: Path | None, inputs: list[Input]) -> None:

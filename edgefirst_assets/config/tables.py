@@ -129,6 +129,7 @@ class Config(Table):
     name: Annotated[str, AfterValidator(part_of_asset_names)] | None = None
     sessions: ConfigPlace = Path("sessions")
     store: ConfigPath = Path("store")
+    corrections: ConfigPath = Path("corrections")
     set: SetName | None = None
     classes: Names | None = None
     groups: Annotated[tuple[str, ...], BeforeValidator(as_list), Field(min_length=1)] | None = None

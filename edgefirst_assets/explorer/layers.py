@@ -83,8 +83,10 @@ class FrameLayers:
 
     def _ground_truth(self, rows: pl.DataFrame) -> Layer:
         layer = Layer("Labels", LAYER_COLOURS[0])
-        if not self._facts.labelled:
-            return replace(layer, note="This session has no labels.")
+        if not rows["labelled"].any():
+            return replace(
+                layer, note=f"This {'frame' if self._facts.labelled else 'session'} has no labels."
+            )
         truths = split_ground_truth(rows, self._settings)
         objects = truths.objects.drop_nulls("box_pixels")
         shapes = [

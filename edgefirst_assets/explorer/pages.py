@@ -51,7 +51,7 @@ from edgefirst_assets.results.spreadsheet import csv_parts
 from edgefirst_assets.schema.columns import FRAME_KEY
 
 _OBJECTS_PER_PAGE, _FRAMES_PER_PAGE, _FINDINGS_PER_PAGE, _SESSIONS_PER_PAGE = 30, 20, 200, 200
-_SUSPECT_FILTERS = ("kind", "session")
+_SUSPECT_FILTERS = ("kind", "session", "all")
 _KEPT_FILES = ("report.html", "metrics.json")
 _REPORT_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; frame-ancestors 'none'"
 _JPEG_QUALITY = 92
@@ -218,7 +218,7 @@ class Pages:
             query={key: asked.get(key) or None for key in _SUSPECT_FILTERS},
             choices={
                 "kind": KINDS,
-                "session": self._results().suspects()["session"].unique().sort().to_list(),
+                "session": self._results().suspects(all=True)["session"].unique().sort().to_list(),
             },
             palette=palette,
         )
@@ -271,9 +271,8 @@ class Pages:
         return self.watcher.catalog.results
 
     def _suspects(self, request: Request) -> pl.DataFrame:
-        return self._results().suspects(
-            **{key: request.query_params.get(key) or None for key in _SUSPECT_FILTERS}
-        )
+        kind, session, every = (request.query_params.get(key) or None for key in _SUSPECT_FILTERS)
+        return self._results().suspects(kind=kind, session=session, all=bool(every))
 
     def _view(self, request: Request) -> View:
         self.watcher.refresh()

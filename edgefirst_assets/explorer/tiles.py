@@ -12,6 +12,7 @@ from edgefirst_assets.errors import EdgeFirstError
 from edgefirst_assets.explorer.filters import View, link
 from edgefirst_assets.explorer.frames import Frames, Seen, annotations_of
 from edgefirst_assets.insight.sample import FrameId
+from edgefirst_assets.insight.suspects.table import label_place
 from edgefirst_assets.metrics.state.objects import FALSE_POSITIVE, FOUND, ID_SWITCH, IGNORED, MISSED
 from edgefirst_assets.pipeline.facts import SessionFacts
 from edgefirst_assets.pipeline.project import Project
@@ -55,6 +56,8 @@ class Tile:
     outcome: str = ""
     detail: str = ""
     place: str = ""
+    notes: tuple[str, ...] = ()  # shown below the link, so that they can be selected
+    commands: tuple[str, ...] = ()
 
 
 def object_tiles(project: Project, frames: Frames, view: View, rows: list[dict[str, Any]]) -> list[Tile]:
@@ -113,6 +116,8 @@ def suspect_tiles(project: Project, frames: Frames, rows: list[dict[str, Any]]) 
             row["kind"],
             sentence,
             place_of(spot),
+            (label_place(row), row["change"] or ""),
+            tuple(f"edgefirst-assets suspects --{verb} {row['id']}" for verb in ("accept", "dismiss")),
         )
         for row, spot, each in zip(rows, spots, seen, strict=True)
         for title, sentence in [suspect_words(row)]

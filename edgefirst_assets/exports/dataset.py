@@ -22,7 +22,10 @@ from edgefirst_assets.storage.tables import read_table, verified_stamp, with_cat
 
 _FILES = "exported files"  # in the table's stamp: a hash of every other file's place and content
 _VALIDATORS_TABLE = "dataset.arrow"  # the client wants the table named after its folder instead
-_ABOUT_THE_SOURCE = ("session", "file", "content", "orientation", "pixel_range")
+_ABOUT_THE_SOURCE = (
+    *("session", "file", "content", "orientation", "pixel_range"),
+    *("labelled", "label_file", "label_line", "corrected"),
+)
 
 
 def export_dataset(out: Path, sessions: Sequence[tuple[SessionSource, Path]]) -> int:
@@ -42,7 +45,9 @@ def export_dataset(out: Path, sessions: Sequence[tuple[SessionSource, Path]]) ->
     with staging(out) as folder:
         new, files, parts, count = folder / "new", {}, [], 0
         for source, table in sorted(sessions, key=lambda session: session[0].name):
-            rows, summary = _as_sequence(read_table(table), source.name), summaries[source.name]
+            rows, summary = read_table(table), summaries[source.name]
+            # The format takes the other frames of a labelled sequence for background.
+            rows = _as_sequence(rows.filter(pl.col("labelled") | ~pl.col("labelled").any()), source.name)
             frames = frames_of(rows)
             count += frames.height
             (new / out.name / source.name).mkdir(parents=True)
@@ -51,7 +56,7 @@ def export_dataset(out: Path, sessions: Sequence[tuple[SessionSource, Path]]) ->
                 (new / place).write_bytes(content)
                 files[place] = hash_bytes(content)
             # A row without a label would declare its frame to be background.
-            rows = classes.applied_to(rows if summary["labelled"] else rows.clear(), summary)
+            rows = classes.applied_to(rows.filter("labelled"), summary)
             parts.append(rows.drop(_ABOUT_THE_SOURCE))
         if (table_name := f"{out.name}.arrow") != _VALIDATORS_TABLE:
             # Read as a single session, the folder would have two tables. Discovery takes the first.

@@ -1,12 +1,15 @@
 """Build an export in a hidden folder, so that it appears complete or not at all."""
 
 import contextlib
+import re
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from edgefirst_assets.errors import ConfigError
 from edgefirst_assets.storage.store import PARTIAL_SUFFIX
+
+_LONGEST_PART = 100  # bytes of a file's name
 
 
 @contextlib.contextmanager
@@ -18,3 +21,18 @@ def staging(out: Path) -> Iterator[Path]:
             yield Path(folder)
     except OSError as error:
         raise ConfigError(f"{out} cannot be written: {error.strerror}. Export to another place.") from error
+
+
+class FileNames:
+    """Makes the stems of image files, which are plain, and distinct even where case is ignored."""
+
+    def __init__(self) -> None:
+        self._taken: set[str] = set()
+
+    def of(self, *parts: object) -> str:
+        words = (re.sub(r"[^\w-]", "_", str(part)) for part in parts if part is not None)
+        stem = "_".join(word.encode()[-_LONGEST_PART:].decode(errors="ignore") for word in words)
+        while stem.casefold() in self._taken:
+            stem += f"-{len(self._taken)}"
+        self._taken.add(stem.casefold())
+        return stem

@@ -1,5 +1,6 @@
 """Choose frames: those most worth labelling, and a varied set for calibration."""
 
+import itertools
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from edgefirst_assets.insight.copies import KnownFrames
 from edgefirst_assets.insight.profile import doubt_column
 from edgefirst_assets.metrics.matching.records import Array
 from edgefirst_assets.metrics.pooling.footage import detections_column
@@ -28,8 +30,25 @@ class PickableSession:
     """A session to pick from."""
 
     name: str
-    profile: pl.DataFrame
+    profile: pl.DataFrame  # with each frame's `content`, and whether it is `eligible`
     is_drifted: bool
+
+
+def small_thumbnails(profile: pl.DataFrame) -> pl.Series:
+    """Return the 16 x 16 thumbnail of each frame of a profile, by which copies are recognised."""
+    large = profile["large_thumbnail"]
+    cells = np.nan_to_num(large.to_numpy()).reshape(-1, 16, 2, 16, 2).sum(axis=(2, 4), dtype=np.uint16) // 4
+    small = pl.Series(cells.astype(np.uint8).reshape(-1, 256), dtype=pl.Array(pl.UInt8, 256))
+    return pl.select(pl.when(large.is_not_null()).then(small).alias("look")).to_series()
+
+
+def _take(rows: pl.DataFrame, row: int, known: KnownFrames) -> bool:
+    """Add a frame to the known ones. Return False if it is a copy of one of them."""
+    content, look = rows["content"][row], rows["look"][row]
+    thumbnail = None if look is None else look.to_numpy()
+    if is_new := not known.has(content, thumbnail):
+        known.add(content, thumbnail)
+    return is_new
 
 
 def disagreements(model: str, baseline: str) -> pl.Expr:
@@ -40,7 +59,11 @@ def disagreements(model: str, baseline: str) -> pl.Expr:
 
 
 def pick_hardest(
-    candidates: Iterable[PickableSession], count: int, model: str | None, baseline: str | None
+    candidates: Iterable[PickableSession],
+    count: int,
+    model: str | None,
+    baseline: str | None,
+    known: KnownFrames,
 ) -> pl.DataFrame:
     """Return the frames where `model` probably errs most, best first. Each pick devalues similar frames."""
     rows = _shortlist([_rated(each, model, baseline) for each in candidates], count)
@@ -56,6 +79,9 @@ def pick_hardest(
     fair_gap = rows["stands_for"].sum() / count  # frames between picks, if they were spread evenly
     while len(picked) < count and novelty.any():
         best = int(np.argmax(worth * novelty / np.sqrt(1 + taken[sessions] * len(taken) / count)))
+        if not _take(rows, best, known):
+            novelty[best] = 0
+            continue
         picked.append(best)
         taken[sessions[best]] += 1
         gaps = np.abs(moments - moments[best])  # NaN outside a sequence
@@ -64,15 +90,23 @@ def pick_hardest(
         novelty[best] = 0
         if has_looks[best]:
             novelty = np.minimum(novelty, np.where(has_looks, _unlike(looks, looks[best]), 1))
-    return rows[picked].select("session", *FRAME_KEY, "doubt", "disagreements", "drifted")
+    return rows[picked].select("session", *FRAME_KEY, "doubt", "disagreements", "drifted", "look")
 
 
-def pick_at_random(candidates: Iterable[PickableSession], count: int, seed: int) -> pl.DataFrame:
-    """Return a uniform random sample of frames. Duplicates stay eligible, so that it is unbiased."""
+def pick_at_random(
+    candidates: Iterable[PickableSession], count: int, seed: int, known: KnownFrames
+) -> pl.DataFrame:
+    """Return a uniform random sample of the frames that are no copies of `known` ones, or of each other."""
     rows = pl.concat(
-        each.profile.select(pl.lit(each.name).alias("session"), *FRAME_KEY) for each in candidates
+        each.profile.with_columns(small_thumbnails(each.profile), session=pl.lit(each.name))
+        .filter("eligible")
+        .select("session", *FRAME_KEY, "content", "look")
+        for each in candidates
     )
-    return rows[np.random.default_rng(seed).permutation(len(rows))[:count]]
+    order = np.random.default_rng(seed).permutation(len(rows)).tolist()
+    return rows[list(itertools.islice((row for row in order if _take(rows, row, known)), count))].drop(
+        "content"
+    )
 
 
 def _rated(session: PickableSession, model: str | None, baseline: str | None) -> pl.DataFrame:
@@ -80,7 +114,8 @@ def _rated(session: PickableSession, model: str | None, baseline: str | None) ->
     nothing = pl.lit(None, pl.Int64)
     rows = session.profile.with_row_index("row").select(
         *FRAME_KEY,
-        *("row", "moment", "picture", "black", "thumbnail"),
+        *("row", "moment", "picture", "black", "thumbnail", "content", "eligible"),
+        small_thumbnails(session.profile),
         session=pl.lit(session.name),
         doubt=pl.col(doubt_column(model)) if model else nothing,
         disagreements=disagreements(model, baseline) if model and baseline and model != baseline else nothing,
@@ -88,7 +123,7 @@ def _rated(session: PickableSession, model: str | None, baseline: str | None) ->
     )
     mistakes = pl.sum_horizontal(_ANY_FRAME, "doubt", pl.col("disagreements") / 2)
     rows = rows.with_columns(worth=mistakes * (_DRIFTED if session.is_drifted else 1))
-    return rows.filter(pl.col("row") == pl.col("picture"), pl.col("black").ne_missing(True))
+    return rows.filter("eligible", pl.col("row") == pl.col("picture"), pl.col("black").ne_missing(True))
 
 
 def _shortlist(sessions: list[pl.DataFrame], count: int) -> pl.DataFrame:

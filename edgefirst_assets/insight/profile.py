@@ -1,6 +1,6 @@
 """A session's profile: a row for each frame, and the few measures that sum it up."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -82,13 +82,21 @@ def profile_columns(models: Mapping[str, object]) -> dict[str, Column]:
 
 
 def profile_of(
-    frames: pl.DataFrame, looks: pl.DataFrame, results: Mapping[str, Detected | None], baseline: str | None
-) -> tuple[pl.DataFrame, Profile]:
-    """Return the per-frame table and its summary.
+    frames: pl.DataFrame,
+    looks: pl.DataFrame,
+    results: Mapping[str, Detected | None],
+    baseline: str | None,
+    only_labelled: Collection[str] = (),
+) -> tuple[pl.DataFrame, Callable[..., Profile]]:
+    """Return the per-frame table, and a function that sums it up, or the frames that a mask selects.
 
-    `results` is keyed by model, with None for a model that has no predictions for these frames.
+    `results` is keyed by model, with None for a model that has no predictions for these frames. The models in
+    `only_labelled` have none for the unlabelled frames.
     """
-    shots, models = shots_of(frames, looks["large_thumbnail"]), {}
+    shots = shots_of(frames, looks["large_thumbnail"])
+    models: dict[str, tuple[pl.DataFrame, pl.DataFrame | None, bool]] = {}
+    every = np.ones(len(frames), bool)
+    covered = {name: frames["labelled"].to_numpy() if name in only_labelled else every for name in results}
     table = frames.select(*FRAME_KEY, moments_of(frames), shots).hstack(looks)
     pictures = looks["picture"].to_numpy()
     theirs = results.get(baseline or "")
@@ -101,15 +109,24 @@ def profile_of(
             agreed=None if other is None else agreed(own.boxes, other),
             flickers=flickers(own.boxes, table["moment"]),
         )
+        detections = nest(boxes, PROFILE_DETECTION, len(frames))
         table = table.with_columns(
-            nest(boxes, PROFILE_DETECTION, len(frames)).alias(detections_column(name)),
+            pl.when(pl.Series(covered[name])).then(detections).alias(detections_column(name)),
             pl.Series(doubt_column(name), own.doubt),
         )
-        models[name] = ModelProfile(
-            _model_measures(boxes, other, pictures), _class_mix(boxes), own.has_odd_scores
-        )
-    table = table.select(conformed(table, schema_of(profile_columns(results))))
-    return table, Profile(len(frames), pixel_measures(looks), models)
+        models[name] = boxes, other, own.has_odd_scores
+
+    def summary(mask: Array = every) -> Profile:
+        found = {}
+        for name, (boxes, other, has_odd_scores) in models.items():
+            if (own := mask & covered[name]).any():
+                shared = own & covered[baseline] if baseline and baseline in covered else own
+                measures = _model_measures(boxes, other, pictures, own, shared)
+                mix = _class_mix(boxes.filter(own[boxes["position"].to_numpy()]))
+                found[name] = ModelProfile(measures, mix, has_odd_scores)
+        return Profile(int(mask.sum()), pixel_measures(looks.filter(mask)), found)
+
+    return table.select(conformed(table, schema_of(profile_columns(results)))), summary
 
 
 def pixel_measures(looks: pl.DataFrame) -> dict[str, Spread]:
@@ -129,19 +146,24 @@ def _are_comparable(one: Detected, other: Detected) -> bool:
     return len({*one.boxes["kind"].head(1), *other.boxes["kind"].head(1)}) <= 1
 
 
-def _model_measures(boxes: pl.DataFrame, baseline: pl.DataFrame | None, pictures: Array) -> dict[str, Spread]:
+def _model_measures(
+    boxes: pl.DataFrame, baseline: pl.DataFrame | None, pictures: Array, own: Array, shared: Array
+) -> dict[str, Spread]:
+    """Sum up a model's detections on the frames in `own`, and its agreement on those in `shared`."""
+
     def by_frame(rows: pl.DataFrame, column: str | None = None) -> Array:
         weights = None if column is None else rows[column].cast(pl.Float64).to_numpy()
-        return np.bincount(rows["position"].to_numpy(), weights, len(pictures))
+        return np.asarray(own * np.bincount(rows["position"].to_numpy(), weights, len(pictures)))
 
     counts, followed = by_frame(boxes), boxes.drop_nulls("flickers")
     measures = {
-        DETECTIONS: _spread(counts, np.ones(len(pictures)), pictures),
+        DETECTIONS: _spread(counts, own, pictures),
         SCORE: _spread(by_frame(boxes, "score"), counts, pictures),
         FLICKER: _spread(by_frame(followed, "flickers"), by_frame(followed), pictures),
     }
     if baseline is not None:
-        measures[AGREEMENT] = _spread(by_frame(boxes, "agreed"), (counts + by_frame(baseline)) / 2, pictures)
+        both = shared * (counts + by_frame(baseline)) / 2
+        measures[AGREEMENT] = _spread(shared * by_frame(boxes, "agreed"), both, pictures)
     return _defined(measures)
 
 

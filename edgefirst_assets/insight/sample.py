@@ -39,12 +39,16 @@ def spaced(total: int, most: int) -> list[int]:
 def spaced_frames(
     annotations: Mapping[str, Path], scores_group: Callable[[str | None], bool], count: int
 ) -> list[FrameId]:
-    """Return evenly spaced frames of evenly spaced sessions. `annotations` is keyed by session."""
+    """Return evenly spaced frames of evenly spaced sessions. `annotations` is keyed by session.
+
+    Of a partly labelled session, only labelled frames are taken.
+    """
     paths, frames = list(annotations.items()), []
     for index in spaced(len(paths), SAMPLED_SESSIONS):
         session, path = paths[index]
-        keys = read_table(path, [*FRAME_KEY, "group"]).unique(FRAME_KEY, maintain_order=True)
-        frames.append(in_groups(keys, scores_group).select(pl.lit(session).alias("session"), *FRAME_KEY))
+        keys = read_table(path, [*FRAME_KEY, "group", "labelled"]).unique(FRAME_KEY, maintain_order=True)
+        keys = in_groups(keys, scores_group).filter(pl.col("labelled") | ~pl.col("labelled").any())
+        frames.append(keys.select(pl.lit(session).alias("session"), *FRAME_KEY))
     if not frames:
         return []
     pooled = pl.concat(frames)

@@ -31,6 +31,8 @@ _ASSUMED = {
     "frames_without_results": ("frame", " with objects and no imported result taken as missed"),
     "footage_frames": ("frame", " judged by the rules that need no labels"),
     "copied_units": ("repeated unit", " not counted as further evidence"),
+    "corrected_frames": ("scored frame", " with corrections"),
+    "model_labels": ("scored label", " model-labelled and unchanged"),
     "calibration_frames": ("scored frame", " exported for calibration"),
     "threshold_frames": ("scored frame", " used to propose the thresholds"),
 }

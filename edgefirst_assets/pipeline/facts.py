@@ -19,6 +19,10 @@ class SessionFacts:
     excluded: int
     labelled: bool
     groups: list[tuple[str | None, int, int]]  # group, frames, sum of the frames' hashes
+    labelled_groups: list[tuple[str | None, int, int]]  # the same, of the labelled frames alone
+    corrected: list[
+        tuple[str | None, str | None, int, int]
+    ]  # group, pre-labelling model, frames, model labels
     image_ids: str  # a hash
     excluded_ids: list[str]
     classes: list[str]
@@ -54,7 +58,19 @@ class SessionFacts:
         return sum(frames for group, frames, _ in self.groups if config.trains_on(group))
 
     def scored_frames(self, config: Config) -> int:
-        return self.frames_in_scored_groups(config) if self.labelled else 0
+        return sum(frames for group, frames, _ in self.labelled_groups if config.scores_group(group))
+
+    def unlabelled_frames(self, config: Config) -> int:
+        """Count the frames that the models run on, and that have no ground truth."""
+        return self.frames_in_scored_groups(config) - self.scored_frames(config)
+
+    def labelled_part(self, config: Config) -> str | None:
+        """Hash the scored frames of a partly labelled session. Return None for any other session."""
+        if not (self.scored_frames(config) and self.unlabelled_frames(config)):
+            return None
+        return hash_value(
+            sum(hashes for group, _, hashes in self.labelled_groups if config.scores_group(group))
+        )
 
     def pixels_in_scored_groups(self, config: Config) -> str:
         """Hash the names and pixels of the frames in scored groups, regardless of which group each is in."""

@@ -47,6 +47,12 @@ def check_store(config: Config) -> None:
     _refuse_inside(config.store, [(config.sessions, _SESSIONS), *results], "Set `store` to another folder.")
 
 
+def check_corrections(config: Config) -> None:
+    """Raise if the corrections would be written among the sessions, or into the store."""
+    inputs = [(config.sessions, _SESSIONS), (config.store, "the store")]
+    _refuse_inside(config.corrections, inputs, "Set `corrections` to another folder.")
+
+
 def _inputs_of(config_path: Path, *, among_sets: bool) -> list[Input]:
     config = load_config(config_path)
     store, models = Store(config.store), config.models.items()
@@ -54,6 +60,7 @@ def _inputs_of(config_path: Path, *, among_sets: bool) -> list[Input]:
     return [
         (config_path, "the config"),
         (None if among_sets else config_path.parent / "sets", "the frozen sets"),
+        (config.corrections, "the corrections"),
         *((folder, "the kept results") for folder in (store.history, store.validation, store.tuning)),
         *((model.path, f"the model `{name}`") for name, model in models),
         *((each, "a list of classes") for each in names if isinstance(each, Path)),

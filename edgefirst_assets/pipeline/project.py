@@ -3,13 +3,14 @@
 import os
 import re
 import time
-import unicodedata
 from functools import cached_property
 from pathlib import Path
 
 from edgefirst_assets.buckets.paths import real_place
+from edgefirst_assets.captures.corrections import Corrections
 from edgefirst_assets.captures.discovery.frozen import FrozenSet, departures, read_set, set_path
 from edgefirst_assets.captures.discovery.sessions import discover_sessions, loose_files
+from edgefirst_assets.captures.filenames import to_nfc
 from edgefirst_assets.captures.files.source import SessionSource
 from edgefirst_assets.config import Config, Gate, ModelConfig, load_config
 from edgefirst_assets.errors import ConfigError, SessionError
@@ -39,6 +40,7 @@ class Project:
         self.store = store or Store(self.config.store)
         if not self.store.memo.folder.is_dir():  # following every link is too slow to do on each run
             check_store(self.config)
+        self.corrections = Corrections(self.config.corrections)
         self.has_advisory_steps = True
         self._looked_up: dict[str, SessionSource] = {}
         if self.config.gate is not None:
@@ -130,6 +132,11 @@ class Project:
         return [] if self.frozen else loose_files(self.config, self.sessions.values())
 
     @cached_property
+    def orphaned_corrections(self) -> list[str]:
+        """The names of the missing sessions that have corrections."""
+        return [name for name in self.corrections.sessions() if to_nfc(name) not in self.sessions]
+
+    @cached_property
     def frozen(self) -> FrozenSet | None:
         return read_set(set_path(self.config_path, self.config.set)) if self.config.set else None
 
@@ -176,7 +183,7 @@ class Project:
         _ = self.sessions, self.vocabulary, self.frozen
 
     def source(self, session: str) -> SessionSource:
-        session = unicodedata.normalize("NFC", session)
+        session = to_nfc(session)
         if "sessions" not in vars(self):  # a run of one session need not discover all the others
             if session not in self._looked_up:
                 self._looked_up |= discover_sessions(self.config, self.store.memo, like=session)

@@ -82,6 +82,10 @@ class SessionStatus:
     def is_labelled(self) -> bool:
         return bool(self.facts and self.facts.labelled)
 
+    def has_footage(self, config: Config) -> bool:
+        """Return whether the session is unlabelled, or has unlabelled frames that the models run on."""
+        return bool(self.facts and (not self.facts.labelled or self.facts.unlabelled_frames(config)))
+
     def is_scored(self, config: Config) -> bool:
         """Return whether the session has labelled frames in the scored groups."""
         return bool(self.facts and self.facts.scored_frames(config))

@@ -17,6 +17,7 @@ from edgefirst_assets.results.history import History, Run
 from edgefirst_assets.results.results import Results
 from edgefirst_assets.results.tables import ObjectTables
 from edgefirst_assets.results.tuning import TuningLog
+from edgefirst_assets.schema.columns import conformed
 from edgefirst_assets.storage.memo import ReadOnlyMemo
 from edgefirst_assets.storage.store import Store, check_format
 from edgefirst_assets.storage.tables import stamp_in
@@ -112,7 +113,8 @@ def _suspects(store: Store, document: dict[str, Any]) -> pl.DataFrame:
             "The store has no suspect labels for these results: it keeps only the latest list. "
             "`edgefirst-assets run` makes that, and `edgefirst-assets status` says why if it cannot."
         )
-    return pl.DataFrame(table)
+    rows = pl.DataFrame(table)
+    return rows.select(conformed(rows, SUSPECTS))
 
 
 def _with_key(path: Path, key: str | None) -> pa.Table | None:

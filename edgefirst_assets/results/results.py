@@ -10,7 +10,7 @@ import polars as pl
 
 from edgefirst_assets.errors import ConfigError, StoreError, UnknownMetricError
 from edgefirst_assets.insight.session_table import session_table
-from edgefirst_assets.insight.suspects.table import KINDS
+from edgefirst_assets.insight.suspects.table import KINDS, LIKELY
 from edgefirst_assets.metrics.results import RECORDED_ONLY
 from edgefirst_assets.metrics.state.objects import CAUSES, OUTCOMES
 from edgefirst_assets.metrics.tasks.registry import all_tasks
@@ -217,9 +217,13 @@ class Results:
             self._tuning.add_thresholds(proposal.setting, kept.sessions)
         return proposal
 
-    def suspects(self, *, kind: Choice = None, session: Choice = None) -> pl.DataFrame:
-        """Return likely missing, misclassified, misplaced or spurious labels, the likeliest first."""
-        rows = self._suspects().filter(pl.col("kind").is_in(_chosen("kind of suspect", kind, KINDS)))
+    def suspects(self, *, kind: Choice = None, session: Choice = None, all: bool = False) -> pl.DataFrame:
+        """Return likely missing, misclassified, misplaced or spurious labels, the likeliest first.
+
+        These are the ones that the verdict counts. `all` adds the less likely ones.
+        """
+        rows = self._suspects().filter(pl.col("score") >= (0 if all else LIKELY))
+        rows = rows.filter(pl.col("kind").is_in(_chosen("kind of suspect", kind, KINDS)))
         known = [each.name for each in self.result.sessions]
         return rows.filter(pl.col("session").is_in(_chosen("session", session, known)))
 

@@ -99,6 +99,10 @@ ANNOTATION_COLUMNS = {
     "pixel_range": Column(
         pl.Array(pl.Float64, 2), "The black and white levels of a frame of over 8 bits, if they are set"
     ),
+    "labelled": Column(pl.Boolean(), "Whether the frame has ground truth. If not, it is no background frame"),
+    "label_file": Column(pl.String(), "The session's file that labels the frame"),
+    "label_line": Column(pl.UInt32(), "The label's line in that file, if the format has one label to a line"),
+    "corrected": Column(pl.Boolean(), "Whether the label comes from the corrections"),
 }
 ANNOTATIONS = schema_of(ANNOTATION_COLUMNS)
 
@@ -156,6 +160,7 @@ SESSIONS = schema_of(SESSION_COLUMNS)
 FRAME_COLUMNS = (
     *FRAME_KEY,
     *("session", "group", "degradation", "size", "file", "content", "orientation", "image_id", "pixel_range"),
+    "labelled",
 )
 
 
@@ -175,6 +180,13 @@ def conformed(table: pl.DataFrame, schema: Mapping[str, pl.DataType]) -> list[pl
 def in_groups(table: pl.DataFrame, is_chosen: Callable[[str | None], bool]) -> pl.DataFrame:
     chosen = pl.Series([group for group in table["group"].unique() if is_chosen(group)], dtype=pl.String)
     return table.filter(pl.col("group").is_in(chosen.implode(), nulls_equal=True))
+
+
+def only_frames(rows: pl.DataFrame, frames: pl.DataFrame) -> pl.DataFrame:
+    """Return the rows that are on one of `frames`."""
+    return rows.join(
+        frames.select(FRAME_KEY), on=FRAME_KEY, how="semi", nulls_equal=True, maintain_order="left"
+    )
 
 
 def frames_of(annotations: pl.DataFrame) -> pl.DataFrame:

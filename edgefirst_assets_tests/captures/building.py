@@ -128,7 +128,7 @@ class Project:
         if files is not None:
             self.add(files, name)
         source, listing = self.discover()[name], self.listing(name, **settings)
-        return read_session(source, listing, self.config(**settings), self.memo)
+        return read_session(source, listing, self.config(**settings), self.memo, only_labelled=True)
 
     def frames(self, capture, name="s", order=slice(None)):
         refs = frame_refs(frames_of(capture.annotations))

@@ -355,7 +355,7 @@ def test_columns_renames_and_drops(project, suffix):
         {"session.toml": 'columns = { Art = "label", who = "" }'}, columns={"Bild": "name"}
     )
     assert boxes(capture) == CAT
-    assert capture.annotations.columns[-2:] == ["pixel_range", "note"]
+    assert capture.annotations.columns[-2:] == ["corrected", "note"]
 
 
 def test_a_log_is_not_taken_for_labels(project):

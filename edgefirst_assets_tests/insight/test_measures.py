@@ -55,7 +55,9 @@ def measures(results, frames, names=None, shipping=None):
         )
         for model, rows in results.items()
     }
-    return profile_of(table, empty_pixel_stats([*map(str, keys)]), found, "old")[1].values()["models"]["new"]
+    return profile_of(table, empty_pixel_stats([*map(str, keys)]), found, "old")[1]().values()["models"][
+        "new"
+    ]
 
 
 def track(*places, label="cat", top=0):

@@ -43,17 +43,20 @@ def test_a_failed_rule_leads_to_the_frames_on_which_the_models_differ(project):
 
 def test_suspects_are_pictured_filtered_and_downloaded(project):
     with exploring(project.config) as client:
-        page = client.get("/suspects").text
+        likely = client.get("/suspects").text
+        assert "3 suspect labels" in likely and "3 labels look wrong" in client.get("/").text
+        assert likely.count("suspects --accept") == likely.count("suspects --dismiss") == 3
+        page = client.get("/suspects?all=1").text
         assert "4 suspect labels" in page and page.count("data:image/jpeg") == 4
         one = client.get("/suspects?kind=wrong_class&session=").text
         assert "dog, or cat?" in one and one.count("data:image/jpeg") == 1
         assert len(client.get(dict(links(one))["Download CSV"]).text.splitlines()) == 2
 
 
-def test_the_report_pictures_every_planted_mistake(project):
+def test_the_report_pictures_the_suspects_that_the_verdict_counts(project):
     report = (project.store / "validation_metrics/report.html").read_text()
     section = report.split('<section id="suspects">')[1].split("</section>")[0]
-    assert all(f"b / f{index}" in section for index in range(4)) and section.count("data:image/jpeg") == 4
+    assert all(f"b / f{index}" in section for index in range(3)) and section.count("data:image/jpeg") == 3
     assert NAME not in report and "Less agreement" in report
 
 

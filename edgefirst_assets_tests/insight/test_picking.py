@@ -103,7 +103,12 @@ def test_pre_labels_that_nobody_checked_are_never_scored(raw, kept):
 
 
 def test_random_picks_are_seeded_and_even(raw):
-    first, again, other = (pick(raw, 8, f"out{at}", seed=seed) for at, seed in enumerate((1, 1, 2)))
+    def draw(name, seed):
+        frames = pick(raw, 8, name, seed=seed)
+        shutil.rmtree(raw.folder / "corrections")
+        return frames
+
+    first, again, other = draw("first", 1), draw("again", 1), draw("other", 2)
     assert first.equals(again) and not first.equals(other)
     assert pick(raw, 99, seed=0).n_unique() == 24
 

@@ -29,9 +29,11 @@ def planted(footage):
 
 def test_each_kind_is_found_once_and_nothing_else(planted):
     before = planted.labels("b").read_bytes()
-    suspects = open_results(planted.folder).suspects()
+    suspects = open_results(planted.folder).suspects(all=True)
     assert suspects["score"].is_sorted(descending=True)
-    assert suspects.sort("name").drop("score", "frame").rows() == [
+    assert suspects.sort("name").select(
+        "session", "name", "kind", "label", "suggested", "box", "suggested_box"
+    ).rows() == [
         ("b", "f0", "missing", None, "cat", cell_box(0), cell_box(0)),
         ("b", "f1", "wrong_class", "dog", "cat", cell_box(1), cell_box(1)),
         ("b", "f2", "bad_box", "cat", "cat", [39, 0, 16, 16], cell_box(2)),
@@ -44,7 +46,7 @@ def test_what_two_models_see_outranks_what_one_does(footage):
     footage.add("a", misses=["dog"])
     footage.edit_labels("a", lambda rows: [rows.pop(2), rows.pop(0)])
     footage.run_steps()
-    suspects = open_results(footage.folder).suspects()
+    suspects = open_results(footage.folder).suspects(all=True)
     assert suspects.select("suggested", "score").rows() == [("cat", 0.85), ("dog", 0.45)]
 
 
@@ -54,7 +56,7 @@ def test_a_crowd_and_a_class_that_nobody_labels_raise_no_suspect(footage):
     footage.edit_labels("a", lambda rows: rows.pop(2))
     footage.gate(top='classes = ["cat"]')
     footage.run_steps()
-    assert open_results(footage.folder).suspects().is_empty()
+    assert open_results(footage.folder).suspects(all=True).is_empty()
 
 
 def test_a_class_that_no_model_has_is_not_doubted(footage):
@@ -62,7 +64,7 @@ def test_a_class_that_no_model_has_is_not_doubted(footage):
     footage.write_labels("a", scenes | {"f0": {0: "lynx", 4: "cat", 8: "dog", 15: "lynx"}})
     footage.gate()
     footage.run_steps()
-    assert open_results(footage.folder).suspects().is_empty()
+    assert open_results(footage.folder).suspects(all=True).is_empty()
 
 
 def test_no_labels_no_results_and_percentages(footage):
@@ -73,7 +75,7 @@ def test_no_labels_no_results_and_percentages(footage):
         footage.edit_results(model, lambda rows: [], ["b"])
         footage.edit_results(model, lambda rows: [row | {"score": 90} for row in rows], ["a"])
     footage.run_steps()
-    suspects = open_results(footage.folder).suspects()
+    suspects = open_results(footage.folder).suspects(all=True)
     assert suspects.group_by("session", "kind").len().rows() == [("a", "missing", 36)]
     assert suspects["score"].max() <= 1
 
@@ -85,18 +87,18 @@ def test_only_a_changed_session_is_looked_at_again_and_the_list_is_that_from_scr
     )
     planted.edit_labels("a", plant)
     planted.run_steps()
-    kept = open_results(planted.folder).suspects()
+    kept = open_results(planted.folder).suspects(all=True)
     assert (seen, len(kept)) == (["a"], 8)
     (planted.store / "outputs/label_suspects.arrow").unlink()
     planted.run_steps()
-    assert open_results(planted.folder).suspects().equals(kept)
+    assert open_results(planted.folder).suspects(all=True).equals(kept)
     with pytest.raises(StoreError, match="only the latest"):
-        open_results(planted.folder, run=first).suspects()
+        open_results(planted.folder, run=first).suspects(all=True)
 
 
 @pytest.mark.slow
 def test_the_command_filters_and_writes_csv(planted):
-    assert planted.cli("suspects", "--csv", "out.csv").returncode == 0
+    assert planted.cli("suspects", "--all", "--csv", "out.csv").returncode == 0
     assert pl.read_csv(planted.folder / "out.csv").filter(kind="bad_box")[
         "left", "suggested_left"
     ].rows() == [(39, 32)]
@@ -109,7 +111,7 @@ def test_the_command_filters_and_writes_csv(planted):
 
 def test_without_a_project(planted):
     results = evaluate(planted.labels("b"), planted.results_file("old", "b"))
-    assert sorted(results.suspects()["kind"]) == ["bad_box", "missing", "spurious", "wrong_class"]
+    assert sorted(results.suspects(all=True)["kind"]) == ["bad_box", "missing", "spurious", "wrong_class"]
 
 
 def test_a_frame_s_class():
@@ -118,7 +120,7 @@ def test_a_frame_s_class():
     results = evaluate(
         truth, pl.DataFrame(guesses, ["name", "label", "score"], orient="row"), classes=["cat", "dog"]
     )
-    assert results.suspects().select("name", "kind", "label", "suggested", "box").rows() == [
+    assert results.suspects(all=True).select("name", "kind", "label", "suggested", "box").rows() == [
         ("b", "wrong_class", "cat", "dog", None)
     ]
 

@@ -70,5 +70,5 @@ def test_a_models_classes(toy, monkeypatch):
 
 def test_running_out_of_memory_has_a_remedy(toy, monkeypatch):
     toy.add_session("a")
-    monkeypatch.setattr(annotations, "read_session", lambda *_: bytearray(1 << 60))
+    monkeypatch.setattr(annotations, "read_session", lambda *_, **__: bytearray(1 << 60))
     assert OUT_OF_MEMORY in reason_of(toy)

@@ -23,6 +23,7 @@ class LabelCoverage:
     left_out: int = 0  # unmentioned frames of a labelled session that are not scored
     skipped: int = 0  # by `frame_stride`, or because they precede the first keyframe
     is_guessed: bool = False  # whether folder names were assumed to be classes
+    stale_corrections: int = 0
     gap: str | None = None  # a message about missing labels, with its remedy, that follows "Session x"
 
     @classmethod

@@ -24,9 +24,13 @@ class Groups(NamedTuple):
 
 
 def frame_groups(
-    session: SessionView, format_name: str, rows: pl.DataFrame, wanted: Collection[int]
+    session: SessionView, format_name: str, rows: pl.DataFrame, main: Collection[int], others: Collection[int]
 ) -> Groups:
-    """Return the group of each wanted frame. `rows` holds the labels, with their frames' `position`."""
+    """Return the group of each frame. `rows` holds the labels, with their frames' `position`.
+
+    `others` are the unlabelled frames of a labelled session. They have no say in which splits there are.
+    """
+    wanted = [*main, *others]
     lists, listed = listed_splits(session, format_name), defaultdict(list)
     if is_one_split := bool(lists.get(TRAIN)) and lists[TRAIN] == lists.get("val"):
         cause = "The training and validation splits hold the same frames, and they are scored"
@@ -41,8 +45,8 @@ def frame_groups(
     everywhere = {position: [session.settings.group] for position in wanted if session.settings.group}
     found: dict[int, str] = {}
     # If nothing is held out, `train` is ignored: CVAT and Roboflow give that name to a whole export.
-    labelled = set(rows["position"].drop_nulls().unique()) or set(wanted)
-    splits = {at: {*listed.get(at, ()), *named.get(at, ())} for at in wanted}
+    labelled = set(rows["position"].drop_nulls().unique()) or set(main)
+    splits = {at: {*listed.get(at, ()), *named.get(at, ())} for at in main}
     has_held_out = any(each != {TRAIN} and (each or at in labelled) for at, each in splits.items())
     sources = (listed, everywhere, named) if has_held_out else (everywhere,)
     by_session = {position: [TRAIN] for position in wanted if session.files.source.is_named_train}
@@ -50,7 +54,7 @@ def frame_groups(
         found |= _resolve_groups(
             session, {at: claims[at] for at in wanted if at in claims and at not in found}
         )
-    unlisted = {position for position in wanted if position not in found} if lists.keys() - {TRAIN} else set()
+    unlisted = {position for position in main if position not in found} if lists.keys() - {TRAIN} else set()
     if unlisted:
         files = [session.frames.all[position].file for position in sorted(unlisted)]
         cause = f"{counted(len(files), 'image')} in no split's list, left out: {some_of(files)}"

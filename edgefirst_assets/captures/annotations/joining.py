@@ -142,6 +142,9 @@ def assemble(rows: pl.DataFrame, session: SessionView) -> pl.DataFrame:
         frame="number",
         size=pl.concat_arr("image_width", "image_height"),
         session=pl.lit(session.files.source.name),
+        label_file="source",
+        label_line=pl.when(~is_blank).then("line"),
+        corrected=False,
     )
     passed = [pl.col(name).alias(name[1:]) for name in rows.columns if name.startswith(PASSED)]
     return rows.select(*ANNOTATIONS, *passed).cast(ANNOTATIONS).sort(FRAME_KEY, maintain_order=True)

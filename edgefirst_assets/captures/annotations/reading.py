@@ -1,7 +1,7 @@
 """Read a session: every frame ends up in the table, left out by a rule, or excluded with a finding."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -16,9 +16,11 @@ from edgefirst_assets.captures.annotations.coverage import (
 from edgefirst_assets.captures.annotations.groups import frame_groups
 from edgefirst_assets.captures.annotations.joining import FrameName, join_labels, name_frames
 from edgefirst_assets.captures.annotations.keypoints import in_skeleton_order
+from edgefirst_assets.captures.annotations.overlay import NO_CORRECTIONS, Corrector, Overlay, find_frames
 from edgefirst_assets.captures.annotations.semantic import check_class_maps
 from edgefirst_assets.captures.annotations.shapes import with_sizes
 from edgefirst_assets.captures.annotations.table import AnnotationTable
+from edgefirst_assets.captures.corrections import Correction, Corrections
 from edgefirst_assets.captures.filenames import printable
 from edgefirst_assets.captures.files.hashes import file_hashes
 from edgefirst_assets.captures.files.listing import Listing
@@ -35,7 +37,7 @@ from edgefirst_assets.captures.frames.lookup import FrameLookup
 from edgefirst_assets.captures.frames.pixel_checks import check_pixels, range_of
 from edgefirst_assets.config import Config
 from edgefirst_assets.errors import SessionError
-from edgefirst_assets.schema.classes import apply_aliases
+from edgefirst_assets.schema.classes import SessionClasses, apply_aliases
 from edgefirst_assets.schema.columns import ANNOTATIONS, EDGEFIRST_SCHEMA_VERSION, FINDINGS, Kind
 from edgefirst_assets.schema.limits import MAX_CLASSES, find_crowded_frame, over
 from edgefirst_assets.schema.skeletons import Skeleton, Skeletons
@@ -45,7 +47,7 @@ from edgefirst_assets.text.wording import counted, some_of
 _FRAMES = pl.Schema(
     {"file": pl.String(), "name": pl.String(), "number": pl.UInt32(), "content": pl.String()}
     | {name: pl.Int64() for name in ("stored_width", "stored_height", "orientation")}
-    | {name: ANNOTATIONS[name] for name in ("group", "pixel_range")}
+    | {name: ANNOTATIONS[name] for name in ("group", "pixel_range", "labelled")}
 )
 
 
@@ -60,7 +62,8 @@ class Capture:
     format: str = "unknown"
     classes: list[str] = field(default_factory=list)  # with aliases applied, and unused classes too
     bare_numbers: bool = False  # labels are numbers that index the model's classes
-    labelled: bool = False
+    labelled: bool = False  # whether it has labels of its own, or corrections other than hard picks
+    corrections: list[tuple[str | None, Correction]] = field(default_factory=list)  # applied, with the group
     excluded: int = 0  # unusable frames
     excluded_ids: list[str] = field(default_factory=list)  # prediction image ids of frames not in the table
     semantic_labels: list[str] = field(default_factory=list)  # by pixel value
@@ -73,6 +76,10 @@ class Capture:
     @cached_property
     def annotations(self) -> pl.DataFrame:
         return pl.concat(self.parts)
+
+    @property
+    def session_classes(self) -> SessionClasses:
+        return SessionClasses(self.classes, self.semantic_labels, self.ignore_index, self.bare_numbers)
 
     def table_metadata(self) -> dict[str, str]:
         """Return the file metadata for an EdgeFirst table."""
@@ -89,9 +96,18 @@ class Capture:
 
 
 def read_session(
-    source: SessionSource, listing: Listing, config: Config, memo: Memo, before: LabelCoverage | None = None
+    source: SessionSource,
+    listing: Listing,
+    config: Config,
+    memo: Memo,
+    before: LabelCoverage | None = None,
+    *,
+    only_labelled: bool = False,
+    corrected: bool = True,
 ) -> Capture:
-    """Read a session's frames and labels. `before` is the label coverage from the previous read.
+    """Read a session's frames, labels and corrections. `before` is the label coverage from the previous read.
+
+    `only_labelled` leaves out the unlabelled frames of a partly labelled session.
 
     An unusable session returns a Capture with `failure` set. Only SessionChangedError and MissingExtraError
     are raised, because a retry may succeed.
@@ -103,7 +119,13 @@ def read_session(
         inventory = Inventory(files, file_hashes(source, listing, memo), memo, findings)
         frames = inventory.frames(settings, not_frames=mask_files(files, settings))
         session = SessionView(files, settings, FrameLookup(frames), findings)
-        return capture_of(session, config, before or LabelCoverage(), read_labels)
+        folder = Corrections(config.corrections)
+        overlay = (
+            Overlay(folder.of(source.name), folder.path_of(source.name)) if corrected else NO_CORRECTIONS
+        )
+        return capture_of(
+            session, config, before or LabelCoverage(), read_labels, overlay, only_labelled=only_labelled
+        )
     except UnreadableFileError as error:
         findings.add(Code.UNREADABLE_FILE, error.file, error.cause, error.line, error.remedy)
         return Capture(findings=findings.table(), failure=f"{source.root}/{error}")
@@ -117,6 +139,9 @@ def capture_of(
     config: Config,
     before: LabelCoverage,
     read: Callable[[SessionView], tuple[str, Labels]],
+    overlay: Overlay = NO_CORRECTIONS,
+    *,
+    only_labelled: bool = True,
 ) -> Capture:
     format_name, labels = read(session)
     frames, findings = session.frames.all, session.findings
@@ -132,8 +157,11 @@ def capture_of(
     wanted = _wanted_frames(session, mentioned, labels) if labelled else range(len(frames))
     annotated = joined.rows.filter(pl.col("kind").is_not_null())["position"].drop_nulls().n_unique()
     extent = Extent(len(mentioned), len(frames) - len(mentioned), annotated, len(wanted) - annotated)
-    wanted = [position for position in wanted if not frames[position].skipped]
-    groups = frame_groups(session, format_name, joined.rows, wanted)
+    corrected = find_frames(overlay.corrections.frames, frames).keys()
+    own = set(wanted) if labelled else set()
+    wanted = [at for at in wanted if not frames[at].skipped or at in corrected]
+    others = _other_frames(session, set(wanted), corrected, only_corrected=only_labelled)
+    groups = frame_groups(session, format_name, joined.rows, wanted, others)
     wanted = [position for position in wanted if position not in groups.unlisted]
     unread = report_unread(session, format_name)
     unusable = joined.contested.intersection(wanted)
@@ -142,9 +170,9 @@ def capture_of(
             findings.add(Code.BAD_IMAGE, frames[position].file, problem)
             unusable.add(position)
 
-    usable = [position for position in wanted if position not in unusable]
+    usable = sorted({*wanted, *others} - unusable)
     check_pixels([frames[position] for position in usable], session.settings, findings)
-    rows = _frame_table(session, usable, names, groups.of_frame)
+    rows = _frame_table(session, usable, names, groups.of_frame, own)
     rows = rows.join(joined.rows.drop("group"), on="position", how="left", maintain_order="left_right")
     joined = replace(joined, rows=joined.rows.select("position", "image_id"))
     rows = rows.with_columns(pl.col(*FLAGS, "normalised").fill_null(False))
@@ -159,10 +187,15 @@ def capture_of(
         remedy = "If they are not, add classes.txt, or set `names_file` in session.toml."
         findings.add(Code.ASSUMED, None, cause, remedy=remedy)
     skeletons = {apply_aliases(name, config.aliases): each for name, each in labels.skeletons.items()}
-    rows = in_skeleton_order(rows, Skeletons(config.skeletons, skeletons))
+    known_skeletons = Skeletons(config.skeletons, skeletons)
+    rows = in_skeleton_order(rows, known_skeletons)
     rows, ignore_index = check_class_maps(with_sizes(rows, findings), labels, findings)
-    table = AnnotationTable(session, rows, may_overhang=labels.may_overhang)
+    declared = SessionClasses(classes.names, classes.semantic_labels, ignore_index, classes.bare_numbers)
+    corrector = Corrector(session, overlay, config, declared, known_skeletons)
+    table = AnnotationTable(session, rows, corrector, may_overhang=labels.may_overhang)
     del rows
+    corrector.declare_classes()
+    stale = corrector.report_unapplied()
     unusable |= table.faulty
     present, kept = set(usable) - table.faulty, table.frames
     if labelled and present and not (unusable or joined.missing or table.kinds):
@@ -173,6 +206,7 @@ def capture_of(
     excluded = len(unusable) + len(joined.missing)
     found = pl.concat([findings.table(), identical_across_groups(kept)])
     coverage = _coverage(session, format_name, extent, kept, mentioned, wanted)
+    coverage = replace(coverage, stale_corrections=stale)
     expected = LabelExpectation(
         settings_file=session.files.source.settings_files[-1].name,
         format=session.settings.format and session.settings.format.lower(),
@@ -190,17 +224,18 @@ def capture_of(
         has_class_maps=Kind.SEMANTIC in table.kinds,
         findings=found,
         format=format_name,
-        classes=classes.names,
+        classes=list(corrector.classes.names),
         bare_numbers=classes.bare_numbers,
-        labelled=labelled,
+        labelled=labelled or any(each.purpose != "train" for _, each in corrector.applied),
+        corrections=corrector.applied,
         excluded=excluded,
         excluded_ids=sorted({*map(_as_stem, absent), *absent_ids.drop_nulls().unique()}),
-        semantic_labels=classes.semantic_labels,
-        ignore_index=ignore_index,
+        semantic_labels=list(corrector.classes.semantic_labels),
+        ignore_index=corrector.classes.ignore_index,
         category_ids=classes.category_ids,
         skeletons=skeletons,
         coverage=check_coverage(coverage, before, expected),
-        failure=_failure(session.files.source, len(present), excluded, found, config),
+        failure=_failure(session.files.source, len(present.difference(others)), excluded, found, config),
     )
 
 
@@ -210,10 +245,22 @@ def _wanted_frames(session: SessionView, mentioned: set[int], labels: Labels) ->
     is_background = rule == "background" if rule else labels.absent_is_background
     others = [frame.file for at, frame in enumerate(frames) if at not in mentioned and not frame.skipped]
     if others:
-        outcome = "scored as background" if is_background else "left out"
+        outcome = "scored as background" if is_background else "not scored"
         cause = f"{counted(len(others), 'image')} without labels, {outcome}: {some_of(others)}"
         session.findings.add(Code.LEFT_OUT if rule else Code.UNLABELLED_IMAGE, others[0], cause)
     return list(range(len(frames))) if is_background else sorted(mentioned)
+
+
+def _other_frames(
+    session: SessionView, main: set[int], corrected: Collection[int], *, only_corrected: bool
+) -> list[int]:
+    """Return the positions of the usable frames that the session's own labels leave out."""
+    return [
+        at
+        for at, frame in enumerate(session.frames.all)
+        if at not in main and not frame.probe.problem
+        if at in corrected or not (only_corrected or frame.skipped)
+    ]
 
 
 def _coverage(
@@ -224,18 +271,25 @@ def _coverage(
     mentioned: set[int],
     wanted: list[int],
 ) -> LabelCoverage:
-    if format_name == UNLABELLED:
-        return LabelCoverage(replace(extent, blank=0))
     frames = session.frames.all
+    with_labels = set(kept.filter("labelled")["file"])
+    own = set(wanted) if format_name != UNLABELLED else set()
+    without = [each for at, each in enumerate(frames) if at not in own and each.file not in with_labels]
+    skipped = sum(frame.skipped for frame in without)
+    if format_name == UNLABELLED:
+        return LabelCoverage(replace(extent, blank=0), left_out=len(without) - skipped, skipped=skipped)
     unmentioned = [frames[position].file for position in wanted if position not in mentioned]
     background = kept.filter(pl.col("file").is_in(unmentioned)).group_by("group", maintain_order=True).len()
-    skipped = sum(frame.skipped for frame in frames)
     is_guessed = format_name == "folders" and session.settings.format is None
-    return LabelCoverage(extent, background.rows(), len(frames) - skipped - len(wanted), skipped, is_guessed)
+    return LabelCoverage(extent, background.rows(), len(without) - skipped, skipped, is_guessed)
 
 
 def _frame_table(
-    session: SessionView, positions: list[int], names: list[FrameName], groups: dict[int, str]
+    session: SessionView,
+    positions: list[int],
+    names: list[FrameName],
+    groups: dict[int, str],
+    labelled: set[int],
 ) -> pl.DataFrame:
     frames = session.frames.all
     records = [
@@ -245,6 +299,7 @@ def _frame_table(
             *frames[at].probe[:4],
             groups.get(at),
             range_of(frames[at], session.settings),
+            at in labelled,
         )
         for at in positions
     ]

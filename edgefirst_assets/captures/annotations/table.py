@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from edgefirst_assets.captures.annotations.joining import assemble
+from edgefirst_assets.captures.annotations.overlay import Corrector
 from edgefirst_assets.captures.annotations.shapes import place_shapes
 from edgefirst_assets.captures.findings import Code, Findings
 from edgefirst_assets.captures.formats.labels import SessionView
@@ -16,7 +17,9 @@ FRAMES_PER_PART = 1024  # at least, and fewer than twice as many
 
 
 class AnnotationTable:
-    def __init__(self, session: SessionView, rows: pl.DataFrame, *, may_overhang: bool) -> None:
+    def __init__(
+        self, session: SessionView, rows: pl.DataFrame, corrector: Corrector, *, may_overhang: bool
+    ) -> None:
         """`rows` are the labels of the usable frames, joined to those frames."""
         self.faulty: set[int] = set()  # the positions of the frames that were dropped
         self.kinds: set[str] = set()
@@ -26,6 +29,7 @@ class AnnotationTable:
         for part in _split(rows, count) if count > 1 else [rows]:
             placed = place_shapes(session.rings.restore(part), session.findings, may_overhang=may_overhang)
             annotations = assemble(self._without_faulty_frames(placed, session.findings), session)
+            annotations = corrector.apply(annotations)
             self.parts.append(annotations)
             frames.append(frames_of(annotations))
             self.kinds.update(annotations["kind"].drop_nulls().unique())

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field, ValidationError
 
+from edgefirst_assets.captures.corrections import Corrections
 from edgefirst_assets.captures.discovery.datasets import table_summary
 from edgefirst_assets.captures.filenames import holds_frames, to_nfc
 from edgefirst_assets.captures.files.hashes import UNREADABLE, file_hashes
@@ -26,6 +27,7 @@ class Content(BaseModel):
     frames: str
     labels: str
     settings: str
+    corrections: str | None = None
 
 
 class FrozenSet(BaseModel):
@@ -33,7 +35,7 @@ class FrozenSet(BaseModel):
     sessions: dict[str, Content] = Field(min_length=1)
 
     def to_bytes(self) -> bytes:
-        return f"{self.model_dump_json(indent=1)}\n".encode()
+        return f"{self.model_dump_json(indent=1, exclude_none=True)}\n".encode()
 
 
 def set_path(config_path: Path, name: str) -> Path:
@@ -93,7 +95,10 @@ def content_of(source: SessionSource, config: Config, memo: Memo) -> Content:
     chosen = settings.model_dump(mode="json", exclude_defaults=True)
     chosen |= read_zones(source).shapes()
     return Content(
-        frames=hash_value(frames), labels=labels, settings=hash_value([chosen, read_attributes(source)])
+        frames=hash_value(frames),
+        labels=labels,
+        settings=hash_value([chosen, read_attributes(source)]),
+        corrections=Corrections(config.corrections).hash_of(source.name, memo),
     )
 
 

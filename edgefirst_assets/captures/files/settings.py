@@ -20,7 +20,8 @@ from edgefirst_assets.text.decoding import decode_text
 _Texts = Annotated[tuple[str, ...], BeforeValidator(as_list)]
 # Config keys that are more likely meant as attributes when their value is a string.
 _ORDINARY_WORDS = frozenset(
-    {"name", "options", "path", "schedule", "set", "size", "source", "store", "tiles", "tracker", "unit"}
+    {"corrections", "name", "options", "path", "schedule", "set", "size", "source", "store"}
+    | {"tiles", "tracker", "unit"}
 )
 
 

@@ -84,6 +84,8 @@ def _read_file(session: SessionView, file: str) -> Labels:
     has_lines = not source.share and suffix_of(file) != ".json"
     lines = pl.int_range(1, pl.len() + 1, dtype=pl.UInt32) if has_lines else pl.lit(None, pl.UInt32)
     try:
+        if "box_pixels" in table and table.schema.get("labelled") == pl.Boolean:  # one of our own tables
+            table, lines = table.filter(pl.col("labelled").fill_null(True)), pl.lit(None, pl.UInt32)
         if is_flat(table):
             return flat_labels(session, table, table.select(lines).to_series() if has_lines else None, file)
         is_ours = "box_pixels" in table

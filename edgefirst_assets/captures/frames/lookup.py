@@ -18,6 +18,7 @@ from edgefirst_assets.captures.filenames import (
     to_nfc,
     unnamed_frame,
     without_suffix,
+    without_tool_prefix,
 )
 from edgefirst_assets.captures.findings import UnreadableFileError
 from edgefirst_assets.captures.frames.inventory import Frame
@@ -151,6 +152,7 @@ class FrameLookup:
             return self._by_number.get((stem, number), [])
         # Zero padding differs between tools, and a spreadsheet drops it.
         found = self._by_stem.get(stem.casefold()) or self._by_number.get(_numbered(stem) or ("", -1), [])
+        found = found or self._by_stem.get(without_tool_prefix(stem).casefold(), [])
         if not found and self._only_recording and (index := unnamed_frame(stem)) is not None:
             return self._by_number.get((self._only_recording, index), [])
         return found

@@ -1,5 +1,8 @@
 """The table of suspects."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import polars as pl
 
 from edgefirst_assets.schema.columns import FRAME_KEY, Column, annotation_columns, schema_of
@@ -18,6 +21,13 @@ SUSPECT_COLUMNS = {
     ),
     "suggested_box": Column(pl.Array(pl.Float64, 4), "Where the models put it"),
 }
+SUSPECT_COLUMNS |= {
+    "id": Column(pl.String(), "Stays the same while the frame and the label do"),
+    "file": Column(pl.String(), "The label file, relative to the session; null if the frame has none"),
+    "line": Column(pl.UInt32(), "The label's line in that file"),
+    "annotation_id": Column(pl.String(), "The label's id in that file"),
+    "change": Column(pl.String(), "What to change, in that file's own units"),
+}
 SUSPECTS = schema_of(SUSPECT_COLUMNS)
 
 
@@ -30,3 +40,12 @@ def suspects_line(suspects: pl.DataFrame) -> str:
     likely = int((suspects["score"] >= LIKELY).sum())
     verb = "label looks" if likely == 1 else "labels look"
     return f"{likely:,} {verb} wrong or missing. `edgefirst-assets suspects` lists them." if likely else ""
+
+
+def label_place(row: Mapping[str, Any]) -> str:
+    """Return where a suspect's label is written, or would be."""
+    if row["line"]:
+        return f"{row['file']}, line {row['line']}"
+    return (row["file"] or "No label file yet") + (
+        f", id {row['annotation_id']}" if row["annotation_id"] else ""
+    )

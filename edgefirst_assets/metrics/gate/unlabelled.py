@@ -87,7 +87,7 @@ class UnlabelledCheck:
         pool = FootagePool(footage.sessions, frames.drop(columns), list(classes), {})
         self._slicer, self._session = Slicer(pool, settings), frames["session"].to_numpy()
         self._sessions = np.array([each.name for each in footage.sessions], object)
-        self._is_labelled = np.isin(self._sessions, list(footage.labelled))[self._session]
+        self._is_labelled = frames["labelled"].to_numpy()
         # The labelled and the unlabelled part of one recording are separate units.
         unit = 2 * units_of(pool, gate).of_rows(np.arange(len(frames))) + self._is_labelled
         self._origin, self._unit = np.unique(unit, return_inverse=True)
@@ -108,6 +108,14 @@ class UnlabelledCheck:
             return Check()
         new = np.setdiff1d(self._origin[~is_labelled & has_detections] // 2, self._origin[is_labelled] // 2)
         excess, stands_out = _excess(known, others)
+        # Where frames of the same recording were labelled and lack as much, the metric holds that loss
+        # already.
+        of_labelled = np.zeros(self._origin.max() // 2 + 1)
+        of_labelled[self._origin[is_labelled & has_detections] // 2] = (
+            known.lacking - known.mean * known.total
+        )
+        counted_in = of_labelled[self._origin[~is_labelled & has_detections] // 2].clip(0) / (1 - known.mean)
+        excess = excess - np.minimum(counted_in * rates.total.sum() / known.total.sum(), excess.clip(0))
         # Assume that the extra missing detections are correct as often as the others.
         each = 1 / keep.sum() if metric.per == "frame" else -comparison.candidate / rates.total.sum()
         change = comparison.difference + each * excess.sum()
@@ -145,7 +153,7 @@ class UnlabelledCheck:
         affected = np.isin(self._unit, worst) & keep
         share = affected.sum() / max(keep.sum() - affected.sum(), 1)
         count = max(_MIN_PICKS, math.ceil(_SPARE_PICKS * share * (self._is_labelled & keep).sum()))
-        count = min(count, int(np.isin(self._sessions, named)[self._session].sum()))
+        count = min(count, int((np.isin(self._sessions, named)[self._session] & ~self._is_labelled).sum()))
         options = [
             f"--session={name}" if name.startswith("-") else f"--session {shlex.quote(name)}"
             for name in named
@@ -156,7 +164,7 @@ class UnlabelledCheck:
             f"`{lacker}` lacks {rate:.0%} of the detections of `{finder}`, against {known.mean:.0%} in the "
             f"labelled ones. Over all footage the change would be about {change[0]:+.4f}, and could be "
             f"{change[1]:+.4f}. To settle it, label the frames that `edgefirst-assets pick --random "
-            f"--count {count} {' '.join(options)} picked` writes, and add them as a session."
+            f"--count {count} {' '.join(options)} picked` writes, and run `import-labels`."
         )
 
 

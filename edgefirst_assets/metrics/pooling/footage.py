@@ -1,6 +1,6 @@
 """Pooling the sessions' profiles, for the rules that need no labels."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -35,9 +35,10 @@ class Footage:
     """Every session with a profile, labelled or not."""
 
     sessions: Sequence[ScoredSession]  # in canonical order
-    frames: pl.DataFrame  # as `Pooled.frames`, with `moment` and the detections of the gate's models
+    frames: (
+        pl.DataFrame
+    )  # as `Pooled.frames`, with `labelled`, `moment` and the detections of the gate's models
     doubts: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by model: why data is missing
-    labelled: Collection[str] = ()  # the names of the sessions that have labels
 
 
 @dataclass(frozen=True)

@@ -29,9 +29,11 @@ class FrameIndex:
         self.sizes: list[list[int]] = frames["size"].to_list()
         self._first_frame = first_frame
         self._is_scored = frames["is_scored"].to_list() if "is_scored" in frames else [True] * len(frames)
+        self._is_labelled = frames["labelled"].to_list() if "labelled" in frames else self._is_scored
         self._excluded = {_stem(name) for name in excluded_ids}
         self._excluded |= {_unpadded(stem) for stem in self._excluded}
         self._by_id: dict[str, set[int]] = defaultdict(set)
+        self._without_id: set[int] = set()
         self._by_stem: dict[str, set[int]] = defaultdict(set)
         self._by_number: dict[str, set[int]] = defaultdict(set)
         # The number of each sequence's first frame: 0 in a recording, and 0 or 1 in a folder.
@@ -41,6 +43,8 @@ class FrameIndex:
         ):
             if image_id is not None:
                 self._by_id[image_id].add(position)
+            else:
+                self._without_id.add(position)
             is_recorded = frame is not None and bool(file) and not is_image(file)
             if frame is not None:
                 self.sequences[name] = min(self.sequences.get(name, 1), 0 if is_recorded else frame)
@@ -92,7 +96,8 @@ class FrameIndex:
         If the labels have no ids, or this one is unknown and not numeric, it is treated as a name.
         """
         if self._by_id and (image_id in self._by_id or image_id.isdecimal()):
-            return self._only(self._by_id.get(image_id), image_id, image_id)
+            named = self._by_number.get(_unpadded(image_id), set()) & self._without_id
+            return self._only(self._by_id.get(image_id) or named, image_id, image_id)
         return self.by_name(image_id)
 
     def _by_spelling(self, stem: str, name: str) -> int | None:
@@ -103,6 +108,7 @@ class FrameIndex:
     def _only(self, positions: set[int] | None, stem: str, name: str) -> int | None:
         if positions and len(positions) > 1:  # each split's file may number its images from 1
             positions = {position for position in positions if self._is_scored[position]} or {min(positions)}
+            positions = {position for position in positions if self._is_labelled[position]} or positions
         if positions and len(positions) > 1:
             raise ModelError(
                 f"`{name}` could mean {len(positions)} frames. Give each result its `file_name` and the "

@@ -42,6 +42,8 @@ class ImportedSource(PredictionSource):
                 inputs[_FILES] = hash_value(str(error))
         if not facts.labelled and _FILES in inputs:
             inputs["labels"] = "none"  # once labels arrive, unreadable predictions must fail the session
+        if part := facts.labelled_part(self.project.config):
+            inputs["labelled frames"] = part
         inputs["image and category ids"] = hash_value([facts.image_ids, facts.category_ids])
         return inputs | plugin_inputs("tasks")  # the stamp names the tasks that the predictions are for
 
@@ -79,7 +81,7 @@ class ImportedSource(PredictionSource):
         from edgefirst_assets.metrics.scoring.session import has_unclipped_boxes
         from edgefirst_assets.metrics.tasks.registry import result_warnings, tasks_in
         from edgefirst_assets.models.imported.reading import read_imported
-        from edgefirst_assets.schema.columns import FRAME_COLUMNS, frames_of, in_groups
+        from edgefirst_assets.schema.columns import FRAME_COLUMNS, frames_of, in_groups, only_frames
         from edgefirst_assets.storage.tables import read_table
 
         facts, frames = self.facts(), frames_of(read_table(self.stored(ANNOTATIONS).path, FRAME_COLUMNS))
@@ -97,6 +99,9 @@ class ImportedSource(PredictionSource):
             "tasks": sorted(tasks),
             "warnings": [*read.warnings, *result_warnings(table)],
             "first_frame": read.first_frame,
+            # Results that were made for the labelled frames alone say nothing about the others.
+            "only_labelled": bool(scored["labelled"].any())
+            and only_frames(table, scored.filter(labelled=False))["kind"].count() == 0,
             "overhangs": has_unclipped_boxes(table),
             **read.machine,
         }

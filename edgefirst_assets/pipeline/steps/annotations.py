@@ -10,11 +10,13 @@ from edgefirst_assets.captures.discovery.fingerprint import fingerprint
 from edgefirst_assets.captures.files.listing import Listing, ListingSummary, list_session
 from edgefirst_assets.captures.files.settings import read_attributes, read_zones
 from edgefirst_assets.captures.files.zones import Zones
+from edgefirst_assets.errors import SessionChangedError
 from edgefirst_assets.pipeline.facts import SessionFacts
 from edgefirst_assets.pipeline.names import ANNOTATIONS
 from edgefirst_assets.pipeline.project import last_change_seen
 from edgefirst_assets.pipeline.step import Built, Markdown, Plan, Step
 from edgefirst_assets.pipeline.stored import StoredFile, Work
+from edgefirst_assets.storage.hashing import hash_value
 from edgefirst_assets.storage.store import Stamp
 
 _SHOWN_FINDINGS = 50
@@ -70,7 +72,15 @@ class AnnotationsStep(Step):
         # These are not part of the key, but a faulty session.toml must fail the session.
         _ = self.attributes, self.zones
         source, config, memo = self.project.source(self.session), self.project.config, self.project.store.memo
-        return fingerprint(source, self.listing_summary, config, memo, deadline=self.plan.deadline)
+        inputs = fingerprint(source, self.listing_summary, config, memo, deadline=self.plan.deadline)
+        if corrections := self.project.corrections.hash_of(self.session, memo):
+            inputs["corrections"] = hash_value([corrections, config.groups])  # a pick's group depends on them
+        return inputs | ({"unlabelled frames": "none"} if self._only_labelled else {})
+
+    @property
+    def _only_labelled(self) -> bool:
+        """Whether to leave out the rest of a partly labelled session, which only advisory steps read."""
+        return not self.project.has_advisory_steps
 
     def build(self, target: Path, inputs: dict[str, str]) -> tuple[Stamp, Work]:
         from edgefirst_assets.pipeline.steps.annotations_builder import build_annotations
@@ -78,9 +88,21 @@ class AnnotationsStep(Step):
         source, config = self.project.source(self.session), self.project.config
         if source.share is None:  # the sequences of one dataset share its downloaded archives
             forget_downloads()
-        return build_annotations(
-            target, inputs, source, config, self.listing, self.findings, self.output.stamp()
+        built = build_annotations(
+            target,
+            inputs,
+            source,
+            config,
+            self.listing,
+            self.findings,
+            self.output.stamp(),
+            only_labelled=self._only_labelled,
         )
+        if self.own_inputs().get("corrections") != inputs.get("corrections"):
+            raise SessionChangedError(
+                f"The corrections of {self.session} changed while they were read. Run again."
+            )
+        return built
 
     def column_meanings(self) -> Mapping[str, str]:
         from edgefirst_assets.schema.columns import ANNOTATION_COLUMNS, meanings_of

@@ -27,13 +27,15 @@ def build_annotations(
     listing: Listing,
     findings: StoredFile,
     previous: Stamp | None,
+    *,
+    only_labelled: bool,
 ) -> tuple[Stamp, Work]:
     store = findings.store
     if not listing.ready:
         raise SessionChangedError(f"{source.path} is still arriving: it has no {config.ready_marker} file.")
     earlier = previous.summary.get("coverage") if previous else None
     before = LabelCoverage.from_json(earlier) if earlier else None
-    capture = read_session(source, listing, config, store.memo, before)
+    capture = read_session(source, listing, config, store.memo, before, only_labelled=only_labelled)
     if list_session(source, config).digest != listing.digest:
         raise SessionChangedError(f"{source.path} changed while it was read. Run again once it has settled.")
 
@@ -50,19 +52,34 @@ def build_annotations(
     return stamp, Work(built=facts.frames)
 
 
-def _facts(capture: Capture) -> SessionFacts:
-    frames = capture.frames
+def _groups(frames: pl.DataFrame) -> list[tuple[str | None, int, int]]:
     counts: Counter[str | None] = Counter()
     hashes: Counter[str | None] = Counter()
     for group, name, number, pixels in frames.select("group", *FRAME_KEY, "pixels").iter_rows():
         counts[group] += 1
         hashes[group] += int(hash_bytes(f"{name}/{number}/{pixels}".encode()), 16)
+    return [(group, count, hashes[group]) for group, count in counts.items()]
+
+
+def _model_labels(capture: Capture) -> list[tuple[str | None, str | None, int, int]]:
+    frames: Counter[tuple[str | None, str | None]] = Counter()
+    labels: Counter[tuple[str | None, str | None]] = Counter()
+    for group, each in capture.corrections:
+        frames[group, each.prelabelled_by] += 1
+        labels[group, each.prelabelled_by] += sum(label.model_labelled for label in each.add)
+    return [(*key, count, labels[key]) for key, count in frames.items()]
+
+
+def _facts(capture: Capture) -> SessionFacts:
+    frames, groups = capture.frames, _groups(capture.frames)
     return SessionFacts(
         format=capture.format,
         frames=frames.height,
         excluded=capture.excluded,
         labelled=capture.labelled,
-        groups=[(group, count, hashes[group]) for group, count in counts.items()],
+        groups=groups,
+        labelled_groups=groups if frames["labelled"].all() else _groups(frames.filter("labelled")),
+        corrected=_model_labels(capture),
         image_ids=hash_value([frames.select(*FRAME_KEY, "file", "image_id").rows(), capture.excluded_ids]),
         excluded_ids=capture.excluded_ids,
         classes=capture.classes,

@@ -11,13 +11,12 @@ from numpy.typing import NDArray
 from edgefirst_assets.captures.frames.loading import SourceFrame, frame_refs, load_frames
 from edgefirst_assets.concurrency.threads import parallel_map
 from edgefirst_assets.errors import ConfigError, EdgeFirstError
-from edgefirst_assets.exports.frames import calibration_images
+from edgefirst_assets.exports.calibration import calibration_images
 from edgefirst_assets.imaging.decoding import decode_image, encode_png
 from edgefirst_assets.insight.picking import look_of, most_varied
 from edgefirst_assets.insight.pixels import pixel_stats
 from edgefirst_assets.insight.profile import Profile, pixel_measures
 from edgefirst_assets.models.settings import Settings
-from edgefirst_assets.pipeline.facts import SessionFacts
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.status import State, Statuses
 from edgefirst_assets.pipeline.step import Plan
@@ -95,21 +94,22 @@ def available_frames(
 ) -> tuple[pl.DataFrame, list[str]]:
     """Return a row for each distinct frame of the `wanted` sessions, and the names of those that failed.
 
-    A frame is `scored` if any copy of it is, in any session outside `skip`.
+    A frame is `scored` if any copy of it is, in any session outside `skip`, or if it was picked for a test
+    set. Hard picks are left out, since they are not typical of the footage.
     """
     parts, failed = [], []
     for name in (name for name in project.sessions if name not in skip):
         step = AnnotationsStep(Plan(project, name))
         try:
-            facts = SessionFacts.of(step.ensure().stamp)
+            step.ensure()
         except EdgeFirstError:
             if is_strict and name in wanted:
                 raise
             failed += [name] * (name in wanted)
             continue
         frames = frames_of(read_table(step.output.path, FRAME_COLUMNS))
-        scored = in_groups(frames, project.config.scores_group)["pixels"]
-        is_judged = facts.labelled and name in project.evaluated_sessions
+        scored = in_groups(frames.filter("labelled"), project.config.scores_group)["pixels"]
+        is_judged = name in project.evaluated_sessions
         parts.append(frames.with_columns(scored=pl.col("pixels").is_in(scored.implode()) & is_judged))
     if not parts or len(failed) == len(wanted):
         raise ConfigError(
@@ -117,7 +117,13 @@ def available_frames(
             "`edgefirst-assets status` says why."
         )
     frames = pl.concat(parts).with_columns(pl.col("scored").any().over("pixels"))
-    frames = frames.filter(pl.col("session").is_in(list(wanted)))
+    picks = list(project.corrections.picked_frames())
+    for_testing, for_training = (
+        pl.col("content").is_in([each.content for each in picks if each.purpose == purpose])
+        for purpose in ("test", "train")
+    )
+    frames = frames.filter(pl.col("session").is_in(list(wanted)), ~for_training)
+    frames = frames.with_columns(pl.col("scored") | for_testing)
     return frames.unique("pixels", maintain_order=True, keep="first").with_row_index("row"), failed
 
 

@@ -1,4 +1,4 @@
-"""Compare each unlabelled session's profile with the profiles of the scored sessions."""
+"""Compare the profile of each session's unlabelled frames with the profiles of the scored frames."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -17,31 +17,31 @@ from edgefirst_assets.storage.tables import write_table
 
 def build_drift(target: Path, inputs: dict[str, str], project: Project, statuses: Statuses) -> Stamp:
     profiles, lead = stored_profiles(statuses), roles_of(project.config).lead
-    reasons = drift_reasons(project, statuses, profiles)
+    reasons = drift_reasons(project, statuses)
     drifted = {name: found for name, found in reasons.items() if found}
-    line = drift_line(reasons, len(profiles), len(_scored(project, statuses, profiles)))
+    line = drift_line(reasons, len(profiles), len(_scored(project, statuses)))
     stamp = Stamp(inputs, {"line": line, "drifted": drifted})
     write_table(target, [session_table(session_entries(statuses, profiles, drifted), lead)], stamp)
     return stamp
 
 
-def stored_profiles(statuses: Statuses) -> dict[str, Profile]:
-    """Return the current profiles by session. Their stamps hold all that is needed, so no table is read."""
+def stored_profiles(statuses: Statuses, part: str = "") -> dict[str, Profile]:
+    """Return the current profiles by session. Their stamps hold all that is needed, so no table is read.
+
+    Of a partly labelled session, `part` chooses the `labelled` or the `unlabelled` frames.
+    """
     return {
-        name: Profile.from_json(stamp.summary)
+        name: Profile.from_json(stamp.summary.get(part, stamp.summary))
         for name, status in statuses.items()
         if SESSION_PROFILE in status.steps and (stamp := status.steps[SESSION_PROFILE].stamp())
     }
 
 
-def drift_reasons(
-    project: Project, statuses: Statuses, profiles: Mapping[str, Profile]
-) -> dict[str, list[str]]:
-    """Return, for each unlabelled session, the ways in which it has drifted."""
-    reference = Reference(_scored(project, statuses, profiles), roles_of(project.config).lead)
-    return {
-        name: reference.reasons(each) for name, each in profiles.items() if not statuses[name].is_labelled
-    }
+def drift_reasons(project: Project, statuses: Statuses) -> dict[str, list[str]]:
+    """Return, for each session with unlabelled frames, the ways in which they have drifted."""
+    reference = Reference(_scored(project, statuses), roles_of(project.config).lead)
+    footage = {name: each for name, each in statuses.items() if each.has_footage(project.config)}
+    return {name: reference.reasons(each) for name, each in stored_profiles(footage, "unlabelled").items()}
 
 
 def session_entries(
@@ -58,5 +58,6 @@ def session_entries(
     }
 
 
-def _scored(project: Project, statuses: Statuses, profiles: Mapping[str, Profile]) -> list[Profile]:
-    return [profile for name, profile in profiles.items() if statuses[name].is_scored(project.config)]
+def _scored(project: Project, statuses: Statuses) -> list[Profile]:
+    scored = {name: each for name, each in statuses.items() if each.is_scored(project.config)}
+    return list(stored_profiles(scored, "labelled").values())

@@ -49,7 +49,8 @@ class SuspectsStep(ProjectStep):
     def own_inputs(self) -> dict[str, str]:
         keys = {status.name: [status.steps[name].key for name in self.upstream] for status in self._sessions}
         settings = [SUSPECTS_VERSION, self._vocabulary, list(self.project.models)]
-        return {"sessions": hash_value(keys), "settings": hash_value(settings)}
+        dismissed = repr(self.project.corrections.dismissals())
+        return {"sessions": hash_value([keys, dismissed]), "settings": hash_value(settings)}
 
     def build(self, target: Path, inputs: dict[str, str]) -> tuple[Stamp, Work]:
         from edgefirst_assets.pipeline.steps.label_suspects_builder import build_suspects

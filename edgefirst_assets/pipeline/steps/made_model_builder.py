@@ -9,7 +9,7 @@ import polars as pl
 
 from edgefirst_assets.config import ModelConfig, QuantizeConfig
 from edgefirst_assets.errors import ModelError
-from edgefirst_assets.exports.frames import write_calibration
+from edgefirst_assets.exports.calibration import write_calibration
 from edgefirst_assets.models.resolving import resolve_made
 from edgefirst_assets.models.runtimes.runtime import runtime_for
 from edgefirst_assets.models.spec import ModelSpec

@@ -1,6 +1,9 @@
 """Build a session's match records from its annotations and one model's predictions."""
 
+from collections.abc import Iterator
 from pathlib import Path
+
+import polars as pl
 
 from edgefirst_assets.captures.files.zones import Zones
 from edgefirst_assets.config import Config
@@ -19,7 +22,7 @@ from edgefirst_assets.models.spec import ModelSpec
 from edgefirst_assets.pipeline.facts import SessionFacts
 from edgefirst_assets.pipeline.names import predictions_name
 from edgefirst_assets.pipeline.stored import StoredFile, Work
-from edgefirst_assets.schema.columns import ANNOTATIONS, in_groups
+from edgefirst_assets.schema.columns import ANNOTATIONS, in_groups, only_frames
 from edgefirst_assets.storage.store import Stamp
 from edgefirst_assets.storage.tables import read_batches, read_table, write_table
 
@@ -46,15 +49,23 @@ def build_session_metrics(
     warnings: list[str] = []
     hidden: dict[str, int] = {}
     if frames:
-        labels = in_groups(read_table(annotations.path, SCORED_COLUMNS), config.scores_group)
-        records = score_with_zones(labels, read_batches(predictions.path), settings)
+        labels = read_table(annotations.path, [*SCORED_COLUMNS, "labelled"]).filter("labelled")
+        labels = in_groups(labels, config.scores_group)
+
+        def batches() -> Iterator[pl.DataFrame]:
+            stored = read_batches(predictions.path)
+            return (
+                (only_frames(each, labels) for each in stored) if facts.unlabelled_frames(config) else stored
+            )
+
+        records = score_with_zones(labels, batches(), settings)
         warnings, hidden = label_warnings(labels, settings), hidden_objects(labels, settings)
         if model.config.predictions:
             names = dict(enumerate(model.classes)) or {
                 int(key): name for key, name in facts.category_ids.items()
             }
             numbering = Numbering(names, model.config.first_class, predicted.summary.get("first_frame"))
-            warnings += offset_warnings(labels, read_batches(predictions.path), settings, numbering)
+            warnings += offset_warnings(labels, batches(), settings, numbering)
     else:
         records = score_session(ANNOTATIONS.to_frame(), [], settings)
     stamp = Stamp(inputs, {"frames": frames, "warnings": warnings, "hidden": hidden})

@@ -44,8 +44,10 @@ class ProfileStep(Step):
         """
         project, config = self.project, self.project.config
         thresholds = {name: model.config.threshold for name, model in project.models.items()}
+        part = SessionFacts.of(self.stored(ANNOTATIONS).require()).labelled_part(config)
         return {
             "frames": self._frames_key(),
+            **({"labelled frames": part} if part else {}),
             **{name: self.stored(name).require().key for name in map(predictions_name, project.models)},
             "settings": hash_value(
                 [PROFILE_VERSION, thresholds, self._roles.baseline, config.aliases, project.vocabulary]

@@ -63,10 +63,14 @@ def build_profile(
         return detected(batches, frames, detection_filter_of(project, model))
 
     results = {model: detections_of(model, stored) for model, stored in predictions.items()}
-    table, profile = profile_of(frames, looks, results, roles_of(config).baseline)
+    partial = [name for name, each in predictions.items() if each.require().summary.get("only_labelled")]
+    table, sum_up = profile_of(frames, looks, results, roles_of(config).baseline, partial)
+    is_labelled, parts = frames["labelled"].to_numpy(), {}
+    if facts.labelled_part(config):
+        parts = {"labelled": asdict(sum_up(is_labelled)), "unlabelled": asdict(sum_up(~is_labelled))}
     shots = table.filter(pl.col("frame").is_null())["shot"]
     images = {"image_shots": shots.drop_nulls().unique().sort().to_list(), "has_photos": shots.has_nulls()}
-    stamp = Stamp(inputs, asdict(profile) | images)
+    stamp = Stamp(inputs, asdict(sum_up()) | images | parts)
     write_table(target, [table], stamp)
     return stamp, Work(reused=len(frames)) if reuse else Work(built=len(frames))
 

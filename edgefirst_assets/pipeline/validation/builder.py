@@ -106,7 +106,7 @@ def build_validation(
         memo=project.store.memo,
         voided_by=departures,
         footage=partial(footage_of, project, statuses, origins),
-        has_unlabelled=any(status.state is State.UNLABELLED for status in statuses.values()),
+        has_unlabelled=any(status.has_footage(project.config) for status in statuses.values()),
     )
     incomplete += [
         f"`{name}`: {error}" for name, model in validation.models.items() for error in model.errors

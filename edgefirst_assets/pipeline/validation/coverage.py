@@ -3,6 +3,7 @@
 Pooling adds the part that depends on the models.
 """
 
+import shlex
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Literal
@@ -34,6 +35,7 @@ def project_coverage(project: Project, statuses: Mapping[str, SessionStatus]) ->
         *_sessions(config, sessions),
         *_prediction_warnings(project, statuses),
         _frames(config, labelled),
+        *_corrections(project, sessions),
         _hidden_objects(project, statuses),
         *_groups(config, labelled),
         *_classes(project, labelled),
@@ -51,7 +53,7 @@ def nothing_to_score(project: Project, statuses: Mapping[str, SessionStatus], le
     labelled = [status.facts for status in statuses.values() if status.facts and status.facts.labelled]
     if not project.models or not labelled or any(facts.scored_frames(project.config) for facts in labelled):
         return []
-    present = sorted({group or "(none)" for facts in labelled for group, _, _ in facts.groups})
+    present = sorted({group or "(none)" for facts in labelled for group, _, _ in facts.labelled_groups})
     return [
         f"No labelled frame is left to score: the frames' groups are {', '.join(present)}. "
         f"List those to score under `groups` in {project.config_path.name}."
@@ -116,7 +118,7 @@ def _sessions(config: Config, sessions: Sessions) -> Iterator[Coverage]:
 def _frames(config: Config, labelled: Sessions) -> Coverage:
     explained: Counter[str] = Counter()
     for facts in labelled.values():
-        for group, frames, _ in facts.groups:
+        for group, frames, _ in facts.labelled_groups:
             if not config.scores_group(group):
                 explained["training_frames" if is_training(group) else "frames_of_other_groups"] += frames
         coverage = facts.coverage
@@ -131,6 +133,35 @@ def _frames(config: Config, labelled: Sessions) -> Coverage:
     return Coverage(explained=explained)
 
 
+def _corrections(project: Project, sessions: Sessions) -> Iterator[Coverage]:
+    config, prelabelled, explained = project.config, Counter[str](), Counter[str]()
+    for name, facts in sessions.items():
+        if stale := facts.coverage.stale_corrections:
+            yield gap(
+                "frames",
+                f"Session {name} has {counted(stale, 'correction')} for frames or labels that have changed "
+                f"since. `edgefirst-assets status {shlex.quote(name)}` names them, with the remedy.",
+            )
+        for group, model, frames, labels in facts.corrected:
+            if config.scores_group(group):
+                explained.update(corrected_frames=frames, model_labels=labels)
+                prelabelled.update({model: frames} if model else {})
+            elif not facts.labelled:  # `_frames` counts those of the other sessions
+                explained.update(training_frames=frames)
+    yield Coverage(explained=explained)
+    for model, frames in sorted(prelabelled.items()):
+        yield warning(
+            f"The labels of {counted(frames, 'scored frame')} began as pre-labels of `{model}`. People "
+            "overlook "
+            "what a pre-label misses, which flatters that model. For a test set, pick with --no-prelabels."
+        )
+    for name in project.orphaned_corrections:
+        yield warning(
+            f"{project.corrections.path_of(name)} is for a session that does not exist. If the session was "
+            "renamed, rename the file too."
+        )
+
+
 def _hidden_objects(project: Project, statuses: Mapping[str, SessionStatus]) -> Coverage:
     """Count the labelled objects that a `window` or an ignore zone hides, for the model that loses most."""
     most: Counter[str] = Counter()
@@ -143,7 +174,9 @@ def _hidden_objects(project: Project, statuses: Mapping[str, SessionStatus]) -> 
 
 
 def _groups(config: Config, labelled: Sessions) -> Iterator[Coverage]:
-    present = {group for facts in labelled.values() for group, _, _ in facts.groups if group is not None}
+    present = {
+        group for facts in labelled.values() for group, _, _ in facts.labelled_groups if group is not None
+    }
     unlisted = sorted(group for group in present if not config.scores_group(group))
     for name in _without(config.groups or (), present):
         # `val`, `valid` and `validation` are one split by three names.

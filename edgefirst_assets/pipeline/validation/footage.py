@@ -18,7 +18,7 @@ from edgefirst_assets.schema.columns import FRAME_KEY, schema_of
 from edgefirst_assets.storage.tables import read_table, stamp_in
 from edgefirst_assets.text.wording import some_of
 
-_OF_FRAME = (*FRAME_KEY, "group", "degradation", "content")
+_OF_FRAME = (*FRAME_KEY, "group", "degradation", "content", "labelled")
 
 
 def footage_of(project: Project, statuses: Statuses, origins: Mapping[str, Origin]) -> Footage:
@@ -50,12 +50,7 @@ def footage_of(project: Project, statuses: Statuses, origins: Mapping[str, Origi
     problems_by_model = defaultdict(list)
     for (model, sentence), names in lacking.items():
         problems_by_model[model].append(sentence.format(some_of(names)))
-    return Footage(
-        sessions,
-        pl.concat(parts),
-        problems_by_model,
-        [name for name, status in statuses.items() if status.is_labelled],
-    )
+    return Footage(sessions, pl.concat(parts), problems_by_model)
 
 
 def _problem(project: Project, model: str, profile: dict[str, object] | None) -> str | None:

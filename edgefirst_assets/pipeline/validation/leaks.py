@@ -1,6 +1,6 @@
 """Labelled frames that a model has seen before, in training, calibration or the choice of thresholds."""
 
-from collections import Counter
+from collections import ChainMap, Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
@@ -15,6 +15,7 @@ from edgefirst_assets.results.tuning import TuningLog
 from edgefirst_assets.schema.columns import FRAME_KEY, frame_position, in_groups
 from edgefirst_assets.storage.tables import read_table
 
+_TRAINED = "copies_of_training_frames"
 _EXPORTED = "calibration_frames"  # an export may never have been used, so its frames are only counted
 
 
@@ -43,11 +44,15 @@ def find_leaks(project: Project, statuses: Statuses, project_steps: Mapping[str,
     seen = dict.fromkeys(calibrated, _EXPORTED) | dict.fromkeys(
         _pinned_contents(project_steps), "frames_used_to_calibrate"
     )
-    seen |= dict.fromkeys(trained, "copies_of_training_frames")
-    for name in sizes if seen else ():
-        contents = _scored_contents(project, statuses[name], seen)
-        kinds.update(seen[content] for content in contents.values())
-        if rows := [row for row, content in contents.items() if seen[content] != _EXPORTED]:
+    seen |= dict.fromkeys(trained, _TRAINED)
+    hard_picks = [each for each in project.corrections.picked_frames() if each.purpose == "train"]
+    for name in sizes if seen or hard_picks else ():
+        # The images that `pick` wrote may have been added as a session of their own.
+        copied = {each.image_hash: _TRAINED for each in hard_picks if each.session != name}
+        own = ChainMap(copied, seen)
+        contents = _scored_contents(project, statuses[name], own)
+        kinds.update(own[content] for content in contents.values())
+        if rows := [row for row, content in contents.items() if own[content] != _EXPORTED]:
             left_out[name] = rows
     scored = {name: rest for name, size in sizes.items() if (rest := size - len(left_out.get(name, ())))}
     judged = config.gate.candidates if config.gate else project.models
@@ -71,7 +76,10 @@ def _scored_contents(project: Project, status: SessionStatus, wanted: Collection
 
     An image that is used for frames with different labels is a placeholder, so it does not count as a copy.
     """
-    rows = in_groups(_annotations(status, "label", "box_pixels"), project.config.scores_group)
+    rows = in_groups(
+        _annotations(status, "label", "box_pixels", "labelled").filter("labelled"),
+        project.config.scores_group,
+    )
     found = [content for content in rows["content"].unique() if content in wanted]
     rows = rows.with_columns(row=frame_position()).filter(pl.col("content").is_in(found))
     frames = rows.group_by("row", "content").agg(labels=pl.struct("label", "box_pixels").hash().sum())

@@ -58,7 +58,9 @@ class ValidationStep(ProjectStep):
                 config.gate
                 and [config.gate.model_dump(mode="json"), project.candidates_that_are_the_baseline]
             ),
-            "loose files": hash_value([project.loose_files, list(config.session)]),
+            "loose files": hash_value(
+                [project.loose_files, list(config.session), project.orphaned_corrections]
+            ),
             "set": hash_value(
                 [config.set, project.frozen and project.frozen.model_dump(), project.departures_from_set]
             ),

@@ -16,7 +16,7 @@ from edgefirst_assets.captures.frames.loading import frame_refs, load_frames
 from edgefirst_assets.errors import EdgeFirstError
 from edgefirst_assets.imaging.geometry import Transform
 from edgefirst_assets.insight.sample import FrameId
-from edgefirst_assets.insight.suspects.table import BAD_BOX, MISSING, WRONG_CLASS
+from edgefirst_assets.insight.suspects.table import BAD_BOX, LIKELY, MISSING, WRONG_CLASS
 from edgefirst_assets.metrics.results import FrameErrors, GateResult, LostObject, ModelResult
 from edgefirst_assets.report import palette
 from edgefirst_assets.report.contents import ReportContents
@@ -196,7 +196,11 @@ def drifted_figure(spot: FrameRegion, view: View) -> Figure:
 
 
 def choose_suspects(table: Path | None) -> list[Suspect]:
-    return [*read_table(table).head(_SUSPECTS_SHOWN).to_dicts()] if table else []
+    return (
+        [*read_table(table).filter(pl.col("score") >= LIKELY).head(_SUSPECTS_SHOWN).to_dicts()]
+        if table
+        else []
+    )
 
 
 def region_of(suspect: Suspect) -> FrameRegion:
