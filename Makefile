@@ -14,7 +14,7 @@ $(INSTALLED): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 	@echo "Installing, which takes a minute or two"
-	$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable '.[tflite,video,track,s3,cluster,dev]'
+	$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable '.[tflite,video,track,notify,s3,cluster,dev]'
 	@touch $@
 
 demo: install

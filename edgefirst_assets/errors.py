@@ -1,5 +1,6 @@
 """Errors that a user can fix. Each message names the file and the remedy, and needs no traceback."""
 
+import os
 import re
 
 OUT_OF_MEMORY = "The memory ran out. Split large sessions, lower `workers`, or give the program more memory."
@@ -87,3 +88,8 @@ def describe_error(error: BaseException) -> str:
 def without_credentials(text: str) -> str:
     """Remove the user and password from any URL in `text`."""
     return re.sub(r"(?<=://)[^\s'\"]*@", "", text)
+
+
+def require_posix(what: str) -> None:
+    if os.name != "posix":
+        raise ConfigError(f"{what} needs Linux or macOS. On Windows, run edgefirst-assets under WSL.")

@@ -16,6 +16,12 @@ _ATTEMPTS = 6  # of a request, over about 15 seconds
 _BODY_ATTEMPTS = 4
 _PART_BYTES = 16 << 20
 _CREDENTIALS = ("AWS_SESSION_TOKEN", "AWS_SECRET_ACCESS_KEY", "AWS_ACCESS_KEY_ID")
+_USUAL_REMEDY = "Check the address, the credentials and AWS_ENDPOINT_URL"
+_REMEDIES = {
+    "NoCredentialsError": "Give credentials or, for a public bucket, set AWS_NO_SIGN_REQUEST=YES",
+    "AccessDenied": f"{_USUAL_REMEDY}. If the requester pays, set AWS_REQUEST_PAYER=requester",
+    "InvalidObjectState": "It is archived in Glacier. Restore it with `aws s3api restore-object`",
+}
 
 
 def status_of(size: int, seconds: float, version: int, *, is_folder: bool = False) -> os.stat_result:
@@ -78,14 +84,14 @@ def _body_of(response: dict[str, Any]) -> bytes:
 def _call(operation: str, url: str, request: dict[str, str]) -> dict[str, Any]:
     """Make one request. Never raise OSError, which readers would blame on one file and then skip it."""
     try:
-        response: dict[str, Any] = _file_system().call_s3(operation, **request)
+        response: dict[str, Any] = _file_system().call_s3(operation, **request, **_payer())
     except ImportError as error:
         raise MissingExtraError(f"Reading {url}", "s3") from error
     except Exception as error:
-        code = getattr(error.__cause__, "response", None) or {}
-        if "Key" in request and code.get("Error", {}).get("Code") in ("NoSuchKey", "InvalidRange"):
+        code = (getattr(error.__cause__, "response", None) or {}).get("Error", {}).get("Code")
+        if "Key" in request and code in ("NoSuchKey", "InvalidRange"):
             raise _changed(url) from error
-        raise _bucket_error(url, error) from None
+        raise _bucket_error(url, error, _REMEDIES.get(code or type(error).__name__, _USUAL_REMEDY)) from None
     return response
 
 
@@ -95,9 +101,21 @@ def _file_system() -> Any:
 
     retries = {} if "AWS_MAX_ATTEMPTS" in os.environ else {"total_max_attempts": _ATTEMPTS}
     settings = {"max_pool_connections": CONNECTIONS, "retries": {"mode": "standard", **retries}}
-    file_system = s3fs.S3FileSystem(config_kwargs=settings, skip_instance_cache=True)
+    file_system = s3fs.S3FileSystem(
+        anon=os.environ.get("AWS_NO_SIGN_REQUEST", "").lower() in ("yes", "true", "1"),
+        config_kwargs=settings,
+        skip_instance_cache=True,
+    )
     file_system.retries = 1  # its own attempts would multiply boto's
     return file_system
+
+
+def _payer() -> dict[str, str]:
+    return (
+        {"RequestPayer": "requester"}
+        if os.environ.get("AWS_REQUEST_PAYER", "").lower() == "requester"
+        else {}
+    )
 
 
 def _version(response: dict[str, Any]) -> int:
@@ -108,7 +126,7 @@ def _changed(url: str) -> SessionChangedError:
     return SessionChangedError(f"{url} changed while it was being read. Run again.")
 
 
-def _bucket_error(url: str, error: Exception) -> BucketError:
+def _bucket_error(url: str, error: Exception, remedy: str = _USUAL_REMEDY) -> BucketError:
     """Build an error without credentials. Raise it `from None`, since the library's error may quote them."""
     cause = without_credentials(str(error).rstrip(".")) or type(error).__name__
     # The error about an invalid header quotes the malformed key or token.
@@ -118,6 +136,5 @@ def _bucket_error(url: str, error: Exception) -> BucketError:
     for name in _CREDENTIALS:
         cause = cause.replace(value, f"${name}") if (value := os.environ.get(name, "").strip()) else cause
     return BucketError(
-        f"{url} cannot be read: {cause}. Check the address, "
-        "the credentials and AWS_ENDPOINT_URL, then run again. Stored results are untouched."
+        f"{url} cannot be read: {cause}. {remedy}, then run again. Stored results are untouched."
     )

@@ -23,6 +23,9 @@ RECORDING_SUFFIXES = MESSAGE_SUFFIXES | {
     *(".wmv", ".asf", ".wtv", ".ogv", ".mxf", ".gxf", ".nut", ".dv", ".rm", ".rmvb", ".dav", ".y4m"),
     *(".h264", ".264", ".avc", ".h265", ".265", ".hevc", ".h263", ".ivf", ".obu", ".mjpeg", ".mjpg"),
 }
+RAW_SUFFIXES = frozenset(
+    {".raw", ".yuv", ".nv12", ".nv21", ".yuyv", ".yuy2", ".uyvy", ".rgb", ".bgr", ".gray"}
+)
 TABLE_SUFFIXES = frozenset({".arrow", ".ipc", ".feather", ".parquet"})
 NAMES_SUFFIXES = frozenset({".names", ".labels"})
 LABEL_SUFFIXES = TABLE_SUFFIXES | NAMES_SUFFIXES | {".json", ".txt", ".yaml", ".yml", ".xml", ".csv", ".tsv"}
@@ -103,7 +106,7 @@ def _unpacked(path: str) -> str:
 def stem_of(path: str) -> str:
     """Return the frame name for an image path, or for a label's reference to an image."""
     name = basename(path)
-    if suffix_of(name) in IMAGE_SUFFIXES:
+    if suffix_of(name) in IMAGE_SUFFIXES or is_raw_dump(name):
         name = without_suffix(name)
     return to_nfc(name.removesuffix(".camera"))
 
@@ -121,6 +124,15 @@ def is_image(path: str) -> bool:
     return suffix_of(path) in IMAGE_SUFFIXES and not is_other_sensor(without_suffix(path))
 
 
+def is_raw_dump(path: str) -> bool:
+    return suffix_of(path) in RAW_SUFFIXES
+
+
+def is_calibration(path: str) -> bool:
+    """Return whether the file is in a folder like KITTI's, with one camera calibration for each frame."""
+    return "calib" in path.split("/")[:-1]
+
+
 def is_recording(path: str) -> bool:
     return suffix_of(path) in RECORDING_SUFFIXES
 
@@ -134,16 +146,20 @@ def is_lmdb(path: str) -> bool:
 
 
 def holds_frames(path: str) -> bool:
-    return is_image(path) or is_recording(path) or is_archive(path) or is_lmdb(path)
+    return is_image(path) or is_recording(path) or is_raw_dump(path) or is_archive(path) or is_lmdb(path)
 
 
 def holds_labels(path: str) -> bool:
-    return suffix_of(path) in LABEL_SUFFIXES or path.lower().endswith((".mask.png", ".data", "seqinfo.ini"))
+    return suffix_of(path) in LABEL_SUFFIXES or path.lower().endswith(
+        (".mask.png", ".data", "seqinfo.ini", "metadata.jsonl")
+    )
 
 
 def is_harmless(path: str) -> bool:
     """Return whether the file is known to hold neither frames nor labels."""
-    is_named_so = _HARMLESS_NAME.fullmatch(basename(path)) or _HARMLESS_PATH.search(path)
+    is_named_so = (
+        _HARMLESS_NAME.fullmatch(basename(path)) or _HARMLESS_PATH.search(path) or is_calibration(path)
+    )
     return bool(is_named_so) or suffix_of(path) in _HARMLESS_SUFFIXES
 
 

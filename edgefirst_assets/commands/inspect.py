@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 from edgefirst_assets.config import ModelConfig
 from edgefirst_assets.errors import ConfigError, ModelError
 from edgefirst_assets.models.inspection import describe_model, model_facts
-from edgefirst_assets.models.resolving import resolve_model
 from edgefirst_assets.models.spec import ModelSpec
 from edgefirst_assets.pipeline.project import Project, model_name_for
 from edgefirst_assets.storage.memo import Memo, ReadOnlyMemo
@@ -64,7 +63,7 @@ def find_settings(
 
     def resolve(choice: Mapping[str, Any]) -> ModelSpec:
         keys = model.given() | dict(choice)
-        spec = resolve_model(name, ModelConfig.model_validate(keys), memo)
+        spec = project.resolve(name, ModelConfig.model_validate(keys), memo, None)
         # A pose or oriented-box head is shaped like a plain detector's. Only its labels can tell them apart.
         if choice and not sample.has_labels_for(spec) and spec.tasks != resolve({}).tasks:
             return replace(

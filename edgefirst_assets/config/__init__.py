@@ -14,8 +14,10 @@ from edgefirst_assets.config.files import (
     store_of,
 )
 from edgefirst_assets.config.models import (
+    BoxEncoding,
     ConvertConfig,
     GeometryConfig,
+    HeadConfig,
     MeanStd,
     ModelConfig,
     Normalization,
@@ -63,6 +65,7 @@ __all__ = [
     "EXPLORER_VARIABLE",
     "SET_VARIABLE",
     "WILDCARD",
+    "BoxEncoding",
     "Channels",
     "Command",
     "Config",
@@ -76,6 +79,7 @@ __all__ = [
     "Fraction",
     "Gate",
     "GeometryConfig",
+    "HeadConfig",
     "Interpolation",
     "KeypointsConfig",
     "MeanStd",

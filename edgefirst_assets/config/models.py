@@ -1,10 +1,11 @@
 """A model's table in the config."""
 
 import os
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, JsonValue, StrictBool, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, StrictBool, model_validator
 
 from edgefirst_assets.config.values import (
     Channels,
@@ -38,6 +39,7 @@ class MeanStd(Table):
 
 
 Normalization = NamedNormalization | MeanStd
+BoxEncoding = Literal["xyxy", "cxcywh", "xywh", "yxyx"]
 
 
 class GeometryConfig(Table):
@@ -99,6 +101,45 @@ class ConvertConfig(Table):
         return self
 
 
+_PARTS = "box|xy|wh|scores|objectness|score|class|coefficients|skip"
+_WHOLE_OUTPUTS = "count|prototypes|semantic"
+
+
+def _checked_parts(text: str) -> str:
+    if not re.fullmatch(rf"({_WHOLE_OUTPUTS})|(({_PARTS}) )*({_PARTS})", text := " ".join(text.split())):
+        parts, wholes = (each.replace("|", ", ") for each in (_PARTS, _WHOLE_OUTPUTS))
+        raise ValueError(f"an output is one of {wholes}, or its columns in order, from: {parts}")
+    return text
+
+
+class HeadConfig(Table):
+    """A head, described by its parts. None leaves a part to the metadata, then to the outputs' values."""
+
+    # What each of the model's outputs holds, such as "box score class".
+    outputs: (
+        Annotated[tuple[Annotated[str, AfterValidator(_checked_parts)], ...], BeforeValidator(as_list)] | None
+    ) = None
+    boxes: BoxEncoding | None = None
+    units: Literal["pixels", "fractions"] | None = None
+    activation: Literal["none", "sigmoid", "softmax"] | None = None  # the one that the scores still need
+    anchors: tuple[tuple[tuple[Finite, Finite], ...], ...] | None = None  # by output, in input pixels
+
+    def given(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_none=True)
+
+
+Option = str | StrictBool | int | float
+
+
+def _checked_provider(provider: str | dict[str, Option]) -> str | dict[str, Option]:
+    if isinstance(provider, dict) and not isinstance(provider.get("name"), str):
+        raise ValueError('a provider with options needs a `name`, like { name = "CUDAExecutionProvider" }')
+    return provider
+
+
+Provider = Annotated[str | dict[str, Option], AfterValidator(_checked_provider)]
+
+
 def _as_switch(setting: object) -> object:
     return {} if setting is True else None if setting is False else setting
 
@@ -123,6 +164,9 @@ class ModelConfig(GeometryConfig):
     labels: Names | None = None
     label_offset: Annotated[int, Field(strict=True)] | None = None
     decoder: DecoderName | None = None
+    head: HeadConfig | None = None
+    inputs: dict[str, JsonValue] | None = None  # constant values for the inputs beside the image
+    trial_frames: ConfigPath | None = Field(None, exclude=True)  # no result depends on which they are
     keypoint_shape: tuple[Count, Literal[2, 3]] | None = None  # keypoints, values per keypoint
     channels: Channels | None = None
     normalize: Normalization | None = None
@@ -134,9 +178,11 @@ class ModelConfig(GeometryConfig):
     threshold: Annotated[float | dict[str, float] | None, BeforeValidator(checked_thresholds)] = None
     sparse: bool | None = None  # long runs of frames may have no imported predictions
     timeout_seconds: Annotated[Finite, Field(gt=0, le=86400)] | None = None
-    providers: Annotated[tuple[str, ...], BeforeValidator(as_list), Field(min_length=1)] | None = None
+    providers: Annotated[tuple[Provider, ...], BeforeValidator(as_list), Field(min_length=1)] | None = None
     delegate: str | None = None
+    delegate_options: dict[str, Option] | None = None
     runner: Command | None = None
+    load_timeout_seconds: Annotated[Finite, Field(gt=0, le=86400)] | None = None  # on the board
     threads: Count | None = None  # inference threads on the board
 
     @property
@@ -205,6 +251,10 @@ class ModelConfig(GeometryConfig):
             raise ValueError(
                 "`runner` runs a model's file. Set `path` in place of `predictions`, or remove it"
             )
+        if self.delegate_options and not self.delegate:
+            raise ValueError("`delegate_options` needs a `delegate`. Name its library")
+        if self.load_timeout_seconds and not self.runner:
+            raise ValueError("`load_timeout_seconds` needs a `runner`. Use `timeout_seconds` here")
         if self.threads and not self.runner:
             raise ValueError("`threads` needs a `runner`. Local runs use one core per frame. Remove it")
         return self

@@ -209,6 +209,12 @@ class Config(Table):
         return min(limits, default=_USUAL_MAX_DROP) / 2
 
     @property
+    def needs_pixels(self) -> bool:
+        """Whether anything runs on the frames. If all results are imported, labels need no images."""
+        runs = any(not (model.predictions or model.tracker) for model in self.models.values())
+        return runs or bool(self.caches) or not self.models
+
+    @property
     def has_sessions_in_a_bucket(self) -> bool:
         return isinstance(self.sessions, BucketPath)
 

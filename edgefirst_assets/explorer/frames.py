@@ -69,7 +69,7 @@ class Frames:
 
     def load(self, source: SessionSource, ref: FrameRef) -> SourceFrame:
         with self._lock:  # a loader that raises is not put back
-            loader = self._loaders.pop(source.path, None) or FrameLoader(source)
+            loader = self._loaders.pop(source.path, None) or FrameLoader(source, browses=True)
             frame = loader.load(ref)
             self._loaders = dict([*self._loaders.items(), (source.path, loader)][-_OPEN_SESSIONS:])
             return frame

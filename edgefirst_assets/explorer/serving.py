@@ -7,6 +7,8 @@ import sys
 import threading
 from pathlib import Path
 
+from edgefirst_assets.errors import require_posix
+
 
 def serve(config_path: Path, listener: socket.socket) -> None:
     import uvicorn
@@ -21,6 +23,7 @@ def serve(config_path: Path, listener: socket.socket) -> None:
 
 def serve_beside(config_path: Path, listener: socket.socket) -> None:
     """Serve in a child process that ends with this one, even if this one calls exec or is killed."""
+    require_posix("Serving the Dagster UI with the explorer")
     ours, theirs = socket.socketpair()
     command = [sys.executable, "-m", __name__, str(config_path), str(listener.fileno())]
     with theirs, listener:

@@ -21,6 +21,8 @@ _ENCODINGS: dict[str, tuple[str, int, int | None]] = {
     **dict.fromkeys(("yuv422", "uyvy"), ("u1", 2, cv2.COLOR_YUV2RGB_UYVY)),
     **dict.fromkeys(("yuv422_yuy2", "yuyv"), ("u1", 2, cv2.COLOR_YUV2RGB_YUY2)),
     "nv12": ("u1", 1, cv2.COLOR_YUV2RGB_NV12),
+    "i420": ("u1", 1, cv2.COLOR_YUV2RGB_I420),
+    "yv12": ("u1", 1, cv2.COLOR_YUV2RGB_YV12),
     "nv21": ("u1", 1, cv2.COLOR_YUV2RGB_NV21),
     **{
         f"{name}{bits}": (dtype, depth, conversion)
@@ -48,15 +50,27 @@ class RawImage:
     data: bytes
     is_big_endian: bool = False
 
+    @property
+    def expected_bytes(self) -> int:
+        """The size of one such frame."""
+        code, depth, _ = _ENCODINGS[self.encoding.lower()]
+        return self._rows * (self.step or self.width * depth * np.dtype(code).itemsize)
+
+    @property
+    def _rows(self) -> int:
+        has_chroma_rows = re.match("nv|i420|yv12", self.encoding, re.I)
+        return self.height * 3 // 2 if has_chroma_rows else self.height
+
     def pixels(self) -> NDArray[Any]:
         """Return H x W grey or H x W x 3 RGB, at the encoding's own bit depth."""
         if self.encoding.lower() not in _ENCODINGS:
-            raise ImageError(f"has the encoding `{self.encoding}`, which is not supported")
+            raise ImageError(
+                f"has the encoding `{self.encoding}`, which is not one of: {', '.join(_ENCODINGS)}"
+            )
         check_size(self.width, self.height)
         code, depth, conversion = _ENCODINGS[self.encoding.lower()]
         dtype = np.dtype(f"{'>' if self.is_big_endian else '<'}{code}")
-        rows = self.height * 3 // 2 if re.match("nv", self.encoding, re.I) else self.height  # NV adds chroma
-        used = self.width * depth * dtype.itemsize
+        rows, used = self._rows, self.width * depth * dtype.itemsize
         step = self.step or used
         if not (0 < used <= step and 0 < rows * step <= len(self.data)):
             raise ImageError(f"does not hold the {self.width} x {self.height} pixels that it declares")

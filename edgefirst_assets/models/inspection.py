@@ -114,6 +114,8 @@ def _shown(value: Any) -> str:
 def _toml(value: Any) -> str:
     if isinstance(value, dict):
         return "{ " + ", ".join(f"{toml_key(key)} = {_toml(each)}" for key, each in value.items()) + " }"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_toml, value))}]"
     if isinstance(value, Path):
         value = Path(os.path.relpath(value) if value.is_relative_to(Path.cwd()) else value).as_posix()
     return json.dumps(value, ensure_ascii=False)

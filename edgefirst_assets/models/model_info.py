@@ -5,7 +5,19 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict
 
 Role = Literal[
-    "boxes", "scores", "classes", "count", "coefficients", "prototypes", "semantic", "keypoints", "angles"
+    "boxes",
+    "scores",
+    "classes",
+    "count",
+    "coefficients",
+    "prototypes",
+    "semantic",
+    "keypoints",
+    "angles",
+    "centres",
+    "sizes",
+    "masks",
+    "unused",
 ]
 
 
@@ -22,6 +34,7 @@ class TensorInfo(Record):
     role: Role | None = None  # where the metadata gives it
     normalized: bool | None = None  # whether boxes are fractions of the input, where the metadata says
     activated: bool | None = None  # whether scores have been through their sigmoid, where the metadata says
+    anchors: tuple[tuple[float, float], ...] = ()  # widths and heights, as fractions of the input
     # For a float output that comes from DequantizeLinear: its quantisation step and its largest value.
     step: float = 0.0
     reach: float = 0.0
@@ -40,6 +53,7 @@ class Graph(Record):
     inputs: tuple[TensorInfo, ...]
     outputs: tuple[TensorInfo, ...]
     companions: tuple[str, ...] = ()  # external weight files, relative to the model's folder
+    score_floor: float | None = None  # the score under which a built-in NMS drops detections
     accelerator_op: str | None = None  # an operator that only a delegate can run
 
 
@@ -48,8 +62,8 @@ class Metadata(Record):
     settings: dict[str, Any] = {}  # by the config's keys, not yet validated
     classes: tuple[str, ...] = ()
     outputs: tuple[TensorInfo, ...] = ()
-    unsupported: str | None = None  # a kind of head that no decoder reads
-    warnings: tuple[str, ...] = ()
+    head: dict[str, Any] = {}  # the parts that it settles, if no named decoder fits
+    score_floor: float | None = None  # of a built-in NMS
 
 
 class ModelInfo(Record):

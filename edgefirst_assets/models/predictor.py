@@ -63,6 +63,8 @@ class LocalBackend:
     def release(self) -> None:
         """Do nothing: the copies stay loaded for the next session."""
 
+    close = release
+
     def _limited(self, thread: TimeLimited, function: Callable[[], T]) -> T:
         with contextlib.suppress(TimeoutError):
             if not self.is_stuck:
@@ -104,6 +106,10 @@ class RemoteBackend:
         return result
 
     def release(self) -> None:
+        self._connection.release()
+        self._is_checked = False
+
+    def close(self) -> None:
         self._connection.close()
         self._is_checked = False
 
@@ -177,9 +183,13 @@ class Predictor:
             raise ModelError(self._spec.explain(f"on {name}, {error}")) from error
         return predictions
 
-    def close(self) -> None:
+    def release(self) -> None:
         """Unlock the board for other runs. Call this with no frame in flight; the next one locks it again."""
         self._backend.release()
+
+    def close(self) -> None:
+        """End the board's runner."""
+        self._backend.close()
 
     def _predict_tiles(self, infer: Infer, rgb: NDArray[np.uint8], tiling: Tiling) -> FramePrediction:
         """Predict each tile of a full-size frame, and merge them. The timing is that of the whole frame."""
@@ -213,8 +223,9 @@ class Predictor:
 
     def _checked(self, array: NDArray[Any], expected: TensorInfo) -> NDArray[Any]:
         # A graph that selects its own detections may give another number of them on each frame.
-        free = int(self._decoder.detects and not self._decoder.needs_nms) + 1
-        if array.shape[:1] + array.shape[free:] != expected.shape[:1] + expected.shape[free:]:
+        selects = self._decoder.detects and not self._decoder.needs_nms
+        differences = sum(one != other for one, other in zip(array.shape, expected.shape, strict=False))
+        if array.ndim != len(expected.shape) or differences > selects:
             raise ModelError(
                 f"its output `{expected.name}` has the shape {array.shape}, not {expected.shape_text}. "
                 "Export it with fixed output shapes."

@@ -1,28 +1,40 @@
 """Open a model file to learn what it declares and which decoder fits it."""
 
 import functools
-from collections.abc import Sequence
-from contextlib import closing
+import itertools
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from edgefirst_assets.captures.containers.recordings import Recording
+from edgefirst_assets.captures.filenames import is_image, is_recording
 from edgefirst_assets.config import ModelConfig
-from edgefirst_assets.errors import ModelError
+from edgefirst_assets.errors import EdgeFirstError
+from edgefirst_assets.imaging.decoding import decode_image
+from edgefirst_assets.imaging.geometry import fit_image
+from edgefirst_assets.imaging.headers import ImageError
 from edgefirst_assets.imaging.recipe import Recipe
 from edgefirst_assets.imaging.tensors import TensorSettings, to_tensor
 from edgefirst_assets.models.boards.board import Board, BoardIdentity
 from edgefirst_assets.models.boards.connection import DeviceConnection
+from edgefirst_assets.models.decoders.choosing import Trials, choose_decoder
 from edgefirst_assets.models.decoders.head import Arrays, Head
-from edgefirst_assets.models.decoders.registry import fit_decoders
 from edgefirst_assets.models.metadata.registry import read_metadata
+from edgefirst_assets.models.metadata.side_files import side_files
 from edgefirst_assets.models.model_info import Decoding, ModelInfo, TensorInfo
+from edgefirst_assets.models.runtimes.portable.engine import SIZE_INPUTS
 from edgefirst_assets.models.runtimes.runtime import runtime_for
-from edgefirst_assets.models.settings import FROM_CONFIG, Settings
+from edgefirst_assets.models.settings import Settings
 from edgefirst_assets.storage.hashing import sha256_of
-from edgefirst_assets.text.wording import counted
+
+_REAL_FRAMES, _FRAMES_APART = 12, 10
 
 
 def identify_board(board: Board) -> BoardIdentity:
@@ -36,6 +48,7 @@ def read_model_info(path: Path, board: Board | None = None) -> ModelInfo:
     else:
         with closing(DeviceConnection(board, is_patient=False)) as connection:
             graph, embedded = connection.describe()
+    embedded = {each.name: each.read_bytes() for each in side_files(path)} | embedded
     return ModelInfo(sha256=sha256_of(path), graph=graph, metadata=read_metadata(embedded))
 
 
@@ -54,57 +67,69 @@ def find_decoding(
     classes: Sequence[str],
     board: Board | None = None,
 ) -> Decoding:
-    metadata = model_info.metadata
-    if metadata.unsupported and not config.decoder:
-        raise ModelError(
-            f"no decoder reads its {metadata.unsupported} head. Run it elsewhere and import `predictions`."
-        )
+    metadata, as_tensor = (
+        model_info.metadata,
+        functools.partial(to_tensor, settings=tensor_settings(settings)),
+    )
     # Build the tensor even if no trial is run, to reject settings that cannot produce one.
-    tensor = to_tensor(_trial_frame(settings.recipe), tensor_settings(settings))
+    tensor = as_tensor(_trial_frame(settings.recipe))
+    with ExitStack() as stack:
 
-    @functools.cache
-    def trial() -> Arrays:
-        if board is None:
-            return runtime_for(path).load()(path, config, settings.input).run(tensor)
-        with closing(DeviceConnection(board, is_patient=False)) as connection:
-            return connection.infer(tensor)[0]
+        @functools.cache
+        def runner() -> Callable[[NDArray[Any]], Arrays]:
+            if board is None:
+                # The machine that plans a run may lack the accelerator of those that run it.
+                on_cpu = {} if model_info.graph.accelerator_op else dict.fromkeys(("providers", "delegate"))
+                return runtime_for(path).load()(path, config.model_copy(update=on_cpu), settings.input).run
+            connection = stack.enter_context(closing(DeviceConnection(board, is_patient=False)))
+            return lambda tensor: connection.infer(tensor)[0]
 
-    outputs = model_info.graph.outputs
-    if model_info.graph.inputs[0] != settings.input or any(min(o.shape, default=-1) < 0 for o in outputs):
-        outputs = tuple(
-            o.model_copy(update={"shape": a.shape}) for o, a in zip(outputs, trial(), strict=True)
+        def on_real_frames() -> list[Arrays]:
+            frames = _real_frames(config.trial_frames) if config.trial_frames else ()
+            return [
+                runner()(as_tensor(fit_image(rgb, replace(settings.recipe, window=None))[0]))
+                for rgb in frames
+            ]
+
+        trials = Trials(functools.cache(lambda: runner()(tensor)), functools.cache(on_real_frames))
+        outputs, inputs = model_info.graph.outputs, model_info.graph.inputs
+        if inputs != (settings.input,) or any(min(each.shape, default=-1) < 0 for each in outputs):
+            pairs = zip(outputs, trials.generated(), strict=True)
+            outputs = tuple(each.model_copy(update={"shape": array.shape}) for each, array in pairs)
+        outputs = tuple(_with_metadata(output, metadata.outputs) for output in outputs)
+        choice, decoder = choose_decoder(
+            Head.of(outputs, classes, settings), config.decoder, metadata, trials
         )
-    outputs = tuple(_with_metadata(output, metadata.outputs) for output in outputs)
-
-    fitting = fit_decoders(Head.of(outputs, classes, settings))
-    wanted = config.decoder or metadata.settings.get("decoder")
-    origin, by_name = "output shapes", [name for name, each in fitting.items() if each.must_be_named]
-    fitting = {name: each for name, each in fitting.items() if name == wanted or name not in by_name}
-    if len(fitting) > 1 and wanted not in fitting and not config.decoder:
-        likely = {name: each for name, each in fitting.items() if not each.is_refuted_by(trial())} or fitting
-        fitting = {name: each for name, each in likely.items() if not each.is_fallback} or likely
-        origin = "output shapes and values"
-    # A pose or oriented-box head must not be mistaken for a plain detector.
-    if wanted and not config.decoder and wanted.endswith(("_pose", "_obb")):
-        fitting = {name: each for name, each in fitting.items() if each.tasks != ("box",)}
-    if wanted in fitting:
-        name, origin = wanted, FROM_CONFIG if config.decoder else metadata.origin
-    elif len(fitting) == 1 and not config.decoder:
-        name = next(iter(fitting))
-    else:
-        raise ModelError(_no_single_decoder(outputs, len(classes), config.decoder, list(fitting), by_name))
-    decoder = fitting[name]
+    # A model that scales its boxes to a given size was trained on stretched frames.
+    defaults: dict[str, Any] = {"fit": "resize"} if any(each.name in SIZE_INPUTS for each in inputs) else {}
+    defaults |= {} if "normalize" in metadata.settings and not decoder.detects else decoder.defaults
     return Decoding(
-        decoder=name,
-        origin=origin,
+        decoder=choice.name,
+        origin=choice.origin,
         outputs=outputs,
         tasks=decoder.tasks,
         detects=decoder.detects,
         needs_nms=decoder.needs_nms,
         warnings=decoder.warnings,
-        defaults=dict(decoder.defaults),
+        defaults=defaults | ({"head": choice.head.given()} if choice.head.given() else {}),
         version=decoder.version,
     )
+
+
+def _real_frames(folder: Path) -> Iterator[NDArray[np.uint8]]:
+    """Yield a few height x width x 3 RGB frames from the images and recordings under a folder."""
+
+    def frames_in(path: Path) -> Iterator[NDArray[np.uint8]]:
+        with suppress(OSError, ImageError, EdgeFirstError):  # its session says what is wrong with it
+            if is_image(path.name):
+                yield decode_image(path.read_bytes())
+            elif is_recording(path.name):
+                pictures = itertools.islice(Recording(path).pictures(), 0, None, _FRAMES_APART)
+                yield from (picture.rgb(1) for picture in pictures)
+
+    walk = os.walk(folder, followlinks=True) if folder.is_dir() else [(str(folder.parent), [], [folder.name])]
+    paths = (Path(parent, name) for parent, _, names in walk for name in sorted(names))
+    return itertools.islice((frame for path in paths for frame in frames_in(path)), _REAL_FRAMES)
 
 
 def _trial_frame(recipe: Recipe) -> NDArray[np.uint8]:
@@ -133,27 +158,5 @@ def _with_metadata(output: TensorInfo, declared: Sequence[TensorInfo]) -> Tensor
         return output
     # ONNX tensors carry no quantisation of their own.
     quantization = {"scale", "zero_point"} if output.is_plain_integer else set()
-    taken = {"role", "normalized", "activated"} | quantization
+    taken = {"role", "normalized", "activated", "anchors"} | quantization
     return output.model_copy(update=matches[0].model_dump(include=taken))
-
-
-def _no_single_decoder(
-    outputs: Sequence[TensorInfo],
-    class_count: int,
-    wanted: str | None,
-    fitting: Sequence[str],
-    by_name: Sequence[str],
-) -> str:
-    shapes = ", ".join(output.shape_text for output in outputs)
-    found = f"outputs of shape {shapes} with {counted(class_count, 'class name')}"
-    choices = " or ".join(f'`decoder = "{name}"`' for name in fitting)
-    if not fitting:
-        oriented = f'`decoder = "{by_name[0]}"` for oriented boxes, or ' if by_name else ""
-        return (
-            f"{found} fit no decoder. Check that `labels` lists each of the model's classes, with "
-            f"`background` where an output has it. Set {oriented}`keypoint_shape` for a pose model; for "
-            "another head, import its `predictions`."
-        )
-    if wanted:
-        return f"{found} do not fit the {wanted} decoder. Check `labels`, or set {choices}."
-    return f"{found} fit more than one decoder. Set {choices}."

@@ -19,6 +19,7 @@ from edgefirst_assets.errors import (
 )
 from edgefirst_assets.models.boards.board import Board
 from edgefirst_assets.models.isolation import call_isolated
+from edgefirst_assets.models.metadata.side_files import side_files
 from edgefirst_assets.models.model_info import Decoding, ModelInfo, Record
 from edgefirst_assets.models.runtimes.portable.engine import find_library
 from edgefirst_assets.models.runtimes.runtime import runtime_for, runtime_name
@@ -38,7 +39,7 @@ from edgefirst_assets.storage.memo import Memo
 # Raise with any change that can alter what a model predicts.
 PREDICTION_VERSION = 2
 # Raise when more is learnt from a model's file, though its predictions stay the same.
-_PROBING_VERSION = 6
+_PROBING_VERSION = 7
 # Raise when the same imported files would give other predictions.
 _IMPORT_VERSION = 3
 # A run resolves its models many times, and must not wait out a hang each time.
@@ -82,6 +83,7 @@ def _with_model_info(spec: ModelSpec, path: Path, memo: Memo) -> ModelSpec:
     content = memo.file_hash(path)
     runtime, machine = runtime_for(path), spec.board and spec.board.machine
     cache_key = [content, [machine.model_dump(), spec.config.providers] if machine else runtime.release]
+    cache_key += map(memo.file_hash, side_files(path))
     model_info = _probed(spec, memo, ModelInfo, cache_key, "read_model_info", path)
     companions = [path.parent / name for name in model_info.graph.companions]
     files = {path: content} | {companion: memo.file_hash(companion) for companion in companions}
@@ -113,7 +115,13 @@ def _with_decoding(spec: ModelSpec, path: Path, memo: Memo) -> ModelSpec:
     model_info, settings, config = spec.model_info, spec.settings, spec.config
     assert model_info and settings
     runtime_for(path).check(config, model_info.graph)
-    cache_key = [spec.files[path], settings.to_json(), spec.classes, config.decoder]
+    cache_key = [
+        spec.files[path],
+        settings.to_json(),
+        spec.classes,
+        config.decoder,
+        model_info.metadata.model_dump(),
+    ]
     arguments = (path, config, model_info, settings, spec.classes)
     decoding = _probed(spec, memo, Decoding, cache_key, "find_decoding", *arguments)
     settings = resolve_settings(config, model_info, decoding)
@@ -128,7 +136,6 @@ def _with_decoding(spec: ModelSpec, path: Path, memo: Memo) -> ModelSpec:
         origins = {**settings.origins, "nms": FROM_DECODER}
         spec = replace(spec, settings=replace(settings, selection=selection, origins=origins))
     warnings = (
-        *model_info.metadata.warnings,
         *decoding.warnings,
         *advise(model_info, settings, decoding, spec.thresholds.lowest),
     )
@@ -145,7 +152,7 @@ def _with_inputs(spec: ModelSpec, path: Path, memo: Memo) -> ModelSpec:
         "model file": hash_value(list(spec.files.values())),
         "model classes": hash_value(spec.classes),
         "model settings": hash_value([PREDICTION_VERSION, effective]),
-        "runtime": hash_value([runtime, library]),
+        "runtime": hash_value([runtime, library, spec.config.providers, spec.config.delegate_options]),
         **plugin_inputs("runtimes", runtime_name(path)),
         **plugin_inputs("decoders", spec.decoding.decoder),
         "decoder": str(spec.decoding.version),
@@ -174,11 +181,17 @@ def resolve_made(name: str, config: ModelConfig, memo: Memo, source: ModelSpec, 
     # A converter may drop the metadata, so every setting is given.
     inherited = {"tiles": False, **source.audit.get("settings", {}), "labels": source.classes}
     inherited |= source.config.model_dump(include={"threshold", "label_offset", "timeout_seconds"})
+    if config.convert:  # a converter may reorder the outputs, so they are settled again
+        inherited["head"] = {
+            key: each for key, each in inherited.get("head", {}).items() if key != "outputs"
+        } or None
     own = {key: value for key, value in config.given().items() if key not in ("from", "quantize", "convert")}
     if isinstance(own.get("tiles"), dict) or own.get("tiles") is True:
         own["tiles"] = (inherited["tiles"] or {}) | ({} if own["tiles"] is True else own["tiles"])
     try:
-        as_file = ModelConfig.model_validate(inherited | own | {"path": path})
+        as_file = ModelConfig.model_validate(
+            inherited | own | {"path": path, "trial_frames": config.trial_frames}
+        )
     except ValidationError as error:
         first = error.errors()[0]
         raise ConfigError(": ".join([*map(str, first["loc"][:1]), first["msg"]]) + ".") from None
@@ -228,7 +241,15 @@ def _probed(
 
 
 def _isolated(spec: ModelSpec, memo: Memo, name: str, function: str, arguments: tuple[object, ...]) -> Any:
-    attempt = hash_value([name, spec.timeout_seconds, spec.config.providers, spec.config.delegate])
+    attempt = hash_value(
+        [
+            name,
+            spec.timeout_seconds,
+            spec.config.providers,
+            spec.config.delegate,
+            spec.config.delegate_options,
+        ]
+    )
     crash = memo.get("model-crashes", attempt)
     if crash is not None and time.time() - crash["time"] < _CRASH_REMEMBERED_SECONDS:
         raise ModelCrashError(crash["message"])

@@ -1,12 +1,21 @@
 """The settings that a model runs with: from the config, else from the model, else the default."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from pydantic import ValidationError
 
-from edgefirst_assets.config import Channels, GeometryConfig, MeanStd, Merge, ModelConfig, Nms, Normalization
+from edgefirst_assets.config import (
+    Channels,
+    GeometryConfig,
+    HeadConfig,
+    MeanStd,
+    Merge,
+    ModelConfig,
+    Nms,
+    Normalization,
+)
 from edgefirst_assets.errors import ModelError
 from edgefirst_assets.imaging.recipe import Recipe
 from edgefirst_assets.models.model_info import Decoding, Graph, ModelInfo, Record, TensorInfo
@@ -15,6 +24,7 @@ DEFAULT_TIMEOUT_SECONDS = 60
 FROM_CONFIG, FROM_TENSOR, FROM_DECODER, FROM_DEFAULT = "config", "input tensor", "decoder", "default"
 
 _CHANNEL_COUNTS = {"rgb": 3, "bgr": 3, "rgba": 4, "bgra": 4, "grey": 1, "yuyv": 2}
+_HARMLESS_FLOOR = 0.01
 _USUAL_CHANNELS = {1: "grey", 2: "yuyv", 4: "rgba"}
 
 Layout = Literal["nchw", "nhwc"]
@@ -56,6 +66,8 @@ class Settings:
     origins: dict[str, str]  # where each setting came from, unless it is the default
     keypoint_shape: tuple[int, int] | None = None
     tiling: Tiling | None = None
+    head: HeadConfig = field(default_factory=HeadConfig)
+    inputs: dict[str, Any] | None = None
 
     def to_json(self) -> dict[str, Any]:
         """Return the settings under the config's keys."""
@@ -69,13 +81,15 @@ class Settings:
             **self.selection.model_dump(),
             **({"keypoint_shape": list(self.keypoint_shape)} if self.keypoint_shape else {}),
             **({"tiles": self.tiling.model_dump(mode="json")} if self.tiling else {}),
+            **({"head": self.head.given()} if self.head.given() else {}),
+            **({"inputs": self.inputs} if self.inputs else {}),
         }
 
 
 def resolve_settings(
     config: ModelConfig, model_info: ModelInfo, decoding: Decoding | None = None
 ) -> Settings:
-    tensor = _image_input(model_info.graph)
+    tensor = image_input(model_info.graph)
     layout = _layout_of(tensor)
     depth, height, width = tensor.shape[1:] if layout == "nchw" else (tensor.shape[3], *tensor.shape[1:3])
     implied: dict[str, Any] = {"size": (width, height)} if min(width, height) > 0 else {}
@@ -92,6 +106,8 @@ def resolve_settings(
     if config.tiles:  # the config's keys replace the metadata's one by one
         own = values["tiles"] if isinstance(values["tiles"], dict) else {}
         values["tiles"] = model_info.metadata.settings.get("tiles", {}) | own
+    if decoding and "head" in decoding.defaults:  # it completes the config's
+        values["head"] = decoding.defaults["head"]
     merged = _validated(values, origins)
     if merged.size is None:
         default = Recipe()
@@ -122,6 +138,8 @@ def resolve_settings(
         origins=origins,
         keypoint_shape=merged.keypoint_shape,
         tiling=Tiling(**{"size": merged.size} | tiles) if isinstance(tiles, dict) else None,
+        head=merged.head or HeadConfig(),
+        inputs=merged.inputs,
     )
 
 
@@ -135,13 +153,16 @@ def _validated(values: dict[str, Any], origins: dict[str, str]) -> ModelConfig:
         ) from None
 
 
-def _image_input(graph: Graph) -> TensorInfo:
-    if len(graph.inputs) != 1 or len(graph.inputs[0].shape) != 4 or graph.inputs[0].shape[0] not in (-1, 1):
+def image_input(graph: Graph) -> TensorInfo:
+    images = [tensor for tensor in graph.inputs if len(tensor.shape) == 4]
+    if len(images) != 1 or images[0].shape[0] not in (-1, 1):
         found = ", ".join(f"{tensor.name} {tensor.shape_text}" for tensor in graph.inputs) or "nothing"
         raise ModelError(
-            f"the model takes {found}. Export it with one input: a batch of one image, NCHW or NHWC."
+            f"the model takes {found}. Export it with one input that is a batch of one image, NCHW or NHWC."
         )
-    return graph.inputs[0]
+    (image,) = images
+    # Hugging Face's exports leave even the channels dynamic.
+    return image.model_copy(update={"shape": (1, 3, -1, -1)}) if max(image.shape[1:]) < 0 else image
 
 
 def _layout_of(tensor: TensorInfo) -> Layout:
@@ -154,9 +175,15 @@ def _layout_of(tensor: TensorInfo) -> Layout:
 
 def advise(model_info: ModelInfo, settings: Settings, decoding: Decoding, threshold: float) -> Iterator[str]:
     given, recipe = settings.origins, settings.recipe
-    if "size" not in given:
+    floor = model_info.graph.score_floor or model_info.metadata.score_floor or 0
+    if floor > _HARMLESS_FLOOR:
         yield (
-            f"The input {model_info.graph.inputs[0].shape_text} is dynamic, so the model runs at "
+            f"Its built-in NMS drops every score under {floor:g}, so its AP is lower than the network's. "
+            "To compare AP, export it with conf=0.001, or without NMS."
+        )
+    if given.get("size", FROM_DECODER) == FROM_DECODER:
+        yield (
+            f"The input {image_input(model_info.graph).shape_text} is dynamic, so the model runs at "
             f"{recipe.width} x {recipe.height}. Set `size` to the size it ships with."
         )
     if decoding.decoder == "yolox" and not USUAL_SETTINGS["yolox"].keys() & given:

@@ -18,6 +18,7 @@ class SessionFacts:
     frames: int
     excluded: int
     labelled: bool
+    has_pixels: bool
     groups: list[tuple[str | None, int, int]]  # group, frames, sum of the frames' hashes
     labelled_groups: list[tuple[str | None, int, int]]  # the same, of the labelled frames alone
     corrected: list[

@@ -79,6 +79,8 @@ class Project:
                 f"{self.config_path}: `models.{name}.source` is `{config.source}`, which no plugin provides. "
                 f"Install it, or use one of: {', '.join(registered('sources'))}."
             )
+        if config.trial_frames is None and isinstance(self.config.sessions, Path):
+            config = config.model_copy(update={"trial_frames": self.config.sessions})
         try:
             if parent and config.made_suffix:
                 return resolve_made(

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Generator, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
+from edgefirst_assets.models.boards.board import close_boards
 from edgefirst_assets.pipeline.cache_limit import keep_cache_limit
 from edgefirst_assets.pipeline.conclusion import Conclusion
 from edgefirst_assets.pipeline.failures import MAX_ATTEMPTS
@@ -98,7 +99,10 @@ def run_project(
         sweep_partial_files(project.store)
         sweep_unfinished(project, statuses)
         listener.on_start(statuses)
-        work = _run_sessions(project, statuses, executor, options, listener)
+        try:
+            work = _run_sessions(project, statuses, executor, options, listener)
+        finally:
+            close_boards()
         plan = project_plan(project, statuses)
         inputs = get_step_statuses(plan, _inputs_of_sessions(plan))
         failures = {name: each.failure.message for name, each in inputs.items() if each.failure}

@@ -50,9 +50,11 @@ class WorkerPool:
     def run(self, project: Project, sessions: Sequence[str], options: RunOptions) -> Generator[SessionRun]:
         waiting, busy = deque(sessions), dict[Future[Any], _Busy]()
         cores = project.config.workers or core_count()
+        # A board takes one session at a time. One worker keeps its model loaded, and has all the cores.
+        most = 1 if any(model.board for model in project.models.values()) else cores
 
         def hand_out() -> None:
-            while waiting and len(busy) < cores:
+            while waiting and len(busy) < most:
                 each = _Busy(self._idle.pop() if self._idle else Worker(), waiting.popleft())
                 busy[each.worker.submit(_run_in_worker, project.config_path, each.session, options)] = each
 

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from edgefirst_assets.config import ConvertConfig
-from edgefirst_assets.errors import ModelError
+from edgefirst_assets.errors import ModelError, require_posix
 from edgefirst_assets.models.boards.link import printable, without_arguments
 
 _LAST_LINES, _LINE_LENGTH, _LAST_BYTES = 12, 300, 100_000
@@ -18,6 +18,7 @@ _LAST_LINES, _LINE_LENGTH, _LAST_BYTES = 12, 300, 100_000
 
 def run_converter(config: ConvertConfig, paths: Mapping[str, Path], folder: Path) -> None:
     """Run the command in `folder`, and raise unless it writes its target. `paths` fill its placeholders."""
+    require_posix("`convert`")
     placeholder = re.compile(rf"\{{({'|'.join(paths)})\}}")
     command = [placeholder.sub(lambda found: str(paths[found[1]]), word) for word in config.command]
     with tempfile.TemporaryFile() as log:

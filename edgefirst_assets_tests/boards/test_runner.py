@@ -210,3 +210,31 @@ def test_a_runner_may_be_written_as_one_line_and_start_beside_the_config(toy):
         toy.configure(models=MODEL + keys)
         with pytest.raises(ConfigError, match="runner"):
             load_config(toy.config)
+
+
+@pytest.mark.parametrize("how", ["in this process", pytest.param("with workers", marks=pytest.mark.slow)])
+def test_a_run_starts_the_runner_and_loads_the_model_once(toy, board, how, no_report):
+    for name in "abc":
+        toy.add_session(name)
+    toy.configure(models=board.model)
+    toy.get_status()
+    board.sent()
+    loads = board.folder / "loads"
+    board.customise(
+        "import onnxruntime as ort\nstart = ort.InferenceSession.__init__\n"
+        f"ort.InferenceSession.__init__ = lambda *a, **k: print(file=open({str(loads)!r}, 'a')) or start(*a, "
+        "**k)\n"
+    )
+    toy.run_steps() if how == "in this process" else toy.cli("run")
+    assert (toy.metric("box.recall"), board.sent()[0], loads.read_text()) == (1, 1, "\n")
+
+
+@pytest.mark.slow
+def test_loading_has_a_time_limit_of_its_own(toy, board, no_report):
+    toy.add_session("a")
+    toy.configure(models=board.model + "timeout_seconds = 2\n")
+    toy.get_status()
+    board.before_each_inference("time.sleep(3.5 * (len(calls) == 1))")
+    board.sent()
+    toy.run_steps()
+    assert (toy.metric("box.recall"), board.sent()[0]) == (1, 1)

@@ -158,3 +158,16 @@ def test_a_second_stream_is_named(project):
         for stream in streams:
             container.mux([*stream.encode(av.VideoFrame.from_ndarray(RGB)), *stream.encode()])
     assert "stream 1" in finding(project.read(), "unread_frames")["cause"]
+
+
+def test_a_compressed_bayer_mosaic_is_in_colour(project):
+    mosaic = np.tile(np.uint8([[200, 90], [90, 10]]), (3, 4))
+    message = ros(1, "bayer_rggb8; png compressed bayer_rggb8", encoded(mosaic))
+    capture = project.read({"drive.mcap": mcap_of("sensor_msgs/CompressedImage", "ros1", message)})
+    assert project.frames(capture)[0].rgb()[2, 2].tolist() == [200, 90, 10]
+
+
+def test_a_depth_topic_is_not_the_camera(project):
+    topics = ("/camera/color/image_raw", "/camera/depth/image_raw/compressedDepth")
+    capture = project.read({"drive.mcap": mcap_of(*MESSAGES[1], topics)})
+    assert capture.frames["file"][0] == f"drive.mcap/{topics[0]}/0"

@@ -200,7 +200,7 @@ def test_classes_and_class_maps_come_back_too(raw, command):
     raw.run_steps()
     cache = ea.open_cache(next((raw.store / "lmdb_cache").iterdir()), groups="train")
     assert [cache.classes[cache[0].semantic[at]] for at in ((10, 60), (60, 10))] == ["road", "sky"]
-    assert (cache[0].semantic[:3] == -1).all()
+    assert (cache[0].semantic[:3] == ea.NO_CLASS).all()
 
 
 def test_a_damaged_corrections_file_fails_its_session_by_name(raw, command):

@@ -120,10 +120,29 @@ def test_flat_scores_get_no_second_sigmoid(tmp_path):
     assert len(found.scores) == 1
 
 
-@pytest.mark.parametrize(("arguments", "count"), [("{'nms': True}", 1), ("{'nms': True, 'conf': 0.001}", 0)])
-def test_a_baked_score_floor_is_a_warning(tmp_path, arguments, count):
-    spec = resolve(constant_model(tmp_path, [np.zeros((300, 6))], properties=NAMES | {"args": arguments}))
-    assert sum("under 0.25" in warning for warning in spec.warnings) == count
+@pytest.mark.parametrize(("floor", "count"), [(0.25, 1), (0.001, 0)])
+def test_a_baked_score_floor_is_read_from_the_graph(tmp_path, floor, count):
+    constants = {
+        "rows": np.zeros((1, 300, 6)),
+        "boxes": np.zeros((1, 3, 4)),
+        "scores": np.zeros((1, 1, 3)),
+        "floor": floor,
+    }
+    nodes = [
+        helper.make_node("Greater", ["scores", "floor"], ["likely"]),
+        helper.make_node("NonMaxSuppression", ["boxes", "scores"], ["kept"]),
+        helper.make_node("Identity", ["rows"], ["output"]),
+    ]
+    path = save_graph(
+        tmp_path / "model.onnx",
+        nodes,
+        [helper.make_tensor_value_info("output", 1, [1, 300, 6])],
+        weights=[
+            numpy_helper.from_array(np.asarray(value, np.float32), name) for name, value in constants.items()
+        ],
+        properties=NAMES | {"args": "{'nms': True}"},
+    )
+    assert sum("built-in NMS drops" in warning for warning in resolve(path).warnings) == count
 
 
 def test_coarse_outputs_behind_dequantize_linear(tmp_path):

@@ -61,7 +61,8 @@ def check_coverage(now: LabelCoverage, before: LabelCoverage, expected: LabelExp
         cause = f"may have labels in {some_of(expected.unread)}, which no format reads"
         return replace(
             now,
-            gap=f"{cause}. Convert them, list other files under `ignore_files`, or {accept} if it has none.",
+            gap=f"{cause}. Convert them, list other files under `ignore_files`, or {accept} if it has none. "
+            'If its folders are its classes, set format = "folders".',
         )
     if has_none and (expected.format or expected.label_files):
         return replace(now, gap=f"has none of the labels that its settings specify. Add them, or {accept}.")

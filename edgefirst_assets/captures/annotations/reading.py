@@ -21,7 +21,7 @@ from edgefirst_assets.captures.annotations.semantic import check_class_maps
 from edgefirst_assets.captures.annotations.shapes import with_sizes
 from edgefirst_assets.captures.annotations.table import AnnotationTable
 from edgefirst_assets.captures.corrections import Correction, Corrections
-from edgefirst_assets.captures.filenames import printable
+from edgefirst_assets.captures.filenames import is_image, printable, stem_of
 from edgefirst_assets.captures.files.hashes import file_hashes
 from edgefirst_assets.captures.files.listing import Listing
 from edgefirst_assets.captures.files.session_files import SessionFiles
@@ -32,7 +32,7 @@ from edgefirst_assets.captures.formats.classnames import name_classes
 from edgefirst_assets.captures.formats.labels import FLAGS, Labels, SessionView, with_all_columns
 from edgefirst_assets.captures.formats.registry import UNLABELLED, mask_files, read_labels, report_unread
 from edgefirst_assets.captures.frames.duplicates import identical_across_groups
-from edgefirst_assets.captures.frames.inventory import Inventory
+from edgefirst_assets.captures.frames.inventory import Frame, Inventory, Probe
 from edgefirst_assets.captures.frames.lookup import FrameLookup
 from edgefirst_assets.captures.frames.pixel_checks import check_pixels, range_of
 from edgefirst_assets.config import Config
@@ -41,6 +41,7 @@ from edgefirst_assets.schema.classes import SessionClasses, apply_aliases
 from edgefirst_assets.schema.columns import ANNOTATIONS, EDGEFIRST_SCHEMA_VERSION, FINDINGS, Kind
 from edgefirst_assets.schema.limits import MAX_CLASSES, find_crowded_frame, over
 from edgefirst_assets.schema.skeletons import Skeleton, Skeletons
+from edgefirst_assets.storage.hashing import hash_bytes, hash_value
 from edgefirst_assets.storage.memo import Memo
 from edgefirst_assets.text.wording import counted, some_of
 
@@ -58,6 +59,7 @@ class Capture:
     frames: pl.DataFrame = field(default_factory=pl.DataFrame)  # as `frames_of` gives them
     used_classes: list[str] = field(default_factory=list)
     has_class_maps: bool = False
+    has_pixels: bool = True  # otherwise the frames are known only from the labels
     findings: pl.DataFrame = field(default_factory=FINDINGS.to_frame)
     format: str = "unknown"
     classes: list[str] = field(default_factory=list)  # with aliases applied, and unused classes too
@@ -116,22 +118,54 @@ def read_session(
     try:
         settings = read_settings(source, config)
         files = SessionFiles(source, listing, settings, findings)
-        inventory = Inventory(files, file_hashes(source, listing, memo), memo, findings)
+        hashes = file_hashes(source, listing, memo)
+        inventory = Inventory(files, hashes, memo, findings)
         frames = inventory.frames(settings, not_frames=mask_files(files, settings))
         session = SessionView(files, settings, FrameLookup(frames), findings)
         folder = Corrections(config.corrections)
         overlay = (
             Overlay(folder.of(source.name), folder.path_of(source.name)) if corrected else NO_CORRECTIONS
         )
-        return capture_of(
-            session, config, before or LabelCoverage(), read_labels, overlay, only_labelled=only_labelled
+        read: Callable[[SessionView], tuple[str, Labels]] = read_labels
+        if not frames and not config.needs_pixels:
+            # Equal labels in two sessions then count as copies.
+            found = read_labels(replace(session, findings=Findings("")))
+            described = frames_in_labels(found[1], hash_value(sorted(hashes.values())))
+            session = replace(session, frames=FrameLookup(described))
+            read = (lambda _: found) if described else read
+        capture = capture_of(
+            session, config, before or LabelCoverage(), read, overlay, only_labelled=only_labelled
         )
+        return replace(capture, has_pixels=bool(frames))
     except UnreadableFileError as error:
         findings.add(Code.UNREADABLE_FILE, error.file, error.cause, error.line, error.remedy)
         return Capture(findings=findings.table(), failure=f"{source.root}/{error}")
     except SessionError as error:
         findings.add(Code.UNUSABLE_SESSION, None, str(error).removesuffix("."))
         return Capture(findings=findings.table(), failure=str(error))
+
+
+def frames_in_labels(labels: Labels, salt: str, usual_side: int = 0) -> list[Frame]:
+    """Return the frames that the labels name. Without `usual_side`, there are none unless all have a size."""
+    sides = (
+        pl.when(pl.col(side) > 0).then(side).max().cast(pl.Int64)
+        for side in ("declared_width", "declared_height")
+    )
+    described = (
+        with_all_columns(labels.rows)
+        .drop_nulls("image")
+        .group_by("image", "frame", maintain_order=True)
+        .agg(sides)
+    )
+    frames = []
+    for image, number, width, height in described.iter_rows():
+        stem = image.replace("\\", "/") + ("" if number is None else f"_{number}")
+        file = stem if is_image(stem) else f"{stem}.jpg"
+        if not ((width and height) or usual_side):
+            return []
+        probe = Probe(hash_bytes(f"{salt}{file}".encode()), width or usual_side, height or usual_side)
+        frames.append(Frame(file, stem_of(file), probe))
+    return frames
 
 
 def capture_of(

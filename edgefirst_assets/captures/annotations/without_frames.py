@@ -4,22 +4,17 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-import polars as pl
-
 from edgefirst_assets.captures.annotations.coverage import LabelCoverage
-from edgefirst_assets.captures.annotations.reading import Capture, capture_of
-from edgefirst_assets.captures.filenames import is_image, stem_of
+from edgefirst_assets.captures.annotations.reading import Capture, capture_of, frames_in_labels
 from edgefirst_assets.captures.files.session_files import SessionFiles, unpacked
 from edgefirst_assets.captures.files.settings import ReaderSettings
 from edgefirst_assets.captures.files.source import SessionSource
 from edgefirst_assets.captures.findings import Code, Findings
 from edgefirst_assets.captures.formats.labels import SessionView, with_all_columns
 from edgefirst_assets.captures.formats.registry import UNLABELLED, read_labels
-from edgefirst_assets.captures.frames.inventory import Frame, Probe
 from edgefirst_assets.captures.frames.lookup import FrameLookup
 from edgefirst_assets.config import Config
 from edgefirst_assets.errors import SessionError
-from edgefirst_assets.storage.hashing import hash_bytes
 
 _ANY_SIDE = 8192  # large enough to clip no box
 
@@ -50,24 +45,10 @@ def read_without_frames(name: str, contents: Mapping[str, bytes], config: Config
         raise SessionError(
             "The ground truth is not in a format that can be read without images. Pass COCO JSON or a table."
         )
-    rows = with_all_columns(labels.rows).drop_nulls("image")
-    sides = (
-        pl.when(pl.col(side) > 0).then(side).max().cast(pl.Int64)
-        for side in ("declared_width", "declared_height")
-    )
-    described = rows.group_by("image", "frame", maintain_order=True).agg(*sides, pl.col("normalised").any())
-    if described.filter("normalised")["declared_width"].has_nulls():
+    if with_all_columns(labels.rows).filter("normalised")["declared_width"].has_nulls():
         cause = "Its boxes are fractions of frames of unknown size, so metrics by object size are not valid"
         findings.add(Code.DOUBTFUL, files.names[0], cause, remedy="Add a `size` column.")
-    frames = []
-    for image, number, width, height, _ in described.iter_rows():
-        stem = image.replace("\\", "/") + ("" if number is None else f"_{number}")
-        file = stem if is_image(stem) else f"{stem}.jpg"
-        frames.append(
-            Frame(
-                file, stem_of(file), Probe(hash_bytes(file.encode()), width or _ANY_SIDE, height or _ANY_SIDE)
-            )
-        )
+    frames = frames_in_labels(labels, "", _ANY_SIDE)
     session = replace(first, frames=FrameLookup(frames))
     capture = capture_of(session, config, LabelCoverage(), lambda _: (format_name, labels))
     if capture.failure:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
 from google.protobuf import descriptor_pb2, message_factory
 from mcap.reader import SeekingReader
 from mcap.records import Channel, McapRecord, Message, Schema
@@ -19,6 +20,7 @@ from edgefirst_assets.buckets.copies import local_copy
 from edgefirst_assets.buckets.paths import Place
 from edgefirst_assets.captures.filenames import suffix_of
 from edgefirst_assets.errors import SessionError
+from edgefirst_assets.imaging.headers import opened
 from edgefirst_assets.imaging.raw import RawImage
 from edgefirst_assets.schema.limits import MAX_IMAGE_BYTES
 from edgefirst_assets.text.wording import some_of
@@ -79,6 +81,10 @@ def picture_in(message: bytes, kind: MessageType) -> Picture:
             return Picture(
                 RawImage(fields.width, fields.height, fields.encoding, fields.step, data, is_big_endian)
             )
+        if (encoding := fields.format.partition(";")[0].strip()).startswith("bayer_"):
+            with opened(data) as image:  # the mosaic, compressed as a grey image
+                mosaic = np.asarray(image)
+            return Picture(RawImage(mosaic.shape[1], mosaic.shape[0], encoding, 0, mosaic.tobytes()))
         return Picture(data, next((_CODECS[mark] for mark in _CODECS if mark in fields.format.lower()), None))
     except Exception:  # the libraries leak errors from struct, NumPy and their own assertions
         return Picture(b"")
@@ -144,12 +150,13 @@ class CameraTopic:
                 f"{path} has no camera topic, only {found}. Record Image, CompressedImage or CompressedVideo "
                 "messages, or list the file under `ignore_files` in session.toml."
             )
-        # A raw topic beside a compressed one is usually the same camera, or a depth map.
-        compressed = sorted({name for name, kind in cameras.values() if not kind.is_raw})
+        # A raw topic beside a compressed one is usually the same camera.
+        colour = [name for name in topics if "depth" not in name.lower()] or topics
+        compressed = sorted({name for name, kind in cameras.values() if not kind.is_raw and name in colour})
         chosen = (
             [topic]
             if topic
-            else [name for name in _USUAL_TOPICS if name in topics][:1] or compressed or topics
+            else [name for name in _USUAL_TOPICS if name in topics][:1] or compressed or colour
         )
         if len(chosen) > 1 or chosen[0] not in topics:
             raise SessionError(

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 # FFmpeg detects the format by content, and would follow a playlist to files and hosts outside the session.
 _CONTAINER_OPTIONS = {"protocol_whitelist": "none"}
 _DECODER_OPTIONS = {"max_pixels": str(MAX_PIXELS)}
+_INDEXED_CONTAINERS = ("mp4", "matroska")  # in others, a seek may miss its keyframe
 _ORIENTATION_OF_ROTATION = {90: 8, 180: 3, 270: 6}  # degrees anticlockwise
 
 
@@ -84,22 +86,30 @@ class Recording:
         self.is_cut = False
         self.others: list[str] = []  # the topics or streams that are not read
 
-    def pictures(self) -> Iterator[RecordedPicture]:
-        try:
-            import av
-
+    def pictures(self, start: int = 0) -> Iterator[RecordedPicture]:
+        """Yield the frames from `start`, which is 0 or comes from `keyframe_before`."""
+        with self._explaining_errors():
             from edgefirst_assets.captures.containers.camera_topics import CameraTopic
-        except ImportError as error:
-            raise MissingExtraError(f"Reading {self.path}", "video") from error
-        try:
+
             if suffix_of(self.path.name) in MESSAGE_SUFFIXES:
                 yield from self._from_messages(CameraTopic(self.path, self.topic))
             else:
-                yield from self._from_video()
-        except (av.FFmpegError, OSError) as error:
-            raise SessionError(
-                f"{self.path} is not a readable recording ({error.strerror}). Copy it again, or remove it."
-            ) from error
+                yield from self._from_video(start)
+
+    @contextlib.contextmanager
+    def _explaining_errors(self) -> Iterator[None]:
+        try:
+            import av
+
+            try:
+                yield
+            except (av.FFmpegError, OSError) as error:
+                raise SessionError(
+                    f"{self.path} is not a readable recording ({error.strerror}). Copy it again, or remove "
+                    "it."
+                ) from error
+        except ImportError as error:
+            raise MissingExtraError(f"Reading {self.path}", "video") from error
 
     @contextlib.contextmanager
     def _video_stream(self) -> Iterator[Any]:
@@ -117,17 +127,45 @@ class Recording:
             videos[0].codec_context.options = dict(_DECODER_OPTIONS)
             yield videos[0]
 
-    def _from_video(self) -> Iterator[RecordedPicture]:
+    @cached_property
+    def _index(self) -> tuple[dict[int, int], dict[int, int]]:
+        """A video's frame numbers by time, and its keyframes' times by number. It may have no times."""
         with self._video_stream() as stream:
-            packets = [(each.pts, each.is_discard) for each in stream.container.demux(stream) if each.size]
+            packets = [
+                (each.pts, each.is_discard, each.is_keyframe)
+                for each in stream.container.demux(stream)
+                if each.size
+            ]
             # An AVI stores no presentation times, and counts the frames that the camera dropped.
             is_avi = stream.container.format.name == "avi"
             self.is_cut = len(packets) < stream.frames and not is_avi
-        times = [time for time, is_discarded in packets if not is_discarded]
+            can_seek = any(name in stream.container.format.name for name in _INDEXED_CONTAINERS)
+        times = [time for time, is_discarded, _ in packets if not is_discarded]
         self.count = len(times)
         is_timed = None not in times and len(set(times)) == len(times) and not is_avi
         numbers = {time: number for number, time in enumerate(sorted(times))} if is_timed else {}
+        return numbers, {
+            numbers[time]: time for time, _, is_key in packets if can_seek and is_key and time in numbers
+        }
+
+    def keyframe_before(self, number: int) -> int:
+        """Return the last frame up to `number` at which decoding can start."""
+        if suffix_of(self.path.name) in MESSAGE_SUFFIXES:
+            return 0
+        with self._explaining_errors():
+            return max((each for each in self._index[1] if each <= number), default=0)
+
+    def frame_rate(self) -> float | None:
+        """Return a video's mean number of frames a second, if it says."""
+        with self._explaining_errors(), self._video_stream() as stream:
+            return float(stream.average_rate) if stream.average_rate else None
+
+    def _from_video(self, start: int) -> Iterator[RecordedPicture]:
+        numbers, keyframes = self._index
+        is_timed = bool(numbers)
         with self._video_stream() as stream:
+            if start:
+                stream.container.seek(keyframes[start], stream=stream)
             frames = (
                 frame for packet in stream.container.demux(stream) for frame in _decoded(stream, packet)
             )

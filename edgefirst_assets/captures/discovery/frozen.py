@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from edgefirst_assets.captures.corrections import Corrections
 from edgefirst_assets.captures.discovery.datasets import table_summary
-from edgefirst_assets.captures.filenames import holds_frames, to_nfc
+from edgefirst_assets.captures.filenames import holds_frames, is_raw_dump, to_nfc
 from edgefirst_assets.captures.files.hashes import UNREADABLE, file_hashes
 from edgefirst_assets.captures.files.listing import list_session
 from edgefirst_assets.captures.files.settings import read_attributes, read_settings, read_zones
@@ -86,6 +86,7 @@ def content_of(source: SessionSource, config: Config, memo: Memo) -> Content:
         raise SessionError(f"{source.path} is still arriving: it has no {config.ready_marker} file.")
     settings = read_settings(source, config)
     hashes = {to_nfc(file): content for file, content in file_hashes(source, listing, memo).items()}
+    hashes = {file: each for file, each in hashes.items() if settings.raw_frames or not is_raw_dump(file)}
     if unreadable := [file for file, content in hashes.items() if content == UNREADABLE]:
         raise SessionError(f"{source.root / unreadable[0]} cannot be read. Make it a readable file.")
     frames = {file: content for file, content in hashes.items() if holds_frames(file)}

@@ -123,6 +123,7 @@ def _walk(
                 continue
             try:
                 status = entry.stat()
+                status = status if status.st_ino else os.stat(entry.path)  # noqa: PTH116 - Windows lists no inode
             except OSError:
                 # A broken symlink stays listed, so that it is reported. A file just removed does not.
                 with contextlib.suppress(FileNotFoundError):

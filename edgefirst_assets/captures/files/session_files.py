@@ -200,7 +200,7 @@ class SessionFiles:
 
 def _check_size(file: str, size: int) -> None:
     limit = MAX_TABLE_BYTES if suffix_of(file) in TABLE_SUFFIXES else MAX_LABEL_BYTES
-    limit = MAX_IMAGE_BYTES if is_image(file) else limit
+    limit = MAX_IMAGE_BYTES if holds_frames(file) else limit
     if size > limit:
         raise UnreadableFileError(file, f"It has {over(size, 'bytes', limit)}", _TOO_LARGE)
 
@@ -211,7 +211,7 @@ def _entry_mark(file: str) -> bytes:
 
 def _check_entries(file: str, count: int) -> None:
     """Reject a file with too many entries. Counting is fast, while parsing it would run out of memory."""
-    if count > MAX_LABEL_ENTRIES and not (is_image(file) or suffix_of(file) in TABLE_SUFFIXES):
+    if count > MAX_LABEL_ENTRIES and not (holds_frames(file) or suffix_of(file) in TABLE_SUFFIXES):
         things = "JSON objects" if suffix_of(file) == ".json" else "lines"
         raise UnreadableFileError(file, f"It has {over(count, things, MAX_LABEL_ENTRIES)}", _TOO_LARGE)
 

@@ -21,7 +21,7 @@ _Texts = Annotated[tuple[str, ...], BeforeValidator(as_list)]
 # Config keys that are more likely meant as attributes when their value is a string.
 _ORDINARY_WORDS = frozenset(
     {"corrections", "name", "options", "path", "schedule", "set", "size", "source", "store"}
-    | {"tiles", "tracker", "unit"}
+    | {"head", "inputs", "tiles", "tracker", "unit"}
 )
 
 
@@ -29,6 +29,16 @@ def _ascending(ends: tuple[float, float]) -> tuple[float, float]:
     if ends[0] >= ends[1]:
         raise ValueError("the value for black must be below that for white")
     return ends
+
+
+class RawFrames(BaseModel):
+    """The layout of a camera's raw dumps, each of which holds one frame."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    size: tuple[Count, Count]  # width, height
+    encoding: str
+    step: Count | None = None  # bytes from one row to the next, if the rows are padded
 
 
 class ReaderSettings(BaseModel):
@@ -44,6 +54,7 @@ class ReaderSettings(BaseModel):
     frame_stride: Count = 1
     camera_topic: str | None = None
     pixel_range: Annotated[tuple[Finite, Finite], AfterValidator(_ascending)] | Literal["auto"] | None = None
+    raw_frames: RawFrames | None = None
     class_level: Count | None = None
     ignore_files: _Texts = ()
     ignore_fields: _Texts = ()
@@ -112,6 +123,10 @@ def _holds_points(value: object) -> bool:
     if isinstance(value, dict):
         return any(map(_holds_points, value.values()))
     return isinstance(value, list) and any(isinstance(each, list) for each in value)
+
+
+def read_raw_frames(source: SessionSource) -> RawFrames | None:
+    return read_settings(source, Config()).raw_frames
 
 
 def read_zones(source: SessionSource) -> Zones:

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from edgefirst_assets.captures.filenames import without_suffix
+from edgefirst_assets.captures.filenames import is_calibration, without_suffix
 from edgefirst_assets.captures.findings import Code, UnreadableFileError
-from edgefirst_assets.captures.formats import dota
+from edgefirst_assets.captures.formats import dota, kitti
 from edgefirst_assets.captures.formats.labels import (
     LabelFormat,
     Labels,
@@ -32,8 +32,8 @@ _LIKE_A_LABEL = re.compile(r"\s*[0-9][0-9.]*([ \t,;]+[-+0-9.eE]+){4}")
 
 def find(session: SessionView) -> list[str]:
     texts = [file for file in session.files.with_suffix([".txt"]) if not is_names_file(session, file)]
-    of_dota = set(dota.find(session))
-    texts = [file for file in texts if file not in of_dota]
+    of_others = {*dota.find(session), *kitti.find(session)}
+    texts = [file for file in texts if file not in of_others and not is_calibration(file)]
     matched = {file for file in texts if session.frames.has(without_suffix(file))}
     label_folders = set(map(dirname, matched)) - {dirname(frame.file) for frame in session.frames.all}
 

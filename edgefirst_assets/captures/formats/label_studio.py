@@ -1,6 +1,8 @@
 """Label Studio's JSON and JSON-MIN exports: a list of tasks, each an image or a video."""
 
+import contextlib
 import itertools
+import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
@@ -11,7 +13,14 @@ from urllib.parse import parse_qs, unquote, urlsplit
 import numpy as np
 from numpy.typing import NDArray
 
-from edgefirst_assets.captures.filenames import is_image, is_recording, without_suffix
+from edgefirst_assets.captures.containers.recordings import Recording
+from edgefirst_assets.captures.filenames import (
+    MESSAGE_SUFFIXES,
+    is_image,
+    is_recording,
+    suffix_of,
+    without_suffix,
+)
 from edgefirst_assets.captures.findings import Code, UnreadableFileError
 from edgefirst_assets.captures.formats import regions
 from edgefirst_assets.captures.formats.fields import UnreadFields
@@ -32,6 +41,7 @@ from edgefirst_assets.schema.limits import MAX_SEQUENCE_FRAMES
 from edgefirst_assets.text.wording import some_of
 
 _RGBA = 4
+_RATIO = "ratio"  # in a track: the video's frames for each frame that Label Studio counted
 _MOVING = ("x", "y", "width", "height", "rotation")
 
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")
@@ -81,17 +91,24 @@ def along_track(value: Mapping[str, Any]) -> Iterator[tuple[int, dict[str, float
     The box is interpolated linearly from each enabled keyframe to the next.
     """
     keys = sorted(value["sequence"], key=lambda key: whole_number(key["frame"]))
+    ratio = number(value.get(_RATIO, 1))
     for key, following in zip(keys, [*keys[1:], None], strict=True):
-        start = whole_number(key["frame"])
-        end = whole_number(following["frame"] if following else value.get("framesCount", start) + 1)
-        if not 0 < start <= end <= MAX_SEQUENCE_FRAMES:
-            raise ValueError(f"its frames run from {start} to {end}")
-        for frame in range(start, end if key.get("enabled") else start + 1):
-            share = (frame - start) / max(1, end - start)
+        start = round((whole_number(key["frame"]) - 1) * ratio, 6)
+        last = max(whole_number(value.get("framesCount", 0)), math.floor(start) + 1)
+        end = round((whole_number(following["frame"]) - 1) * ratio, 6) if following else last
+        if not 0 <= start <= end < MAX_SEQUENCE_FRAMES:
+            raise ValueError(f"its frames run from {start + 1:g} to {end + 1:g}")
+        stop = (
+            math.ceil(end)
+            if key.get("enabled")
+            else min(math.ceil(start) + 1, math.ceil(end) if following else last)
+        )
+        for frame in range(math.ceil(start), stop):
+            share = (frame - start) / ((end - start) or 1) * bool(key.get("enabled"))
             pairs = (
                 (name, number(key.get(name, 0)), number((following or key).get(name, 0))) for name in _MOVING
             )
-            yield frame - 1, {name: here + (there - here) * share for name, here, there in pairs}
+            yield frame, {name: here + (there - here) * share for name, here, there in pairs}
 
 
 def _in_pixels(value: Mapping[str, Any], sides: tuple[int, int], label: str | None) -> Record | None:
@@ -173,7 +190,7 @@ def read(session: SessionView, files: list[str]) -> Labels:
                 raise UnreadableFileError(file, f"Task {position} {explain(error)}") from error
             disputed += [media] if len(annotations) > 1 else []
             for results in annotations[-1:]:
-                found = records(file, media, results, session.fields)
+                found = records(file, media, _in_video_frames(session, file, media, results), session.fields)
                 # A region that was accepted from a model keeps its score.
                 unscored = (each | {SCORE: 1} for each in found)
                 rows += placed(session, file, unscored, [without_suffix(basename(media))])
@@ -183,6 +200,41 @@ def read(session: SessionView, files: list[str]) -> Labels:
                 Code.DOUBTFUL, file, cause, remedy="Mark one as ground truth, or delete the others."
             )
     return Labels(label_rows(rows), declared_names(session))
+
+
+def _in_video_frames(session: SessionView, file: str, media: str, results: Any) -> Any:
+    """Have a video's keyframes placed by time. Label Studio counts 24 frames a second by default."""
+    if not is_recording(media):
+        return results
+    sequence = session.frames.sequence_near(
+        file, [without_suffix(basename(media))], session.files.source.name
+    )
+    is_a_video = sequence.recording and suffix_of(sequence.recording) not in MESSAGE_SUFFIXES
+    rate = Recording(session.files.source.root / str(sequence.recording)).frame_rate() if is_a_video else None
+
+    def with_ratio(value: Any) -> Any:
+        last = max(value["sequence"], key=lambda key: number(key["frame"]))
+        count, seconds = (
+            (value["framesCount"], value["duration"])
+            if value.get("duration")
+            else (last["frame"], last["time"])
+        )
+        if rate is None or abs(rate * number(seconds) - number(count)) <= 1:
+            return value
+        ratio = rate * number(seconds) / number(count)
+        counted = (
+            {"framesCount": min(round(value["framesCount"] * ratio), len(sequence.frames))}
+            if "framesCount" in value
+            else {}
+        )
+        return value | counted | {_RATIO: ratio}
+
+    def of_result(result: Any) -> Any:
+        with contextlib.suppress(*MALFORMED, ZeroDivisionError):  # it has no times, or `records` reports it
+            return result | {"value": with_ratio(result["value"])}
+        return result
+
+    return [*map(of_result, results)] if isinstance(results, list) else results
 
 
 def media_of(task: Any, exists: Callable[[str], bool]) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 
 from edgefirst_assets.captures.filenames import is_image, suffix_of, without_suffix
 from edgefirst_assets.captures.findings import Code, UnreadableFileError
+from edgefirst_assets.captures.formats.cityscapes import GROUND_TRUTH
 from edgefirst_assets.captures.formats.labels import LabelFormat, Labels, SessionView, label_rows
 from edgefirst_assets.captures.formats.names_files import declared_colours, declared_names
 from edgefirst_assets.captures.frames.pixel_checks import mask_like_folders
@@ -27,11 +28,14 @@ _LARGEST_INDEX = 65535
 
 def label_images(files: Sequence[str]) -> set[str]:
     """Return the images that are masks or visualisations of masks, and so are not frames."""
-    return {*_masks(files), *(file for file in files if _PICTURE_FOLDER.search(dirname(file)))}
+    return {
+        *_masks(files),
+        *(file for file in files if _PICTURE_FOLDER.search(dirname(file)) or GROUND_TRUTH.fullmatch(file)),
+    }
 
 
 def _masks(files: Sequence[str]) -> list[str]:
-    images = [file for file in files if is_image(file)]
+    images = [file for file in files if is_image(file) and not GROUND_TRUTH.fullmatch(file)]
     folders = set(map(dirname, images))
     patterns = (
         [_MASK_FOLDER, _MAYBE_MASK_FOLDER] if any(map(_IMAGE_FOLDER.search, folders)) else [_MASK_FOLDER]

@@ -2,6 +2,7 @@
 
 import configparser
 import re
+from dataclasses import replace
 from posixpath import basename, dirname, join
 
 import polars as pl
@@ -94,7 +95,9 @@ def _sequence_rows(session: SessionView, file: str, *, has_names: bool) -> pl.Da
         )
     except ValueError as error:
         raise UnreadableFileError(join(folder, "seqinfo.ini"), f"A number is malformed ({error})") from error
-    if length and length != len(sequence.frames):
+    if not session.frames.all:  # the labels alone describe the sequence
+        sequence = replace(sequence, first=1)
+    elif length and length != len(sequence.frames):
         cause = f"The sequence has {counted(len(sequence.frames), 'frame')}, but `seqLength` is {length:g}"
         remedy = "Use exactly the frames that were labelled, or correct `seqLength`."
         session.findings.add(Code.DOUBTFUL, join(folder, "seqinfo.ini"), cause, remedy=remedy)
@@ -111,7 +114,14 @@ def _sequence_rows(session: SessionView, file: str, *, has_names: bool) -> pl.Da
             )
     # Every frame counts as labelled, even one that has no line.
     numbers = sorted(
-        {*(index + 1 for index in sequence.frames if not length or index < length), *lines["number"]}
+        {
+            *(
+                index + 1
+                for index in sequence.frames or range(min(int(length or 0), MAX_SEQUENCE_FRAMES))
+                if not length or index < length
+            ),
+            *lines["number"],
+        }
     )
     places = label_rows(sequence.reference(number - 1) for number in numbers)
     places = places.select(

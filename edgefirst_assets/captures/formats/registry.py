@@ -3,16 +3,34 @@
 import contextlib
 import re
 from dataclasses import replace
+from posixpath import basename
 
 import polars as pl
 
-from edgefirst_assets.captures.filenames import holds_frames, is_harmless, suffix_of, without_suffix
+from edgefirst_assets.captures.filenames import (
+    TRAIN,
+    holds_frames,
+    is_harmless,
+    split_in,
+    stem_of,
+    suffix_of,
+    without_suffix,
+)
 from edgefirst_assets.captures.files.session_files import SessionFiles
 from edgefirst_assets.captures.files.settings import ReaderSettings
 from edgefirst_assets.captures.findings import Code, Findings
 from edgefirst_assets.captures.formats import masks
-from edgefirst_assets.captures.formats.labels import LABEL_ROWS, LabelFormat, Labels, SessionView
+from edgefirst_assets.captures.formats.fields import UnreadFields
+from edgefirst_assets.captures.formats.labels import (
+    BOX,
+    LABEL_ROWS,
+    LabelFormat,
+    Labels,
+    SessionView,
+    with_all_columns,
+)
 from edgefirst_assets.captures.formats.names_files import is_names_file
+from edgefirst_assets.captures.formats.ring_store import RingStore
 from edgefirst_assets.errors import SessionError
 from edgefirst_assets.plugins import load_plugins
 from edgefirst_assets.text.wording import nearest, some_of
@@ -38,12 +56,7 @@ def mask_files(files: SessionFiles, settings: ReaderSettings) -> set[str]:
 def read_labels(session: SessionView) -> tuple[str, Labels]:
     found = _detect(session)
     if len(found) > 1:
-        settings_file = session.files.source.settings_files[-1]
-        described = " and ".join(f"{name} ({files[0]})" for name, files in found.items())
-        raise SessionError(
-            f"{session.files.source.path} holds labels in several formats: {described}. "
-            f'Name one as `format` in {settings_file.name}, such as format = "{next(iter(found))}".'
-        )
+        return _one_of_several(session, found)
     for name, files in found.items():
         labels = FORMATS[name].read(session, files)
         session.used.update(files)
@@ -52,6 +65,58 @@ def read_labels(session: SessionView) -> tuple[str, Labels]:
         if labels.rows.height or not session.files.source.share:
             return name, labels
     return UNLABELLED, Labels(pl.DataFrame(schema=LABEL_ROWS))
+
+
+def _one_of_several(session: SessionView, found: dict[str, list[str]]) -> tuple[str, Labels]:
+    """Read the format of which the others are only copies, such as CSV files that were made from VOC's."""
+    # A table is more likely made from another format than the reverse.
+    names = sorted(found, key=lambda name: name == "csv")
+    with contextlib.suppress(SessionError):
+        trial = replace(session, findings=Findings(""), fields=UnreadFields(), rings=RingStore())
+        first, *others = (
+            _boxes(with_all_columns(FORMATS[name].read(trial, found[name]).rows)) for name in names
+        )
+        copies = pl.concat(others)
+        if (
+            first.height
+            and copies.height
+            and set(copies.drop("source").rows()) <= set(first.drop("source").rows())
+        ):
+            labels = FORMATS[names[0]].read(session, found[names[0]])
+            session.used.update(file for files in found.values() for file in files)
+            return names[0], _with_splits_of(copies, labels)
+    settings_file = session.files.source.settings_files[-1]
+    described = " and ".join(f"{name} ({files[0]})" for name, files in found.items())
+    raise SessionError(
+        f"{session.files.source.path} holds labels in several formats, which differ: {described}. "
+        f'Name one as `format` in {settings_file.name}, such as format = "{names[0]}".'
+    )
+
+
+def _boxes(rows: pl.DataFrame) -> pl.DataFrame:
+    stems = pl.Series([stem_of(image or "") for image in rows["image"]], dtype=pl.String)
+    return (
+        rows.with_columns(image=stems)
+        .drop_nulls("kind")
+        .select("source", "image", "frame", "label", pl.col(BOX).round(2))
+    )
+
+
+def _with_splits_of(copies: pl.DataFrame, labels: Labels) -> Labels:
+    """Give the labels the splits that the names of their copies' files declare, like `train_labels.csv`."""
+    splits = {source: split_in(without_suffix(basename(source))) for source in copies["source"].unique()}
+    # Training comes last, so that it wins.
+    pairs = sorted(
+        (
+            (splits[source], image)
+            for source, image in copies.select("source", "image").rows()
+            if splits[source]
+        ),
+        key=lambda pair: pair[0] == TRAIN,
+    )
+    of_image, rows = {image: split for split, image in pairs}, with_all_columns(labels.rows)
+    subsets = pl.Series([of_image.get(stem_of(image or "")) for image in rows["image"]], dtype=pl.String)
+    return replace(labels, rows=rows.with_columns(subset=pl.coalesce("subset", subsets)))
 
 
 def report_unread(session: SessionView, format_name: str) -> list[str]:
@@ -102,7 +167,15 @@ def _detect(session: SessionView) -> dict[str, list[str]]:
     found = _find(session, [name for name in FORMATS if not FORMATS[name].is_fallback])
     if not found:
         _check_json(session)
-    return found or _find(session, [name for name in FORMATS if FORMATS[name].is_fallback])
+    found = found or _find(session, [name for name in FORMATS if FORMATS[name].is_fallback])
+    # Folders are taken for classes only if no other file could hold the labels.
+    if (
+        "folders" in found
+        and not session.settings.class_level
+        and any(not is_side_file(session, file) for file in unread_files(session))
+    ):
+        del found["folders"]
+    return found
 
 
 def _find(session: SessionView, formats: list[str]) -> dict[str, list[str]]:

@@ -1,6 +1,7 @@
 """Every frame that a session holds, with its header checked."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import cache, partial
 from posixpath import basename, dirname
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ from edgefirst_assets.captures.containers.recordings import Recording
 from edgefirst_assets.captures.filenames import (
     is_image,
     is_lmdb,
+    is_raw_dump,
     is_recording,
     sequence_of,
     stem_of,
@@ -17,8 +19,9 @@ from edgefirst_assets.captures.filenames import (
 )
 from edgefirst_assets.captures.files.hashes import UNREADABLE
 from edgefirst_assets.captures.files.session_files import SessionFiles
-from edgefirst_assets.captures.files.settings import ReaderSettings
+from edgefirst_assets.captures.files.settings import RawFrames, ReaderSettings
 from edgefirst_assets.captures.findings import Code, Findings, UnreadableFileError
+from edgefirst_assets.captures.frames import raw_dumps
 from edgefirst_assets.captures.version import READER_VERSION
 from edgefirst_assets.concurrency.threads import parallel_map
 from edgefirst_assets.imaging.headers import Header, ImageError, read_header
@@ -72,10 +75,20 @@ class Inventory:
         names = self._files.names
         frames = self._images([file for file in names if is_image(file) and file not in not_frames])
         for file in names:
-            if is_recording(file):
+            if is_raw_dump(file) and settings.raw_frames:
+                frames.append(self._dump(file, settings.raw_frames))
+            elif is_recording(file):
                 frames += self._recorded(file, settings)
             elif is_lmdb(file):
                 frames += self._records(file)
+        if not settings.raw_frames and (dumps := list(filter(is_raw_dump, names))):
+            cause = f"Raw dumps do not say their size and encoding: {some_of(dumps)}"
+            remedy = f"Give those in session.toml, as in `{raw_dumps.example_setting(dumps[0])}`."
+            if not frames:
+                raise UnreadableFileError(dumps[0], cause, remedy)
+            self._findings.add(
+                Code.UNREAD_FRAMES, dumps[0], cause, remedy=f"{remedy} Or list them under `ignore_files`."
+            )
         if self._used.keys() != self._known.keys():
             self._memo.put(self._topic, self._files.source.name, self._used)
         return frames
@@ -104,6 +117,16 @@ class Inventory:
             lambda batch: [Frame(file, stem_of(file), probe(file)) for file in batch], batches
         )
         return [frame for batch in probed for frame in batch]
+
+    def _dump(self, file: str, layout: RawFrames) -> Frame:
+        def probe() -> Probe:
+            dump = self._files.read(file)
+            picture = cache(partial(raw_dumps.picture_of, dump, layout))
+            return _probe(
+                raw_dumps.content_of(dump, layout), lambda: picture().header(), lambda: picture().traits()
+            )
+
+        return Frame(file, stem_of(file), Probe.of(self._remembered(file, layout.model_dump_json(), probe)))
 
     def _remembered(self, file: str, variant: str | None, compute: Callable[[], Any]) -> Any:
         if self._hashes[file] == UNREADABLE:

@@ -4,6 +4,7 @@ import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,8 +15,10 @@ from edgefirst_assets.buckets.copies import local_copy, prefetch
 from edgefirst_assets.buckets.paths import Place
 from edgefirst_assets.captures.containers.archive import Archive
 from edgefirst_assets.captures.containers.recordings import RecordedPicture, Recording
-from edgefirst_assets.captures.filenames import is_archive, is_lmdb, is_recording
+from edgefirst_assets.captures.filenames import is_archive, is_lmdb, is_raw_dump, is_recording
+from edgefirst_assets.captures.files.settings import RawFrames, read_raw_frames
 from edgefirst_assets.captures.files.source import SessionSource
+from edgefirst_assets.captures.frames import raw_dumps
 from edgefirst_assets.captures.frames.inventory import recorded_content
 from edgefirst_assets.errors import SessionChangedError, SessionError
 from edgefirst_assets.imaging.decoding import PixelRange, decode_image, encode_png
@@ -29,6 +32,7 @@ if TYPE_CHECKING:
 
 FRAME_COLUMNS = ("name", "frame", "file", "content", "orientation", "size", "pixel_range")
 
+_RECENT_PIXELS = 60_000_000  # about 90 MB of decoded video
 _PLAIN_FORMATS = {"JPEG": ".jpeg", "PNG": ".png"}
 
 
@@ -147,8 +151,9 @@ def load_frames(source: SessionSource, frames: Sequence[FrameRef]) -> Iterator[S
 class FrameLoader:
     """Keeps the last container open, so that a recording continues from its position. Not thread-safe."""
 
-    def __init__(self, source: SessionSource) -> None:
-        self._root = source.root
+    def __init__(self, source: SessionSource, *, browses: bool = False) -> None:
+        """`browses` prepares for frames in any order, at the cost of some memory."""
+        self._source, self._root, self._browses = source, source.root, browses
         self._container: str | None = None
         self._open_member: _Opener | None = None
 
@@ -156,12 +161,24 @@ class FrameLoader:
         if not (self._container and ref.file.startswith(f"{self._container}/")):
             container = _container_of(self._root, ref.file)
             with _reading(str(self._root / (container or ""))):
-                self._open_member = _open_container(self._root / container) if container else None
+                self._open_member = (
+                    _open_container(self._root / container, browses=self._browses) if container else None
+                )
             self._container = container
         if self._open_member:
             return self._open_member(ref, ref.file.removeprefix(f"{self._container}/"))
         path = self._root / ref.file
+        if is_raw_dump(ref.file):
+            with _reading(str(path)):
+                dump, layout = path.read_bytes(), self._raw_frames
+                if layout is None or raw_dumps.content_of(dump, layout) != ref.content:
+                    raise _changed(str(path))
+                return _RecordedFrame(ref, str(path), raw_dumps.picture_of(dump, layout))
         return _ImageFrame(ref, str(path), path.read_bytes)
+
+    @cached_property
+    def _raw_frames(self) -> RawFrames | None:
+        return read_raw_frames(self._source)
 
 
 def _container_of(root: Place, file: str) -> str | None:
@@ -174,7 +191,7 @@ def _container_of(root: Place, file: str) -> str | None:
     return None
 
 
-def _open_container(path: Place) -> _Opener:
+def _open_container(path: Place, *, browses: bool) -> _Opener:
     if is_archive(path.name):
         archive = Archive(path)
         return lambda ref, member: _ImageFrame(ref, f"{path}/{member}", lambda: archive.read(member))
@@ -184,38 +201,48 @@ def _open_container(path: Place) -> _Opener:
         with local_copy(path) as copy:  # the memory map outlives the temporary copy
             database = CaffeLmdb(copy)
         return lambda ref, key: _RecordFrame(ref, f"{path}/{key}", database, key)
-    return _Player(path).frame
+    return _Player(path, browses=browses).frame
 
 
 class _Player:
-    """Decodes a recording forwards, and restarts from the beginning to reach an earlier frame."""
+    """Decodes a recording forwards. To browse, it also seeks, and keeps the last pictures."""
 
-    def __init__(self, path: Place) -> None:
-        self._path = path
+    def __init__(self, path: Place, *, browses: bool) -> None:
+        self._path, self._browses = path, browses
         self._signature = signature(path.stat())
         self._hash = hash_file(path)
+        self._recording: Recording | None = None
         self._pictures: Iterator[RecordedPicture] = iter(())
         self._last: tuple[str, int] | None = None  # the topic and the number
+        self._recent: dict[tuple[str, int], RecordedPicture] = {}
 
     def frame(self, ref: FrameRef, member: str) -> SourceFrame:
         topic, _, number = member.rpartition("/")
         if recorded_content(self._hash, member) != ref.content:
             raise _changed(str(self._path))
         with _reading(f"{self._path}/{member}"):
-            is_ahead = self._last is not None and topic == self._last[0] and int(number) > self._last[1]
-            if not is_ahead:
-                self._pictures = Recording(self._path, topic or None).pictures()
-            self._last = None
-            picture = self._advance(int(number))
-            self._last = (topic, int(number)) if picture else None
+            picture = self._recent.get((topic, int(number))) or self._decode(topic, int(number), ref.size)
             if signature(self._path.stat()) != self._signature:
                 raise _changed(str(self._path))
             if picture is None:
                 raise ImageError("cannot be decoded")
         return _RecordedFrame(ref, f"{self._path}/{member}", picture)
 
-    def _advance(self, number: int) -> RecordedPicture | None:
-        return next((picture for picture in self._pictures if picture.number == number), None)
+    def _decode(self, topic: str, number: int, size: tuple[int, int]) -> RecordedPicture | None:
+        if self._recording is None or (self._recording.topic or "") != topic:
+            self._recording, self._last = Recording(self._path, topic or None), None
+        start = self._recording.keyframe_before(number) if self._browses else 0
+        if self._last is None or not start - 1 <= self._last[1] < number:
+            self._pictures = self._recording.pictures(start)
+        self._last, kept = None, self._browses * _RECENT_PIXELS // (size[0] * size[1])
+        for picture in self._pictures:
+            self._recent[topic, picture.number] = picture
+            while len(self._recent) > kept:
+                del self._recent[next(iter(self._recent))]
+            if picture.number == number:
+                self._last = topic, number
+                return picture
+        return None
 
 
 def _changed(path: str) -> SessionChangedError:
@@ -227,7 +254,9 @@ def _reading(path: str) -> Iterator[None]:
     try:
         yield
     except FileNotFoundError:
-        raise _changed(path) from None
+        raise SessionChangedError(
+            f"{path} is not there. If it was removed after the labels were read, run again."
+        ) from None
     except OSError as error:
         raise SessionError(f"{path} cannot be read: {error.strerror or error}. Copy it again.") from error
     except ImageError as error:

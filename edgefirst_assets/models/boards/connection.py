@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from edgefirst_assets.errors import BoardChangedError, BoardError, ModelError
+from edgefirst_assets.errors import BoardChangedError, BoardError, ModelError, require_posix
 from edgefirst_assets.models.boards.board import Board, BoardIdentity
 from edgefirst_assets.models.boards.link import Link, LinkLostError
 from edgefirst_assets.models.model_info import Graph
@@ -32,11 +32,12 @@ _unreachable: set[str] = set()
 class DeviceConnection:
     """A thread-safe connection that sends one request at a time.
 
-    The board is locked against other runs from the model's first use until `close`.
+    The board is locked against other runs from the model's first use until `release` or `close`.
     """
 
     def __init__(self, board: Board, *, is_patient: bool = True) -> None:
         """If `is_patient` is false, fail at once on a board that is off instead of waiting for it."""
+        require_posix("A `runner`")
         runtime = runtime_for(board.path)
         if not (runtime.engine_class and runtime.file_class):
             raise ModelError(f"{runtime.package} cannot be used through a `runner`. Remove it.")
@@ -45,7 +46,7 @@ class DeviceConnection:
         self._lock = threading.Lock()
         self._link: Link | None = None
         self._machine = board.machine
-        self._has_files = self._is_loaded = False
+        self._is_held = self._has_files = self._is_loaded = False
         self._failure: Exception | None = None
 
     def machine(self) -> BoardIdentity:
@@ -63,13 +64,26 @@ class DeviceConnection:
         """Return the model's outputs and the inference time on the board in nanoseconds."""
 
         def inferred(link: Link) -> tuple[list[NDArray[Any]], int]:
-            if not self._is_loaded:
-                link.ask("load", name=self._ensure_copied(link), shape=tensor.shape)
-                self._is_loaded = True
-            reply, outputs = link.ask("run", tensor)
+            name, is_cold = self._ensure_copied(link), not self._is_loaded
+            seconds = self._board.loading_seconds if is_cold else None
+            if is_cold:
+                link.ask("load", seconds=seconds, name=name, shape=tensor.shape)
+            reply, outputs = link.ask("run", tensor, seconds=seconds)
+            self._is_loaded = True
             return outputs, int(reply["nanoseconds"])
 
         return self._with_link(inferred)
+
+    def release(self) -> None:
+        """Unlock the board for others, and keep the model loaded there."""
+        with self._lock:
+            self._failure = None
+            if self._link is not None and self._is_held:
+                try:
+                    self._link.ask("release")
+                    self._is_held = False
+                except (LinkLostError, ModelError):
+                    self._disconnect()
 
     def close(self) -> None:
         with self._lock:
@@ -108,8 +122,7 @@ class DeviceConnection:
         self._link = link = Link(config.runner or (), self._engine_class, self._board.seconds)
         self._is_patient = True
         _unreachable.discard(self._board.name)
-        options = Options(config.providers, config.delegate, config.threads or 1)
-        found = BoardIdentity.model_validate(link.ask("identify", options=options)[0])
+        found = BoardIdentity.model_validate(link.ask("identify", options=Options.of(config))[0])
         self._board.remember(found)
         if self._machine not in (None, found):
             raise BoardChangedError(
@@ -122,13 +135,16 @@ class DeviceConnection:
     def _disconnect(self) -> None:
         if self._link is not None:
             self._link.close()
-        self._link, self._has_files, self._is_loaded = None, False, False
+        self._link = None
+        self._is_held = self._has_files = self._is_loaded = False
 
     def _ensure_copied(self, link: Link) -> str:
         """Lock the board, copy any files that it lacks, and return the model's name there."""
         files = self._files
-        if not self._has_files:
+        if not self._is_held:
             link.ask("hold")
+            self._is_held = True
+        if not self._has_files:
             reply, _ = link.ask("lacks", files={name: digest for name, (_, digest) in files.items()})
             for name in files.keys() & reply["names"]:
                 with files[name][0].open("rb") as file:
@@ -156,7 +172,8 @@ class DeviceConnection:
         return (
             f"its runner {error}{f', in each of {tries} tries' if tries > 1 else ''}. Check that "
             "the board is on, and that `runner` starts Python 3.8 or later there, with NumPy and the "
-            "model's runtime, and asks for no password. If the model is that slow, raise `timeout_seconds`. "
+            "model's runtime, and asks for no password. If the model is that slow, raise `timeout_seconds` "
+            "or `load_timeout_seconds`. "
             "Stored predictions are intact, and the next run resumes from them."
         )
 

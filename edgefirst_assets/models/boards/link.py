@@ -84,12 +84,17 @@ class Link:
                 if not line:
                     raise EOFError
 
-    def ask(self, request: str, *arrays: Any, **fields: object) -> tuple[dict[str, Any], list[Any]]:
-        with self._watchdog(self._seconds):
+    def ask(
+        self, request: str, *arrays: Any, seconds: float | None = None, **fields: object
+    ) -> tuple[dict[str, Any], list[Any]]:
+        """Send a request, and return the reply. `seconds` replaces the usual time limit."""
+        fields |= {"patience": math.ceil(seconds) + 1} if seconds else {}
+        seconds = seconds or self._seconds
+        with self._watchdog(seconds):
             send(self._requests, {"request": request, **fields}, arrays)
             reply, outputs = receive(self._replies)
         while reply.get("busy"):
-            with self._watchdog(self._seconds):
+            with self._watchdog(seconds):
                 reply, outputs = receive(self._replies)
         if "error" in reply:
             raise ModelError(printable(str(reply["error"])))

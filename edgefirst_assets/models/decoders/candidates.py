@@ -1,6 +1,7 @@
 """The steps that box decoders share."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,8 @@ from edgefirst_assets.models.settings import Selection
 # The largest box coordinate is above this if boxes are in pixels, and below it if they are normalised.
 _LARGEST_FRACTION = 4.0
 _LARGEST_ROUNDED_SCORE = 1.1
+_CONFIDENT = 0.25
+_ROUNDING_PIXELS = 2
 _COARSE_BOX_STEP = 0.01  # of the input's longer side; 8 bits spread over the input give 0.004
 _COARSE_SCORE_STEP = 0.01
 
@@ -130,6 +133,34 @@ def box_decoder(
     return Decoder(
         decode, (*tasks, "mask") if prototypes else tasks, needs_nms, warnings, detects=True, **traits
     )
+
+
+def with_semantic_map(boxes: Decoder, pixels: Decoder) -> Decoder:
+    def decode(arrays: Arrays, selection: Selection) -> Decoded:
+        return Decoded(boxes.decode(arrays, selection).detections, pixels.decode(arrays, selection).class_map)
+
+    return replace(boxes, decode=decode, tasks=(*boxes.tasks, *pixels.tasks))
+
+
+def check_corners(xyxy: NDArray[Any], scores: NDArray[Any]) -> None:
+    """Raise if most confident boxes, in pixels, end before they start. They are then in another encoding."""
+    confident = xyxy[scores > _CONFIDENT]
+    if 2 * (confident[:, 2:] < confident[:, :2] - _ROUNDING_PIXELS).any(axis=1).sum() > len(confident):
+        raise ModelError(
+            'its boxes end before they start, so they are not corners. Try `decoder = "rtdetr"`, or '
+            '`head = { boxes = "cxcywh" }` without a `decoder`.'
+        )
+
+
+def binary_scores(values: NDArray[Any], head: Head) -> NDArray[Any]:
+    """Return the probability of the second of two classes, from the one value that the model gives."""
+    if head.described.activation == "sigmoid":
+        return sigmoid(values)
+    if not are_probabilities(values):
+        raise ModelError(
+            'its output is not from 0 to 1. If it is a logit, set `head = { activation = "sigmoid" }`.'
+        )
+    return values
 
 
 def step_warnings(head: Head, boxes: OutputTensor, scores: OutputTensor) -> tuple[str, ...]:

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from edgefirst_assets.errors import ModelError
 from edgefirst_assets.imaging.geometry import cxcywh_to_xyxy
 from edgefirst_assets.models.decoders.candidates import (
@@ -15,13 +17,14 @@ from edgefirst_assets.models.decoders.candidates import (
     softmax,
 )
 from edgefirst_assets.models.decoders.decoder import Decoder, Detections
-from edgefirst_assets.models.decoders.head import Arrays, Head, rows_of
+from edgefirst_assets.models.decoders.head import Arrays, Head, OutputTensor, rows_of
 from edgefirst_assets.models.decoders.parts import find_parts
 from edgefirst_assets.models.settings import Selection
 
 MAX_QUERIES = 1000  # a dense head has thousands of candidates
 
 _DEFAULTS = {"fit": "resize"}
+_IMAGENET: dict[str, Any] = {"fit": "resize", "normalize": "imagenet"}
 _USUAL_QUERIES = 300
 
 
@@ -39,18 +42,24 @@ def fit_detr(head: Head) -> Decoder | None:
         xyxy = cxcywh_to_xyxy(boxes.real(arrays, found.rows)) * (head.size * 2)
         return Detections(xyxy, found.scores, found.columns)
 
-    return box_decoder(detect, needs_nms=False)
+    return box_decoder(detect, needs_nms=False, defaults=_IMAGENET)
 
 
 def fit_rfdetr(head: Head) -> Decoder | None:
     """Fit RF-DETR: DETR's outputs, but with a sigmoid for each class and without a no-object class."""
-    defaults = {"fit": "resize", "normalize": "imagenet"}
+    masks = next((each for each in head.outputs if len(each.shape) == 4), None) if head.outputs[2:] else None
+    rest = head.without(masks) if masks else head
     # A model that was fine-tuned has one logit more than it has classes.
-    return fit_logits(head, 0, defaults) or fit_logits(head, 1, defaults)
+    return fit_logits(rest, 0, _IMAGENET, masks) or fit_logits(rest, 1, _IMAGENET, masks)
 
 
-def fit_logits(head: Head, spare: int, defaults: Mapping[str, Any]) -> Decoder | None:
-    """Fit a head whose queries have a normalised cxcywh box, a logit for each class, and `spare` more."""
+def fit_logits(
+    head: Head, spare: int, defaults: Mapping[str, Any], masks: OutputTensor | None = None
+) -> Decoder | None:
+    """Fit a head whose queries have a normalised cxcywh box, a logit for each class, and `spare` more.
+
+    `masks` is an output with a map of logits for each query.
+    """
     count = len(head.classes)
     parts = (
         find_parts(head.outputs, {"boxes": 4, "scores": count + spare}, rows_of)
@@ -60,6 +69,8 @@ def fit_logits(head: Head, spare: int, defaults: Mapping[str, Any]) -> Decoder |
     if parts is None or parts["boxes"].output.count > MAX_QUERIES:
         return None
     boxes, logits = parts["boxes"], parts["scores"]
+    if masks and masks.shape[1] != boxes.output.count:
+        return None
 
     def detect(arrays: Arrays, selection: Selection) -> Detections:
         scores = sigmoid(logits.output.real(logits.read(arrays)))
@@ -69,8 +80,13 @@ def fit_logits(head: Head, spare: int, defaults: Mapping[str, Any]) -> Decoder |
                 'with `background`. If that logit means no object, set `decoder = "detr"`.'
             )
         found = pick(scores[:, :count], selection)
+        xyxy = cxcywh_to_xyxy(boxes.real(arrays, found.rows)) * (head.size * 2)
+        if masks is None:
+            return Detections(xyxy, found.scores, found.columns)
+        # Each query's map is a prototype of its own.
+        maps = np.ascontiguousarray(masks.real(arrays[masks.index][0]).transpose(1, 2, 0))
         return Detections(
-            cxcywh_to_xyxy(boxes.real(arrays, found.rows)) * (head.size * 2), found.scores, found.columns
+            xyxy, found.scores, found.columns, np.eye(maps.shape[2], dtype=np.float32)[found.rows], maps
         )
 
     def is_refuted_by(arrays: Arrays) -> bool:
@@ -78,7 +94,14 @@ def fit_logits(head: Head, spare: int, defaults: Mapping[str, Any]) -> Decoder |
         values = logits.output.real(logits.read(arrays))
         return are_probabilities(values) or bool((values.argmax(axis=1) >= count).mean() > 0.5)
 
-    return box_decoder(detect, needs_nms=False, defaults=defaults, is_refuted_by=is_refuted_by)
+    return box_decoder(
+        detect,
+        needs_nms=False,
+        tasks=("box", "mask") if masks else ("box",),
+        defaults=defaults,
+        is_refuted_by=is_refuted_by,
+        is_a_table=not spare,
+    )
 
 
 def fit_rtdetr(head: Head) -> Decoder | None:
@@ -102,6 +125,7 @@ def fit_rtdetr(head: Head) -> Decoder | None:
         detect,
         needs_nms=False,
         defaults=_DEFAULTS,
+        is_a_table=True,
         is_refuted_by=lambda arrays: not are_fractions(output.real(output.read(arrays)[:, :4])),
         is_fallback=output.width == 6 or output.count != _USUAL_QUERIES,
     )

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from edgefirst_assets.errors import ModelError
 from edgefirst_assets.models.decoders.candidates import (
     are_fractions,
     box_decoder,
     box_scale,
+    check_corners,
     class_indices,
     prototype_choices,
     step_warnings,
@@ -18,7 +18,6 @@ from edgefirst_assets.models.decoders.decoder import Decoder, Detections
 from edgefirst_assets.models.decoders.head import Arrays, Grid, Head, Rows, rows_of
 from edgefirst_assets.models.settings import Selection
 
-_CONFIDENT = 0.25
 _ROUNDING = 0.02
 
 
@@ -42,11 +41,8 @@ def selected_rows(
 def _decoder(head: Head, output: Rows, prototypes: Grid | None) -> Decoder:
     def detect(arrays: Arrays, selection: Selection) -> Detections:
         rows, scale = selected_rows(head, output, arrays, selection)
-        if _are_not_corners(rows[rows[:, 4] > _CONFIDENT]):
-            raise ModelError(
-                'its boxes end before they start, so they are not xyxy corners. Try `decoder = "rtdetr"`.'
-            )
         xyxy = rows[:, :4] * scale
+        check_corners(xyxy, rows[:, 4])
         return Detections(xyxy, rows[:, 4], class_indices(rows[:, 5], len(head.classes)), rows[:, 6:])
 
     warnings = step_warnings(head, output, output)
@@ -55,6 +51,7 @@ def _decoder(head: Head, output: Rows, prototypes: Grid | None) -> Decoder:
         needs_nms=False,
         prototypes=prototypes,
         warnings=warnings,
+        is_a_table=True,
         is_refuted_by=lambda arrays: _are_not_corners(output.real(output.read(arrays))),
     )
 

@@ -1,12 +1,13 @@
 """Views of a model's output tensors, which decoders use to check whether they fit."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from edgefirst_assets.config import HeadConfig
 from edgefirst_assets.errors import ModelError
 from edgefirst_assets.models.model_info import Role, TensorInfo
 from edgefirst_assets.models.settings import Layout, Settings
@@ -14,7 +15,7 @@ from edgefirst_assets.schema.classes import BACKGROUND, class_key
 
 Arrays = Sequence[NDArray[Any]]  # one run's outputs, in the graph's order
 
-_NAME_HINTS: dict[Role, tuple[str, ...]] = {
+NAME_HINTS: dict[Role, tuple[str, ...]] = {
     "boxes": ("box", "dets"),
     "scores": ("score", "logit", "cls", "conf"),
     "classes": ("class", "label", "categor"),
@@ -71,12 +72,13 @@ class Head:
     size: tuple[int, int]  # the input's width and height
     layout: Layout  # the input's layout, which is assumed for an ambiguous output
     keypoint_shape: tuple[int, int] | None = None  # the `keypoint_shape` setting
+    described: HeadConfig = field(default_factory=HeadConfig)  # the `head` setting
 
     @classmethod
     def of(cls, outputs: Sequence[TensorInfo], classes: Sequence[str], settings: Settings) -> Self:
         numbered = tuple(OutputTensor(index, info) for index, info in enumerate(outputs))
         size = settings.recipe.width, settings.recipe.height
-        return cls(numbered, tuple(classes), size, settings.layout, settings.keypoint_shape)
+        return cls(numbered, tuple(classes), size, settings.layout, settings.keypoint_shape, settings.head)
 
     def without(self, taken: OutputTensor) -> Self:
         return replace(self, outputs=tuple(output for output in self.outputs if output.index != taken.index))
@@ -124,7 +126,7 @@ def assign_roles(options: dict[Role, list[Rows]]) -> dict[Role, Rows] | None:
         for role, outputs in options.items():
             free = [o for o in outputs if all(o.index != taken.index for taken in assigned.values())]
             declared = [o for o in free if o.info.role == role]
-            named = [o for o in free if any(hint in o.info.name.lower() for hint in _NAME_HINTS[role])]
+            named = [o for o in free if any(hint in o.info.name.lower() for hint in NAME_HINTS[role])]
             choice = declared or (named if len(named) == 1 else free)
             if role not in assigned and len(choice) == 1:
                 assigned[role] = choice[0]

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from edgefirst_assets.models.decoders.candidates import class_indices
+from edgefirst_assets.models.decoders.candidates import binary_scores, class_indices
 from edgefirst_assets.models.decoders.decoder import Decoded, Decoder
 from edgefirst_assets.models.decoders.head import Arrays, Grid, Head, OutputTensor
 from edgefirst_assets.models.settings import Selection
@@ -19,6 +19,12 @@ def fit(head: Head) -> Decoder | None:
         return Decoder(
             lambda arrays, _: Decoded(class_map=_best_classes(logits, arrays, head)), ("semantic",)
         )
+    if plane := _one_plane(output, head):
+        return Decoder(
+            lambda arrays, _: Decoded(class_map=_second_class(plane, arrays, head)),
+            ("semantic",),
+            has_one_score=True,
+        )
     if (shape := _id_map_shape(output, head)) is None:
         return None
 
@@ -28,6 +34,21 @@ def fit(head: Head) -> Decoder | None:
         return Decoded(class_map=ids.astype(np.uint16))
 
     return Decoder(decode, ("semantic",))
+
+
+def _one_plane(output: OutputTensor, head: Head) -> Grid | None:
+    """Return the output as a map of one score for each pixel, which tells two classes apart."""
+    if len(head.classes) != 2 or output.info.is_plain_integer:
+        return None
+    if output.shape == (1, *head.size[::-1]):
+        return Grid(output.index, output.info, head.size[0] * head.size[1], 1, False, head.size)
+    plane = head.grid(output, 1)
+    return plane if plane and min(plane.size) > 1 and head.grid(output) else None
+
+
+def _second_class(plane: Grid, arrays: Arrays, head: Head) -> NDArray[np.uint16]:
+    values = cv2.resize(plane.real(plane.read(arrays)).reshape(plane.size[::-1]), max(plane.size, head.size))
+    return np.asarray(binary_scores(values, head) > 0.5, np.uint16)
 
 
 def _id_map_shape(output: OutputTensor, head: Head) -> tuple[int, ...] | None:

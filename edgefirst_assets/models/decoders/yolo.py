@@ -56,7 +56,15 @@ def _find_levels(head: Head, widths: dict[Role, int]) -> _Levels | None:
         by_size[grid.size].append(grid)
     levels = {}
     for size in sorted(by_size, reverse=True):
-        if (parts := find_parts(by_size[size], widths, as_rows)) is None:
+        grids = by_size[size]
+        # Rockchip's export adds the sum of the scores, only to skip empty cells quickly.
+        if (
+            widths["boxes"] > 4
+            and len(grids) == len(widths) + 1
+            and (sums := [each for each in grids if each.width == 1])
+        ):
+            grids.remove(sums[-1])
+        if (parts := find_parts(grids, widths, as_rows)) is None:
             return None
         levels[size] = parts
     return levels
@@ -101,7 +109,8 @@ def fit(head: Head) -> Decoder | None:
             if prototypes:
                 widths["coefficients"] = prototypes.width
             if parts := find_parts(rest.outputs, widths, partial(rows_of, either_way=True)):
-                return decoder_of(head, parts, class_ids, prototypes)
+                is_open = parts["boxes"].output.width == 4 and parts["boxes"].output.info.role is None
+                return decoder_of(head, parts, class_ids, prototypes, is_a_table=True, has_open_boxes=is_open)
     return None
 
 

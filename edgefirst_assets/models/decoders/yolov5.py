@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from edgefirst_assets.imaging.geometry import cxcywh_to_xyxy
 from edgefirst_assets.models.decoders.candidates import (
     Candidates,
+    are_probabilities,
     box_decoder,
     box_scale,
     pick,
@@ -19,6 +20,7 @@ from edgefirst_assets.models.decoders.head import Arrays, Grid, Head, Rows, rows
 from edgefirst_assets.models.settings import Selection
 
 _STRIDES = (8, 16, 32)
+_LARGEST_LOG_SIZE = 20  # a larger value is a size in pixels
 
 
 def fit(head: Head) -> Decoder | None:
@@ -49,7 +51,7 @@ def _decoder(head: Head, output: Rows, class_ids: NDArray[np.intp], prototypes: 
         return Detections(cxcywh_to_xyxy(cxcywh), found.scores, class_ids[found.columns], coefficients)
 
     warnings = step_warnings(head, output, output)
-    return box_decoder(detect, needs_nms=True, prototypes=prototypes, warnings=warnings)
+    return box_decoder(detect, needs_nms=True, prototypes=prototypes, warnings=warnings, is_a_table=True)
 
 
 def fit_yolox(head: Head) -> Decoder | None:
@@ -79,4 +81,10 @@ def _yolox_decoder(output: Rows, class_ids: NDArray[np.intp], cells: NDArray[np.
         cxcywh = np.concatenate([raw[:, :2] + cell[:, :2], np.exp(raw[:, 2:])], axis=1) * cell[:, 2:]
         return Detections(cxcywh_to_xyxy(cxcywh), found.scores, class_ids[found.columns])
 
-    return box_decoder(detect, needs_nms=True)
+    def is_refuted_by(arrays: Arrays) -> bool:
+        """Rule out logits, and boxes that are decoded already. Some offsets are negative on any frame."""
+        values = output.real(output.read(arrays))
+        is_decoded = values[:, 2:4].max() > _LARGEST_LOG_SIZE or values[:, :4].min() > 0
+        return bool(is_decoded) or not are_probabilities(values[:, 4:])
+
+    return box_decoder(detect, needs_nms=True, is_refuted_by=is_refuted_by)

@@ -16,7 +16,10 @@ _NMS = {"class_agnostic": "agnostic", "class_aware": "per_class"}
 _DECODERS = {"yolov5": "yolov5", "yolov8": "yolo", "yolo11": "yolo", "yolo26": "yolo"}
 _ROLES: dict[str, Role] = {
     "boxes": "boxes",
+    "boxes_xy": "centres",
+    "boxes_wh": "sizes",
     "scores": "scores",
+    "masks": "unused",  # ModelPack's class ids, which repeat its `segmentation`
     "classes": "classes",
     "mask_coefficients": "coefficients",
     "mask_coefs": "coefficients",
@@ -52,16 +55,25 @@ def read_edgefirst(embedded: Mapping[str, bytes]) -> Metadata | None:
     if (tiling := document.get("tiling") or {}).get("mode") == "tiled":
         settings |= _tiled_settings(tiling, validation)
     outputs = document.get("outputs") or []
-    # ModelPack's boxes are corners, in tensors that could pass for YOLO's.
-    is_modelpack = any(
-        o.get("decoder") == "modelpack" and o.get("type") in ("boxes", "detection") for o in outputs
-    )
+    kinds = {each.get("type") for each in outputs}
+    is_modelpack = any(each.get("decoder") == "modelpack" for each in outputs)
+    head = {
+        "boxes": "xyxy"
+        if is_modelpack or "classes" in kinds or settings["decoder"] == "end2end"
+        else "cxcywh"
+    }
+    if is_modelpack:  # its boxes are corners, in tensors that could pass for YOLO's
+        settings["decoder"] = "table" if "boxes" in kinds else "anchors" if "detection" in kinds else None
+    elif document.get("decoder_version") == "yolo26" and "detections" in kinds:
+        settings["decoder"], head = "end2end", {"boxes": "xyxy"}
+    elif document.get("decoder_version") == "yolo26" and "detection" in kinds and "end2end" not in model:
+        head = {}  # its head may be end to end or not, which the values show
     return Metadata(
         origin="EdgeFirst metadata",
         settings={key: value for key, value in settings.items() if value is not None},
         classes=tuple(map(str, dataset.get("classes") or ())),
         outputs=tuple(_tensors(outputs, {})),
-        unsupported="ModelPack detection" if is_modelpack else None,
+        head=head if outputs else {},
     )
 
 
@@ -92,15 +104,17 @@ def _tensors(outputs: list[dict[str, Any]], parent: dict[str, Any]) -> Iterator[
         quantization = output.get("quantization") or (0.0, 0)
         if isinstance(quantization, dict):
             quantization = quantization["scale"], quantization.get("zero_point") or 0
-        if isinstance(quantization[0], list):
+        scales, zero_points = (set(each) if isinstance(each, list) else {each} for each in quantization[:2])
+        if len(scales) != 1 or len(zero_points) != 1:
             raise ModelError("an output is quantised per channel. Export it with one scale per tensor.")
         yield TensorInfo(
             name=output.get("name") or "",
             shape=tuple(side if isinstance(side, int) else -1 for side in output.get("shape") or ()),
             dtype=output.get("dtype") or "",
-            scale=quantization[0],
-            zero_point=quantization[1],
-            role=_ROLES.get(output.get("type", parent.get("type", ""))),
+            scale=scales.pop(),
+            zero_point=zero_points.pop(),
+            role=_ROLES.get(output.get("type") or parent.get("type", "")),
+            anchors=output.get("anchors") or parent.get("anchors") or (),
             normalized=output.get("normalized", parent.get("normalized")),
             activated=_activated({**parent, **output}),
         )

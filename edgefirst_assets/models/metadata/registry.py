@@ -6,6 +6,8 @@ import yaml
 
 from edgefirst_assets.errors import ModelError
 from edgefirst_assets.models.metadata.edgefirst import read_edgefirst
+from edgefirst_assets.models.metadata.rfdetr import read_rfdetr
+from edgefirst_assets.models.metadata.side_files import read_side_files
 from edgefirst_assets.models.metadata.ultralytics import read_ultralytics
 from edgefirst_assets.models.model_info import Metadata
 from edgefirst_assets.models.runtimes.portable.engine import first_line
@@ -13,7 +15,7 @@ from edgefirst_assets.schema.classes import parse_names
 from edgefirst_assets.text.decoding import decode_text
 
 # The first to declare something wins: EdgeFirst's exports keep what Ultralytics wrote before them.
-_READERS = (read_edgefirst, read_ultralytics)
+_READERS = (read_edgefirst, read_ultralytics, read_rfdetr, read_side_files)
 
 
 def read_metadata(embedded: Mapping[str, bytes]) -> Metadata:
@@ -23,11 +25,12 @@ def read_metadata(embedded: Mapping[str, bytes]) -> Metadata:
         classes = _listed_names(embedded) or next((each.classes for each in found if each.classes), ())
     except (ValueError, SyntaxError, TypeError, LookupError, AttributeError, yaml.YAMLError) as error:
         raise ModelError(
-            f"its embedded metadata is malformed: {first_line(error)}. Export it again."
+            f"its metadata is malformed: {first_line(error)}. Export it again, with any config files beside "
+            "it."
         ) from error
     settings = {key: value for each in reversed(found) for key, value in each.settings.items()}
-    warnings = tuple(warning for each in found for warning in each.warnings)
-    return found[0].model_copy(update={"classes": classes, "settings": settings, "warnings": warnings})
+    floor = next((each.score_floor for each in found if each.score_floor), None)
+    return found[0].model_copy(update={"classes": classes, "settings": settings, "score_floor": floor})
 
 
 def _listed_names(embedded: Mapping[str, bytes]) -> tuple[str, ...]:

@@ -8,8 +8,6 @@ from typing import Any
 from edgefirst_assets.models.model_info import Metadata
 from edgefirst_assets.text.decoding import decode_text
 
-_BAKED_FLOOR = 0.25
-_HARMLESS_FLOOR = 0.01
 _TASKS: dict[str, dict[str, Any]] = {
     "detect": {"decoder": "yolo"},
     "segment": {"decoder": "yolo"},
@@ -28,25 +26,22 @@ def read_ultralytics(embedded: Mapping[str, bytes]) -> Metadata | None:
         by_index = {int(index): name for index, name in names.items()}
         names = [by_index[index] for index in range(len(names))]
     settings = {"normalize": "unsigned", **_TASKS.get(task or "", {})}
-    arguments, warnings = document.get("args") or {}, []
+    arguments = document.get("args") or {}
     if document.get("end2end") or arguments.get("nms"):
         settings["decoder"] = f"end2end_{task}" if task in ("pose", "obb") else "end2end"
     if shape := document.get("kpt_shape"):
         settings["keypoint_shape"] = shape
-    if document.get("head") == "RTDETRDecoder" or "rtdetr" in str(document.get("description")).lower():
+    # Older exports name no head. Their description has the architecture, and then the training data's path.
+    architecture = document.get("head") or str(document.get("description")).partition(" trained on")[0]
+    if "rtdetr" in architecture.lower():
         settings["decoder"] = "rtdetr"
-    elif arguments.get("nms") and (floor := float(arguments.get("conf") or _BAKED_FLOOR)) > _HARMLESS_FLOOR:
-        warnings.append(
-            f"It was exported with nms=True, which drops every score under {floor:g}, so its AP is lower "
-            "than the network's. To compare AP, export it with conf=0.001, or without NMS."
-        )
     if size := document.get("imgsz"):
         settings["size"] = size if isinstance(size, int) else list(reversed(size))
     return Metadata(
         origin="Ultralytics metadata",
         settings=settings,
         classes=tuple(map(str, names)),
-        warnings=tuple(warnings),
+        score_floor=arguments.get("conf") if arguments.get("nms") else None,
     )
 
 

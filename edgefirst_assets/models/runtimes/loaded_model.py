@@ -30,7 +30,7 @@ class EngineModel:
     engine: ClassVar[type[Engine]]
 
     def __init__(self, path: Path, config: ModelConfig, image: TensorInfo) -> None:
-        self._engine = self.engine(str(path), Options(config.providers, config.delegate), image.shape)
+        self._engine = self.engine(str(path), Options.of(config), image.shape)
 
     def run(self, tensor: NDArray[Any]) -> list[NDArray[Any]]:
         return self._engine.run(tensor)[0]

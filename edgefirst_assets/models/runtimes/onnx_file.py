@@ -2,6 +2,7 @@
 
 import runpy
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any
@@ -38,8 +39,25 @@ class OnnxFile:
             inputs=described["inputs"],
             outputs=tuple(each | self._quantization_of(each["name"]) for each in described["outputs"]),
             companions=self.companions(),
+            score_floor=self._score_floor(),
         )
         return graph, {key: value.encode() for key, value in described["properties"].items()}
+
+    @cached_property
+    def _constants(self) -> dict[str, Any]:
+        graph = self._model.graph
+        nodes = {each.output[0]: each.attribute[0].t for each in graph.node if each.op_type == "Constant"}
+        return {tensor.name: tensor for tensor in graph.initializer} | nodes
+
+    def _score_floor(self) -> float | None:
+        """Return the score that a graph with NMS compares its candidates with, in that node or before it."""
+        nodes = self._model.graph.node
+        if not (names := [[*each.input, ""][4:5] for each in nodes if each.op_type == "NonMaxSuppression"]):
+            return None
+        names += [each.input[1:] for each in nodes if each.op_type in ("Greater", "GreaterOrEqual")]
+        tensors = (self._constants.get(name) for own in names for name in own)
+        floats = (_values(each, "<f4") for each in tensors if each and each.data_type == _Tensor.FLOAT)
+        return max((round(each[0], 6) for each in floats if len(each) == 1 and 0 < each[0] < 1), default=None)
 
     def _quantization_of(self, output: str) -> dict[str, float]:
         """Return `step` and `reach` for an output that comes from DequantizeLinear with one scale."""
@@ -50,11 +68,7 @@ class OnnxFile:
             node = producers.get(node.input[0])
         if node is None or node.op_type != "DequantizeLinear":
             return {}
-        constants = {tensor.name: tensor for tensor in graph.initializer}
-        constants |= {
-            name: each.attribute[0].t for name, each in producers.items() if each.op_type == "Constant"
-        }
-        scale, zero = (constants.get(name) for name in [*node.input, ""][1:3])
+        scale, zero = (self._constants.get(name) for name in [*node.input, ""][1:3])
         if scale is None or scale.data_type != _Tensor.FLOAT or len(steps := _values(scale, "<f4")) != 1:
             return {}
         dtype = _INTEGERS.get(zero.data_type if zero else _Tensor.UINT8, "<i4")

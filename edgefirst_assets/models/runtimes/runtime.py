@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, cast
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 from edgefirst_assets.config import ModelConfig
 from edgefirst_assets.errors import MissingExtraError, ModelError
@@ -18,6 +18,36 @@ if TYPE_CHECKING:
 
 
 CPU_PROVIDER = "CPUExecutionProvider"
+# The options of which one must be set, and an example.
+_NEEDS_A_DEVICE = {
+    "OpenVINOExecutionProvider": (
+        ["device_type"],
+        'providers = [{ name = "OpenVINOExecutionProvider", device_type = "GPU" }]',
+    ),
+    "QNNExecutionProvider": (
+        ["backend_type", "backend_path"],
+        'providers = [{ name = "QNNExecutionProvider", backend_type = "htp" }]',
+    ),
+    "libQnnTFLiteDelegate.so": (["backend_type"], 'delegate_options = { backend_type = "htp" }'),
+}
+
+
+def _devices(config: ModelConfig) -> list[tuple[str, dict[str, Any]]]:
+    """Return the name and the options of each provider, or of the delegate."""
+    tables = [{"name": each} if isinstance(each, str) else each for each in config.providers or ()]
+    providers = [(str(each["name"]), {key: each[key] for key in each if key != "name"}) for each in tables]
+    return providers or (
+        [(Path(config.delegate).name, config.delegate_options or {})] if config.delegate else []
+    )
+
+
+def _listed(options: dict[str, Any]) -> str:
+    """List options for the audit record, which holds no absolute path."""
+    values = {
+        key: Path(each).name if isinstance(each, str) and each.startswith("/") else each
+        for key, each in options.items()
+    }
+    return f"({', '.join(f'{key}={values[key]}' for key in sorted(values))})" if values else ""
 
 
 @dataclass(frozen=True)
@@ -57,7 +87,7 @@ class Runtime:
 
         A model fails to load rather than fall back to other hardware.
         """
-        devices = config.providers or [Path(config.delegate).name if config.delegate else self.default_device]
+        devices = [f"{name}{_listed(options)}" for name, options in _devices(config)] or [self.default_device]
         threads = f", {config.threads} threads" if (config.threads or 1) > 1 else ""
         return f"{release or self.release} {'+'.join(devices)}{threads}"
 
@@ -65,6 +95,9 @@ class Runtime:
         for key in {"providers", "delegate"} - {self.device_key}:
             if getattr(config, key):
                 raise ModelError(f"{self.package} takes no `{key}`. Use `{self.device_key}`, or remove it.")
+        for name, options in _devices(config):
+            if (needed := _NEEDS_A_DEVICE.get(name)) and options.keys().isdisjoint(needed[0]):
+                raise ModelError(f"{name} may run on the CPU unless its device is named. Set `{needed[1]}`.")
         if graph.accelerator_op and not getattr(config, self.device_key):
             raise ModelError(
                 f"it is compiled for an accelerator (operator {graph.accelerator_op}), which the CPU cannot "

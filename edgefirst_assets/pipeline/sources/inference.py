@@ -3,7 +3,7 @@
 import itertools
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TypeVar
 
@@ -12,6 +12,7 @@ import polars as pl
 from edgefirst_assets.concurrency.threads import map_in_batches
 from edgefirst_assets.config import Config
 from edgefirst_assets.imaging.geometry import Fitted
+from edgefirst_assets.models.boards.board import kept_open
 from edgefirst_assets.models.prediction import FramePrediction
 from edgefirst_assets.models.predictor import Predictor
 from edgefirst_assets.models.runtimes.portable.engine import cpu_name
@@ -76,7 +77,7 @@ def infer(
         return pl.concat([*tables, earlier.rows_for(known)]).sort(FRAME_KEY, maintain_order=True)
 
     def batches() -> Iterator[pl.DataFrame]:
-        with closing(predictor), closing(inferred):
+        with released(predictor), closing(inferred):
             yield from map(predicted, frames.iter_slices(BATCH_FRAMES))
 
     summary = {
@@ -118,14 +119,25 @@ class _EarlierPredictions:
 
 
 def loaded_predictor(model: ModelSpec) -> Predictor:
-    if model.board:  # it loads nothing here
-        return Predictor(model)
-    recipe = model.recipe and model.recipe.name
-    key = hash_value([model.inputs, recipe, list(map(str, model.files)), model.timeout_seconds])
-    known_key, known = _predictors.get(model.name, (None, None))
+    recipe, held = model.recipe and model.recipe.name, kept_open if model.board else _predictors
+    place = [*map(str, model.files), model.board and [model.board.name, model.board.loading_seconds]]
+    key = hash_value([model.inputs, recipe, place, model.timeout_seconds])
+    known_key, known = held.get(model.name, (None, None))
     if known is None or known_key != key or known.is_stuck:
-        _predictors[model.name] = key, Predictor(model)
-    return _predictors[model.name][1]
+        if known is not None:
+            known.close()
+        held[model.name] = key, Predictor(model)
+    predictor: Predictor = held[model.name][1]
+    return predictor
+
+
+@contextmanager
+def released(predictor: Predictor) -> Iterator[Predictor]:
+    """Unlock the predictor's board after a session. Its model stays loaded until the run ends."""
+    try:
+        yield predictor
+    finally:
+        predictor.release()
 
 
 class Checkpoints:

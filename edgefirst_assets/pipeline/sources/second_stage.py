@@ -1,7 +1,6 @@
 """Predictions from a second stage: a classifier that names each detection of the model in `from`."""
 
 from collections.abc import Iterator
-from contextlib import closing
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -62,7 +61,7 @@ class SecondStageSource(PredictionSource):
     def predict(self, inputs: dict[str, str]) -> Predictions:
         from edgefirst_assets.models.second_stage import with_classes
         from edgefirst_assets.pipeline.pixels import PixelSource
-        from edgefirst_assets.pipeline.sources.inference import loaded_predictor, scored_frames
+        from edgefirst_assets.pipeline.sources.inference import loaded_predictor, released, scored_frames
 
         detected = self.parent.output.require().summary
         check_detects(self.parent.model, detected["tasks"])
@@ -72,7 +71,7 @@ class SecondStageSource(PredictionSource):
 
         def batches() -> Iterator["pl.DataFrame"]:
             remaining = iter(tracked(named, self.session, f"running {self.model.name}", frames.height))
-            with closing(loaded_predictor(self.model)) as predictor:
+            with released(loaded_predictor(self.model)) as predictor:
                 for batch in self.parent_predictions():
                     yield with_classes(batch, remaining, self.model, predictor)
 

@@ -167,6 +167,8 @@ class PredictionSource(Step):
     def preview(self, built: Built) -> dict[str, Any]:
         from edgefirst_assets.report.formats.previews import predictions_sheet
 
+        if not self.facts().has_pixels:
+            return {}
         sheet = predictions_sheet(
             self.project.source(self.session),
             self.stored(ANNOTATIONS).path,

@@ -75,6 +75,8 @@ class AnnotationsStep(Step):
         inputs = fingerprint(source, self.listing_summary, config, memo, deadline=self.plan.deadline)
         if corrections := self.project.corrections.hash_of(self.session, memo):
             inputs["corrections"] = hash_value([corrections, config.groups])  # a pick's group depends on them
+        if inputs["frames"] == hash_value({}):  # it has no file of frames
+            inputs["images needed"] = str(config.needs_pixels)
         return inputs | ({"unlabelled frames": "none"} if self._only_labelled else {})
 
     @property

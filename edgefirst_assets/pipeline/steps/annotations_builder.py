@@ -77,6 +77,7 @@ def _facts(capture: Capture) -> SessionFacts:
         frames=frames.height,
         excluded=capture.excluded,
         labelled=capture.labelled,
+        has_pixels=capture.has_pixels,
         groups=groups,
         labelled_groups=groups if frames["labelled"].all() else _groups(frames.filter("labelled")),
         corrected=_model_labels(capture),

@@ -73,7 +73,11 @@ class ProfileStep(Step):
         reuse = None if self.needs_cache() else self.output.path
         predictions = {name: self.stored(predictions_name(name)) for name in self.project.models}
         cache = self.plan.steps[self._cache].require_current() if self._cache and not reuse else None
-        pixels = PixelSource(self.project.source(self.session), self._recipe, cache) if self._recipe else None
+        pixels = (
+            PixelSource(self.project.source(self.session), self._recipe, cache)
+            if self._recipe and SessionFacts.of(self.stored(ANNOTATIONS).require()).has_pixels
+            else None
+        )
         return build_profile(
             target,
             inputs,

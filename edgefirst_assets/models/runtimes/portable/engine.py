@@ -12,15 +12,60 @@ import sysconfig
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, Sequence
 
+from edgefirst_assets.errors import ModelError
+
 _LIBRARIES = (f"/usr/lib/{sysconfig.get_config_var('MULTIARCH')}", "/lib64", "/usr/lib64", "/lib", "/usr/lib")
 
 
 class Options(NamedTuple):
     """The model's config keys of the same names."""
 
-    providers: Sequence[str] | None = None
+    providers: Sequence[Any] | None = None  # each a name, or a table with `name` and its options
     delegate: str | None = None
     threads: int = 1
+    delegate_options: dict[str, Any] | None = None
+    inputs: dict[str, Any] | None = None
+
+    @classmethod
+    def of(cls, config: Any) -> Options:
+        return cls(
+            config.providers, config.delegate, config.threads or 1, config.delegate_options, config.inputs
+        )
+
+
+# The inputs that take the image's size, and whether its width comes first.
+SIZE_INPUTS = {"orig_target_sizes": True, "im_shape": False, "image_shape": False}
+_INPUTS_OF_ONES = ("scale_factor", "pixel_mask")
+
+
+def constant_input(tensor: dict[str, Any], image_shape: Sequence[int], options: Options) -> Any:
+    """Return the value of an input beside the image. Boxes then come out in the image's own pixels."""
+    import numpy as np  # planning imports this module
+
+    name, (height, width) = tensor["name"], image_shape[2:] if image_shape[1] <= 4 else image_shape[1:3]
+    usual = [1, height, width] if len(tensor["shape"]) == 3 else [1, 2][2 - len(tensor["shape"]) :]
+    if name in (options.inputs or {}):
+        values = np.array((options.inputs or {})[name], tensor["dtype"])
+        return values.reshape([1] * (len(tensor["shape"]) - values.ndim) + list(values.shape))
+    if name in SIZE_INPUTS:
+        return np.array([width, height] if SIZE_INPUTS[name] else [height, width], tensor["dtype"]).reshape(
+            usual
+        )
+    if name in _INPUTS_OF_ONES:
+        return np.ones(
+            [side if side > 0 else usual[at] for at, side in enumerate(tensor["shape"])], tensor["dtype"]
+        )
+    raise ModelError(
+        f"it has the further input `{name}`. Give its value, as in `inputs = {{ {name} = [1, 1] }}`."
+    )
+
+
+def as_texts(options: dict[str, Any], *, true: str, false: str) -> dict[str, str]:
+    """Return options as the strings that the runtimes take."""
+    return {
+        key: true if value is True else false if value is False else str(value)
+        for key, value in options.items()
+    }
 
 
 class Engine(Protocol):

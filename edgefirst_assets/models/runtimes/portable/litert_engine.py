@@ -13,7 +13,13 @@ from typing import Any, Sequence
 import numpy as np
 
 from edgefirst_assets.errors import ModelError
-from edgefirst_assets.models.runtimes.portable.engine import Options, find_library, first_line
+from edgefirst_assets.models.runtimes.portable.engine import (
+    Options,
+    as_texts,
+    constant_input,
+    find_library,
+    first_line,
+)
 
 _UNRESOLVED_OP = re.compile(r"unresolved custom op: ([\w-]+)")
 _PACKAGE = "ai_edge_litert" if find_spec("ai_edge_litert") else "tflite_runtime"
@@ -25,12 +31,18 @@ _BARE = {"experimental_op_resolver_type": _litert.OpResolverType.BUILTIN_WITHOUT
 class LiteRtEngine:
     def __init__(self, path: str, options: Options, shape: Sequence[int]) -> None:
         self._interpreter = (
-            _open_with_delegate(path, options.threads, options.delegate)
+            _open_with_delegate(path, options.threads, options.delegate, options.delegate_options or {})
             if options.delegate
             else _open(path, options.threads)
         )
-        details = self._interpreter.get_input_details()[0]
+        inputs = self._interpreter.get_input_details()
+        details = next(each for each in inputs if len(each["shape"]) == 4)
         self._input = details["index"]
+        self._constants = {
+            each["index"]: constant_input(_tensor(each), shape, options)
+            for each in inputs
+            if each is not details
+        }
         try:
             if list(details["shape"]) != list(shape):
                 self._interpreter.resize_tensor_input(self._input, shape)
@@ -61,7 +73,8 @@ class LiteRtEngine:
 
     def run(self, tensor: Any) -> tuple[list[Any], int]:
         try:
-            self._interpreter.set_tensor(self._input, tensor)
+            for index, value in {self._input: tensor, **self._constants}.items():
+                self._interpreter.set_tensor(index, value)
             started = perf_counter_ns()
             self._interpreter.invoke()
             nanoseconds = perf_counter_ns() - started
@@ -82,19 +95,19 @@ def _open(path: str, threads: int, **options: Any) -> Any:
         raise ModelError(f"LiteRT cannot load it: {first_line(error)}. Check that {check}.") from error
 
 
-def _open_with_delegate(path: str, threads: int, library: str) -> Any:
+def _open_with_delegate(path: str, threads: int, library: str, options: dict[str, Any]) -> Any:
     try:
         # LiteRT's own wrapper prints a traceback from its destructor when the library is missing.
         found = str(find_library(library))
         ctypes.CDLL(found).tflite_plugin_create_delegate  # noqa: B018
-        delegate = _litert.load_delegate(found)
+        delegate = _litert.load_delegate(found, as_texts(options, true="true", false="false"))
     except (OSError, ValueError, AttributeError) as error:
         raise ModelError(
             f"the delegate cannot be loaded: {first_line(error)}. Point `delegate` at its library, "
             "and `runner` at the board that has it."
         ) from error
-    interpreter = _open(path, threads, experimental_delegates=[delegate], **_BARE)
-    # No public call tells whether a delegate took any part of the graph.
+    interpreter = _open(path, threads, experimental_delegates=[delegate])
+    # No public call tells whether a delegate took any part of the graph. XNNPACK takes the rest only later.
     if all(op["op_name"] != "DELEGATE" for op in interpreter._get_ops_details()):
         raise ModelError(
             f"the delegate {library} took none of its operators, so all would run on the CPU. "

@@ -13,7 +13,7 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 import onnxruntime as ort
 
 from edgefirst_assets.errors import ModelError
-from edgefirst_assets.models.runtimes.portable.engine import Options, first_line
+from edgefirst_assets.models.runtimes.portable.engine import Options, as_texts, constant_input, first_line
 
 _CPU = "CPUExecutionProvider"
 _DTYPES = {"float": "float32", "double": "float64"}
@@ -25,7 +25,13 @@ ort.disable_telemetry_events()
 class OnnxEngine:
     def __init__(self, path: str, options: Options, shape: Sequence[int]) -> None:
         self._session = _open(path, options, ort.GraphOptimizationLevel.ORT_ENABLE_ALL)
-        self._input = self._session.get_inputs()[0].name
+        inputs = [_tensor(each) for each in self._session.get_inputs()]
+        self._input = next(each["name"] for each in inputs if len(each["shape"]) == 4)
+        self._constants = {
+            each["name"]: constant_input(each, shape, options)
+            for each in inputs
+            if each["name"] != self._input
+        }
 
     @staticmethod
     def release() -> str:
@@ -43,7 +49,9 @@ class OnnxEngine:
     def run(self, tensor: Any) -> tuple[list[Any], int]:
         started = perf_counter_ns()
         try:
-            return list(self._session.run(None, {self._input: tensor})), perf_counter_ns() - started
+            return list(
+                self._session.run(None, {self._input: tensor, **self._constants})
+            ), perf_counter_ns() - started
         except Exception as error:  # its errors share no base class
             raise ModelError(
                 f"it failed on an input of shape {tensor.shape}: {first_line(error)}. Check `size`."
@@ -51,7 +59,14 @@ class OnnxEngine:
 
 
 def _open(path: str, options: Options, optimization: Any) -> Any:
-    providers = list(options.providers or [_CPU])
+    tables = [each if isinstance(each, dict) else {"name": each} for each in options.providers or [_CPU]]
+    providers = [each["name"] for each in tables]
+    # TensorRT's provider takes True and False, and the others 1 and 0.
+    words = [("True", "False") if "Tensorrt" in name else ("1", "0") for name in providers]
+    chosen = [
+        (each["name"], as_texts({key: each[key] for key in each if key != "name"}, true=true, false=false))
+        for each, (true, false) in zip(tables, words)
+    ]
     _require(providers, ort.get_available_providers())
     settings = ort.SessionOptions()
     settings.intra_op_num_threads, settings.inter_op_num_threads = options.threads, 1
@@ -64,7 +79,7 @@ def _open(path: str, options: Options, optimization: Any) -> Any:
         settings.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
         remedy = f'To let some operators run on the CPU, add "{_CPU}" to `providers`'
     try:
-        session = _session(path, settings, providers)
+        session = _session(path, settings, chosen)
     except Exception as error:  # its errors share no base class
         raise ModelError(f"ONNX Runtime cannot load it: {first_line(error)}. {remedy}.") from error
     session.disable_fallback()  # older releases ignore the argument
@@ -73,7 +88,7 @@ def _open(path: str, options: Options, optimization: Any) -> Any:
     return session
 
 
-def _session(path: str, settings: Any, providers: Sequence[str]) -> Any:
+def _session(path: str, settings: Any, providers: Sequence[Any]) -> Any:
     try:
         return ort.InferenceSession(path, settings, providers=providers, enable_fallback=False)
     except Exception as error:

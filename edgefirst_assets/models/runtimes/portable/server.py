@@ -18,6 +18,7 @@ from edgefirst_assets.models.runtimes.portable.engine import Engine, Options, cp
 from edgefirst_assets.models.runtimes.portable.wire import GREETING, receive, send
 
 _WARM_UP_RUNS = 3
+_IDLE_SECONDS = 3600  # between sessions, while others may have the board
 _POLL_SECONDS = 0.2
 _CHUNK_BYTES = 1 << 20
 
@@ -34,9 +35,10 @@ def serve(engine: type[Engine], patience: int) -> None:
     server = _Server(engine, replies, patience)
     with contextlib.suppress(EOFError):
         while True:
-            signal.alarm(patience)
+            signal.alarm(_IDLE_SECONDS if server.is_released else patience)
             fields, arrays = receive(sys.stdin.buffer)
-            signal.alarm(patience)
+            server.patience = fields.pop("patience", patience)
+            signal.alarm(server.patience)
             try:
                 getattr(server, fields.pop("request"))(*arrays, **fields)
             except ModelError as error:
@@ -52,8 +54,9 @@ class _Server:
     """Each public method handles the request of that name, and sends its reply."""
 
     def __init__(self, engine: type[Engine], replies: IO[bytes], patience: int) -> None:
-        self._engine, self._replies, self._patience = engine, replies, patience
+        self._engine, self._replies, self.patience = engine, replies, patience
         self._options, self._is_warm = Options(), False
+        self.is_released = False
         self._models = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "edgefirst-assets")
 
     def identify(self, options: list[Any]) -> None:
@@ -66,13 +69,21 @@ class _Server:
         """Wait until no other run has the board. The system frees the lock when this process ends."""
         path = Path(tempfile.gettempdir(), "edgefirst-assets.lock")
         # Linux refuses O_CREAT on another user's file in /tmp.
-        lock = os.open(path, os.O_RDONLY | (0 if path.exists() else os.O_CREAT), 0o644)
+        self._lock, self.is_released = (
+            os.open(path, os.O_RDONLY | (0 if path.exists() else os.O_CREAT), 0o644),
+            False,
+        )
         while True:
             with contextlib.suppress(BlockingIOError):
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 return send(self._replies, {})
             self._heartbeat()
             time.sleep(_POLL_SECONDS)
+
+    def release(self) -> None:
+        os.close(self._lock)
+        self.is_released = True
+        send(self._replies, {})
 
     def lacks(self, files: dict[str, str]) -> None:
         """Reply with the files that are missing or have another hash, so that a damaged copy is replaced."""
@@ -103,7 +114,7 @@ class _Server:
         send(self._replies, {"nanoseconds": nanoseconds}, outputs)
 
     def _heartbeat(self) -> None:
-        signal.alarm(self._patience)
+        signal.alarm(self.patience)
         send(self._replies, {"busy": True})
 
 
