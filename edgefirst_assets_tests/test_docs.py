@@ -62,7 +62,9 @@ def test_our_commands_exist_with_the_options_shown():
         command = typer.main.get_command(app)
         while words and words != ["--help"] and hasattr(command, "commands"):
             command, words = command.commands[words[0]], words[1:]
-        options = {option for parameter in command.params for option in parameter.opts}
+        options = {
+            option for parameter in command.params for option in (*parameter.opts, *parameter.secondary_opts)
+        }
         assert {word for word in words if word.startswith("--")} <= {*options, "--help"}
 
 

@@ -28,7 +28,7 @@ from edgefirst_assets.schema.classes import class_key
 from edgefirst_assets.text.wording import nearest
 
 Fit = Literal["letterbox", "pad", "resize", "crop"]
-Interpolation = Literal["linear", "nearest", "cubic", "area"]
+Interpolation = Literal["linear", "nearest", "cubic", "area", "linear_antialias", "cubic_antialias"]
 Channels = Literal["rgb", "bgr", "rgba", "bgra", "grey", "yuyv"]
 NamedNormalization = Literal["unsigned", "signed", "raw", "imagenet"]
 Merge = Literal["nms", "ios"]

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from edgefirst_assets.errors import SessionError
 from edgefirst_assets.imaging.recipe import Recipe
@@ -21,6 +22,8 @@ _INTERPOLATIONS = {
     "cubic": cv2.INTER_CUBIC,
     "area": cv2.INTER_AREA,
 }
+# torchvision and timm resize with Pillow, whose filters widen as the image shrinks.
+_ANTIALIASED = {"linear_antialias": Image.Resampling.BILINEAR, "cubic_antialias": Image.Resampling.BICUBIC}
 
 
 class Rect(NamedTuple):
@@ -114,6 +117,8 @@ class Transform:
     def image_to_input(self, image: NDArray[np.uint8], recipe: Recipe) -> NDArray[np.uint8]:
         """Fit an H x W x 3 image to the input. If the recipe has no window, the image may be downscaled."""
         seen = image if recipe.window is None else image[self.window.slices]
+        if method := _ANTIALIASED.get(recipe.interpolation):
+            return self._place(np.asarray(Image.fromarray(seen).resize(self.placed[2:], method)), recipe.fill)
         resized = cv2.resize(seen, self.placed[2:], interpolation=_INTERPOLATIONS[recipe.interpolation])
         return self._place(resized, recipe.fill)
 

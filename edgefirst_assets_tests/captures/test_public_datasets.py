@@ -40,7 +40,7 @@ def video(count, rate):
 
 
 def test_kitti(project):
-    lines = "Car 0.00 0 -1.5 10 12 50 44 1.5 1.6 3.9 1 1.5 20 -1.5\n"
+    lines = "Car 0.00 0 -1.5 10 12 50 44 1.5 1.6 3.9 1 1.5 20 -1.5\r"
     lines += "DontCare -1 -1 -10 80 10 120 50 -1 -1 -1 -1000 -1000 -1000 -10\n"
     images = {
         f"training/image_{side}/00000{at}.png": png(seed=side + 9 * at) for side in (2, 3) for at in (0, 1)
@@ -118,6 +118,7 @@ def test_edge_impulse(project):
         ("class", "bus", "train"),
     ]
     assert warnings(capture) == []
+    assert "info.labels, line 1: It is not valid JSON" in project.read({"info.labels": ""}).failure
 
 
 def test_hugging_face(project):

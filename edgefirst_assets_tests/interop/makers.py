@@ -5,6 +5,7 @@ This runs in the makers' environment: `makers.py FOLDER PHOTO NAME...`.
 
 import json
 import os
+import shutil
 import sys
 
 import cv2
@@ -23,12 +24,16 @@ def save(name, labels, scores, classes, boxes=None):
 
 def resnet(photo):
     import timm
-    from timm.utils.onnx import onnx_export
+    from huggingface_hub import hf_hub_download
 
     model = timm.create_model("hf_hub:timm/resnet18.a1_in1k", pretrained=True).eval()
     transform = timm.data.create_transform(**timm.data.resolve_data_config(model.pretrained_cfg))
     scores = model(transform(photo)[None]).softmax(1)[0]
-    onnx_export(model, "resnet.onnx", opset=18, batch_size=1, input_size=(3, 224, 224))
+    # With this PyTorch, timm's own `onnx_export` writes a file whose results are not the model's.
+    torch.onnx.export(model, (transform(photo)[None],), "resnet.onnx", dynamo=False)
+    os.mkdir("with_config")  # noqa: PTH102
+    shutil.copy("resnet.onnx", "with_config/model.onnx")
+    shutil.copy(hf_hub_download("timm/resnet18.a1_in1k", "config.json"), "with_config")
     save("resnet", [str(at) for at in range(1000)], scores, torch.arange(1000))
 
 

@@ -36,9 +36,9 @@ def exported(tmp_path_factory, shared):
         cwd=folder,
     )
 
-    def both(name):
+    def both(name, file=None):
         theirs = json.loads((folder / f"{name}.json").read_text())
-        spec = resolve(folder / f"{name}.onnx", labels=theirs["labels"])
+        spec = resolve(folder / (file or f"{name}.onnx"), labels=theirs["labels"])
         assert spec.error is None and not any("NMS" in each for each in spec.warnings)
         image = Image.open(folder / f"{name}.png" if name in SEEDED else photo)
         return run(spec, np.asarray(image.convert("RGB"))), theirs
@@ -47,10 +47,12 @@ def exported(tmp_path_factory, shared):
 
 
 def test_timm_s_resnet(exported):
-    """It is validated with a crop of 0.95 and bicubic resizing, which its ONNX file does not say."""
-    ours, theirs = exported("resnet")
+    """Only its config.json says that it crops to 0.95, so the bare file sees a closer crop."""
+    bare, theirs = exported("resnet")
+    assert bare.class_ids[0] == theirs["classes"][0]
+    ours, _ = exported("resnet", "with_config/model.onnx")
     assert ours.class_ids[0] == theirs["classes"][0]
-    assert ours.scores[0] == pytest.approx(theirs["scores"][0], abs=0.05)
+    assert ours.scores[0] == pytest.approx(theirs["scores"][0], abs=0.001)
 
 
 @pytest.mark.parametrize("name", ["detr", *SEEDED])

@@ -187,4 +187,4 @@ def test_a_classifier_gives_its_five_best_with_ties_in_order(tmp_path, as_output
 )
 def test_senseless_outputs_are_errors_that_name_the_file(tmp_path, outputs, message):
     with pytest.raises(ModelError, match=f"model.onnx.*{message}"):
-        predict(constant_model(tmp_path, outputs))
+        predict(constant_model(tmp_path, outputs), decoder="yolo" if "probability" in message else None)

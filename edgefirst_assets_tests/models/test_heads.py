@@ -38,9 +38,11 @@ def test_centres_that_were_declared_to_be_corners_are_refused(tmp_path):
         predict(constant_model(tmp_path, [table(300, 6, {0: [*CENTRED, 0.9, 1]})]), decoder="end2end")
 
 
-def test_rf_detr_is_offered_beside_detr(tmp_path):
+def test_rf_detr_is_known_by_its_names_or_offered_beside_detr(tmp_path):
     logits = table(100, 4, {0: [-9, 1, -9, -2]}, fill=-5.0) - [0, 0, 0, 1]
-    path = constant_model(tmp_path, {"dets": table(100, 4, {0: CENTRED}, fill=0.1), "labels": logits})
+    boxes = table(100, 4, {0: CENTRED}, fill=0.1)
+    assert_finds(predict(constant_model(tmp_path, {"dets": boxes, "labels": logits})), 1, 0.731)
+    path = constant_model(tmp_path, {"boxes": boxes, "logits": logits})
     assert '`decoder = "detr"` or `decoder = "rfdetr"`' in resolve(path, labels=CLASSES).error
     assert_finds(predict(path, decoder="rfdetr"), 1, 0.731)
     assert resolve(path, labels=CLASSES, decoder="rfdetr").settings.normalize == "imagenet"

@@ -11,15 +11,14 @@ from edgefirst_assets.captures.formats.regions import Record
 from edgefirst_assets.captures.formats.values import MALFORMED, explain, number, text
 from edgefirst_assets.schema.columns import Kind
 
+_FILES = ("bounding_boxes.labels", "info.labels")
 _BOX = ("x", "y", "width", "height")
 _FILE_FIELDS = {"path", "name", "category", "label", "boundingBoxes", "metadata"}
 
 
 def find(session: SessionView) -> list[str]:
     """Return the outermost label files. An export repeats their content in each split's folder."""
-    files = [
-        file for file in session.files.with_suffix([".labels"]) if session.head(file).lstrip().startswith("{")
-    ]
+    files = [file for file in session.files.names if file.endswith(_FILES)]
     session.used.update(files)
     chosen = [file for file in files if file.endswith("info.labels")] or files
     folders = set(map(dirname, chosen))

@@ -26,8 +26,9 @@ def find(session: SessionView) -> list[str]:
         file
         for files in folders.values()
         if any(
-            _LINE.fullmatch(session.head(each).strip().partition("\n")[0])
+            _LINE.fullmatch(line)
             for each in files[:_FILES_TO_LOOK_AT]
+            for line in session.head(each).strip().splitlines()[:1]
         )
         for file in files
     ]

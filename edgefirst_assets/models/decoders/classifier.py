@@ -8,8 +8,8 @@ from edgefirst_assets.models.decoders.head import Arrays, Head
 from edgefirst_assets.models.settings import Selection
 
 _IMAGENET_CLASSES = 1000
-# How torchvision and timm validate. Their resizing is antialiased, which `area` comes closest to.
-_PYTORCH_IMAGENET = {"fit": "crop", "normalize": "imagenet", "interpolation": "area"}
+# How torchvision validates, and timm unless a model's config says otherwise.
+_PYTORCH_IMAGENET = {"fit": "crop", "normalize": "imagenet", "interpolation": "linear_antialias"}
 
 
 def fit(head: Head) -> Decoder | None:

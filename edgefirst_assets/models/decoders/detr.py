@@ -42,7 +42,8 @@ def fit_detr(head: Head) -> Decoder | None:
         xyxy = cxcywh_to_xyxy(boxes.real(arrays, found.rows)) * (head.size * 2)
         return Detections(xyxy, found.scores, found.columns)
 
-    return box_decoder(detect, needs_nms=False, defaults=_IMAGENET)
+    is_named_as_rfdetr = boxes.output.info.name == "dets"
+    return box_decoder(detect, needs_nms=False, defaults=_IMAGENET, is_fallback=is_named_as_rfdetr)
 
 
 def fit_rfdetr(head: Head) -> Decoder | None:
