@@ -21,3 +21,30 @@ def browser_page():
         browser = playwright.chromium.launch(executable_path=executable, args=_QUIET)
         yield browser.new_page(viewport={"width": 1280, "height": 900})
         browser.close()
+
+
+_CUT_NUMBERS = """() => {
+  const faults = document.documentElement.scrollWidth > innerWidth ? ["the page is too wide"] : [];
+  const texts = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
+  while (texts.nextNode()) {
+    const node = texts.currentNode, parent = node.parentElement;
+    if (parent.closest("svg, option, code, .matrix") || !parent.checkVisibility()) continue;
+    for (const found of node.data.matchAll(parent.closest("nav") ? /\\S+/g : /[+\\u2212]?\\d+([.,]\\d+)*/g)) {
+      const range = new Range();
+      range.setStart(node, found.index);
+      range.setEnd(node, found.index + found[0].length);
+      const [rect, ...more] = range.getClientRects();
+      const room = (parent.closest("td, th") ?? document.body).getBoundingClientRect();
+      const seen = (parent.closest(".scroll, .tile") ?? document.body).getBoundingClientRect();
+      if (rect?.width && (more.length || rect.right > Math.min(room.right, seen.right) + 1 || rect.left < room.left - 1)) {
+        faults.push(`${found[0]} in ${parent.closest("[id]")?.id}`);
+      }
+    }
+  }
+  return faults;
+}"""
+
+
+def cut_numbers(page):
+    """The numbers and the links of the top bar that wrap, leave their cell, or need scrolling sideways."""
+    return page.evaluate(_CUT_NUMBERS)

@@ -22,6 +22,7 @@ from edgefirst_assets.cli.labelling import import_labels, pick, suspects
 from edgefirst_assets.cli.models import diagnose, inspect, recalibrate
 from edgefirst_assets.cli.options import ExitCode
 from edgefirst_assets.cli.questions import errors, history, profiles, thresholds
+from edgefirst_assets.cli.releasing import compare, export_release
 from edgefirst_assets.cli.running import freeze, prune, run, status
 from edgefirst_assets.cli.servers import explore, serve
 from edgefirst_assets.cli.starting import demo, init, val
@@ -69,8 +70,8 @@ app = typer.Typer(
 )
 export_app = typer.Typer(
     no_args_is_help=True,
-    help="Write sessions for EdgeFirst's own tools or for a quantiser, or write a model.",
-    short_help="Write sessions or a model for other tools",
+    help="Write a release, a model, a dataset or calibration frames.",
+    short_help="Write a release, a model or a dataset",
     epilog=example("export dataset street"),
 )
 
@@ -85,6 +86,7 @@ add_command(app, status, "status north_gate", "Show what is stale, and why", _JU
 add_command(app, thresholds, "thresholds --min-precision 0.9", "Propose score thresholds", _JUDGE)
 add_command(app, freeze, "freeze release-1", "Pin the sessions that a release is evaluated on", _JUDGE)
 add_command(app, history, "history", "List the results of earlier runs", _JUDGE)
+add_command(app, compare, "compare --json", "Show how two results differ", _JUDGE)
 
 add_command(app, errors, "errors --outcome lost --csv lost.csv", "List misses and false positives", _CAUSE)
 add_command(app, explore, "explore --port 3001", "Browse the objects and frames behind a result", _CAUSE)
@@ -104,6 +106,9 @@ add_command(app, prune, "prune --dry-run", "Remove outputs that nothing needs", 
 
 add_command(
     export_app, export_dataset, "export dataset street --format yolo", "Write sessions as one dataset"
+)
+add_command(
+    export_app, export_release, "export release v1.4", "Write a model that may ship, with its evidence"
 )
 add_command(export_app, export_model, "export model int8 int8.onnx", "Write the model file that was judged")
 add_command(

@@ -155,6 +155,8 @@ def show_run(project: Project, sessions: _Lines, conclusion: Conclusion, work: M
         say(f"  {conclusion.evidence}")
     for note in conclusion.notes:
         say(f"  {note}")
+    if conclusion.explained:
+        say("\n".join(["", *conclusion.explained]))
     say(f"\nReport: {short(project.store.validation / 'report.html')}")
     say("`edgefirst-assets explore` shows the objects and frames behind it.")
 

@@ -35,6 +35,8 @@ def create_app(config_path: Path) -> Starlette:
         "/objects": pages.objects,
         "/objects.csv": pages.objects_csv,
         "/frame": pages.frame,
+        "/seek": pages.seek,
+        "/compare": pages.compare,
         "/tracks": pages.tracks,
         "/sessions": pages.sessions,
         "/session": pages.session,

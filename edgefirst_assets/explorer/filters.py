@@ -17,7 +17,7 @@ from edgefirst_assets.metrics.pooling.slices import BUILT_IN_KEYS, Where
 from edgefirst_assets.metrics.settings import SIZES
 from edgefirst_assets.metrics.state.objects import CAUSES, FALSE_POSITIVE, FOUND, MISSED, OUTCOMES
 from edgefirst_assets.metrics.tasks.registry import all_metrics, all_tasks, task_of
-from edgefirst_assets.results.tables import CHANGES, with_attribute, with_value
+from edgefirst_assets.results.tables import CHANGES, GAINED, with_attribute, with_value
 
 ATTRIBUTE = "attribute."  # the prefix of a filter on a key of session.toml
 
@@ -66,8 +66,12 @@ class View:
         given = defaultdict(list)
         for key, value in pairs:
             # A form sends several values of one field as one.
-            for each in filter(None, value.split("\x1f")) if key != "page" else ():
+            for each in filter(None, value.split("\x1f")) if key not in ("page", "run") else ():
                 given["change" if key == "outcome" and each in CHANGES else key].append(each)
+        # A gained object is found and a lost one is missed, so an outcome that rules them out is dropped.
+        implied = {FOUND if each == GAINED else MISSED for each in given.get("change", ())}
+        if implied and implied.isdisjoint(given.get("outcome", implied)):
+            del given["outcome"]
         model = catalog.model(given.pop("model", [None])[0])
         task = given.pop("task", catalog.tasks(model))[0]
         if task not in catalog.tasks(model):

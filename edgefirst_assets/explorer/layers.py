@@ -1,6 +1,7 @@
 """One frame's ground truth and predictions, as shapes in the frame's pixels."""
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -11,6 +12,7 @@ import polars as pl
 from PIL import ImageColor
 
 from edgefirst_assets.captures.files.settings import read_zones
+from edgefirst_assets.errors import EdgeFirstError
 from edgefirst_assets.explorer.frames import annotations_of
 from edgefirst_assets.imaging.masks import decode_class_map, decode_rle
 from edgefirst_assets.insight.sample import FrameId, rows_of
@@ -20,17 +22,18 @@ from edgefirst_assets.metrics.matching.truths import (
     split_ground_truth,
 )
 from edgefirst_assets.metrics.settings import ScoringSettings
+from edgefirst_assets.metrics.state.objects import FALSE_POSITIVE
 from edgefirst_assets.pipeline.facts import SessionFacts
-from edgefirst_assets.pipeline.names import predictions_name
+from edgefirst_assets.pipeline.names import ANNOTATIONS, predictions_name
 from edgefirst_assets.pipeline.planning import session_plan
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.steps.session_metrics_builder import scoring_settings
 from edgefirst_assets.report.drawing.excerpt import PREDICTION_COLUMNS, TRUTH_COLUMNS
 from edgefirst_assets.report.drawing.pictures import Paths, paths_of
 from edgefirst_assets.report.formatting import data_uri
-from edgefirst_assets.report.palette import LAYER_COLOURS, class_colour
+from edgefirst_assets.report.palette import LAYER_COLOURS, OUTCOME_COLOURS, class_colour
 from edgefirst_assets.schema.classes import BACKGROUND, apply_aliases, class_key
-from edgefirst_assets.schema.columns import UNSEEN_PIXEL, Kind
+from edgefirst_assets.schema.columns import FRAME_KEY, UNSEEN_PIXEL, Kind
 
 _MAX_SHAPES = 1000
 _MAX_OUTLINES = 100
@@ -164,6 +167,28 @@ class FrameLayers:
                     table[value] = (*ImageColor.getrgb(colour)[2::-1], 255)
             return data_uri("image/png", cv2.imencode(".png", table[class_map])[1].tobytes())
         return ""
+
+
+def masks_of(project: Project, model: str, frame: FrameId, row: Mapping[str, Any]) -> dict[str, str]:
+    """Return, by colour, the run lengths of an object's labelled mask and of the predicted one."""
+    masks: dict[str, str] = {}
+    with contextlib.suppress(EdgeFirstError, OSError, KeyError):  # its tile says what has gone
+        steps = session_plan(project, frame.session).steps
+        predictions = steps[predictions_name(model)].output
+        if not row.get("box") or "mask" not in predictions.require().summary["tasks"]:
+            return {}
+        if row["outcome"] != FALSE_POSITIVE:
+            truths = rows_of(steps[ANNOTATIONS].output.path, [*FRAME_KEY, "box_pixels", "rle"], [frame])
+            for box, rle in truths.select("box_pixels", "rle").drop_nulls().rows():
+                masks |= (
+                    {OUTCOME_COLOURS[row["outcome"]]: rle} if np.allclose(box, row["box"], atol=0.5) else {}
+                )
+        if row["score"] is not None:
+            found = rows_of(predictions.path, PREDICTION_COLUMNS, [frame]).drop_nulls("rle")
+            found = found.filter((pl.col("score") - row["score"]).abs() < 1e-6)
+            gaps = [np.abs(np.subtract(box, row["box"])).sum() for box in found["box_pixels"].to_list()]
+            masks |= {OUTCOME_COLOURS[FALSE_POSITIVE]: found["rle"][int(np.argmin(gaps))]} if gaps else {}
+    return masks
 
 
 def _truncation_note(total: int) -> str:

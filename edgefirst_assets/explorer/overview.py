@@ -6,8 +6,8 @@ from typing import Any
 
 from edgefirst_assets.errors import StoreError
 from edgefirst_assets.explorer.catalog import Catalog
-from edgefirst_assets.explorer.filters import View
-from edgefirst_assets.metrics.results import WORST_FIRST, ModelResult
+from edgefirst_assets.explorer.filters import View, metric_query
+from edgefirst_assets.metrics.results import WORST_FIRST, ModelResult, SliceResult
 from edgefirst_assets.metrics.state.objects import FALSE_POSITIVE, FOUND, IGNORED, MISSED
 from edgefirst_assets.metrics.tasks.registry import all_metrics, all_tasks, task_of
 from edgefirst_assets.report.lineup import MetricRow, metric_row
@@ -15,6 +15,7 @@ from edgefirst_assets.report.sections.confusion import confusion_matrix
 from edgefirst_assets.report.sections.gauges import gauges_of
 from edgefirst_assets.report.sections.headline import Headline, headline_of
 from edgefirst_assets.results.counts import change_counts, confusion_cells, outcome_counts
+from edgefirst_assets.results.run_result import Explanation
 from edgefirst_assets.results.tables import GAINED, LOST
 from edgefirst_assets.schema.columns import Kind
 
@@ -36,6 +37,7 @@ def overview(catalog: Catalog, pairs: list[tuple[str, str]], *, is_stale: bool) 
         "needs_labels": lambda metric: all_metrics()[metric].needs_labels,
         "ranking": [],
         "view": view,
+        "explained": _explained_objects(catalog),
         "unlisted": None,
     }
     if view is None:
@@ -45,7 +47,20 @@ def overview(catalog: Catalog, pairs: list[tuple[str, str]], *, is_stale: bool) 
     key = [name for name, metric in all_tasks()[view.task].metrics.items() if metric.prominence != "other"]
     metric = next((rule.metric for rule in rules if rule.metric in all_tasks()[view.task].metrics), key[0])
     paired = len(models) > 1 and _sessions_of(results[0]) == _sessions_of(results[1])
-    page |= {"models": models, "metric": metric, "slices": _slices(metric, results, paired=paired)}
+    explanation = catalog.result.explanation
+    followed = next((each for each in rules if (each.name, each.metric) == (explanation.rule, metric)), None)
+    followed = followed if catalog.gate and view.model == catalog.gate.candidate else None
+    is_narrowed = followed and all(name in explanation.slices for name in models)
+    parts = [_narrowed(each, explanation) for each in results] if is_narrowed else results
+    by_change = paired and (followed is None or followed.is_about_a_drop)
+    page |= {
+        "models": models,
+        "metric": metric,
+        "slices": _slices(metric, parts, paired=paired, by_change=by_change),
+        "where": followed.where if followed and is_narrowed else {},
+        "followed_slice": followed.slice if followed and is_narrowed else None,
+        "by_change": by_change,
+    }
     page["metrics"] = [metric_row(name, [each.metrics for each in results], paired=paired) for name in key]
     try:
         return page | {"classes": _classes(view), "matrix": _matrix(view)}
@@ -55,7 +70,22 @@ def overview(catalog: Catalog, pairs: list[tuple[str, str]], *, is_stale: bool) 
 
 def _outdated(headline: Headline) -> Headline:
     sentence = "There is no current verdict. These figures are those of the last run"
-    return replace(headline, word="Stale", outcome="none", sentence=sentence, reasons=[])
+    return replace(headline, word="Stale", outcome="none", sentence=sentence, reasons=[], explanation={})
+
+
+def _explained_objects(catalog: Catalog) -> dict[str, Any] | None:
+    """Return the query that lists the objects of the rule that the explanation is about."""
+    name, gate = catalog.result.explanation.rule, catalog.gate
+    rule = next((each for each in gate.rules if each.name == name), None) if gate else None
+    if gate is None or rule is None or not all_metrics()[rule.metric].needs_labels:
+        return None
+    return metric_query(gate.candidate, rule.metric, rule.where)
+
+
+def _narrowed(model: ModelResult, explanation: Explanation) -> ModelResult:
+    return replace(
+        model, slices=[SliceResult.from_json(*each) for each in explanation.slices[model.name].items()]
+    )
 
 
 def _sessions_of(model: ModelResult) -> list[str]:
@@ -63,7 +93,7 @@ def _sessions_of(model: ModelResult) -> list[str]:
 
 
 def _slices(
-    metric: str, models: list[ModelResult], *, paired: bool
+    metric: str, models: list[ModelResult], *, paired: bool, by_change: bool
 ) -> dict[str, list[tuple[str, int, MetricRow]]]:
     """Return each slice's value, label count and metric by key, worst first. Classes have their own table."""
     tables = defaultdict(list)
@@ -72,7 +102,9 @@ def _slices(
         row = metric_row(metric, metrics, paired=paired)
         if part.key != "label" and row.values[0] is not None:
             tables[part.key].append((part.value, part.truths, row))
-    return {key: sorted(rows, key=lambda row: (row[2].gain, row[2].goodness)) for key, rows in tables.items()}
+    return {
+        key: sorted(rows, key=lambda row: row[2].rank(by_change=by_change)) for key, rows in tables.items()
+    }
 
 
 def _classes(view: View) -> list[tuple[str, dict[str, int]]]:

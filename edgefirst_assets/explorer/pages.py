@@ -8,7 +8,6 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import cv2
 import polars as pl
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -20,18 +19,20 @@ from starlette.responses import (
     StreamingResponse,
 )
 
-from edgefirst_assets.captures.frames.loading import FrameRef, frame_refs
-from edgefirst_assets.errors import ConfigError, EdgeFirstError, SessionError, StoreError
+from edgefirst_assets.errors import ConfigError, EdgeFirstError, StoreError
 from edgefirst_assets.explorer.filters import ATTRIBUTE, View, link, metric_query, slice_query
-from edgefirst_assets.explorer.frames import Frames, frames_in, index_of, why_gone
-from edgefirst_assets.explorer.layers import FrameLayers
+from edgefirst_assets.explorer.frame_page import frame_page, frame_sought
+from edgefirst_assets.explorer.frames import Frames, frames_in
 from edgefirst_assets.explorer.listings import (
     ORDER_OF_MEASURE,
     ObjectListing,
     Page,
     findings_of,
-    frame_measures,
+    frame_orders,
+    in_order,
     session_lines,
+    session_objects,
+    session_table,
     sessions_by,
 )
 from edgefirst_assets.explorer.overview import overview
@@ -42,8 +43,9 @@ from edgefirst_assets.insight.suspects.table import KINDS
 from edgefirst_assets.metrics.tasks.registry import all_tasks
 from edgefirst_assets.report import palette
 from edgefirst_assets.report.formats.templating import environment_of
-from edgefirst_assets.report.formatting import data_uri, frame_name
+from edgefirst_assets.report.sections.comparison import comparison_tables
 from edgefirst_assets.report.sections.timelines import lanes_of, tracks_in
+from edgefirst_assets.results.comparing import RunComparison
 from edgefirst_assets.results.history import History
 from edgefirst_assets.results.opening import history_of
 from edgefirst_assets.results.results import Results
@@ -54,7 +56,6 @@ _OBJECTS_PER_PAGE, _FRAMES_PER_PAGE, _FINDINGS_PER_PAGE, _SESSIONS_PER_PAGE = 30
 _SUSPECT_FILTERS = ("kind", "session", "all")
 _KEPT_FILES = ("report.html", "metrics.json")
 _REPORT_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; frame-ancestors 'none'"
-_JPEG_QUALITY = 92
 _EARLIER = "This is an earlier result, and not the current one."
 _BANNER_STYLE = (
     "margin: 0; padding: 1em; background: #ffe08a; color: #222; font-weight: 600; text-align: center"
@@ -80,7 +81,7 @@ class Pages:
         view = self._view(request)
         is_of_pixels, asked = all_tasks()[view.task].unit == "pixel", request.query_params.get("page")
         listing = ObjectListing.of(view, asked, _OBJECTS_PER_PAGE, is_of_pixels=is_of_pixels)
-        tiles = object_tiles(self.watcher.project, self._frames, view, listing.rows)
+        tiles = object_tiles(self.watcher.project, self._frames, view.model, listing.rows)
         return self._page("objects", view=view, tiles=tiles, is_of_pixels=is_of_pixels, **vars(listing))
 
     def objects_csv(self, request: Request) -> Response:
@@ -88,46 +89,11 @@ class Pages:
 
     def frame(self, request: Request) -> Response:
         self.watcher.refresh()
-        asked, project = request.query_params, self.watcher.project
-        frame = _frame_id(asked)
-        if reason := self.watcher.failures.get(frame.session):  # its stored labels are out of date
-            raise SessionError(f"Session {frame.session} failed: {reason}")
-        table = frames_in(project, frame.session)
-        place = index_of(table, frame)
-        (ref,) = frame_refs(table.slice(place, 1))
-        gate = project.config.gate
-        first = asked.get("model") or (gate.candidates[0] if gate else None)
-        preferred = [first, asked.get("other"), *((gate.baseline, *gate.candidates) if gate else ())]
-        models = list(dict.fromkeys(filter(None, [*preferred, *project.config.models])))[:2]
-        drawn = FrameLayers(project, frame, ref.size, models)
-        kept = {
-            "session": frame.session,
-            "view": asked.get("view"),
-            **dict(zip(("model", "other"), models, strict=False)),
-        }
-        steps = {
-            way: link("/frame", kept | table.select("name", "frame").row(place + step, named=True))
-            for way, step in (("previous", -1), ("next", 1))
-            if 0 <= place + step < table.height
-        }
-        usual_view = "side" if any(each.class_map for each in drawn.layers) else "layers"
-        image, gone = self._image(frame, ref)
-        return self._page(
-            "frame",
-            frame=frame,
-            title=frame_name(frame.name, frame.frame),
-            size=ref.size,
-            image=image,
-            gone=gone,
-            drawn=drawn,
-            models=models,
-            all_models=list(project.config.models),
-            steps=steps,
-            place=place + 1,
-            total=table.height,
-            side_by_side=(asked.get("view") or usual_view) == "side",
-            box=_box(asked.get("box", "")),
-        )
+        return self._page("frame", **frame_page(self.watcher, self._frames, request.query_params))
+
+    def seek(self, request: Request) -> Response:
+        self.watcher.refresh()
+        return RedirectResponse(link("/frame", frame_sought(self.watcher, request.query_params)).unescape())
 
     def tracks(self, request: Request) -> Response:
         results, asked, catalog = self._results(), request.query_params, self.watcher.catalog
@@ -144,7 +110,7 @@ class Pages:
 
         def href(row: Mapping[str, Any]) -> str:
             frame = {key: row[key] for key in FrameId._fields}
-            return link("/frame", frame, model=model, box=box_text(row["box"]))
+            return link("/frame", frame, model=model, box=box_text(row["box"]), track=row["track"])
 
         return self._page(
             "tracks",
@@ -160,7 +126,7 @@ class Pages:
 
     def sessions(self, request: Request) -> Response:
         self.watcher.refresh()
-        return self._page("sessions", lines=session_lines(self.watcher))
+        return self._page("sessions", **session_table(self.watcher, request.query_params.get("by")))
 
     def session(self, request: Request) -> Response:
         self.watcher.refresh()
@@ -171,12 +137,11 @@ class Pages:
         except EdgeFirstError:  # the session's own line says why
             table = pl.DataFrame()
         model, order = asked.get("model"), asked.get("order")
-        measures = frame_measures(project, name, model)
-        orders = measures.columns[len(FRAME_KEY) :] if table.height else []
-        if order in orders:
-            table = measures.select(*FRAME_KEY, figure=order).sort(
-                "figure", descending=True, nulls_last=True, maintain_order=True
-            )
+        objects, orders = session_objects(self.watcher.catalog, name, model), []
+        if table.height:
+            measures = frame_orders(project, name, model, table, objects)
+            table, orders = in_order(measures, order), measures.columns[len(FRAME_KEY) :]
+        order = order if order in orders else None
         catalog, findings = self.watcher.catalog, findings_of(project, name)
         profile = catalog.results.profiles(model).filter(session=name).to_dicts() if catalog else []
         frames = Page.of(asked.get("page"), _FRAMES_PER_PAGE, table.height)
@@ -185,9 +150,9 @@ class Pages:
             "session",
             line=session_lines(self.watcher)[name],
             page=frames,
-            tiles=frame_tiles(project, self._frames, name, frames.cut(table), model, order),
+            tiles=frame_tiles(project, self._frames, name, frames.cut(table), model, order, objects),
             model=model,
-            order=order if order in orders else None,
+            order=order,
             orders=orders,
             profiles=profile,
             findings_page=listed,
@@ -229,6 +194,26 @@ class Pages:
     def history(self, request: Request) -> Response:
         self.watcher.refresh()
         return self._page("history", runs=history_of(self.watcher.project.store).reverse().to_dicts())
+
+    def compare(self, request: Request) -> Response:
+        self.watcher.refresh()
+        asked, project = request.query_params, self.watcher.project
+        found = RunComparison(project.store, asked.get("before"), asked.get("after"))
+        change = asked.get("change") or None
+        rows = found.objects.rows.filter(change=change) if change else found.objects.rows
+        page = Page.of(asked.get("page"), _OBJECTS_PER_PAGE, rows.height)
+        tiles = (
+            object_tiles(project, self._frames, found.followed[1], page.cut(rows)) if found.followed else []
+        )
+        return self._page(
+            "compare",
+            found=found,
+            tables=comparison_tables(found),
+            runs=History(project.store).runs()[::-1],
+            change=change,
+            page=page,
+            tiles=tiles,
+        )
 
     def run(self, request: Request) -> Response:
         """Redirect Dagster's link to the first page, or to the run's report if a later run replaced it."""
@@ -282,17 +267,6 @@ class Pages:
             )
         return View.of(self.watcher.catalog, request.query_params.multi_items())
 
-    def _image(self, frame: FrameId, ref: FrameRef) -> tuple[str, str]:
-        """Return the frame as a data URI, and the reason if it cannot be loaded. One of the two is empty."""
-        try:
-            rgb = self._frames.load(self.watcher.project.source(frame.session), ref).rgb()
-        except EdgeFirstError as error:
-            return "", why_gone(error)
-        jpeg = cv2.imencode(
-            ".jpg", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), (cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY)
-        )[1]
-        return data_uri("image/jpeg", jpeg.tobytes()), ""
-
     def _state(self) -> dict[str, str]:
         catalog = self.watcher.catalog
         run = catalog.results.id if catalog and self.watcher.is_published else None
@@ -325,19 +299,3 @@ def _with_notice(report: str, notice: str) -> str:
 def _download(name: str, parts: Iterable[pl.DataFrame]) -> Response:
     headers = {"Content-Disposition": f'attachment; filename="{name}"'}
     return StreamingResponse(csv_parts(parts), media_type="text/csv", headers=headers)
-
-
-def _frame_id(asked: Mapping[str, str]) -> FrameId:
-    number = asked.get("frame") or None
-    if number is not None and not (number.isdecimal() and len(number) < 10):
-        raise ConfigError(f"`{number}` is not a frame number.")
-    return FrameId(asked.get("session", ""), asked.get("name", ""), None if number is None else int(number))
-
-
-def _box(text: str) -> list[float] | None:
-    """Parse the left, top, width and height of the object to mark, or return None if `text` is not a box."""
-    try:
-        box = [float(each) for each in text.split(",")]
-    except ValueError:
-        return None
-    return box if len(box) == 4 and all(0 <= abs(each) < 1e9 for each in box) and min(box[2:]) >= 0 else None

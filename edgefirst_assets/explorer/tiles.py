@@ -6,18 +6,30 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import polars as pl
 from markupsafe import Markup
 
 from edgefirst_assets.errors import EdgeFirstError
-from edgefirst_assets.explorer.filters import View, link
+from edgefirst_assets.explorer.filters import link
 from edgefirst_assets.explorer.frames import Frames, Seen, annotations_of
+from edgefirst_assets.explorer.layers import masks_of
+from edgefirst_assets.imaging.geometry import Transform
+from edgefirst_assets.imaging.masks import decode_rle
 from edgefirst_assets.insight.sample import FrameId
 from edgefirst_assets.insight.suspects.table import label_place
 from edgefirst_assets.metrics.state.objects import FALSE_POSITIVE, FOUND, ID_SWITCH, IGNORED, MISSED
 from edgefirst_assets.pipeline.facts import SessionFacts
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.report import palette
-from edgefirst_assets.report.drawing.pictures import Mark, Picture, as_picture, paths_of, xywh_in_view
+from edgefirst_assets.report.drawing.pictures import (
+    Mark,
+    Picture,
+    as_picture,
+    paths_of,
+    tint_masks,
+    viewed,
+    xywh_in_view,
+)
 from edgefirst_assets.report.formatting import frame_name
 from edgefirst_assets.report.sections.galleries import (
     id_of,
@@ -28,6 +40,7 @@ from edgefirst_assets.report.sections.galleries import (
 )
 from edgefirst_assets.schema.skeletons import Skeletons
 
+_MAX_MARKS = 200
 _CAUSES = {
     (MISSED, "low_score"): "Its score is under the threshold",
     (MISSED, "poor_box"): "The detection is too far off",
@@ -60,19 +73,14 @@ class Tile:
     commands: tuple[str, ...] = ()
 
 
-def object_tiles(project: Project, frames: Frames, view: View, rows: list[dict[str, Any]]) -> list[Tile]:
+def object_tiles(project: Project, frames: Frames, model: str, rows: list[dict[str, Any]]) -> list[Tile]:
     ids = [FrameId(row["session"], row["name"], row["frame"]) for row in rows]
     seen = frames.views(project, [(frame, row["box"]) for frame, row in zip(ids, rows, strict=True)])
     skeletons = {row["session"]: _skeletons(project, row["session"]) for row in rows if row.get("keypoints")}
     return [
         Tile(
-            link(
-                "/frame",
-                frame._asdict(),
-                model=view.model,
-                box=box_text(row["box"]),
-            ),
-            _picture(each, row, skeletons.get(frame.session)),
+            link("/frame", frame._asdict(), model=model, box=box_text(row["box"]), track=row.get("track")),
+            _picture(each, row, skeletons.get(frame.session), masks_of(project, model, frame, row)),
             _title(row),
             row.get("change") or row["outcome"],
             _detail(row),
@@ -89,13 +97,14 @@ def frame_tiles(
     rows: list[dict[str, Any]],
     model: str | None,
     order: str | None,
+    objects: pl.DataFrame | None,
 ) -> list[Tile]:
-    """Return a tile for each frame. If the frames are sorted by `order`, each row's `figure` is its value."""
+    """Return a tile for each frame, with its `objects`. A row's `figure` is its value of `order`."""
     ids = [FrameId(session, row["name"], row["frame"]) for row in rows]
     return [
         Tile(
-            link("/frame", frame._asdict(), model=model),
-            _picture(each, {}),
+            link("/frame", frame._asdict(), model=model, order=order),
+            each if isinstance(each, str) else as_picture(each[0], _marks(objects, frame, each[1])),
             frame_name(frame.name, frame.frame),
             detail="" if row.get("figure") is None else f"{order} {row['figure']:.3g}",
         )
@@ -124,6 +133,16 @@ def suspect_tiles(project: Project, frames: Frames, rows: list[dict[str, Any]]) 
     ]
 
 
+def _marks(objects: pl.DataFrame | None, frame: FrameId, view: Transform) -> list[Mark]:
+    if objects is None:
+        return []
+    rows = objects.filter(pl.col("frame").eq_missing(frame.frame), name=frame.name).drop_nulls("box")
+    return [
+        Mark(xywh_in_view(box, view), palette.OUTCOME_COLOURS[outcome], dashed=outcome in (MISSED, IGNORED))
+        for box, outcome in rows.select("box", "outcome").head(_MAX_MARKS).rows()
+    ]
+
+
 def _skeletons(project: Project, session: str) -> Skeletons:
     with contextlib.suppress(EdgeFirstError):  # the tile says that its session has gone
         return SessionFacts.of(annotations_of(project, session).require()).skeletons_under(project.config)
@@ -138,7 +157,9 @@ def box_text(box: list[float] | None) -> str | None:
     return ",".join(f"{each:g}" for each in box) if box else None
 
 
-def _picture(seen: Seen, row: Mapping[str, Any], skeletons: Skeletons | None = None) -> Picture | str:
+def _picture(
+    seen: Seen, row: Mapping[str, Any], skeletons: Skeletons | None, masks: Mapping[str, str]
+) -> Picture | str:
     if isinstance(seen, str):
         return seen
     if not row.get("box"):
@@ -147,6 +168,9 @@ def _picture(seen: Seen, row: Mapping[str, Any], skeletons: Skeletons | None = N
     rgb = seen[0] // 5 * 3  # dimmed, so that the object stands out in a crowd
     inside = np.s_[max(box.y, 0) : max(box.y + box.height, 0), max(box.x, 0) : max(box.x + box.width, 0)]
     rgb[inside] = seen[0][inside]
+    for colour, rle in masks.items():
+        mask = decode_rle(rle, seen[1].source_size).astype(np.uint8)
+        rgb = tint_masks(rgb, [viewed(mask * np.uint8(255), seen[1]) > 127], [colour])
     colour, paths = palette.OUTCOME_COLOURS[row["outcome"]], paths_of(row, skeletons or Skeletons(), seen[1])
     return as_picture(rgb, [Mark(box, colour, dashed=row["outcome"] in (MISSED, IGNORED), paths=paths)])
 

@@ -100,8 +100,7 @@ class Watcher:
                 self.catalog, self._seen = None, None
             self.project = project = Project(self._config_path, config, Store(config.store, self._memo))
             self.statuses = get_status(project, wait_to_settle=False, deadline=started + _CHECK_SECONDS)
-            pooled = validation_of(project_plan(project, self.statuses))
-            self.stale = pooled.why_stale(pooled.inputs())
+            self.stale = validation_of(project_plan(project, self.statuses)).what_changed()
         except TimeoutError:
             # A bucket is slow to list whether or not it has changed.
             self.stale = None if config.has_sessions_in_a_bucket else "many files are new or changed"

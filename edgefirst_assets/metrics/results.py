@@ -41,6 +41,14 @@ class SliceResult:
     def name(self) -> str:
         return f"{self.key}={self.value}"
 
+    def to_json(self) -> dict[str, Any]:
+        return {"frames": self.frames, "truths": self.truths, "metrics": self.metrics}
+
+    @classmethod
+    def from_json(cls, name: str, stored: Mapping[str, Any]) -> Self:
+        key, _, value = name.partition("=")
+        return cls(key, value, **stored)
+
 
 @dataclass(frozen=True)
 class Curves:
@@ -129,18 +137,12 @@ class ModelResult:
             "megabytes": self.megabytes,
             "errors": self.errors,
             "warnings": self.warnings,
-            "slices": {
-                part.name: {"frames": part.frames, "truths": part.truths, "metrics": part.metrics}
-                for part in self.slices
-            },
+            "slices": {part.name: part.to_json() for part in self.slices},
         }
 
     @classmethod
     def from_json(cls, name: str, stored: Mapping[str, Any]) -> Self:
-        slices = [
-            SliceResult(key.partition("=")[0], key.partition("=")[2], **part)
-            for key, part in stored["slices"].items()
-        ]
+        slices = [SliceResult.from_json(*each) for each in stored["slices"].items()]
         latency = {stage: Latency(**each) for stage, each in stored["latency_ms"].items()}
         return _from_fields(cls, {**stored, "name": name, "slices": slices, "latency": latency})
 
@@ -191,6 +193,17 @@ class RuleResult:
     more_needed: int | None = None  # if inconclusive: about how many more sessions, or frames, it needs
     lacks_data: bool = False  # whether there is too little data for its interval to pass
     unlabelled_units: int = 0  # for a passing `max_drop`: the unlabelled units that it was checked against
+
+    def is_broken_by(self, value: float | None) -> bool:
+        """Return whether a value lies outside `min` and `max`."""
+        if value is None:
+            return False
+        return (self.min is not None and value < self.min) or (self.max is not None and value > self.max)
+
+    @property
+    def is_about_a_drop(self) -> bool:
+        """Whether what keeps the rule from passing is the change from the baseline."""
+        return self.outcome != "pass" and self.comparison is not None and not self.is_broken_by(self.value)
 
 
 @dataclass(frozen=True)
@@ -244,8 +257,7 @@ class Validation:
     gate: GateResult | None  # with several candidates: the worst verdict, and that candidate's rules
     coverage: Coverage = field(default_factory=Coverage)
     ranking: list[CandidateRank] = field(default_factory=list)  # best first; empty with one candidate
-    # Returns this validation restricted to one rule's objects. It pools again, so the report calls it on
-    # demand.
+    # Returns this validation restricted to one rule's objects. It pools again, so it is called on demand.
     narrowed_to: Callable[[RuleResult], "Validation"] | None = field(default=None, compare=False)
 
     @property

@@ -99,23 +99,23 @@ def _config_block(spec: ModelSpec, settings: Sequence[tuple[str, Any, str]]) -> 
     given = spec.config.given()
     for key in sorted(given, key=lambda key: key not in ("path", "predictions")):
         is_secret = key == "runner"  # it may hold a password
-        yield "# Keep your `runner` here." if is_secret else f"{key} = {_toml(given[key])}"
+        yield "# Keep your `runner` here." if is_secret else f"{key} = {toml_value(given[key])}"
     if spec.model_info and not (spec.config.labels or spec.model_info.metadata.classes):
         yield 'labels = "labels.txt"  # needed: one class name per line'
     for key, value, _ in settings:
         if key not in given and value is not None:
-            yield f"# {key} = {_toml(value)}"
+            yield f"# {key} = {toml_value(value)}"
 
 
 def _shown(value: Any) -> str:
-    return "none" if value is None else value if isinstance(value, str) else _toml(value)
+    return "none" if value is None else value if isinstance(value, str) else toml_value(value)
 
 
-def _toml(value: Any) -> str:
+def toml_value(value: Any) -> str:
     if isinstance(value, dict):
-        return "{ " + ", ".join(f"{toml_key(key)} = {_toml(each)}" for key, each in value.items()) + " }"
+        return "{ " + ", ".join(f"{toml_key(key)} = {toml_value(each)}" for key, each in value.items()) + " }"
     if isinstance(value, list | tuple):
-        return f"[{', '.join(map(_toml, value))}]"
+        return f"[{', '.join(map(toml_value, value))}]"
     if isinstance(value, Path):
         value = Path(os.path.relpath(value) if value.is_relative_to(Path.cwd()) else value).as_posix()
     return json.dumps(value, ensure_ascii=False)

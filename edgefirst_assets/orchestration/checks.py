@@ -5,13 +5,15 @@ from typing import Any
 
 import dagster as dg
 
+from edgefirst_assets.captures.findings import Code
 from edgefirst_assets.errors import StoreError
-from edgefirst_assets.orchestration.metadata import conclusion_of, table
+from edgefirst_assets.orchestration.metadata import NOTICE_FAULT, conclusion_of, session_link, table
 from edgefirst_assets.orchestration.names import PARENT_TAG, PARTITION_TAG, PROJECT_RESOURCE, Names
 from edgefirst_assets.orchestration.resources import as_failures, resource_of
 from edgefirst_assets.pipeline.conclusion import Conclusion
 from edgefirst_assets.pipeline.failures import read_failures
 from edgefirst_assets.pipeline.names import ANNOTATIONS, DRIFT, VALIDATION_METRICS
+from edgefirst_assets.pipeline.notices import announce_verdict
 from edgefirst_assets.pipeline.planning import project_plan
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.step import Plan
@@ -22,7 +24,7 @@ from edgefirst_assets.text.wording import counted, some_of
 
 _FINDINGS_CHECKS = {
     "usable_frames": "No session has a frame that had to be excluded.",
-    "clean_labels": "No session has a finding that is a warning or worse.",
+    "clean_labels": "No session has a warning or an error about its labels.",
 }
 _SHOWN_SESSIONS = 50
 
@@ -87,6 +89,7 @@ def _findings_results(
             description = f"{some_of([f'{name}: {fault}' for name, fault in failing.items()])}."
             rows = [{"session": name, "fault": fault} for name, fault in failing.items()]
             metadata["sessions"] = table(rows[:_SHOWN_SESSIONS])
+            metadata["explorer"] = session_link(project, session if session in failing else min(failing))
         if session in failing and own.findings.stamp():
             metadata["findings"] = table(own.most_severe_findings())
         severity = dg.AssetCheckSeverity.WARN
@@ -101,14 +104,24 @@ def _findings_results(
 
 def _faults(step: AnnotationsStep) -> dict[str, str]:
     """Return the checks that the session failed when it was last read, each with its reason."""
-    if step.name in read_failures(step.project.store, step.session):
-        return dict.fromkeys(_FINDINGS_CHECKS, "it could not be read")
-    if (stamp := step.output.stamp()) is None:
+    failure, stamp = read_failures(step.project.store, step.session).get(step.name), step.output.stamp()
+    if not failure and (stamp is None or not stamp.summary["findings"].keys() & {"error", "warning"}):
         return {}
-    frames, excluded, findings = (stamp.summary[name] for name in ("frames", "excluded", "findings"))
-    faults = {"usable_frames": f"{excluded:,} of {frames + excluded:,} frames excluded"} if excluded else {}
-    if serious := findings.get("error", 0) + findings.get("warning", 0):
-        faults["clean_labels"] = f"{counted(serious, 'finding')} to look at"
+    findings = step.serious_findings()
+    images = [each for each in findings if each["code"] == Code.BAD_IMAGE.name.lower()]
+    faults = {}
+    if failure:
+        faults["usable_frames"] = failure.message.removesuffix(".")
+    elif stamp and (excluded := stamp.summary["excluded"]):
+        faults["usable_frames"] = f"{excluded:,} of {stamp.summary['frames'] + excluded:,} frames excluded"
+    if images and faults:
+        files = some_of([str(each["file"]) for each in images])
+        remedy = "" if failure else f". {images[0]['remedy']}".removesuffix(".")
+        faults["usable_frames"] += f". The bad images are {files}{remedy}"
+    if others := len(findings) - len(images):
+        faults["clean_labels"] = f"{counted(others, 'finding')} to look at"
+    elif failure and not images:
+        faults["clean_labels"] = "it could not be read"
     return faults
 
 
@@ -136,20 +149,25 @@ def verdict_checks(names: Names) -> list[dg.AssetChecksDefinition]:
     def gate(context: dg.AssetCheckExecutionContext) -> dg.AssetCheckResult:
         """The gate's verdict is ship, or the config has no gate."""
         conclusion = _conclusion(context, names)
+        metadata = {}
+        if fault := announce_verdict(resource_of(context, names).path):
+            context.log.warning(fault)
+            metadata[NOTICE_FAULT] = fault
         if conclusion.verdict is None:
-            return dg.AssetCheckResult(passed=True, description="The config has no gate.")
+            return dg.AssetCheckResult(passed=True, description="The config has no gate.", metadata=metadata)
         passed = conclusion.verdict == "ship"
         description = " ".join(
             [
                 f"Verdict: {conclusion.verdict}.",
                 f"{conclusion.headline}.",
+                *conclusion.explained,
                 *conclusion.reasons,
                 conclusion.evidence,
             ]
         )
         (context.log.info if passed else context.log.error)(description)
         return dg.AssetCheckResult(
-            passed=passed, description=description, metadata={"verdict": conclusion.verdict}
+            passed=passed, description=description, metadata={"verdict": conclusion.verdict, **metadata}
         )
 
     return [complete, gate]

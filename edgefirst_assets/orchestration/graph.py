@@ -19,8 +19,9 @@ from edgefirst_assets.orchestration.names import (
     Names,
 )
 from edgefirst_assets.orchestration.resources import ProjectResource
-from edgefirst_assets.orchestration.sensor import capture_sensor, catch_up_schedule
+from edgefirst_assets.orchestration.sensor import capture_sensor, catch_up_schedule, failure_sensor
 from edgefirst_assets.pipeline.invalidation import invalidate_results
+from edgefirst_assets.pipeline.notices import wants_notices
 from edgefirst_assets.pipeline.project import Project
 
 
@@ -57,7 +58,10 @@ def build_definitions(config_path: Path | str | None = None) -> dg.Definitions:
         assets=[raw_sessions, *session_assets, *project_assets],
         asset_checks=[findings_checks(names), *verdict_checks(names), drift_check(names)],
         jobs=jobs,
-        sensors=[capture_sensor(project, names, jobs)],
+        sensors=[
+            capture_sensor(project, names, jobs),
+            *([failure_sensor(project, names, jobs[1])] if wants_notices() else []),
+        ],
         schedules=[catch_up_schedule(project.config.schedule, names)],
         resources={
             names.of(PROJECT_RESOURCE): resource,

@@ -5,6 +5,7 @@ import os
 import sqlite3
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -13,7 +14,7 @@ import dagster as dg
 from edgefirst_assets.config import CONFIG_VARIABLE
 from edgefirst_assets.errors import ConfigError, DiskError, EdgeFirstError
 from edgefirst_assets.orchestration.graph import build_definitions
-from edgefirst_assets.orchestration.metadata import conclusion_of, rows_of
+from edgefirst_assets.orchestration.metadata import NOTICE_FAULT, conclusion_of, rows_of
 from edgefirst_assets.orchestration.names import VALIDATION_JOB, Names
 from edgefirst_assets.orchestration.resources import INPUT_ERROR
 from edgefirst_assets.orchestration.runs import execute_here, location_for
@@ -54,7 +55,10 @@ def run_pipeline(project: Project) -> tuple[Conclusion, dict[str, int], list[dic
             _raise_first_failure(result)
     counts = {name: entry.value for name, entry in made[SYNCED_SESSIONS].metadata.items()}
     work = {name: value for name, value in counts.items() if isinstance(value, int)}
-    return conclusion_of(made[VALIDATION_METRICS]), work, rows_of(made[SYNCED_SESSIONS].metadata["sessions"])
+    conclusion, checks = conclusion_of(made[VALIDATION_METRICS]), result.get_asset_check_evaluations()
+    faults = [str(each.metadata[NOTICE_FAULT].value) for each in checks if NOTICE_FAULT in each.metadata]
+    conclusion = replace(conclusion, warnings=[*conclusion.warnings, *faults])
+    return conclusion, work, rows_of(made[SYNCED_SESSIONS].metadata["sessions"])
 
 
 def open_ui(project: Project, port: int) -> NoReturn:

@@ -10,10 +10,12 @@ import dagster as dg
 
 from edgefirst_assets.pipeline.conclusion import Conclusion
 from edgefirst_assets.pipeline.previews import Preview
+from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.step import Built, Step
 
 FRAMES_BUILT = "frames_built"
 PREVIEW_FAULT = "preview_fault"
+NOTICE_FAULT = "notice_fault"
 _CONCLUSION = "conclusion"
 
 
@@ -24,9 +26,9 @@ def output_metadata(step: Step, built: Built, preview: Preview) -> dict[str, Any
     metadata: dict[str, Any] = {"verdict": conclusion.label} if conclusion else {}
     if conclusion and conclusion.verdict:
         metadata["headline"] = conclusion.headline
+        metadata |= {heading.lower(): line for heading, line in conclusion.explanation.items()}
     if step.scope == "session":
-        address = f"{step.project.config.explorer_url}/session?{urlencode({'session': step.session})}"
-        metadata["explorer"] = dg.MetadataValue.url(address)
+        metadata["explorer"] = session_link(step.project, step.session)
     metadata |= {name: _AS_VALUE[kind](value) for name, (kind, value) in preview.values.items()}
     if preview.fault:
         metadata[PREVIEW_FAULT] = preview.fault
@@ -44,6 +46,10 @@ def output_metadata(step: Step, built: Built, preview: Preview) -> dict[str, Any
     metadata["key"] = built.stamp.key
     metadata |= {"rebuilt": built.reason is not None, "reason": built.reason or "current"}
     return metadata | ({_CONCLUSION: dg.MetadataValue.json(asdict(conclusion))} if conclusion else {})
+
+
+def session_link(project: Project, session: str | None) -> dg.MetadataValue[Any]:
+    return dg.MetadataValue.url(f"{project.config.explorer_url}/session?{urlencode({'session': session})}")
 
 
 def conclusion_of(materialization: dg.AssetMaterialization) -> Conclusion:
@@ -75,5 +81,5 @@ _AS_VALUE: dict[str, Callable[[Any], Any]] = {
     "link": dg.MetadataValue.url,
     "path": dg.MetadataValue.path,
     "table": table,
-    "plain": lambda value: value,
+    "plain": lambda value: round(value, 4) if isinstance(value, float) else value,
 }

@@ -23,7 +23,7 @@ from edgefirst_assets.orchestration.reporting import (
     register_sessions,
     shown_version,
 )
-from edgefirst_assets.orchestration.runs import remember_location
+from edgefirst_assets.orchestration.runs import is_automated, remember_location
 from edgefirst_assets.pipeline.due import (
     Due,
     graph_of,
@@ -36,6 +36,7 @@ from edgefirst_assets.pipeline.due import (
 from edgefirst_assets.pipeline.failures import MAX_ATTEMPTS
 from edgefirst_assets.pipeline.invalidation import invalidate_if_outdated, invalidate_results, published_key
 from edgefirst_assets.pipeline.names import VALIDATION_METRICS
+from edgefirst_assets.pipeline.notices import announce_failure
 from edgefirst_assets.pipeline.planning import get_status, project_plan, session_plan
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.status import problems
@@ -68,6 +69,9 @@ def capture_sensor(loaded: Project, names: Names, jobs: Sequence[Any]) -> dg.Sen
 
     @dg.sensor(
         name=names.of("capture_sensor"),
+        description="Runs each new or changed session, and then `validate_sessions` once for a burst of "
+        "changes. It withdraws the verdict as soon as work is due. It starts cancelled runs again, because "
+        "their work is still due; stop the sensor to prevent that.",
         jobs=jobs,
         default_status=dg.DefaultSensorStatus.RUNNING,
         minimum_interval_seconds=max(
@@ -75,11 +79,6 @@ def capture_sensor(loaded: Project, names: Names, jobs: Sequence[Any]) -> dg.Sen
         ),
     )
     def sensor(context: dg.SensorEvaluationContext) -> list[dg.RunRequest] | dg.SkipReason:
-        """Runs each new or changed session, and then `validate_sessions` once for a burst of changes.
-
-        It withdraws the verdict as soon as work is due. It starts cancelled runs again, because their work is
-        still due; stop the sensor to prevent that.
-        """
         try:
             project = Project(loaded.config_path)
             record_loaded_graph(project, loaded_graph)
@@ -96,6 +95,27 @@ def capture_sensor(loaded: Project, names: Names, jobs: Sequence[Any]) -> dg.Sen
         if requests:
             context.log.info(message)
         return requests or dg.SkipReason(message)
+
+    return sensor
+
+
+def failure_sensor(project: Project, names: Names, job: Any) -> dg.SensorDefinition:
+    @dg.run_failure_sensor(
+        name=names.of("failure_notice_sensor"),
+        description="Sends a notice when a run of the sensor or the schedule ends without a verdict.",
+        monitored_jobs=[job],
+        default_status=dg.DefaultSensorStatus.RUNNING,
+    )
+    def sensor(context: dg.RunFailureSensorContext) -> None:
+        run = context.dagster_run
+        checked = context.instance.all_logs(run.run_id, dg.DagsterEventType.ASSET_CHECK_EVALUATION)
+        keys = (each.dagster_event.asset_check_evaluation_data.asset_key for each in checked)  # type: ignore[union-attr]
+        # A verdict other than ship fails its run too, and has a notice of its own.
+        if is_automated(run) and names.asset(VALIDATION_METRICS) not in keys:
+            errors = [each.step_failure_data.error for each in context.get_step_failure_events()]
+            causes = [(each.cause or each).message.strip() for each in errors if each]
+            if fault := announce_failure(project, next(iter(causes), context.failure_event.message or "")):
+                context.log.warning(fault)
 
     return sensor
 

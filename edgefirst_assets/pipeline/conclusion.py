@@ -19,6 +19,8 @@ class Conclusion:
     notes: list[str] = field(default_factory=list)  # the advisory lines after it
     headline_metrics: list[str] = field(default_factory=list)
     ranking: list[list[str]] = field(default_factory=list)  # a heading row, then one per ranked candidate
+    explanation: dict[str, str] = field(default_factory=dict)  # which rule, where, why and what next
+    is_waiting: bool = False  # a session is still arriving
 
     @classmethod
     def of(cls, stamp: Stamp) -> Self:
@@ -30,6 +32,10 @@ class Conclusion:
         if self.verdict is None:
             return "incomplete" if self.incomplete else "no gate"
         return "inconclusive" if self.incomplete and self.verdict == "ship" else self.verdict
+
+    @property
+    def explained(self) -> list[str]:
+        return [f"{heading}: {line}" for heading, line in self.explanation.items()]
 
     @property
     def headlines(self) -> dict[str, dict[str, float]]:

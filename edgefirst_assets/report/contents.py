@@ -9,6 +9,7 @@ import polars as pl
 from edgefirst_assets.captures.files.source import SessionSource
 from edgefirst_assets.insight.diagnosis.accuracy_drop import AccuracyDrop
 from edgefirst_assets.metrics.settings import ScoringSettings
+from edgefirst_assets.report.focus import Focus
 from edgefirst_assets.results.history import Run
 from edgefirst_assets.results.run_result import RunResult, SessionSummary
 from edgefirst_assets.results.tables import ObjectTables
@@ -31,6 +32,7 @@ class ReportContents(RunResult):
     findings: pl.DataFrame  # with the columns of FINDINGS
     aliases: Mapping[str, str]
     scores_group: Callable[[str | None], bool]
+    focus: Focus
     suspects_path: Path | None = None
     runs: Sequence[Run] = ()  # the kept results, oldest first, and this one last
     loss: AccuracyDrop | None = None  # why the candidate scores less, if that stops it from shipping

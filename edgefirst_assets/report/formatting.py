@@ -45,7 +45,7 @@ def metric_change(change: float | None, metric: str = "") -> str:
     if change is None:
         return UNDEFINED
     decimals = 0 if _is_count(metric) else 4 if abs(change) < 0.001 else 3
-    return f"{change:+,.{decimals}f}".replace("-", "\N{MINUS SIGN}") if change else "0"
+    return f"{change:+,.{decimals}f}".replace("-", "\N{MINUS SIGN}") if round(change, decimals) else "0"
 
 
 def _is_count(metric: str) -> bool:

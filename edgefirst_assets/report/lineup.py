@@ -38,6 +38,10 @@ class MetricRow:
             return 0
         return self.goodness - all_metrics()[self.metric].goodness(self.values[1])
 
+    def rank(self, *, by_change: bool) -> tuple[float, float]:
+        """Return a key that sorts slices from worst to best, by their drop or else by their value."""
+        return self.gain * by_change, self.goodness
+
     @property
     def direction(self) -> str:
         if not self.gain or all_metrics()[self.metric].is_score:

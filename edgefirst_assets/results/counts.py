@@ -33,6 +33,21 @@ def outcome_counts(tables: ObjectTables, model: str, task: str) -> pl.DataFrame:
     return rows.group_by("label", "outcome", "predicted").agg(_COUNT)
 
 
+def cause_counts(
+    tables: ObjectTables, model: str, task: Task, where: Where, sessions: Sequence[SessionSummary]
+) -> dict[tuple[str, str], int]:
+    """Return how many objects of a slice have each outcome and cause."""
+
+    def count(some: list[str]) -> pl.DataFrame:
+        rows = tables.in_zone(zone_of(where, sessions)).objects(model, task, some).drop_nulls("cause")
+        return _within(rows, where, sessions).group_by("session", "outcome", "cause").agg(_COUNT)
+
+    attributes = {each.name: each.attributes for each in sessions} if where else None
+    rows = tables.by_session(["causes", task.name, where, attributes], [model], count)
+    totals = rows.group_by("outcome", "cause").agg(_COUNT).sort("outcome", "cause")
+    return {(outcome, cause): count for outcome, cause, count in totals.rows()}
+
+
 def confusion_cells(tables: ObjectTables, model: str, task: str) -> list[ConfusionCell]:
     """Count each row of the table of objects in one cell, so that a cell's objects can be listed."""
     rows = outcome_counts(tables, model, task).filter(pl.col("outcome") != IGNORED)
@@ -104,17 +119,9 @@ def _change_summary(
     # A loss is clearer the higher the baseline scored the object, and the lower the candidate did.
     margin = pl.col("baseline_score") - pl.when(cause="low_score").then("score").otherwise(0)
 
-    zone = where[ZONE][0] if where.get(ZONE) and any(each.zones for each in sessions) else None
-
     def summarise(some: list[str]) -> pl.DataFrame:
-        rows = tables.in_zone(zone).changes(candidate, baseline, task, some)
-        for key, values in where.items():
-            if key == ZONE and zone:
-                continue
-            is_own = key in BUILT_IN_KEYS
-            rows = rows.filter(
-                with_value(rows, key, values) if is_own else with_attribute(sessions, key, values)
-            )
+        rows = tables.in_zone(zone_of(where, sessions)).changes(candidate, baseline, task, some)
+        rows = _within(rows, where, sessions)
         counts = rows.group_by("session", "change", "label", maintain_order=True).agg(_COUNT)
         if not isinstance(task, InstanceTask):
             return counts
@@ -126,6 +133,21 @@ def _change_summary(
 
     attributes = {each.name: each.attributes for each in sessions} if where else None
     return tables.by_session(["lost", task.name, where, attributes], [candidate, baseline], summarise)
+
+
+def zone_of(where: Where, sessions: Sequence[SessionSummary]) -> str | None:
+    """Return the named zone that a slice is of. Where no session has zones, `zone` is an attribute."""
+    return where[ZONE][0] if where.get(ZONE) and any(each.zones for each in sessions) else None
+
+
+def _within(rows: pl.DataFrame, where: Where, sessions: Sequence[SessionSummary]) -> pl.DataFrame:
+    """Return the objects of a slice. If it is of a zone, `rows` must be that zone's."""
+    for key, values in where.items():
+        if key in BUILT_IN_KEYS:
+            rows = rows.filter(with_value(rows, key, values))
+        elif key != ZONE or not zone_of(where, sessions):
+            rows = rows.filter(with_attribute(sessions, key, values))
+    return rows
 
 
 def _counts_of(summary: pl.DataFrame) -> pl.DataFrame:

@@ -65,6 +65,19 @@ class Insight:
         }
 
 
+@dataclass(frozen=True)
+class Explanation:
+    """The rule that keeps a model from shipping, where and why it does, and what to do next."""
+
+    lines: Mapping[str, str] = field(default_factory=dict)  # those of Rule, Where, Why and Next that apply
+    rule: str | None = None  # its name
+    session: str | None = None  # the worst for that rule
+    outcome: str | None = None  # with `cause`: the errors that matter most, as in the table of objects
+    cause: str | None = None
+    # If the rule is on part of the objects: each model's slices of that part, with the rule's metric.
+    slices: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+
+
 @dataclass(frozen=True, kw_only=True)
 class RunResult:
     validation: Validation
@@ -75,6 +88,7 @@ class RunResult:
     evidence: Mapping[str, Any] = field(default_factory=dict)  # as `Coverage.to_json` gives it
     advisories: Mapping[str, Advisory] = field(default_factory=dict)  # by step
     insight: Insight = field(default_factory=Insight)
+    explanation: Explanation = field(default_factory=Explanation)
     audit: Mapping[str, Any] = field(default_factory=dict)  # release, settings, models and sessions
 
     @property
@@ -116,6 +130,7 @@ class RunResult:
             "warnings": list(self.warnings),
             "run": self.run,
             "gate": self.validation.gate_json(),
+            "explanation": asdict(self.explanation),
             "evidence": self.evidence,
             "sessions": {each.name: each.to_json() for each in self.sessions},
             "models": {name: model.to_json() for name, model in self.validation.models.items()},
@@ -147,5 +162,6 @@ class RunResult:
                 suspects.get("key"),
                 document.get("made_models", {}),
             ),
+            explanation=Explanation(**document.get("explanation", {})),
             audit=document["audit"],
         )

@@ -14,9 +14,12 @@ from edgefirst_assets.errors import BucketError, ConfigError, SessionChangedErro
 from edgefirst_assets.orchestration import sensor as sensor_module
 from edgefirst_assets.pipeline.planning import session_plan
 from edgefirst_assets.storage.tables import read_table
+from edgefirst_assets_tests.browser import browser_page  # noqa: F401
 from edgefirst_assets_tests.buckets.relay import CUT_SHORT, DENY, HANG_UP, SLOW_DOWN, Relay
 from edgefirst_assets_tests.buckets.server import BUCKET, WEED, Mirror, Server
 from edgefirst_assets_tests.conftest import unavailable
+from edgefirst_assets_tests.explorer.conftest import blocked_toy, exploring
+from edgefirst_assets_tests.explorer.test_in_a_browser import walk_to_a_frame
 from edgefirst_assets_tests.orchestration.driving import Sensor
 from edgefirst_assets_tests.pipeline.test_random_edits import Editor, current_contents
 from edgefirst_assets_tests.processes import free_port, running, wait_for
@@ -330,3 +333,15 @@ def test_credentials_are_in_no_output(toy, twin, planted):
     assert [
         path for path in twin.store.rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()
     ] == []
+
+
+def test_the_explorer_shows_a_frame_from_the_bucket(server, relay, tmp_path, browser_page):  # noqa: F811
+    twin = Twin(blocked_toy(tmp_path / "project"), server)
+    shutil.copy(twin.disk.folder / "blind.onnx", twin.folder)
+    twin.sync()
+    twin.run_steps()
+    with exploring(twin.config) as client:
+        browser_page.goto(str(client.base_url))
+        walk_to_a_frame(browser_page, 33)
+        assert browser_page.locator("#photo").get_attribute("href").startswith("data:image/jpeg")
+        browser_page.goto("about:blank")

@@ -1,10 +1,11 @@
 """From the Dagster UI to a frame, for each kind of model."""
 
+import itertools
 import socket
 
 import pytest
 
-from edgefirst_assets_tests.browser import browser_page  # noqa: F401
+from edgefirst_assets_tests.browser import browser_page, cut_numbers  # noqa: F401
 from edgefirst_assets_tests.explorer.conftest import exploring
 from edgefirst_assets_tests.photos import deal_photos, materialize, model_block
 from edgefirst_assets_tests.processes import free_port, serving, wait_for
@@ -121,11 +122,15 @@ def test_from_a_blocked_rule_to_a_frame(shared, tmp_path, page, data, file, sett
         model_block(shared, "m", file, settings)
         + f'[gate]\ncandidate = "m"\nrules = [{{ {rule}, min = 0.99 }}]'
     )
-    judged = materialize(tmp_path, config, exit_code=1)["gate"]
+    results = materialize(tmp_path, config, exit_code=1)
     with exploring(tmp_path / "edgefirst-assets.toml") as client:
         faults = watched(page, str(client.base_url))
         page.goto(str(client.base_url))
-        walk_to_a_frame(page, judged["rules"][0]["objects"])
+        walk_to_a_frame(page, results["gate"]["rules"][0]["objects"])
         assert page.locator(drawn).first.is_visible()
+        for path, width in itertools.product(["/", f"/history/{results['run']}/report.html"], [390, 1280]):
+            page.set_viewport_size({"width": width, "height": 800})
+            page.goto(f"{client.base_url}{path}")
+            assert (path, width, cut_numbers(page)) == (path, width, [])
         assert faults == []
         page.goto("about:blank")

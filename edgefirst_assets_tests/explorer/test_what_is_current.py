@@ -61,3 +61,12 @@ def test_every_page_of_a_failed_session_says_that_it_failed(rivals):
         ]:
             assert re.search(r"(This session|Session b) failed", client.get(address).text), address
         assert "no reason to doubt" not in client.get("/suspects?session=b").text
+
+
+@pytest.mark.usefixtures("no_report")
+def test_stale_results_name_the_session_and_what_changed(rivals):
+    rivals.run_steps()
+    rivals.write_labels("b", {"f000": {3: "dog"}})
+    rivals.add_session("d")
+    with exploring(rivals.config) as client:
+        assert re.search(r"stale: d is new, b \(.*labels changed", client.get("/state").json()["notice"])

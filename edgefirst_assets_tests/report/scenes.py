@@ -3,7 +3,7 @@
 import base64
 import io
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
@@ -16,6 +16,8 @@ from edgefirst_assets.metrics.pooling.pool import ScoredModel, ScoredSession
 from edgefirst_assets.metrics.scoring.session import score_session
 from edgefirst_assets.metrics.validation import validate
 from edgefirst_assets.report.contents import ReportContents, SessionEntry
+from edgefirst_assets.report.focus import Focus, focus_of
+from edgefirst_assets.report.sections.explaining import explain
 from edgefirst_assets.results.counts import with_lost_objects
 from edgefirst_assets.results.tables import ObjectTables
 from edgefirst_assets.schema.columns import ANNOTATIONS, FINDINGS, PREDICTIONS
@@ -77,8 +79,9 @@ class Scene:
         )
         audit = {"release": "1.0", "settings": {"classes": self.classes}}
         objects = ObjectTables.of(validation, models)
-        return ReportContents(
+        contents = ReportContents(
             validation=with_lost_objects(validation, objects),
+            focus=Focus(validation),
             evidence=validation.coverage.to_json(),
             sessions=entries,
             objects=objects,
@@ -87,6 +90,8 @@ class Scene:
             scores_group=lambda group: True,
             audit=audit,
         )
+        focus = focus_of(contents, objects)
+        return replace(contents, focus=focus, explanation=explain(contents, objects, focus))
 
     def _session(self, folder, name, scoring):
         folder.mkdir(parents=True)

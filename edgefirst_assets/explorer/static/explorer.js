@@ -7,13 +7,34 @@ const settings = new URLSearchParams(location.search);
 // Carry the frame view's settings over to the next frame. They are in the URL, so that it can be shared.
 function carried(address) {
   const url = new URL(address, location);
-  for (const key of ["threshold", "hide"]) if (settings.get(key)) url.searchParams.set(key, settings.get(key));
+  for (const key of ["threshold", "hide", "zoom"]) {
+    if (settings.get(key)) url.searchParams.set(key, settings.get(key));
+    else url.searchParams.delete(key);
+  }
   return url;
 }
 
 function remember(key, value) {
-  settings.set(key, value);
-  history.replaceState(null, "", `?${settings}`);
+  if (value) settings.set(key, value);
+  else settings.delete(key);
+  history.replaceState(null, "", `?${settings}${location.hash}`);
+}
+
+// Go to another frame, and stay at the same height on the page.
+function step(address) {
+  sessionStorage.scroll = scrollY;
+  location = carried(address);
+}
+
+// After Back, a browser shows what was last chosen. The page is that of the address, so the controls must be too.
+addEventListener("pageshow", () => all("form").forEach((form) => form.reset()));
+
+// A list's address names its run, so that a shared link can tell when that run has been replaced.
+if (location.pathname === "/objects" && document.body.dataset.run) {
+  const run = settings.get("run") ?? document.body.dataset.run;
+  remember("run", run);
+  one("#earlier").hidden = run === document.body.dataset.run;
+  one("#earlier a").href = `/compare?${new URLSearchParams({ before: run })}`;
 }
 
 for (const field of all("form [name]")) {
@@ -24,9 +45,13 @@ for (const field of all("form [name]")) {
       const isOutdated = { model: ["task", "change", ...ofTask], task: ofTask }[field.name]?.includes(key);
       if (value && !isOutdated) for (const each of value.split("\x1f")) query.append(key, each);
     }
-    location = carried(`${field.form.action}?${query}`);
+    const address = `${field.form.action}?${query}`;
+    if (one("#stage")) step(address);
+    else location = address;
   });
 }
+// A changed field has loaded its page already.
+for (const form of all("form")) form.addEventListener("submit", (event) => event.preventDefault());
 
 async function follow() {
   const notice = one("#notice");
@@ -51,8 +76,10 @@ setTimeout(follow, 1000);
 function frameView(stage) {
   const panes = all("#stage svg");
   const [width, height] = [stage.dataset.width, stage.dataset.height].map(Number);
-  const view = { x: 0, y: 0, share: 1 };
   const within = (value, low, high) => Math.min(Math.max(value, low), high);
+  const [x, y, share] = (settings.get("zoom") ?? "").split(",").map(Number);
+  const view = { x: x || 0, y: y || 0, share: within(share || 1, 1 / 64, 1) };
+  let keeping;
 
   function draw() {
     view.x = within(view.x, 0, width * (1 - view.share));
@@ -60,6 +87,12 @@ function frameView(stage) {
     for (const pane of panes) pane.setAttribute("viewBox", [view.x, view.y, width * view.share, height * view.share].join(" "));
     stage.style.setProperty("--scale", 1 / panes[0].getScreenCTM().a);
     stage.classList.toggle("zoomed", view.share < 1);
+    // Browsers limit how often the address may change, so it follows once the view rests.
+    const zoomed = view.share < 1 && [view.x, view.y, view.share].map((each) => Number(each.toFixed(4))).join();
+    if (zoomed) settings.set("zoom", zoomed);
+    else settings.delete("zoom");
+    clearTimeout(keeping);
+    keeping = setTimeout(() => remember("zoom", zoomed), 100);
   }
 
   function zoom(factor, about) {
@@ -97,16 +130,21 @@ function frameView(stage) {
   for (const button of all("[data-zoom]")) button.addEventListener("click", () => zoom(Number(button.dataset.zoom)));
 
   const slider = one("#threshold");
-  function applyThreshold() {
-    for (const shape of all("[data-score]")) shape.classList.toggle("below", Number(shape.dataset.score) < Number(slider.value));
-    one("#threshold-shown").value = slider.value;
+  const scored = all("[data-score]").map((shape) => [shape, shape.classList.contains("below")]);
+  function showThreshold(chosen) {
+    if (!slider) return;
+    for (const [shape, isBelow] of scored) shape.classList.toggle("below", chosen ? Number(shape.dataset.score) < Number(chosen) : isBelow);
+    slider.value = chosen || slider.defaultValue;
+    one("#threshold-shown").textContent = chosen ? slider.value : "as shipped";
   }
-  slider?.addEventListener("input", applyThreshold);
+  slider?.addEventListener("input", () => showThreshold(slider.value));
   slider?.addEventListener("change", () => remember("threshold", slider.value));
-  if (slider && settings.get("threshold")) {
-    slider.value = settings.get("threshold");
-    applyThreshold();
-  }
+  one("#as-shipped")?.addEventListener("click", () => {
+    showThreshold(null);
+    remember("threshold", null);
+  });
+  addEventListener("pageshow", () => showThreshold(settings.get("threshold")));
+  showThreshold(settings.get("threshold"));
 
   const toggles = all("[data-hides]");
   for (const toggle of toggles) {
@@ -119,7 +157,12 @@ function frameView(stage) {
     });
   }
 
-  for (const step of all("#previous, #next")) step.addEventListener("click", () => (step.href = carried(step.href)));
+  for (const link of all("#previous, #next")) {
+    link.addEventListener("click", () => {
+      sessionStorage.scroll = scrollY;
+      link.href = carried(link.href);
+    });
+  }
   const keys = {
     ArrowLeft: () => one("#previous")?.click(),
     ArrowRight: () => one("#next")?.click(),
@@ -129,7 +172,7 @@ function frameView(stage) {
     0: () => zoom(Infinity),
   };
   addEventListener("keydown", (event) => {
-    const isTaken = event.altKey || event.ctrlKey || event.metaKey || event.target.matches("select, [type=range]:focus-visible");
+    const isTaken = event.altKey || event.ctrlKey || event.metaKey || event.target.matches("select, [type=text]");
     if (!isTaken && keys[event.key]) {
       event.preventDefault();
       keys[event.key]();
@@ -137,6 +180,8 @@ function frameView(stage) {
   });
   addEventListener("resize", draw);
   draw();
+  if (sessionStorage.scroll) scrollTo(0, Number(sessionStorage.scroll));
+  delete sessionStorage.scroll;
 }
 
 if (one("#stage")) frameView(one("#stage"));

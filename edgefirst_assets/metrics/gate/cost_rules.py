@@ -124,7 +124,7 @@ def _judge_rise(gate: Gate, rule: Rule, ours: _Figure, theirs: _Figure, frames: 
         "fail": f"The rise is more than {limits.most:g}.{chance}",
         "inconclusive": f"That meets the limit, but the interval does not. {_MORE_FRAMES}",
     }
-    change = f"{ours}{ours.basis} against the baseline's {theirs}, a change of {rise:+,.3f}."
+    change = f"{ours}{ours.basis} against the baseline's {theirs}, a change of {rise:+z,.3f}."
     return Judgement(outcome, f"{change} {conclusion[outcome]}", comparison=comparison)
 
 

@@ -141,8 +141,8 @@ def judge_change(
     interval = interval_of(estimate) if estimate else None
     low, high = interval or (None, None)
     comparison = Comparison(ours.value, theirs.value, difference, low, high, folds.unit, folds.units)
-    change = f"{ours.value:.4f} against the baseline's {theirs.value:.4f}, a change of {difference:+.4f}"
-    measured = f"{change} {_basis(gate, interval, '{:+.4f}', objects, folds)}."
+    change = f"{ours.value:.4f} against the baseline's {theirs.value:.4f}, a change of {difference:+z.4f}"
+    measured = f"{change} {_basis(gate, interval, '{:+z.4f}', objects, folds)}."
     rises = all_metrics()[rule.metric].lower_is_better
     loss, tolerated = "rise" if rises else "drop", f"{rule.max_drop:g}"
     outcome = limits.outcome(difference, interval if gate.uses_intervals else (difference, difference))

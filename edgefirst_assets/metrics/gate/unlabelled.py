@@ -162,8 +162,8 @@ class UnlabelledCheck:
         return (
             f"In {counted(len(sessions), 'unlabelled session')} ({some_of(sessions, _SESSIONS_NAMED)}), "
             f"`{lacker}` lacks {rate:.0%} of the detections of `{finder}`, against {known.mean:.0%} in the "
-            f"labelled ones. Over all footage the change would be about {change[0]:+.4f}, and could be "
-            f"{change[1]:+.4f}. To settle it, label the frames that `edgefirst-assets pick --random "
+            f"labelled ones. Over all footage the change would be about {change[0]:+z.4f}, and could be "
+            f"{change[1]:+z.4f}. To settle it, label the frames that `edgefirst-assets pick --random "
             f"--count {count} {' '.join(options)} picked` writes, and run `import-labels`."
         )
 

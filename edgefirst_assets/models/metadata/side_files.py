@@ -29,9 +29,10 @@ def side_files(model: Path) -> list[Path]:
 def read_side_files(embedded: Mapping[str, bytes]) -> Metadata | None:
     config, processor = (_document(embedded.get(name)) for name in (_CONFIG, _PREPROCESSOR))
     if timm := config.get("pretrained_cfg"):
+        side = timm["input_size"][-1]
         settings = {
             "fit": "crop",
-            "crop_fraction": timm.get("crop_pct", 0.875),
+            "crop_fraction": side / int(side / timm.get("crop_pct", 0.875)),  # it rounds the larger size down
             "interpolation": f"{'cubic' if timm.get('interpolation') == 'bicubic' else 'linear'}_antialias",
             "normalize": {"mean": timm["mean"], "std": timm["std"]},
             "size": timm["input_size"][:0:-1],

@@ -118,6 +118,15 @@ class AnnotationsStep(Step):
         classes = Markdown(class_histogram(read_table(self.output.path)))
         return {"classes": classes, "findings": self.most_severe_findings()}
 
+    def serious_findings(self) -> list[dict[str, Any]]:
+        """Return the file, code and remedy of each warning and error."""
+        from edgefirst_assets.pipeline.steps.annotations_builder import read_findings
+
+        if not self.findings.stamp():
+            return []
+        rows = read_findings(self.findings.path)
+        return rows.filter(rows["severity"] != "info").select("file", "code", "remedy").to_dicts()
+
     def most_severe_findings(self) -> list[dict[str, Any]]:
         from edgefirst_assets.pipeline.steps.annotations_builder import read_findings
 

@@ -87,6 +87,7 @@ def record_of(
             each["state"],
             statuses[name].attributes,
             *map(each.get("hashes", {}).get, ("frames", "labels")),
+            *filter(None, [each.get("hashes", {}).get("corrections")]),
             *statuses[name].zones.shapes(),
         ]
         for name, each in audit["sessions"].items()

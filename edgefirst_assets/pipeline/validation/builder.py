@@ -49,10 +49,12 @@ from edgefirst_assets.pipeline.validation.leaks import Leaks, find_leaks
 from edgefirst_assets.pipeline.validation.origins import find_origins
 from edgefirst_assets.pipeline.validation.sample import drop_for_report
 from edgefirst_assets.report.contents import ReportContents, SessionEntry
+from edgefirst_assets.report.focus import Focus, focus_of
 from edgefirst_assets.report.formats.html import render_html
 from edgefirst_assets.report.formats.junit import render_junit
 from edgefirst_assets.report.formats.markdown import render_summary
 from edgefirst_assets.report.sections.charts import curves_markdown
+from edgefirst_assets.report.sections.explaining import explain
 from edgefirst_assets.report.sections.headline import headline_of, ranking_rows
 from edgefirst_assets.results.counts import with_lost_objects
 from edgefirst_assets.results.history import History
@@ -122,6 +124,7 @@ def build_validation(
         run=run.id,
         evidence=validation.coverage.to_json(),
         objects=objects,
+        focus=Focus(validation),
         suspects_path=suspects.step.output.path if suspects and suspects.stamp() else None,
         sessions=[_entry(project, status) for status in statuses.values()],
         findings=FINDINGS.to_frame(),
@@ -138,6 +141,8 @@ def build_validation(
         audit=audit,
         runs=[*earlier, run],
     )
+    focus = focus_of(contents, objects)
+    contents = replace(contents, focus=focus, explanation=explain(contents, objects, focus))
     files = {
         "summary.md": render_summary(contents),
         "junit.xml": render_junit(contents),
@@ -164,7 +169,7 @@ def _with_report(
     """Publish the HTML report. If that fails, the stored stamp lists no report, so the next run retries."""
     store, shorten = project.store, path_shortener(project.config_path, project.config)
     try:
-        loss = drop_for_report(project, statuses, contents.validation.gate)
+        loss = drop_for_report(project, statuses, contents.validation)
         page = render_html(replace(contents, findings=_findings(statuses, shorten), loss=loss))
         History(store).add(stamp.summary["run"], "report.html", _encoded(page))
         companions = stamp.summary["companions"] | _publish(store, {"report.html": page})
@@ -286,6 +291,8 @@ def _conclusion(result: RunResult) -> Conclusion:
         metrics={name: model.metrics for name, model in result.validation.models.items()},
         evidence=result.evidence_line,
         notes=result.insight.lines,
+        explanation=dict(result.explanation.lines),
+        is_waiting=any(each.state == State.ARRIVING for each in result.sessions),
         ranking=ranking_rows(result.validation),
         headline_metrics=[name for name, metric in all_metrics().items() if metric.prominence == "headline"],
     )

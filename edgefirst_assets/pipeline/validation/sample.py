@@ -17,7 +17,7 @@ from edgefirst_assets.insight.sample import (
     score_sample,
     spaced_frames,
 )
-from edgefirst_assets.metrics.results import GateResult
+from edgefirst_assets.metrics.results import Validation
 from edgefirst_assets.metrics.state.vocabulary import ClassSettings
 from edgefirst_assets.metrics.tasks.registry import all_metrics, all_tasks
 from edgefirst_assets.models.prediction import FramePrediction
@@ -30,6 +30,7 @@ from edgefirst_assets.pipeline.status import Statuses
 from edgefirst_assets.pipeline.step import Plan
 from edgefirst_assets.pipeline.steps.annotations import zones_of
 from edgefirst_assets.pipeline.steps.session_metrics_builder import scoring_settings
+from edgefirst_assets.report.focus import deciding_rule
 from edgefirst_assets.schema.columns import ANNOTATIONS as ANNOTATION_SCHEMA
 from edgefirst_assets.schema.columns import FRAME_KEY, frame_position, frames_of
 from edgefirst_assets.storage.store import Stamp
@@ -124,14 +125,16 @@ def drop_on(sample: Sample, *models: ModelSpec) -> AccuracyDrop:
     return explain_drop(candidate, baseline, len(sample.frames), sample.score)
 
 
-def drop_for_report(project: Project, statuses: Statuses, gate: GateResult | None) -> AccuracyDrop | None:
+def drop_for_report(project: Project, statuses: Statuses, validation: Validation) -> AccuracyDrop | None:
     """Explain the candidate's accuracy drop from stored predictions alone.
 
-    Return None unless an accuracy rule does not pass and the sample shows a drop or signs of one.
+    The explanation covers all objects. So return None unless the deciding rule does too, the baseline would
+    pass it, and the sample shows a drop or signs of one.
     """
-    if gate is None or gate.baseline is None:
+    gate, rule = validation.gate, deciding_rule(validation)
+    if gate is None or gate.baseline is None or rule is None or all_metrics()[rule.metric].is_cost:
         return None
-    if all(rule.outcome == "pass" or all_metrics()[rule.metric].is_cost for rule in gate.rules):
+    if rule.where or (rule.is_broken_by(rule.baseline_value) and not rule.is_about_a_drop):
         return None
     models = project.model(gate.candidate), project.model(gate.baseline)
     plans = [

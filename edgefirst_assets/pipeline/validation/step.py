@@ -24,6 +24,9 @@ from edgefirst_assets.results.history import History
 from edgefirst_assets.results.tuning import TuningLog
 from edgefirst_assets.storage.hashing import hash_value
 from edgefirst_assets.storage.store import Stamp
+from edgefirst_assets.text.wording import some_of
+
+_FROM_SESSIONS = ("sessions", "other steps")  # the inputs that change with any session
 
 
 class ValidationStep(ProjectStep):
@@ -87,6 +90,27 @@ class ValidationStep(ProjectStep):
         earlier = StoredFile(self.project.store, self.project.store.stash / self.output.path.name).stamp()
         changed = earlier and earlier.inputs != inputs and changed_inputs(inputs, earlier.inputs)
         return changed or "the last run has not finished, or failed"
+
+    def what_changed(self) -> str | None:
+        """Return why the verdict is stale, with the sessions that have changed, or None if it is current."""
+        inputs = self.inputs()
+        reason, stamp = self.why_stale(inputs), self.output.stamp()
+        if reason is None or stamp is None:
+            return reason
+        judged, statuses = stamp.summary["sessions"], self.plan.statuses
+        changed = {
+            name: each for name, each in statuses.items() if judged.get(name, each.digest) != each.digest
+        }
+        settings = [
+            key for key in inputs if inputs[key] != stamp.inputs.get(key) and key not in _FROM_SESSIONS
+        ]
+        changes = [
+            *([f"{', '.join(settings)} changed"] if settings else []),
+            *(f"{name} is gone" for name in judged if name not in statuses),
+            *(f"{name} is new" for name in statuses if name not in judged),
+            *(f"{name} ({each.reason.removesuffix('.')})" for name, each in changed.items() if each.reason),
+        ]
+        return some_of(changes or [f"{name} changed" for name in changed]) or reason
 
     def why_build(self, inputs: dict[str, str]) -> str | None:
         restore_results(self.project.store, inputs)

@@ -9,15 +9,16 @@ from edgefirst_assets.insight.session_table import session_table
 from edgefirst_assets.metrics.tasks.registry import all_tasks
 from edgefirst_assets.report import palette
 from edgefirst_assets.report.contents import ReportContents
+from edgefirst_assets.report.focus import rules_by_urgency
 from edgefirst_assets.report.formats.templating import render
 from edgefirst_assets.report.lineup import has_pair, line_up, metric_rows
 from edgefirst_assets.report.sections.breakdown import breakdowns, keypoint_breakdowns
 from edgefirst_assets.report.sections.charts import curve_images, trade_off_image
 from edgefirst_assets.report.sections.confusion import confusion_matrix
 from edgefirst_assets.report.sections.findings import finding_groups
-from edgefirst_assets.report.sections.frame_details import DETAILED_MODELS, focus_of, frame_details
+from edgefirst_assets.report.sections.frame_details import DETAILED_MODELS, frame_details
 from edgefirst_assets.report.sections.gauges import gauges_of
-from edgefirst_assets.report.sections.headline import headline_of, ranking_rows, rules_by_urgency
+from edgefirst_assets.report.sections.headline import headline_of, ranking_rows
 from edgefirst_assets.report.sections.runs import run_trend
 from edgefirst_assets.report.sections.timelines import worst_timelines
 from edgefirst_assets.results.counts import confusion_cells
@@ -26,8 +27,7 @@ from edgefirst_assets.storage.store import FORMAT_VERSION
 
 def render_html(contents: ReportContents) -> str:
     validation = contents.validation
-    models = line_up(validation)
-    focus = focus_of(contents)
+    models, focus = line_up(validation), contents.focus
     key_rows, other_rows = metric_rows(validation)
     return render(
         "report.html",

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from edgefirst_assets.metrics.results import RuleResult, Validation
 from edgefirst_assets.metrics.tasks.registry import all_metrics
+from edgefirst_assets.report.focus import rules_by_urgency
 from edgefirst_assets.report.formatting import (
     FORMAT_COMMENT,
     UNDEFINED,
@@ -14,7 +15,7 @@ from edgefirst_assets.report.formatting import (
     printable,
 )
 from edgefirst_assets.report.lineup import has_pair, line_up, metric_rows
-from edgefirst_assets.report.sections.headline import headline_of, ranking_rows, rules_by_urgency
+from edgefirst_assets.report.sections.headline import headline_of, ranking_rows
 from edgefirst_assets.results.run_result import RunResult
 from edgefirst_assets.text.wording import counted
 
@@ -50,9 +51,10 @@ def render_summary(result: RunResult) -> str:
     blocks = [
         f"## {_SIGNS[headline.outcome]} {headline.word}: {escape_markdown(headline.sentence)}",
         escape_markdown(headline.scope),
+        *(f"**{heading}:** {_with_code(line)}" for heading, line in headline.explanation.items()),
+        _bullets(headline.reasons),
         escape_markdown(headline.evidence),
         *map(escape_markdown, headline.notes),
-        _bullets(headline.reasons),
         _ranking_table(validation),
         _rules_table(validation),
         _models_table(validation),
@@ -66,6 +68,14 @@ def render_summary(result: RunResult) -> str:
         blocks += ["### Warnings", _bullets(headline.warnings)]
     blocks.append("Pictures, slices and data findings are in `report.html`, all metrics in `metrics.json`.")
     return "\n\n".join(filter(None, [*blocks, FORMAT_COMMENT])) + "\n"
+
+
+def _with_code(line: str) -> str:
+    """Escape a sentence, but keep its commands as code, so that they can be copied."""
+    parts = re.split(r"(`edgefirst-assets [^`]+`)", printable(line))
+    return " ".join(
+        filter(None, (each if at % 2 else escape_markdown(each) for at, each in enumerate(parts)))
+    )
 
 
 def _bullets(sentences: Sequence[str]) -> str:

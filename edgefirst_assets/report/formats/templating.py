@@ -35,6 +35,7 @@ def environment_of(*packages: str) -> jinja2.Environment:
         "meaning": lambda metric: all_metrics()[metric].meaning,
         "counted": counted,
         "prose": _prose,
+        "breakable": _breakable,
         "thousands": "{:,}".format,
         "percent": "{:.2%}".format,
     }
@@ -49,3 +50,8 @@ def _bounded(value: object) -> object:
 def _prose(sentence: str) -> Markup:
     """Escape a message, and render the keys and names between its backticks as code."""
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(printable(sentence)))))
+
+
+def _breakable(name: str) -> Markup:
+    """Escape a name, and let a line break between its words, which dots and underscores join."""
+    return Markup("<wbr>").join(re.split(r"(?<=[^\d][._/])(?=\w)", printable(name)))

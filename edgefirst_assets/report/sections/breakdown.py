@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from edgefirst_assets.captures.files.zones import ZONE
 from edgefirst_assets.metrics.results import SliceResult, Validation
 from edgefirst_assets.metrics.tasks.registry import all_metrics, main_metric
+from edgefirst_assets.report.focus import deciding_rule, rules_by_urgency
 from edgefirst_assets.report.lineup import MetricRow, ReportModel, has_pair, metric_row
-from edgefirst_assets.report.sections.headline import rules_by_urgency
 
 _MAX_METRICS = 3
 _MAX_KEYS = 10
@@ -80,8 +80,7 @@ def breakdowns(validation: Validation, models: Sequence[ReportModel]) -> list[Br
         own = [name for name in (*metrics, *gated) if model.result.metrics.get(name) is not None]
         if (metric := next(iter(own), main_metric(model.result.metrics))) and metric not in metrics:
             metrics.append(metric)
-    urgent = [rule for rule in rules_by_urgency(validation)[:1] if rule.outcome != "pass" and rule.comparison]
-    dropped = urgent[0].metric if urgent else None
+    dropped = rule.metric if (rule := deciding_rule(validation)) and rule.is_about_a_drop else None
     lost = validation.gate.lost_by_class if validation.gate else {}
     return [
         _breakdown(
@@ -124,7 +123,7 @@ def _breakdown(
             by_key[key].append(row)
 
     def goodness(row: SliceRow) -> tuple[float, ...]:
-        return row.metrics.gain * by_change, row.metrics.goodness
+        return row.metrics.rank(by_change=by_change)
 
     def harm(row: SliceRow) -> tuple[float, ...]:
         """Rank classes by the number of objects affected, since a rare class can have the worst value."""

@@ -6,15 +6,14 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from edgefirst_assets.insight.sample import FrameId, spaced_frames
-from edgefirst_assets.metrics.gate.rule_slices import objects_of, slice_name
 from edgefirst_assets.metrics.matching.records import MAX_DETECTIONS
-from edgefirst_assets.metrics.pooling.slices import Where
-from edgefirst_assets.metrics.results import FrameErrors, LostObject, RuleResult, Validation
+from edgefirst_assets.metrics.results import FrameErrors, LostObject
 from edgefirst_assets.metrics.statistics.tide import ErrorKind, error_kinds
 from edgefirst_assets.metrics.tasks.registry import all_tasks
 from edgefirst_assets.report.contents import ReportContents
 from edgefirst_assets.report.drawing.excerpt import Excerpt, ExcerptReader
 from edgefirst_assets.report.drawing.outcomes import DrawnObject, outcomes_on
+from edgefirst_assets.report.focus import Focus
 from edgefirst_assets.report.lineup import ReportModel
 from edgefirst_assets.report.sections.galleries import (
     Figure,
@@ -31,8 +30,6 @@ from edgefirst_assets.report.sections.galleries import (
     suspect_figure,
     worst_figure,
 )
-from edgefirst_assets.report.sections.headline import rules_by_urgency
-from edgefirst_assets.results.counts import with_lost_objects
 from edgefirst_assets.schema.classes import class_key
 from edgefirst_assets.schema.columns import FRAME_KEY, Kind
 
@@ -81,31 +78,6 @@ def sampled_errors(excerpt: Excerpt, sample: list[FrameId]) -> SampledErrors | N
         classes=excerpt.model.classes,
     )
     return SampledErrors(len(frames), frames["session"].n_unique(), kinds) if kinds else None
-
-
-@dataclass(frozen=True)
-class Focus:
-    validation: Validation  # restricted to the rule's objects
-    rule: RuleResult | None = None  # None if nothing is restricted
-
-    @property
-    def where(self) -> Where:
-        return objects_of(self.rule.metric, self.rule.where) if self.rule else {}
-
-    @property
-    def slice(self) -> str:
-        return slice_name(self.where)
-
-
-def focus_of(contents: ReportContents) -> Focus:
-    """Restrict the report to the first rule that failed or, without one, the first inconclusive rule."""
-    validation = contents.validation
-    rule = next((each for each in rules_by_urgency(validation) if each.outcome != "pass"), None)
-    narrow = validation.narrowed_to(rule) if rule and validation.narrowed_to else validation
-    if rule is None or narrow.models is validation.models:
-        return Focus(validation)
-    where = {key: values for key, values in objects_of(rule.metric, rule.where).items() if key != "keypoint"}
-    return Focus(with_lost_objects(narrow, contents.objects, where, contents.sessions), rule)
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,10 @@
 """What every format says first: the headline, and the ranking of several candidates."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-from edgefirst_assets.metrics.results import RECORDED_ONLY, WORST_FIRST, ModelResult, RuleResult, Validation
+from edgefirst_assets.metrics.results import RECORDED_ONLY, ModelResult, Validation
 from edgefirst_assets.report.formatting import UNDEFINED, metric_change, metric_value
 from edgefirst_assets.results.run_result import RunResult
 from edgefirst_assets.text.wording import counted
@@ -69,6 +70,7 @@ class Headline:
     reasons: list[str]
     warnings: list[str]
     notes: list[str]  # the advisory lines
+    explanation: Mapping[str, str]
 
 
 def headline_of(result: RunResult) -> Headline:
@@ -83,6 +85,7 @@ def headline_of(result: RunResult) -> Headline:
         reasons,
         result.all_warnings,
         result.insight.lines,
+        result.explanation.lines,
     )
 
 
@@ -109,11 +112,6 @@ def _opening(result: RunResult) -> tuple[str, str, str]:
     return "No models", "none", "There is no model to measure yet"
 
 
-def rules_by_urgency(validation: Validation) -> list[RuleResult]:
-    rules = validation.gate.rules if validation.gate else []
-    return sorted(rules, key=lambda rule: WORST_FIRST.index(rule.outcome))
-
-
 def _scope(result: RunResult) -> str:
     gate, models = result.validation.gate, result.validation.models.values()
     scored = max((model.frames for model in models), default=0)
@@ -125,4 +123,7 @@ def _scope(result: RunResult) -> str:
         parts.insert(0, f"Compared with {gate.baseline}")
     if name := result.audit.get("settings", {}).get("set"):
         parts.append(f"the frozen set {name}")
+    if gate and (judged := result.validation.models.get(gate.candidate)) and "box" in judged.tasks:
+        own = f", and {len(judged.class_thresholds):,} by class" * bool(judged.class_thresholds)
+        parts.append(f"threshold {judged.threshold:g}{own}")
     return " · ".join(parts)

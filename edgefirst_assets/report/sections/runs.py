@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 from edgefirst_assets.metrics.results import Validation
 from edgefirst_assets.metrics.tasks.registry import main_metric
+from edgefirst_assets.report.focus import rules_by_urgency
 from edgefirst_assets.report.lineup import ReportModel
-from edgefirst_assets.report.sections.headline import rules_by_urgency
+from edgefirst_assets.results.comparing import changed_settings, shown
 from edgefirst_assets.results.history import Run
+from edgefirst_assets.text.wording import some_of
 
 _MAX_RUNS = 30
 _MIN_SPAN = 0.02  # so that noise does not fill the chart
@@ -67,15 +69,11 @@ def _changes(before: Run, run: Run) -> list[str]:
         shared = sorted(before.models[name].sessions.keys() & run.models[name].sessions.keys())
         return [each.models[name].sessions[session].predictions_key for session in shared]
 
-    def thresholds(each: Run) -> object:
-        return [
-            (each.models[name].threshold, each.models[name].class_thresholds)
-            for name in run.models
-            if name in before.models
-        ]
-
     changes = [name for name in run.models if results(before, name) != results(run, name)]
     changes += ["data"] * (before.data_hash != run.data_hash)
-    return changes + ["settings"] * (
-        before.settings_hash != run.settings_hash or thresholds(before) != thresholds(run)
-    )
+    settings = [
+        f"{each.name} from {shown(each.before)} to {shown(each.after)}"
+        for each in changed_settings(before, run)
+        if not each.name.endswith(".hash")  # the model is named already
+    ]
+    return changes + ([some_of(settings)] if settings else [])
