@@ -17,6 +17,7 @@ from benchmarks.label_mistakes import suspects
 from benchmarks.limits import crowds, refusals
 from benchmarks.measuring import SHARED
 from benchmarks.quantizing import MODELS, quantizing
+from benchmarks.stepping import stepping
 from benchmarks.tiling import tiling
 from benchmarks.tiny_sessions import new_instance, restored, tiny
 from benchmarks.unlabelled import drift, picking
@@ -48,6 +49,7 @@ PARTS = {
             diagnosis,
             crowds,
             refusals,
+            stepping,
         )
     },
 }

@@ -1,8 +1,10 @@
 """The explorer's pages on a large archive."""
 
+import contextlib
 import subprocess
 import time
 import urllib.request
+from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
@@ -20,41 +22,46 @@ QUERIES = (
 )
 
 
-def exploring(project: Path) -> None:
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-
-    def seconds(path: str) -> float:
-        started = time.perf_counter()
-        with direct.open(f"{address}{path}") as answer:
-            while answer.read(1 << 20):
-                pass
-        print(f"  {path}: {(taken := time.perf_counter() - started):.2f} s", flush=True)
-        return taken
-
-    with psutil.Popen(
-        [COMMAND, "explore", "--port", "0"], cwd=project, stdout=subprocess.PIPE, text=True
-    ) as server:
+@contextlib.contextmanager
+def explorer_of(project: Path) -> Iterator[tuple[psutil.Popen, str]]:
+    """Yield a new explorer's process and its address."""
+    command = [COMMAND, "explore", "--port", "0"]
+    with psutil.Popen(command, cwd=project, stdout=subprocess.PIPE, text=True) as server:
         try:
-            address = server.stdout.readline().split()[4].removesuffix(".")
-            seconds("/")  # includes starting, and reading the objects
-            time.sleep(_READING_SECONDS)
-            seconds("/state")
-            judge(
-                "the slowest filtered page, in seconds",
-                max(seconds(f"/objects?{each}") for each in QUERIES),
-                at_most=1,
-            )
-            for path in (
-                "/objects.csv",
-                "/frame?session=s0042&name=000500",
-                "/",
-            ):
-                seconds(path)
-            peak = next(
-                line
-                for line in Path(f"/proc/{server.pid}/status").read_text().splitlines()
-                if "VmHWM" in line
-            )
-            judge("the server's peak resident memory in MB", int(peak.split()[1]) * 1024 / 1e6, at_most=1000)
+            yield server, server.stdout.readline().split()[4].removesuffix(".")
         finally:
             server.terminate()
+
+
+def seconds_for(url: str) -> float:
+    direct, started = urllib.request.build_opener(urllib.request.ProxyHandler({})), time.perf_counter()
+    with direct.open(url) as answer:
+        while answer.read(1 << 20):
+            pass
+    return time.perf_counter() - started
+
+
+def exploring(project: Path) -> None:
+    def seconds(path: str) -> float:
+        print(f"  {path}: {(taken := seconds_for(address + path)):.2f} s", flush=True)
+        return taken
+
+    with explorer_of(project) as (server, address):
+        seconds("/")  # includes starting, and reading the objects
+        time.sleep(_READING_SECONDS)
+        seconds("/state")
+        judge(
+            "the slowest filtered page, in seconds",
+            max(seconds(f"/objects?{each}") for each in QUERIES),
+            at_most=1,
+        )
+        for path in (
+            "/objects.csv",
+            "/frame?session=s0042&name=000500",
+            "/",
+        ):
+            seconds(path)
+        peak = next(
+            line for line in Path(f"/proc/{server.pid}/status").read_text().splitlines() if "VmHWM" in line
+        )
+        judge("the server's peak resident memory in MB", int(peak.split()[1]) * 1024 / 1e6, at_most=1000)

@@ -36,7 +36,8 @@ _CUT_NUMBERS = """() => {
       const [rect, ...more] = range.getClientRects();
       const room = (parent.closest("td, th") ?? document.body).getBoundingClientRect();
       const seen = (parent.closest(".scroll, .tile") ?? document.body).getBoundingClientRect();
-      if (rect?.width && (more.length || rect.right > Math.min(room.right, seen.right) + 1 || rect.left < room.left - 1)) {
+      const isCut = rect?.right > Math.min(room.right, seen.right) + 1 || rect?.left < room.left - 1;
+      if (rect?.width && (more.length || isCut)) {
         faults.push(`${found[0]} in ${parent.closest("[id]")?.id}`);
       }
     }

@@ -18,7 +18,7 @@ from edgefirst_assets.metrics.gate.rule_checks import check_gate
 from edgefirst_assets_tests.toy import STOCK_COMMAND
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
@@ -33,7 +33,7 @@ def commands():
         for page in PAGES
         for span in re.findall(r"`((?:edgefirst-assets|make) [^`\n]+)`", page.read_text())
     ]
-    workflow = yaml.safe_load(blocks(ROOT / "docs/automation.md", "yaml")[0])
+    workflow = yaml.safe_load(blocks(ROOT / "docs/guides/automation.md", "yaml")[0])
     lines += [step["run"] for step in workflow["jobs"]["validate"]["steps"] if "run" in step]
     return [words for line in lines if (words := shlex.split(line.rstrip("\\"), comments=True))]
 
@@ -76,7 +76,7 @@ def test_make_targets_exist_and_the_stock_command_is_the_tested_one():
 
 
 def test_the_config_page_names_every_key():
-    page = (ROOT / "docs/config.md").read_text()
+    page = (ROOT / "docs/reference/config.md").read_text()
     keys = {
         field.alias or key
         for table in (Config, GeometryConfig, ModelConfig, Gate, Rule)
@@ -89,7 +89,7 @@ def test_the_example_of_a_teams_own_project_runs(toy, monkeypatch, no_report):
     toy.add_session("a")
     toy.run_steps()
     monkeypatch.chdir(toy.folder)
-    Path("own.py").write_text(blocks(ROOT / "docs/automation.md", "python")[0])
+    Path("own.py").write_text(blocks(ROOT / "docs/guides/automation.md", "python")[0])
     job = runpy.run_path("own.py")["defs"].resolve_implicit_global_asset_job_def()
     instance = dg.DagsterInstance.ephemeral()
     instance.add_dynamic_partitions("sessions", ["a"])

@@ -50,7 +50,8 @@ class Worker:
     def __init__(self, *, idle_seconds: float | None = None) -> None:
         # Celery workers are daemons, which may not have children in case of orphans. Ours exit with us.
         multiprocessing.current_process().daemon = False
-        # Skipping the garbage collection at exit saves a tenth of a small run (docs/performance.md).
+        # Skipping the garbage collection at exit saves a tenth of a small run
+        # (docs/reference/performance.md).
         atexit.unregister(gc.freeze)
         atexit.register(gc.freeze)
         # loky restarts a worker whose memory has grown, as it does on loading a model. No work is lost.

@@ -45,7 +45,10 @@ def overview(catalog: Catalog, pairs: list[tuple[str, str]], *, is_stale: bool) 
     models = [view.model, *filter(None, [view.baseline])]
     results = [catalog.models[name] for name in models]
     key = [name for name, metric in all_tasks()[view.task].metrics.items() if metric.prominence != "other"]
-    metric = next((rule.metric for rule in rules if rule.metric in all_tasks()[view.task].metrics), key[0])
+    # A secondary task has no page of its own, so the main task's page follows its rules.
+    tasks = [each for name, each in all_tasks().items() if name == view.task or each.is_secondary]
+    shown = {name for each in tasks for name in each.metrics if name in results[0].metrics}
+    metric = next((rule.metric for rule in rules if rule.metric in shown), key[0])
     paired = len(models) > 1 and _sessions_of(results[0]) == _sessions_of(results[1])
     explanation = catalog.result.explanation
     followed = next((each for each in rules if (each.name, each.metric) == (explanation.rule, metric)), None)

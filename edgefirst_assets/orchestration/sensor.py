@@ -74,9 +74,7 @@ def capture_sensor(loaded: Project, names: Names, jobs: Sequence[Any]) -> dg.Sen
         "their work is still due; stop the sensor to prevent that.",
         jobs=jobs,
         default_status=dg.DefaultSensorStatus.RUNNING,
-        minimum_interval_seconds=max(
-            1, min(_LONGEST_INTERVAL_SECONDS, int(loaded.config.settle_seconds / 2))
-        ),
+        minimum_interval_seconds=_interval_of(loaded),
     )
     def sensor(context: dg.SensorEvaluationContext) -> list[dg.RunRequest] | dg.SkipReason:
         try:
@@ -104,6 +102,7 @@ def failure_sensor(project: Project, names: Names, job: Any) -> dg.SensorDefinit
         name=names.of("failure_notice_sensor"),
         description="Sends a notice when a run of the sensor or the schedule ends without a verdict.",
         monitored_jobs=[job],
+        minimum_interval_seconds=_interval_of(project),
         default_status=dg.DefaultSensorStatus.RUNNING,
     )
     def sensor(context: dg.RunFailureSensorContext) -> None:
@@ -129,6 +128,10 @@ def catch_up_schedule(cron: str, names: Names) -> dg.ScheduleDefinition:
         default_status=dg.DefaultScheduleStatus.RUNNING,
         tags={AUTOMATED_TAG: "schedule"},
     )
+
+
+def _interval_of(project: Project) -> int:
+    return max(1, min(_LONGEST_INTERVAL_SECONDS, int(project.config.settle_seconds / 2)))
 
 
 def _decide(

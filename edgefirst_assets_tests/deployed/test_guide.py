@@ -8,7 +8,7 @@ from edgefirst_assets_tests.deployed.walks import add_video
 from edgefirst_assets_tests.test_docs import ROOT, blocks
 from edgefirst_assets_tests.toy import STOCK_COMMAND, run_command
 
-GUIDE = ROOT / "docs/fixed-camera.md"
+GUIDE = ROOT / "docs/guides/fixed-camera.md"
 
 
 @pytest.mark.slow

@@ -40,7 +40,7 @@ def check_back_and_reload(page):  # noqa: F811
         field = page.locator("select").nth(at)
         others = field.locator("option:not(:checked)")
         if others.count():
-            with page.expect_navigation():
+            with page.expect_event("load"):
                 field.select_option(others.last.get_attribute("value"))
             chosen = page.evaluate(FIELDS)
             page.reload()
@@ -67,7 +67,7 @@ def test_stepping_keeps_the_threshold_the_zoom_the_scroll_and_the_order(page, ad
     page.keyboard.press("+")
     page.evaluate("scrollTo(0, 120)")
     view = page.locator("#stage svg").get_attribute("viewBox")
-    with page.expect_navigation():
+    with page.expect_event("load"):
         page.keyboard.press("ArrowRight")
     assert "name=f001" in page.url and "order=errors" in page.url and page.evaluate("scrollY") == 120
     for go in (page.reload, page.go_back):
@@ -76,10 +76,10 @@ def test_stepping_keeps_the_threshold_the_zoom_the_scroll_and_the_order(page, ad
         assert page.locator("#stage svg").get_attribute("viewBox") == view
     page.get_by_role("button", name="As shipped").click()
     assert shown.count() == 5 and "threshold" not in page.url
-    with page.expect_navigation():
+    with page.expect_event("load"):
         page.get_by_label("Position").fill("11")
     assert page.locator("h1").inner_text() == "f010"
-    with page.expect_navigation():
+    with page.expect_event("load"):
         page.get_by_label("Go to frame").fill("007")
         page.keyboard.press("Enter")
     assert (page.locator("h1").inner_text(), faults) == ("f007", [])
@@ -127,7 +127,7 @@ def test_behind_a_proxy(page, blocked, tmp_path):  # noqa: F811
             faults = watched(page, outer)
             page.goto(f"{outer}/runs/{blocked.results()['run']}")
             walk_to_a_frame(page, 33)
-            with page.expect_navigation():
+            with page.expect_event("load"):
                 page.get_by_label("Position").fill("5")
             assert (page.url.startswith(outer), page.locator("h1").inner_text(), faults) == (True, "f004", [])
             page.goto("about:blank")

@@ -114,7 +114,7 @@ def test_from_the_dagster_ui_to_a_detectors_frame(blocked, page, tmp_path):
 )
 def test_from_a_blocked_rule_to_a_frame(shared, tmp_path, page, data, file, settings, rule, drawn):
     if data is None:
-        deal_photos(shared, tmp_path, 1)
+        deal_photos(shared, tmp_path, 2)
     else:
         (tmp_path / "sessions").mkdir()
         (tmp_path / "sessions" / data).symlink_to(shared / "data" / data)
@@ -126,6 +126,8 @@ def test_from_a_blocked_rule_to_a_frame(shared, tmp_path, page, data, file, sett
     with exploring(tmp_path / "edgefirst-assets.toml") as client:
         faults = watched(page, str(client.base_url))
         page.goto(str(client.base_url))
+        assert "The main cause is" in page.locator("#explanation").inner_text()
+        assert data or "The worst session is s" in page.locator("#explanation").inner_text()
         walk_to_a_frame(page, results["gate"]["rules"][0]["objects"])
         assert page.locator(drawn).first.is_visible()
         for path, width in itertools.product(["/", f"/history/{results['run']}/report.html"], [390, 1280]):

@@ -94,7 +94,10 @@ def test_a_quantised_model_is_converted_in_the_same_run(workshop):
 
 @pytest.mark.interop
 def test_the_manuals_example_with_onnx2tf(tmp_path):
-    python, page = Path(__file__).parents[2] / ".venv-onnx2tf/bin/python", ROOT / "docs/quantization.md"
+    python, page = (
+        Path(__file__).parents[2] / ".venv-onnx2tf/bin/python",
+        ROOT / "docs/guides/quantization.md",
+    )
     if not python.exists():
         unavailable("onnx2tf is not installed. Run scripts/install_interop.sh")
     config = create_demo(tmp_path)

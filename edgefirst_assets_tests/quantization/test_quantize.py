@@ -216,7 +216,7 @@ def test_a_kill_during_the_search_keeps_the_model_and_the_same_inputs_give_the_s
 
 @pytest.mark.slow
 def test_the_tutorial_on_yolox(shared, tmp_path):
-    tutorial = ROOT / "docs/tutorial.md"
+    tutorial = ROOT / "docs/guides/tutorial.md"
     deal_photos(shared, tmp_path, 8)
     shutil.copytree(shared / "data/voc_100/images", tmp_path / "sessions/footage")
     (tmp_path / "models").mkdir()

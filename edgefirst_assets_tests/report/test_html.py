@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 from edgefirst_assets.metrics.results import ConfusionCell, Validation
+from edgefirst_assets.report.focus import Focus
 from edgefirst_assets.report.formats.html import render_html
 from edgefirst_assets.report.formats.markdown import render_summary
 from edgefirst_assets.report.lineup import line_up
@@ -89,6 +90,7 @@ def test_a_huge_archive_is_capped_and_says_so(awkward, monkeypatch):
         incomplete=names,
         warnings=names,
     )
+    huge = replace(huge, focus=Focus(huge.validation))
     html, summary = render_html(huge), render_summary(huge)
     assert len(html.encode()) < 3_000_000
     for cap in (

@@ -17,7 +17,7 @@ function carried(address) {
 function remember(key, value) {
   if (value) settings.set(key, value);
   else settings.delete(key);
-  history.replaceState(null, "", `?${settings}${location.hash}`);
+  if (location.search !== `?${settings}`) history.replaceState(null, "", `?${settings}${location.hash}`);
 }
 
 // Go to another frame, and stay at the same height on the page.

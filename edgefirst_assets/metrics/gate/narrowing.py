@@ -23,8 +23,8 @@ def narrowed(
     if gate is None or gate.candidate not in validation.models or not validation.models[gate.candidate].tasks:
         return validation
     main = all_tasks()[validation.models[gate.candidate].tasks[0]]
-    task = main if task.is_secondary else task
-    pictured = main if isinstance(task, SumTask) else task  # sums have no pictures of their own
+    # Sums and secondary tasks have no pictures of their own.
+    pictured = main if isinstance(task, SumTask) or task.is_secondary else task
     if pictured is main and not where:
         return validation
     results = {}

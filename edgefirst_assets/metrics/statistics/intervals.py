@@ -14,7 +14,7 @@ from edgefirst_assets.metrics.matching.records import Array
 from edgefirst_assets.metrics.statistics.units import MAX_FOLDS
 
 # The nominal error at each end of an interval. Sessions are not normally distributed, so both are calibrated
-# to keep the true error of the whole procedure within 2.5%. docs/intervals.md has the measurements.
+# to keep the true error of the whole procedure within 2.5%. docs/reference/intervals.md has the measurements.
 _ONE_LOOK_TAIL = 0.0175
 _SEQUENTIAL_TAIL = 0.0012
 # Bonferroni's correction would use the power 1. That is too weak: the true error falls slower than the tail.
