@@ -20,16 +20,18 @@ from edgefirst_assets_tests.toy import MODEL
 RECIPE_KEYS = "size fit window crop_fraction interpolation fill reduced_decode"
 CONFIG_KEYS = {
     Config: "sessions store classes groups aliases columns frame_stride max_excluded settle_seconds "
-    "ready_marker schedule workers caches models gate name set keypoints explorer_url cache_limit session",
+    "ready_marker schedule workers caches models gate name set keypoints explorer_url cache_limit session "
+    "corrections",
     GeometryConfig: RECIPE_KEYS,
     ModelConfig: f"{RECIPE_KEYS} path predictions labels label_offset decoder channels normalize nms nms_iou "
     "score_floor max_detections multi_label threshold providers delegate text_format first_frame first_class "
-    "keypoint_shape sparse timeout_seconds runner threads",
+    "keypoint_shape sparse timeout_seconds runner threads source from_ options tiles tracker quantize "
+    "convert head inputs trial_frames delegate_options load_timeout_seconds",
     KeypointsConfig: "names sigmas skeleton",
-    Gate: "candidate baseline independent_frames rules sequential require_labels",
+    Gate: "candidate baseline independent_frames rules sequential require_labels scope unit",
     Rule: "metric min max max_drop where with_interval min_objects",
     ReaderSettings: "format label_files names_file columns group unlabelled_images ignore_index frame_stride "
-    "camera_topic pixel_range class_level ignore_files ignore_fields",
+    "camera_topic pixel_range class_level ignore_files ignore_fields raw_frames",
 }
 COMMANDS = {
     "init": "",
@@ -41,25 +43,32 @@ COMMANDS = {
     "inspect": "--find-settings --labels --json",
     "diagnose": "--json",
     "prune": "--yes -y --dry-run --keep-history --json",
-    "errors": "--model --label --outcome --cause --session --task --run --csv --json",
+    "errors": "--model --label --outcome --cause --session --task --run --zone --csv --json",
     "history": "--json",
     "thresholds": "--model --min-precision --min-recall --json",
     "profiles": "--model --csv --json",
-    "suspects": "--kind --session --csv --json",
-    "pick": "--count --random --seed --session --model",
+    "suspects": "--kind --session --csv --json --all --accept --dismiss --send",
+    "pick": "--count --random --seed --session --model --prelabels",
+    "import-labels": "--format --background",
+    "compare": "--json",
+    "recalibrate": "",
     "freeze": "--session --force",
     "val": "--labels --setting --out --json",
-    "export dataset": "--session",
+    "export dataset": "--session --format",
+    "export model": "",
+    "export release": "--model",
     "export calibration": "--model --count --images --session",
     "export validator-cache": "--model --validator --session",
 }
 NAMES = (
     "open_cache Cache Sample NO_CLASS Transform TensorSettings MeanStd collate collate_torch Chain Step "
     "SampleTransform CropResize Keep Normalize Rename ToDevice ToNumpy EdgeFirstError build_definitions "
-    "open_results history evaluate Results"
+    "open_results history evaluate Results run Evaluator __version__ BoardError BucketError ConfigError "
+    "DiskError MissingExtraError ModelError NewerFormatError PluginError SessionChangedError SessionError "
+    "StoreError UnknownMetricError"
 )
 ARGUMENTS = {
-    "open_cache": "path sessions groups classes label_offset add_unlisted verify stored_as",
+    "open_cache": "path sessions groups classes label_offset add_unlisted verify stored_as unlabelled",
     "build_definitions": "config_path",
     "open_results": "project run",
     "history": "project",
@@ -72,7 +81,7 @@ RESULTS_METHODS = {
     "tracks": "model label session",
     "thresholds": "model min_precision min_recall",
     "profiles": "model",
-    "suspects": "kind session",
+    "suspects": "kind session all",
     "sessions": "model",
 }
 COCO = "ap ap50 ap75 ap_small ap_medium ap_large ar1 ar10 ar100 ar_small ar_medium ar_large"
@@ -90,6 +99,7 @@ METRIC_NAMES = {
     "flicker": "rate",
     "latency": "p50 p95 p99",
     "model": "megabytes",
+    "count": "mae bias crossing_error",
 }
 OBJECT_COLUMNS = (
     "session name frame label outcome cause predicted_label score iou box size count index group degradation"
@@ -194,9 +204,10 @@ def test_the_columns_and_keys_of_a_new_result(toy, no_report):
     ("kind", "names"),
     [
         ("formats", "caffe coco csv cvat darknet dota edgefirst folders label_studio labelme masks mot voc"),
+        ("formats", "bdd100k cityscapes edge_impulse hugging_face kitti"),
         ("decoders", "classifier detr efficient_nms end2end end2end_obb end2end_pose rfdetr rtdetr semantic"),
-        ("decoders", "ssd yolo yolo_obb yolo_pose yolov5 yolox"),
-        ("tasks", "box class keypoint mask obb pickup pose semantic track"),
+        ("decoders", "anchors ssd table yolo yolo_obb yolo_pose yolov5 yolox"),
+        ("tasks", "box class crossing keypoint mask obb pickup pose semantic track"),
     ],
 )
 def test_names_that_settings_take(kind, names):

@@ -5,7 +5,6 @@ from typing import Any
 
 import dagster as dg
 
-from edgefirst_assets.captures.findings import Code
 from edgefirst_assets.errors import StoreError
 from edgefirst_assets.orchestration.metadata import NOTICE_FAULT, conclusion_of, session_link, table
 from edgefirst_assets.orchestration.names import PARENT_TAG, PARTITION_TAG, PROJECT_RESOURCE, Names
@@ -108,7 +107,7 @@ def _faults(step: AnnotationsStep) -> dict[str, str]:
     if not failure and (stamp is None or not stamp.summary["findings"].keys() & {"error", "warning"}):
         return {}
     findings = step.serious_findings()
-    images = [each for each in findings if each["code"] == Code.BAD_IMAGE.name.lower()]
+    images = [each for each in findings if each["code"] == "bad_image"]
     faults = {}
     if failure:
         faults["usable_frames"] = failure.message.removesuffix(".")

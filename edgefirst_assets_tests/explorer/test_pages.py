@@ -5,6 +5,7 @@ import json
 import re
 import shutil
 import zipfile
+from collections import Counter
 
 import polars as pl
 import pytest
@@ -136,14 +137,17 @@ def test_findings_archives_and_awkward_names(toy, no_report):
                 archive.write(path, path.name)
         shutil.rmtree(toy.sessions / "packed")
         toy.run_steps()
-        seen, due = {}, ["/"]
-        while due and len(seen) < 60:
+        seen, due, visits = {}, ["/"], Counter()
+        while due:
             address = due.pop(0)
+            kind = address.partition("?")[0], "zipped" in address
+            visits[kind] += 1
+            if visits[kind] > 6:
+                continue
             seen[address] = page = client.get(address)
             is_data = page.headers["content-type"].startswith(("application/json", "text/csv"))
             assert page.status_code == 200 and (is_data or "<img src=x" not in page.text), address
-            new = {href.partition("#")[0] for _, href in links(page.text)} - {*seen, *due}
-            due = sorted([*due, *new], key=lambda href: (href.startswith("/objects"), href))
+            due += sorted({href.partition("#")[0] for _, href in links(page.text)} - {*seen, *due})
     pages = [page.text for page in seen.values()]
     assert any(all(f"f{index:03}.png" in page for index in range(16)) for page in pages)
     assert "data:image/jpeg" in next(

@@ -137,7 +137,7 @@ def test_a_new_session_without_labels_ships(rivals, files):
 @pytest.mark.parametrize(
     ("name", "content"),
     [
-        ("bounding_boxes.labels", '{"version": 1, "boundingBoxes": {"f0.png": [{"x": 1}]}}'),
+        ("objects.marks", '{"version": 1, "marks": {"f0.png": [{"x": 1}]}}'),
         ("f0.json", '{"things": [[1, 2, 3, 4]]}'),
         ("metadata.jsonl", '{"file_name": "f0.png"}'),
         ("camera_1.json", "{}"),

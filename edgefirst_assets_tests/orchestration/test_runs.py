@@ -63,7 +63,7 @@ def test_a_sessions_run_reports_its_work_its_findings_and_its_metrics(toy, insta
     (toy.sessions / "a/f001.png").write_bytes(b"")
     instance.add_dynamic_partitions("sessions", ["a"])
     result = execute(toy, instance, "process_session", partition_key="a")
-    assert (result.success, checks(result)) == (True, {"usable_frames": False, "clean_labels": False})
+    assert (result.success, checks(result)) == (True, {"usable_frames": False, "clean_labels": True})
     annotations = metadata(result, "annotations")
     assert (annotations["dagster/row_count"], "cat" in annotations["classes"]) == (4, True)
     assert "f001.png" in [record.data["file"] for record in annotations["findings"].records]

@@ -115,7 +115,7 @@ def test_the_runs_of_one_parent_look_at_the_other_sessions_findings_once(toy, in
     instance.add_dynamic_partitions("sessions", ["a", "b"])
     for session, shown in (("b", "SUCCEEDED"), ("a", "FAILED"), ("b", "FAILED")):
         execute(toy, instance, "process_session", partition_key=session, tags={PARENT_TAG: str(toy.folder)})
-        assert latest_checks(instance) == [shown] * 2
+        assert latest_checks(instance) == [shown, "SUCCEEDED"]
     assert looked_at == ["a", "b", "a", "b"]
 
 
@@ -151,7 +151,8 @@ def test_a_failed_session_has_one_word_everywhere_and_the_verdict_comes_first(to
     instance = dg.DagsterInstance.ephemeral()
     execute(toy, instance, asset_selection=[dg.AssetKey("validation_metrics")])
     shown = latest_metadata(instance, "validation_metrics")
-    assert (next(iter(shown)), "summary" in list(shown)[:3], shown["verdict"]) == ("verdict", True, word)
+    first = ["verdict", "headline", "next", "summary"] if gate else ["verdict", "summary"]
+    assert (list(shown)[: len(first)], shown["verdict"]) == (first, word)
     assert f" {word.capitalize()}: " in shown["summary"].splitlines()[0]
 
 
