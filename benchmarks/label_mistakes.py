@@ -100,7 +100,7 @@ def ours(project: Path, document: dict, detectors: tuple[str, ...]) -> list[tupl
     ids = {Path(each["file_name"]).stem: each["id"] for each in document["images"]}
     return [
         (kind, ids[name], box)
-        for kind, name, box in open_results(project).suspects().select("kind", "name", "box").rows()
+        for kind, name, box in open_results(project).suspects(all=True).select("kind", "name", "box").rows()
     ]
 
 

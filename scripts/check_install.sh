@@ -38,7 +38,7 @@ install() { pip install --quiet --no-compile --constraint bounds.txt "$1"; }
 install "$address"
 python "$checkout/scripts/try_install.py" plain
 if [[ $versions == lowest ]]; then
-    install "edgefirst-assets[tflite,video,track,s3]"
+    install "edgefirst-assets[tflite,video,track,notify,s3]"
     python "$checkout/scripts/try_install.py" extras
 fi
 echo "The $source install works on $(python --version), with the $versions versions."

@@ -11,7 +11,7 @@ from edgefirst_assets.cli import display
 from edgefirst_assets.cli.options import AsJson, ConfigFile, ExitCode
 from edgefirst_assets.commands import inspect as inspecting
 from edgefirst_assets.config import config_at
-from edgefirst_assets.models.inspection import config_block
+from edgefirst_assets.models.inspection import config_block, toml_value
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.steps.calibration import unpin
 from edgefirst_assets.text.wording import counted
@@ -107,15 +107,21 @@ def _find_settings(project: Project, model: str, labels: Path | None, *, as_json
         found = {"settings": search.chosen.settings, "metric": metric, "score": value, "frames": frames}
         display.print_json(found | {"trials": trials, "warnings": warnings, "toml": config_block(spec)})
         return
+    # Dozens of readings of the head are tried, and most of them are nonsense.
+    heads = [each for each in search.trials if each.settings.get("head") and each is not search.chosen]
     rows = [
-        {key: str(each.settings.get(key, "default")) for key in SEARCHED}
+        {key: str(each.settings.get(key) or "default") for key in SEARCHED}
+        | {"head": toml_value(head) if (head := each.settings.get("head")) else ""}
         | {
             metric: score_of(each),
             "outcome": "chosen" if each is search.chosen else "refused" if each.problem else "",
         }
         for each in search.trials
+        if each not in heads[1:]
     ]
     display.show_table(pl.DataFrame(rows, infer_schema_length=None))
+    if heads[1:]:
+        display.say(f"--json also lists {counted(len(heads) - 1, 'other reading')} of the head.")
     display.say(
         f"\nScored on {counted(frames, 'labelled frame')}. "
         f"Given or usual settings are preferred when they score within {CLEAR_GAIN} of the best."

@@ -20,6 +20,7 @@ from edgefirst_assets_tests.buckets.server import BUCKET, WEED, Mirror, Server
 from edgefirst_assets_tests.conftest import unavailable
 from edgefirst_assets_tests.explorer.conftest import blocked_toy, exploring
 from edgefirst_assets_tests.explorer.test_in_a_browser import walk_to_a_frame
+from edgefirst_assets_tests.labelling.tools import contents, export_cvat, shown
 from edgefirst_assets_tests.orchestration.driving import Sensor
 from edgefirst_assets_tests.pipeline.test_random_edits import Editor, current_contents
 from edgefirst_assets_tests.processes import free_port, running, wait_for
@@ -192,6 +193,20 @@ def test_a_set_frozen_on_disk_holds_in_the_bucket(toy, twin):
     twin.sync()
     files = [freeze_set(each.project(), "v1", None, force=False)[0] for each in (toy, twin)]
     assert files[0].read_bytes() == files[1].read_bytes()
+
+
+def test_labels_come_back_to_a_session_in_the_bucket(toy, twin, command):
+    toy.add_session("a")
+    for index in range(4):
+        toy.write_frame("raw", f"f{index}", {index: "cat", 15 - index: "dog"})
+    twin.assert_as_on_disk()
+    for project in (toy, twin):
+        folder, config = project.folder / "batch", ("--config", project.config)
+        assert command("pick", "--random", "--count", 2, folder, *config)[0] == 0
+        assert command("import-labels", folder, export_cvat(folder, shown(folder)), *config)[0] == 0
+    assert contents(twin.folder / "corrections") == contents(toy.folder / "corrections")
+    twin.assert_as_on_disk()
+    assert twin.results()["models"]["toy"]["frames"] == 4
 
 
 @pytest.mark.parametrize("fault", [SLOW_DOWN, HANG_UP, CUT_SHORT])

@@ -15,7 +15,7 @@ def test_wrong_settings_are_replaced_and_right_ones_stay(toy):
     write_detector(toy.folder / "toy.onnx", channels=(2, 1))
     toy.configure(models=f'{MODEL}normalize = "raw"\nfit = "pad"\nthreshold = 0.4')
     finished = toy.cli("inspect", "toy", "--find-settings")
-    assert "refused" in finished.stdout
+    assert "refused" in finished.stdout and finished.stdout.count("outputs = [") == 1
     toy.config.write_text(finished.stdout[finished.stdout.index("[models.toy]") :])
     table = tomllib.loads(toy.config.read_text())["models"]["toy"]
     assert (table["channels"], table["fit"], table["threshold"]) == ("bgr", "pad", 0.4)
@@ -23,7 +23,7 @@ def test_wrong_settings_are_replaced_and_right_ones_stay(toy):
     assert (search.chosen.score, frames, spec.config) == (
         ("box.ap", 1),
         8,
-        toy.project().config.models["toy"],
+        toy.project().model("toy").config,
     )
 
 

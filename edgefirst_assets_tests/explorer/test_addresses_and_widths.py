@@ -10,6 +10,7 @@ from edgefirst_assets_tests.conftest import unavailable
 from edgefirst_assets_tests.explorer.conftest import blocked_toy, exploring
 from edgefirst_assets_tests.explorer.test_in_a_browser import is_closed, page, walk_to_a_frame, watched  # noqa: F401
 from edgefirst_assets_tests.processes import free_port, running, wait_for
+from edgefirst_assets_tests.shapes.test_projects import tracked  # noqa: F401
 
 pytestmark = pytest.mark.slow
 
@@ -55,6 +56,17 @@ def test_back_and_reload_show_what_the_address_says(page, address):  # noqa: F81
     for path in ("/objects?outcome=missed", "/frame?session=a&name=f003", "/suspects", "/compare"):
         page.goto(address + path)
         check_back_and_reload(page)
+
+
+def test_the_tracks_page_agrees_with_its_address_and_fits(page, tracked):  # noqa: F811
+    tracked.run_steps()
+    with exploring(tracked.config) as client:
+        for width in (390, 1280):
+            page.set_viewport_size({"width": width, "height": 800})
+            page.goto(f"{client.base_url}/tracks")
+            assert cut_numbers(page) == []
+        check_back_and_reload(page)
+        page.goto("about:blank")
 
 
 def test_stepping_keeps_the_threshold_the_zoom_the_scroll_and_the_order(page, address):  # noqa: F811

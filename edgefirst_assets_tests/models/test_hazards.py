@@ -113,8 +113,8 @@ from edgefirst_assets.config import ModelConfig
 from edgefirst_assets.models.model_info import TensorInfo
 from edgefirst_assets.models.runtimes.onnx import OnnxModel
 
-path, pixels = Path("product.onnx"), np.full((4, 64), 255, np.uint8)
-ours = OnnxModel(path, ModelConfig(path=path), TensorInfo(name="x", shape=(4, 64), dtype="uint8"))
+path, pixels = Path("product.onnx"), np.full((1, 1, 4, 64), 255, np.uint8)
+ours = OnnxModel(path, ModelConfig(path=path), TensorInfo(name="x", shape=pixels.shape, dtype="uint8"))
 plain = ort.InferenceSession(path)
 sums = ours.run(pixels)[0], plain.run(None, {"x": pixels})[0]
 Path("sums.json").write_text(str([int(each.max()) for each in sums]))
@@ -131,8 +131,8 @@ def test_int8_products_are_exact_on_a_processor_without_vnni(tmp_path):
     graph = helper.make_graph(
         [helper.make_node("MatMulInteger", ["x", "w", "x_zero", "w_zero"], ["y"])],
         "product",
-        [helper.make_tensor_value_info("x", TensorProto.UINT8, [4, 64])],
-        [helper.make_tensor_value_info("y", TensorProto.INT32, [4, 32])],
+        [helper.make_tensor_value_info("x", TensorProto.UINT8, [1, 1, 4, 64])],
+        [helper.make_tensor_value_info("y", TensorProto.INT32, [1, 1, 4, 32])],
         [numpy_helper.from_array(np.asarray(value), name) for name, value in constants.items()],
     )
     onnx.save(

@@ -78,7 +78,7 @@ def test_no_figure_outlives_its_threshold_or_a_run_on_another_instance(toy, inst
     toy.write_labels("a", {"f000": {0: "cat", 3: "cat"}, "f001": {}})
     toy.run_steps()
     result = execute(toy, instance)
-    assert (recalls(), stale(toy, instance)) == ((1 / 2, 5 / 6), set())
+    assert (recalls(), stale(toy, instance)) == ((1 / 2, round(5 / 6, 4)), set())
     assert result.asset_materializations_for_node("synced_sessions")[0].metadata["sessions_run"].value == 0
 
     toy.configure("settle_seconds = 0\nmax_excluded = 0.5", MODEL + "threshold = 0.95")
@@ -91,9 +91,13 @@ def test_the_checks_fail_until_every_session_is_mended(toy, instance, sensor):
     whole = frame.read_bytes()
     frame.write_bytes(b"")
     materialize(toy, instance, "a")
-    (check, _) = materialize(toy, instance, "b").get_asset_check_evaluations()
-    assert (latest_checks(instance), check.metadata["session_passed"].value) == (["FAILED"] * 2, True)
-    assert check.description.startswith("a: ")
+    evaluations = materialize(toy, instance, "b").get_asset_check_evaluations()
+    (check,) = (each for each in evaluations if each.check_name == "usable_frames")
+    assert (latest_checks(instance), check.metadata["session_passed"].value) == (
+        ["FAILED", "SUCCEEDED"],
+        True,
+    )
+    assert check.description.startswith("a: ") and "f001.png" in check.description
 
     frame.write_bytes(whole)
     materialize(toy, instance, "a")

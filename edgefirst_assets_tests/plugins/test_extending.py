@@ -115,7 +115,7 @@ def test_a_task_is_scored_sliced_gated_and_reported(shipping, tmp_path):
     assert [slices["session=a"]["metrics"][f"{task}.recall"] for task in ("box", "centre")] == [0, 1]
     assert slices["label=cat"]["metrics"]["centre.ap"] == 1
     assert "centre.ap" in finished.stdout
-    assert all(text in report(toy) for text in ("centre.ap50", "<h3>Centres</h3>"))
+    assert all(text in report(toy) for text in ("centre.<wbr>ap50", "<h3>Centres</h3>"))
     shown = shown_in_dagster(toy, "session_metrics_toy")
     assert shown["centre.ap"] == 1
     assert "centre_truths" in [column.name for column in shown["dagster/column_schema"].columns]

@@ -1,6 +1,5 @@
 """`quantize` in a project."""
 
-import shlex
 import shutil
 
 import dagster as dg
@@ -218,15 +217,26 @@ def test_a_kill_during_the_search_keeps_the_model_and_the_same_inputs_give_the_s
 def test_the_tutorial_on_yolox(shared, tmp_path):
     tutorial = ROOT / "docs/guides/tutorial.md"
     deal_photos(shared, tmp_path, 8)
-    shutil.copytree(shared / "data/voc_100/images", tmp_path / "sessions/footage")
+    captures = (tmp_path / "sessions").rename(tmp_path / "captures")
+    min(captures.iterdir()).rename(captures / "day_1")
+    shutil.copytree(shared / "data/voc_100/images", captures / "footage")
     (tmp_path / "models").mkdir()
     for name, file in {"float.onnx": "yolox_nano.onnx", "classes.txt": "coco_labels.txt"}.items():
         (tmp_path / "models" / name).symlink_to(shared / "models" / file)
+    score, start, look, freeze = blocks(tutorial, "sh")
+
+    def follow(block):
+        return run_command(["sh", "-ec", block], tmp_path, HOME=str(tmp_path))
+
+    assert "decoder" in (refused := follow(score)).stdout and refused.returncode == 2
+    found = follow(start).stdout
+    assert all(line in found for line in blocks(tutorial, "toml")[0].splitlines()[1:]), found
     config = "".join(blocks(tutorial, "toml")).replace("max_drop = 0.02", "max_drop = 0.01")
     (tmp_path / "edgefirst-assets.toml").write_text(f'{config}scope = "recorded"')
-    for line in blocks(tutorial, "sh")[-1].splitlines():
-        finished = run_command(shlex.split(line, comments=True), tmp_path)
-        assert finished.returncode == 0, finished.stdout
+    finished = follow(f"edgefirst-assets run\n{look.replace('edgefirst-assets explore', '')}{freeze}")
+    assert (finished.returncode, blocks(tutorial, "text")[-1] in finished.stdout) == (0, True), (
+        finished.stdout
+    )
     exact, rounded = (read_results(tmp_path)["models"][name] for name in ("float", "int8"))
     assert rounded["frames"] == 129 and rounded["metrics"]["box.ap"] >= exact["metrics"]["box.ap"] - 0.01
     assert (tmp_path / "int8.onnx").stat().st_size < (tmp_path / "models/float.onnx").stat().st_size / 2

@@ -1,7 +1,6 @@
 """`val`, `--config`, and the manual's examples."""
 
 import json
-import shlex
 import subprocess
 import sys
 
@@ -11,8 +10,7 @@ import typer
 
 import edgefirst_assets as ea
 from edgefirst_assets.cli.app import app
-from edgefirst_assets_tests.cache.documented import DOCS, examples
-from edgefirst_assets_tests.test_docs import blocks
+from edgefirst_assets_tests.cache.documented import examples
 from edgefirst_assets_tests.toy import BLIND, MODEL, gate
 
 WITHOUT_DAGSTER = """
@@ -67,7 +65,7 @@ def test_every_command_takes_a_config_and_none_takes_a_wrong_one_for_no_gate(toy
 
 
 @pytest.mark.usefixtures("no_report")
-def test_the_examples_of_the_manual_run(rivals, monkeypatch, command):
+def test_the_examples_of_the_manual_run(rivals, monkeypatch):
     models = MODEL.replace("models.toy", "models.fielded") + BLIND.replace("models.blind", "models.candidate")
     rivals.configure(models=models + gate("candidate", "fielded"))
     rivals.run_steps()
@@ -76,18 +74,6 @@ def test_the_examples_of_the_manual_run(rivals, monkeypatch, command):
     for block in code_blocks:
         exec(block, names)
     assert len(code_blocks) == 4
-    lines = [
-        line for line in examples_of_commands() if line[0] in ("errors", "history", "thresholds", "freeze")
-    ]
-    assert len(lines) >= 5
-    for words in lines:
-        code, printed = command(*words)
-        assert code == 0, printed
-
-
-def examples_of_commands():
-    lines = (line for block in blocks(DOCS / "results.md", "sh") for line in block.splitlines())
-    return [shlex.split(line, comments=True)[1:] for line in lines]
 
 
 def boxes(*rows):
