@@ -58,7 +58,8 @@ class Footages:
             )
             models = self.population.models(members[:LABELLED])
             footage, gate = self._footage(members), gate_of(rule)
-            summaries = [_summary(model, gate, footage.sessions[:LABELLED]) for model in models]
+            labelled = [each.name for each in footage.sessions[:LABELLED]]
+            summaries = [_summary(model, gate, labelled) for model in models]
             check = partial(UnlabelledCheck, footage, gate, "worse", CLASSES, VOCABULARY)
             gate, _ = judge_gate(gate, *summaries, Coverage(), (), check)
             # Only a rule whose interval passes is checked against the unlabelled sessions.

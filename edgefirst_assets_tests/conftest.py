@@ -1,6 +1,7 @@
 import os
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -77,7 +78,7 @@ def command(monkeypatch, capsys):
         monkeypatch.setattr(sys, "argv", ["edgefirst-assets", *map(str, arguments)])
         monkeypatch.setattr("signal.signal", lambda *_: None)
         capsys.readouterr()
-        with pytest.raises(SystemExit) as ending:
+        with pytest.raises(SystemExit) as ending, mock.patch.dict(os.environ):  # `--set` sets a variable
             main()
         printed = capsys.readouterr()
         return ending.value.code or 0, printed.out + (printed.err if ending.value.code else "")

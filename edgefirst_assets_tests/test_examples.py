@@ -4,6 +4,7 @@ import json
 import shlex
 import shutil
 
+import onnx
 import pytest
 
 from edgefirst_assets_tests.plugins.installing import install
@@ -28,17 +29,21 @@ def named(toy, shared, monkeypatch):
     add_convolutions(toy.folder / "toy.onnx")
     toy.add_session("a", frames=8)
     add_footage(toy, "footage", 32)
-    models = "".join(
-        MODEL.replace("models.toy", f"models.{name}") for name in ("fielded", "candidate", "float")
-    )
+    names = "fielded", "candidate", "float"
+    for name in names:
+        shutil.copy("toy.onnx", f"{name}.onnx")
+    models = "".join(MODEL.replace("toy", name) for name in names)
     models += INT8.replace("toy", "float") + gate("candidate", "fielded", 'scope = "recorded"')
     toy.configure(models=models)
     toy.run_steps()
     toy.add_session("b", frames=8)
     toy.run_steps()
     shutil.copytree(toy.sessions / "a", "photos")
-    shutil.copy("toy.onnx", "model.onnx")
+    model = onnx.load("toy.onnx")
+    onnx.helper.set_model_props(model, {"names": "{0: 'cat', 1: 'dog'}"})
+    onnx.save(model, "model.onnx")
     shutil.copy(shared / "models/yolox_nano.onnx", "yolox.onnx")
+    shutil.copy(shared / "models/coco_labels.txt", "coco.txt")
     for name in ("names.txt", "classes.txt"):
         (toy.folder / name).write_text("cat\ndog\n")
     detection = {"image_id": 0, "category_id": 0, "bbox": cell_box(0), "score": 0.9}

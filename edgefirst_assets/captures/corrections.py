@@ -26,7 +26,7 @@ BATCH_NAME = "frames.json"  # in the folder that goes to the labelling tool
 
 
 class _Entry(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", protected_namespaces=())
 
 
 class Label(_Entry):

@@ -61,8 +61,7 @@ def pick(
     if not random:
         display.say(
             "These are the hard frames. Metrics on them would be biased, so new labels on them go to "
-            "training. "
-            "--random gives frames to score."
+            "training. --random gives frames to score."
         )
     _say_how_to_import(out)
 

@@ -76,8 +76,7 @@ def pick_frames(
         if picks.is_empty():
             raise ConfigError(
                 f"Every frame of {some_of(names)} is black, labelled, picked already or a copy of such a "
-                "frame. "
-                "To pick frames again that were never labelled, delete their file in "
+                "frame. To pick frames again that were never labelled, delete their file in "
                 f"{project.corrections.folder / 'picks'}."
             )
         classes = offered_classes(project, [each.facts for each in statuses.values() if each.facts])

@@ -70,8 +70,7 @@ def _accept(session: SessionLabels, suspect: Mapping[str, Any]) -> str:
     if kind in (MISSING, BAD_BOX) and shapes.item():
         raise CorrectionError(
             "The session's objects have masks, oriented boxes or keypoints, and the suggestion is only a "
-            "box. "
-            "Use --send, and draw it in the labelling tool"
+            "box. Use --send, and draw it in the labelling tool"
         )
     name = suspect["suggested" if kind == MISSING else "label"]
     found = _find(labels, name, suspect["box"], _SAME_OBJECT if kind == MISSING else _SAME_BOX)

@@ -21,9 +21,8 @@ class SessionFacts:
     has_pixels: bool
     groups: list[tuple[str | None, int, int]]  # group, frames, sum of the frames' hashes
     labelled_groups: list[tuple[str | None, int, int]]  # the same, of the labelled frames alone
-    corrected: list[
-        tuple[str | None, str | None, int, int]
-    ]  # group, pre-labelling model, frames, model labels
+    # For each group and pre-labelling model: the corrected frames, and their model-labelled labels.
+    corrected: list[tuple[str | None, str | None, int, int]]
     image_ids: str  # a hash
     excluded_ids: list[str]
     classes: list[str]

@@ -108,8 +108,7 @@ class UnlabelledCheck:
             return Check()
         new = np.setdiff1d(self._origin[~is_labelled & has_detections] // 2, self._origin[is_labelled] // 2)
         excess, stands_out = _excess(known, others)
-        # Where frames of the same recording were labelled and lack as much, the metric holds that loss
-        # already.
+        # The metric already holds the loss on a recording's labelled frames.
         of_labelled = np.zeros(self._origin.max() // 2 + 1)
         of_labelled[self._origin[is_labelled & has_detections] // 2] = (
             known.lacking - known.mean * known.total

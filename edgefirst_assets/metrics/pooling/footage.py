@@ -35,9 +35,7 @@ class Footage:
     """Every session with a profile, labelled or not."""
 
     sessions: Sequence[ScoredSession]  # in canonical order
-    frames: (
-        pl.DataFrame
-    )  # as `Pooled.frames`, with `labelled`, `moment` and the detections of the gate's models
+    frames: pl.DataFrame  # as `Pooled.frames`, with `labelled`, `moment` and the models' detections
     doubts: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by model: why data is missing
 
 

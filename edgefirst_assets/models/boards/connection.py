@@ -173,8 +173,7 @@ class DeviceConnection:
             f"its runner {error}{f', in each of {tries} tries' if tries > 1 else ''}. Check that "
             "the board is on, and that `runner` starts Python 3.8 or later there, with NumPy and the "
             "model's runtime, and asks for no password. If the model is that slow, raise `timeout_seconds` "
-            "or `load_timeout_seconds`. "
-            "Stored predictions are intact, and the next run resumes from them."
+            "or `load_timeout_seconds`. Stored predictions are intact, and the next run resumes from them."
         )
 
 

@@ -152,8 +152,8 @@ def _corrections(project: Project, sessions: Sessions) -> Iterator[Coverage]:
     for model, frames in sorted(prelabelled.items()):
         yield warning(
             f"The labels of {counted(frames, 'scored frame')} began as pre-labels of `{model}`. People "
-            "overlook "
-            "what a pre-label misses, which flatters that model. For a test set, pick with --no-prelabels."
+            "overlook what a pre-label misses, which flatters that model. "
+            "For a test set, pick with --no-prelabels."
         )
     for name in project.orphaned_corrections:
         yield warning(

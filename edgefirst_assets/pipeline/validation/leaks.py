@@ -21,9 +21,7 @@ _EXPORTED = "calibration_frames"  # an export may never have been used, so its f
 
 @dataclass(frozen=True)
 class Leaks:
-    left_out: Mapping[
-        str, list[int]
-    ]  # by session: the match record rows that are also training or calibration frames
+    left_out: Mapping[str, list[int]]  # by session: the rows of training and calibration frames
     scored: Mapping[str, int]  # by session: how many frames remain, if any do
     coverage: Coverage
 
