@@ -58,6 +58,12 @@ def pick(
         display.say(
             f"Skipped sessions that failed or are still arriving: {some_of(picked.left_out)}.", style="yellow"
         )
+    for name, amount in picked.calibrating.items():
+        display.say(
+            f"`{name}` is calibrated on {amount:,} of these frames, so they cannot be scored. "
+            f"To have it calibrated on others, run: edgefirst-assets recalibrate {name}",
+            style="yellow",
+        )
     if not random:
         display.say(
             "These are the hard frames. Metrics on them would be biased, so new labels on them go to "

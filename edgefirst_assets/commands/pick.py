@@ -22,6 +22,7 @@ from edgefirst_assets.pipeline.outputs import check_output
 from edgefirst_assets.pipeline.planning import get_status
 from edgefirst_assets.pipeline.project import Project
 from edgefirst_assets.pipeline.status import SessionStatus, State, Statuses
+from edgefirst_assets.pipeline.steps.calibration import pinned_contents
 from edgefirst_assets.pipeline.steps.drift_builder import drift_reasons
 from edgefirst_assets.pipeline.steps.session_profile_builder import detection_filter_of
 from edgefirst_assets.schema.classes import class_key
@@ -35,6 +36,7 @@ class Picked:
     frames: pl.DataFrame
     model: str | None  # the model whose predictions are the pre-labels
     left_out: list[str]  # sessions that failed, or are still arriving
+    calibrating: dict[str, int]  # by model: how many random picks are among its calibration frames
 
 
 def pick_frames(
@@ -67,12 +69,13 @@ def pick_frames(
                 rows = rows.with_columns(pl.col("eligible") & ~pl.col("content").is_in(training))
             yield PickableSession(name, rows, bool(reasons.get(name)))
 
+    pinned = pinned_contents(project) if seed is not None else {}  # these are never scored
     with writing_corrections(project):
         known = _known_frames(project, [each for name, each in statuses.items() if name not in in_review])
         if seed is None:
             picks = pick_hardest(offers(), count, model, roles.baseline, known)
         else:
-            picks = pick_at_random(offers(), count, seed, known)
+            picks = pick_at_random(offers(), count, seed, known, set().union(*pinned.values()))
         if picks.is_empty():
             raise ConfigError(
                 f"Every frame of {some_of(names)} is black, labelled, picked already or a copy of such a "
@@ -100,7 +103,9 @@ def pick_frames(
             thumbnails={tuple(key): base64.b64encode(bytes(look)).decode() for *key, look in looks},
         )
         project.corrections.add_picks(batch)
-    return Picked(picks.drop("look"), model, left_out)
+    contents = {each.content for each in batch.frames}
+    calibrating = {name: len(own & contents) for name, own in pinned.items() if own & contents}
+    return Picked(picks.drop("look"), model, left_out, calibrating)
 
 
 def _has_unlabelled(status: SessionStatus) -> bool:

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 import cv2
@@ -94,19 +94,27 @@ def pick_hardest(
 
 
 def pick_at_random(
-    candidates: Iterable[PickableSession], count: int, seed: int, known: KnownFrames
+    candidates: Iterable[PickableSession],
+    count: int,
+    seed: int,
+    known: KnownFrames,
+    last: Collection[str] = (),
 ) -> pl.DataFrame:
-    """Return a uniform random sample of the frames that are no copies of `known` ones, or of each other."""
+    """Return a uniform random sample of the frames that are no copies of `known` ones, or of each other.
+
+    Frames whose content hash is in `last` are taken only once the others have run out.
+    """
     rows = pl.concat(
         each.profile.with_columns(small_thumbnails(each.profile), session=pl.lit(each.name))
         .filter("eligible")
         .select("session", *FRAME_KEY, "content", "look")
         for each in candidates
     )
-    order = np.random.default_rng(seed).permutation(len(rows)).tolist()
-    return rows[list(itertools.islice((row for row in order if _take(rows, row, known)), count))].drop(
-        "content"
-    )
+    order = np.random.default_rng(seed).permutation(len(rows))
+    is_last = rows["content"].is_in(list(last)).to_numpy()
+    order = order[np.argsort(is_last[order], kind="stable")]
+    taken = itertools.islice((row for row in order.tolist() if _take(rows, row, known)), count)
+    return rows[list(taken)].drop("content")
 
 
 def _rated(session: PickableSession, model: str | None, baseline: str | None) -> pl.DataFrame:

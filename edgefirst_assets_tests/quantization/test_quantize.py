@@ -11,6 +11,7 @@ from onnxruntime.transformers.float16 import convert_float_to_float16
 from edgefirst_assets.errors import ConfigError
 from edgefirst_assets.pipeline.planning import project_plan
 from edgefirst_assets.pipeline.pruning import find_unused
+from edgefirst_assets_tests.labelling.tools import batch_of, export_cvat, shown
 from edgefirst_assets_tests.orchestration.driving import Sensor, stale
 from edgefirst_assets_tests.photos import deal_photos
 from edgefirst_assets_tests.processes import running, wait_for
@@ -211,6 +212,25 @@ def test_a_kill_during_the_search_keeps_the_model_and_the_same_inputs_give_the_s
     workshop.configure(models=MODEL + INT8)
     assert workshop.cli("run", PYTHONHASHSEED="2").returncode == 0
     assert made_file(workshop).read_bytes() == earlier
+
+
+def test_random_picks_avoid_calibration_frames_or_say_how_to_free_them(
+    workshop, no_report, command, monkeypatch
+):
+    monkeypatch.chdir(workshop.folder)
+    workshop.run_steps()
+    add_footage(workshop, "later", 3)
+    workshop.run_steps()
+    assert "recalibrate" not in command("pick", "--random", "--count", 2, "first")[1]
+    assert [each["session"] for each in batch_of(workshop.folder / "first")] == ["later"] * 2
+    printed = " ".join(command("pick", "--random", "--count", 5, "second")[1].split())
+    assert "calibrated on 4 of these frames" in printed and "edgefirst-assets recalibrate int8" in printed
+    add_footage(workshop, "latest", 4)
+    for folder in (workshop.folder / "first", workshop.folder / "second"):
+        assert command("import-labels", folder, export_cvat(folder, shown(folder)))[0] == 0
+    assert workshop.run_steps()["models"]["int8"]["frames"] == 8 + 3
+    assert command("recalibrate", "int8")[0] == 0
+    assert workshop.run_steps()["models"]["int8"]["frames"] == 8 + 7
 
 
 @pytest.mark.slow

@@ -67,6 +67,12 @@ class CalibrationStep(ProjectStep):
         return source.settings
 
 
+def pinned_contents(project: Project) -> dict[str, set[str]]:
+    """Return the content hashes of the frames that each of the project's own models is calibrated on."""
+    stamps = {step.model: step.output.stamp() for step in CalibrationStep.declare(Plan(project, None))}
+    return {model: set(stamp.summary["contents"]) for model, stamp in stamps.items() if stamp}
+
+
 def unpin(project: Project, model: str) -> None:
     """Remove a model's calibration frames from the store."""
     project.model(model)

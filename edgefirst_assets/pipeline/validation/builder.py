@@ -83,7 +83,7 @@ def build_validation(
     statuses = {name: status.reworded(shorten) for name, status in statuses.items()}
     project_steps = {name: status.reworded(shorten) for name, status in project_steps.items()}
     departures = [shorten(each) for each in project.departures_from_set]
-    leaks = find_leaks(project, statuses, project_steps)
+    leaks = find_leaks(project, statuses)
     origins, unknown_origins = find_origins(project, statuses, leaks)
     incomplete = [
         *departures,

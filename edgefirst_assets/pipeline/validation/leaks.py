@@ -9,8 +9,8 @@ import polars as pl
 from edgefirst_assets.metrics.coverage import Coverage
 from edgefirst_assets.pipeline.names import ANNOTATIONS
 from edgefirst_assets.pipeline.project import Project
-from edgefirst_assets.pipeline.status import SessionStatus, Statuses, StepStatus
-from edgefirst_assets.pipeline.steps.calibration import CalibrationStep
+from edgefirst_assets.pipeline.status import SessionStatus, Statuses
+from edgefirst_assets.pipeline.steps.calibration import pinned_contents
 from edgefirst_assets.results.tuning import TuningLog
 from edgefirst_assets.schema.columns import FRAME_KEY, frame_position, in_groups
 from edgefirst_assets.storage.tables import read_table
@@ -26,7 +26,7 @@ class Leaks:
     coverage: Coverage
 
 
-def find_leaks(project: Project, statuses: Statuses, project_steps: Mapping[str, StepStatus]) -> Leaks:
+def find_leaks(project: Project, statuses: Statuses) -> Leaks:
     config, log = project.config, TuningLog(project.store)
     facts = {name: status.facts for name, status in statuses.items() if status.facts}
     sizes = {name: frames for name, each in facts.items() if (frames := each.scored_frames(config))}
@@ -39,9 +39,8 @@ def find_leaks(project: Project, statuses: Statuses, project_steps: Mapping[str,
     calibrated = log.calibration_contents()
     left_out, kinds = {}, Counter[str]()
     # A frame of several kinds counts as the last.
-    seen = dict.fromkeys(calibrated, _EXPORTED) | dict.fromkeys(
-        _pinned_contents(project_steps), "frames_used_to_calibrate"
-    )
+    seen = dict.fromkeys(calibrated, _EXPORTED)
+    seen |= dict.fromkeys(set().union(*pinned_contents(project).values()), "frames_used_to_calibrate")
     seen |= dict.fromkeys(trained, _TRAINED)
     hard_picks = [each for each in project.corrections.picked_frames() if each.purpose == "train"]
     for name in sizes if seen or hard_picks else ():
@@ -59,14 +58,6 @@ def find_leaks(project: Project, statuses: Statuses, project_steps: Mapping[str,
     return Leaks(
         left_out, scored, Coverage(explained=explained, sessions=len(scored), frames=sum(scored.values()))
     )
-
-
-def _pinned_contents(project_steps: Mapping[str, StepStatus]) -> set[str]:
-    """Return the content hashes of the frames that the project's own models are calibrated on."""
-    stamps = (
-        each.step.output.stamp() for each in project_steps.values() if isinstance(each.step, CalibrationStep)
-    )
-    return {content for stamp in stamps if stamp for content in stamp.summary["contents"]}
 
 
 def _scored_contents(project: Project, status: SessionStatus, wanted: Collection[str]) -> dict[int, str]:
