@@ -56,7 +56,7 @@ COMMANDS = {
     "val": "--labels --setting --out --json",
     "export dataset": "--session --format",
     "export model": "",
-    "export release": "--model",
+    "export release": "--model --set",
     "export calibration": "--model --count --images --session",
     "export validator-cache": "--model --validator --session",
 }

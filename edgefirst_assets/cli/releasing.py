@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from edgefirst_assets.cli import display
-from edgefirst_assets.cli.options import AsJson, ConfigFile
+from edgefirst_assets.cli.options import AsJson, ConfigFile, SetName, choose_set
 from edgefirst_assets.config import config_at, load_config
 from edgefirst_assets.storage.store import Store
 from edgefirst_assets.text.wording import some_of
@@ -66,11 +66,13 @@ def _show_comparison(found: "RunComparison") -> None:
 def export_release(
     out: Annotated[Path, typer.Argument(metavar="OUT", help="A new folder.")],
     model: Annotated[str | None, typer.Option(help="Which candidate, if several may ship.")] = None,
+    frozen_set: SetName = None,
     config: ConfigFile = None,
 ) -> None:
     """Write a model that may ship, with its settings, its evidence and checksums."""
     from edgefirst_assets.commands import release
     from edgefirst_assets.pipeline.project import Project
 
+    choose_set(frozen_set)
     name = release.export_release(Project(config_at(config)), out, model)
     display.say(f"Wrote the release of `{name}` to {out}. In it, `sha256sum -c SHA256SUMS` checks the files.")

@@ -259,4 +259,5 @@ def test_the_tutorial_on_yolox(shared, tmp_path):
     )
     exact, rounded = (read_results(tmp_path)["models"][name] for name in ("float", "int8"))
     assert rounded["frames"] == 129 and rounded["metrics"]["box.ap"] >= exact["metrics"]["box.ap"] - 0.01
-    assert (tmp_path / "int8.onnx").stat().st_size < (tmp_path / "models/float.onnx").stat().st_size / 2
+    released = tmp_path / "v1/models/int8/int8.onnx"
+    assert released.stat().st_size < (tmp_path / "models/float.onnx").stat().st_size / 2

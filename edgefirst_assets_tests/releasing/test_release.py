@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 
 import pytest
@@ -53,3 +54,13 @@ def test_only_a_current_ship_gives_a_release(rivals, command, tmp_path):
     assert "no current verdict: b (" in refusal()
     rivals.run_steps()
     assert "inconclusive for `twin`" in refusal()
+
+
+def test_the_next_step_after_a_ship_on_a_frozen_set_works(rivals, command, monkeypatch):
+    monkeypatch.chdir(rivals.folder)
+    rivals.config.write_text(rivals.config.read_text().replace("[gate]", '[gate]\nscope = "recorded"'))
+    assert command("freeze", "v1")[0] == 0
+    code, printed = command("run", "--set", "v1")
+    assert code == 0, printed
+    assert command(*re.search("Next: `edgefirst-assets (.*?)`", printed)[1].split())[0] == 0
+    assert json.loads((rivals.folder / "release/release.json").read_text())["set"] == "v1"

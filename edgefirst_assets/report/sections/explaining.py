@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -123,10 +124,11 @@ def _main_cause(
 def _next_without_a_rule(result: RunResult, gate: GateResult) -> str:
     if gate.verdict != "ship":
         return _STATUS
-    model = f" --model {gate.candidate}" * bool(result.validation.ranking)
     if "sha256" not in result.audit.get("models", {}).get(gate.candidate, {}):
         return f"`edgefirst-assets explore` shows the mistakes that {gate.candidate} still makes."
-    return f"`edgefirst-assets export release{model} release` writes the model with its evidence."
+    model = gate.candidate if result.validation.ranking else None
+    options = [("model", model), ("set", result.audit.get("settings", {}).get("set"))]
+    return f"`{_command('export release', options)} release` writes the model with its evidence."
 
 
 def _next_step(
@@ -165,5 +167,9 @@ def _errors_command(
         ("outcome", cause.outcome),
         ("cause", cause.cause),
     ]
+    return _command("errors", options)
+
+
+def _command(name: str, options: Sequence[tuple[str, str | None]]) -> str:
     words = (word for key, value in options if value for word in (f"--{key}", value))
-    return shlex.join(["edgefirst-assets", "errors", *words])
+    return shlex.join(["edgefirst-assets", *name.split(), *words])
