@@ -14,7 +14,7 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from edgefirst_assets.captures.corrections import Label
-from edgefirst_assets.captures.formats.cvat import MODEL_LABELLED
+from edgefirst_assets.captures.formats.cvat import UNCHECKED
 
 _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 # Label Studio's controls by CVAT's name of the shape: the control's name, its tag and its options' tag.
@@ -73,8 +73,8 @@ def _cvat(images: Sequence[ToolImage], labels: Sequence[dict[str, Any]], model: 
     root = Element("annotations")
     SubElement(root, "version").text = "1.1"
     meta = SubElement(root, "meta")
-    if model:
-        SubElement(meta, MODEL_LABELLED).text = model
+    if model or not any(image.labels for image in images):  # unmarked, every image would pass for background
+        SubElement(meta, UNCHECKED).text = model
     listed = SubElement(SubElement(meta, "task"), "labels")
     for each in labels:
         entry = SubElement(listed, "label")

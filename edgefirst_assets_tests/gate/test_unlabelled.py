@@ -18,7 +18,7 @@ def add_raw(rivals, name, **options):
 def test_a_loss_in_an_unlabelled_session_holds_back_a_drop_that_it_would_break(rivals):
     add_raw(rivals, "day")
     verdict, reasons = rivals.judged()
-    assert (verdict, "1 more without labels bring that down to 53%" in reasons) == ("ship", True)
+    assert (verdict, "falls to 53%, since it also covers 1 without labels" in reasons) == ("ship", True)
     add_raw(rivals, "night", misses=["cat"])
     verdict, reasons = rivals.judged()
     assert verdict == "inconclusive" and "(night), `new` lacks 67% of the detections of `old`" in reasons

@@ -155,6 +155,7 @@ def test_corrections_follow_a_renamed_frame_and_are_part_of_a_frozen_set(raw, co
 
 def test_what_cannot_be_placed_is_named_and_the_rest_is_kept(raw, command):
     folder = picked(raw, command, "batch", "--random", count=3)
+    bare = picked(raw, command, "bare", "--no-prelabels")
     labels, (changed, faulty, _) = shown(folder), batch_of(folder)
     raw.write_frame("raw", changed["file"][:2], {})
     labels[faulty["image"]] = [("cat", [30, 30, -9, 9])]
@@ -165,9 +166,11 @@ def test_what_cannot_be_placed_is_named_and_the_rest_is_kept(raw, command):
     )
     for export, message in (
         (folder / "cvat.xml", "nobody has checked"),
+        (bare / "cvat.xml", "nobody has checked"),
         (folder / "label_studio.json", "no usable labels"),
+        (bare / "label_studio.json", "no usable labels"),
     ):
-        code, printed = command("import-labels", folder, export)
+        code, printed = command("import-labels", export.parent, export)
         assert code == 2 and message in printed and "edgefirst-import" not in printed
     assert "has no frames.json" in command("import-labels", raw.sessions, folder)[1]
 

@@ -28,7 +28,7 @@ from edgefirst_assets.schema.columns import Kind
 from edgefirst_assets.schema.limits import MAX_SEQUENCE_FRAMES
 from edgefirst_assets.schema.skeletons import Skeleton, skeleton_from
 
-MODEL_LABELLED = "model_labelled"  # a tag under `meta` in our pre-labels, which CVAT's export drops
+UNCHECKED = "model_labelled"  # a tag under `meta` in the file that `pick` writes, which CVAT's export drops
 
 _ROOT = re.compile(r"<annotations[\s>]")
 _EDGE = re.compile(r'data-node-from="(\d{1,4})" data-node-to="(\d{1,4})"')
@@ -62,10 +62,10 @@ def read(session: SessionView, files: list[str]) -> Labels:
     skeletons: dict[str, Skeleton] = {}
     for file in files:
         root = parse_xml(file, session.files.read(file), "annotations")
-        if root.find(f"meta/{MODEL_LABELLED}") is not None:
-            cause = "It holds a model's pre-labels from `pick`, which nobody has checked"
+        if root.find(f"meta/{UNCHECKED}") is not None:
+            cause = "It is the file that `pick` wrote, whose frames nobody has checked"
             raise UnreadableFileError(
-                file, cause, "Correct them in CVAT, and use its export in place of this file."
+                file, cause, "Label them in CVAT, and use its export in place of this file."
             )
         names = [without_suffix(basename(each)) for each in (text_at(root, "meta//source"), file)]
         rows += placed(session, file, records(file, root, session.fields), names)

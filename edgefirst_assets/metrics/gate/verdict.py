@@ -105,7 +105,7 @@ def _with_unseen_share(gate: GateResult, candidate: ModelSummary) -> GateResult:
     )
     if others := min((rule.unlabelled_units for rule in gate.rules if rule.max_drop is not None), default=0):
         lowered = unseen(folds.units + others)[1]
-        line += f" For `max_drop`, {others:,} more without labels bring that down to {lowered}."
+        line += f" For `max_drop`, that falls to {lowered}, since it also covers {others:,} without labels."
     return replace(gate, reasons=[*gate.reasons, line], unseen_share=share)
 
 
