@@ -168,7 +168,7 @@ def test_what_cannot_be_placed_is_named_and_the_rest_is_kept(raw, command):
         (folder / "cvat.xml", "nobody has checked"),
         (bare / "cvat.xml", "nobody has checked"),
         (folder / "label_studio.json", "no usable labels"),
-        (bare / "label_studio.json", "no usable labels"),
+        (bare / "label_studio.json", "holds no labels"),
     ):
         code, printed = command("import-labels", export.parent, export)
         assert code == 2 and message in printed and "edgefirst-import" not in printed
@@ -251,3 +251,12 @@ main()
     assert raw.run_steps()["models"]["toy"]["frames"] == 5
     assert command("import-labels", folder, export)[0] == 0
     assert raw.run_steps()["models"]["toy"]["frames"] == 7 and [*path.parent.iterdir()] == [path]
+
+
+@pytest.mark.parametrize("edit", ["", '"label": " ", '])
+def test_a_correction_without_a_class_fails_its_session(raw, command, edit):
+    labelled_as_shown(raw, command, "batch", "--random")
+    path = raw.folder / "corrections/labels/raw.json"
+    path.write_text(path.read_text().replace('"label": "cat", ', edit))
+    session = raw.run_steps()["sessions"]["raw"]
+    assert session["state"] == "failed" and "raw.json adds a label without a class" in session["reason"]

@@ -206,7 +206,7 @@ class Corrector:
         if regions := [each for each in labels if each.kind == Kind.SEMANTIC]:
             yield {"kind": Kind.SEMANTIC.value, "mask": self._painted(regions, size)}
         for each in (each for each in labels if each.kind != Kind.SEMANTIC):
-            if each.label is None and not each.flags:
+            if not (each.label or "").strip() and not each.flags:
                 raise SessionError(f"{self._overlay.path} adds a label without a class. Give it a `label`.")
             yield {
                 "kind": each.kind,
