@@ -35,9 +35,9 @@ def output_metadata(step: Step, built: Built, preview: Preview) -> dict[str, Any
     else:
         metadata["dagster/row_count"] = preview.rows
     if preview.columns:
-        metadata["dagster/column_schema"] = dg.TableSchema(
-            [dg.TableColumn(*each) for each in preview.columns]
-        )
+        # Dagster draws its own key above the metadata, which would push the verdict off the first screen.
+        key = "columns" if conclusion else "dagster/column_schema"
+        metadata[key] = dg.TableSchema([dg.TableColumn(*each) for each in preview.columns])
     metadata |= {name: summary[name] for name in ("frames", "runtime") if name in summary}
     if step.scope == "session":
         metadata |= {FRAMES_BUILT: built.work.built, "frames_reused": built.work.reused}

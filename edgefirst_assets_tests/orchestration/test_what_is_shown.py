@@ -165,6 +165,7 @@ def test_every_column_has_a_description(toy, instance, sensor):
     assert execute(toy, instance).success  # also where nothing was rebuilt
     tables = [(asset, "a") for asset in OF_A_SESSION if "lmdb" not in asset]
     for asset, session in [*tables, *POOLED]:
-        columns = latest_metadata(instance, asset, session)["dagster/column_schema"].columns
+        key = "columns" if asset == "validation_metrics" else "dagster/column_schema"
+        columns = latest_metadata(instance, asset, session)[key].columns
         assert len(columns) > 3
         assert [column.name for column in columns if not column.description] == []
