@@ -9,6 +9,7 @@ from typing import Any
 import cv2
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 from PIL import ImageColor
 
 from edgefirst_assets.captures.files.settings import read_zones
@@ -53,11 +54,23 @@ class Shape:
 
 
 @dataclass(frozen=True)
+class ClassMap:
+    values: NDArray[Any]  # height x width
+    names: Mapping[int, str]  # of the values that occur and are not void
+    picture: str  # a data URI
+
+    def pixels_of(self, name: str) -> NDArray[np.bool_]:
+        return np.isin(
+            self.values, [value for value, own in self.names.items() if class_key(own) == class_key(name)]
+        )
+
+
+@dataclass(frozen=True)
 class Layer:
     title: str
     colour: str
     shapes: list[Shape] = field(default_factory=list)
-    class_map: str = ""  # a data URI
+    class_map: ClassMap | None = None
     classes: Sequence[tuple[str, float | None]] = ()  # of the whole frame
     threshold: float | None = None
     note: str = ""
@@ -155,18 +168,20 @@ class FrameLayers:
         rings, _ = cv2.findContours(decode_rle(rle, self._size), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
         return "".join(f"M{' '.join(map(str, (ring.ravel() + 0.5).tolist()))}z" for ring in rings)
 
-    def _class_map(self, rows: pl.DataFrame, name_of: Callable[[int], str | None]) -> str:
+    def _class_map(self, rows: pl.DataFrame, name_of: Callable[[int], str | None]) -> ClassMap | None:
         for png in rows["mask"].drop_nulls().head(1):
             class_map = decode_class_map(png)
             table = np.zeros((int(class_map.max()) + 1, 4), np.uint8)
-            for value in np.unique(class_map).tolist():
-                name = None if value == UNSEEN_PIXEL else name_of(value)
-                if name is not None and class_key(name) != BACKGROUND:
+            seen = (value for value in np.unique(class_map).tolist() if value != UNSEEN_PIXEL)
+            names = {value: name for value in seen if (name := name_of(value)) is not None}
+            for value, name in names.items():
+                if class_key(name) != BACKGROUND:
                     name = next((each for each in self.legend if class_key(each) == class_key(name)), name)
                     colour = self.legend.setdefault(name, class_colour(len(self.legend)))
                     table[value] = (*ImageColor.getrgb(colour)[2::-1], 255)
-            return data_uri("image/png", cv2.imencode(".png", table[class_map])[1].tobytes())
-        return ""
+            picture = data_uri("image/png", cv2.imencode(".png", table[class_map])[1].tobytes())
+            return ClassMap(class_map, names, picture)
+        return None
 
 
 def masks_of(project: Project, model: str, frame: FrameId, row: Mapping[str, Any]) -> dict[str, str]:

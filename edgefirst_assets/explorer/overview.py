@@ -10,6 +10,7 @@ from edgefirst_assets.explorer.filters import View, metric_query
 from edgefirst_assets.metrics.results import WORST_FIRST, ModelResult, SliceResult
 from edgefirst_assets.metrics.state.objects import FALSE_POSITIVE, FOUND, IGNORED, MISSED
 from edgefirst_assets.metrics.tasks.registry import all_metrics, all_tasks, task_of
+from edgefirst_assets.report.focus import deciding_rule
 from edgefirst_assets.report.lineup import MetricRow, metric_row
 from edgefirst_assets.report.sections.confusion import confusion_matrix
 from edgefirst_assets.report.sections.gauges import gauges_of
@@ -23,7 +24,7 @@ _TALLIES = (FOUND, MISSED, FALSE_POSITIVE, LOST, GAINED)
 
 
 def overview(catalog: Catalog, pairs: list[tuple[str, str]], *, is_stale: bool) -> dict[str, Any]:
-    view = View.of(catalog, pairs) if catalog.scored else None
+    view = _view_of(catalog, pairs) if catalog.scored else None
     own = (each for each in catalog.result.validation.gates if view and each.candidate == view.model)
     gate, headline = next(own, catalog.gate), headline_of(catalog.result)
     rules = sorted(gate.rules if gate else (), key=lambda rule: WORST_FIRST.index(rule.outcome))
@@ -69,6 +70,17 @@ def overview(catalog: Catalog, pairs: list[tuple[str, str]], *, is_stale: bool) 
         return page | {"classes": _classes(view), "matrix": _matrix(view)}
     except StoreError as error:
         return page | {"unlisted": str(error)}
+
+
+def _view_of(catalog: Catalog, pairs: list[tuple[str, str]]) -> View:
+    """Unless the address names a task, show that of the rule that keeps the model from shipping."""
+    view, rule = View.of(catalog, pairs), deciding_rule(catalog.result.validation)
+    task = task_of(rule.metric).name if rule and all_metrics()[rule.metric].needs_labels else None
+    return (
+        replace(view, task=task)
+        if task and task in catalog.tasks(view.model) and "task" not in dict(pairs)
+        else view
+    )
 
 
 def _outdated(headline: Headline) -> Headline:

@@ -81,7 +81,9 @@ class Pages:
         view = self._view(request)
         is_of_pixels, asked = all_tasks()[view.task].unit == "pixel", request.query_params.get("page")
         listing = ObjectListing.of(view, asked, _OBJECTS_PER_PAGE, is_of_pixels=is_of_pixels)
-        tiles = object_tiles(self.watcher.project, self._frames, view.model, listing.rows)
+        tiles = object_tiles(
+            self.watcher.project, self._frames, view.model, listing.rows, is_of_pixels=is_of_pixels
+        )
         return self._page("objects", view=view, tiles=tiles, is_of_pixels=is_of_pixels, **vars(listing))
 
     def objects_csv(self, request: Request) -> Response:

@@ -12,7 +12,7 @@ from markupsafe import Markup
 from edgefirst_assets.errors import EdgeFirstError
 from edgefirst_assets.explorer.filters import link
 from edgefirst_assets.explorer.frames import Frames, Seen, annotations_of
-from edgefirst_assets.explorer.layers import masks_of
+from edgefirst_assets.explorer.layers import FrameLayers, masks_of
 from edgefirst_assets.imaging.geometry import Transform
 from edgefirst_assets.imaging.masks import decode_rle
 from edgefirst_assets.insight.sample import FrameId
@@ -73,9 +73,13 @@ class Tile:
     commands: tuple[str, ...] = ()
 
 
-def object_tiles(project: Project, frames: Frames, model: str, rows: list[dict[str, Any]]) -> list[Tile]:
+def object_tiles(
+    project: Project, frames: Frames, model: str, rows: list[dict[str, Any]], *, is_of_pixels: bool = False
+) -> list[Tile]:
     ids = [FrameId(row["session"], row["name"], row["frame"]) for row in rows]
     seen = frames.views(project, [(frame, row["box"]) for frame, row in zip(ids, rows, strict=True)])
+    if is_of_pixels:
+        seen = [_with_its_pixels(project, model, *each) for each in zip(ids, rows, seen, strict=True)]
     skeletons = {row["session"]: _skeletons(project, row["session"]) for row in rows if row.get("keypoints")}
     return [
         Tile(
@@ -173,6 +177,26 @@ def _picture(
         rgb = tint_masks(rgb, [viewed(mask * np.uint8(255), seen[1]) > 127], [colour])
     colour, paths = palette.OUTCOME_COLOURS[row["outcome"]], paths_of(row, skeletons or Skeletons(), seen[1])
     return as_picture(rgb, [Mark(box, colour, dashed=row["outcome"] in (MISSED, IGNORED), paths=paths)])
+
+
+def _with_its_pixels(
+    project: Project, model: str, frame: FrameId, row: Mapping[str, Any], seen: Seen
+) -> Seen:
+    """Tint the pixels that have a row's true class and its predicted class, and dim the others."""
+    if isinstance(seen, str):
+        return seen
+    rgb, view = seen
+    with contextlib.suppress(EdgeFirstError):  # the page says that its results are stale
+        truth, predicted = (
+            each.class_map for each in FrameLayers(project, frame, view.source_size, [model]).layers
+        )
+        if truth and predicted and row["predicted_label"]:
+            masks = truth.pixels_of(row["label"]), predicted.pixels_of(row["predicted_label"])
+            both = np.logical_and(*(viewed(each * np.uint8(255), view) > 127 for each in masks))
+            rgb = tint_masks(
+                np.where(both[..., None], rgb, rgb // 3), [both], [palette.OUTCOME_COLOURS[row["outcome"]]]
+            )
+    return rgb, view
 
 
 def _detail(row: Mapping[str, Any]) -> str:

@@ -34,18 +34,23 @@ def outcome_counts(tables: ObjectTables, model: str, task: str) -> pl.DataFrame:
 
 
 def cause_counts(
-    tables: ObjectTables, model: str, task: Task, where: Where, sessions: Sequence[SessionSummary]
-) -> dict[tuple[str, str], int]:
-    """Return how many objects of a slice have each outcome and cause."""
+    tables: ObjectTables,
+    model: str,
+    task: Task,
+    where: Where,
+    sessions: Sequence[SessionSummary],
+    by: Sequence[str] = (),
+) -> dict[tuple[str, ...], int]:
+    """Return how many objects of a slice have each outcome, cause and value of the columns in `by`."""
+    columns = ["outcome", "cause", *by]
 
     def count(some: list[str]) -> pl.DataFrame:
         rows = tables.in_zone(zone_of(where, sessions)).objects(model, task, some).drop_nulls("cause")
-        return _within(rows, where, sessions).group_by("session", "outcome", "cause").agg(_COUNT)
+        return _within(rows, where, sessions).group_by("session", *columns).agg(_COUNT)
 
     attributes = {each.name: each.attributes for each in sessions} if where else None
-    rows = tables.by_session(["causes", task.name, where, attributes], [model], count)
-    totals = rows.group_by("outcome", "cause").agg(_COUNT).sort("outcome", "cause")
-    return {(outcome, cause): count for outcome, cause, count in totals.rows()}
+    rows = tables.by_session(["causes", task.name, where, attributes, columns], [model], count)
+    return {row[:-1]: row[-1] for row in rows.group_by(columns).agg(_COUNT).sort(columns).rows()}
 
 
 def confusion_cells(tables: ObjectTables, model: str, task: str) -> list[ConfusionCell]:

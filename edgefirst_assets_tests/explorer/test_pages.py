@@ -1,5 +1,6 @@
 """The explorer's pages, from a real server."""
 
+import base64
 import io
 import json
 import re
@@ -7,10 +8,13 @@ import shutil
 import zipfile
 from collections import Counter
 
+import numpy as np
 import polars as pl
 import pytest
+from PIL import Image
 
 from edgefirst_assets_tests.explorer.conftest import blocked_toy, exploring, links
+from edgefirst_assets_tests.models.graphs import constant_model
 from edgefirst_assets_tests.toy import MODEL, write_detector
 
 AWKWARD = '<img src=x onerror="a()"> & #?=%2F 行人'
@@ -164,3 +168,25 @@ def test_the_report_and_the_explorer_count_alike(toy):
         pages = client.get("/").text, (toy.store / "validation_metrics/report.html").read_text()
     tables = [page.partition('id="confusion"')[2].partition("</table>")[0] for page in pages]
     assert [re.findall(r">\s*([1-9])\s*<", table) for table in tables] == [["1", "1", "1", "2"]] * 2
+
+
+def test_a_class_map_s_tile_tints_its_own_pixels(toy, no_report):
+    """The left half is road. The model takes the top half for road."""
+    scores = np.zeros((1, 2, 64, 64), np.float32)
+    scores[0, 1, :32], scores[0, 0, 32:] = 1, 1
+    constant_model(toy.folder, [scores[0]], shape=(1, 3, 64, 64))
+    toy.configure(models='[models.m]\npath = "model.onnx"\nlabels = ["background", "road"]')
+    for folder, pixels in {
+        "images": np.zeros((64, 64)),
+        "masks": np.tile(np.arange(64) < 32, (64, 1)),
+    }.items():
+        (toy.sessions / "a" / folder).mkdir(parents=True)
+        Image.fromarray(pixels.astype(np.uint8)).save(toy.sessions / "a" / folder / "f.png")
+    toy.run_steps()
+    with exploring(toy.config) as client:
+        page = client.get("/objects?label=road&outcome=missed").text
+    (encoded,) = re.findall(r"data:image/jpeg;base64,([\w+/=]+)", page)
+    quarters = np.array(
+        Image.open(io.BytesIO(base64.b64decode(encoded))).convert("L").resize((2, 2), Image.BOX)
+    )
+    assert (quarters > 20).tolist() == [[False, False], [True, False]]

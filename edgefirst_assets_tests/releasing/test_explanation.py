@@ -12,6 +12,7 @@ from edgefirst_assets_tests.explorer.conftest import exploring, links
 from edgefirst_assets_tests.orchestration.driving import latest_metadata
 from edgefirst_assets_tests.processes import dagster_home
 from edgefirst_assets_tests.releasing.conftest import configure
+from edgefirst_assets_tests.toy import MODEL
 
 WHERE = "The worst session is night, at 0.250 against the baseline's 1.000."
 WHY = "The main cause is misses with a score under the threshold: 3 of 3 errors."
@@ -80,3 +81,12 @@ def test_bad_images_fail_only_their_own_check_and_are_named(toy, tmp_path):
         r"16 of 20 frames.*Copy or export.*f000.png, f001.png, f002.png and 13 more", frames.description
     )
     assert frames.metadata["explorer"].value.endswith("/session?session=a")
+
+
+def test_a_wrong_class_is_explained_by_the_commonest_pair(toy, no_report):
+    toy.write_frame("a", "f", {0: "cat", 1: "cat", 2: "dog"})
+    toy.write_labels("a", {"f": {0: "dog", 1: "dog", 2: "cat"}})
+    rules = 'rules = [{ metric = "box.recall", min = 0.5 }]'
+    toy.configure(models=f'{MODEL}[gate]\ncandidate = "toy"\n{rules}')
+    why = toy.run_steps()["explanation"]["lines"]["Why"]
+    assert why.endswith("3 of 3 errors. In 2 of them, dog is taken for cat.")

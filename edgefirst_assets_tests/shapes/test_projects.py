@@ -152,6 +152,7 @@ def test_a_switch_leads_to_its_frame(tracked):
     assert 'class="switch"' in report_of(tracked)
     with exploring(tracked.config) as client:
         by_text = dict(links(client.get("/").text))
+        assert "track.hota" in client.get("/").text.replace("<wbr>", "")  # the failed rule's task
         assert f">{switches} objects<" in client.get(by_text["Objects that it counts"]).text
         page = client.get(by_text["Timelines"] + "&session=a").text
         assert page.count('class="switch"') == switches

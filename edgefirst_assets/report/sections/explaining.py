@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -29,8 +29,11 @@ _ERRORS = {
     (FALSE_POSITIVE, "background"): "false positives where nothing is labelled",
     (FOUND, ID_SWITCH): "id switches",
 }
+_CONFUSED = MISSED, "wrong_class"
 _RECALLS = re.compile(r"recall|\.ar|\.detre|found|first_detection")  # false positives do not move these
 _STATUS = "`edgefirst-assets status` lists the state and the findings of each session."
+
+_Counts = dict[tuple[str, ...], int]
 
 
 class _Cause(NamedTuple):
@@ -104,21 +107,34 @@ def _main_cause(
     if not (metric.needs_labels and metric.is_sliced) or rule.value is None:
         return None
     task, where = task_of(rule.metric), objects_of(rule.metric, rule.where)
-    outcomes = _outcomes_behind(rule.metric)
-
-    def counts(model: str) -> dict[tuple[str, str], int]:
-        every = cause_counts(objects, model, task, where, result.sessions)
-        return {key: count for key, count in every.items() if key in _ERRORS and key[0] in outcomes}
-
-    ours = counts(gate.candidate)
     is_drop = rule.is_about_a_drop and has_pair(line_up(result.validation))
-    theirs = counts(str(gate.baseline)) if is_drop else {}
-    main = max(ours, key=lambda key: ours[key] - theirs.get(key, 0), default=None)
-    if main is None or ours[main] <= theirs.get(main, 0):
+
+    def counts(kinds: Collection[tuple[str, str]], *by: str) -> tuple[_Counts, _Counts]:
+        """Return the candidate's errors of these kinds and, for a drop, the baseline's."""
+        ours, theirs = (
+            cause_counts(objects, model, task, where, result.sessions, by) if model else {}
+            for model in (gate.candidate, gate.baseline if is_drop else None)
+        )
+        return {key: count for key, count in ours.items() if key[:2] in kinds}, theirs
+
+    ours, theirs = counts([kind for kind in _ERRORS if kind[0] in _outcomes_behind(rule.metric)])
+    if (main := _most_grown(ours, theirs)) is None:
         return None
+    outcome, cause = main
     unit = "wrong pixels" if task.unit == "pixel" else "errors"
-    sentence = f"The main cause is {_ERRORS[main]}: {ours[main]:,} of {sum(ours.values()):,} {unit}"
-    return _Cause(*main, sentence + f", where the baseline has {theirs.get(main, 0):,}" * is_drop + ".")
+    sentence = f"The main cause is {_ERRORS[outcome, cause]}: {ours[main]:,} of {sum(ours.values()):,} {unit}"
+    sentence += f", where the baseline has {theirs.get(main, 0):,}" * is_drop + "."
+    if main == _CONFUSED:
+        ours, theirs = counts([_CONFUSED], "label", "predicted_label")
+        if (pair := _most_grown(ours, theirs)) and ours[pair] > 1:
+            label, predicted = map(short_name, pair[2:])
+            sentence += f" In {ours[pair]:,} of them, {label} is taken for {predicted}."
+    return _Cause(outcome, cause, sentence)
+
+
+def _most_grown(ours: _Counts, theirs: _Counts) -> tuple[str, ...] | None:
+    growth = {key: count - theirs.get(key, 0) for key, count in ours.items()}
+    return max((key for key in growth if growth[key] > 0), key=growth.__getitem__, default=None)
 
 
 def _next_without_a_rule(result: RunResult, gate: GateResult) -> str:
