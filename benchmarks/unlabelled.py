@@ -1,5 +1,6 @@
 """Drift and picking on the reference photos and videos."""
 
+import shutil
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -137,6 +138,7 @@ def picking(scratch: Path, repeats: int) -> None:
             picked = pick_frames(
                 project, scratch / f"{model}{count}", count, sessions=None, model=None, seed=None
             )
+            shutil.rmtree(project.corrections.folder)  # or the next round could not pick the same frames
             by_chance = count * mistakes.total() / len(list((PHOTOS / "images").iterdir()))
             crowded = sum(mistakes[name] for name, _ in crowds.most_common(count)) / by_chance
             what = f"{model}, {count} frames: times the mistakes of random ones (most crowded: {crowded:.2f})"
