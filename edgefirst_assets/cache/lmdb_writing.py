@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 import lmdb
 
+from edgefirst_assets.storage.lmdb_reading import environments_lock
+
 _FIRST_MAP_BYTES = 1 << 26
 _TRANSACTION_BYTES = 1 << 21  # small, so that the decoding threads do not go idle during a commit
 
@@ -46,16 +48,18 @@ def keep_only(path: Path, databases: Sequence[bytes], database: bytes, keys: Con
 def _opened(path: Path, databases: Sequence[bytes]) -> Iterator[lmdb.Environment]:
     path.touch()
     try:
-        # Data format 1 (lib_version 0) is the one that every LMDB release reads.
-        with lmdb.open(
-            str(path),
-            map_size=_FIRST_MAP_BYTES,
-            max_dbs=len(databases),
-            subdir=False,
-            lock=False,
-            sync=False,
-            lib_version=0,
-        ) as environment:
+        # LMDB refuses a new file whose inode was that of one that another thread is still closing.
+        with environments_lock:
+            environment = lmdb.open(
+                str(path),
+                map_size=_FIRST_MAP_BYTES,
+                max_dbs=len(databases),
+                subdir=False,
+                lock=False,
+                sync=False,
+                lib_version=0,  # data format 1, which every LMDB release reads
+            )
+        with environment:
             yield environment
     except lmdb.Error as error:
         # LMDB reports a short write as an I/O error. Writing more makes the OS raise the real cause.

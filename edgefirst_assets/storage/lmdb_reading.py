@@ -43,14 +43,18 @@ class Environment:
 
 _environments: dict[FileIdentity, Environment] = {}
 # Re-entrant, because the garbage collector may release one file while another is being opened.
-_lock = threading.RLock()
+environments_lock = threading.RLock()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+    os.register_at_fork(
+        before=environments_lock.acquire,
+        after_in_parent=environments_lock.release,
+        after_in_child=environments_lock.release,
+    )
 
 
 def open_shared(path: Path, holder: object, *, has_databases: bool) -> tuple[FileIdentity, Environment]:
     """Open the file that is at `path` now, and keep it open while `holder` lives. May raise lmdb.Error."""
-    with _lock:
+    with environments_lock:
         while True:
             # Held open, so that a replacement cannot take over the inode's number.
             with path.open("rb") as file:
@@ -75,7 +79,7 @@ def open_shared(path: Path, holder: object, *, has_databases: bool) -> tuple[Fil
 
 
 def _release(identity: FileIdentity) -> None:
-    with _lock:
+    with environments_lock:
         _environments[identity].users -= 1
         if not _environments[identity].users:
             _environments.pop(identity).lmdb.close()

@@ -3,7 +3,7 @@ import multiprocessing
 import pickle
 import subprocess
 import sys
-import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -159,11 +159,12 @@ def test_a_replaced_file_leaves_open_caches_whole_and_copies_find_frames_by_name
 def test_opening_while_the_file_is_replaced_gives_one_whole_version(tmp_path):
     versions = [[Frame("a", 1)], [Frame("a", 2), Frame("b", 3)]]
     build(tmp_path / "s.db", versions[0])
-    writer = threading.Thread(target=lambda: [build(tmp_path / "s.db", frames) for frames in versions * 15])
-    writer.start()
     seen = set()
-    while writer.is_alive():
-        seen.add(tuple(shades(open_cache(tmp_path))))
+    with ThreadPoolExecutor(1) as pool:
+        writing = pool.submit(lambda: [build(tmp_path / "s.db", frames) for frames in versions * 15])
+        while not writing.done():
+            seen.add(tuple(shades(open_cache(tmp_path))))
+    writing.result()
     assert seen == {(1,), (2, 3)}
 
 
