@@ -75,12 +75,10 @@ def overview(catalog: Catalog, pairs: list[tuple[str, str]], *, is_stale: bool) 
 def _view_of(catalog: Catalog, pairs: list[tuple[str, str]]) -> View:
     """Unless the address names a task, show that of the rule that keeps the model from shipping."""
     view, rule = View.of(catalog, pairs), deciding_rule(catalog.result.validation)
-    task = task_of(rule.metric).name if rule and all_metrics()[rule.metric].needs_labels else None
-    return (
-        replace(view, task=task)
-        if task and task in catalog.tasks(view.model) and "task" not in dict(pairs)
-        else view
-    )
+    if "task" in dict(pairs) or rule is None or not all_metrics()[rule.metric].needs_labels:
+        return view
+    task = task_of(rule.metric).name
+    return replace(view, task=task) if task in catalog.tasks(view.model) else view
 
 
 def _outdated(headline: Headline) -> Headline:

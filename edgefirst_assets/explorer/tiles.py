@@ -1,8 +1,9 @@
 """The tiles of the explorer's grids of objects, frames and suspect labels."""
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from markupsafe import Markup
 from edgefirst_assets.errors import EdgeFirstError
 from edgefirst_assets.explorer.filters import link
 from edgefirst_assets.explorer.frames import Frames, Seen, annotations_of
-from edgefirst_assets.explorer.layers import FrameLayers, masks_of
+from edgefirst_assets.explorer.layers import FrameLayers, Layer, masks_of
 from edgefirst_assets.imaging.geometry import Transform
 from edgefirst_assets.imaging.masks import decode_rle
 from edgefirst_assets.insight.sample import FrameId
@@ -79,7 +80,9 @@ def object_tiles(
     ids = [FrameId(row["session"], row["name"], row["frame"]) for row in rows]
     seen = frames.views(project, [(frame, row["box"]) for frame, row in zip(ids, rows, strict=True)])
     if is_of_pixels:
-        seen = [_with_its_pixels(project, model, *each) for each in zip(ids, rows, seen, strict=True)]
+        # A frame's rows are consecutive, so its class maps are read once.
+        layers_of = lru_cache(1)(lambda frame, size: FrameLayers(project, frame, size, [model]).layers)
+        seen = [_with_its_pixels(layers_of, *each) for each in zip(ids, rows, seen, strict=True)]
     skeletons = {row["session"]: _skeletons(project, row["session"]) for row in rows if row.get("keypoints")}
     return [
         Tile(
@@ -180,16 +183,17 @@ def _picture(
 
 
 def _with_its_pixels(
-    project: Project, model: str, frame: FrameId, row: Mapping[str, Any], seen: Seen
+    layers_of: Callable[[FrameId, tuple[int, int]], list[Layer]],
+    frame: FrameId,
+    row: Mapping[str, Any],
+    seen: Seen,
 ) -> Seen:
     """Tint the pixels that have a row's true class and its predicted class, and dim the others."""
     if isinstance(seen, str):
         return seen
     rgb, view = seen
     with contextlib.suppress(EdgeFirstError):  # the page says that its results are stale
-        truth, predicted = (
-            each.class_map for each in FrameLayers(project, frame, view.source_size, [model]).layers
-        )
+        truth, predicted = (each.class_map for each in layers_of(frame, view.source_size))
         if truth and predicted and row["predicted_label"]:
             masks = truth.pixels_of(row["label"]), predicted.pixels_of(row["predicted_label"])
             both = np.logical_and(*(viewed(each * np.uint8(255), view) > 127 for each in masks))

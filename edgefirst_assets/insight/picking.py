@@ -94,11 +94,7 @@ def pick_hardest(
 
 
 def pick_at_random(
-    candidates: Iterable[PickableSession],
-    count: int,
-    seed: int,
-    known: KnownFrames,
-    last: Collection[str] = (),
+    candidates: Iterable[PickableSession], count: int, seed: int, known: KnownFrames, last: Collection[str]
 ) -> pl.DataFrame:
     """Return a uniform random sample of the frames that are no copies of `known` ones, or of each other.
 

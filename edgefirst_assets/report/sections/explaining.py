@@ -117,7 +117,8 @@ def _main_cause(
         )
         return {key: count for key, count in ours.items() if key[:2] in kinds}, theirs
 
-    ours, theirs = counts([kind for kind in _ERRORS if kind[0] in _outcomes_behind(rule.metric)])
+    outcomes = _outcomes_behind(rule.metric)
+    ours, theirs = counts([kind for kind in _ERRORS if kind[0] in outcomes])
     if (main := _most_grown(ours, theirs)) is None:
         return None
     outcome, cause = main
