@@ -141,6 +141,17 @@ def test_hugging_face(project):
     )
 
 
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_a_caption_with_a_unicode_line_separator_stays_one_line(project, ending):
+    entries = [
+        {"file_name": name, "label": "cat", "caption": "A cat.\u2028Asleep\x85"}
+        for name in ("a.png", "b.png")
+    ]
+    lines = ending.join(json.dumps(each, ensure_ascii=False) for each in entries)
+    capture = project.read({"a.png": png(), "b.png": png(seed=1), "metadata.jsonl": lines.encode()})
+    assert (capture.failure, capture.annotations["label"].to_list()) == (None, ["cat", "cat"])
+
+
 def suggested(message):
     """The last setting that a message suggests."""
     return re.findall(r'(\w+ = (?:"[^"]+"|\{[^}]+\}))', message)[-1]

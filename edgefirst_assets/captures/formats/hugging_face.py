@@ -1,5 +1,6 @@
 """Hugging Face's image folders: `metadata.jsonl`, with a line for each image and boxes as COCO has them."""
 
+import io
 import json
 from collections.abc import Iterator
 from posixpath import basename, dirname, join
@@ -26,7 +27,8 @@ def find(session: SessionView) -> list[str]:
 def read(session: SessionView, files: list[str]) -> Labels:
     rows = list[Record]()
     for file in files:
-        for line, content in enumerate(session.files.text(file).splitlines(), 1):
+        # `splitlines` would also split at Unicode separators, which a JSON string may hold.
+        for line, content in enumerate(io.StringIO(session.files.text(file), newline=None), 1):
             try:
                 rows += _records(session, file, line, json.loads(content)) if content.strip() else ()
             except (*MALFORMED, RecursionError) as error:
