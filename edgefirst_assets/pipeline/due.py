@@ -41,7 +41,7 @@ def what_is_due(project: Project, statuses: Statuses) -> Due | None:
         return Due("sessions have changed or gone since they were pooled", situation)
     ignored = {"sessions"}
     if any(pooled.get(name) != statuses[name].digest for name in arriving):
-        ignored.add("other steps")  # they depend on the sessions too
+        ignored |= {"other steps", "picks"}  # they depend on the sessions too
     elif others := [name for name, status in step.shown_steps.items() if status.is_due(retry_all=False)]:
         return Due(f"{others[0]} is not current", situation)
     reason = step.why_stale(step.inputs() | {name: stamp.inputs.get(name, "") for name in ignored})

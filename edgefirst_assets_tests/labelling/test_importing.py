@@ -7,6 +7,8 @@ import pytest
 from PIL import Image
 
 import edgefirst_assets as ea
+from edgefirst_assets.pipeline.planning import project_plan
+from edgefirst_assets.pipeline.validation.step import validation_of
 from edgefirst_assets_tests.labelling.tools import (
     batch_of,
     contents,
@@ -117,6 +119,21 @@ def test_picks_are_not_offered_for_calibration_or_scored_as_a_session(raw, comma
     assert len(taken) == 4 and not taken & {each["file"] for folder in folders for each in batch_of(folder)}
     shutil.copytree(folders[0] / "images", raw.sessions / "added")
     shutil.unpack_archive(export_cvat(folders[0], shown(folders[0])), raw.sessions / "added")
+    assert raw.run_steps()["models"]["toy"]["frames"] == 3
+
+
+def test_a_pick_withdraws_the_verdict_only_if_its_images_are_scored(raw, command):
+    def staleness():
+        return validation_of(project_plan(raw.project(), raw.get_status())).what_changed()
+
+    folder = picked(raw, command, "hard")
+    assert staleness() is None
+    shutil.copytree(folder / "images", raw.sessions / "added")
+    shutil.unpack_archive(export_cvat(folder, shown(folder)), raw.sessions / "added")
+    record = (raw.folder / "corrections/picks").rename(raw.folder / "not-pulled-yet")
+    assert raw.run_steps()["models"]["toy"]["frames"] == 5
+    record.rename(raw.folder / "corrections/picks")
+    assert staleness() == "picks changed"
     assert raw.run_steps()["models"]["toy"]["frames"] == 3
 
 

@@ -4,7 +4,7 @@ import contextlib
 import html
 import json
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
@@ -73,6 +73,7 @@ def build_validation(
     project: Project,
     statuses: Statuses,
     project_steps: Mapping[str, StepStatus],
+    copied_picks: Mapping[str, Sequence[str]],
 ) -> tuple[Stamp, Callable[[Stamp], Stamp]]:
     """Publish the verdict's files and write `target`.
 
@@ -83,7 +84,7 @@ def build_validation(
     statuses = {name: status.reworded(shorten) for name, status in statuses.items()}
     project_steps = {name: status.reworded(shorten) for name, status in project_steps.items()}
     departures = [shorten(each) for each in project.departures_from_set]
-    leaks = find_leaks(project, statuses)
+    leaks = find_leaks(project, statuses, copied_picks)
     origins, unknown_origins = find_origins(project, statuses, leaks)
     incomplete = [
         *departures,

@@ -26,7 +26,8 @@ class Leaks:
     coverage: Coverage
 
 
-def find_leaks(project: Project, statuses: Statuses) -> Leaks:
+def find_leaks(project: Project, statuses: Statuses, copied_picks: Mapping[str, Collection[str]]) -> Leaks:
+    """`copied_picks` has, by session, the content hashes of images that `pick` wrote for training."""
     config, log = project.config, TuningLog(project.store)
     facts = {name: status.facts for name, status in statuses.items() if status.facts}
     sizes = {name: frames for name, each in facts.items() if (frames := each.scored_frames(config))}
@@ -42,11 +43,8 @@ def find_leaks(project: Project, statuses: Statuses) -> Leaks:
     seen = dict.fromkeys(calibrated, _EXPORTED)
     seen |= dict.fromkeys(set().union(*pinned_contents(project).values()), "frames_used_to_calibrate")
     seen |= dict.fromkeys(trained, _TRAINED)
-    hard_picks = [each for each in project.corrections.picked_frames() if each.purpose == "train"]
-    for name in sizes if seen or hard_picks else ():
-        # The images that `pick` wrote may have been added as a session of their own.
-        copied = {each.image_hash: _TRAINED for each in hard_picks if each.session != name}
-        own = ChainMap(copied, seen)
+    for name in sizes if seen else copied_picks:
+        own = ChainMap(dict.fromkeys(copied_picks.get(name, ()), _TRAINED), seen)
         contents = _scored_contents(project, statuses[name], own)
         kinds.update(own[content] for content in contents.values())
         if rows := [row for row, content in contents.items() if own[content] != _EXPORTED]:

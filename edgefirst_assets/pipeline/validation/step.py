@@ -15,7 +15,7 @@ from edgefirst_assets.pipeline.invalidation import (
     removing_results_on_failure,
     restore_results,
 )
-from edgefirst_assets.pipeline.names import SYNCED_SESSIONS, VALIDATION_METRICS
+from edgefirst_assets.pipeline.names import ANNOTATIONS, SYNCED_SESSIONS, VALIDATION_METRICS
 from edgefirst_assets.pipeline.project_step import ProjectPlan, ProjectStep
 from edgefirst_assets.pipeline.status import StepStatus, get_step_statuses
 from edgefirst_assets.pipeline.step import Built, Link, Markdown, Step
@@ -82,7 +82,23 @@ class ValidationStep(ProjectStep):
     def own_inputs(self) -> dict[str, str]:
         check_results_format(self.project.store)
         digests = {name: status.digest for name, status in self.plan.statuses.items()}
-        return {"sessions": hash_value(digests), **self.settings_inputs()}
+        picks = hash_value(self._copied_picks())
+        return {"sessions": hash_value(digests), "picks": picks, **self.settings_inputs()}
+
+    def _copied_picks(self) -> dict[str, list[str]]:
+        """Return, by scored session, the content hashes of its frames that `pick` wrote for training.
+
+        Only these are part of the key, so that a new pick does not withdraw the verdict.
+        """
+        project, copies = self.project, {}
+        picks = [each for each in project.corrections.picked_frames() if each.purpose == "train"]
+        for name, status in self.plan.statuses.items():
+            if picks and status.is_scored(project.config) and (table := status.current(ANNOTATIONS)):
+                contents = project.store.memo.of_file("labelled-contents", table, _labelled_contents)
+                images = {each.image_hash for each in picks if each.session != name}
+                if found := images.intersection(contents):
+                    copies[name] = sorted(found)
+        return copies
 
     def why_stale(self, inputs: dict[str, str]) -> str | None:
         if not has_notice(self.project.store):
@@ -133,7 +149,7 @@ class ValidationStep(ProjectStep):
         from edgefirst_assets.pipeline.validation.builder import build_validation
 
         stamp, self._add_report = build_validation(
-            target, inputs, self.project, self.plan.statuses, self.shown_steps
+            target, inputs, self.project, self.plan.statuses, self.shown_steps, self._copied_picks()
         )
         return stamp, Work()
 
@@ -158,6 +174,12 @@ class ValidationStep(ProjectStep):
             "report_file": folder / "report.html",
             "curves": Markdown(built.stamp.summary.get("curves", "")),
         }
+
+
+def _labelled_contents(annotations: Path) -> list[str]:
+    from edgefirst_assets.storage.tables import read_table
+
+    return read_table(annotations, ["content", "labelled"]).filter("labelled")["content"].unique().to_list()
 
 
 def validation_of(plan: ProjectPlan) -> ValidationStep:
