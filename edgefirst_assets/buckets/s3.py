@@ -111,11 +111,8 @@ def _file_system() -> Any:
 
 
 def _payer() -> dict[str, str]:
-    return (
-        {"RequestPayer": "requester"}
-        if os.environ.get("AWS_REQUEST_PAYER", "").lower() == "requester"
-        else {}
-    )
+    pays = os.environ.get("AWS_REQUEST_PAYER", "").lower() == "requester"
+    return {"RequestPayer": "requester"} if pays else {}
 
 
 def _version(response: dict[str, Any]) -> int:

@@ -102,11 +102,8 @@ def _place(
     done: Imported,
 ) -> None:
     frame = session.find(sent)
-    present, is_new, earlier = (
-        session.present(frame.file),
-        not session.is_labelled(frame.file),
-        session.correction(frame),
-    )
+    present, earlier = session.present(frame.file), session.correction(frame)
+    is_new = not session.is_labelled(frame.file)
     # What the tool never showed, or its export cannot hold, stays as it is.
     hidden = [each for each in sent.labels if each.kind not in kinds or each.label is None]
     offered = [each for each in sent.labels if each not in hidden]

@@ -30,14 +30,12 @@ _GIT_SECONDS = 60
 def export_release(project: Project, out: Path, name: str | None) -> str:
     """Write the release of a candidate whose current verdict is ship, and return the candidate's name."""
     check_output(out, project.config_path)
-    store, step = (
-        project.store,
-        validation_of(project_plan(project, get_status(project, wait_to_settle=False))),
-    )
+    store = project.store
+    step = validation_of(project_plan(project, get_status(project, wait_to_settle=False)))
     with store.lock(None), staging(out) as scratch:  # no run may replace the results meanwhile
-        if reason := step.what_changed() or (
-            not has_report(step.output.require()) and "its report is missing"
-        ):
+        reason = step.what_changed()
+        if reason or not has_report(step.output.require()):
+            reason = reason or "its report is missing"
             raise ConfigError(f"There is no current verdict: {reason}. Run `edgefirst-assets run` first.")
         result, folder = results_in(store).result, scratch / "release"
         name = _shipping(result, name)

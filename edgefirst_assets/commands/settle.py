@@ -114,8 +114,5 @@ def send(project: Project, suspects: pl.DataFrame, out: Path) -> int:
     classes = offered_classes(project, [each.facts for each in statuses.values() if each.facts])
     suggested = sorted(suspects["suggested"].drop_nulls().unique())
     listed = suspects.rename({"file": "label_file"})
-    return len(
-        write_batch(
-            out, listed, "suspects.csv", frames_in, list(dict.fromkeys([*classes, *suggested]))
-        ).frames
-    )
+    batch = write_batch(out, listed, "suspects.csv", frames_in, list(dict.fromkeys([*classes, *suggested])))
+    return len(batch.frames)

@@ -73,9 +73,8 @@ def frame_sought(watcher: Watcher, asked: Mapping[str, str]) -> dict[str, Any]:
         rows = rows.sort(pl.col("name") != wanted, maintain_order=True)
     if rows.is_empty():
         raise SessionError(f"No frame of {asked.get('session')} has `{wanted}` in its name.")
-    return {key: value for key, value in asked.items() if key not in ("place", "find")} | rows.row(
-        0, named=True
-    )
+    kept = {key: value for key, value in asked.items() if key not in ("place", "find")}
+    return kept | rows.row(0, named=True)
 
 
 def _sequence(watcher: Watcher, asked: Mapping[str, str]) -> pl.DataFrame:

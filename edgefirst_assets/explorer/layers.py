@@ -195,9 +195,8 @@ def masks_of(project: Project, model: str, frame: FrameId, row: Mapping[str, Any
         if row["outcome"] != FALSE_POSITIVE:
             truths = rows_of(steps[ANNOTATIONS].output.path, [*FRAME_KEY, "box_pixels", "rle"], [frame])
             for box, rle in truths.select("box_pixels", "rle").drop_nulls().rows():
-                masks |= (
-                    {OUTCOME_COLOURS[row["outcome"]]: rle} if np.allclose(box, row["box"], atol=0.5) else {}
-                )
+                if np.allclose(box, row["box"], atol=0.5):
+                    masks[OUTCOME_COLOURS[row["outcome"]]] = rle
         if row["score"] is not None:
             found = rows_of(predictions.path, PREDICTION_COLUMNS, [frame]).drop_nulls("rle")
             found = found.filter((pl.col("score") - row["score"]).abs() < 1e-6)

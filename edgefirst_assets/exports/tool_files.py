@@ -85,9 +85,8 @@ def _cvat(images: Sequence[ToolImage], labels: Sequence[dict[str, Any]], model: 
         element = SubElement(root, "image", id=str(index), name=image.file, width=width, height=height)
         for label, _ in image.labels:
             tag, fields = _cvat_shape(label)
-            SubElement(
-                element, tag, label=str(label.label), source="auto" if model else "file"
-            ).attrib |= fields
+            source = "auto" if model else "file"
+            SubElement(element, tag, {"label": str(label.label), "source": source, **fields})
     return _xml(root)
 
 

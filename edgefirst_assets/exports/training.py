@@ -99,9 +99,8 @@ def _by_frame(rows: pl.DataFrame) -> list[pl.DataFrame]:
 
 def _loaded(frame: SourceFrame) -> tuple[bytes, str, Thumbnail]:
     grey = cv2.cvtColor(frame.rgb((256, 256)), cv2.COLOR_RGB2GRAY)
-    return *frame.encoded(), np.asarray(
-        cv2.resize(grey, _THUMBNAIL, interpolation=cv2.INTER_AREA), np.uint8
-    ).ravel()
+    thumbnail = cv2.resize(grey, _THUMBNAIL, interpolation=cv2.INTER_AREA)
+    return *frame.encoded(), np.asarray(thumbnail, np.uint8).ravel()
 
 
 @dataclass(frozen=True)
@@ -188,9 +187,8 @@ class _Yolo(_Writer):
             return list((np.reshape(points, (-1, 2)) / size).clip(0, 1).ravel())
         keypoints = np.zeros((self._keypoint_count, 3))
         own = np.reshape(row["keypoints"] or [], (-1, 3))
-        keypoints[: len(own)] = np.column_stack([(own[:, :2] / size).clip(0, 1), own[:, 2]]) * (
-            own[:, 2:] > 0
-        )
+        is_labelled = own[:, 2:] > 0
+        keypoints[: len(own)] = np.column_stack([(own[:, :2] / size).clip(0, 1), own[:, 2]]) * is_labelled
         return [*row["box2d"], *keypoints.ravel()]
 
     @property

@@ -16,7 +16,6 @@ Role = Literal[
     "angles",
     "centres",
     "sizes",
-    "masks",
     "unused",
 ]
 

@@ -67,10 +67,8 @@ def find_decoding(
     classes: Sequence[str],
     board: Board | None = None,
 ) -> Decoding:
-    metadata, as_tensor = (
-        model_info.metadata,
-        functools.partial(to_tensor, settings=tensor_settings(settings)),
-    )
+    metadata = model_info.metadata
+    as_tensor = functools.partial(to_tensor, settings=tensor_settings(settings))
     # Build the tensor even if no trial is run, to reject settings that cannot produce one.
     tensor = as_tensor(_trial_frame(settings.recipe))
     with ExitStack() as stack:

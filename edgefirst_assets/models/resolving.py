@@ -182,9 +182,8 @@ def resolve_made(name: str, config: ModelConfig, memo: Memo, source: ModelSpec, 
     inherited = {"tiles": False, **source.audit.get("settings", {}), "labels": source.classes}
     inherited |= source.config.model_dump(include={"threshold", "label_offset", "timeout_seconds"})
     if config.convert:  # a converter may reorder the outputs, so they are settled again
-        inherited["head"] = {
-            key: each for key, each in inherited.get("head", {}).items() if key != "outputs"
-        } or None
+        parts = inherited.get("head", {})
+        inherited["head"] = {key: each for key, each in parts.items() if key != "outputs"} or None
     own = {key: value for key, value in config.given().items() if key not in ("from", "quantize", "convert")}
     if isinstance(own.get("tiles"), dict) or own.get("tiles") is True:
         own["tiles"] = (inherited["tiles"] or {}) | ({} if own["tiles"] is True else own["tiles"])

@@ -151,13 +151,9 @@ def changed_settings(before: Run, after: Run) -> list[Difference]:
 
 def shown(value: Any) -> str:
     """Return a setting's value as it is written in the config."""
-    return (
-        "none"
-        if value is None
-        else value
-        if isinstance(value, str)
-        else json.dumps(value, ensure_ascii=False)
-    )
+    if value is None:
+        return "none"
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def _settings_of(run: Run) -> dict[str, Any]:

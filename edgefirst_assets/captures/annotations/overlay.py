@@ -165,11 +165,8 @@ class Corrector:
         config = self._config
         if correction.purpose == "train":
             return f"{TRAIN}_picks" if config.scores_group(TRAIN) else TRAIN
-        if (
-            correction.purpose == "test"
-            and config.groups
-            and not (config.scores_group(own) or is_training(own))
-        ):
+        is_unused = not (config.scores_group(own) or is_training(own))
+        if correction.purpose == "test" and config.groups and is_unused:
             return config.groups[0]
         return own
 
@@ -197,10 +194,9 @@ class Corrector:
 
     def declare_classes(self) -> None:
         """Declare the classes that the labelling tool offered, so that their false positives count."""
-        for name in (
-            self._overlay.corrections.classes if self.applied and not self.classes.bare_numbers else ()
-        ):
-            self._named(name)
+        if self.applied and not self.classes.bare_numbers:
+            for name in self._overlay.corrections.classes:
+                self._named(name)
 
     def _records(self, labels: Sequence[Label], size: Sequence[int]) -> Iterator[dict[str, Any]]:
         if regions := [each for each in labels if each.kind == Kind.SEMANTIC]:

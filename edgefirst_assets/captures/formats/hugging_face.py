@@ -51,10 +51,8 @@ def _records(session: SessionView, file: str, line: int, entry: Any) -> Iterator
     for each in objects:
         session.fields.check(file, each, _OBJECT_FIELDS)
         left, top, width, height = map(number, each["bbox"])
-        label, is_crowd = (
-            each[next((key for key in _CLASS_KEYS if key in each), "category")],
-            flag(each.get("iscrowd")),
-        )
+        label = each[next((key for key in _CLASS_KEYS if key in each), "category")]
+        is_crowd = flag(each.get("iscrowd"))
         more = {"object_id": text(each.get("id")), "iscrowd": is_crowd, "ignore": is_crowd}
         yield frame | regions.rectangle(left, top, width, height) | _class_of(label) | more
 

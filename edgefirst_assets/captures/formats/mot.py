@@ -113,16 +113,8 @@ def _sequence_rows(session: SessionView, file: str, *, has_names: bool) -> pl.Da
                 Code.LEFT_OUT, file, f"{count:,} boxes of vehicles and occluders are not scored"
             )
     # Every frame counts as labelled, even one that has no line.
-    numbers = sorted(
-        {
-            *(
-                index + 1
-                for index in sequence.frames or range(min(int(length or 0), MAX_SEQUENCE_FRAMES))
-                if not length or index < length
-            ),
-            *lines["number"],
-        }
-    )
+    indices = sequence.frames or range(min(int(length or 0), MAX_SEQUENCE_FRAMES))
+    numbers = sorted({index + 1 for index in indices if not length or index < length} | set(lines["number"]))
     places = label_rows(sequence.reference(number - 1) for number in numbers)
     places = places.select(
         "image", "frame", "sequence", "sequence_frame", number=pl.Series(numbers, dtype=pl.Int64)

@@ -234,7 +234,8 @@ class _Player:
         start = self._recording.keyframe_before(number) if self._browses else 0
         if self._last is None or not start - 1 <= self._last[1] < number:
             self._pictures = self._recording.pictures(start)
-        self._last, kept = None, self._browses * _RECENT_PIXELS // (size[0] * size[1])
+        self._last = None
+        kept = _RECENT_PIXELS // (size[0] * size[1]) if self._browses else 0
         for picture in self._pictures:
             self._recent[topic, picture.number] = picture
             while len(self._recent) > kept:

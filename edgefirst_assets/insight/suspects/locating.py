@@ -67,9 +67,9 @@ def _place(
 ) -> dict[str, Any]:
     def fit(row: Mapping[str, Any]) -> tuple[float, bool]:
         box, is_alike = suspect["box"], class_key(row["label"] or "") == class_key(suspect["label"] or "")
-        return iou_of(row["box_pixels"], box) if box and row["box_pixels"] else row[
-            "kind"
-        ] == Kind.CLASS, is_alike
+        if box and row["box_pixels"]:
+            return iou_of(row["box_pixels"], box), is_alike
+        return row["kind"] == Kind.CLASS, is_alike
 
     label = None if suspect["kind"] == MISSING else max(frame, key=fit)
     is_corrected = label["corrected"] if label else files.format == "images"

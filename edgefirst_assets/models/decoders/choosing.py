@@ -79,13 +79,9 @@ class _Chooser:
             return self._only({name: fitting[name] for name in fitting.keys() & {self._named}}, FROM_CONFIG)
         # A pose or oriented-box head must not be mistaken for a plain detector.
         if wanted and wanted.endswith(("_pose", "_obb")):
+            others = {name: each for name, each in fitting.items() if each.tasks != ("box",)}
             return self._only(
-                {
-                    name: each
-                    for name, each in fitting.items()
-                    if name == wanted or (wanted not in fitting and each.tasks != ("box",))
-                },
-                self._metadata.origin,
+                {wanted: fitting[wanted]} if wanted in fitting else others, self._metadata.origin
             )
         # Metadata names a family. With six columns, its plain and its end-to-end heads have one shape.
         if wanted in fitting and not (wanted == "yolo" and "end2end" in fitting):
@@ -96,14 +92,9 @@ class _Chooser:
 
     def _takes_the_head(self, name: str) -> bool:
         parts = self._head.described.given().keys()
-        takes = (
-            {"activation"}
-            if self._fitting[name].has_one_score
-            else {"anchors", "activation"}
-            if name == "anchors"
-            else set()
-        )
-        return parts <= takes
+        if self._fitting[name].has_one_score:
+            return parts <= {"activation"}
+        return name == "anchors" and parts <= {"anchors", "activation"}
 
     def _by_values(self) -> Choice:
         readings, first = self._readings(), [self._trials.generated()] if self._fitting else []

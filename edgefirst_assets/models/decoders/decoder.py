@@ -49,8 +49,6 @@ class Decoder:
     is_refuted_by: Callable[[Arrays], bool] = lambda arrays: False
     is_fallback: bool = False  # chosen automatically only if every other decoder is ruled out
     must_be_named: bool = False  # its shapes also fit a plain detector with the wrong `labels`
-    is_a_table: bool = (
-        False  # `head` can describe its outputs, so their values are checked against its reading
-    )
+    is_a_table: bool = False  # `head` can describe it, so its values are checked against that reading
     has_open_boxes: bool = False  # outputs like these hold corners as often as centres, so values must tell
     has_one_score: bool = False  # one value tells two classes apart, so `head.activation` must be settled

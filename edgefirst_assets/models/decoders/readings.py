@@ -70,9 +70,8 @@ def _contents(head: Head, output: OutputTensor) -> list[str]:
     sides = [side for side in output.shape if side != 1]
     if len(sides) > 2:
         finest = [each.index for _, each in prototype_choices(head) if each]
-        return ["prototypes"] * (output.index in finest) + ["semantic"] * bool(
-            semantic.fit(replace(head, outputs=(output,)))
-        )
+        is_a_class_map = semantic.fit(replace(head, outputs=(output,))) is not None
+        return ["prototypes"] * (output.index in finest) + ["semantic"] * is_a_class_map
     if len(sides) < 2 and output.info.is_plain_integer:
         return ["class", "box"]
     return (

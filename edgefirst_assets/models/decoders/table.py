@@ -113,17 +113,13 @@ def fit(head: Head) -> Decoder | None:
     def detect(arrays: Arrays, selection: Selection) -> Detections:
         scores = activate(table.values("score" if table.is_a_list else "scores", arrays))
         if "objectness" in table.parts:
-            scores = scores * (_checked if activate is _checked else sigmoid)(
-                table.values("objectness", arrays)
-            )
+            objectness = table.values("objectness", arrays)
+            scores = scores * (_checked(objectness) if activate is _checked else sigmoid(objectness))
         found, boxes = pick(scores, selection), table.values("box", arrays)
         is_normalized = described.units == "fractions" if described.units else box_output.info.normalized
         xyxy = as_corners(boxes[found.rows], encoding)
-        xyxy = (
-            xyxy * (head.size * 2)
-            if (are_fractions(boxes) if is_normalized is None else is_normalized)
-            else xyxy
-        )
+        if is_normalized or (is_normalized is None and are_fractions(boxes)):
+            xyxy = xyxy * (head.size * 2)
         check_corners(xyxy, found.scores)
         if table.is_a_list:
             ids = class_indices(table.values("class", arrays)[found.rows, 0], len(head.classes))

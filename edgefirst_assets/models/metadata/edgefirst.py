@@ -57,11 +57,8 @@ def read_edgefirst(embedded: Mapping[str, bytes]) -> Metadata | None:
     outputs = document.get("outputs") or []
     kinds = {each.get("type") for each in outputs}
     is_modelpack = any(each.get("decoder") == "modelpack" for each in outputs)
-    head = {
-        "boxes": "xyxy"
-        if is_modelpack or "classes" in kinds or settings["decoder"] == "end2end"
-        else "cxcywh"
-    }
+    has_corners = is_modelpack or "classes" in kinds or settings["decoder"] == "end2end"
+    head = {"boxes": "xyxy" if has_corners else "cxcywh"}
     if is_modelpack:  # its boxes are corners, in tensors that could pass for YOLO's
         settings["decoder"] = "table" if "boxes" in kinds else "anchors" if "detection" in kinds else None
     elif document.get("decoder_version") == "yolo26" and "detections" in kinds:

@@ -196,11 +196,9 @@ def drifted_figure(spot: FrameRegion, view: View) -> Figure:
 
 
 def choose_suspects(table: Path | None) -> list[Suspect]:
-    return (
-        [*read_table(table).filter(pl.col("score") >= LIKELY).head(_SUSPECTS_SHOWN).to_dicts()]
-        if table
-        else []
-    )
+    if table is None:
+        return []
+    return [*read_table(table).filter(pl.col("score") >= LIKELY).head(_SUSPECTS_SHOWN).to_dicts()]
 
 
 def region_of(suspect: Suspect) -> FrameRegion:

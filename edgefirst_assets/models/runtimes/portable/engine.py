@@ -48,9 +48,8 @@ def constant_input(tensor: dict[str, Any], image_shape: Sequence[int], options: 
         values = np.array((options.inputs or {})[name], tensor["dtype"])
         return values.reshape([1] * (len(tensor["shape"]) - values.ndim) + list(values.shape))
     if name in SIZE_INPUTS:
-        return np.array([width, height] if SIZE_INPUTS[name] else [height, width], tensor["dtype"]).reshape(
-            usual
-        )
+        sides = [width, height] if SIZE_INPUTS[name] else [height, width]
+        return np.array(sides, tensor["dtype"]).reshape(usual)
     if name in _INPUTS_OF_ONES:
         return np.ones(
             [side if side > 0 else usual[at] for at, side in enumerate(tensor["shape"])], tensor["dtype"]

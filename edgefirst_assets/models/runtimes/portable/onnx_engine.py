@@ -49,9 +49,8 @@ class OnnxEngine:
     def run(self, tensor: Any) -> tuple[list[Any], int]:
         started = perf_counter_ns()
         try:
-            return list(
-                self._session.run(None, {self._input: tensor, **self._constants})
-            ), perf_counter_ns() - started
+            outputs = self._session.run(None, {self._input: tensor, **self._constants})
+            return list(outputs), perf_counter_ns() - started
         except Exception as error:  # its errors share no base class
             raise ModelError(
                 f"it failed on an input of shape {tensor.shape}: {first_line(error)}. Check `size`."

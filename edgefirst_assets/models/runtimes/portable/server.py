@@ -69,10 +69,8 @@ class _Server:
         """Wait until no other run has the board. The system frees the lock when this process ends."""
         path = Path(tempfile.gettempdir(), "edgefirst-assets.lock")
         # Linux refuses O_CREAT on another user's file in /tmp.
-        self._lock, self.is_released = (
-            os.open(path, os.O_RDONLY | (0 if path.exists() else os.O_CREAT), 0o644),
-            False,
-        )
+        self._lock = os.open(path, os.O_RDONLY | (0 if path.exists() else os.O_CREAT), 0o644)
+        self.is_released = False
         while True:
             with contextlib.suppress(BlockingIOError):
                 fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
