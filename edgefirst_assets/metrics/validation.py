@@ -90,7 +90,8 @@ def validate(
         else:
             result = replace(result, warnings=[*result.warnings, *(each.reason for each in shortfall.gaps)])
         results[model.name] = result
-        if (profile := score_profile(pool)) is not None:
+        # A tracker drops low scores by design.
+        if not model.is_a_tracker and (profile := score_profile(pool)) is not None:
             profiles[model.name] = profile
         del pool  # otherwise two pools would be in memory while the next one loads
     coverage = sum(map(warning, floor_warnings(profiles)), coverage)

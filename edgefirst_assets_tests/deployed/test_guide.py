@@ -27,5 +27,7 @@ def test_from_a_detector_to_a_gated_count(toy, shared):
     gate = toy.results()["gate"]
     assert gate["verdict"] == "ship"
     assert {rule["metric"] for rule in gate["rules"]} == {"count.mae", "count.bias", "count.crossing_error"}
+    summary = (toy.store / "validation_metrics/summary.md").read_text()
+    assert "edgefirst-assets export release" in summary and "score floor" not in summary
     finished = run_command(STOCK_COMMAND, toy.folder)
     assert finished.returncode == 0, finished.stdout

@@ -54,6 +54,7 @@ class ScoredModel:
     sessions: Sequence[ScoredSession]
     imported: bool = False
     sparse: bool = False  # the model's `sparse` setting
+    is_a_tracker: bool = False
     has_threshold: bool = True  # false if `threshold` is the default
     class_thresholds: Mapping[str, float] = field(default_factory=dict)  # as the config names the classes
     megabytes: float | None = None

@@ -227,6 +227,7 @@ def _scored_model(
         sessions,
         imported=model.imported,
         sparse=bool(model.config.sparse),
+        is_a_tracker=bool(model.config.tracker),
         has_threshold=model.config.threshold is not None,
         class_thresholds=model.thresholds.by_class,
         megabytes=model.megabytes,

@@ -141,11 +141,18 @@ def _most_grown(ours: _Counts, theirs: _Counts) -> tuple[str, ...] | None:
 def _next_without_a_rule(result: RunResult, gate: GateResult) -> str:
     if gate.verdict != "ship":
         return _STATUS
-    if "sha256" not in result.audit.get("models", {}).get(gate.candidate, {}):
+    if not _starts_with_a_file(result, gate.candidate):
         return f"`edgefirst-assets explore` shows the mistakes that {gate.candidate} still makes."
     model = gate.candidate if result.validation.ranking else None
     options = [("model", model), ("set", result.audit.get("settings", {}).get("set"))]
     return f"`{_command('export release', options)} release` writes the model with its evidence."
+
+
+def _starts_with_a_file(result: RunResult, model: str) -> bool:
+    """Return whether a model, or the first stage behind it, is a file that a release can hold."""
+    audit = result.audit.get("models", {}).get(model, {})
+    source = audit.get("settings", {}).get("from")
+    return _starts_with_a_file(result, source) if source else "sha256" in audit
 
 
 def _next_step(
