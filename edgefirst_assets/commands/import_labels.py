@@ -9,8 +9,9 @@ from pathlib import Path
 
 import polars as pl
 
+from edgefirst_assets.captures.annotations.capture import Capture
 from edgefirst_assets.captures.annotations.overlay import labels_of
-from edgefirst_assets.captures.annotations.reading import Capture, read_session
+from edgefirst_assets.captures.annotations.reading import read_session
 from edgefirst_assets.captures.corrections import BATCH_NAME, Batch, Label, SentFrame, read_file
 from edgefirst_assets.captures.filenames import is_image, stem_of, without_tool_prefix
 from edgefirst_assets.captures.files.listing import list_session

@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args
 import polars as pl
 from pydantic import ValidationError
 
-from edgefirst_assets.captures.annotations.reading import Capture
+from edgefirst_assets.captures.annotations.capture import Capture
 from edgefirst_assets.captures.annotations.without_frames import read_without_frames
 from edgefirst_assets.captures.filenames import holds_labels, suffix_of
 from edgefirst_assets.captures.findings import UnreadableFileError

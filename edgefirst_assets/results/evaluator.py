@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from edgefirst_assets.captures.annotations.reading import Capture
+from edgefirst_assets.captures.annotations.capture import Capture
 from edgefirst_assets.errors import ConfigError
 from edgefirst_assets.models.imported.reading import ImportedPredictions
 from edgefirst_assets.models.table import POSITION

@@ -1,12 +1,11 @@
 """Read a session: every frame ends up in the table, left out by a rule, or excluded with a finding."""
 
-import json
-from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from collections.abc import Callable, Collection
+from dataclasses import replace
 
 import polars as pl
 
+from edgefirst_assets.captures.annotations.capture import Capture
 from edgefirst_assets.captures.annotations.coverage import (
     Extent,
     LabelCoverage,
@@ -20,7 +19,7 @@ from edgefirst_assets.captures.annotations.overlay import NO_CORRECTIONS, Correc
 from edgefirst_assets.captures.annotations.semantic import check_class_maps
 from edgefirst_assets.captures.annotations.shapes import with_sizes
 from edgefirst_assets.captures.annotations.table import AnnotationTable
-from edgefirst_assets.captures.corrections import Correction, Corrections
+from edgefirst_assets.captures.corrections import Corrections
 from edgefirst_assets.captures.filenames import is_image, printable, stem_of
 from edgefirst_assets.captures.files.hashes import file_hashes
 from edgefirst_assets.captures.files.listing import Listing
@@ -38,9 +37,9 @@ from edgefirst_assets.captures.frames.pixel_checks import check_pixels, range_of
 from edgefirst_assets.config import Config
 from edgefirst_assets.errors import SessionError
 from edgefirst_assets.schema.classes import SessionClasses, apply_aliases
-from edgefirst_assets.schema.columns import ANNOTATIONS, EDGEFIRST_SCHEMA_VERSION, FINDINGS, Kind
+from edgefirst_assets.schema.columns import ANNOTATIONS, Kind
 from edgefirst_assets.schema.limits import MAX_CLASSES, find_crowded_frame, over
-from edgefirst_assets.schema.skeletons import Skeleton, Skeletons
+from edgefirst_assets.schema.skeletons import Skeletons
 from edgefirst_assets.storage.hashing import hash_bytes, hash_value
 from edgefirst_assets.storage.memo import Memo
 from edgefirst_assets.text.wording import counted, some_of
@@ -50,51 +49,6 @@ _FRAMES = pl.Schema(
     | {name: pl.Int64() for name in ("stored_width", "stored_height", "orientation")}
     | {name: ANNOTATIONS[name] for name in ("group", "pixel_range", "labelled")}
 )
-
-
-@dataclass(frozen=True)
-class Capture:
-    # The annotations of the usable frames, in canonical order and in one or more parts of whole frames.
-    parts: Iterable[pl.DataFrame] = field(default_factory=lambda: [ANNOTATIONS.to_frame()])
-    frames: pl.DataFrame = field(default_factory=pl.DataFrame)  # as `frames_of` gives them
-    used_classes: list[str] = field(default_factory=list)
-    has_class_maps: bool = False
-    has_pixels: bool = True  # otherwise the frames are known only from the labels
-    findings: pl.DataFrame = field(default_factory=FINDINGS.to_frame)
-    format: str = "unknown"
-    classes: list[str] = field(default_factory=list)  # with aliases applied, and unused classes too
-    bare_numbers: bool = False  # labels are numbers that index the model's classes
-    labelled: bool = False  # whether it has labels of its own, or corrections other than hard picks
-    corrections: list[tuple[str | None, Correction]] = field(default_factory=list)  # applied, with the group
-    excluded: int = 0  # unusable frames
-    excluded_ids: list[str] = field(default_factory=list)  # prediction image ids of frames not in the table
-    semantic_labels: list[str] = field(default_factory=list)  # by pixel value
-    ignore_index: int | None = None
-    category_ids: dict[str, str] = field(default_factory=dict)  # the source's own class id to its name
-    skeletons: dict[str, Skeleton] = field(default_factory=dict)  # by class, as the labels declare them
-    coverage: LabelCoverage = field(default_factory=LabelCoverage)
-    failure: str | None = None
-
-    @cached_property
-    def annotations(self) -> pl.DataFrame:
-        return pl.concat(self.parts)
-
-    @property
-    def session_classes(self) -> SessionClasses:
-        return SessionClasses(self.classes, self.semantic_labels, self.ignore_index, self.bare_numbers)
-
-    def table_metadata(self) -> dict[str, str]:
-        """Return the file metadata for an EdgeFirst table."""
-        metadata = {"schema_version": EDGEFIRST_SCHEMA_VERSION}
-        if self.classes or self.semantic_labels:
-            ids = {name: {"id": int(number)} for number, name in reversed(self.category_ids.items())}
-            metadata["labels"] = json.dumps(self.semantic_labels or self.classes)
-            metadata["category_metadata"] = json.dumps({name: ids.get(name, {}) for name in self.classes})
-        if self.has_class_maps:
-            metadata["mask_interpretation"] = "class_index"
-        if self.ignore_index is not None:
-            metadata["ignore_index"] = str(self.ignore_index)
-        return metadata
 
 
 def read_session(

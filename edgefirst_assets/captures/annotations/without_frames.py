@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from edgefirst_assets.captures.annotations.capture import Capture
 from edgefirst_assets.captures.annotations.coverage import LabelCoverage
-from edgefirst_assets.captures.annotations.reading import Capture, capture_of, frames_in_labels
+from edgefirst_assets.captures.annotations.reading import capture_of, frames_in_labels
 from edgefirst_assets.captures.files.session_files import SessionFiles, unpacked
 from edgefirst_assets.captures.files.settings import ReaderSettings
 from edgefirst_assets.captures.files.source import SessionSource
@@ -24,13 +25,8 @@ class _InMemoryFiles(SessionFiles):
 
     def __init__(self, source: SessionSource, contents: Mapping[str, bytes]) -> None:
         self.source, self.names, self.unknown = source, sorted(contents), []
-        self._contents, self._stats, self._members, self._documents, self._last_text = (
-            contents,
-            {},
-            {},
-            {},
-            {},
-        )
+        self._contents = contents
+        self._stats, self._members, self._documents, self._last_text = {}, {}, {}, {}
 
     def read(self, file: str) -> bytes:
         return unpacked(file, self._contents[file])

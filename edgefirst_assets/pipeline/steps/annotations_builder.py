@@ -5,8 +5,9 @@ from pathlib import Path
 
 import polars as pl
 
+from edgefirst_assets.captures.annotations.capture import Capture
 from edgefirst_assets.captures.annotations.coverage import LabelCoverage
-from edgefirst_assets.captures.annotations.reading import Capture, read_session
+from edgefirst_assets.captures.annotations.reading import read_session
 from edgefirst_assets.captures.files.listing import Listing, list_session
 from edgefirst_assets.captures.files.source import SessionSource
 from edgefirst_assets.config import Config
