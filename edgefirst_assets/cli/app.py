@@ -26,6 +26,7 @@ from edgefirst_assets.cli.releasing import compare, export_release
 from edgefirst_assets.cli.running import freeze, prune, run, status
 from edgefirst_assets.cli.servers import explore, serve
 from edgefirst_assets.cli.starting import demo, init, val
+from edgefirst_assets.concurrency.interrupts import remembering_interrupts
 from edgefirst_assets.errors import OUT_OF_MEMORY, DiskError, EdgeFirstError
 
 PROGRAM = "edgefirst-assets"
@@ -146,7 +147,10 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may not have every character
     try:
-        app(prog_name=PROGRAM)
+        with remembering_interrupts():
+            app(prog_name=PROGRAM)
+    except KeyboardInterrupt:
+        sys.exit(ExitCode.STOPPED)
     except EdgeFirstError as error:
         display.print_error(str(error))
         sys.exit(ExitCode.CRASH if isinstance(error, DiskError) else ExitCode.BAD_CALL)

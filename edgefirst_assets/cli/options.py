@@ -16,6 +16,7 @@ class ExitCode(IntEnum):
     BAD_CALL = 2
     INCONCLUSIVE = 3
     CRASH = 4
+    STOPPED = 130
 
 
 EXIT_CODES = {

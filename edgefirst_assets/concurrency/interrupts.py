@@ -1,49 +1,108 @@
-"""Make sure that Ctrl-C and SIGTERM are never lost.
+"""Make sure that Ctrl-C and SIGTERM end the work, and are not reported as errors.
 
-A signal handler raises wherever the main thread happens to be. If that is a finalizer or a weakref callback,
-Python prints the exception and carries on.
+A signal handler raises wherever the main thread happens to be. In a finalizer, Python prints the exception
+and carries on. A library may log it, swallow it or raise another one. Dagster drops a signal that comes after
+its last step.
 """
 
 import contextlib
+import logging
+import os
 import signal
+import socket
+import sys
 import threading
-from collections.abc import Callable, Iterator
-from functools import partial
-from types import FrameType
+from collections.abc import Iterator
 
-_Handler = Callable[[int, FrameType | None], object]
+_INTERRUPTS = (signal.SIGINT, signal.SIGTERM)
 
-_received: list[Callable[[], object]] = []
+# Python writes each signal's number to this socket, whoever has set the handler.
+_received: list[socket.socket] = []
 
 
 @contextlib.contextmanager
 def remembering_interrupts() -> Iterator[None]:
-    is_main = threading.current_thread() is threading.main_thread()  # only it may set a handler
-    handlers = {
-        number: handler
-        for number in (signal.SIGINT, signal.SIGTERM)
-        if is_main and callable(handler := signal.getsignal(number))
-    }
-    try:
-        for number, handler in handlers.items():
-            signal.signal(number, partial(_remember, handler))
-        yield
+    """If a signal comes during the block, end the block with its interrupt, however else it would end."""
+    is_outermost = not _received and _is_main_thread()
+    with _watching_signals() if is_outermost else contextlib.nullcontext():
+        try:
+            yield
+        except (Exception, SystemExit):
+            repeat_lost_interrupt()
+            raise
         repeat_lost_interrupt()
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
-        _received.clear()
 
 
 def repeat_lost_interrupt() -> None:
-    """Raise again an interrupt that Python swallowed. Call this in loops that wait.
+    """Raise again an interrupt that was swallowed. Call this in loops that wait.
 
     If this is reached after a signal, the signal's exception must have been dropped.
     """
+    if _is_main_thread() and _was_signalled():
+        signal.raise_signal(signal.SIGTERM)  # our commands and Dagster both handle it like Ctrl-C
+
+
+@contextlib.contextmanager
+def delaying_interrupts() -> Iterator[None]:
+    """Hold back a signal until the block has ended. Use this for short work that must not stop halfway."""
+    handlers = {
+        number: handler
+        for number in _INTERRUPTS
+        if _is_main_thread() and callable(handler := signal.getsignal(number))
+    }
+    delayed: list[int] = []
+    try:
+        for number in handlers:
+            signal.signal(number, lambda received, _: delayed.append(received))
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        if delayed:
+            signal.raise_signal(delayed[0])
+
+
+@contextlib.contextmanager
+def _watching_signals() -> Iterator[None]:
+    """Record signals. After one, hide the errors of finalizers and the log records that no handler takes."""
+    report, stderr_log = sys.unraisablehook, logging.lastResort or logging.NullHandler()
+
+    def should_show(_: object) -> bool:
+        return not _was_signalled()
+
+    reader, writer = socket.socketpair()
+    with reader, writer:
+        reader.setblocking(False)
+        writer.setblocking(False)
+        earlier = signal.set_wakeup_fd(writer.fileno(), warn_on_full_buffer=False)
+        try:
+            _received.append(reader)
+            sys.unraisablehook = lambda error: report(error) if should_show(error) else None
+            stderr_log.addFilter(should_show)
+            yield
+        finally:
+            stderr_log.removeFilter(should_show)
+            sys.unraisablehook = report
+            _received.clear()
+            signal.set_wakeup_fd(earlier)
+
+
+def _was_signalled() -> bool:
+    with contextlib.suppress(OSError, IndexError):  # no signal has come, or nobody is watching
+        numbers = _received[0].recv(4096, socket.MSG_PEEK)
+        return any(number in numbers for number in _INTERRUPTS)
+    return False
+
+
+def _is_main_thread() -> bool:
+    return threading.current_thread() is threading.main_thread()  # only it runs signal handlers
+
+
+def _stop_watching() -> None:
     if _received:
-        _received.pop()()
+        _received.clear()
+        signal.set_wakeup_fd(-1)
 
 
-def _remember(handler: _Handler, number: int, frame: FrameType | None) -> None:
-    _received.append(partial(handler, number, None))
-    handler(number, frame)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_stop_watching)  # a signal for the child must not stop its parent

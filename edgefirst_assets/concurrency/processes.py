@@ -13,6 +13,7 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Future
+from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from typing import Any
@@ -20,6 +21,7 @@ from typing import Any
 import loky
 from loky.backend.context import LokyContext
 
+from edgefirst_assets.concurrency.interrupts import delaying_interrupts
 from edgefirst_assets.concurrency.threads import set_core_share
 
 _ENVIRONMENT = {
@@ -70,7 +72,9 @@ class Worker:
     def submit(self, function: Callable[..., Any], *arguments: object) -> Future[Any]:
         future: Future[Any] = Future()
         try:
-            future = self._executor.submit(function, *arguments)
+            # An interrupt could leave loky holding a lock, and it would hang at exit.
+            with delaying_interrupts(), _blocking_ctrl_c():
+                future = self._executor.submit(function, *arguments)
         except BrokenExecutor as error:  # it died while it was idle
             future.set_exception(error)
         return future
@@ -95,6 +99,17 @@ class Worker:
 
 def tell_parent(message: object) -> None:
     _parent[0].send(message)
+
+
+@contextlib.contextmanager
+def _blocking_ctrl_c() -> Iterator[None]:
+    """Block Ctrl-C in this thread. A worker inherits that, which covers the time before `_start` runs."""
+    with contextlib.ExitStack() as stack:
+        if os.name == "posix":
+            resource_tracker.ensure_running()  # loky would start it, and its start unblocks the signal
+            earlier = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+            stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, earlier)
+        yield
 
 
 def _start(parent: Connection) -> None:

@@ -16,6 +16,7 @@ from edgefirst_assets.orchestration.metadata import table
 from edgefirst_assets.orchestration.names import (
     ARROW_IO_MANAGER,
     AUTOMATED_TAG,
+    LIVENESS_RESOURCE,
     LMDB_IO_MANAGER,
     PROJECT_RESOURCE,
     RAW_SESSIONS,
@@ -98,14 +99,17 @@ def _asset(
         partitions_def=names.partitions if step.scope == "session" else None,
         io_manager_key=names.of(LMDB_IO_MANAGER if is_cache else ARROW_IO_MANAGER),
         required_resource_keys={names.of(PROJECT_RESOURCE)},
-        resource_defs={names.of("edgefirst_liveness"): liveness},
+        resource_defs={names.of(LIVENESS_RESOURCE): liveness},
         kinds={"lmdb" if is_cache else "arrow"},
         metadata={LOCATION: step.location()},
         op_tags={"dagster/priority": priority},
     )
     def asset(context: dg.AssetExecutionContext) -> dg.Output:  # type: ignore[type-arg]
         with as_failures(), remembering_interrupts():
-            return materialize(context, names, name)
+            output = materialize(context, names, name)
+            # The IO manager releases the draft's lock, unless the run is stopped before it gets the draft.
+            getattr(context.resources, names.of(LIVENESS_RESOURCE)).push(output.value.held)
+            return output
 
     return asset
 

@@ -12,6 +12,7 @@ SESSION_JOB = "process_session"
 VALIDATION_JOB = "validate_sessions"
 VERDICT_CHECKS = ("complete", "gate")
 PROJECT_RESOURCE = "edgefirst"
+LIVENESS_RESOURCE = "edgefirst_liveness"
 ARROW_IO_MANAGER = "arrow_io_manager"
 LMDB_IO_MANAGER = "lmdb_io_manager"
 

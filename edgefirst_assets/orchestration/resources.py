@@ -30,12 +30,15 @@ class ProjectResource(dg.ConfigurableResource[None]):
 
 
 def liveness_resource(store: Store) -> dg.ResourceDefinition:
-    """Define a resource that tells the sensor that a run is alive, from its first step to its last."""
+    """Define a resource that tells the sensor that a run is alive, from its first step to its last.
+
+    Its value is an exit stack, which is closed when the run ends.
+    """
 
     @dg.resource
-    def liveness() -> Iterator[None]:
-        with marked_alive(store):
-            yield
+    def liveness() -> Iterator[contextlib.ExitStack]:
+        with marked_alive(store), contextlib.ExitStack() as cleanup:
+            yield cleanup
 
     return liveness
 

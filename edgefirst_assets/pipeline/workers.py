@@ -6,7 +6,7 @@ from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from edgefirst_assets.concurrency.interrupts import repeat_lost_interrupt
+from edgefirst_assets.concurrency.interrupts import delaying_interrupts, repeat_lost_interrupt
 from edgefirst_assets.concurrency.processes import Worker, tell_parent
 from edgefirst_assets.concurrency.threads import core_count
 from edgefirst_assets.concurrency.time_limit import has_stuck_thread
@@ -53,6 +53,7 @@ class WorkerPool:
         # A board takes one session at a time. One worker keeps its model loaded, and has all the cores.
         most = 1 if any(model.board for model in project.models.values()) else cores
 
+        @delaying_interrupts()  # a worker that is not yet in `busy` would not be stopped
         def hand_out() -> None:
             while waiting and len(busy) < most:
                 each = _Busy(self._idle.pop() if self._idle else Worker(), waiting.popleft())

@@ -145,26 +145,130 @@ def test_the_session_of_a_worker_that_dies_is_run_again(toy, undisturbed, tmp_pa
     assert outcome(toy) == undisturbed
 
 
-SIGNAL_IN_A_FINALIZER = """
-import signal, sys
+SIGNAL_AT_A_BAD_MOMENT = """
+import gc, signal, sys
+from dagster import DagsterInstance
+from loky.backend.synchronize import SemLock
+from sqlalchemy.engine.default import DefaultDialect
 from edgefirst_assets.cli import main
+from edgefirst_assets.orchestration import assets
 from edgefirst_assets.pipeline import workers
+
+def send():
+    print("Signalled", flush=True)
+    signal.raise_signal(signal.SIGTERM)
 
 class Garbage:
     def __del__(self):
-        print("Signalled", flush=True)
-        signal.raise_signal(signal.SIGTERM)
+        send()
 
-waiting = workers._next_finished
-workers._next_finished = lambda busy: bool(Garbage()) and waiting(busy)
+def send_in_a_library(raises=None):
+    try:
+        send()
+    except BaseException:
+        if raises:
+            raise raises
+
+def after(owner, name, action):
+    original = getattr(owner, name)
+
+    def once(*arguments, **options):
+        setattr(owner, name, original)
+        result = original(*arguments, **options)
+        action()
+        return result
+
+    setattr(owner, name, once)
+
+gc.disable()  # or a collection might release a forgotten lock
+{moment}
 sys.argv[1:] = ["run"]
 main()
 """
 
 
-def test_a_signal_that_comes_during_a_finalizer_is_not_lost(toy, tmp_path):
-    toy.add_session("a")
-    command, log = [sys.executable, "-c", SIGNAL_IN_A_FINALIZER], tmp_path / "log"
-    with toy.project().store.lock("a"), running(command, toy.folder, log) as process:
-        assert process.wait(60) != 0
+def assert_stops_quietly(toy, log, moment):
+    command = [sys.executable, "-c", SIGNAL_AT_A_BAD_MOMENT.format(moment=moment)]
+    with running(command, toy.folder, log) as process:
+        assert process.wait(60) == 130, log.read_text()
     assert "Signalled" in log.read_text()
+    assert "Traceback" not in log.read_text()
+
+
+@pytest.mark.parametrize(
+    "moment",
+    [
+        pytest.param("after(workers, 'wait', Garbage)", id="in a finalizer"),
+        pytest.param("after(workers, 'wait', send_in_a_library)", id="swallowed"),
+        pytest.param("after(workers, 'wait', lambda: send_in_a_library(ImportError))", id="made an error"),
+        pytest.param(
+            "after(workers, 'take_helper', lambda: after(workers.Worker, 'submit', send))",
+            id="as a worker gets its session",
+        ),
+        pytest.param(
+            "after(assets, 'RunOptions', lambda: after(SemLock, '__enter__', send))",
+            id="while loky holds a lock",
+        ),
+    ],
+)
+def test_a_signal_ends_a_run_that_waits(toy, tmp_path, moment):
+    toy.add_session("a")
+    with toy.project().store.lock("a"):
+        assert_stops_quietly(toy, tmp_path / "log", moment)
+
+
+@pytest.mark.parametrize(
+    "moment",
+    [
+        pytest.param(
+            "after(assets, 'run_project', lambda: after(DefaultDialect, 'do_close', send))",
+            id="while Dagster closes its database",
+        ),
+        pytest.param(
+            "after(assets, '_output', lambda: after(DagsterInstance, 'handle_new_event', send))",
+            id="between computing and storing",
+        ),
+        pytest.param(
+            "from dagster._core.events import DagsterEvent; after(DagsterEvent, 'job_success', send)",
+            id="after the last step",
+        ),
+    ],
+)
+def test_a_signal_in_dagsters_own_code_stops_the_command(toy, tmp_path, moment):
+    toy.add_session("a")
+    assert_stops_quietly(toy, tmp_path / "log", moment)
+
+
+CTRL_C_AS_A_WORKER_STARTS = """
+import signal, sys
+
+if any("popen_loky_posix" in argument for argument in sys.orig_argv):
+    print("Signalled", flush=True)
+    signal.raise_signal(signal.SIGINT)
+"""
+
+
+def test_a_worker_that_is_starting_leaves_ctrl_c_to_its_parent(toy, tmp_path):
+    toy.add_session("a")
+    (tmp_path / "sitecustomize.py").write_text(CTRL_C_AS_A_WORKER_STARTS)
+    result = run_command(RUN, toy.folder, PYTHONPATH=str(tmp_path))
+    assert "Signalled" in result.stdout
+    assert "Traceback" not in result.stdout
+    assert result.returncode == 0
+
+
+A_FORK_IS_STOPPED = """
+import os, signal
+from edgefirst_assets.concurrency.interrupts import remembering_interrupts
+
+signal.signal(signal.SIGTERM, lambda *_: os._exit(7))
+with remembering_interrupts():
+    if os.fork() == 0:
+        signal.raise_signal(signal.SIGTERM)
+    print(os.waitstatus_to_exitcode(os.wait()[1]))
+"""
+
+
+def test_a_plugin_may_stop_a_process_that_it_forked(tmp_path):
+    result = run_command([sys.executable, "-c", A_FORK_IS_STOPPED], tmp_path)
+    assert (result.returncode, result.stdout) == (0, "7\n")
