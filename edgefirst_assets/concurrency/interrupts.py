@@ -39,7 +39,7 @@ def repeat_lost_interrupt() -> None:
     If this is reached after a signal, the signal's exception must have been dropped.
     """
     if _is_main_thread() and _was_signalled():
-        signal.raise_signal(signal.SIGTERM)  # our commands and Dagster both handle it like Ctrl-C
+        raise KeyboardInterrupt
 
 
 @contextlib.contextmanager

@@ -147,7 +147,7 @@ def test_the_session_of_a_worker_that_dies_is_run_again(toy, undisturbed, tmp_pa
 
 SIGNAL_AT_A_BAD_MOMENT = """
 import gc, signal, sys
-from dagster import DagsterInstance
+from dagster import DagsterEvent, DagsterInstance
 from loky.backend.synchronize import SemLock
 from sqlalchemy.engine.default import DefaultDialect
 from edgefirst_assets.cli import main
@@ -229,8 +229,12 @@ def test_a_signal_ends_a_run_that_waits(toy, tmp_path, moment):
             id="between computing and storing",
         ),
         pytest.param(
-            "from dagster._core.events import DagsterEvent; after(DagsterEvent, 'job_success', send)",
+            "after(DagsterEvent, 'job_success', send)",
             id="after the last step",
+        ),
+        pytest.param(
+            "signal.signal(signal.SIGINT, signal.SIG_IGN); after(DagsterEvent, 'job_success', send)",
+            id="after the last step of a shell's background job",
         ),
     ],
 )
