@@ -16,14 +16,15 @@ from collections.abc import Iterator
 
 _INTERRUPTS = (signal.SIGINT, signal.SIGTERM)
 
-# Python writes each signal's number to this socket, whoever has set the handler.
-_received: list[socket.socket] = []
+# While signals are watched, this holds a socket. Python writes each signal's number to it, whoever has set
+# the handler.
+_wakeup_socket: list[socket.socket] = []
 
 
 @contextlib.contextmanager
 def remembering_interrupts() -> Iterator[None]:
     """If a signal comes during the block, end the block with its interrupt, however else it would end."""
-    is_outermost = not _received and _is_main_thread()
+    is_outermost = not _wakeup_socket and _is_main_thread()
     with _watching_signals() if is_outermost else contextlib.nullcontext():
         try:
             yield
@@ -76,20 +77,20 @@ def _watching_signals() -> Iterator[None]:
         writer.setblocking(False)
         earlier = signal.set_wakeup_fd(writer.fileno(), warn_on_full_buffer=False)
         try:
-            _received.append(reader)
+            _wakeup_socket.append(reader)
             sys.unraisablehook = lambda error: report(error) if should_show(error) else None
             stderr_log.addFilter(should_show)
             yield
         finally:
             stderr_log.removeFilter(should_show)
             sys.unraisablehook = report
-            _received.clear()
+            _wakeup_socket.clear()
             signal.set_wakeup_fd(earlier)
 
 
 def _was_signalled() -> bool:
-    with contextlib.suppress(OSError, IndexError):  # no signal has come, or nobody is watching
-        numbers = _received[0].recv(4096, socket.MSG_PEEK)
+    with contextlib.suppress(OSError):  # no signal has come
+        numbers = b"".join(reader.recv(4096, socket.MSG_PEEK) for reader in _wakeup_socket)
         return any(number in numbers for number in _INTERRUPTS)
     return False
 
@@ -99,8 +100,8 @@ def _is_main_thread() -> bool:
 
 
 def _stop_watching() -> None:
-    if _received:
-        _received.clear()
+    if _wakeup_socket:
+        _wakeup_socket.clear()
         signal.set_wakeup_fd(-1)
 
 
